@@ -1,0 +1,50 @@
+"""Triangular factors of cross-product matrices."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Mask
+from lineal.numerics.doubled import Doubled, cut, doubled, total
+
+_SMALL = 64  # Up to this size NumPy's general inverse is quicker than importing SciPy's triangular one.
+
+
+def triangular_inverse(R: Array) -> Array:
+    """The inverse of an upper triangular matrix."""
+    if len(R) <= _SMALL:
+        return np.linalg.inv(R)
+    from scipy.linalg.lapack import dtrtri
+
+    return np.asarray(dtrtri(R)[0])
+
+
+def exact_triangular_inverse(R: Doubled) -> Doubled:
+    """The same to 32 digits, by Newton's iteration T ← T + T(I - RT)."""
+    T = doubled(triangular_inverse(R.high))
+    for _ in range(2):
+        T = T + T.high @ (np.eye(len(R)) - R @ T).high
+    return T
+
+
+def exact_cholesky(G: Doubled, p: int, noise: Callable[[int, Array], float]) -> tuple[Doubled, Mask]:
+    """Rows of R, with R'R = G to 32 digits, for those of the first `p` columns that the earlier ones do not give.
+
+    G's diagonal is at most 1. A column is left out where its residual, the combination `c` of columns
+    0..j, is no longer than `noise(j, c)`. Returns the rows, and which columns were kept.
+    """
+    size = len(G)
+    R, kept = doubled(np.zeros((p, size))), np.zeros(p, dtype=bool)
+    pieces = np.zeros((4, p, size))  # R again, as slices that multiply exactly and their remainder.
+    inverse = np.zeros((p, p))
+    for j in range(p):
+        products = pieces[:, :j, j] @ pieces[:, :j, j:]
+        row = G[j, j:] - total(products[a, b] for a in (3, 2, 1, 0) for b in (3, 2, 1, 0))
+        combination = np.append(-inverse[:j, :j] @ R.high[:j, j], 1.0)
+        if row.high[0] > noise(j, combination) ** 2:
+            kept[j] = True
+            R[j, j:] = row = row / row[0].sqrt()
+            slices, rests = cut(row, 2.0, p)
+            pieces[:, j, j:] = [*slices, rests[-1]]
+            inverse[: j + 1, j] = combination / row.high[0]
+    return R[kept], kept

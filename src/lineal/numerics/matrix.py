@@ -1,0 +1,110 @@
+"""A model matrix that keeps its factors as codes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.doubled import Doubled, Real, doubled, gram, rounded
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Matrix:
+    """An n × `width` matrix, stored as vectors of length n.
+
+    The first `len(places)` vectors are whole columns. Each later one is a slot: row i's value belongs in
+    column `index[slot, i]`, and the slot's other columns are zero in that row. So a factor with a
+    thousand levels is one vector, not a thousand.
+    """
+
+    vectors: Real
+    places: Codes
+    index: Codes
+    width: int
+
+    def __len__(self) -> int:
+        return self.vectors.shape[1]
+
+    def holding(self, vectors: Real) -> Matrix:
+        return Matrix(vectors, self.places, self.index, self.width)
+
+    def take(self, rows: Codes | slice) -> Matrix:
+        return Matrix(self.vectors[:, rows], self.places, self.index[:, rows], self.width)
+
+    def shifted(self, shift: Array) -> Matrix:
+        """X - shift, for a shift that is zero in the slots' columns."""
+        by_vector = np.zeros((len(self.vectors), 1))
+        by_vector[: len(self.places), 0] = shift[self.places]
+        return self.holding(self.vectors - by_vector)
+
+    def dense(self) -> Array:
+        """Every column in full, in Fortran order. It may be a view: do not write to it."""
+        return self._spread(rounded(self.vectors))
+
+    def __matmul__(self, beta: Real) -> Real:
+        """X β for a vector or matrix β; to 32 digits where X is held to 32."""
+        vectors, k = self.vectors, len(self.places)
+        if isinstance(vectors, Doubled):
+            # Balance X's columns against β's rows: the product's error is relative to the largest of each.
+            scale = np.ldexp(1.0, np.frexp(np.abs(self.dense()).max(axis=0, initial=0.0))[1])
+            X = Doubled(self._spread(vectors.high) / scale, self._spread(vectors.low) / scale)
+            return X @ (doubled(beta).T * scale).T
+        beta = rounded(beta)
+        product = (beta[self.places].T @ vectors[:k]).T
+        for values, columns in zip(vectors[k:], self.index, strict=True):
+            product += (beta[columns].T * values).T
+        return product
+
+    def squared_lengths(self, root: Real) -> Array:
+        """x' root root' x for each row x, in pieces that stay in cache."""
+        step = max(2**17 // max(root.shape[1], 1), 64)
+        lengths = np.empty(len(self))
+        for start in range(0, len(self), step):
+            product = rounded(self.take(slice(start, start + step)) @ root)
+            lengths[start : start + step] = np.einsum("ij,ij->i", product, product)
+        return lengths
+
+    def transposed_times(self, v: Array) -> Array:
+        """X'v, for a vector v."""
+        vectors, k = rounded(self.vectors), len(self.places)
+        product = np.zeros(self.width)
+        product[self.places] = vectors[:k] @ v
+        for values, columns in zip(vectors[k:], self.index, strict=True):
+            product += np.bincount(columns, values * v, self.width)
+        return product
+
+    def gram(self, weights: Array | None = None) -> Real:
+        """X'WX; to 32 digits where X is held to 32."""
+        vectors = self.vectors
+        if isinstance(vectors, Doubled):
+            return gram(vectors if weights is None else vectors * doubled(weights).sqrt(), self._cross)
+        if weights is not None:
+            vectors = vectors * np.sqrt(weights)
+        return self._cross(vectors, vectors)
+
+    def _spread(self, vectors: Array) -> Array:
+        k = len(self.places)
+        if k == self.width and (self.places == np.arange(k)).all():
+            return vectors.T
+        columns = np.zeros((self.width, len(self)))
+        columns[self.places] = vectors[:k]
+        columns[self.index, np.arange(len(self))] = vectors[k:]
+        return columns.T
+
+    def _cross(self, a: Array, b: Array) -> Array:
+        """A'B, where A and B have this matrix's pattern and the vectors `a` and `b`."""
+        k, p = len(self.places), self.width
+        product = np.zeros((p, p))
+        product[self.places[:, None], self.places] = a[:k] @ b[:k].T
+        for s, columns in enumerate(self.index, k):
+            for j, place in enumerate(self.places):
+                sums = np.bincount(columns, a[s] * b[j], p)
+                product[:, place] += sums
+                product[place] += sums if a is b else np.bincount(columns, a[j] * b[s], p)
+            product.ravel()[:: p + 1] += np.bincount(columns, a[s] * b[s], p)
+            for t, others in enumerate(self.index, k):
+                if t != s:
+                    np.add.at(product.ravel(), columns * p + others, a[s] * b[t])
+        return product

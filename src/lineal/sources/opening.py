@@ -1,0 +1,40 @@
+"""From whatever a user passes as `data` to a source."""
+
+import os
+from collections.abc import Collection, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError
+from lineal.sources.files import Scan
+from lineal.sources.frames import PandasTable, Query, mapping_table
+from lineal.sources.source import Source, Table
+
+Data: TypeAlias = Any  # A frame, a mapping of arrays, a path or a `scan`; pandas and Arrow are not imported to say so.
+
+
+def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
+    """`wanted` are the columns that the caller will ask for; a file finds its header by them."""
+    if isinstance(data, pl.DataFrame):
+        return Table.of(data)
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, str | os.PathLike):
+        data = Scan(data)
+    if isinstance(data, Scan):
+        return data.open(wanted)
+    if isinstance(data, pl.LazyFrame):
+        return Query(data)
+    if isinstance(data, Mapping):
+        return mapping_table(data)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return mapping_table({name: data[name] for name in data.dtype.names})
+    if any(base.__name__ == "DataFrame" and base.__module__.startswith("pandas") for base in type(data).__mro__):
+        return PandasTable(data)
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pl.Series):
+        return Table.of(pl.DataFrame(data))
+    raise LinealError(
+        f"data must be a pandas, polars, Arrow or Dask table, a mapping of arrays or a path; got {type(data).__name__}."
+    )

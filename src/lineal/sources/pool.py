@@ -1,0 +1,86 @@
+"""Running tasks on threads, each with one BLAS thread."""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Iterator[R]:
+    """`map(task, items)`, in order, reading only a few items ahead. A single item starts no thread.
+
+    The pool lasts for one call, so none is left behind for a forked child to trip over.
+    """
+    items = iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2:
+        yield from map(task, first)
+        return
+    threads = threads or cores()
+    items = chain(iter(first), items)
+    del first
+    with single_blas_thread():
+        if threads == 1:
+            yield from map(task, items)
+            return
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="lineal")
+        pending: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(task, item))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread while any caller needs it; the last to leave restores it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock, self.holders = threading.Lock(), 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if self.holders == 0:
+                self.limit = _controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+            self.holders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.holders -= 1
+                if self.holders == 0:
+                    self.limit.restore_original_limits()
+
+
+@cache
+def _controller(scipy_loaded: bool) -> Any:
+    """Finding the libraries takes milliseconds, so look again only once SciPy has brought its own."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+single_blas_thread = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=single_blas_thread.reset)

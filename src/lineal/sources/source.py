@@ -1,0 +1,136 @@
+"""What every source of rows can do, and the table in memory that is also their batch."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import polars as pl
+
+from lineal.sources.columns import Column, Kind, as_series, kind_of
+from lineal.sources.pool import in_parallel
+
+S = TypeVar("S")
+
+# How a pass will use a column, which tells a text file how to parse it: for arithmetic, to tell groups
+# apart (so long integer IDs must stay exact), or just as it was typed.
+Role = Literal["number", "label", "text"]
+Needs = Mapping[str, Role]
+
+_MOST_BATCHES_A_PART = 16
+_PARTS = 8
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a pass is run. None of it changes the answer beyond rounding."""
+
+    batch_rows: int = 65_536
+    threads: int | None = None
+    progress: bool | None = None
+
+
+class Source(ABC):
+    """Rows that can be read any number of times, always in the same order."""
+
+    rows: int | None = None  # How many, where that is known without reading them.
+
+    @property
+    @abstractmethod
+    def names(self) -> Collection[str]:
+        """The columns, in order."""
+
+    @abstractmethod
+    def kind(self, name: str) -> Kind: ...
+
+    @abstractmethod
+    def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
+        """The needed columns of all rows, in order, as at least one table. A part is one thread's task."""
+
+    def map(self, needs: Needs, task: Callable[[Table], S], run: Run) -> Iterator[S]:
+        """`task` of every part, in order."""
+        return in_parallel(task, self.parts(needs, run), run.threads)
+
+    def reduce(self, needs: Needs, summarise: Callable[[Table], S], merge: Callable[[S, S], S], run: Run) -> S:
+        """One pass. `merge(earlier, later)` must be associative; it may reuse its arguments' memory."""
+        return functools.reduce(merge, self.map(needs, summarise, run))
+
+    def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
+        """`results`, one per row, in the caller's kind of frame; after the source's columns if `with_rows`."""
+        if not with_rows:
+            return results
+        needs: Needs = dict.fromkeys(self.names, "label")
+        rows = pl.concat([part.frame() for part in self.parts(needs, Run())], how="vertical_relaxed")
+        return rows.rename(set_aside(self.names, results.columns)).hstack(results)
+
+
+def set_aside(names: Collection[str], taken: Collection[str]) -> dict[str, str]:
+    """New names for the input's columns that a result's columns would otherwise replace."""
+    renamed = {}
+    for name in taken:
+        if name in names:
+            renamed[name] = f"{name}_input"
+            while renamed[name] in names:
+                renamed[name] += "_"
+    return renamed
+
+
+def row_number(position: int) -> str:
+    return f"row {position + 1:,}"
+
+
+class Table(Source):
+    """Columns in memory. `start` is the first row's position in its source, and `locate` words a position."""
+
+    rows: int
+
+    def __init__(
+        self, columns: Mapping[str, Column], rows: int, start: int = 0, locate: Callable[[int], str] = row_number
+    ) -> None:
+        self.columns, self.rows, self.start, self.locate = columns, rows, start, locate
+
+    @staticmethod
+    def of(frame: pl.DataFrame, start: int = 0, locate: Callable[[int], str] = row_number) -> Table:
+        return Table(dict(zip(frame.columns, frame.get_columns(), strict=True)), frame.height, start, locate)
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.columns.keys()
+
+    def kind(self, name: str) -> Kind:
+        return kind_of(self.columns[name])
+
+    def place(self, row: int) -> str:
+        return self.locate(self.start + row)
+
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame({name: as_series(column) for name, column in self.columns.items()})
+
+    def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
+        # The cuts depend on the rows alone, so that any number of threads adds in the same order.
+        needed = Table({name: self.columns[name] for name in needs}, self.rows, self.start, self.locate)
+        batches = -(-self.rows // run.batch_rows)
+        parts = max(min(batches, _PARTS), -(-batches // _MOST_BATCHES_A_PART), 1)
+        return needed.split(parts + parts % 2 if parts > 1 else 1)
+
+    def batches(self, rows: int) -> Iterator[Table]:
+        """Views of at most `rows` rows."""
+        return self.split(-(-self.rows // rows))
+
+    def split(self, pieces: int) -> Iterator[Table]:
+        if pieces <= 1:
+            yield self
+            return
+        for piece in range(pieces):
+            yield self.slice(self.rows * piece // pieces, self.rows * (piece + 1) // pieces)
+
+    def slice(self, start: int, stop: int) -> Table:
+        columns = {
+            name: column[start:stop] if isinstance(column, np.ndarray) else column.slice(start, stop - start)
+            for name, column in self.columns.items()
+        }
+        return Table(columns, stop - start, self.start + start, self.locate)
