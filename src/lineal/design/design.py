@@ -1,0 +1,208 @@
+"""A formula bound to a source: the one way in which a model reads rows."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lineal.design.encoding import Encoding, groupings
+from lineal.design.expressions import Batch
+from lineal.design.learning import factor_notices, learn, numeric_share
+from lineal.design.levels import UNSEEN, Levels
+from lineal.design.reader import LARGEST, Raw, Reader, refuse_undefined
+from lineal.design.rows import Rows
+from lineal.design.syntax import Dot, Name, Node, parse
+from lineal.design.tally import Tally
+from lineal.design.terms import sides
+from lineal.errors import LinealError, did_you_mean
+from lineal.sources.columns import as_numbers
+from lineal.sources.memory import require_memory
+from lineal.sources.source import Run, Source, Table
+
+S = TypeVar("S")
+Merge = Callable[[S, S], S]
+
+_CELLS_A_BATCH = 2**19
+
+
+@dataclass(frozen=True)
+class Request:
+    """A formula, and the options that name columns, each as the text of an expression."""
+
+    formula: str
+    numbers: Mapping[str, str] = field(default_factory=dict)  # A number per row, such as `weights`.
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Groupings for the fit, such as `cluster`.
+    keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Groupings that prediction needs too.
+    refuse_missing: bool = False
+
+    def option_nodes(self) -> list[Node]:
+        texts = [text for each in (*self.groups.values(), *self.keys.values()) for text in each]
+        return [*map(parse, self.numbers.values()), *groupings(texts)]
+
+
+class Design:
+    """`tally` is there after the first pass. `notices` gathers what the result should tell its reader."""
+
+    tally: Tally
+
+    def __init__(self, request: Request, source: Source, run: Run, known: Encoding | None = None) -> None:
+        """With a `known` encoding, the columns stay as they were but for new levels."""
+        self.request, self.source, self.run = request, source, run
+        self.notices: list[str] = []
+        encoding = known or _unlearned(request, source)
+        formula = encoding.formula
+        own = [node for texts in request.groups.values() for node in groupings(texts)]
+        groups = list({node.text: node for node in (*encoding.groups, *own)}.values())
+        numbers = {name: parse(text) for name, text in request.numbers.items()}
+        self.reader = Reader(encoding, formula.responses, groups, numbers, refuse_missing=request.refuse_missing)
+        if known:
+            require_columns(self.reader.needs, source)
+        if self.reader.computed or self.reader.keys:
+            self._learn()
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.reader.encoding
+
+    def groups(self, option: str) -> dict[str, Levels]:
+        """The groupings that an option names, by the text that finds their codes in `Rows.groups`."""
+        texts = {**self.request.groups, **self.request.keys}.get(option, ())
+        return {node.text: self.reader.levels[node.text] for node in groupings(texts)}
+
+    def notice(self, sentence: str) -> None:
+        if sentence not in self.notices:
+            self.notices.append(sentence)
+
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, exact: bool = False) -> S:
+        """One pass: the merged summaries of all batches, none of which is empty.
+
+        `merge(earlier, later)` must be associative. Both functions may run on a worker, so they must not refer
+        to this design. With `exact`, the rows hold double-double numbers.
+        """
+        reader = self.reader
+        rows = self._batch_rows() // (4 if exact else 1) or 1
+        return self._reduce(reader, lambda raw, part: summarise(_rows(reader, raw, part, exact)), merge, rows)
+
+    def stream(self) -> Iterator[Rows]:
+        """The batches in order, in this thread, for a method that cannot be split."""
+        tally = None
+        for part in self.source.parts(self.reader.needs, replace(self.run, batch_rows=self._batch_rows())):
+            for raw in self.reader.raw(part, self._batch_rows()):
+                raw, own = self.reader.complete(raw, part)
+                tally = _merged(Tally.merge, tally, own)
+                if own.used:
+                    yield _rows(self.reader, raw, part, False)
+        assert tally is not None
+        self._count(tally)
+
+    def collect(self, why: str = "This model") -> Rows:
+        """All rows in memory, for a method that must hold them."""
+        rows = self.source.rows
+        if rows is None:
+            rows = self.tally.used if hasattr(self, "tally") else self.reduce(len, int.__add__)
+        require_memory(16 * rows * self._vectors(), f"{why}, which holds its columns,", "Use fewer rows or columns.")
+        return Rows.join(self.reduce(lambda batch: [batch], operator.iadd))
+
+    def _vectors(self) -> int:
+        dense, slots = self.encoding.fixed.vector_counts
+        return dense + 2 * slots + len(self.reader.responses) + len(self.reader.groups) + 2
+
+    def _batch_rows(self, vectors: int | None = None) -> int:
+        """Enough rows to keep BLAS busy, and few enough to stay in cache."""
+        vectors = vectors or self._vectors()
+        return min(max(_CELLS_A_BATCH // vectors, min(2048, 16 * _CELLS_A_BATCH // vectors), 1), self.run.batch_rows)
+
+    def _reduce(self, reader: Reader, summarise: Callable[[Raw, Table], S], merge: Merge[S], batch_rows: int) -> S:
+        def both(earlier: tuple[Tally, S | None], later: tuple[Tally, S | None]) -> tuple[Tally, S | None]:
+            return earlier[0].merge(later[0]), _merged(merge, earlier[1], later[1])
+
+        def on_batch(raw: Raw, part: Table) -> tuple[Tally, S | None]:
+            raw, tally = reader.complete(raw, part)
+            return tally, summarise(raw, part) if tally.used else None
+
+        def on_part(part: Table) -> tuple[Tally, S | None]:
+            return functools.reduce(both, (on_batch(raw, part) for raw in reader.raw(part, batch_rows)))
+
+        tally, result = self.source.reduce(reader.needs, on_part, both, replace(self.run, batch_rows=batch_rows))
+        self._count(tally)
+        assert result is not None
+        return result
+
+    def _count(self, tally: Tally) -> None:
+        if hasattr(self, "tally"):
+            if (tally.read, tally.used) != (self.tally.read, self.tally.used):
+                raise LinealError("The data have changed since the fit began to read them.")
+            return
+        if not tally.used:
+            raise LinealError(
+                " ".join([*tally.notices, "No rows are left."]) if tally.read else "The data have no rows."
+            )
+        size = np.maximum(-tally.low, tally.high)
+        for j in np.flatnonzero((size > 0) & (size < 1 / LARGEST))[:1]:
+            raise LinealError(f"Column {tally.columns[j]!r} has no value above 1e-100 in size. Rescale it.")
+        self.tally = tally
+
+    def _learn(self) -> None:
+        def run(reader: Reader, summarise: Callable[[Batch], Any], merge: Merge[Any]) -> Any:
+            rows = self._batch_rows(len(reader.stacked))
+            return self._reduce(reader, lambda raw, part: summarise(reader.batch(raw, part)), merge, rows)
+
+        old = self.encoding
+        learned, levels = learn(self.reader, run)
+        levels |= {text: known.extended(levels[text]) for text, known in old.levels.items()}
+        for node in old.factors:
+            is_text = isinstance(node, Name) and old.kinds[node.name] == "text"
+            if is_text and 0.5 < numeric_share(levels[node.text]) < 1:
+                self._refuse_stray_word(node)
+            self.notices += factor_notices(node, levels[node.text], is_text)
+        kept = {node.text: levels[node.text] for node in (*old.factors, *old.groups)}
+        self.reader = replace(self.reader, encoding=replace(old, learned=learned, levels=kept), levels=levels)
+
+    def _refuse_stray_word(self, node: Node) -> None:
+        (name,) = node.columns
+        try:
+            for part in self.source.parts({name: "label"}, self.run):
+                as_numbers(part.columns[name], "number", name, part.place)
+        except LinealError as error:
+            raise LinealError(f"{error} If the values are labels, write factor({node.text}).") from None
+
+
+def require_columns(names: Iterable[str], source: Source, nodes: Sequence[Node] = ()) -> None:
+    """`nodes` let the error point at the name in a formula."""
+    known: Collection[str] = source.names
+    for name in names:
+        if name not in known:
+            problem = f"The data have no column {name!r}. {did_you_mean(name, known)}"
+            for node in (each for tree in nodes for each in tree.walk()):
+                if isinstance(node, Name) and node.name == name:
+                    raise node.place.error(problem)
+            raise LinealError(problem)
+
+
+def _unlearned(request: Request, source: Source) -> Encoding:
+    formula, options = sides(request.formula), request.option_nodes()
+    names = [name for node in (*formula, *options) for name in node.columns]
+    require_columns(names, source, [*formula, *options])
+    dot: tuple[str, ...] = ()
+    if "." in request.formula and any(isinstance(node, Dot) for node in formula[1].walk()):
+        taken = {"", *(node.name for node in options if isinstance(node, Name))}
+        dot = tuple(name for name in source.names if name not in taken)
+    return Encoding(request.formula, {name: source.kind(name) for name in (*names, *dot)}, dot, dict(request.keys))
+
+
+def _rows(reader: Reader, raw: Raw, part: Table, exact: bool) -> Rows:
+    batch = reader.batch(raw, part, exact)
+    refuse_undefined(batch, reader.computed)
+    codes = reader.codes(batch)
+    if any(each.min() == UNSEEN for each in codes.values()):
+        raise LinealError("The data have changed since the fit began to read them.")
+    return reader.rows(raw, batch, codes, {name: batch.vector(node) for name, node in reader.numbers.items()})
+
+
+def _merged(merge: Merge[S], earlier: S | None, later: S | None) -> S | None:
+    return earlier if later is None else later if earlier is None else merge(earlier, later)

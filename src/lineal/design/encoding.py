@@ -1,0 +1,81 @@
+"""What a formula has learned from the data: all that is needed to turn new rows into the same columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+from lineal.design.expressions import is_factor
+from lineal.design.layout import Layout, variables_of
+from lineal.design.levels import Levels
+from lineal.design.syntax import Name, Node, parse
+from lineal.design.terms import Formula, Terms, expand, groups
+from lineal.design.transforms import Transform
+from lineal.sources.columns import Kind
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    text: str
+    kinds: dict[str, Kind]  # Of every column that the formula or an option reads.
+    dot: tuple[str, ...]  # The columns that '.' stands for.
+    keys: dict[str, tuple[str, ...]]  # For options that prediction needs too, such as `absorb`: their groupings.
+    learned: dict[str, Transform] = field(default_factory=dict)
+    levels: dict[str, Levels] = field(default_factory=dict)  # Of the factors and the groupings, by their text.
+
+    @cached_property
+    def formula(self) -> Formula:
+        return _expanded(self.text, self.dot, tuple(self.kinds.items()))
+
+    @cached_property
+    def variables(self) -> list[Node]:
+        """The predictors, fixed or random, before they are multiplied into terms."""
+        parts = (self.formula.fixed, *(term.effects for term in self.formula.random))
+        return variables_of([term for part in parts for term in part.terms])
+
+    @cached_property
+    def factors(self) -> list[Node]:
+        return [node for node in self.variables if is_factor(node, self.kinds)]
+
+    @cached_property
+    def numerics(self) -> list[Node]:
+        return [node for node in self.variables if not is_factor(node, self.kinds)]
+
+    @property
+    def absorbed(self) -> list[Node]:
+        """From `| a + b` in the formula and from the `absorb` option."""
+        return variables_of([self.formula.absorbed, groupings(self.keys.get("absorb", ()))])
+
+    @cached_property
+    def groups(self) -> list[Node]:
+        """The groupings that prediction needs."""
+        random = tuple(term.group for term in self.formula.random)
+        return variables_of([random, self.formula.absorbed, *map(groupings, self.keys.values())])
+
+    @cached_property
+    def fixed(self) -> Layout:
+        return self.layout(self.formula.fixed)
+
+    @cached_property
+    def random(self) -> tuple[Layout, ...]:
+        """The columns of each random term's effects."""
+        return tuple(self.layout(term.effects) for term in self.formula.random)
+
+    @property
+    def responses(self) -> list[str]:
+        return [node.name if isinstance(node, Name) else node.text for node in self.formula.responses]
+
+    def layout(self, terms: Terms) -> Layout:
+        return Layout.of(terms, {node.text: self.levels[node.text] for node in self.factors}, self.learned)
+
+
+def groupings(texts: Iterable[str]) -> tuple[Node, ...]:
+    """The groupings in an option's texts, each of which may read `a`, `a + b` or `a:b`."""
+    return tuple(node for text in texts for node in groups(parse(text)))
+
+
+@lru_cache(maxsize=32)
+def _expanded(text: str, dot: tuple[str, ...], kinds: tuple[tuple[str, Kind], ...]) -> Formula:
+    by_name = dict(kinds)
+    return expand(text, dot, lambda node: is_factor(node, by_name))

@@ -1,0 +1,160 @@
+"""The levels of a factor or a grouping, and each row's code among them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, did_you_mean
+from lineal.numerics.arrays import Codes
+from lineal.sources.columns import Column, as_series, as_text
+
+UNSEEN = -1
+Seen = list[pl.DataFrame]  # Distinct rows of a key's columns; the same row may be in several frames.
+
+_LOOKUP_SLACK = 16  # Integers are coded by a table where that is at most this many times longer than the levels.
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """`values` are integers, floats or text, baseline first. For `a:b` they number the cells of the `parts`."""
+
+    values: pl.Series
+    flag: bool = False
+    parts: tuple[Levels, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def labels(self) -> pl.Series:
+        if self.parts:
+            codes = np.unravel_index(self.values.to_numpy(), [len(part) for part in self.parts])
+            each = [part.labels.gather(own) for part, own in zip(self.parts, codes, strict=True)]
+            return pl.select(pl.concat_str(each, separator=":")).to_series()
+        return as_text(self.values.cast(pl.Boolean) if self.flag else self.values)
+
+    def codes(self, *columns: Column) -> Codes:
+        """Each row's place among the levels, or `UNSEEN`."""
+        if not self.parts:
+            return self._find(columns[0])
+        each = [part.codes(column) for part, column in zip(self.parts, columns, strict=True)]
+        cells = np.ravel_multi_index(each, [len(part) for part in self.parts], mode="clip")
+        return np.where(np.min(each, axis=0) == UNSEEN, UNSEEN, self._find(cells))
+
+    def starting_at(self, baseline: object) -> Levels:
+        (code,) = self.codes(pl.Series([baseline]))
+        if code == UNSEEN:
+            shown = as_text(pl.Series([baseline]))[0]
+            raise LinealError(f"No row has the level {shown!r}. {did_you_mean(shown, self.labels)}")
+        return replace(self, values=self.values.gather([code, *(i for i in range(len(self)) if i != code)]))
+
+    def extended(self, later: Levels) -> Levels:
+        """With the new levels of `later`, and the same baseline."""
+        new = later.values.filter(self._find(later.values) == UNSEEN)
+        if new.is_empty():
+            return self
+        values = pl.concat([self.values.to_frame("v"), new.to_frame("v")], how="vertical_relaxed").to_series()
+        if self.values.is_sorted():
+            values = values.head(1).append(values.slice(1).sort())
+        return replace(self, values=values)
+
+    def _find(self, column: Column) -> Codes:
+        if self.values.dtype == pl.String:
+            return (
+                as_text(column).cast(self._enum, strict=False).to_physical().cast(pl.Int64).fill_null(UNSEEN).to_numpy()
+            )
+        numbers = self._as_numbers(column)
+        if numbers.dtype.kind == "i" and self._lookup is not None:
+            before, table = self._lookup
+            return table.take(np.subtract(numbers, before, dtype=np.int64), mode="clip")
+        order, ordered = self._sorted
+        found = np.searchsorted(ordered, numbers).clip(max=len(self) - 1)
+        return np.where(ordered[found] == numbers, order[found], UNSEEN)
+
+    def _as_numbers(self, column: Column) -> np.ndarray:
+        if isinstance(column, np.ndarray) and column.dtype.kind in "ib":
+            return column.view(np.int8) if column.dtype == np.bool_ else column
+        series = _plain(as_series(column))
+        if not series.dtype.is_numeric() and series.dtype != pl.Boolean:
+            text = as_text(series).str.strip_chars().str.to_lowercase().replace({"true": "1", "false": "0"})
+            series = text.cast(pl.Int64, strict=False)
+            if series.null_count() > text.null_count():
+                series = text.cast(pl.Float64, strict=False)
+        return (series if series.dtype.is_float() else series.cast(pl.Int64)).to_numpy()
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.values)
+
+    @cached_property
+    def _sorted(self) -> tuple[Codes, np.ndarray]:
+        values = self.values.to_numpy()
+        order = np.argsort(values, kind="stable")
+        return order, values[order]
+
+    @cached_property
+    def _lookup(self) -> tuple[int, Codes] | None:
+        values = self.values.to_numpy()
+        before, after = int(values.min()) - 1, int(values.max()) + 1
+        if values.dtype.kind != "i" or after - before > _LOOKUP_SLACK * len(self) + 2**14 or abs(before) > 2**62:
+            return None
+        table = np.full(after - before + 1, UNSEEN)
+        table[values - before] = np.arange(len(self))
+        return before, table
+
+
+def see(columns: Sequence[Column]) -> Seen:
+    """The mergeable summary from which levels are learned."""
+    if len(columns) == 1:
+        return [_plain(as_series(columns[0]).unique()).to_frame("0")]
+    return [pl.DataFrame({str(i): _plain(as_series(column)) for i, column in enumerate(columns)}).unique()]
+
+
+def merge_seen(earlier: Seen, later: Seen) -> Seen:
+    seen = earlier + later
+    # Dropping repeats only once they have piled up keeps the work linear in the rows.
+    return [_distinct(seen)] if len(seen) > 256 or sum(map(len, seen)) > 4 * len(seen[0]) + 2**21 else seen
+
+
+def levels_of(seen: Seen) -> Levels:
+    """In declared order where the column has one, else in numeric or code-point order."""
+    frame = _distinct(seen)
+    if frame.width > 1:
+        parts = tuple(levels_of([column.unique().to_frame()]) for column in frame)
+        if math.prod(map(len, parts)) >= 2**63:
+            raise LinealError("These groups have too many combinations to number. Join them into one column.")
+        each = [part.codes(column) for part, column in zip(parts, frame, strict=True)]
+        return Levels(pl.Series(np.sort(np.ravel_multi_index(each, [len(part) for part in parts]))), parts=parts)
+    values = frame.to_series().sort()
+    if values.dtype == pl.Boolean or values.dtype.is_integer():
+        return Levels(values.cast(pl.Int64), flag=values.dtype == pl.Boolean)
+    if values.dtype.is_float():
+        whole = ((values == values.round()) & (values.abs() < 2**62)).all()
+        return Levels(values.cast(pl.Int64) if whole else values)
+    return Levels(as_text(values))
+
+
+def _distinct(seen: Seen) -> pl.DataFrame:
+    if len(seen) == 1:
+        return seen[0]
+    types = {tuple(frame.dtypes) for frame in seen}
+    if len(types) > 1 and not all(dtype.is_numeric() for each in types for dtype in each):
+        seen = [pl.DataFrame([as_text(column) for column in frame]) for frame in seen]
+    frame = pl.concat(seen, how="vertical_relaxed")
+    return frame.to_series().unique().to_frame() if frame.width == 1 else frame.unique()
+
+
+def _plain(series: pl.Series) -> pl.Series:
+    """Without the types whose values would not compare with the same values in another table."""
+    if series.dtype in (pl.Float32, pl.Decimal):
+        return series.cast(pl.String).cast(pl.Float64)
+    if series.dtype in (pl.UInt64, pl.Int128):
+        narrow = series.cast(pl.Int64, strict=False)
+        return narrow if narrow.null_count() == series.null_count() else series.cast(pl.String)
+    return series.cast(pl.String) if series.dtype == pl.Categorical else series

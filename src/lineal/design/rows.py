@@ -1,0 +1,88 @@
+"""A batch of rows as the numbers that a model sees."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.doubled import rounded
+from lineal.numerics.matrix import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Complete rows. The columns of `joint` are 1, then X without its intercept, then the responses less any offset.
+
+    Its vectors are stored as responses, 1, whole columns, slots, so that `X` and `y` are views.
+    """
+
+    joint: Matrix
+    responses: int
+    intercept: bool
+    position: Codes  # Each row's place in its source.
+    offset: Array | None
+    numbers: Mapping[str, Array]  # The options with a number per row, such as `weights`.
+    groups: Mapping[str, Codes]  # Each grouping's codes, by its text.
+    effects: tuple[Matrix, ...]  # The columns of each random term.
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    @property
+    def X(self) -> Matrix:
+        joint, gone = self.joint, int(not self.intercept)
+        first = self.responses + gone
+        index = joint.index - 1 if gone else joint.index
+        return Matrix(joint.vectors[first:], joint.places[first:] - gone, index, joint.width - first)
+
+    @property
+    def y(self) -> Array:
+        """One row per response, less any offset."""
+        return rounded(self.joint.vectors)[: self.responses]
+
+    @property
+    def weights(self) -> Array | None:
+        return self.numbers.get("weights")
+
+    @property
+    def counts(self) -> Array | None:
+        return self.numbers.get("counts")
+
+    @property
+    def total_weights(self) -> Array | None:
+        """What each row counts for in a sum: its weight times its count."""
+        weights, counts = self.weights, self.counts
+        return weights if counts is None else counts if weights is None else weights * counts
+
+    @property
+    def n(self) -> float:
+        return len(self) if self.counts is None else float(self.counts.sum())
+
+    def take(self, rows: Codes | Mask | slice) -> Rows:
+        return self._combine([self], lambda arrays: arrays[0][..., rows])
+
+    @staticmethod
+    def join(batches: Sequence[Rows]) -> Rows:
+        return batches[0] if len(batches) == 1 else Rows._combine(batches, lambda arrays: np.concatenate(arrays, -1))
+
+    @staticmethod
+    def _combine(batches: Sequence[Rows], combine: Any) -> Rows:
+        def matrix(each: Sequence[Matrix]) -> Matrix:
+            vectors = np.ascontiguousarray(combine([rounded(m.vectors) for m in each]))
+            return Matrix(vectors, each[0].places, combine([m.index for m in each]), each[0].width)
+
+        first = batches[0]
+        return Rows(
+            matrix([rows.joint for rows in batches]),
+            first.responses,
+            first.intercept,
+            combine([rows.position for rows in batches]),
+            None if first.offset is None else combine([rows.offset for rows in batches]),
+            {name: combine([rows.numbers[name] for rows in batches]) for name in first.numbers},
+            {name: combine([rows.groups[name] for rows in batches]) for name in first.groups},
+            tuple(matrix(each) for each in zip(*(rows.effects for rows in batches), strict=True)),
+        )

@@ -1,0 +1,51 @@
+"""Which rows a fit used, and why it left out the others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineal.errors import counted, listed
+from lineal.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    read: int
+    used: int
+    n: float  # The rows used, each as often as its count.
+    weightless: int
+    missing: dict[str, int]
+    columns: tuple[str, ...]  # The number columns, and their ranges over the rows used.
+    low: Array
+    high: Array
+
+    def merge(self, later: Tally) -> Tally:
+        missing = {
+            name: self.missing.get(name, 0) + later.missing.get(name, 0) for name in self.missing | later.missing
+        }
+        return Tally(
+            self.read + later.read,
+            self.used + later.used,
+            self.n + later.n,
+            self.weightless + later.weightless,
+            missing,
+            self.columns,
+            np.minimum(self.low, later.low),
+            np.maximum(self.high, later.high),
+        )
+
+    def range_of(self, column: str) -> tuple[float, float]:
+        j = self.columns.index(column)
+        return float(self.low[j]), float(self.high[j])
+
+    @property
+    def notices(self) -> list[str]:
+        notices = []
+        if incomplete := self.read - self.used - self.weightless:
+            by_column = listed([f"{name} ({rows:,})" for name, rows in sorted(self.missing.items())])
+            notices.append(f"Dropped {incomplete:,} of {counted(self.read, 'row')} for missing values in {by_column}.")
+        if self.weightless:
+            notices.append(f"Left out {counted(self.weightless, 'row')} with a weight or count of zero.")
+        return notices

@@ -1,0 +1,115 @@
+"""Functions in a formula that learn from all rows once, and are saved with the model."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.numerics.arrays import Array
+from lineal.numerics.doubled import Real
+
+T = TypeVar("T")
+
+
+class Step(NamedTuple):
+    """One pass. `summarise(x, counts)` gets a batch with one row of `x` per argument of the function."""
+
+    summarise: Callable[[Array, Array], Any]
+    merge: Callable[[Any, Any], Any]
+
+
+# A learner yields the passes that it needs and is sent their results, so that all learners share each pass.
+Learning: TypeAlias = Generator[Step, Any, T]
+
+TRANSFORMS: dict[str, type[Transform]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Transform(ABC):
+    """`learn(dims, ...)` gets the number of columns given to the function, then its settings in the formula."""
+
+    learn: ClassVar[Callable[..., Learning[Transform]]]
+
+    def __init_subclass__(cls, function: str | None = None) -> None:
+        if function:
+            TRANSFORMS[function] = cls
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """What tells a basis's columns apart, or None for a function with one value per row."""
+        return None
+
+    @property
+    def is_monomial(self) -> bool:
+        """Whether each column is a product of the arguments, and so as exact as they are."""
+        return False
+
+    @abstractmethod
+    def __call__(self, *x: Real) -> Real:
+        """A vector, or one row per label."""
+
+
+@dataclass(frozen=True, eq=False)
+class Center(Transform, function="center"):
+    mean: float
+
+    @classmethod
+    def learn(cls, dims: int) -> Learning[Self]:
+        require_one_column(dims)
+        spread = yield Step(Spread.of, Spread.merge)
+        return cls(spread.mean)
+
+    def __call__(self, *x: Real) -> Real:
+        return x[0] - self.mean
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Transform, function="scale"):
+    mean: float
+    sd: float
+
+    @classmethod
+    def learn(cls, dims: int) -> Learning[Self]:
+        require_one_column(dims)
+        spread = yield Step(Spread.of, Spread.merge)
+        if spread.squares == 0:
+            raise LinealError("The column is constant, so it cannot be scaled.")
+        return cls(spread.mean, math.sqrt(spread.squares / (spread.n - 1)))
+
+    def __call__(self, *x: Real) -> Real:
+        return (x[0] - self.mean) / self.sd
+
+
+class Spread(NamedTuple):
+    """A column's count, mean, and sum of squares about the mean."""
+
+    n: float
+    mean: float
+    squares: float
+
+    @staticmethod
+    def of(x: Array, counts: Array) -> Spread:
+        n, offsets = float(counts.sum()), x[0] - x[0, 0]
+        mean = offsets @ counts / n
+        return Spread(n, float(x[0, 0] + mean), float(np.square(offsets - mean) @ counts))
+
+    def merge(self, later: Spread) -> Spread:
+        n, gap = self.n + later.n, later.mean - self.mean
+        return Spread(n, self.mean + gap * later.n / n, self.squares + later.squares + gap**2 * self.n * later.n / n)
+
+
+def require_one_column(dims: int) -> None:
+    if dims != 1:
+        raise LinealError(f"This function takes one column; got {dims}.")
+
+
+def whole_number(name: str, value: object, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | float) or value % 1 != 0 or not least <= value <= most:
+        raise LinealError(f"{name} must be a whole number from {least:,} to {most:,}; got {value!r}.")
+    return int(value)
