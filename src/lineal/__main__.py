@@ -1,0 +1,5 @@
+import sys
+
+from lineal.cli.main import main
+
+sys.exit(main())

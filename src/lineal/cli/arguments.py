@@ -1,0 +1,120 @@
+"""Flags that several subcommands share: a model's options, and how to read a file."""
+
+import argparse
+import sys
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NoReturn, TypeAlias
+
+from lineal.api import fit_model
+from lineal.design.terms import has_random_term
+from lineal.errors import LinealError, did_you_mean
+from lineal.models.options import Common, Declared, alternatives
+from lineal.results.fit import FAMILIES, Fit
+from lineal.sources.files import Scan
+
+AddParser: TypeAlias = Callable[..., argparse.ArgumentParser]
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise LinealError(f"{message}. See '{self.prog} --help'.")
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a CSV or Parquet file, or - for CSV on standard input")
+    group = parser.add_argument_group("reading the file")
+    group.add_argument("--sep", help="the character between fields")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    group.add_argument("--na", nargs="+", metavar="TEXT", help="what stands for a missing value")
+
+
+def data_of(parsed: argparse.Namespace) -> Scan:
+    path = sys.stdin.buffer if parsed.data == "-" else parsed.data
+    return Scan(path, sep=parsed.sep, decimal=parsed.decimal, na=parsed.na)
+
+
+def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
+    """The formula, `--model`, and the options of the model that `arguments` choose."""
+    parser.add_argument("formula", metavar="FORMULA", help='such as "log(y) ~ x + a*b"')
+    parser.add_argument(
+        "--model",
+        metavar="NAME",
+        help=f"{', '.join(FAMILIES)}; by default mixed for a formula with a random term, else ols. "
+        "With --help, shows that model's options",
+    )
+    family = _chosen(arguments)
+    parser.set_defaults(family=family)
+    own = parser.add_argument_group(f"options of {family.model}")
+    common = parser.add_argument_group("options of every model")
+    for name, declared in family.options_type().declared().items():
+        group = common if name in Common.declared() else own
+        group.add_argument(f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, **_flag(declared))
+
+
+def fit_of(parsed: argparse.Namespace) -> Fit:
+    family: type[Fit] = parsed.family
+    declared = family.options_type().declared()
+    given = {name: _value(declared[name], value) for name, value in vars(parsed).items() if name in declared}
+    return fit_model(family, parsed.formula, data_of(parsed), family.options_type().checked(given))
+
+
+def _chosen(arguments: Sequence[str]) -> type[Fit]:
+    early = Parser(prog="lineal fit", add_help=False)
+    early.add_argument("--model")
+    name = early.parse_known_args(arguments)[0].model
+    if name is None:
+        name = "mixed" if any(map(_is_mixed, arguments)) else "ols"
+    name = name.replace("-", "_")
+    if name not in FAMILIES:
+        raise LinealError(f"There is no model {name!r}. {did_you_mean(name, FAMILIES)}")
+    return FAMILIES[name]
+
+
+def _is_mixed(argument: str) -> bool:
+    try:
+        return "|" in argument and has_random_term(argument)
+    except LinealError:
+        return False
+
+
+def _origins(declared: Declared) -> list[Any]:
+    return [typing.get_origin(kind) or kind for kind in alternatives(declared.hint)]
+
+
+def _flag(declared: Declared) -> dict[str, Any]:
+    origins = _origins(declared)
+    default = "" if declared.default is None else f" (default: {declared.default})"
+    flag: dict[str, Any] = {"help": (declared.help + default).replace("%", "%%")}
+    if bool in origins:
+        return flag | {"action": argparse.BooleanOptionalAction}
+    if Literal in origins:
+        choices = [each for kind in alternatives(declared.hint) for each in typing.get_args(kind)]
+        return flag | {"metavar": "|".join(map(str, choices + ["none"] * (type(None) in origins)))}
+    several = declared.reads != "numbers" and (Sequence in origins or Mapping in origins)
+    word = "COLUMN" if declared.reads else "TERM=VALUE" if Mapping in origins and float not in origins else "VALUE"
+    return flag | {"metavar": word, "nargs": "+" if several else None}
+
+
+def _value(declared: Declared, given: Any) -> Any:
+    """What the library would be given for these words."""
+    if declared.reads or isinstance(given, bool):
+        return given[0] if isinstance(given, list) and len(given) == 1 else given
+    if not isinstance(given, list):
+        return _word(given)
+    if all("=" in word for word in given):
+        return {word.rpartition("=")[0]: _word(word.rpartition("=")[2]) for word in given}
+    single = len(given) == 1 and any(origin not in (Sequence, Mapping, type(None)) for origin in _origins(declared))
+    return _word(given[0]) if single else list(map(_word, given))
+
+
+def _word(word: str) -> str | float | None:
+    for kind in (int, float):
+        try:
+            return kind(word)
+        except ValueError:
+            continue
+    return None if word.lower() == "none" else word

@@ -1,0 +1,35 @@
+"""`lineal predict`."""
+
+import argparse
+from collections.abc import Sequence
+
+from lineal.cli.arguments import AddParser, add_data, data_of
+from lineal.cli.output import add_output, destination, refuse_overwriting, write_tables
+from lineal.results.fit import load
+from lineal.sources.source import set_aside
+
+_EXAMPLES = """example:
+  lineal predict wage.json new.csv --interval prediction --keep id --output scored.csv"""
+
+
+def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
+    about = "Write a prediction and a status for each row of a file, in order; as CSV by default."
+    parser = add_parser("predict", help="predict from a saved model", description=about, epilog=_EXAMPLES)
+    parser.add_argument("saved", metavar="MODEL", help="a file from 'lineal fit --save'")
+    add_data(parser)
+    parser.add_argument("--interval", choices=["confidence", "prediction"], help="for the mean, or for a new response")
+    parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
+    parser.add_argument("--keep", nargs="+", default=[], metavar="COLUMN", help="copy these columns to the output")
+    add_output(parser, "csv")
+    parser.set_defaults(run=run)
+
+
+def run(parsed: argparse.Namespace) -> None:
+    refuse_overwriting([parsed.output], [parsed.saved, parsed.data])
+    parts = load(parsed.saved).predict_batches(data_of(parsed), parsed.interval, parsed.level, parsed.keep)
+    tables = (
+        kept.rename(set_aside(kept.columns, results.columns)).hstack(results) if parsed.keep else results
+        for kept, results in parts
+    )
+    with destination(parsed.output) as file:
+        write_tables(tables, parsed.format, file)

@@ -1,0 +1,1 @@
+"""Covariances, tests and resampling, shared by the families."""

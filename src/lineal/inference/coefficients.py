@@ -1,0 +1,112 @@
+"""A vector of coefficients with its uncertainty: what every linear family hands to tables, tests and prediction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Mask
+from lineal.numerics.distributions import check_level, t_multiplier, t_p_value
+from lineal.numerics.doubled import Doubled, Real, rounded
+from lineal.numerics.matrix import Matrix
+from lineal.passes.least_squares import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """The fit at x is `level` + (x - `shift`)·`centred`, and the covariance of `centred` is `root root'`.
+
+    Working near the means keeps the digits of predictions and their errors where a column is far from zero.
+    A shift or level needs an intercept, which is column 0. Rows of X with a part in `null_space` cannot be predicted.
+    """
+
+    centred: Real
+    shift: Array
+    level: float = 0.0
+    root: Real | None = None  # None where the model has no valid standard errors.
+    df: Array | float = np.inf  # Of each coefficient's t statistic.
+    kept: Mask | None = None
+    null_space: Array | None = None
+    lengths: Array | None = None  # Of the columns of X: the scale on which the null space is judged.
+
+    @staticmethod
+    def on(solution: Solution, centred: Real, level: float, root: Real | None, df: Array | float) -> Coefficients:
+        """For a design whose shift and rank `solution` has settled."""
+        deficiency = () if solution.kept.all() else (solution.kept, solution.null_space, solution.lengths)
+        return Coefficients(centred, solution.shift, level, root, df, *deficiency)
+
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self.centred, Doubled)
+
+    @cached_property
+    def estimate(self) -> Array:
+        """In the data's own origin and units; NaN where a column cannot be estimated."""
+        return self._nulled(self._at_zero(self.centred[:, None], self.level)[:, 0])
+
+    @cached_property
+    def raw_root(self) -> Array:
+        """The covariance of `estimate` is this times its transpose."""
+        assert self.root is not None
+        return self._at_zero(self.root, 0.0)
+
+    @property
+    def std_error(self) -> Array:
+        return self._nulled(np.linalg.norm(self.raw_root, axis=1))
+
+    @property
+    def covariance(self) -> Array:
+        return self._nulled(self._nulled(self.raw_root @ self.raw_root.T).T)
+
+    def table(self, level: float) -> dict[str, Array]:
+        """The columns of `tidy` after `term`."""
+        check_level(level)
+        if self.root is None:
+            return {"estimate": self.estimate}
+        return wald_table(self.estimate, self.std_error, self._nulled(self.df + np.zeros(len(self.shift))), level)
+
+    def predict(self, X: Matrix) -> Array:
+        return rounded(X.shifted(self.shift) @ self.centred + self.level)
+
+    def variance(self, X: Matrix) -> Array:
+        """Of each row's prediction."""
+        assert self.root is not None
+        return X.shifted(self.shift).squared_lengths(self.root)
+
+    def estimable(self, X: Matrix) -> Mask:
+        """Which rows obey the dependencies that held among the fitted columns."""
+        if self.null_space is None or self.lengths is None:
+            return np.ones(len(X), dtype=bool)
+        X, sizes = X.holding(rounded(X.vectors)), np.abs(self.null_space)
+        departure = np.abs(rounded(X.shifted(self.shift) @ self.null_space))
+        allowed = 1e-6 * rounded(X.holding(np.abs(rounded(X.vectors))) @ sizes) + 1e-12 * (self.lengths @ sizes)
+        return np.asarray((departure <= allowed).all(axis=1))
+
+    def _at_zero(self, centred: Real, level: float) -> Array:
+        raw = rounded(centred).copy()
+        if level or self.shift.any():
+            if isinstance(centred, Doubled):
+                raw[0] = rounded(centred[0] + level - (centred * self.shift[:, None]).sum())
+            else:
+                raw[0] += level - self.shift @ centred
+        return raw
+
+    def _nulled(self, values: Array) -> Array:
+        return values if self.kept is None else np.where(self.kept, values.T, np.nan).T
+
+
+def wald_table(estimate: Array, std_error: Array, df: Array, level: float) -> dict[str, Array]:
+    """t tests and intervals. A standard error of zero gives no test."""
+    statistic = estimate / np.where(std_error > 0, std_error, np.nan)
+    margin = t_multiplier(level, df) * std_error
+    return {
+        "estimate": estimate,
+        "std_error": std_error,
+        "statistic": statistic,
+        "df": df,
+        "p_value": t_p_value(statistic, df),
+        "conf_low": estimate - margin,
+        "conf_high": estimate + margin,
+    }

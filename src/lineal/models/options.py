@@ -1,0 +1,128 @@
+"""How a model declares its options, once for the library, the command and scikit-learn; and the common ones."""
+
+from __future__ import annotations
+
+import math
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from lineal.errors import LinealError, did_you_mean
+
+T = TypeVar("T")
+
+
+class Values(Protocol):
+    """An array or series with one value per row."""
+
+    def __array__(self) -> Any: ...
+
+
+PerRow: TypeAlias = str | Sequence[float] | Values  # A column, an expression or an array.
+Groups: TypeAlias = str | Sequence[str] | Values  # Columns, such as "a", "a:b" or ["a", "b"], or an array.
+
+# What an option that names columns gives: a number per row, groups for the fit, or groups that prediction needs too.
+Reads = Literal["numbers", "groups", "keys"]
+
+
+class Declared(NamedTuple):
+    name: str
+    hint: Any
+    default: Any
+    help: str
+    reads: Reads | None
+    within: str | None
+
+
+def option(default: T, help: str, *, reads: Reads | None = None, within: str | None = None) -> T:
+    """`within` is an interval such as "(0, 1]" or "[1, inf)", which holds for each number in a list too."""
+    return field(default=default, metadata={"help": help, "reads": reads, "within": within})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    weights: PerRow | None = option(None, "precision weights: a column or an expression", reads="numbers")
+    counts: PerRow | None = option(None, "how many rows each row stands for", reads="numbers")
+    by: Groups | None = option(None, "fit one model per group of these columns", reads="keys")
+    missing: Literal["drop", "error"] = option("drop", "what to do with a row that has a missing value")
+    seed: int = option(0, "the seed of anything random", within="[0, inf)")
+    threads: int | None = option(None, "how many threads to use; by default, all cores", within="[1, inf)")
+    progress: bool | None = option(None, "show the progress of long work; by default, on a terminal or in a notebook")
+
+    @classmethod
+    @cache
+    def declared(cls) -> dict[str, Declared]:
+        hints = typing.get_type_hints(cls)
+        return {f.name: Declared(f.name, hints[f.name], f.default, **f.metadata) for f in fields(cls)}
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> Self:
+        """From what a user gave. Lists become tuples and NumPy's numbers Python's; arrays of rows stay as they are."""
+        declared, values = cls.declared(), {}
+        for name, value in given.items():
+            if name not in declared:
+                raise LinealError(f"This model has no option {name!r}. {did_you_mean(name, declared)}")
+            values[name] = _checked(declared[name], value)
+        options = cls(**values)
+        options.check()
+        return options
+
+    def check(self) -> None:
+        """Raise where options contradict each other."""
+
+
+def alternatives(hint: Any) -> tuple[Any, ...]:
+    return typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
+
+
+def _checked(declared: Declared, value: Any) -> Any:
+    if declared.reads and hasattr(value, "__array__") and np.ndim(value) > 0:
+        return value
+    if declared.reads and isinstance(value, list | tuple) and not all(isinstance(each, str) for each in value):
+        return value
+    try:
+        value = _converted(value, declared.hint)
+    except TypeError:
+        wanted = " or ".join(dict.fromkeys(map(_described, alternatives(declared.hint))))
+        raise LinealError(f"{declared.name} must be {wanted}; got {value!r:.60}.") from None
+    if declared.within:
+        low, high = map(float, declared.within[1:-1].split(","))
+        each = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
+        for x in (x for x in each if isinstance(x, int | float)):
+            if not (low < x < high or (x, declared.within[0]) == (low, "[") or (x, declared.within[-1]) == (high, "]")):
+                raise LinealError(f"{declared.name} must lie in {declared.within}; got {x!r}.")
+    return value
+
+
+def _converted(value: Any, hint: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    for kind in alternatives(hint):
+        origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+        if origin is Literal:
+            if any(value == each and type(value) is type(each) for each in arguments):
+                return value
+        elif origin is Sequence:
+            if isinstance(value, list | tuple | range) and len(value):
+                return tuple(_converted(each, arguments[0]) for each in value)
+        elif origin is Mapping:
+            if isinstance(value, Mapping):
+                return {_converted(key, arguments[0]): _converted(each, arguments[1]) for key, each in value.items()}
+        elif origin in (int, float):
+            if type(value) in (int, float) and not math.isnan(value) and (origin is float or value % 1 == 0):
+                return origin(value)
+        elif origin is not Values and isinstance(value, origin):
+            return value
+    raise TypeError
+
+
+def _described(kind: Any) -> str:
+    origin = typing.get_origin(kind) or kind
+    if origin is Literal:
+        return ", ".join(map(repr, typing.get_args(kind)))
+    words = {int: "a whole number", float: "a number", str: "text", bool: "True or False", type(None): "None"}
+    return {**words, Sequence: "a list", Mapping: "a mapping", Values: "an array"}.get(origin, "a function")

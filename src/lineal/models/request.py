@@ -1,0 +1,55 @@
+"""From a call's formula, data and options to the design that a model reads."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from lineal.design.design import Request
+from lineal.design.syntax import quoted
+from lineal.design.terms import sides
+from lineal.errors import LinealError
+from lineal.models.options import Common
+from lineal.sources.combined import Attached
+from lineal.sources.opening import Data, open_source
+from lineal.sources.source import Run, Source
+
+Options = TypeVar("Options", bound=Common)
+
+
+def bind(formula: str, data: Data, options: Options) -> tuple[Source, Options]:
+    """The source, with any arrays among the options as columns; and options that name columns as a formula would."""
+    given = {name: getattr(options, name) for name, each in options.declared().items() if each.reads}
+    given = {name: value for name, value in given.items() if value is not None}
+    texts = {name: _texts(value) for name, value in given.items()}
+    wanted = [name for side in sides(formula) for name in side.columns]
+    source = open_source(data, [*wanted, *(text for each in texts.values() for text in each)])
+    if not given:
+        return source, options
+    arrays = {f"({name})": value for name, value in given.items() if not texts[name]}
+    source = Attached(source, arrays) if arrays else source
+    named: dict[str, Any] = {}
+    for name, each in texts.items():
+        spelled = tuple(quoted(text) if text in source.names else text for text in each or [f"({name})"])
+        if len(spelled) > 1 and options.declared()[name].reads == "numbers":
+            raise LinealError(f"{name} takes one column or expression; got {len(spelled)}.")
+        named[name] = spelled[0] if len(spelled) == 1 else spelled
+    return source, replace(options, **named)
+
+
+def request_of(formula: str, options: Common) -> Request:
+    """For options that `bind` has returned."""
+    read: dict[str, dict[str, Any]] = {"numbers": {}, "groups": {}, "keys": {}}
+    for name, declared in options.declared().items():
+        if declared.reads and (value := getattr(options, name)) is not None:
+            read[declared.reads][name] = value if declared.reads == "numbers" else _texts(value)
+    return Request(formula, read["numbers"], read["groups"], read["keys"], options.missing == "error")
+
+
+def run_of(options: Common) -> Run:
+    return Run(threads=options.threads, progress=options.progress)
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    """The columns or expressions that an option names; none if it is an array."""
+    if isinstance(value, str):
+        return (value,)
+    return value if isinstance(value, tuple) and all(isinstance(each, str) for each in value) else ()

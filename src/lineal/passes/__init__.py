@@ -1,0 +1,1 @@
+"""Mergeable summaries of rows, and what can be solved from them."""

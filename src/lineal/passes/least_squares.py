@@ -1,0 +1,235 @@
+"""Least squares from cross-products, to the digits that the data determine. This module owns rank.
+
+Cross-products square the condition number. So the float64 solution carries an estimate of its own error, and
+where that is too large the rows are read again in double-double arithmetic.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.design.encoding import Encoding
+from lineal.design.rows import Rows
+from lineal.errors import listed
+from lineal.numerics.arrays import EPSILON, Array, Mask
+from lineal.numerics.cholesky import exact_cholesky, exact_triangular_inverse, triangular_inverse
+from lineal.numerics.doubled import Doubled, Real, doubled, gram, power_of_two_above, rounded
+from lineal.numerics.matrix import Matrix
+from lineal.passes.moments import Moments, moments_of
+from lineal.passes.rounding import exact_relatives, grains
+
+_FEW_CELLS = 2**14  # Below this an exact pass costs milliseconds, so ask for 12 digits rather than 10.
+_GRAM_ERROR = 2 * EPSILON
+_EXACT_FLOOR = 2.0**-49  # The square root of the error in double-double cross-products.
+_FLOAT_IS_ENOUGH = 1e4  # Up to this condition number, predictions in float64 keep 12 digits.
+_NEEDS_POLISH = 1e8
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """For A = X - `shift`: A `basis` has orthonormal columns, and y - `level` ≈ A `centred`.
+
+    So `basis basis'` is (A'WA)⁻¹. Both have zero rows for the columns that are not `kept`, and each column of
+    `null_space` is a combination of A's columns that is zero in every row. The shift is zero without an intercept.
+    """
+
+    kept: Mask
+    shift: Array
+    level: Array
+    basis: Real
+    centred: Real  # One column per response.
+    null_space: Array
+    residual_products: Array  # E'WE, with each response's residual sum of squares on the diagonal.
+    total_squares: Array  # About the mean, or about zero without an intercept.
+    lengths: Array  # Of the columns of X.
+
+    @property
+    def rank(self) -> int:
+        return int(self.kept.sum())
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether rows should be read with `exact=True` to be used with this solution."""
+        return isinstance(self.basis, Doubled)
+
+    @property
+    def rss(self) -> Array:
+        return self.residual_products.diagonal()
+
+    def whiten(self, X: Matrix) -> Array:
+        """The rows in the orthonormal basis; a row's squared length, times its weight, is its leverage."""
+        return rounded(X.shifted(self.shift) @ self.basis)
+
+    def residuals(self, rows: Rows) -> Real:
+        """One row per response."""
+        y = rows.joint.vectors[: rows.responses] - self.level[:, None]
+        return y - (rows.X.shifted(self.shift) @ self.centred).T
+
+
+def least_squares(design: Design, moments: Moments | None = None) -> tuple[Solution, Moments]:
+    """Regress every response on X. Columns that cannot be estimated get a notice."""
+    moments = moments or moments_of(design)
+    solution = solve(moments, design.encoding)
+    if solution is None:
+        moments = moments_of(design, exact=True)
+        solution = _solve_exactly(moments, design.encoding, design)
+    for sentence in dependencies(solution, design.encoding):
+        design.notice(sentence)
+    return solution, moments
+
+
+def solve(moments: Moments, encoding: Encoding) -> Solution | None:
+    """From the summary alone, or None where its float64 sums hold too few digits."""
+    if isinstance(moments.gram, Doubled):
+        return _solve_exactly(moments, encoding, None)
+    p, intercept = encoding.fixed.width, encoding.fixed.intercept
+    system, shift, lengths = _system(moments, intercept)
+    G = rounded(system)
+    scale = np.sqrt(np.maximum(G.diagonal(), 0))
+    if not scale[p:].all():
+        return None
+    kept, s = scale[:p] > 0, scale[scale > 0]
+    k = int(kept.sum())
+    if k < p:
+        G = G[np.ix_(scale > 0, scale > 0)]
+    C = G / s / s[:, None]
+    try:
+        T = triangular_inverse(np.linalg.cholesky(C[:k, :k]).T)
+    except np.linalg.LinAlgError:
+        return None
+    z = T.T @ C[:k, k:]
+    beta, residual = T @ z, C[k:, k:] - z.T @ z
+    noise, rss = (grains(encoding) * lengths[:p])[kept] / s[:k], residual.diagonal()
+    if (noise @ np.abs(T)).max(initial=0) > 0.25 or (rss <= np.square(EPSILON * lengths[p:] / s[k:])).any():
+        return None
+    to_intercept = np.append(1, -shift[1:p])[kept] / s[:k] if intercept else None
+    if not _is_accurate(T, beta, rss, to_intercept, shift[p:] / s[k:], moments.n):
+        return None
+    basis, centred, null_space = np.zeros((p, k)), np.zeros((p, len(rss))), np.zeros((p, p - k))
+    basis[kept], centred[kept] = T / s[:k, None], beta / s[:k, None] * s[k:]
+    null_space[~kept, np.arange(p - k)] = 1
+    totals = G.diagonal()[k:] - (G[0, k:] ** 2 / G[0, 0] if intercept else 0)
+    products = residual * s[k:] * s[k:, None]
+    return Solution(kept, shift[:p], shift[p:], basis, centred, null_space, products, totals, lengths[:p])
+
+
+def dependencies(solution: Solution, encoding: Encoding) -> list[str]:
+    """A sentence for the columns that cannot be estimated, naming what gives them."""
+    if solution.kept.all():
+        return []
+    names, reasons = encoding.fixed.names, dict[str, list[str]]()
+    for j, combination in zip(np.flatnonzero(~solution.kept), solution.null_space.T, strict=True):
+        raw = combination.copy()
+        raw[0] -= combination @ solution.shift
+        shares = np.abs(raw) * solution.lengths
+        others = [i for i in np.flatnonzero(shares > 1e-6 * shares.max()) if i != j]
+        reason = f"a linear combination of {listed([names[i] for i in others])}" if others else "zero in every row"
+        reasons.setdefault("constant" if others == [0] and encoding.fixed.intercept else reason, []).append(names[j])
+    sentences = [
+        f"{listed(lost)} cannot be estimated: {'it' if len(lost) == 1 else 'each'} is {reason}."
+        for reason, lost in reasons.items()
+    ]
+    if len(sentences) > 6:
+        rest = [name for lost in list(reasons.values())[5:] for name in lost]
+        sentences[5:] = [f"{listed(rest)} cannot be estimated either."]
+    return sentences
+
+
+def _system(moments: Moments, intercept: bool) -> tuple[Real, Array, Array]:
+    """The cross-products of [X, y], their shift, and the columns' lengths."""
+    if intercept:
+        return moments.gram, moments.shift, moments.lengths
+    moments = moments.about(np.zeros(len(moments.shift)))
+    return moments.gram[1:, 1:], moments.shift[1:], moments.lengths[1:]
+
+
+def _is_accurate(T: Array, beta: Array, rss: Array, to_intercept: Array | None, level: Array, n: float) -> bool:
+    """First-order errors, with columns of unit length: a change E in the cross-products moves β by C⁻¹E[β, -1]."""
+    k = len(T)
+    tolerance, floor = (1e-12, 0.01) if n * k < _FEW_CELLS else (1e-10, 1.0)
+    reach = 1 + np.square(beta).sum(axis=0)
+    if (_GRAM_ERROR * reach > max(tolerance, 1e-11) * rss).any():
+        return False
+    roots, size = T, np.abs(beta)
+    if to_intercept is not None:  # What is reported is the intercept at zero, not at the shift.
+        roots = np.vstack([to_intercept @ T, T[1:]])
+        size[0] = np.abs(level + to_intercept @ beta)
+    variance, sensitivity = np.square(roots).sum(axis=1), np.linalg.norm(roots @ T.T, axis=1)
+    error = _GRAM_ERROR * sensitivity[:, None] * np.sqrt(reach)
+    if to_intercept is not None:
+        error[0] += EPSILON * (np.abs(level) + np.abs(to_intercept) @ np.abs(beta))
+    std_error = np.sqrt(variance[:, None] * rss / max(n - k, 1))
+    steady = (_GRAM_ERROR * sensitivity**2 <= max(tolerance, 1e-11) * variance).all()
+    return bool(steady and (error <= tolerance * np.maximum(size, floor * std_error)).all())
+
+
+def _solve_exactly(moments: Moments, encoding: Encoding, design: Design | None) -> Solution:
+    p, intercept = encoding.fixed.width, encoding.fixed.intercept
+    system, shift, lengths = _system(moments, intercept)
+    G = doubled(system)
+    s = power_of_two_above(np.sqrt(np.maximum(G.high.diagonal(), 0)))
+    C = G * (1 / s) * (1 / s[:, None])
+    typed, floor = grains(encoding) * (lengths / s)[:p], _EXACT_FLOOR + _EXACT_FLOOR**2 * lengths / s
+
+    def noise(j: int, combination: Array) -> float:
+        own = typed[: j + 1]
+        if np.abs(combination) @ own > 1e-13:
+            own = np.where(exact_relatives(encoding, j)[: j + 1], 0, own)
+        return float(np.abs(combination) @ (own + floor[: j + 1]))
+
+    R, kept = exact_cholesky(C, p, noise)
+    T, z = exact_triangular_inverse(R[:, np.flatnonzero(kept)]), R[:, p:]
+    k, r = z.shape
+    basis, beta, null_space = doubled(np.zeros((p, k))), doubled(np.zeros((p, r))), np.zeros((p, p - k))
+    basis[kept], beta[kept], null_space[kept] = T, T @ z, -(T @ R[:, np.flatnonzero(~kept)]).high
+    null_space[~kept, np.arange(p - k)] = 1
+    products = (C[p:, p:] - z.T @ z).high * s[p:] * s[p:, None]
+    totals = G[p + np.arange(r), p + np.arange(r)] - (G[0, p:] * G[0, p:] / G[0, 0] if intercept else 0.0)
+    unscale = 1 / s[:p, None]
+    basis, centred = basis * unscale, beta * unscale * s[p:]
+    solution = Solution(
+        kept, shift[:p], shift[p:], basis, centred, null_space * unscale, products, totals.high, lengths[:p]
+    )
+    condition = np.abs(T.high).max(initial=0)
+    blur = np.square(_EXACT_FLOOR * (1 + np.abs(beta.high).sum(axis=0)) * s[p:]) * (G.high.diagonal()[p:] > 0)
+    if design is not None and (condition > _NEEDS_POLISH or (solution.rss < 1e11 * blur).any()):
+        solution, blur = _polished(solution, design), blur * _EXACT_FLOOR**2
+    # A residual within the response's own rounding is an exact fit, and such a variation is none.
+    rounding = np.square(EPSILON / 2 * lengths[p:])
+    inexact = solution.rss > rounding + blur
+    products = solution.residual_products * inexact * inexact[:, None]
+    solution = replace(solution, residual_products=products, total_squares=totals.high * (totals.high > rounding))
+    if condition < _FLOAT_IS_ENOUGH and _survives_rounding(solution):
+        return replace(solution, basis=rounded(solution.basis), centred=rounded(solution.centred))
+    return solution
+
+
+def _survives_rounding(solution: Solution) -> bool:
+    """Whether float64 coefficients still give the residuals, and the intercept at zero."""
+    if not (solution.rss > 1e-8 * solution.total_squares).all():
+        return False
+    if not solution.shift.any():
+        return True
+    centred = rounded(solution.centred)
+    intercept = solution.level + centred[0] - solution.shift @ centred
+    return bool((np.abs(solution.shift) @ np.abs(centred) + np.abs(centred[0]) <= 100 * np.abs(intercept)).all())
+
+
+def _polished(solution: Solution, design: Design) -> Solution:
+    """Regress the residuals on the nearly orthonormal basis: that problem is well conditioned."""
+    k = solution.rank
+
+    def summarise(rows: Rows) -> Doubled:
+        columns = doubled(np.zeros((k + rows.responses, len(rows))))
+        columns[:k], columns[k:] = (rows.X.shifted(solution.shift) @ solution.basis).T, solution.residuals(rows)
+        weights = rows.total_weights
+        return gram(columns if weights is None else columns * doubled(weights).sqrt(), lambda a, b: a @ b.T)
+
+    G = design.reduce(summarise, Doubled.__add__, exact=True).high
+    T = triangular_inverse(np.linalg.cholesky(G[:k, :k]).T)
+    z = T.T @ G[:k, k:]
+    basis = doubled(solution.basis) @ T
+    return replace(solution, basis=basis, centred=basis @ z + solution.centred, residual_products=G[k:, k:] - z.T @ z)

@@ -1,0 +1,102 @@
+"""The cross-products of [1, X, y]: the one summary behind least squares, ridge, lasso, Bayes and PLS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.design.rows import Rows
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.doubled import Doubled, Real, doubled, rounded
+from lineal.sources.memory import require_memory
+
+MAX_COLUMNS = 10_000
+_SAMPLE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """`gram` is A'WA for A = `Rows.joint` - `shift`. Shifting columns to near their means keeps their digits."""
+
+    n: float
+    log_weights: float  # Σ log w, a constant in the likelihood.
+    shift: Array
+    gram: Real
+
+    @staticmethod
+    def of(rows: Rows, *, overwrite: bool = False) -> Moments:
+        """With `overwrite`, `rows.joint` may be left shifted, which saves a copy."""
+        joint, weights = rows.joint, rows.total_weights
+        whole = rounded(joint.vectors)[: len(joint.places)]
+        sample = whole[:, :: len(rows) // _SAMPLE + 1]
+        first = sample[:, :1]  # Measuring from a value of its own makes the shift of a constant column exact.
+        if weights is None:
+            centre = first[:, 0] + (sample - first).sum(axis=1) / sample.shape[1]
+        else:
+            centre = first[:, 0] + (whole - first) @ weights / weights.sum()
+        shift = np.zeros(joint.width)
+        shift[joint.places] = centre
+        shift[0] = 0.0
+        if overwrite and not isinstance(joint.vectors, Doubled):
+            whole -= shift[joint.places, None]
+        else:
+            joint = joint.shifted(shift)
+        logs = 0.0 if rows.weights is None else np.log(rows.weights) * (1 if rows.counts is None else rows.counts)
+        return Moments(rows.n, float(np.sum(logs)), shift, joint.gram(weights))
+
+    def merge(self, other: Moments) -> Moments:
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        gram = light.about(heavy.shift).gram + heavy.gram
+        return Moments(self.n + other.n, self.log_weights + other.log_weights, heavy.shift, gram)
+
+    def about(self, shift: Array) -> Moments:
+        """The same rows with another shift."""
+        gram = self.gram
+        gap = (doubled(self.shift) if isinstance(gram, Doubled) else self.shift) - shift
+        half = gap[:, None] * (gram[0] + gap * gram[0, 0] * 0.5)[None, :]
+        return replace(self, shift=shift, gram=half + half.T + gram)
+
+    def placed(self, places: Codes, width: int) -> Moments:
+        """As part of a wider design whose other columns are zero in these rows."""
+        shift, zeros = np.zeros(width), np.zeros((width, width))
+        gram: Any = doubled(zeros) if isinstance(self.gram, Doubled) else zeros
+        shift[places], gram[np.ix_(places, places)] = self.shift, self.gram
+        return replace(self, shift=shift, gram=gram)
+
+    @property
+    def weight(self) -> float:
+        return float(rounded(self.gram)[0, 0])
+
+    @property
+    def mean(self) -> Array:
+        """Of each column of `Rows.joint`."""
+        mean: Array = self.shift + rounded(self.gram)[0] / self.weight
+        return mean
+
+    @property
+    def scatter(self) -> Array:
+        """The cross-products about the means. The constant's row and column are zero."""
+        gram = self.gram
+        return rounded(gram - gram[0][:, None] * (gram[0] / gram[0, 0])[None, :])
+
+    @property
+    def lengths(self) -> Array:
+        """Each column's weighted length, without the shift."""
+        gram = rounded(self.gram)
+        return np.sqrt(np.maximum(gram.diagonal() + self.shift * (2 * gram[0] + self.shift * self.weight), 0))
+
+
+def moments_of(design: Design, *, exact: bool = False) -> Moments:
+    require_cross_products(design, copies=40 if exact else 10)
+    return design.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, exact=exact)
+
+
+def require_cross_products(design: Design, copies: int) -> None:
+    """Refuse a design too wide for `copies` square matrices."""
+    layout = design.encoding.fixed
+    layout.refuse_beyond(MAX_COLUMNS)
+    advice = "Use fewer columns, or absorb= for a factor with many levels."
+    require_memory(8 * copies * layout.width**2, f"A design of {layout.width:,} columns", advice)

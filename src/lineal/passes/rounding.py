@@ -1,0 +1,46 @@
+"""How much of a column may be mere rounding: the measure by which rank is decided."""
+
+import numpy as np
+
+from lineal.design.encoding import Encoding
+from lineal.design.expressions import is_monomial
+from lineal.design.layout import Block
+from lineal.design.syntax import Name
+from lineal.numerics.arrays import Array, Mask
+
+TYPED = 2.0**-48  # A spreadsheet writes 15 digits, so `total = a + b` holds only this well.
+SINGLE = 2.0**-24
+
+
+def grains(encoding: Encoding) -> Array:
+    """The relative rounding error of each column of X."""
+    grain = np.full(encoding.fixed.width, TYPED)
+    if "float32" in encoding.kinds.values():
+        for block in encoding.fixed.blocks:
+            if any(encoding.kinds[name] == "float32" for name in _numbers(block)):
+                grain[block.columns] = SINGLE
+    return grain
+
+
+def exact_relatives(encoding: Encoding, column: int) -> Mask:
+    """The columns whose rounding cannot explain `column`, because all are exact products of the same numbers.
+
+    Rounding x moves x, x² and x³ together, so it does not blur the difference between them.
+    """
+    relatives = np.zeros(encoding.fixed.width, dtype=bool)
+
+    def is_product(block: Block) -> bool:
+        return all(is_monomial(each.node, encoding.learned) for each in block.variables if each.levels is None)
+
+    own = encoding.fixed.block_of(column)
+    if own is not None and is_product(own):
+        numbers = [each.node for each in own.variables if each.levels is None]
+        if len(numbers) > 1 or not all(isinstance(node, Name) for node in numbers):
+            relatives[: encoding.fixed.intercept] = True
+            for block in encoding.fixed.blocks:
+                relatives[block.columns] = _numbers(block) <= _numbers(own) and is_product(block)
+    return relatives
+
+
+def _numbers(block: Block) -> set[str]:
+    return {name for each in block.variables if each.levels is None for name in each.node.columns}

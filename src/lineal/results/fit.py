@@ -1,0 +1,205 @@
+"""What every fit can do, whatever its family."""
+
+from __future__ import annotations
+
+import os
+import typing
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
+
+import polars as pl
+
+from lineal.design.design import Design
+from lineal.design.encoding import Encoding, groupings
+from lineal.design.new_rows import NewRows
+from lineal.design.reader import Reader
+from lineal.design.syntax import parse
+from lineal.design.tally import Tally
+from lineal.errors import LinealError, warn_of
+from lineal.models.options import Common
+from lineal.models.request import request_of, run_of
+from lineal.numerics.distributions import check_level
+from lineal.results import storage
+from lineal.results.codec import TRANSIENT
+from lineal.results.prediction import Columns, Interval, over_rows
+from lineal.results.summary import Summary
+from lineal.sources.combined import Chained
+from lineal.sources.opening import Data, open_source
+from lineal.sources.source import Source
+
+FAMILIES: dict[str, type[Fit]] = {}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Fit(ABC):
+    """A fitted model. It refers to its data while this process lasts, but never saves or pickles them."""
+
+    model: ClassVar[str]
+    title: ClassVar[str]
+    takes: ClassVar[frozenset[str]] = frozenset()  # Which of "responses", "random" and "absorbed" a formula may have.
+
+    options: Common
+    encoding: Encoding
+    tally: Tally
+    notices: list[str]
+    design: Design | None = field(default=None, metadata=TRANSIENT)
+
+    def __init_subclass__(cls, model: str | None = None) -> None:
+        if model:
+            cls.model, FAMILIES[model] = model, cls
+
+    @classmethod
+    def options_type(cls) -> type[Common]:
+        kind: type[Common] = typing.get_type_hints(cls)["options"]
+        return kind
+
+    @classmethod
+    def of(cls, design: Design, options: Any) -> Self:
+        formula = design.encoding.formula
+        for part, present, advice in (
+            ("responses", len(formula.responses) > 1, "takes one response. Fit each on its own, or use I(a + b)."),
+            ("random", formula.random, "takes no random term such as (1 | g). Use mixed."),
+            ("absorbed", formula.absorbed, "does not absorb factors after '|'. Use ols, or add them as terms."),
+        ):
+            if present and part not in cls.takes:
+                raise LinealError(f"{cls.model} {advice}")
+        return cls._from(design, options, cls._estimate(design, options))
+
+    @classmethod
+    def _from(cls, design: Design, options: Common, estimate: Any) -> Self:
+        common = {"encoding": design.encoding, "tally": design.tally, "design": design}
+        given: dict[str, Any] = {"options": options, "notices": design.tally.notices + design.notices, **common}
+        return cls(**given, **{"estimate": estimate})
+
+    @staticmethod
+    @abstractmethod
+    def _estimate(design: Design, options: Any) -> Any:
+        """The family's numbers, which become the field `estimate`."""
+
+    @abstractmethod
+    def tidy(self, level: float = 0.95) -> pl.DataFrame:
+        """A row per coefficient."""
+
+    @abstractmethod
+    def glance(self) -> pl.DataFrame:
+        """A row per model."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """What `print` and a notebook show."""
+
+    @abstractmethod
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns: ...
+
+    @abstractmethod
+    def _augment(self, new: NewRows) -> Columns: ...
+
+    @property
+    def formula(self) -> str:
+        return self.encoding.text
+
+    def predict(self, data: Data = None, interval: Interval = None, level: float = 0.95) -> Any:
+        """`prediction` and `status` for each row, in order; with an `interval` also `std_error`, `lower`, `upper`."""
+        source = self._source(data, "predict")
+        return source.answer(pl.concat([results for _, results in self.predict_batches(source, interval, level)]))
+
+    def predict_batches(
+        self, data: Data, interval: Interval = None, level: float = 0.95, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """`predict` a part at a time, each after the columns to `keep`, for data larger than memory."""
+        if interval not in (None, "confidence", "prediction"):
+            raise LinealError(f"interval must be 'confidence', 'prediction' or None; got {interval!r}.")
+        check_level(level)
+        source, fit = self._source(data, "predict"), self._detached()
+        reader = self._reader(source, responses=False, weights=interval == "prediction")
+        if interval == "prediction" and self.options.weights is not None and "weights" not in reader.numbers:
+            warn_of([f"The new rows lack the weights, {self.options.weights}, so intervals are for rows of weight 1."])
+
+        def compute(new: NewRows) -> Columns:
+            return fit._predict(new, interval, level)
+
+        return over_rows(source, reader, self.tally, compute, run_of(self.options), exact=self._is_exact, keep=keep)
+
+    def augment(self, data: Data = None) -> Any:
+        """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics."""
+        source = self._source(data, "augment")
+        reader, run = self._reader(source, responses=True, weights=True), run_of(self.options)
+        parts = over_rows(
+            source, reader, self.tally, self._detached()._augment, run, exact=self._is_exact, status=False
+        )
+        return source.answer(pl.concat([results for _, results in parts]), with_rows=True)
+
+    def update(self, rows: Data) -> Self:
+        """A new fit to the earlier rows and these."""
+        updated = self._updated(self._source(rows, "update"))
+        warn_of(updated.notices)
+        return updated
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, whole or not at all. `lineal.load` reads it."""
+        storage.write(self, path)
+
+    def _updated(self, rows: Source) -> Self:
+        design = self.require_design("update")
+        return self.of(Design(design.request, Chained(design.source, rows), design.run), self.options)
+
+    def comparable(self, others: Sequence[Fit]) -> Self:
+        """This fit, or a refit of it, whose likelihood can be compared with those of `others`."""
+        return self
+
+    def require_design(self, purpose: str) -> Design:
+        """The fit's own rows, for what cannot be computed without them."""
+        if self.design is None:
+            raise LinealError(
+                f"{purpose} needs the fit's rows, and a loaded, unpickled or updated model does not hold them. "
+                "Pass the data, or fit the model again."
+            )
+        return self.design
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether rows must be read as double-double numbers."""
+        return False
+
+    def _source(self, data: Data, purpose: str) -> Source:
+        if data is None:
+            return self.require_design(purpose).source
+        return open_source(data, [*self.encoding.kinds])
+
+    def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
+        """Responses, weights and the fit's own groupings are read only where the source has them."""
+        request, encoding = request_of(self.formula, self.options), self.encoding
+
+        def has(*names: str) -> bool:
+            return all(name in source.names for name in names)
+
+        numbers = {name: node for name, text in request.numbers.items() if has(*(node := parse(text)).columns)}
+        own = [node for texts in request.groups.values() for node in groupings(texts) if has(*node.columns)]
+        known = [name for node in encoding.formula.responses for name in node.columns]
+        return Reader(
+            encoding,
+            encoding.formula.responses if responses and has(*known) else (),
+            encoding.groups,
+            numbers if weights else {},
+            also=[name for node in own for name in node.columns] if responses else (),
+        )
+
+    def _detached(self) -> Self:
+        """Without the data, so that it can go to a worker."""
+        return replace(self, design=None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {f.name: None if f.metadata == TRANSIENT else getattr(self, f.name) for f in fields(self)}
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """A model that `save` wrote. Nothing in the file is run as code."""
+    return storage.read(path, Fit)  # type: ignore[type-abstract]

@@ -1,0 +1,35 @@
+"""Adding rows to a fit that is a function of its moments, without reading the earlier rows again."""
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.models.request import request_of, run_of
+from lineal.numerics.doubled import Doubled
+from lineal.passes.moments import Moments, moments_of
+from lineal.results.fit import Fit
+from lineal.sources.source import Source
+
+
+def merged_moments(fit: Fit, moments: Moments, rows: Source) -> tuple[Design, Moments] | None:
+    """A design with the encoding and tally of all rows, and their moments.
+
+    None where the earlier rows are at hand and a fit to all would have other columns: new knots, or a new baseline.
+    Without them, what was learned stays as it is.
+    """
+    old = fit.encoding
+    if fit.design is not None and any(not each.is_monomial for each in old.learned.values()):
+        return None
+    design = Design(request_of(fit.formula, fit.options), rows, run_of(fit.options), known=old)
+    new = design.encoding
+    if fit.design is not None and any(
+        len(levels) > len(old.levels[text]) and not levels.values.is_sorted() for text, levels in new.levels.items()
+    ):
+        return None
+    later = moments_of(design, exact=isinstance(moments.gram, Doubled))
+    if new.fixed.width > old.fixed.width:
+        first, place = int(not new.fixed.intercept), {name: j for j, name in enumerate(new.fixed.names)}
+        responses = range(first + new.fixed.width, len(later.shift))
+        places = [0] * first + [first + place[name] for name in old.fixed.names] + [*responses]
+        moments = moments.placed(np.array(places), len(later.shift))
+    design.tally = fit.tally.merge(design.tally)
+    return design, moments.merge(later)
