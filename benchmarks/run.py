@@ -1,0 +1,82 @@
+"""Time lineal beside its peers, compare their answers, and print the ratios as a Markdown table.
+
+python benchmarks/run.py [PREFIX ...] [--seed N] [--alone]
+"""
+
+import argparse
+import importlib
+import importlib.metadata
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import workloads
+from harness import Case, Peer, R
+
+HEADER = (
+    "| Case | Job | lineal | Peak memory | Peer | Peer's time | Ratio | Target | Answers differ by |\n"
+    "| --- | --- | ---: | ---: | --- | ---: | ---: | ---: | ---: |"
+)
+
+
+def all_cases() -> dict[str, Case]:
+    modules = [
+        importlib.import_module(f"cases.{path.stem}") for path in sorted(Path(__file__).parent.glob("cases/*.py"))
+    ]
+    return {case.name: case for module in modules for case in module.CASES}
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
+
+
+def versioned(peer: Peer) -> str:
+    package, _, remark = peer.name.partition(" ")
+    if isinstance(peer.tool, R):
+        script = f"cat(as.character(packageVersion('{package}')))"
+        return f"R {package} {subprocess.check_output(['Rscript', '-e', script], text=True)} {remark}".strip()
+    return f"{package} {importlib.metadata.version(package)} {remark}".strip()
+
+
+def measure(case: Case, seed: int, alone: bool) -> None:
+    table = workloads.make(case.data, seed) if isinstance(case.data, str) else case.data(seed)
+    own = case.lineal.time(table, memory=True)
+    lead = [case.name, case.job.replace("|", "\\|"), duration(own.seconds), f"{own.megabytes:,.0f} MB"]
+    for peer in [] if alone else case.peers:
+        try:
+            other, name = peer.tool.time(table), versioned(peer)
+        except (ImportError, OSError, RuntimeError) as error:
+            print(f"{case.name}: {peer.name} did not run: {error}", file=sys.stderr)
+            continue
+        ours, theirs = (np.asarray(each.answer, dtype=float).ravel() for each in (own, other))
+        gap, ratio = np.abs(ours - theirs).max() / np.abs(theirs).max(), other.seconds / own.seconds
+        target = "" if peer.target is None else f"{peer.target:g}×" + " **missed**" * (ratio < peer.target)
+        agreement = f"{gap:.0e}" + " **too much**" * (not gap <= peer.rtol)
+        print("|", " | ".join([*lead, name, duration(other.seconds), f"{ratio:.1f}×", target, agreement]), "|")
+        lead = [""] * 4
+    if lead[0]:
+        print("|", " | ".join(lead + [""] * 5), "|")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", help="run the cases whose names start with these")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--alone", action="store_true", help="time lineal only")
+    parser.add_argument("--case", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if given.case:
+        return measure(all_cases()[given.case], given.seed, given.alone)
+    print(HEADER, flush=True)
+    for name in all_cases():
+        if name.startswith(tuple(given.prefixes) or ""):  # A process each, so that none inherits another's memory.
+            subprocess.run(
+                [sys.executable, __file__, "--case", name, f"--seed={given.seed}"] + ["--alone"] * given.alone
+            )
+
+
+if __name__ == "__main__":
+    main()
