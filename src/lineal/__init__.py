@@ -4,6 +4,7 @@ from lineal.errors import LinealError, LinealWarning
 from lineal.families import MODELS
 from lineal.results.fit import Fit, load
 from lineal.sources.files import scan
+from lineal.sources.matrices import matrix
 
 __version__ = "0.1.0"
 
@@ -12,6 +13,7 @@ __all__ = [
     "LinealError",
     "LinealWarning",
     "load",
+    "matrix",
     "scan",
 ]
 globals().update(MODELS)

@@ -45,8 +45,7 @@ class Variable(NamedTuple):
         return [name] if labels is None else [f"{name}[{label}]" for label in labels]
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """A term's columns: every product of its variables' columns, the first variable varying fastest."""
 
     variables: tuple[Variable, ...]
@@ -110,6 +109,10 @@ class Layout:
         start, has_constant = int(terms.intercept), terms.intercept
         holders: dict[str, list[frozenset[str]]] = {}  # The earlier terms that hold each variable.
         for term in terms.terms:
+            if not levels and not learned:  # Nothing to code, and there may be thousands of terms.
+                blocks.append(Block(tuple(map(Variable, term)), start, 1, 1))
+                start += 1
+                continue
             texts, variables = frozenset(node.text for node in term), []
             for node in term:
                 if node.text in levels:

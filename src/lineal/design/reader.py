@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import Any
 
@@ -22,6 +22,7 @@ from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.doubled import Real, doubled, rounded
 from lineal.numerics.matrix import Matrix
 from lineal.sources.columns import Column, as_numbers, filtered, missing_in
+from lineal.sources.matrices import MatrixTable
 from lineal.sources.source import Needs, Table
 
 LARGEST = 1e100  # Sums of squares of larger values, or of their weights, could overflow.
@@ -58,7 +59,10 @@ class Reader:
         """The number columns, in the order of a design's vectors, so that a plain design needs no second copy."""
         others = [*self.encoding.numerics, *self.encoding.formula.offsets, *self.numbers.values()]
         names = [name for node in self.responses for name, role in reads(node) if role == "number"] + [_CONSTANT]
-        names += [name for node in others for name, role in reads(node) if role == "number"]
+        for node in others:
+            names += (
+                node.columns if isinstance(node, Name) else [name for name, role in reads(node) if role == "number"]
+            )
         names += [name for node in self.keys for name, role in reads(node, as_key=True) if role == "number"]
         return tuple(dict.fromkeys(names))
 
@@ -95,18 +99,21 @@ class Reader:
         return tuple(names) == self.stacked[: len(names)]
 
     def raw(self, part: Table, batch_rows: int) -> Iterator[Raw]:
-        kinds = self.encoding.kinds
-        columns = [
-            as_numbers(part.columns[name], kinds[name], name, part.place) if name else np.broadcast_to(1.0, part.rows)
-            for name in self.stacked
-        ]
+        def numbers(name: str) -> Any:
+            if name == _CONSTANT:
+                return np.broadcast_to(1.0, part.rows)
+            return as_numbers(part.columns[name], self.encoding.kinds[name], name, part.place)
+
+        if isinstance(part, MatrixTable):
+            stack = part.stacker(self.stacked, numbers)
+        else:
+            stack = partial(_stack, list(map(numbers, self.stacked)))
+        labelled = {name: part.columns[name] for name in self.labelled}
         pieces = max(-(-part.rows // batch_rows), 1)
         for piece in range(pieces):
             start, stop = part.rows * piece // pieces, part.rows * (piece + 1) // pieces
-            block = np.concatenate([column[start:stop] for column in columns], dtype=float)
-            labels = {name: part.columns[name][start:stop] for name in self.labelled}
-            position = np.arange(part.start + start, part.start + stop)
-            yield Raw(block.reshape(len(columns), stop - start), labels, position)
+            labels = {name: column[start:stop] for name, column in labelled.items()}
+            yield Raw(stack(start, stop), labels, np.arange(part.start + start, part.start + stop))
 
     def batch(self, raw: Raw, part: Table, exact: bool = False) -> Batch:
         numbers = dict(zip(self.stacked, raw.block, strict=True))
@@ -179,6 +186,10 @@ class Reader:
         offset = None if offset is None else rounded(offset)
         numbers = {name: values.copy() for name, values in numbers.items()}  # A pass may overwrite the block.
         return Rows(joint, r, layout.intercept, batch.position, offset, numbers, groups, effects)
+
+
+def _stack(columns: Sequence[Array], start: int, stop: int) -> Array:
+    return np.concatenate([column[start:stop] for column in columns], dtype=float).reshape(len(columns), stop - start)
 
 
 def extremes(block: Array) -> tuple[Array, Array]:

@@ -68,9 +68,8 @@ class Node:
 class Name(Node):
     name: str
 
-    @cached_property
-    def text(self) -> str:
-        return quoted(self.name)
+    def __post_init__(self) -> None:
+        vars(self).update(text=quoted(self.name), columns=(self.name,))  # At once: '.' may make thousands.
 
 
 @dataclass(frozen=True)
@@ -158,7 +157,8 @@ _QUOTE_ADVICE = "Put a name with spaces or symbols in `backticks`."
 
 def quoted(name: str) -> str:
     """A column's name as a formula must spell it."""
-    return name if _IS_NAME(name) and name not in _WORDS else "`" + name.replace("`", "``") + "`"
+    plain = (name.isidentifier() or _IS_NAME(name)) and name not in _WORDS
+    return name if plain else "`" + name.replace("`", "``") + "`"
 
 
 @lru_cache(maxsize=256)
