@@ -121,11 +121,12 @@ def dependencies(solution: Solution, encoding: Encoding) -> list[str]:
     if solution.kept.all():
         return []
     names, reasons = encoding.fixed.names, dict[str, list[str]]()
+    least_share = max(1e-6, np.sqrt(grains(encoding).max()))
     for j, combination in zip(np.flatnonzero(~solution.kept), solution.null_space.T, strict=True):
         raw = combination.copy()
         raw[0] -= combination @ solution.shift
         shares = np.abs(raw) * solution.lengths
-        others = [i for i in np.flatnonzero(shares > 1e-6 * shares.max()) if i != j]
+        others = [i for i in np.flatnonzero(shares > least_share * shares.max()) if i != j]
         reason = f"a linear combination of {listed([names[i] for i in others])}" if others else "zero in every row"
         reasons.setdefault("constant" if others == [0] and encoding.fixed.intercept else reason, []).append(names[j])
     sentences = [

@@ -1,10 +1,13 @@
 """Adding rows to a fit that is a function of its moments, without reading the earlier rows again."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lineal.design.design import Design
 from lineal.models.request import request_of, run_of
-from lineal.numerics.doubled import Doubled
+from lineal.numerics.doubled import Doubled, doubled
+from lineal.passes.least_squares import solve
 from lineal.passes.moments import Moments, moments_of
 from lineal.results.fit import Fit
 from lineal.sources.source import Source
@@ -31,5 +34,9 @@ def merged_moments(fit: Fit, moments: Moments, rows: Source) -> tuple[Design, Mo
         responses = range(first + new.fixed.width, len(later.shift))
         places = [0] * first + [first + place[name] for name in old.fixed.names] + [*responses]
         moments = moments.placed(np.array(places), len(later.shift))
+    merged = moments.merge(later)
+    if not isinstance(merged.gram, Doubled) and solve(merged, new) is None:
+        # The earlier sums were good enough for the earlier rows, so what calls for more digits lies in the new ones.
+        merged = replace(moments, gram=doubled(moments.gram)).merge(moments_of(design, exact=True))
     design.tally = fit.tally.merge(design.tally)
-    return design, moments.merge(later)
+    return design, merged

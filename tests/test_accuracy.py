@@ -1,0 +1,95 @@
+"""Least squares against 120-digit arithmetic, on designs that defeat float64."""
+
+import mpmath
+import numpy as np
+import pytest
+from catalogue import TESTS, assert_close
+
+import lineal
+from lineal.sources.source import Run
+
+mpmath.mp.dps = 120
+
+
+def exact(columns, y, weights=None):
+    """Estimates, standard errors and fitted values; `columns` are lists of mpmath numbers."""
+    X, y = mpmath.matrix(columns).T, mpmath.matrix(big(y))
+    W = mpmath.diag(big(np.ones(len(y)) if weights is None else weights))
+    inverse = (X.T * W * X) ** -1
+    beta = inverse * (X.T * (W * y))
+    residual = y - X * beta
+    variance = (residual.T * W * residual)[0] / (X.rows - X.cols)
+    return list(beta), [mpmath.sqrt(variance * inverse[j, j]) for j in range(X.cols)], list(X * beta)
+
+
+def big(values):
+    return [mpmath.mpf(float(value)) for value in values]
+
+
+def assert_exact(fit, columns, y, weights=None, rtol=1e-11):
+    beta, std_error, fitted = exact(columns, y, weights)
+    assert_close(fit.tidy()["estimate"], beta, rtol)
+    assert_close(fit.tidy()["std_error"], std_error, 10 * rtol)
+    assert_close(fit.augment()["fitted"], fitted, 0, 1e-10 * np.abs(y).max())
+
+
+@pytest.fixture(params=[65_536, 28], ids=["one batch", "many batches"])
+def rng(request, monkeypatch):
+    monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=request.param))
+    return np.random.default_rng(request.param)
+
+
+@pytest.mark.parametrize(
+    ("degree", "low", "high"), [(10, -9, -3), (6, 1990, 2025), (3, 1.7e9, 1.7e9 + 1e6), (14, 0, 1)]
+)
+def test_raw_polynomials(rng, degree, low, high):
+    x, y = rng.uniform(low, high, 50), rng.standard_normal(50)
+    fit = lineal.ols(f"y ~ poly(x, {degree}, raw=True)", {"x": x, "y": y})
+    assert_exact(fit, [[each**k for each in big(x)] for k in range(degree + 1)], y)
+
+
+def test_a_timestamp_by_group_with_weights(rng):
+    t, g, w = 1.7e12 + rng.integers(10**5, size=60), np.arange(60) % 10, 10 ** rng.uniform(-6, 6, 60)
+    y = rng.standard_normal(60)
+    fit = lineal.ols("y ~ t + t:factor(g)", {"t": t, "g": g, "y": y}, weights=w)
+    assert_exact(fit, [big(t * 0 + 1), big(t), *(big(t * (g == k)) for k in range(1, 10))], y, w)
+
+
+@pytest.mark.parametrize("gap", [1e-2, 1e-4, 1e-7, 1e-10, 1e-13])
+@pytest.mark.parametrize("intercept", [0, 1])
+def test_nearly_equal_columns_in_odd_units(rng, gap, intercept):
+    a, noise, y = rng.standard_normal((3, 40))
+    data = {"a": a * 1e12, "b": (a + gap * noise) * 1e-9, "y": y + 1e6}
+    columns = [big(np.ones(40))] * intercept + [big(data["a"]), big(data["b"])]
+    assert_exact(lineal.ols(f"y ~ {intercept} + a + b", data), columns, data["y"])
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-9, 1e-14])
+def test_a_nearly_perfect_fit(rng, noise):
+    x = rng.standard_normal(40)
+    y = 1 + 3 * x + noise * rng.standard_normal(40)
+    assert_exact(lineal.ols("y ~ x", {"x": x, "y": y}), [big(np.ones(40)), big(x)], y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.uint8])
+def test_narrow_types_are_widened_before_arithmetic(rng, dtype):
+    x, y = rng.uniform(100, 250, 40).astype(dtype), rng.standard_normal(40)
+    fit = lineal.ols("y ~ x + x^2 + I(x*x*x*x*x)", {"x": x, "y": y})
+    assert_exact(fit, [[each**k for each in big(x)] for k in (0, 1, 2, 5)], y)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_a_total_of_typed_decimals_cannot_be_estimated(rng, dtype, offset):
+    a, b, y = (offset + 10 * rng.standard_normal((3, 200))).round(2)
+    data = {"a": a.astype(dtype), "b": b.astype(dtype), "total": (a + b).round(2).astype(dtype), "y": y}
+    fit = lineal.ols("y ~ a + b + total", data)
+    assert fit.notices == ["total cannot be estimated: it is a linear combination of a and b."]
+    assert_close(fit.tidy()["estimate"][:3], exact([big(a * 0 + 1), big(data["a"]), big(data["b"])], y)[0])
+
+
+def test_a_constant_response_has_no_r2():
+    fit = lineal.ols("y ~ x", TESTS / "data" / "hard_constant_response.csv")
+    assert fit.coef == {"Intercept": 0.7, "x": 0}
+    assert fit.glance()["r2"][0] is None
+    assert "constant" in fit.notices[0]

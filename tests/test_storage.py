@@ -1,0 +1,59 @@
+"""The model file, whole and damaged."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+from catalogue import table
+
+import lineal
+
+
+@pytest.fixture
+def path(tmp_path):
+    lineal.ols("y ~ x + g", table()).save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:500], "not complete JSON"),
+        (lambda text: "[1, 2]", "not a lineal model"),
+        (lambda text: text.replace('"version":1', '"version":99'), "newer lineal"),
+        (lambda text: text.replace("west", "wast"), "damaged: it has changed since it was saved"),
+    ],
+)
+def test_a_damaged_file_gets_a_clear_error(path, damage, message):
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(lineal.LinealError, match=message):
+        lineal.load(path)
+
+
+def test_reformatting_is_no_damage(path):
+    want = str(lineal.load(path))
+    path.write_text(
+        json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True), encoding="utf-8-sig", newline="\r\n"
+    )
+    assert str(lineal.load(path)) == want
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(lineal.LinealError, match="No space left"):
+        lineal.ols("y ~ v", table()).save(path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+def test_no_rows_are_saved_or_pickled(tmp_path):
+    x, y, w = np.random.default_rng(0).random((3, 50_000))
+    fit = lineal.ols("y ~ x", {"x": x, "y": y}, weights=w)
+    fit.save(tmp_path / "model.json")
+    assert max((tmp_path / "model.json").stat().st_size, len(pickle.dumps(fit))) < 10_000
+    with pytest.raises(lineal.LinealError, match="augment needs the fit's rows"):
+        lineal.load(tmp_path / "model.json").augment()
