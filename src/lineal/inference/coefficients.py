@@ -13,6 +13,8 @@ from lineal.numerics.doubled import Doubled, Real, rounded
 from lineal.numerics.matrix import Matrix
 from lineal.passes.least_squares import Solution
 
+_TRACE = 1e-12  # An unknown part of a variance below this share is rounding.
+
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
@@ -30,6 +32,8 @@ class Coefficients:
     kept: Mask | None = None
     null_space: Array | None = None
     lengths: Array | None = None  # Of the columns of X: the scale on which the null space is judged.
+    unknown: Real | None = None  # Like `root`, for the part of the covariance that the rows cannot tell.
+    undefined: Mask | None = None  # The estimates that have no standard error.
 
     @staticmethod
     def on(solution: Solution, centred: Real, level: float, root: Real | None, df: Array | float) -> Coefficients:
@@ -54,18 +58,28 @@ class Coefficients:
 
     @property
     def std_error(self) -> Array:
-        return self._nulled(np.linalg.norm(self.raw_root, axis=1))
+        return self._defined(np.linalg.norm(self.raw_root, axis=1))
 
     @property
     def covariance(self) -> Array:
-        return self._nulled(self._nulled(self.raw_root @ self.raw_root.T).T)
+        return self._defined(self._defined(self.raw_root @ self.raw_root.T).T)
+
+    def has_error(self, contrasts: Array) -> Mask:
+        """Which rows of `contrasts`, times the estimates, have a standard error."""
+        defined = np.ones(len(contrasts), dtype=bool)
+        if self.undefined is not None:
+            defined &= ~contrasts.any(axis=1) | contrasts[:, ~self.undefined].any(axis=1) | (self.unknown is not None)
+        if self.unknown is not None:
+            known, unknown = (contrasts @ root for root in (self.raw_root, self._at_zero(self.unknown, 0.0)))
+            defined &= np.square(unknown).sum(axis=1) <= _TRACE * np.square(known).sum(axis=1)
+        return defined
 
     def table(self, level: float) -> dict[str, Array]:
         """The columns of `tidy` after `term`."""
         check_level(level)
         if self.root is None:
             return {"estimate": self.estimate}
-        return wald_table(self.estimate, self.std_error, self._nulled(self.df + np.zeros(len(self.shift))), level)
+        return wald_table(self.estimate, self.std_error, self._defined(self.df + np.zeros(len(self.shift))), level)
 
     def predict(self, X: Matrix) -> Array:
         return rounded(X.shifted(self.shift) @ self.centred + self.level)
@@ -73,7 +87,11 @@ class Coefficients:
     def variance(self, X: Matrix) -> Array:
         """Of each row's prediction."""
         assert self.root is not None
-        return X.shifted(self.shift).squared_lengths(self.root)
+        X = X.shifted(self.shift)
+        variance = X.squared_lengths(self.root)
+        if self.unknown is None:
+            return variance
+        return np.where(X.squared_lengths(self.unknown) <= _TRACE * variance, variance, np.nan)
 
     def estimable(self, X: Matrix) -> Mask:
         """Which rows obey the dependencies that held among the fitted columns."""
@@ -95,6 +113,10 @@ class Coefficients:
 
     def _nulled(self, values: Array) -> Array:
         return values if self.kept is None else np.where(self.kept, values.T, np.nan).T
+
+    def _defined(self, values: Array) -> Array:
+        values = self._nulled(values)
+        return values if self.undefined is None else np.where(self.undefined, np.nan, values.T).T
 
 
 def wald_table(estimate: Array, std_error: Array, df: Array, level: float) -> dict[str, Array]:

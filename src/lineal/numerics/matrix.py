@@ -8,6 +8,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import Doubled, Real, doubled, gram, rounded
+from lineal.numerics.scatter import add_rows
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,6 +24,12 @@ class Matrix:
     places: Codes
     index: Codes
     width: int
+
+    @staticmethod
+    def of(columns: Array) -> Matrix:
+        """From an n × width array."""
+        n, width = columns.shape
+        return Matrix(columns.T, np.arange(width), np.empty((0, n), dtype=int), width)
 
     def __len__(self) -> int:
         return self.vectors.shape[1]
@@ -75,6 +82,10 @@ class Matrix:
             product += np.bincount(columns, values * v, self.width)
         return product
 
+    def add_to(self, totals: Array, groups: Codes, scale: Array) -> None:
+        """totals[groups[i]] += scale[i]·xᵢ, for C-contiguous `totals`."""
+        add_rows(totals, groups, scale, rounded(self.vectors), self.places, self.index)
+
     def gram(self, weights: Array | None = None) -> Real:
         """X'WX; to 32 digits where X is held to 32."""
         vectors = self.vectors
@@ -96,15 +107,15 @@ class Matrix:
     def _cross(self, a: Array, b: Array) -> Array:
         """A'B, where A and B have this matrix's pattern and the vectors `a` and `b`."""
         k, p = len(self.places), self.width
-        product = np.zeros((p, p))
+
+        def slot_rows(left: Array, right: Array) -> Array:
+            rows = np.zeros((p, p))
+            for values, columns in zip(left[k:], self.index, strict=True):
+                add_rows(rows, columns, values, right, self.places, self.index)
+            return rows
+
+        product = slot_rows(a, b)
+        if len(self.index):
+            product[self.places] = (product if a is b else slot_rows(b, a))[:, self.places].T
         product[self.places[:, None], self.places] = a[:k] @ b[:k].T
-        for s, columns in enumerate(self.index, k):
-            for j, place in enumerate(self.places):
-                sums = np.bincount(columns, a[s] * b[j], p)
-                product[:, place] += sums
-                product[place] += sums if a is b else np.bincount(columns, a[j] * b[s], p)
-            product.ravel()[:: p + 1] += np.bincount(columns, a[s] * b[s], p)
-            for t, others in enumerate(self.index, k):
-                if t != s:
-                    np.add.at(product.ravel(), columns * p + others, a[s] * b[t])
         return product
