@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import Any
 
 from lineal.design.expressions import is_factor
 from lineal.design.layout import Layout, variables_of
@@ -23,6 +24,7 @@ class Encoding:
     keys: dict[str, tuple[str, ...]]  # For options that prediction needs too, such as `absorb`: their groupings.
     learned: dict[str, Transform] = field(default_factory=dict)
     levels: dict[str, Levels] = field(default_factory=dict)  # Of the factors and the groupings, by their text.
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # The user's own, by name.
 
     @cached_property
     def formula(self) -> Formula:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal.design import polynomials  # noqa: F401  (registers its functions)
+from lineal.design import polynomials, splines, waves  # noqa: F401  (they register their functions)
 from lineal.design.syntax import Call, Chain, Constant, Name, Node, Prefix
 from lineal.design.transforms import TRANSFORMS, Transform
 from lineal.errors import did_you_mean

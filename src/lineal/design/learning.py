@@ -16,8 +16,13 @@ from lineal.design.levels import Levels, levels_of, merge_seen, see
 from lineal.design.reader import Reader, refuse_undefined
 from lineal.design.syntax import Call, Name, Node
 from lineal.design.transforms import TRANSFORMS, Learning, Transform
+from lineal.design.user_functions import UserFunction
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
+
+Functions = Mapping[str, Callable[..., Any]]
+
+_R_SPELLINGS = {"Boundary.knots": "boundary_knots"}
 
 
 class Pass(Protocol):
@@ -32,8 +37,9 @@ class _Task(NamedTuple):
 def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Levels]]:
     """Each pass serves all that are ready, so only a function of a learned function waits for another."""
     learned, levels = dict(reader.encoding.learned), dict[str, Levels]()
-    calls = {call.text: call for node in reader.computed for call in _transforms_in(node) if call.text not in learned}
-    learners = {text: _start(call) for text, call in calls.items()}
+    functions = reader.encoding.functions
+    calls = {call.text: call for call in _transforms_in(reader.computed, functions) if call.text not in learned}
+    learners = {text: _start(call, functions) for text, call in calls.items()}
     tasks: dict[str, _Task] = {}
 
     def advance(text: str, result: Any) -> None:
@@ -45,7 +51,7 @@ def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Le
                 tasks.pop(text, None)
 
     def is_ready(nodes: Sequence[Node]) -> bool:
-        return all(call.text in learned for node in nodes for call in _transforms_in(node))
+        return all(call.text in learned for call in _transforms_in(nodes, functions))
 
     for text in calls:
         advance(text, None)
@@ -111,16 +117,21 @@ def _with_baseline(node: Node, levels: Levels) -> Levels:
     return levels
 
 
-def _transforms_in(node: Node) -> Iterator[Call]:
-    return (each for each in node.walk() if isinstance(each, Call) and each.function in TRANSFORMS)
+def _transforms_in(nodes: Sequence[Node], functions: Functions) -> Iterator[Call]:
+    calls = (each for node in nodes for each in node.walk() if isinstance(each, Call))
+    return (call for call in calls if call.function in TRANSFORMS or call.function in functions)
 
 
-def _start(call: Call) -> Learning[Transform]:
-    learner, dims = TRANSFORMS[call.function].learn, len(data_arguments(call))
+def _start(call: Call, functions: Functions) -> Learning[Transform]:
+    dims = len(data_arguments(call))
     if not dims:
         raise call.place.error(f"{call.function}() needs a column.")
     settings = [setting(node) for node in call.arguments[dims:]]
-    named: Mapping[str, Any] = {key: setting(node) for key, node in call.keywords}
+    named = {key: setting(node) for key, node in call.keywords}
+    if call.function in functions:
+        return UserFunction(call.function, functions[call.function], tuple(settings), named).probed()
+    learner = TRANSFORMS[call.function].learn
+    named = {_R_SPELLINGS.get(key, key): value for key, value in named.items()}
     signature = inspect.signature(learner)
     try:
         signature.bind(dims, *settings, **named)

@@ -11,13 +11,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from lineal.design.transforms import Learning, Step, Transform, whole_number
+from lineal.design.transforms import MAX_COLUMNS, Learning, Step, Transform, flag, whole_number
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import Real, rounded, stacked
 
 MAX_DEGREE = 50
-MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +44,7 @@ class Polynomial(Transform, function="poly"):
         degree = whole_number("degree", degree, 1, MAX_DEGREE)
         if math.comb(dims + degree, dims) > MAX_COLUMNS:
             raise LinealError(f"This polynomial has more than {MAX_COLUMNS:,} columns. Lower its degree.")
-        if raw:
+        if flag("raw", raw):
             return cls(dims, degree, ())
         rules = yield Step(
             lambda x, counts: [_Rule(column[0], column - column[0], counts).reduced(degree + 1) for column in x],

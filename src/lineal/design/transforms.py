@@ -16,6 +16,8 @@ from lineal.numerics.doubled import Real
 
 T = TypeVar("T")
 
+MAX_COLUMNS = 10_000  # Of one basis.
+
 
 class Step(NamedTuple):
     """One pass. `summarise(x, counts)` gets a batch with one row of `x` per argument of the function."""
@@ -104,6 +106,21 @@ class Spread(NamedTuple):
         return Spread(n, self.mean + gap * later.n / n, self.squares + later.squares + gap**2 * self.n * later.n / n)
 
 
+def ranges() -> Learning[Array]:
+    """Two rows: each column's least value, and its greatest."""
+    ends: Array = yield Step(
+        lambda x, counts: np.array([x.min(axis=1), x.max(axis=1)]),
+        lambda a, b: np.array([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])]),
+    )
+    if (ends[0] == ends[1]).any():
+        raise LinealError("The column is constant, so it has no range for a basis to cover.")
+    return ends
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    return tuple(str(k + 1) for k in range(count))
+
+
 def require_one_column(dims: int) -> None:
     if dims != 1:
         raise LinealError(f"This function takes one column; got {dims}.")
@@ -113,3 +130,22 @@ def whole_number(name: str, value: object, least: int, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | float) or value % 1 != 0 or not least <= value <= most:
         raise LinealError(f"{name} must be a whole number from {least:,} to {most:,}; got {value!r}.")
     return int(value)
+
+
+def positive(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise LinealError(f"{name} must be a positive number; got {value!r}.")
+    return float(value)
+
+
+def numbers(name: str, value: object, most: int) -> Array:
+    values = value if isinstance(value, list) else [value]
+    if len(values) > most or not all(type(each) in (int, float) and math.isfinite(each) for each in values):
+        raise LinealError(f"{name} must be a number, or a list of up to {most:,} such as [1, 2.5]; got {value!r:.60}.")
+    return np.array(values, dtype=float)
+
+
+def flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise LinealError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
@@ -37,11 +37,14 @@ class Declared(NamedTuple):
     help: str
     reads: Reads | None
     within: str | None
+    in_command: bool = True
 
 
-def option(default: T, help: str, *, reads: Reads | None = None, within: str | None = None) -> T:
+def option(
+    default: T, help: str, *, reads: Reads | None = None, within: str | None = None, in_command: bool = True
+) -> T:
     """`within` is an interval such as "(0, 1]" or "[1, inf)", which holds for each number in a list too."""
-    return field(default=default, metadata={"help": help, "reads": reads, "within": within})
+    return field(default=default, metadata={"help": help, "reads": reads, "within": within, "in_command": in_command})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +56,9 @@ class Common:
     seed: int = option(0, "the seed of anything random", within="[0, inf)")
     threads: int | None = option(None, "how many threads to use; by default, all cores", within="[1, inf)")
     progress: bool | None = option(None, "show the progress of long work; by default, on a terminal or in a notebook")
+    functions: Mapping[str, Callable[..., Any]] | None = option(
+        None, "your own functions for the formula to call, by name", in_command=False
+    )
 
     @classmethod
     @cache
@@ -89,6 +95,7 @@ def _checked(declared: Declared, value: Any) -> Any:
         value = _converted(value, declared.hint)
     except TypeError:
         wanted = " or ".join(dict.fromkeys(map(_described, alternatives(declared.hint))))
+        wanted = "a mapping from names to functions" if declared.name == "functions" else wanted
         raise LinealError(f"{declared.name} must be {wanted}; got {value!r:.60}.") from None
     if declared.within:
         low, high = map(float, declared.within[1:-1].split(","))
