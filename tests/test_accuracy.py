@@ -93,3 +93,22 @@ def test_a_constant_response_has_no_r2():
     assert fit.coef == {"Intercept": 0.7, "x": 0}
     assert fit.glance()["r2"][0] is None
     assert "constant" in fit.notices[0]
+
+
+def test_a_lone_square_far_from_zero(rng):
+    t, y = 1.7e12 + rng.integers(10**4, size=40), rng.standard_normal(40)
+    assert_exact(lineal.ols("y ~ t^2", {"t": t, "y": y}), [big(np.ones(40)), [each**2 for each in big(t)]], y)
+
+
+@pytest.mark.parametrize(("gap", "kept"), [(0, False), (1e-10, True), (1e-6, True)])
+def test_a_large_fit_tells_dependent_from_nearly_dependent(gap, kept):
+    rng = np.random.default_rng(0)
+    a, b, c, y, w = rng.uniform(1, 9, (5, 20_000)).round(2)
+    g = rng.integers(12, size=20_000)
+    data = {"a": a, "b": b, "total": (a + b).round(2) + gap * c, "y": y, "g": g, "half": g // 6}
+    fit = lineal.ols("y ~ a + b + total + factor(g) + half", data, weights=w)
+    assert (fit.coef["total"] is not None, fit.coef["half"]) == (kept, None)
+    if not kept:
+        X = np.column_stack([a * 0 + 1, a, b, g[:, None] == np.arange(1, 12)]) * np.sqrt(w)[:, None]
+        assert_close(fit.tidy()["estimate"].drop_nulls(), np.linalg.lstsq(X, y * np.sqrt(w))[0], 1e-9)
+        assert set(fit.predict(data)["status"]) == {"ok"}

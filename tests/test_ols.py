@@ -80,7 +80,7 @@ def test_an_offset_is_a_term_with_coefficient_one():
 @pytest.mark.parametrize("seed", range(5))
 def test_units_and_origin_do_not_matter(seed):
     rng = np.random.default_rng(seed)
-    a, b, c = 2.0 ** rng.integers(-200, 200, 3)
+    a, b, c = 2.0 ** rng.integers(-150, 150, 3)
     whole = table().with_columns(pl.col("x", "v", "y").mul(1000).round())
     moved = whole.with_columns((pl.col("x") + 2**40) * a, pl.col("v") * b, (pl.col("y") - 2**35) * c)
     got, want = (lineal.ols("y ~ x + v + g", data).tidy()[1:] for data in (moved, whole))

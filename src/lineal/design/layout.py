@@ -103,10 +103,15 @@ class Layout:
     width: int
 
     @staticmethod
-    def of(terms: Terms, levels: Mapping[str, Levels], learned: Mapping[str, Transform]) -> Layout:
-        """`levels` holds those of the factors among the terms' variables, and no others."""
+    def of(
+        terms: Terms, levels: Mapping[str, Levels], learned: Mapping[str, Transform], spanned: bool = False
+    ) -> Layout:
+        """`levels` holds those of the factors among the terms' variables, and no others.
+
+        `spanned` says that absorbed factors hold the constant.
+        """
         blocks: list[Block] = []
-        start, has_constant = int(terms.intercept), terms.intercept
+        start, has_constant = int(terms.intercept), terms.intercept or spanned
         holders: dict[str, list[frozenset[str]]] = {}  # The earlier terms that hold each variable.
         for term in terms.terms:
             if not levels and not learned:  # Nothing to code, and there may be thousands of terms.

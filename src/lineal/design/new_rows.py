@@ -61,13 +61,13 @@ class NewRows:
         return every
 
 
-def read_new(reader: Reader, part: Table, tally: Tally, exact: bool) -> Iterator[NewRows]:
+def read_new(reader: Reader, part: Table, tally: Tally, exact: bool, together: int = 0) -> Iterator[NewRows]:
     encoding = reader.encoding
     predictors = [*encoding.numerics, *encoding.formula.offsets]
     required = {name for node in (*predictors, *reader.keys) for name in node.columns}
     measured = {name for node in encoding.numerics for name, role in reads(node) if role == "number"}
     dense, slots = encoding.fixed.vector_counts
-    for raw in reader.raw(part, max(_CELLS_A_BATCH // (dense + 2 * slots + 2), 256)):
+    for raw in reader.raw(part, max(_CELLS_A_BATCH // (dense + 2 * slots + 2), 256, together)):
         yield _checked(reader, raw, part, required, measured, tally, exact)
 
 

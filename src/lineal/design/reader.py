@@ -25,7 +25,7 @@ from lineal.sources.columns import Column, as_numbers, filtered, missing_in
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.source import Needs, Table
 
-LARGEST = 1e100  # Sums of squares of larger values, or of their weights, could overflow.
+LARGEST = 1e60  # Weighted squares of larger values, or of their ratios, could overflow.
 _CONSTANT = ""  # Stands for the column of ones among the names of columns.
 
 
@@ -125,7 +125,9 @@ class Reader:
         for j in np.flatnonzero(~(np.maximum(-low, high) <= LARGEST)):
             name, values = self.stacked[j], raw.block[j]
             for row in np.flatnonzero(np.abs(values) > LARGEST)[:1]:
-                advice = "Make it missing or drop the row." if np.isinf(values[row]) else "Rescale it to below 1e100."
+                advice = (
+                    "Make it missing or drop the row." if np.isinf(values[row]) else f"Rescale it to below {LARGEST:g}."
+                )
                 raise LinealError(f"Column {name!r} has {values[row]:g} in {part.locate(raw.position[row])}. {advice}")
             found[name] = np.isnan(values)
         return {name: rows for name, rows in found.items() if rows is not None}

@@ -19,6 +19,18 @@ def triangular_inverse(R: Array) -> Array:
     return np.asarray(dtrtri(R)[0])
 
 
+def skipping_inverse_root(C: Array, least: float) -> tuple[Array, Mask]:
+    """T with T'CT = I, from the columns whose pivot is above `least`; and which those are. T is zero in other rows."""
+    if len(C) == 1:
+        return (1 / np.sqrt(C) if C[0, 0] > least else np.empty((1, 0))), C[0] > least
+    half = len(C) // 2
+    first, first_kept = skipping_inverse_root(C[:half, :half], least)
+    R = first.T @ C[:half, half:]
+    second, second_kept = skipping_inverse_root(C[half:, half:] - R.T @ R, least)
+    T = np.block([[first, -first @ (R @ second)], [np.zeros((len(second), first.shape[1])), second]])
+    return T, np.append(first_kept, second_kept)
+
+
 def exact_triangular_inverse(R: Doubled) -> Doubled:
     """The same to 32 digits, by Newton's iteration T ← T + T(I - RT)."""
     T = doubled(triangular_inverse(R.high))

@@ -15,17 +15,19 @@ from lineal.design.encoding import Encoding
 from lineal.design.rows import Rows
 from lineal.errors import listed
 from lineal.numerics.arrays import EPSILON, Array, Mask
-from lineal.numerics.cholesky import exact_cholesky, exact_triangular_inverse, triangular_inverse
+from lineal.numerics.cholesky import exact_cholesky, exact_triangular_inverse, skipping_inverse_root, triangular_inverse
 from lineal.numerics.doubled import Doubled, Real, doubled, gram, power_of_two_above, rounded
 from lineal.numerics.matrix import Matrix
 from lineal.passes.moments import Moments, moments_of
-from lineal.passes.rounding import exact_relatives, grains
+from lineal.passes.rounding import exact_relatives, grains, products
 
 _FEW_CELLS = 2**14  # Below this an exact pass costs milliseconds, so ask for 12 digits rather than 10.
 _GRAM_ERROR = 2 * EPSILON
 _EXACT_FLOOR = 2.0**-49  # The square root of the error in double-double cross-products.
 _FLOAT_IS_ENOUGH = 1e4  # Up to this condition number, predictions in float64 keep 12 digits.
 _NEEDS_POLISH = 1e8
+_LOOKS_DEPENDENT = 1e-9
+_MOST_CONFIRMED = 200  # Confirming more dependencies than this costs as much as an exact pass.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,9 @@ def least_squares(design: Design, moments: Moments | None = None) -> tuple[Solut
     """Regress every response on X. Columns that cannot be estimated get a notice."""
     moments = moments or moments_of(design)
     solution = solve(moments, design.encoding)
+    if solution is None and moments.n * len(moments.shift) >= _FEW_CELLS:
+        guess = _solve_in_float(moments, design.encoding, skipping=True)
+        solution = guess if guess and _dependencies_hold(guess, moments, design) else None
     if solution is None:
         moments = moments_of(design, exact=True)
         solution = _solve_exactly(moments, design.encoding, design)
@@ -85,35 +90,65 @@ def solve(moments: Moments, encoding: Encoding) -> Solution | None:
     """From the summary alone, or None where its float64 sums hold too few digits."""
     if isinstance(moments.gram, Doubled):
         return _solve_exactly(moments, encoding, None)
+    return _solve_in_float(moments, encoding, skipping=False)
+
+
+def _solve_in_float(moments: Moments, encoding: Encoding, *, skipping: bool) -> Solution | None:
+    """With `skipping`, columns that look dependent are left out, which the rows must then confirm."""
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
     system, shift, lengths = _system(moments, intercept)
     G = rounded(system)
-    scale = np.sqrt(np.maximum(G.diagonal(), 0))
-    if not scale[p:].all():
+    s = np.sqrt(np.maximum(G.diagonal(), 0))
+    if not s[p:].all():
         return None
-    kept, s = scale[:p] > 0, scale[scale > 0]
-    k = int(kept.sum())
-    if k < p:
-        G = G[np.ix_(scale > 0, scale > 0)]
-    C = G / s / s[:, None]
-    try:
-        T = triangular_inverse(np.linalg.cholesky(C[:k, :k]).T)
-    except np.linalg.LinAlgError:
+    kept, s = s[:p] > 0, np.where(s > 0, s, 1)
+    C, size = G / s / s[:, None], lengths / s
+    if skipping:
+        T, kept = skipping_inverse_root(C[:p, :p], _LOOKS_DEPENDENT)
+    else:
+        T = np.zeros((p, kept.sum()))
+        try:
+            T[kept] = triangular_inverse(np.linalg.cholesky(C[:p, :p][kept][:, kept]).T)
+        except np.linalg.LinAlgError:
+            return None
+    z = T.T @ C[:p, p:]
+    beta, residual = T @ z, C[p:, p:] - z.T @ z
+    rss, blurred = residual.diagonal(), (grains(encoding) * size[:p]) @ np.abs(T)
+    if blurred.max(initial=0) > 0.25 or (rss <= np.square(EPSILON * size[p:])).any():
         return None
-    z = T.T @ C[:k, k:]
-    beta, residual = T @ z, C[k:, k:] - z.T @ z
-    noise, rss = (grains(encoding) * lengths[:p])[kept] / s[:k], residual.diagonal()
-    if (noise @ np.abs(T)).max(initial=0) > 0.25 or (rss <= np.square(EPSILON * lengths[p:] / s[k:])).any():
+    # A product formed in float64 was rounded before its shift, so by more than the cross-products are.
+    error = max(_GRAM_ERROR, EPSILON / 8 * size[:p][products(encoding) & kept].max(initial=0))
+    to_intercept = np.append(1, -shift[1:p]) / s[:p] if intercept else None
+    if not _is_accurate(T, beta, rss, to_intercept, shift[p:] / s[p:], moments.n, error):
         return None
-    to_intercept = np.append(1, -shift[1:p])[kept] / s[:k] if intercept else None
-    if not _is_accurate(T, beta, rss, to_intercept, shift[p:] / s[k:], moments.n):
-        return None
-    basis, centred, null_space = np.zeros((p, k)), np.zeros((p, len(rss))), np.zeros((p, p - k))
-    basis[kept], centred[kept] = T / s[:k, None], beta / s[:k, None] * s[k:]
-    null_space[~kept, np.arange(p - k)] = 1
-    totals = G.diagonal()[k:] - (G[0, k:] ** 2 / G[0, 0] if intercept else 0)
-    products = residual * s[k:] * s[k:, None]
-    return Solution(kept, shift[:p], shift[p:], basis, centred, null_space, products, totals, lengths[:p])
+    null_space = -T @ (T.T @ C[:p, :p][:, ~kept])
+    null_space[~kept] = np.eye(null_space.shape[1])
+    totals = G.diagonal()[p:] - (G[0, p:] / G[0, 0] * G[0, p:] if intercept else 0)
+    basis, centred, null_space = (each / s[:p, None] for each in (T, beta * s[p:], null_space))
+    residual = residual * s[p:] * s[p:, None]
+    return Solution(kept, shift[:p], shift[p:], basis, centred, null_space, residual, totals, lengths[:p])
+
+
+def _dependencies_hold(solution: Solution, moments: Moments, design: Design) -> bool:
+    """Measure on the rows, where it is not squared, how far each column left out is from the others."""
+    shift, nonzero = solution.shift, solution.lengths[~solution.kept] > 0
+    combinations = solution.null_space[:, nonzero]
+
+    def summarise(rows: Rows) -> Array:
+        A, weights = rows.X.shifted(shift), 1 if rows.total_weights is None else rows.total_weights
+        departures = (rounded(A @ each) for each in combinations.T)
+        return np.array([np.append(A.transposed_times(each * weights), each @ (each * weights)) for each in departures])
+
+    if not nonzero.any() or nonzero.sum() > _MOST_CONFIRMED:
+        return False
+    sums = design.reduce(summarise, np.add)
+    squares = sums[:, -1] - np.square(sums[:, :-1] @ rounded(solution.basis)).sum(axis=1)
+    spread = np.sqrt(rounded(_system(moments, design.encoding.fixed.intercept)[0]).diagonal()[: len(shift)])
+    for j, combination, square in zip(np.flatnonzero(~solution.kept)[nonzero], combinations.T, squares, strict=True):
+        typed = np.where(exact_relatives(design.encoding, j), 0, grains(design.encoding) * solution.lengths)
+        if square > (np.abs(combination) @ (typed + _EXACT_FLOOR * spread)) ** 2:
+            return False
+    return True
 
 
 def dependencies(solution: Solution, encoding: Encoding) -> list[str]:
@@ -147,23 +182,25 @@ def _system(moments: Moments, intercept: bool) -> tuple[Real, Array, Array]:
     return moments.gram[1:, 1:], moments.shift[1:], moments.lengths[1:]
 
 
-def _is_accurate(T: Array, beta: Array, rss: Array, to_intercept: Array | None, level: Array, n: float) -> bool:
+def _is_accurate(
+    T: Array, beta: Array, rss: Array, to_intercept: Array | None, level: Array, n: float, E: float
+) -> bool:
     """First-order errors, with columns of unit length: a change E in the cross-products moves β by C⁻¹E[β, -1]."""
-    k = len(T)
+    k = T.shape[1]
     tolerance, floor = (1e-12, 0.01) if n * k < _FEW_CELLS else (1e-10, 1.0)
     reach = 1 + np.square(beta).sum(axis=0)
-    if (_GRAM_ERROR * reach > max(tolerance, 1e-11) * rss).any():
+    if (E * reach > max(tolerance, 1e-11) * rss).any():
         return False
     roots, size = T, np.abs(beta)
     if to_intercept is not None:  # What is reported is the intercept at zero, not at the shift.
         roots = np.vstack([to_intercept @ T, T[1:]])
         size[0] = np.abs(level + to_intercept @ beta)
     variance, sensitivity = np.square(roots).sum(axis=1), np.linalg.norm(roots @ T.T, axis=1)
-    error = _GRAM_ERROR * sensitivity[:, None] * np.sqrt(reach)
+    error = E * sensitivity[:, None] * np.sqrt(reach)
     if to_intercept is not None:
         error[0] += EPSILON * (np.abs(level) + np.abs(to_intercept) @ np.abs(beta))
     std_error = np.sqrt(variance[:, None] * rss / max(n - k, 1))
-    steady = (_GRAM_ERROR * sensitivity**2 <= max(tolerance, 1e-11) * variance).all()
+    steady = (E * sensitivity**2 <= max(tolerance, 1e-11) * variance).all()
     return bool(steady and (error <= tolerance * np.maximum(size, floor * std_error)).all())
 
 
@@ -187,12 +224,12 @@ def _solve_exactly(moments: Moments, encoding: Encoding, design: Design | None) 
     basis, beta, null_space = doubled(np.zeros((p, k))), doubled(np.zeros((p, r))), np.zeros((p, p - k))
     basis[kept], beta[kept], null_space[kept] = T, T @ z, -(T @ R[:, np.flatnonzero(~kept)]).high
     null_space[~kept, np.arange(p - k)] = 1
-    products = (C[p:, p:] - z.T @ z).high * s[p:] * s[p:, None]
+    residual = (C[p:, p:] - z.T @ z).high * s[p:] * s[p:, None]
     totals = G[p + np.arange(r), p + np.arange(r)] - (G[0, p:] * G[0, p:] / G[0, 0] if intercept else 0.0)
     unscale = 1 / s[:p, None]
     basis, centred = basis * unscale, beta * unscale * s[p:]
     solution = Solution(
-        kept, shift[:p], shift[p:], basis, centred, null_space * unscale, products, totals.high, lengths[:p]
+        kept, shift[:p], shift[p:], basis, centred, null_space * unscale, residual, totals.high, lengths[:p]
     )
     condition = np.abs(T.high).max(initial=0)
     blur = np.square(_EXACT_FLOOR * (1 + np.abs(beta.high).sum(axis=0)) * s[p:]) * (G.high.diagonal()[p:] > 0)
@@ -201,9 +238,11 @@ def _solve_exactly(moments: Moments, encoding: Encoding, design: Design | None) 
     # A residual within the response's own rounding is an exact fit, and such a variation is none.
     rounding = np.square(EPSILON / 2 * lengths[p:])
     inexact = solution.rss > rounding + blur
-    products = solution.residual_products * inexact * inexact[:, None]
-    solution = replace(solution, residual_products=products, total_squares=totals.high * (totals.high > rounding))
-    if condition < _FLOAT_IS_ENOUGH and _survives_rounding(solution):
+    residual = solution.residual_products * inexact * inexact[:, None]
+    solution = replace(solution, residual_products=residual, total_squares=totals.high * (totals.high > rounding))
+    if max(
+        condition, (lengths / s)[:p][products(encoding) & kept].max(initial=0)
+    ) < _FLOAT_IS_ENOUGH and _survives_rounding(solution):
         return replace(solution, basis=rounded(solution.basis), centred=rounded(solution.centred))
     return solution
 

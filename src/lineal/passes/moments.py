@@ -9,6 +9,7 @@ import numpy as np
 
 from lineal.design.design import Design
 from lineal.design.rows import Rows
+from lineal.errors import LinealError
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import Doubled, Real, doubled, rounded
 from lineal.sources.memory import require_memory
@@ -91,7 +92,11 @@ class Moments:
 
 def moments_of(design: Design, *, exact: bool = False) -> Moments:
     require_cross_products(design, copies=40 if exact else 10)
-    return design.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, exact=exact)
+    moments = design.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, exact=exact)
+    squares = rounded(moments.gram).diagonal()
+    if not ((squares == 0) | ((np.abs(squares) > 1e-270) & (squares < 1e270))).all():
+        raise LinealError("A product of columns is too large or too small to square in float64. Rescale the columns.")
+    return moments
 
 
 def require_cross_products(design: Design, copies: int) -> None:

@@ -41,7 +41,12 @@ def encode(value: Any) -> Any:
         return {key: encode(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [encode(each) for each in value]
-    raise LinealError(f"This model cannot be saved as JSON, because it holds {value!r:.60}. Pickle it instead.")
+    if callable(value):
+        raise LinealError(
+            "This model calls a function of your own, and a model file holds no code. "
+            "Pickle the fit instead, or add the function's columns to the data."
+        )
+    raise TypeError(f"{type(value).__name__} cannot be saved")
 
 
 def decode(data: Any, hint: Any) -> Any:

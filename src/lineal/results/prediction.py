@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -31,8 +32,12 @@ def over_rows(
     exact: bool = False,
     status: bool = True,
     keep: Sequence[str] = (),
+    together: int = 0,
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """For each part of the source: the columns to `keep`, as they were typed, and what `compute` gives."""
+    """For each part of the source: the columns to `keep`, as they were typed, and what `compute` gives.
+
+    `together` is the fewest rows for a batch, where the source has them.
+    """
     needs: Needs = {**reader.needs, **dict.fromkeys(keep, "text")}
     require_columns(needs, source)
 
@@ -42,9 +47,9 @@ def over_rows(
 
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
         kept = Table({name: part.columns[name] for name in keep}, part.rows).frame()
-        return kept, pl.concat(map(on_batch, read_new(reader, part, tally, exact)))
+        return kept, pl.concat(map(on_batch, read_new(reader, part, tally, exact, together)))
 
-    return source.map(needs, on_part, run)
+    return source.map(needs, on_part, replace(run, batch_rows=max(run.batch_rows, together)))
 
 
 def with_interval(prediction: Array, std_error: Array, spread: Array, df: Array | float, level: float) -> Columns:
