@@ -1,0 +1,176 @@
+"""Rows as the solver sees them, and the coordinates that make them well conditioned."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lineal.design.rows import Rows
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.cholesky import triangular_inverse
+from lineal.numerics.doubled import Doubled, Real, power_of_two_above, rounded
+from lineal.numerics.matrix import Matrix
+from lineal.passes.least_squares import Solution
+from lineal.passes.moments import Moments
+
+_WORST_CONDITION = 300.0  # Beyond it, columns are replaced by orthonormal combinations of them.
+_FAR_FROM_ZERO = 8.0
+
+
+def tags_of(position: Codes, seed: int) -> Codes:
+    """64 random bits for each position, by SplitMix64. No two positions get the same."""
+    z = (position.astype(np.uint64) + np.uint64((seed + 1) * 0xD1342543DE82EF95 % 2**64)) * 0x9E3779B97F4A7C15
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EB
+    return (z ^ (z >> 31)).view(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    X: Matrix
+    y: Array
+    weights: Array  # Times the counts.
+    sizes: Array  # Each row's length in its `Space`: a step of length 1 moves its fitted value by at most this.
+    tags: Codes  # They name the rows, choose the samples and break the ties.
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Codes) -> Points:
+        X = self.X
+        X = Matrix(rounded(X.vectors).take(rows, axis=1), X.places, X.index.take(rows, axis=1), X.width)
+        return Points(X, self.y[rows], self.weights[rows], self.sizes[rows], self.tags[rows])
+
+    @staticmethod
+    def join(each: Sequence[Points]) -> Points:
+        if len(each) == 1:
+            return each[0]
+        fields = [(rounded(a.X.vectors), a.X.index, a.y, a.weights, a.sizes, a.tags) for a in each]
+        vectors, index, *others = (np.concatenate(arrays, axis=-1) for arrays in zip(*fields, strict=True))
+        return Points(Matrix(vectors, each[0].X.places, index, each[0].X.width), *others)
+
+    def weighing(self, weights: Array) -> Points:
+        return Points(self.X, self.y, weights, self.sizes, self.tags)
+
+    def of_values(self, y: Array, weights: Array) -> Points:
+        """With a constant as the only column, so that a fit is a quantile of `y`."""
+        ones = np.ones(len(y))
+        return Points(_dense(ones[None]), y, weights, ones, self.tags)
+
+    def residuals(self, beta: Array) -> Array:
+        return self.y - rounded(self.X @ beta)
+
+    def loss(self, beta: Array, tau: float) -> float:
+        r = self.residuals(beta)
+        return float((self.weights * r) @ (tau - (r < 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Where the coefficients live. A step δ has the length ‖`metric` δ‖; only `free` coefficients move."""
+
+    metric: Array
+    free: Mask
+    preference: Array  # Of several optima, the one with the least `preference`·β is chosen.
+    weight: float  # Of all rows.
+
+    @staticmethod
+    def of(gram: Array, mean: Array, free: Mask, weight: float) -> Space:
+        """The lowest fit on average is preferred, as for a sample quantile. A slight tilt settles what ties remain."""
+        gram = gram if free.all() else np.where(free & free[:, None], gram, np.eye(len(free)))
+        metric = np.linalg.cholesky(gram).T
+        return Space(metric, free, mean + 1e-5 * np.sin(np.arange(1.0, len(free) + 1)) @ metric, weight)
+
+    @staticmethod
+    def line(weight: float, free: bool = True) -> Space:
+        """For `Points.of_values`."""
+        return Space(np.ones((1, 1)), np.array([free]), np.ones(1), weight)
+
+    @cached_property
+    def root(self) -> Array:
+        return triangular_inverse(self.metric) * self.free[:, None]
+
+    def length(self, step: Array) -> float:
+        return float(np.linalg.norm(self.metric @ step))
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """The solver fits y − `level` to (X − `shift`)·`scale`, or where that is ill conditioned to (X − `shift`) `basis`.
+
+    The shift is a value of the data and the scale a power of two, so that whole numbers and dummies stay exact.
+    """
+
+    level: float
+    shift: Array
+    scale: Array
+    basis: Real | None
+    space: Space
+    seed: int
+
+    @staticmethod
+    def of(sample: Rows, moments: Moments, solution: Solution | None, seed: int) -> Coordinates:
+        """Without a `solution` to settle the rank, as under a penalty, every column that varies is free."""
+        joint, weight, first = sample.joint, moments.weight, int(not sample.intercept)
+        centre = np.zeros(joint.width)
+        few = np.sort(rounded(joint.vectors)[: len(joint.places), :: len(sample) // 64 + 1])
+        if sample.intercept:
+            centre[joint.places] = few[:, few.shape[1] // 2]
+            centre[0] = 0.0
+            if abs(centre[-1]) <= _FAR_FROM_ZERO * (few[0, -1 - few.shape[1] // 4] - few[0, few.shape[1] // 4]):
+                centre[-1] = 0.0
+        level, shift = float(centre[-1]), centre[first:-1]
+        products = rounded(moments.about(centre).gram)[:-1, :-1] / weight
+        gram, mean = products[first:, first:], products[0, first:]
+        spread = np.sqrt(np.maximum(gram.diagonal(), 0))
+        scale = 1 / power_of_two_above(spread)
+        gram = gram * scale * scale[:, None]
+        if solution is None:
+            space = Space.of(gram + 1e-3 * np.eye(len(gram)), mean * scale, spread > 0, weight)
+            return Coordinates(level, shift, scale, None, space, seed)
+        basis = solution.basis * np.sqrt(weight)
+        if np.abs(rounded(basis) * spread[:, None]).max() <= _WORST_CONDITION:
+            return Coordinates(level, shift, scale, None, Space.of(gram, mean * scale, solution.kept, weight), seed)
+        mean = (moments.mean[first:-1] - solution.shift) @ rounded(basis)
+        space = Space.of(np.eye(solution.rank), mean, np.ones(solution.rank, dtype=bool), weight)
+        return Coordinates(level, solution.shift, scale, basis, space, seed)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether rows must be read as double-double numbers."""
+        return isinstance(self.basis, Doubled)
+
+    def points(self, rows: Rows) -> Points:
+        X = rows.X.shifted(self.shift)
+        if self.basis is None:
+            vectors = np.ascontiguousarray(rounded(X.vectors))
+            vectors[: len(X.places)] *= self.scale[X.places, None]
+            vectors[len(X.places) :] *= self.scale[X.index]
+            X = replace(X, vectors=vectors, index=np.ascontiguousarray(X.index))
+        else:
+            X = _dense(np.ascontiguousarray(rounded(X @ self.basis).T))
+        weights = np.ones(len(rows)) if rows.total_weights is None else np.ascontiguousarray(rows.total_weights)
+        sizes = np.sqrt(X.squared_lengths(self.space.root))
+        return Points(X, rows.y[0] - self.level, weights, sizes, tags_of(rows.position, self.seed))
+
+    def centred(self, beta: Array) -> Real:
+        """Columns of the solver's coefficients, as coefficients of X − `shift`."""
+        return beta * self.scale[:, None] if self.basis is None else self.basis @ beta
+
+    def penalty_points(self, like: Matrix, penalties: Array) -> Points:
+        """Σ penaltyⱼ|βⱼ| as rows: ρ_τ(βⱼ) + ρ_τ(−βⱼ) is |βⱼ| for any τ. They are stored as the rows of `like` are."""
+        columns = np.repeat(np.flatnonzero((penalties > 0) & self.space.free), 2)
+        signs, k = np.resize([1.0, -1.0], len(columns)), len(like.places)
+        vectors, index = np.zeros((len(like.vectors), len(columns))), np.tile(columns, (len(like.index), 1))
+        vectors[:k] = signs * (like.places[:, None] == columns)
+        vectors[k : k + 1] = signs * ~np.isin(columns, like.places)
+        X = Matrix(vectors, like.places, index, like.width)
+        sizes, tags = np.sqrt(X.squared_lengths(self.space.root)), tags_of(-1 - np.arange(len(X)), self.seed)
+        return Points(X, np.zeros(len(X)), (penalties * self.scale)[columns], sizes, tags)
+
+
+def _dense(vectors: Array) -> Matrix:
+    return Matrix(vectors, np.arange(len(vectors)), np.empty((0, vectors.shape[1]), dtype=np.int64), len(vectors))
