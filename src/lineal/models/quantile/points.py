@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from lineal.passes.moments import Moments
 
 _WORST_CONDITION = 300.0  # Beyond it, columns are replaced by orthonormal combinations of them.
 _FAR_FROM_ZERO = 8.0
+_GOLDEN = 0.6180339887498949
 
 
 def tags_of(position: Codes, seed: int) -> Codes:
@@ -26,6 +27,16 @@ def tags_of(position: Codes, seed: int) -> Codes:
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
     z = (z ^ (z >> 27)) * 0x94D049BB133111EB
     return (z ^ (z >> 31)).view(np.int64)
+
+
+def uniform(tags: Codes, salt: int) -> Array:
+    """A draw from (0, 1) for each tag; another `salt` gives unrelated ones."""
+    return ((tags * odd_number(salt)) >> 12) * 2.0**-52 + (0.5 + 2.0**-53)
+
+
+@cache
+def odd_number(salt: int) -> int:
+    return int(tags_of(np.array([salt]), 0)[0]) | 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +54,13 @@ class Points:
         X = self.X
         X = Matrix(rounded(X.vectors).take(rows, axis=1), X.places, X.index.take(rows, axis=1), X.width)
         return Points(X, self.y[rows], self.weights[rows], self.sizes[rows], self.tags[rows])
+
+    def thinned(self, size: int) -> Points:
+        """About `size` rows, spread evenly but with no period."""
+        if size >= len(self):
+            return self
+        steps = np.arange(size)
+        return self.take(((steps * len(self)) // size + steps * _GOLDEN % 1 * (len(self) // size)).astype(np.int64))
 
     @staticmethod
     def join(each: Sequence[Points]) -> Points:
@@ -62,10 +80,6 @@ class Points:
 
     def residuals(self, beta: Array) -> Array:
         return self.y - rounded(self.X @ beta)
-
-    def loss(self, beta: Array, tau: float) -> float:
-        r = self.residuals(beta)
-        return float((self.weights * r) @ (tau - (r < 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +183,8 @@ class Coordinates:
         vectors[k : k + 1] = signs * ~np.isin(columns, like.places)
         X = Matrix(vectors, like.places, index, like.width)
         sizes, tags = np.sqrt(X.squared_lengths(self.space.root)), tags_of(-1 - np.arange(len(X)), self.seed)
-        return Points(X, np.zeros(len(X)), (penalties * self.scale)[columns], sizes, tags)
+        weights = np.minimum(penalties * self.scale, 2 * self.space.weight)  # No column can outweigh more.
+        return Points(X, np.zeros(len(X)), weights[columns], sizes, tags)
 
 
 def _dense(vectors: Array) -> Matrix:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.models.quantile.points import Points, Space, tags_of
+from lineal.models.quantile.points import Points, Space, odd_number
 from lineal.models.quantile.vertex import Vertex, descend, measured
 from lineal.numerics import simplex
 from lineal.numerics.arrays import Array
@@ -32,6 +32,10 @@ def sample_size(n: int, p: int) -> int:
     return min(int(2.5 * math.sqrt(n * p)), MOST_SAMPLED) + 10 * p + 200
 
 
+def is_small(n: int, p: int) -> bool:
+    return n <= _DIRECT * sample_size(n, p)
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Minimise the loss of the rows and of any `extra` ones, less `pull`·β."""
@@ -45,13 +49,12 @@ class Problem:
 def minimise(points: Points, problem: Problem, start: Vertex | None) -> Vertex | None:
     """For rows in memory. None if there is no least value, which takes a `pull`."""
     p = len(problem.space.free)
-    if len(points) <= _DIRECT * sample_size(len(points), p):
-        points = points if problem.extra is None else Points.join([points, problem.extra])
-        pull = np.zeros(p) if problem.pull is None else problem.pull
-        return descend(points, problem.space, problem.tau, start or Vertex.origin(p), pull)
-    search = Search(problem, start or first_guess(points, problem, sample_size(len(points), p)), len(points))
+    if is_small(len(points), p):
+        return _directly(points, problem, start or Vertex.origin(p))
+    start = start or first_guess(points.thinned(sample_size(len(points), p)), problem)
+    search, pilot = Search(problem, start, len(points)), points.thinned(len(points) // 32)
     while not search.done:
-        sieve = search.sieve()
+        sieve = search.sieve(pilot)
         search.advance(sieve, sieve.of(points))
     return search.optimum
 
@@ -70,13 +73,16 @@ def proven(vertex: Vertex | None, problem: Problem) -> Vertex:
     return vertex
 
 
-def first_guess(points: Points, problem: Problem, size: int, start: Vertex | None = None) -> Vertex:
-    """The optimum of `size` rows at random, which stand for all."""
-    if len(points) > size:
-        points = points.take(np.argpartition(points.tags, size)[:size])
-    points = points.weighing(points.weights * (problem.space.weight / points.weights.sum()))
-    guess = minimise(points, problem, start)
+def first_guess(sample: Points, problem: Problem) -> Vertex:
+    """The optimum of a few rows that stand for all."""
+    guess = minimise(sample.weighing(sample.weights * (problem.space.weight / sample.weights.sum())), problem, None)
     return guess or Vertex.origin(len(problem.space.free))
+
+
+def _directly(points: Points, problem: Problem, start: Vertex) -> Vertex | None:
+    points = points if problem.extra is None else Points.join([points, problem.extra])
+    pull = np.zeros(len(start.beta)) if problem.pull is None else problem.pull
+    return descend(points, problem.space, problem.tau, start, pull)
 
 
 @dataclass(eq=False)
@@ -92,10 +98,10 @@ class Sifted:
 
 @dataclass(frozen=True, eq=False)
 class Sieve:
-    """One pass. It keeps the `size` rows of least priority off the plane, and as many on it.
+    """One pass. It keeps at most the `size` rows of least priority off the plane, and as many on it.
 
-    `bounds` are the least priorities known to miss that. They only spare work: the sample is the same whichever
-    batches have tightened them, and whether or not workers share them.
+    No priority above `bounds` is kept, and a batch that has too many rows tightens them. The sample is the same
+    in whatever order that happens, and whether or not workers share them.
     """
 
     tau: float
@@ -116,7 +122,7 @@ class Sieve:
 
     def merge(self, a: Sifted, b: Sifted) -> Sifted:
         both = Sifted(a.gradient + b.gradient, a.loss + b.loss, a.ties + b.ties, a.points + b.points, a.marks + b.marks)
-        return self.pruned(both) if sum(map(len, both.marks)) > 3 * self.size else both
+        return self.pruned(both) if sum(map(len, both.marks)) > 2.5 * self.size else both
 
     def pruned(self, sifted: Sifted) -> Sifted:
         marks = np.concatenate(sifted.marks)
@@ -143,11 +149,17 @@ class Search:
         self.passes, self.done = 0, False
         self.optimum: Vertex | None = None
 
-    def sieve(self) -> Sieve:
-        """A tenth of the sample goes by leverage alone, so that rare levels and distant rows are seen."""
-        weight, salt = self.problem.space.weight, int(tags_of(np.array([self.passes]), self.rows)[0]) | 1
+    def sieve(self, pilot: Points) -> Sieve:
+        """The next pass. A `pilot`, which is a few rows at random, tells how wide the band can be.
+
+        A tenth of the sample goes by leverage alone, so that rare levels and distant rows are seen.
+        """
+        weight, salt = self.problem.space.weight, odd_number(-1 - self.passes - 64 * self.rows.bit_length())
         share = 0.1 * self.size / (weight * len(self.plane.beta))
-        return Sieve(self.problem.tau, self.plane, self.size, salt, weight / self.rows, share)
+        few = max(self.size * len(pilot) // self.rows, 16)
+        trial = Sieve(self.problem.tau, self.plane, few, salt, weight / self.rows, share)
+        trial.of(pilot)
+        return replace(trial, size=2 * self.size, bounds=np.array([trial.bounds[0] or np.inf, np.inf]))
 
     def advance(self, sieve: Sieve, sifted: Sifted) -> None:
         problem, plane, space = self.problem, self.plane, self.problem.space
@@ -155,11 +167,13 @@ class Search:
         (sample,), (marks,), bounds = sifted.points, sifted.marks, sieve.bounds
         with np.errstate(divide="ignore", invalid="ignore"):
             chances = np.fmin(np.where(marks[:, _TIED], bounds[1], bounds[0]) / marks[:, _DISTANCE], 1.0)
-        sample = sample.weighing(sample.weights / np.clip(marks[:, _CHANCE], chances, 1.0))
+        weights = sample.weights
+        sample = sample.weighing(weights / np.clip(marks[:, _CHANCE], chances, 1.0))
         rest = sifted.gradient - sample.X.transposed_times(sample.weights * marks[:, _PSI])
-        whole = bool(np.isinf(bounds).all())
+        whole = len(sample) == self.rows and bool((weights == sample.weights).all())
         pull = rest if problem.pull is None else rest + problem.pull
-        found = _sampled_optimum(sample, replace(problem, pull=pull), plane, whole or len(sample) > self.rows / 2)
+        solve = _directly if whole or len(sample) > self.rows / 2 else minimise
+        found = solve(sample, replace(problem, pull=pull), plane)
         self.passes += 1
         if found is not None:
             step, radius = found.beta - plane.beta, np.sqrt(bounds)
@@ -175,11 +189,3 @@ class Search:
             self.size *= 2
             cells = min(self.size, self.rows) * (len(sample.X.vectors) + 12)
             require_memory(48 * cells, "The band of rows about the fit", "Use fewer columns or quantiles.")
-
-
-def _sampled_optimum(sample: Points, problem: Problem, start: Vertex, direct: bool) -> Vertex | None:
-    if not direct:
-        return minimise(sample, problem, start)
-    assert problem.pull is not None
-    sample = sample if problem.extra is None else Points.join([sample, problem.extra])
-    return descend(sample, problem.space, problem.tau, start, problem.pull)

@@ -1,0 +1,141 @@
+"""All of a fit's rows: held in memory where they are few, and otherwise read in passes that several problems share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.design.rows import Rows
+from lineal.models.quantile.points import Coordinates, Points, tags_of, uniform
+from lineal.models.quantile.search import Problem, Search, first_guess, is_small, proven, sample_size, solved
+from lineal.models.quantile.vertex import Vertex
+from lineal.numerics.arrays import Array
+from lineal.passes.moments import Moments, require_cross_products
+from lineal.sources.pool import in_parallel
+
+S = TypeVar("S")
+View: TypeAlias = Callable[[Rows, Points], Points]
+
+HELD_CELLS = 2**20
+_CELLS_A_PASS = 2**23  # Of the samples of all problems that share it.
+_WORTH_THREADS = 20_000
+
+
+class Task(NamedTuple):
+    """A problem, on the rows as `view` changes them. The view may run on a worker."""
+
+    problem: Problem
+    view: View = lambda rows, points: points
+    start: Vertex | None = None
+
+
+def survey(design: Design, seed: int) -> tuple[Moments, Rows]:
+    """The first pass: the cross-products, and a sample of bounded size, which is all rows where they are few."""
+    require_cross_products(design, copies=10)
+    layout, known = design.encoding.fixed, design.source.rows
+    dense, slots = layout.vector_counts
+    most = max(HELD_CELLS // (dense + 2 * slots + 4), 30 * layout.width)
+    held = known is not None and known <= most
+    limit = [1.0 if known is None or held else sample_size(known, layout.width) / known]
+
+    def pruned(pile: list[tuple[Rows, Array]]) -> list[tuple[Rows, Array]]:
+        rows, draws = Rows.join([rows for rows, _ in pile]), np.concatenate([draws for _, draws in pile])
+        if len(draws) > most:
+            limit[0] = min(limit[0], np.partition(draws, most)[most])
+            kept = draws < limit[0]
+            rows, draws = rows.take(kept), draws[kept]
+        return [(rows, draws)]
+
+    def summarise(rows: Rows) -> tuple[Moments, list[tuple[Rows, Array]]]:
+        if held:
+            return Moments.of(rows), [(rows, np.empty(0))]
+        draws = uniform(tags_of(rows.position, seed), 0)
+        kept = np.flatnonzero(draws < max(limit[0], draws.min() * (1 + 1e-15)))  # A batch gives a row at least.
+        sample = rows.take(kept)
+        return Moments.of(rows, overwrite=True), [(sample, draws[kept])]
+
+    def merge(a: tuple[Moments, list[Any]], b: tuple[Moments, list[Any]]) -> tuple[Moments, list[Any]]:
+        pile = a[1] + b[1]
+        return a[0].merge(b[0]), pruned(pile) if sum(len(draws) for _, draws in pile) > 2 * most else pile
+
+    moments, pile = design.reduce(summarise, merge)
+    return moments, pruned(pile)[0][0]
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    design: Design
+    coordinates: Coordinates
+    sample: Rows
+    points: Points  # Of the sample.
+
+    @staticmethod
+    def of(design: Design, coordinates: Coordinates, sample: Rows) -> Population:
+        if not coordinates.is_exact:
+            return Population(design, coordinates, sample, coordinates.points(sample))
+        wanted = sample.position
+
+        def reread(rows: Rows) -> list[Points]:
+            return [coordinates.points(rows).take(np.flatnonzero(np.isin(rows.position, wanted)))]
+
+        return Population(design, coordinates, sample, Points.join(design.reduce(reread, list.__add__, exact=True)))
+
+    @property
+    def is_held(self) -> bool:
+        return len(self.sample) == self.design.tally.used
+
+    @property
+    def points_of(self) -> Callable[[Rows], Points]:
+        """For the batches of `reduce`."""
+        return (lambda rows: self.points) if self.is_held else self.coordinates.points
+
+    def reduce(self, summarise: Callable[[Rows], S], merge: Callable[[S, S], S]) -> S:
+        if self.is_held:
+            return summarise(self.sample)
+        return self.design.reduce(summarise, merge, exact=self.coordinates.is_exact)
+
+    def optima(self, tasks: Sequence[Task]) -> list[Vertex]:
+        n, p, vectors = self.design.tally.used, self.points.X.width, len(self.points.X.vectors)
+        if not self.is_held:
+            step = max(_CELLS_A_PASS // (sample_size(n, p) * (vectors + 10)), 2)
+            return [
+                each for start in range(0, len(tasks), step) for each in self._streamed(tasks[start : start + step])
+            ]
+
+        def optimum(task: Task) -> Vertex:
+            return solved(task.view(self.sample, self.points), task.problem, task.start)
+
+        if is_small(n, p) and n * vectors < _WORTH_THREADS:
+            return list(map(optimum, tasks))
+        return list(in_parallel(optimum, tasks, self.design.run.threads))
+
+    def _streamed(self, tasks: Sequence[Task]) -> list[Vertex]:
+        n, threads, points_of = self.design.tally.used, self.design.run.threads, self.points_of
+
+        def begin(task: Task) -> Search:
+            if task.start is not None:
+                return Search(task.problem, task.start, n)
+            sample = task.view(self.sample, self.points).thinned(sample_size(n, self.points.X.width))
+            return Search(task.problem, first_guess(sample, task.problem), n)
+
+        def advance(active: list[tuple[Search, View]]) -> None:
+            sieves = [(search.sieve(view(self.sample, self.points)), view) for search, view in active]
+
+            def summarise(rows: Rows) -> list[Any]:
+                points = points_of(rows)
+                return [sieve.of(view(rows, points)) for sieve, view in sieves]
+
+            def merge(earlier: list[Any], later: list[Any]) -> list[Any]:
+                return [sieve.merge(a, b) for (sieve, _), a, b in zip(sieves, earlier, later, strict=True)]
+
+            sifted = self.reduce(summarise, merge)
+            list(in_parallel(lambda k: active[k][0].advance(sieves[k][0], sifted[k]), range(len(active)), threads))
+
+        searches = list(in_parallel(begin, tasks, threads))
+        while active := [(search, task.view) for search, task in zip(searches, tasks, strict=True) if not search.done]:
+            advance(active)
+        return [proven(search.optimum, search.problem) for search in searches]

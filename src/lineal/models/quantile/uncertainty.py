@@ -1,0 +1,197 @@
+"""The covariance of regression quantiles, jointly over τ, in the solver's coordinates.
+
+The sandwich is H⁻¹JH⁻¹, where H = Σ wᵢfᵢxᵢxᵢ' holds each row's density at its quantile, and J is the scores' variance.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import ndtri
+
+from lineal.design.rows import Rows
+from lineal.inference.scores import Clusters, Scores, cluster_meat, cluster_sums, square_root
+from lineal.models.quantile.points import Points, Space, tags_of, uniform
+from lineal.models.quantile.population import Population, Task
+from lineal.models.quantile.search import Problem
+from lineal.models.quantile.vertex import Vertex
+from lineal.numerics.arrays import Array
+from lineal.numerics.doubled import rounded
+from lineal.numerics.matrix import Matrix
+
+Density: TypeAlias = Callable[[Rows, Points], Array]
+
+_SINGULAR = 1e-12  # The least eigenvalue of H, in orthonormal coordinates, relative to the greatest.
+
+
+class Covariance(NamedTuple):
+    """That of the fits k and l is `correlation[k, l]` `roots[k]` `roots[l]`'."""
+
+    roots: Array
+    correlation: Array
+
+
+class Bread(NamedTuple):
+    inverse: Array | None  # H⁻¹, where it exists.
+    crossed: float  # The rows that were given no density.
+
+
+def bandwidth(tau: float, n: float) -> float:
+    """Hall and Sheather's (1988), in units of τ, halved until τ ± h are quantiles."""
+    z = float(ndtri(tau))
+    h = n ** (-1 / 3) * float(ndtri(0.975)) ** (2 / 3) * (1.5 * _normal(z) ** 2 / (2 * z * z + 1)) ** (1 / 3)
+    while not h < tau < 1 - h:
+        h /= 2
+    return float(h)
+
+
+def quotient_density(below: Vertex, above: Vertex, h: float) -> Density:
+    """Hendricks and Koenker (1992): 2h over the gap between the fits at τ ± h, and zero where they meet or cross."""
+    step, noise = above.beta - below.beta, below.noise + above.noise
+
+    def density(rows: Rows, points: Points) -> Array:
+        gap = rounded(points.X @ step)
+        return 2 * h / np.where(gap > noise * points.sizes, gap, np.inf)
+
+    return density
+
+
+def kernel_densities(population: Population, taus: Sequence[float], fits: Sequence[Vertex]) -> list[Density]:
+    """Powell (1991): a normal kernel of the weighted residuals, as wide as τ ± h would be for normal ones."""
+    n, points_of = population.design.tally.n, population.points_of
+    views = [partial(_weighted_residuals, fit) for fit in fits]
+
+    def sums(rows: Rows) -> Array:
+        points = points_of(rows)
+        return np.array([[u.weights @ u.y, u.weights @ u.y**2] for u in (view(rows, points) for view in views)])
+
+    totals, squares = population.reduce(sums, operator.add).T
+    sd = np.sqrt(np.maximum(squares - totals**2 / n, 0) / (n - 1))
+    # Each quartile lies between two order statistics, and the kth of those is the quantile at (k + ½)/n.
+    ranks, shares = np.divmod(np.array([0.25, 0.75]) * (n - 1), 1)
+    problems = [Problem((k + 0.5) / n, Space.line(n)) for rank in ranks for k in (rank, rank + 1)]
+    found = population.optima([Task(problem, view) for view in views for problem in problems])
+    ends = np.array([each.beta[0] for each in found]).reshape(-1, 2, 2)
+    quartiles = ends[..., 0] + shares * (ends[..., 1] - ends[..., 0])
+    middle = (quartiles[:, 1] - quartiles[:, 0]) / 1.34
+    spreads = np.where(middle > 0, np.minimum(sd, middle), sd)
+    widths = [ndtri(tau + bandwidth(tau, n)) - ndtri(tau - bandwidth(tau, n)) for tau in taus] * spreads
+    return [partial(_kernel_density, fit, width or np.inf) for fit, width in zip(fits, widths, strict=True)]
+
+
+def breads(population: Population, densities: Sequence[Density]) -> tuple[list[Bread], Array]:
+    """H⁻¹ for each density, and a root of Σ wᵢ²xᵢxᵢ'."""
+    points_of, space = population.points_of, population.coordinates.space
+
+    def summarise(rows: Rows) -> tuple[Array, Array]:
+        points = points_of(rows)
+        each = [density(rows, points) for density in densities]
+        factors = [*(points.weights * f for f in each), points.weights * _precisions(rows)]
+        return np.array([points.X.gram(w) for w in factors]), np.array([_counts(rows) @ (f == 0) for f in each])
+
+    grams, crossed = population.reduce(summarise, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    root = space.root[:, space.free]
+    *hessians, scatter = root.T @ grams @ root
+    found = []
+    for hessian, rows in zip(hessians, crossed, strict=True):
+        values, vectors = np.linalg.eigh(hessian)
+        vectors = root @ vectors
+        found.append(Bread((vectors / values) @ vectors.T if values[0] > _SINGULAR * values[-1] else None, rows))
+    return found, space.metric[space.free].T @ square_root(scatter)[0]
+
+
+def sandwich(
+    population: Population, taus: Array, fits: Sequence[Vertex], inverses: Array, scatter: Array, clusters: Clusters
+) -> Covariance:
+    """By row, as Koenker (2005, section 3.2); or by cluster, as Parente and Santos Silva (2016)."""
+    if not clusters:
+        spread = np.sqrt(taus * (1 - taus))
+        bridge = np.minimum(taus, taus[:, None]) - taus * taus[:, None]
+        return Covariance(inverses @ scatter * spread[:, None, None], bridge / spread / spread[:, None])
+    points_of, (m, p, _) = population.points_of, inverses.shape
+
+    def score(rows: Rows) -> Scores:
+        points = points_of(rows)
+        sides = np.array([np.sign(_residuals(fit, points)) for fit in fits])
+        return Scores(points.X, (taus[:, None] - 0.5 + 0.5 * sides) * _precisions(rows))
+
+    def stacked(rows: Rows) -> Scores:
+        X, u = score(rows)
+        Z = rounded(X @ root)
+        return Scores(Matrix.of(np.hstack([Z * each[:, None] for each in u])), np.ones((1, len(rows))))
+
+    if len(clusters) == 1:
+        ((text, size),) = clusters.items()
+        sums = cluster_sums(population.reduce, score, text, size).transpose(0, 2, 1)
+        roots = inverses @ sums * np.sqrt(size / (size - 1))
+    else:  # Negative eigenvalues are removed in orthonormal coordinates, where units play no part.
+        space = population.coordinates.space
+        root = space.root
+        meat, _ = square_root(cluster_meat(population.reduce, stacked, clusters)[0])
+        roots = inverses @ space.metric.T @ meat.reshape(m, p, -1)
+    return _shared(roots)
+
+
+def bootstrap(
+    population: Population, problems: Sequence[Problem], fits: Sequence[Vertex], draws: int, clusters: Clusters
+) -> Covariance:
+    """Refit with an exponential weight on each row or cluster, which unlike resampling never loses a rare level."""
+    seed = population.coordinates.seed
+    views = [partial(_reweighted, clusters, seed, draw) for draw in range(1, draws + 1)]
+    tasks = [Task(problem, view, fit) for view in views for problem, fit in zip(problems, fits, strict=True)]
+    betas = np.array([each.beta for each in population.optima(tasks)]).reshape(draws, len(fits), -1)
+    betas -= [fit.beta for fit in fits]
+    betas[np.abs(betas) <= np.array([fit.noise for fit in fits])[:, None]] = 0.0
+    fewest = min(clusters.values(), default=None)
+    scale = np.sqrt((fewest / (fewest - 1) if fewest else 1) / (draws - 1))
+    return _shared((betas - betas.mean(axis=0)).transpose(1, 2, 0) * scale)
+
+
+def _shared(roots: Array) -> Covariance:
+    """From roots whose columns are the same clusters or draws for every τ; with no more columns than needed."""
+    m, p, columns = roots.shape
+    if columns > m * p:
+        roots = np.linalg.qr(roots.reshape(m * p, columns).T, mode="r").T.reshape(m, p, -1)
+    return Covariance(roots, np.ones((m, m)))
+
+
+def _reweighted(clusters: Clusters, seed: int, draw: int, rows: Rows, points: Points) -> Points:
+    if not clusters:
+        factor = -np.log(uniform(points.tags, draw))
+        if rows.counts is not None:  # The mean and variance of the average of that many draws.
+            factor = 1 + (factor - 1) / np.sqrt(rows.counts)
+        return replace(points, weights=points.weights * factor)
+    for k, text in enumerate(clusters, 1):
+        points = points.weighing(points.weights * -np.log(uniform(tags_of(rows.groups[text], seed + k), draw)))
+    return points
+
+
+def _residuals(fit: Vertex, points: Points) -> Array:
+    r = points.residuals(fit.beta)
+    return np.where(np.abs(r) > fit.noise * points.sizes, r, 0.0)
+
+
+def _weighted_residuals(fit: Vertex, rows: Rows, points: Points) -> Points:
+    return points.of_values(_residuals(fit, points) * _precisions(rows), _counts(rows))
+
+
+def _kernel_density(fit: Vertex, width: float, rows: Rows, points: Points) -> Array:
+    weights = _precisions(rows)
+    return _normal(np.clip(_residuals(fit, points) * weights / width, -37, 37)) * weights / width
+
+
+def _normal(z: Array | float) -> Array:
+    return np.exp(-0.5 * np.square(z)) / np.sqrt(2 * np.pi)
+
+
+def _precisions(rows: Rows) -> Array | float:
+    return 1.0 if rows.weights is None else rows.weights
+
+
+def _counts(rows: Rows) -> Array:
+    return np.ones(len(rows)) if rows.counts is None else np.ascontiguousarray(rows.counts)
