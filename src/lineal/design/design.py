@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 
 from lineal.design.encoding import Encoding, groupings
 from lineal.design.expressions import Batch
@@ -20,7 +21,7 @@ from lineal.design.syntax import Dot, Name, Node, parse
 from lineal.design.tally import Tally
 from lineal.design.terms import sides
 from lineal.errors import LinealError, did_you_mean
-from lineal.sources.columns import as_numbers
+from lineal.sources.columns import as_numbers, as_text
 from lineal.sources.memory import require_memory
 from lineal.sources.source import Run, Source, Table
 
@@ -39,6 +40,8 @@ class Request:
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Groupings for the fit, such as `cluster`.
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Groupings that prediction needs too.
     refuse_missing: bool = False
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # The user's own, by name.
+    also: tuple[str, ...] = ()  # Columns that a row must have, though the model does not read them.
 
     def option_nodes(self) -> list[Node]:
         texts = [text for each in (*self.groups.values(), *self.keys.values()) for text in each]
@@ -59,7 +62,9 @@ class Design:
         own = [node for texts in request.groups.values() for node in groupings(texts)]
         groups = list({node.text: node for node in (*encoding.groups, *own)}.values())
         numbers = {name: parse(text) for name, text in request.numbers.items()}
-        self.reader = Reader(encoding, formula.responses, groups, numbers, refuse_missing=request.refuse_missing)
+        self.reader = Reader(
+            encoding, formula.responses, groups, numbers, also=request.also, refuse_missing=request.refuse_missing
+        )
         if known:
             require_columns(self.reader.needs, source)
         if self.reader.computed or self.reader.keys:
@@ -108,6 +113,16 @@ class Design:
         require_memory(16 * rows * self._vectors(), f"{why}, which holds its columns,", "Use fewer rows or columns.")
         return Rows.join(self.reduce(lambda batch: [batch], operator.iadd))
 
+    def fingerprint(self, columns: Sequence[str]) -> int:
+        """A hash of these columns in the rows used, whatever their order."""
+        stacked = self.reader.stacked
+
+        def summarise(raw: Raw, part: Table) -> int:
+            values = {n: raw.block[stacked.index(n)] if n in stacked else as_text(raw.labels[n]) for n in columns}
+            return int(pl.DataFrame(values).hash_rows().to_numpy().sum())
+
+        return self._reduce(self.reader, summarise, int.__add__, self._batch_rows()) % 2**64
+
     def _vectors(self) -> int:
         dense, slots = self.encoding.fixed.vector_counts
         return dense + 2 * slots + len(self.reader.responses) + len(self.reader.groups) + 2
@@ -144,7 +159,7 @@ class Design:
             )
         size = np.maximum(-tally.low, tally.high)
         for j in np.flatnonzero((size > 0) & (size < 1 / LARGEST))[:1]:
-            raise LinealError(f"Column {tally.columns[j]!r} has no value above 1e-100 in size. Rescale it.")
+            raise LinealError(f"Column {tally.columns[j]!r} has no value above {1 / LARGEST:g} in size. Rescale it.")
         self.tally = tally
 
     def _learn(self) -> None:
@@ -190,9 +205,10 @@ def _unlearned(request: Request, source: Source) -> Encoding:
     require_columns(names, source, [*formula, *options])
     dot: tuple[str, ...] = ()
     if "." in request.formula and any(isinstance(node, Dot) for node in formula[1].walk()):
-        taken = {"", *(node.name for node in options if isinstance(node, Name))}
+        taken = {"", *request.also, *(node.name for node in options if isinstance(node, Name))}
         dot = tuple(name for name in source.names if name not in taken)
-    return Encoding(request.formula, {name: source.kind(name) for name in (*names, *dot)}, dot, dict(request.keys))
+    kinds = {name: source.kind(name) for name in (*names, *dot)}
+    return Encoding(request.formula, kinds, dot, dict(request.keys), functions=dict(request.functions))
 
 
 def _rows(reader: Reader, raw: Raw, part: Table, exact: bool) -> Rows:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -44,6 +44,7 @@ class Fit(ABC):
     encoding: Encoding
     tally: Tally
     notices: list[str]
+    estimate: Any  # Each family declares its own type.
     design: Design | None = field(default=None, metadata=TRANSIENT)
 
     def __init_subclass__(cls, model: str | None = None) -> None:
@@ -69,9 +70,8 @@ class Fit(ABC):
 
     @classmethod
     def _from(cls, design: Design, options: Common, estimate: Any) -> Self:
-        common = {"encoding": design.encoding, "tally": design.tally, "design": design}
-        given: dict[str, Any] = {"options": options, "notices": design.tally.notices + design.notices, **common}
-        return cls(**given, **{"estimate": estimate})
+        encoding, tally, notices = design.encoding, design.tally, design.tally.notices + design.notices
+        return cls(options=options, encoding=encoding, tally=tally, notices=notices, estimate=estimate, design=design)
 
     @staticmethod
     @abstractmethod
@@ -120,16 +120,12 @@ class Fit(ABC):
         def compute(new: NewRows) -> Columns:
             return fit._predict(new, interval, level)
 
-        return over_rows(source, reader, self.tally, compute, run_of(self.options), exact=self._is_exact, keep=keep)
+        return self._over_rows(source, reader, compute, keep=keep)
 
     def augment(self, data: Data = None) -> Any:
         """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics."""
         source = self._source(data, "augment")
-        reader, run = self._reader(source, responses=True, weights=True), run_of(self.options)
-        parts = over_rows(
-            source, reader, self.tally, self._detached()._augment, run, exact=self._is_exact, status=False
-        )
-        return source.answer(pl.concat([results for _, results in parts]), with_rows=True)
+        return source.answer(pl.concat(self._augmented(source, self._detached()._augment)), with_rows=True)
 
     def update(self, rows: Data) -> Self:
         """A new fit to the earlier rows and these."""
@@ -162,6 +158,22 @@ class Fit(ABC):
     def _is_exact(self) -> bool:
         """Whether rows must be read as double-double numbers."""
         return False
+
+    @property
+    def _rows_together(self) -> int:
+        """How many rows to predict at a time, for a model that gains from many; 0 leaves it to the source."""
+        return 0
+
+    def _over_rows(
+        self, source: Source, reader: Reader, compute: Callable[[NewRows], Columns], **settings: Any
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        settings |= {"exact": self._is_exact, "together": self._rows_together}
+        return over_rows(source, reader, self.tally, compute, run_of(self.options), **settings)
+
+    def _augmented(self, source: Source, compute: Callable[[NewRows], Columns]) -> Iterator[pl.DataFrame]:
+        """What `compute` gives for rows with their responses, a part at a time."""
+        reader = self._reader(source, responses=True, weights=True)
+        return (results for _, results in self._over_rows(source, reader, compute, status=False))
 
     def _source(self, data: Data, purpose: str) -> Source:
         if data is None:

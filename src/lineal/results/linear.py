@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,9 +11,13 @@ import numpy as np
 import polars as pl
 
 from lineal.design.new_rows import NewRows
-from lineal.errors import LinealError, counted
+from lineal.errors import LinealError, counted, listed, warn_of
+from lineal.inference.anova import anova
 from lineal.inference.coefficients import Coefficients
+from lineal.inference.hypotheses import hypothesis_test
+from lineal.inference.wald import Wald
 from lineal.numerics.arrays import Array
+from lineal.numerics.doubled import Real
 from lineal.results.fit import Fit
 from lineal.results.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
 from lineal.results.summary import Section, Summary
@@ -59,9 +63,61 @@ class LinearFit(Fit):
             [{"term": self.terms, **own.table(level)} for own in self.coefficients], self.outcome, self.labels
         )
 
+    def test(self, hypothesis: str | Sequence[str], level: float = 0.95) -> pl.DataFrame:
+        """A Wald test of equations such as "a = b" or "2*a - b = 1, c = 0", all together."""
+        parts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
+        if not all(isinstance(each, str) for each in parts):
+            raise LinealError(f"A hypothesis is text such as 'a = b', or a list of such; got {hypothesis!r:.60}.")
+        text, layout = ", ".join(map(str, parts)), self.encoding.fixed
+        table = self._by_outcome(lambda k: hypothesis_test(self.wald(k, tested=True), layout, text, level))
+        return _with_notices(table, "hypothesis")
+
+    def anova(self, type: int = 2) -> pl.DataFrame:
+        """An F test for each term.
+
+        Type 1 tests it after the earlier terms, type 2 after all that do not contain it, and type 3 after all others.
+        """
+
+        def table(k: int) -> Mapping[str, Any]:
+            return anova(self.wald(k, tested=True), self.encoding.fixed, type, self._anova_root(type, k))
+
+        return _with_notices(self._by_outcome(table), "term")
+
+    def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
+        """What tests contrasts of an outcome's coefficients. `tested` refuses a fit with no standard errors."""
+        own = self.coefficients[outcome]
+        return Wald(
+            self._with_errors(own) if tested else own,
+            lambda contrasts: self.contrast_df(contrasts, outcome),
+            lambda contrasts: self.contrast_scale(contrasts, outcome),
+            self._unit_root(outcome),
+        )
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether its tests are those of least squares with independent errors of one variance."""
+        return False
+
+    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
+        """What a small-sample method multiplies the F statistic of these contrasts by."""
+        return 1.0
+
     def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
         """The denominator degrees of freedom for testing together the rows of `contrasts` times the estimates."""
         return float(np.fmin.reduce(np.atleast_1d(self.coefficients[outcome].df)))
+
+    def _unit_root(self, outcome: int) -> Real | None:
+        """The root of the classical covariance at a residual variance of 1, where sums of squares have a meaning."""
+        return None
+
+    def _anova_root(self, type: int, outcome: int) -> Real:
+        """The root of the covariance by which types 1 and 2 set a term apart from the terms that they leave out."""
+        unit, root = self._unit_root(outcome), self.coefficients[outcome].root
+        assert root is not None
+        return unit if type == 1 and unit is not None else root
+
+    def _by_outcome(self, table: Callable[[int], Mapping[str, Any]]) -> pl.DataFrame:
+        return stacked([table(k) for k in range(len(self.labels))], self.outcome, self.labels)
 
     def _summary(self, facts: Sequence[str], remarks: Sequence[str], sections: Sequence[Section] = ()) -> Summary:
         """The row count and `facts`, a table of coefficients per outcome, then `sections` and `remarks`."""
@@ -123,3 +179,16 @@ class LinearFit(Fit):
         if coefficients.root is None:
             raise LinealError(f"This {self.model} fit has no standard errors, so no covariance, tests or intervals.")
         return coefficients
+
+
+def _with_notices(tests: pl.DataFrame, name: str) -> pl.DataFrame:
+    """Warn of the tests that are null, and say why."""
+    reasons = {
+        "the other terms already give its columns": pl.col("df") == 0,
+        "its covariance is singular or undefined, as with too few clusters or an exact fit": pl.col("df") > 0,
+    }
+    if tests["statistic"].has_nulls():
+        null = tests.filter(pl.col("statistic").is_null())
+        found = {reason: null.filter(which)[name].unique(maintain_order=True) for reason, which in reasons.items()}
+        warn_of([f"No test for {listed(each.to_list())}: {reason}." for reason, each in found.items() if len(each)])
+    return tests

@@ -1,0 +1,3 @@
+from lineal.results.comparing import anova
+
+__all__ = ["anova"]

@@ -1,0 +1,161 @@
+"""A test for each term. Its hypothesis is built from what the terms span, so no coding of a factor changes it.
+
+Take a model without the term, and the same with it. The term's contrasts vanish in the first, and are orthogonal to
+those that vanish in the second. The types differ in those models, and in what orthogonal means. Types 1 and 2 take it
+from a covariance (Fox 2016, section 8.2); type 3 from the coding with a column for every cell (Goodnight 1980), which
+weighs cells equally and still holds where some are empty.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cached_property, reduce
+
+import numpy as np
+
+from lineal.design.layout import Block, Layout
+from lineal.errors import LinealError
+from lineal.inference.wald import Wald
+from lineal.numerics.arrays import Array
+from lineal.numerics.doubled import Real
+
+_TRACE = 1e-9  # An entry of a unit vector below this is rounding.
+
+
+def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, object]:
+    """`root` is that of the covariance by which types 1 and 2 set a term apart from those left out."""
+    if type not in (1, 2, 3) or isinstance(type, bool):
+        raise LinealError(f"type must be 1, 2 or 3; got {type!r}.")
+    spans, tests, squares = Spans(wald, layout), [], []
+    for k, block in enumerate(layout.blocks):
+        others = [j for j in range(len(layout.blocks)) if j != k]
+        before = others[:k] if type == 1 else [j for j in others if not _contains(layout.blocks[j], block, type)]
+        own, beyond = spans.step(before, [k])
+        if type == 3:
+            contrasts = classical = _apart(own, beyond, own @ spans.cells, beyond @ spans.cells) if len(beyond) else own
+        else:
+            contrasts = _uncorrelated(wald, own, beyond, root, in_turn=type == 1 or len(beyond) > 0)
+            classical = own if wald.unit_root is None else _uncorrelated(wald, own, beyond, wald.unit_root, False)
+        tests.append(wald.joint(contrasts))
+        squares.append(wald.sum_of_squares(classical))
+    statistic, df, df_resid, p_value = np.array(tests, dtype=float).reshape(-1, 4).T
+    return {
+        "term": [block.name for block in layout.blocks],
+        "df": df.astype(int),
+        **({} if wald.unit_root is None else {"sum_sq": np.array(squares)}),
+        "statistic": statistic,
+        "df_resid": df_resid,
+        "p_value": p_value,
+    }
+
+
+class Spans:
+    """The models made of some of a fit's terms, as subspaces of its coefficients. Terms go by their numbers."""
+
+    def __init__(self, wald: Wald, layout: Layout) -> None:
+        self.layout, own = layout, wald.own
+        self.null_space = np.empty((layout.width, 0)) if own.null_space is None else own.null_space
+        self.units = np.ones(layout.width) if own.lengths is None else np.where(own.lengths > 0, own.lengths, 1)
+        self.coded = _fully_coded(layout)
+
+    @cached_property
+    def cells(self) -> Array:
+        return np.hstack(self.coded)
+
+    def step(self, before: Collection[int], added: Collection[int]) -> tuple[Array, Array]:
+        """The contrasts that the `added` terms set free, and those that vanish even with them."""
+        without, beyond = self._vanishing(before), self._vanishing([*before, *added])
+        own = without - without @ beyond.T @ beyond
+        own = own[np.linalg.norm(own, axis=1) > _TRACE]
+        if len(own) > (df := len(without) - len(beyond)):
+            own = np.linalg.svd(own, full_matrices=False)[2][:df]
+        return self._unscaled(own), self._unscaled(beyond)
+
+    def _vanishing(self, terms: Collection[int]) -> Array:
+        """An orthonormal basis, for columns of unit length, of the estimable contrasts that are zero in that model."""
+        free = np.arange(self.layout.width) >= self.layout.intercept
+        for k in terms:
+            free[self.layout.blocks[k].columns] = False
+        spanning = np.hstack([self.null_space, *(self.coded[k] for k in terms)]) * self.units[:, None]
+        spanning = (spanning / np.linalg.norm(spanning, axis=0).clip(1e-300))[free]
+        spanning[np.abs(spanning) < 1e-13] = 0
+        spanning, columns = spanning[:, spanning.any(axis=0)], np.flatnonzero(free)
+        tied = spanning.any(axis=1)  # The other columns are contrasts as they stand, which keeps their digits.
+        axes, lengths, _ = np.linalg.svd(spanning[tied] / np.linalg.norm(spanning, axis=0))
+        plain, mixed = columns[~tied], axes.T[(lengths > _TRACE).sum() :]
+        basis = np.zeros((len(plain) + len(mixed), self.layout.width))
+        basis[np.arange(len(plain)), plain] = 1
+        basis[len(plain) :, columns[tied]] = mixed
+        return basis
+
+    def _unscaled(self, contrasts: Array) -> Array:
+        contrasts = np.where(np.abs(contrasts) > 1e-14, contrasts, 0) * self.units
+        return contrasts / np.abs(contrasts).max(axis=1, keepdims=True, initial=0)
+
+
+def _contains(outer: Block, inner: Block, type: int) -> bool:
+    """Type 3 tests a term where the numbers that multiply it are zero, so there only more factors contain it."""
+    held = {each.node.text for each in inner.variables}
+    more = [each for each in outer.variables if each.node.text not in held]
+    return len(outer.variables) - len(more) == len(held) and (type == 2 or all(v.levels is not None for v in more))
+
+
+def _uncorrelated(wald: Wald, own: Array, beyond: Array, root: Real, in_turn: bool) -> Array:
+    """`own`, set apart from `beyond`. `in_turn` sets each apart from the later ones too, as Doolittle's method does.
+
+    That leaves the hypothesis as it is, and gives Satterthwaite's degrees of freedom their usual value.
+    """
+    if not len(own) or not np.isfinite(spread := wald.times(own, root)).all():
+        return own
+    if len(beyond):
+        own = _apart(own, beyond, spread, wald.times(beyond, root))
+    if in_turn and 1 < len(own) <= root.shape[1] and not wald.own.is_exact:
+        triangle = np.linalg.qr(wald.times(own[::-1], root).T, mode="r")
+        if (np.abs(triangle.diagonal()) > 1e-6 * np.linalg.norm(triangle, axis=0)).all():
+            own = np.linalg.solve(triangle.T / triangle.diagonal(), own[::-1])[::-1]
+    return own
+
+
+def _apart(own: Array, beyond: Array, own_image: Array, beyond_image: Array) -> Array:
+    """`own` less the multiples of `beyond` that make their images orthogonal."""
+    lengths = np.linalg.norm(beyond_image, axis=1, keepdims=True).clip(1e-300)
+    return own - np.linalg.lstsq((beyond_image / lengths).T, own_image.T, rcond=None)[0].T @ (beyond / lengths)
+
+
+def _fully_coded(layout: Layout) -> list[Array]:
+    """For each term: the coefficients that give its columns with no baseline left out, a matrix column for each.
+
+    Both codings are written in one basis: products of numbers and of indicators of levels other than baselines.
+    """
+    places: dict[tuple[tuple[str, int], ...], int] = {(): 0}
+
+    def expanded(block: Block, fully: bool) -> tuple[list[int], Array]:
+        keys: list[tuple[tuple[str, int], ...]] = [()]
+        matrices = []
+        for each in block.variables:
+            matrix = np.eye(each.width if each.levels is None else len(each.levels))
+            parts: Sequence[tuple[tuple[str, int], ...]] = [((each.node.text, k),) for k in range(len(matrix))]
+            if each.levels is not None:
+                matrix[1:, 0], parts = -1, [(), *parts[1:]]  # The baseline's indicator is 1 less the others.
+                matrix = matrix[:, each.contrast and not fully :]
+            keys = [key + part for part in parts for key in keys]
+            matrices.append(matrix)
+        rows = [places.setdefault(tuple(sorted(key)), len(places)) for key in keys]
+        return rows, reduce(np.kron, matrices[::-1])
+
+    def joined(pieces: Sequence[tuple[list[int], Array]]) -> Array:
+        whole, start = np.zeros((len(places), sum(matrix.shape[1] for _, matrix in pieces))), 0
+        for rows, matrix in pieces:
+            whole[rows, start : start + matrix.shape[1]] = matrix
+            start += matrix.shape[1]
+        return whole
+
+    fitted = [([0], np.ones((1, 1)))] * layout.intercept + [expanded(block, False) for block in layout.blocks]
+    full = [expanded(block, True) for block in layout.blocks]
+    model, wanted = joined(fitted), joined(full)
+    if ((model != 0).sum(axis=0) == 1).all() and (model.sum(axis=1) <= 1).all():  # The model's columns are the basis.
+        coded = wanted[model.argmax(axis=0)]
+    else:
+        coded = np.linalg.lstsq(model, wanted, rcond=None)[0]
+        coded[np.abs(coded) < _TRACE] = 0
+    return np.split(coded, np.cumsum([matrix.shape[1] for _, matrix in full])[:-1], axis=1)

@@ -1,0 +1,150 @@
+"""Linear hypotheses written as text, such as `a = b` or `2*x - z = 1, region = 0`."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from lineal.design.layout import Layout
+from lineal.design.syntax import Call, Chain, Constant, Name, Node, Prefix, parse
+from lineal.errors import LinealError, did_you_mean
+from lineal.inference.wald import Wald
+from lineal.numerics.arrays import Array
+
+_NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])")
+_QUOTED = re.compile(r"`((?:[^`]|``)+)`")
+_WORD = re.compile(r"(?:[^-+*/=,;()\[\]]|\[[^\]]*\]?|(?<=\w)\([^)]*\)?)+|.")
+_SYMBOLS = "+-*/()=,;"
+_FORM = "Write equations between sums of coefficients and numbers, such as 'a = b' or '2*a - b = 1, c = 0'."
+
+
+def hypothesis_test(wald: Wald, layout: Layout, text: str, level: float) -> dict[str, object]:
+    """One F test of all the equations in `text`. A single equation also gets an estimate: its left less its right."""
+    equations = _independent(np.array(list(_equations(text, layout))), text)
+    contrasts, constants = equations[:, :-1], equations[:, -1]
+    if wald.own.kept is not None:
+        for row in contrasts[~wald.estimable(contrasts)]:
+            for j in np.flatnonzero((row != 0) & ~wald.own.kept)[:1]:
+                raise LinealError(f"{layout.names[j]} cannot be estimated, so {text!r} cannot be tested.")
+    single = wald.each(contrasts[:1], constants[:1], level, np.array([len(contrasts) == 1]))
+    return {
+        "hypothesis": [text],
+        **{name: single[name] for name in ("estimate", "std_error")},
+        **wald.joint(contrasts, constants)._asdict(),
+        **{name: single[name] for name in ("conf_low", "conf_high")},
+    }
+
+
+def _equations(text: str, layout: Layout) -> Iterator[Array]:
+    """Each as its multipliers of the coefficients, then its constant; their sum should be zero."""
+    columns: dict[str, Sequence[int]] = {_squeezed(block.name): block.columns for block in layout.blocks}
+    columns |= {_squeezed(name): [j] for j, name in enumerate(layout.names)}
+    tokens = list(_tokens(_squeezed(text), columns, layout))
+    if not any(token not in (",", ";") for token in tokens):
+        raise LinealError(f"The hypothesis is empty. {_FORM}")
+    for is_gap, group in itertools.groupby(tokens, lambda token: token in (",", ";")):
+        if is_gap:
+            continue
+        words = list(group)
+        if isinstance(words[0], range) and words[1:] in ([], ["=", "0"]):  # A whole term: each of its columns is zero.
+            yield from (_unit(j, layout.width) for j in words[0])
+            continue
+        for word in words:
+            if isinstance(word, range) and len(word) != 1:
+                raise LinealError(
+                    f"In {text!r}, a term with {len(word)} coefficients can only be set to 0. Name one coefficient, "
+                    f"such as {layout.names[word[0] if word else 0]!r}."
+                )
+        spelled = " ".join(word.replace("=", "==") if isinstance(word, str) else f"b{word[0]}" for word in words)
+        try:
+            tree = parse(spelled)
+            is_equation = isinstance(tree, Chain) and tree.operator == "=="
+            with np.errstate(all="raise", under="ignore"):
+                sides = [_linear(side, layout.width) for side in (tree.children if is_equation else [tree])]
+                found = [a - b for a, b in itertools.pairwise(sides)] if is_equation else sides
+        except (LinealError, ArithmeticError):
+            raise LinealError(f"{text!r} is not a linear hypothesis. {_FORM}") from None
+        yield from found
+
+
+def _squeezed(text: str) -> str:
+    """Without the spaces that change no meaning, and with one kind of quote, power and equals sign."""
+    text = re.sub(r"\s*([^\w\s])\s*", r"\1", text.strip())
+    return text.replace("**", "^").replace("==", "=").replace('"', "'")
+
+
+def _tokens(text: str, columns: Mapping[str, Sequence[int]], layout: Layout) -> Iterator[str | range]:
+    """Symbols and numbers as text, and names as their columns. Names hold symbols too, so the longest one wins."""
+    at, sizes = 0, sorted({len(name) for name in columns}, reverse=True)
+    while at < len(text):
+        quoted, number = _QUOTED.match(text, at), _NUMBER.match(text, at)
+        fitting = (text[at : at + size] for size in sizes if text[at + size : at + size + 1] in _SYMBOLS + " ")
+        name = next((each for each in fitting if each in columns), "")
+        if number and len(number[0]) >= len(name):
+            word = number[0]
+            yield word
+        elif name or (quoted and quoted[1].replace("``", "`") in columns):
+            word = name or (quoted[0] if quoted else "")
+            own = columns[name or word[1:-1].replace("``", "`")]
+            yield own if isinstance(own, range) else range(own[0], own[0] + 1)
+        elif (word := text[at]) in _SYMBOLS:
+            yield word
+        elif word != " ":
+            word = next(_WORD.finditer(text, at))[0]
+            if set(word) & set("<>!"):
+                raise LinealError(f"{text!r} is not a linear hypothesis. {_FORM}")
+            raise LinealError(f"The model has no coefficient {word!r}. {did_you_mean(word, layout.names)}")
+        at += len(word)
+
+
+def _unit(place: int, width: int) -> Array:
+    return np.eye(1, width + 1, place)[0]
+
+
+def _linear(node: Node, width: int) -> Array:
+    match node:
+        case Name():
+            return _unit(int(node.name[1:]), width)
+        case Constant(value=float(value)):
+            return value * _unit(width, width)
+        case Prefix():
+            return _linear(node.operand, width) * (-1 if node.operator == "-" else 1)
+        case Call(function="", arguments=(inner,)):
+            return _linear(inner, width)
+        case Chain():
+            left = _linear(node.first, width)
+            for symbol, operand in node.rest:
+                right = _linear(operand, width)
+                if symbol in ("+", "-"):
+                    left = left + right if symbol == "+" else left - right
+                elif symbol in ("*", "/") and not right[:-1].any():
+                    left = left * right[-1] if symbol == "*" else left / right[-1]
+                elif symbol == "*" and not left[:-1].any():
+                    left = left[-1] * right
+                else:
+                    raise ArithmeticError
+            return left
+    raise ArithmeticError
+
+
+def _independent(equations: Array, text: str) -> Array:
+    """Without the equations that the earlier ones imply."""
+    kept, reduced = [], equations.copy()
+    sizes = np.abs(equations)  # Of what has been added into each entry, and so of its rounding.
+    for i, row in enumerate(reduced):
+        row[np.abs(row) <= 1e-12 * sizes[i]] = 0
+        if row[:-1].any():
+            kept.append(i)
+            j = np.abs(row[:-1]).argmax()
+            later = i + 1 + np.flatnonzero(reduced[i + 1 :, j])
+            step = np.outer(reduced[later, j] / row[j], row)
+            reduced[later] -= step
+            sizes[later] += np.abs(step)
+        elif row[-1]:
+            raise LinealError(f"No coefficients satisfy {text!r}: its equations contradict each other.")
+    if not kept:
+        raise LinealError(f"{text!r} says nothing about the coefficients. {_FORM}")
+    return equations[kept]

@@ -1,0 +1,109 @@
+"""Wald tests of linear combinations of coefficients: the one place where a contrast meets its covariance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.inference.coefficients import Coefficients, wald_table
+from lineal.numerics.arrays import Array, Mask
+from lineal.numerics.distributions import f_p_value
+from lineal.numerics.doubled import Real, doubled, rounded
+from lineal.numerics.matrix import Matrix
+
+_SINGULAR = 1e-7  # A root taken from a singular covariance has noise of about this share.
+
+
+class FTest(NamedTuple):
+    statistic: float
+    df: int
+    df_resid: float
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Wald:
+    """One outcome's coefficients, and its family's rules. A contrast is a row with an entry per coefficient."""
+
+    own: Coefficients
+    df: Callable[[Array], float]
+    scale: Callable[[Array], float]  # Small-sample methods multiply F by this.
+    unit_root: Real | None = None  # The covariance's root, were the errors classical and of variance 1.
+
+    def times(self, contrasts: Array, centred: Real) -> Array:
+        """The contrasts, moved to the columns' means, times a vector or matrix in those coordinates."""
+        moved = (doubled(contrasts) if self.own.is_exact else contrasts) - self._to_means(contrasts)
+        width = contrasts.shape[1]
+        return rounded(Matrix(moved.T, np.arange(width), np.empty((0, len(contrasts)), dtype=int), width) @ centred)
+
+    def estimate(self, contrasts: Array) -> Array:
+        return self.times(contrasts, self.own.centred) + contrasts[:, 0] * self.own.level
+
+    def estimable(self, contrasts: Array) -> Mask:
+        """Which contrasts have the same value whichever of the dependent columns is left out."""
+        null, lengths = self.own.null_space, self.own.lengths
+        if null is None or lengths is None:
+            return np.ones(len(contrasts), dtype=bool)
+        size = np.linalg.norm(contrasts / np.where(lengths > 0, lengths, np.inf), axis=1)
+        allowed = 1e-7 * np.abs(contrasts) @ np.abs(null) + 1e-12 * np.outer(size, lengths @ np.abs(null))
+        return np.asarray((np.abs(self.times(contrasts, null)) <= allowed).all(axis=1))
+
+    def each(self, contrasts: Array, constants: Array, level: float, valid: Mask) -> dict[str, Array]:
+        """The columns of `tidy` for each contrast plus its constant; NaN where it is not `valid`."""
+        estimate = np.where(valid, self.estimate(contrasts) + constants, np.nan)
+        if self.own.root is None:
+            return {"estimate": estimate}
+        known = valid & self.own.has_error(contrasts)
+        std_error = np.where(known, np.linalg.norm(self.times(contrasts, self.own.root), axis=1), np.nan)
+        df = [self.df(row[None]) if error > 0 else np.nan for row, error in zip(contrasts, std_error, strict=True)]
+        table = wald_table(estimate, std_error, np.array(df, dtype=float), level)
+        return table | {name: np.where(std_error == 0, estimate, table[name]) for name in ("conf_low", "conf_high")}
+
+    def joint(self, contrasts: Array, constants: Array | None = None) -> FTest:
+        """That all these independent contrasts, plus their constants, are zero. NaN if their covariance is singular."""
+        q, root = len(contrasts), self.own.root
+        assert root is not None
+        undefined = FTest(np.nan, q, np.nan, np.nan)
+        if not 0 < q <= root.shape[1] or not self.own.has_error(contrasts).all():
+            return undefined
+        spread = self.times(contrasts, root)
+        if not np.isfinite(spread).all() or not spread.any(axis=1).all():
+            return undefined
+        mix, typical = self._whitener(contrasts, spread)
+        mixed = mix @ contrasts
+        axes, lengths, _ = np.linalg.svd(self.times(mixed, root), full_matrices=False)
+        if lengths[-1] <= _SINGULAR * max(lengths[0], typical):
+            return undefined
+        values = self.estimate(mixed) + (0 if constants is None else mix @ constants)
+        statistic = float(np.square(values @ axes / lengths).sum() / q * self.scale(contrasts))
+        df = self.df(contrasts)
+        return FTest(statistic, q, df, float(f_p_value(statistic, q, df)))
+
+    def sum_of_squares(self, contrasts: Array) -> float:
+        """How much the residual sum of squares would grow, were the contrasts held at zero."""
+        if self.unit_root is None or not len(contrasts):
+            return np.nan
+        mixed = _orthonormalising(self.times(contrasts, self.unit_root)) @ contrasts
+        return float(np.square(_orthonormalising(self.times(mixed, self.unit_root)) @ self.estimate(mixed)).sum())
+
+    def _whitener(self, contrasts: Array, spread: Array) -> tuple[Array, float]:
+        """Combinations that undo the design's own collinearity, so that what is left is the covariance's.
+
+        With them comes the size that their standard errors would usually have.
+        """
+        if self.unit_root is None or self.own.root is None:
+            return np.diag(1 / np.linalg.norm(spread, axis=1)), 1.0
+        actual, unit = (np.linalg.norm(rounded(root), axis=1) for root in (self.own.root, self.unit_root))
+        return _orthonormalising(self.times(contrasts, self.unit_root)), float(max(actual[unit > 0] / unit[unit > 0]))
+
+    def _to_means(self, contrasts: Array) -> Real:
+        intercept = contrasts[:, :1]
+        return (doubled(intercept) if self.own.is_exact else intercept) * self.own.shift[None, :]
+
+
+def _orthonormalising(rows: Array) -> Array:
+    """The matrix whose product with these independent rows has orthonormal rows."""
+    return np.linalg.inv(np.linalg.qr(rows.T, mode="r")).T
