@@ -25,16 +25,26 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a CSV or Parquet file, or - for CSV on standard input")
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        help="a CSV, Parquet, Excel, Stata, SPSS or SAS file; a glob in quotes; or - for standard input",
+    )
     group = parser.add_argument_group("reading the file")
-    group.add_argument("--sep", help="the character between fields")
+    group.add_argument("--sep", help="the character between fields, or tab")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
-    group.add_argument("--na", nargs="+", metavar="TEXT", help="what stands for a missing value")
+    group.add_argument("--na", nargs="+", action="extend", metavar="TEXT", help="more that stands for a missing value")
+    group.add_argument("--encoding", metavar="NAME", help="of the text, such as cp1252 (default: UTF-8)")
+    group.add_argument("--sheet", metavar="NAME", help="a workbook's sheet, by name or by number from 1")
+    group.add_argument("--dates", metavar="FORM", help="how dates are written, such as %%d/%%m/%%Y")
+    group.add_argument("--skip", nargs="+", action="extend", type=int, metavar="LINE", help="lines that are not data")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="read and fit on this Dask cluster")
 
 
 def data_of(parsed: argparse.Namespace) -> Scan:
+    settings = ("sep", "decimal", "na", "encoding", "sheet", "dates", "skip", "scheduler")
     path = sys.stdin.buffer if parsed.data == "-" else parsed.data
-    return Scan(path, sep=parsed.sep, decimal=parsed.decimal, na=parsed.na)
+    return Scan(path, **{name: getattr(parsed, name) for name in settings})
 
 
 def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
@@ -51,6 +61,8 @@ def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None
     own = parser.add_argument_group(f"options of {family.model}")
     common = parser.add_argument_group("options of every model")
     for name, declared in family.options_type().declared().items():
+        if not declared.in_command:
+            continue
         group = common if name in Common.declared() else own
         group.add_argument(f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, **_flag(declared))
 

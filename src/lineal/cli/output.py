@@ -13,6 +13,7 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.results.summary import text_table
+from lineal.sources.disk import paths_of
 from lineal.sources.output import atomic_write
 
 
@@ -22,8 +23,10 @@ def add_output(parser: argparse.ArgumentParser, default: str | None) -> None:
 
 
 def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
-    taken = [path for path in inputs if path != "-"]
-    for path in filter(None, outputs):
+    taken = [path for each in inputs for path in (["/dev/stdin"] if each == "-" else paths_of(each))]
+    for path in (os.path.expanduser(path) for path in outputs if path and path != "-"):
+        if os.path.exists(path) and not os.path.isfile(path):  # A terminal or a pipe loses nothing.
+            continue
         for other in taken:
             both_exist = os.path.exists(path) and os.path.exists(other)
             if os.path.samefile(path, other) if both_exist else os.path.realpath(path) == os.path.realpath(other):

@@ -1,6 +1,6 @@
 """One column of a batch: what kind it is, and its values as numbers or as labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -74,9 +74,15 @@ def _from_pandas(name: str, values: Any) -> Column:
         return as_column(name, values.to_numpy())
     values = getattr(values, "array", values)
     if dtype.name == "category":
-        declared = as_text(as_column(name, dtype.categories))
+        categories = dtype.categories
+        is_range = categories.dtype.name.startswith(("interval", "period"))
+        declared = as_text(as_column(name, list(map(str, categories)) if is_range else categories))
         codes = pl.Series(name, values.codes).replace(-1, None)
         return declared.cast(pl.Enum(declared.unique(maintain_order=True))).gather(codes)
+    if dtype.name.startswith("period"):
+        return as_column(name, values.to_timestamp().to_numpy())
+    if dtype.name.startswith("interval"):
+        return pl.Series(name, [None if gap else str(each) for each, gap in zip(values, values.isna(), strict=True)])
     if getattr(dtype, "tz", None) is not None and hasattr(values, "tz_convert"):
         return as_column(name, values.tz_convert(None).to_numpy())
     if hasattr(values, "_pa_array"):
@@ -167,3 +173,22 @@ def missing_in(column: Column) -> Mask | None:
 
 def filtered(column: Column, keep: Mask) -> Column:
     return column[keep] if isinstance(column, np.ndarray) else column.filter(pl.Series(keep))
+
+
+def joined(pieces: Sequence[Column]) -> pl.Series:
+    """One column from its pieces; as text if no other type holds all their values."""
+    each = [as_series(piece) for piece in pieces]
+    types = {piece.dtype for piece in each if piece.null_count() < len(piece)} or {each[0].dtype}
+    if len(types) == 1:
+        (dtype,) = types
+        each = [
+            piece if piece.dtype == dtype else pl.Series(dtype=dtype).extend_constant(None, len(piece))
+            for piece in each
+        ]
+    elif not all(dtype.is_numeric() for dtype in types) or any(map(_outgrows_floats, each)):
+        each = list(map(as_text, each))
+    return pl.concat([piece.to_frame("v") for piece in each], how="vertical_relaxed", rechunk=True).to_series()
+
+
+def _outgrows_floats(series: pl.Series) -> bool:
+    return series.dtype.is_integer() and bool((series.cast(pl.Float64).abs() >= 2**53).any())

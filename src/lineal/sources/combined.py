@@ -43,6 +43,10 @@ class Attached(Source):
         arrays = self.arrays
         return self.source.reduce(self._inner(needs), lambda part: summarise(_beside(part, arrays)), merge, run)
 
+    def fold(self, needs: Needs, step: Callable[[S, Table], S], state: S, run: Run) -> S:
+        arrays = self.arrays
+        return self.source.fold(self._inner(needs), lambda now, part: step(now, _beside(part, arrays)), state, run)
+
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
         return self.source.answer(results, with_rows=with_rows)
 
@@ -51,34 +55,45 @@ class Attached(Source):
 
 
 def _beside(part: Table, arrays: Mapping[str, Column]) -> Table:
-    own = {name: values[part.start : part.start + part.rows] for name, values in arrays.items()}
-    return Table({**part.columns, **own}, part.rows, part.start, part.locate)
+    return part.beside({name: values[part.start : part.start + part.rows] for name, values in arrays.items()})
 
 
 class Chained(Source):
-    """The rows of one source, then those of another."""
+    """The rows of one source, then those of the next."""
 
-    def __init__(self, first: Source, second: Source) -> None:
-        self.first, self.second = first, second
-        if first.rows is not None and second.rows is not None:
-            self.rows = first.rows + second.rows
+    def __init__(self, *sources: Source) -> None:
+        self.sources: list[Source] = [
+            each for source in sources for each in (source.sources if isinstance(source, Chained) else [source])
+        ]
+        sizes = [source.rows for source in self.sources]
+        self.rows = None if None in sizes else sum(filter(None, sizes))
 
     @property
     def names(self) -> Collection[str]:
-        later = self.second.names
-        return dict.fromkeys(name for name in self.first.names if name in later).keys()
+        first, *later = (source.names for source in self.sources)
+        return dict.fromkeys(name for name in first if all(name in names for names in later)).keys()
 
     def kind(self, name: str) -> Kind:
-        return self.first.kind(name)
+        return self.sources[0].kind(name)
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
-        before = 0
-        for part in self.first.parts(needs, run):
-            before += part.rows
-            yield part
-        for part in self.second.parts(needs, run):
-            yield Table(part.columns, part.rows, before + part.start, _renumbered(part.locate, before))
+        rows = 0
+        for source in self.sources:
+            before = rows
+            for part in source.parts(needs, run):
+                rows += part.rows
+                yield part.moved(before)
 
+    def reduce(self, needs: Needs, summarise: Callable[[Table], S], merge: Callable[[S, S], S], run: Run) -> S:
+        """Each source runs its own share of the pass, so that a cluster's rows stay there."""
 
-def _renumbered(locate: Callable[[int], str], before: int) -> Callable[[int], str]:
-    return lambda position: locate(position - before)
+        def both(earlier: tuple[int, S], later: tuple[int, S]) -> tuple[int, S]:
+            return earlier[0] + later[0], merge(earlier[1], later[1])
+
+        def share(source: Source, before: int) -> tuple[int, S]:
+            return source.reduce(needs, lambda part: (part.rows, summarise(part.moved(before))), both, run)
+
+        total = share(self.sources[0], 0)
+        for source in self.sources[1:]:
+            total = both(total, share(source, total[0]))
+        return total[1]

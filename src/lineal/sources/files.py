@@ -1,52 +1,202 @@
-"""CSV and Parquet files as sources."""
+"""Files as a source: one, or all that a glob matches."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import BinaryIO
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import IO, Any
 
-import polars as pl
+import numpy as np
 
 from lineal.errors import LinealError
-from lineal.sources.frames import Query
-from lineal.sources.source import Source, Table
+from lineal.sources import formats
+from lineal.sources.blocks import Text
+from lineal.sources.columns import Column, Kind, joined
+from lineal.sources.delimited import Delimited
+from lineal.sources.disk import File, files_of
+from lineal.sources.formats import Columnar, Format, Need, Piece, Statistical
+from lineal.sources.pool import cores, in_parallel
+from lineal.sources.settings import Settings
+from lineal.sources.source import Needs, Role, Run, Source, Table
+from lineal.sources.workbooks import open_sheet
 
-_SMALL = 32 * 2**20
+_AS_TYPED = "\0"  # Before a column's name, asks for its cells as they were typed.
+_MOST_READERS = 4  # polars parses each piece on all cores; a few at once only fill the gaps.
 
 
-@dataclass(frozen=True)
 class Scan:
-    """A file, and how to read it."""
+    """A file, a glob, a list of files or an open stream, and what settles how to read it.
 
-    path: str | os.PathLike[str] | BinaryIO
-    sep: str | None = None
-    decimal: str | None = None
-    na: Sequence[str] | None = None
+    sep: the character between fields; by default whichever of , ; | and tab shows the formula's columns
+    decimal: the decimal mark, "." or ","; the other may then part thousands
+    na: more words or numbers that mean missing; with "" among them, the only ones in text columns
+    encoding: of the text; by default UTF-8
+    sheet: a workbook's sheet, by name or by number from 1; by default the one that holds the formula's columns
+    dates: the form of dates that could be read in two ways, such as "%d/%m/%Y"
+    skip: the numbers of lines that are not data, such as a row of units
+    scheduler: the address of a Dask scheduler, or a client, whose workers see the files at the same paths
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | IO[Any],
+        *,
+        sep: str | None = None,
+        decimal: str | None = None,
+        na: str | float | Sequence[str | float] | None = None,
+        encoding: str | None = None,
+        sheet: str | int | None = None,
+        dates: str | None = None,
+        skip: int | Sequence[int] | None = None,
+        scheduler: Any = None,
+    ) -> None:
+        self.path, self.scheduler = path, scheduler
+        self.settings = Settings.checked(
+            sep=sep, decimal=decimal, na=na, encoding=encoding, sheet=sheet, dates=dates, skip=skip
+        )
+
+    def __repr__(self) -> str:
+        given = "".join(f", {name}={value!r}" for name, value in vars(self.settings).items() if value)
+        return f"scan({self.path!r}{given})"
 
     def open(self, wanted: Collection[str]) -> Source:
-        try:
-            if not isinstance(self.path, str | os.PathLike):
-                return Table.of(self._csv(self.path.read(), None).collect())
-            path = Path(self.path).expanduser()
-            small = path.stat().st_size < _SMALL
-            if path.suffix.lower() == ".parquet":
-                query = pl.scan_parquet(path, glob=False)
-            else:
-                query = self._csv(path, None if small else 10_000)
-            return Table.of(query.collect()) if small else Query(query)
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise LinealError(f"Cannot read {str(self.path)!r}: {getattr(error, 'strerror', None) or error}.") from None
+        """Where `wanted` maps each column to the kind that a model knows it by, it is read as that kind."""
+        each = [_open(file, self.settings, wanted) for file in self._files()]
+        files = Files(each, wanted if isinstance(wanted, Mapping) else {})
+        if self.scheduler is not None:
+            from lineal.sources.cluster import SharedFiles
 
-    def _csv(self, file: Path | bytes, look: int | None) -> pl.LazyFrame:
-        return pl.scan_csv(
-            file,
-            separator=self.sep or ",",
-            decimal_comma=self.decimal == ",",
-            null_values=list(self.na or ["", "NA"]),
-            infer_schema_length=look,
-            glob=False,
-        )
+            if hasattr(self.path, "read"):
+                raise LinealError("Workers cannot read a stream. Save it as a file that they can see.")
+            return SharedFiles(files, self.scheduler)
+        size = 0
+        for one in each:
+            if (size := size + one.size) > formats.SMALL:
+                return files
+        return Held(files)
+
+    def _files(self) -> list[File]:
+        if hasattr(self.path, "read"):
+            return [self._copy]
+        paths = self.path if isinstance(self.path, list | tuple) else [self.path]
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise LinealError(f"scan takes a path, a glob, a list of paths or an open file; got {self.path!r:.60}.")
+        return [file for path in paths for file in files_of(os.fspath(path))]
+
+    @cached_property
+    def _copy(self) -> File:
+        stream: Any = self.path
+        name = getattr(stream, "name", None)
+        return File.spooled(stream, "standard input" if name == "<stdin>" else repr(name) if name else "the stream")
 
 
 scan = Scan
+
+
+def _open(file: File, settings: Settings, wanted: Collection[str]) -> Format:
+    suffix = os.path.splitext(file.path)[1].lower()
+    is_workbook = file.signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    if is_workbook and suffix == ".zip":
+        raise LinealError(f"{file.name} is a zip archive. Unpack it, or compress the table with gzip.")
+    if is_workbook:
+        return open_sheet(file, settings, wanted)
+    if settings.sheet is not None:
+        raise LinealError(f"{file.name} is not a workbook, so it has no sheet {settings.sheet!r}.")
+    is_columnar = suffix == ".parquet" or file.signature.startswith((b"PAR1\x15", b"ARROW1\0"))
+    if not is_columnar and suffix not in Statistical.READERS:
+        return Delimited(Text.of(file, settings), wanted)
+    for name in ("na", "skip", "decimal", "dates"):
+        if getattr(settings, name):
+            raise LinealError(f"{name} is for text files and workbooks, but the columns of {file.name} have types.")
+    return Columnar(file, wanted) if is_columnar else Statistical(file, suffix, settings, wanted)
+
+
+class Files(Source):
+    """Read anew for each pass, a few pieces at a time. Columns are matched by name, so their order may differ."""
+
+    def __init__(self, each: Sequence[Format], kinds: Mapping[str, Kind]) -> None:
+        self.each, self.kinds = each, dict(kinds)
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.each[0].places.keys()
+
+    def kind(self, name: str) -> Kind:
+        if name not in self.kinds:
+            self.kinds[name] = next(filter(None, (one.kind(name) for one in self.each)), "number")
+        return self.kinds[name]
+
+    def as_typed(self, name: str) -> str:
+        return _AS_TYPED + name
+
+    def spelled_out(self, needs: Needs) -> dict[str, Need]:
+        return {
+            key: Need(key.removeprefix(_AS_TYPED), role, "text" if role == "text" else self.kind(key))
+            for key, role in needs.items()
+        }
+
+    def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
+        return read(self.each, self.spelled_out(needs), run)
+
+
+def read(each: Sequence[Format], needs: Mapping[str, Need], run: Run, start: int = 0) -> Iterator[Table]:
+    """The files' rows in order, the first of which has the position `start`."""
+    total = sum(one.file.size for one in each) or 1
+
+    def pieces() -> Iterator[Piece]:
+        before = 0
+        for one in each:
+            for piece in one.pieces(needs):
+                yield Piece(piece.load, (before + piece.done * one.file.size) / total)
+            before += one.file.size
+
+    threads = min(run.threads or cores(), _MOST_READERS)
+    with run.meter(run.progress) as show:
+        for table, done in in_parallel(lambda piece: (piece.load(), piece.done), pieces(), threads):
+            yield table.moved(start)
+            start += table.rows
+            show(done, start)
+
+
+class Held(Source):
+    """Small files: read from the disk once, and each column parsed once."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.columns: dict[tuple[str, Role], Column] = {}
+        self.stretches: list[Table] = []
+        for one in files.each:
+            one.hold()
+
+    @property
+    def rows(self) -> int:  # type: ignore[override]
+        if not self.stretches:
+            self._load({}, Run())
+        return self.stretches[-1].start + self.stretches[-1].rows
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.files.names
+
+    def kind(self, name: str) -> Kind:
+        return self.files.kind(name)
+
+    def as_typed(self, name: str) -> str:
+        return self.files.as_typed(name)
+
+    def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
+        if absent := {name: role for name, role in needs.items() if (name, role) not in self.columns}:
+            self._load(absent, run)
+        columns = {name: self.columns[name, role] for name, role in needs.items()}
+        return Table(columns, self.rows, 0, self._locate).parts(needs, run)
+
+    def _load(self, needs: Needs, run: Run) -> None:
+        parts = list(self.files.parts(needs, Run(threads=run.threads, progress=False)))
+        self.stretches = [Table({}, part.rows, part.start, part.locate) for part in parts]
+        for name, role in needs.items():
+            self.columns[name, role] = joined([part.columns[name] for part in parts])
+
+    def _locate(self, position: int) -> str:
+        starts = [part.start for part in self.stretches]
+        return self.stretches[int(np.searchsorted(starts, position, side="right")) - 1].locate(position)

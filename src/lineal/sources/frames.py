@@ -1,6 +1,6 @@
 """pandas frames, mappings of arrays and polars queries as sources."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -40,7 +40,16 @@ class _Converted(Mapping[str, Column]):
         return len(self.original)
 
 
+def records_table(rows: Sequence[Mapping[Any, Any]]) -> Table:
+    """A value that a row lacks is missing."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return mapping_table({name: [row.get(name) for row in rows] for name in names})
+
+
 def mapping_table(data: Mapping[Any, Any]) -> Table:
+    """A mapping of single values is one row."""
+    if data and all(isinstance(value, str) or not hasattr(value, "__len__") for value in data.values()):
+        return records_table([data])
     columns = _Converted(dict(data), data.keys())
     columns.rows = len(columns[next(iter(columns))]) if columns else 0
     return Table(columns, columns.rows)

@@ -1,5 +1,6 @@
 """From whatever a user passes as `data` to a source."""
 
+import io
 import os
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
@@ -9,7 +10,7 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.sources.files import Scan
-from lineal.sources.frames import PandasTable, Query, mapping_table
+from lineal.sources.frames import PandasTable, Query, mapping_table, records_table
 from lineal.sources.source import Source, Table
 
 Data: TypeAlias = Any  # A frame, a mapping of arrays, a path or a `scan`; pandas and Arrow are not imported to say so.
@@ -21,7 +22,7 @@ def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
         return Table.of(data)
     if isinstance(data, Source):
         return data
-    if isinstance(data, str | os.PathLike):
+    if isinstance(data, str | os.PathLike | io.IOBase):
         data = Scan(data)
     if isinstance(data, Scan):
         return data.open(wanted)
@@ -29,10 +30,18 @@ def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
         return Query(data)
     if isinstance(data, Mapping):
         return mapping_table(data)
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        return records_table(data)
+    if isinstance(data, list | tuple) and data and all(isinstance(path, os.PathLike | str) for path in data):
+        return Scan(data).open(wanted)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return mapping_table({name: data[name] for name in data.dtype.names})
     if any(base.__name__ == "DataFrame" and base.__module__.startswith("pandas") for base in type(data).__mro__):
         return PandasTable(data)
+    if hasattr(data, "__dask_graph__") and hasattr(data, "columns"):
+        from lineal.sources.cluster import DaskFrame
+
+        return DaskFrame(data)
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pl.Series):
         return Table.of(pl.DataFrame(data))
     raise LinealError(

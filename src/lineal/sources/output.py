@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lineal.errors import LinealError
+from lineal.sources.disk import IN_USE
 
 
 @contextmanager
@@ -20,6 +21,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 yield file
             return
         target = target.resolve()
+        if any(target == Path(file.path).resolve() for file in list(IN_USE)):
+            raise LinealError(f"Writing {str(path)!r} would replace data that a fit has read. Choose another name.")
         draft = target.with_name(f".lineal-{os.urandom(6).hex()}.tmp")
         try:
             with draft.open("xb") as file:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 import polars as pl
 
-from lineal.sources.columns import Column, Kind, as_series, kind_of
+from lineal.sources.columns import Column, Kind, as_series, joined, kind_of
 from lineal.sources.pool import in_parallel
+from lineal.sources.progress import Meter
 
 S = TypeVar("S")
 
@@ -32,6 +34,7 @@ class Run:
     batch_rows: int = 65_536
     threads: int | None = None
     progress: bool | None = None
+    meter: Meter = field(default_factory=Meter, compare=False, repr=False)  # Shared by the passes of one job.
 
 
 class Source(ABC):
@@ -51,20 +54,36 @@ class Source(ABC):
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         """The needed columns of all rows, in order, as at least one table. A part is one thread's task."""
 
+    def as_typed(self, name: str) -> str:
+        """The name under which to ask, with the role "text", for a column as it was typed."""
+        return name
+
     def map(self, needs: Needs, task: Callable[[Table], S], run: Run) -> Iterator[S]:
         """`task` of every part, in order."""
-        return in_parallel(task, self.parts(needs, run), run.threads)
+        with run.meter(run.progress) as show:
+            results = in_parallel(
+                lambda part: (task(part), part.start + part.rows), self.parts(needs, run), run.threads
+            )
+            for result, rows in results:
+                yield result
+                if self.rows:
+                    show(rows / self.rows, rows)
 
     def reduce(self, needs: Needs, summarise: Callable[[Table], S], merge: Callable[[S, S], S], run: Run) -> S:
         """One pass. `merge(earlier, later)` must be associative; it may reuse its arguments' memory."""
         return functools.reduce(merge, self.map(needs, summarise, run))
+
+    def fold(self, needs: Needs, step: Callable[[S, Table], S], state: S, run: Run) -> S:
+        """One pass for a method that takes the rows in order. On a cluster the state travels, and the rows stay."""
+        return functools.reduce(step, self.parts(needs, run), state)
 
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
         """`results`, one per row, in the caller's kind of frame; after the source's columns if `with_rows`."""
         if not with_rows:
             return results
         needs: Needs = dict.fromkeys(self.names, "label")
-        rows = pl.concat([part.frame() for part in self.parts(needs, Run())], how="vertical_relaxed")
+        parts = list(self.parts(needs, Run()))
+        rows = pl.DataFrame({name: joined([part.columns[name] for part in parts]) for name in needs})
         return rows.rename(set_aside(self.names, results.columns)).hstack(results)
 
 
@@ -106,6 +125,16 @@ class Table(Source):
 
     def place(self, row: int) -> str:
         return self.locate(self.start + row)
+
+    def beside(self, columns: Mapping[str, Column]) -> Table:
+        """The same rows with more columns."""
+        return Table({**self.columns, **columns}, self.rows, self.start, self.locate)
+
+    def moved(self, by: int) -> Table:
+        """The same rows, in the same words, `by` positions later."""
+        moved, locate = copy.copy(self), self.locate
+        moved.start, moved.locate = self.start + by, lambda position: locate(position - by)
+        return moved
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame({name: as_series(column) for name, column in self.columns.items()})

@@ -1,0 +1,153 @@
+"""CSV and its kin."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import polars as pl
+
+from lineal.errors import LinealError
+from lineal.sources import formats
+from lineal.sources.blocks import Block, Text
+from lineal.sources.columns import Kind
+from lineal.sources.fields import Fields
+from lineal.sources.formats import Format, Mapper, Need, Piece
+from lineal.sources.header import find_header
+from lineal.sources.numerals import votes_for_marks
+from lineal.sources.source import Table
+from lineal.sources.spelling import Spelling
+
+BLOCK = 4 * 2**20
+SAMPLE = 2**19  # The bytes from which each column's spelling is learned, unless they leave it open.
+_BYTES_A_COLUMN = 2**13  # A wide file has larger blocks, or the cost per column would swamp that per value.
+
+
+class Delimited(Format):
+    def __init__(self, text: Text, wanted: Collection[str], name: str | None = None, unit: str = "line") -> None:
+        name = name or text.file.name
+        start = text.without_skipped(text.start(2**19), 1)
+        if b"\0" in start[:1024]:
+            raise text.undecodable()
+        lines = start.splitlines(keepends=True)[:10_000]
+        text.decoded(b"".join(lines), 0)
+        decoded = [line.decode("utf-8-sig") if k == 0 else line.decode() for k, line in enumerate(lines)]
+        header = find_header(decoded, wanted, text.settings.sep)
+        if header is None:
+            raise LinealError(f"There is no table in {name}: it is empty.")
+        super().__init__(text.file, header.cells, wanted)
+        self.fields = Fields(text, header, name, unit)
+        self.start = sum(map(len, lines[: header.lines]))
+        self.stop: int | None = None
+        self.block = max(BLOCK, _BYTES_A_COLUMN * header.width if header.width > 500 else 0)
+        self.spellings: dict[int, Spelling] = {}
+
+    @cached_property
+    def size(self) -> int:  # type: ignore[override]
+        text = self.fields.text
+        if text.content is not None:
+            return len(text.content)
+        return len(text.start(formats.SMALL + 1)) if self.file.compression else self.file.size
+
+    def hold(self) -> None:
+        text = self.fields.text
+        if text.content is None:
+            self.fields = replace(self.fields, text=replace(text, content=text.start(4 * self.size)))
+            self.file.require_unchanged()
+
+    def kind(self, name: str) -> Kind | None:
+        return self._spelling(name).kind
+
+    def pieces(self, needs: Mapping[str, Need]) -> Iterator[Piece]:
+        spellings = {key: self._spelling(need.name) for key, need in needs.items() if need.role != "text"}
+        places = {key: self.place_of(need.name) for key, need in needs.items()}
+        direct = {key for key, each in spellings.items() if each.plain and needs[key][1:] == ("number", "number")}
+        as_text = {place for key, place in places.items() if key not in direct}
+        numbers = {places[key]: spellings[key].gap for key in direct if places[key] not in as_text}
+
+        def load(block: Block) -> Table:
+            frame, place = self.fields.of(block, set(places.values()), numbers), partial(self.fields.place, block)
+            fields, columns = dict(zip(frame.columns, frame.get_columns(), strict=True)), {}
+            for key, need in needs.items():
+                cells = fields[str(places[key])]
+                if key in spellings and cells.dtype == pl.String:
+                    cells = spellings[key].read(cells.alias(need.name), need.kind, need.role, place)
+                columns[key] = cells
+            return Table(columns, frame.height, 0, partial(self._locate, block.offset))
+
+        return (Piece(partial(load, block), block.done) for block in self._blocks(self.block))
+
+    def prepare(self, needs: Mapping[str, Need]) -> None:
+        for need in needs.values():
+            if need.role != "text":
+                self._spelling(need.name)
+
+    def shards(self, mapper: Mapper) -> Sequence[Format]:
+        text = self.fields.text
+        if not text.can_seek or text.content is not None or text.settings.skip:
+            return [self]
+        inner = map(text.line_start, range(self.start + formats.SHARD, self.file.size, formats.SHARD))
+        cuts = sorted({self.start, *inner, self.file.size})
+        if len(cuts) < 3:
+            return [self]
+        kept, inside = [self.start], False
+        for cut, odd in zip(cuts[1:-1], mapper(text.has_odd_quotes, list(pairwise(cuts[:-1]))), strict=True):
+            inside ^= odd
+            kept += [] if inside else [cut]
+        shards = [copy.copy(self) for _ in kept]
+        for shard, stretch in zip(shards, pairwise([*kept, self.file.size]), strict=True):
+            shard.start, shard.stop = stretch
+        return shards
+
+    def _blocks(self, size: int) -> Iterator[Block]:
+        return self.fields.text.blocks(size, self.start, self.stop)
+
+    def _locate(self, offset: int, row: int) -> str:
+        """Reads the block again, so that a table need not keep its text."""
+        return self.fields.place(next(self.fields.text.blocks(self.block, offset, self.stop)), row)[0]
+
+    @cached_property
+    def _sample(self) -> pl.DataFrame:
+        block = next(self._blocks(SAMPLE))
+        return self.fields.of(block._replace(last=False), range(self.fields.header.width), {})
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        """The mark for a column that shows none of its own; None where 1.234 could be a thousand and more."""
+        if given := self.fields.text.settings.decimal:
+            return given
+        cells = pl.concat(self._sample.head(max(20_000 // self._sample.width, 1)).get_columns()).str.strip_chars()
+        votes, sep = (
+            votes_for_marks(cells.filter(~cells.str.contains(r"^[0-9]+(\.[0-9]+){2,}$"))),
+            self.fields.header.sep,
+        )
+        if votes[","] and not votes["."]:
+            return None if sep == "," else ","
+        return "." if sep != ";" or (votes["."] and not votes[","]) else None
+
+    def _spelling(self, name: str) -> Spelling:
+        place, settings = self.place_of(name), self.fields.text.settings
+        if place not in self.spellings:
+            spelling = Spelling.of(self._sample[str(place)], settings, self._decimal)
+            for block in () if spelling.settled else self._blocks(self.block):
+                later = Spelling.of(self.fields.of(block, [place], {})[str(place)], settings, self._decimal)
+                if spelling.kind is None or (
+                    later.settled and later.kind == spelling.kind and _settles(later, spelling)
+                ):
+                    spelling = later
+                if spelling.settled:
+                    break
+            self.spellings[place] = spelling
+        return self.spellings[place]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_sample"}
+
+
+def _settles(later: Spelling, earlier: Spelling) -> bool:
+    """Whether later rows show what the earlier left open, rather than merely not raise the question."""
+    return later.kind != "number" or later.numerals != earlier.numerals

@@ -1,0 +1,212 @@
+"""What a file of any format can do; and the formats whose columns have types of their own."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import polars as pl
+
+from lineal.errors import LinealError, did_you_mean
+from lineal.sources.columns import Kind, as_text, kind_of_dtype
+from lineal.sources.disk import File
+from lineal.sources.header import names_for
+from lineal.sources.settings import Settings
+from lineal.sources.source import Role, Table
+
+SMALL = 32 * 2**20  # A source of up to this many bytes is read once and held.
+SHARD = 128 * 2**20  # The bytes in one task on a cluster.
+_CELLS_A_PIECE = 2**21
+
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+
+class Need(NamedTuple):
+    name: str
+    role: Role
+    kind: Kind
+
+
+class Piece(NamedTuple):
+    """Some rows that any thread can load, counted from 0; and the share of the file that they complete."""
+
+    load: Callable[[], Table]
+    done: float
+
+
+class Format(ABC):
+    """One file, or a stretch of one. It can be sent to a worker."""
+
+    size: int  # Roughly, the bytes that holding it takes.
+
+    def __init__(self, file: File, cells: Sequence[str], wanted: Collection[str]) -> None:
+        self.file, names = file, names_for(cells, wanted)
+        self.places = {name: j for j, name in enumerate(names) if name}
+        self.repeated = {name for name, count in Counter(names).items() if count > 1}
+
+    def place_of(self, name: str) -> int:
+        if name not in self.places:
+            raise LinealError(f"{self.file.name} has no column {name!r}. {did_you_mean(name, self.places)}")
+        if name in self.repeated:
+            raise LinealError(f"{self.file.name} has more than one column named {name!r}. Rename all but one.")
+        return self.places[name]
+
+    @abstractmethod
+    def kind(self, name: str) -> Kind | None:
+        """None if the column has no value."""
+
+    @abstractmethod
+    def pieces(self, needs: Mapping[str, Need]) -> Iterator[Piece]:
+        """At least one. Their tables have the keys of `needs` as columns."""
+
+    @abstractmethod
+    def hold(self) -> None:
+        """Never read the disk again."""
+
+    def prepare(self, needs: Mapping[str, Need]) -> None:
+        """Settle how these columns are read, here and in all shards."""
+        for need in needs.values():
+            self.place_of(need.name)
+
+    def shards(self, mapper: Mapper) -> Sequence[Format]:
+        """Stretches that workers can read apart from each other. `mapper` runs a function on the workers."""
+        return [self]
+
+
+class Typed(Format):
+    """A format that can give any range of rows."""
+
+    held: pl.DataFrame | None = None
+
+    def __init__(self, file: File, cells: Sequence[str], wanted: Collection[str], rows: int) -> None:
+        super().__init__(file, cells, wanted)
+        self.cells, self.rows, self.size = list(cells), range(rows), 8 * rows * len(cells)
+
+    @abstractmethod
+    def _read(self, columns: Sequence[str], rows: range) -> pl.DataFrame: ...
+
+    def _column(self, column: pl.Series, need: Need) -> pl.Series:
+        return column
+
+    def hold(self) -> None:
+        self.held = self._slice(self.cells, self.rows)
+
+    def pieces(self, needs: Mapping[str, Need]) -> Iterator[Piece]:
+        for rows in self._ranges(_CELLS_A_PIECE // max(len(needs), 4)):
+            yield Piece(partial(self._load, needs, rows), (rows.stop - self.rows.start) / max(len(self.rows), 1))
+
+    def shards(self, mapper: Mapper) -> Sequence[Format]:
+        return [self._over(rows) for rows in self._ranges(SHARD // (8 * len(self.cells)))]
+
+    def _over(self, rows: range) -> Self:
+        shard = copy.copy(self)
+        shard.rows = rows
+        return shard
+
+    def _ranges(self, step: int) -> Iterable[range]:
+        step = max(step, 1024)
+        return [self.rows[start : start + step] for start in range(0, len(self.rows) or 1, step)]
+
+    def _slice(self, columns: Sequence[str], rows: range) -> pl.DataFrame:
+        if self.held is not None:
+            return self.held.slice(rows.start, len(rows))
+        self.file.require_unchanged()
+        frame = self._read(columns, rows)
+        self.file.require_unchanged()
+        return frame
+
+    def _load(self, needs: Mapping[str, Need], rows: range) -> Table:
+        own = {key: self.cells[self.place_of(need.name)] for key, need in needs.items()}
+        frame = self._slice(list(dict.fromkeys(own.values())), rows) if needs else pl.DataFrame()
+        columns = {key: self._column(frame[own[key]], need) for key, need in needs.items()}
+        return Table(columns, len(rows), 0, lambda row: f"row {rows.start + row + 1:,} of {self.file.name}")
+
+
+class Columnar(Typed):
+    """Parquet, or Arrow's own file format."""
+
+    def __init__(self, file: File, wanted: Collection[str]) -> None:
+        scan = pl.scan_ipc if file.signature.startswith(b"ARROW1") else pl.scan_parquet
+        self.scan = partial(scan, file.path, glob=False)
+        with file.reading(pl.exceptions.PolarsError):
+            self.schema = self.scan().collect_schema()
+            super().__init__(file, self.schema.names(), wanted, self.scan().select(pl.len()).collect().item())
+        self.size = max(self.size, file.size)
+
+    def kind(self, name: str) -> Kind | None:
+        dtype = self.schema[self.cells[self.place_of(name)]]
+        return None if dtype == pl.Null else kind_of_dtype(dtype)
+
+    def _read(self, columns: Sequence[str], rows: range) -> pl.DataFrame:
+        with self.file.reading(pl.exceptions.PolarsError):
+            return self.scan().select(pl.selectors.by_name(*columns)).slice(rows.start, len(rows)).collect()
+
+
+class Statistical(Typed):
+    """Stata, SPSS or SAS. A column in which every value has a label is a factor, with levels in their codes' order."""
+
+    READERS: Mapping[str, str] = {
+        ".dta": "dta",
+        ".sav": "sav",
+        ".zsav": "sav",
+        ".sas7bdat": "sas7bdat",
+        ".xpt": "xport",
+    }
+
+    def __init__(self, file: File, suffix: str, settings: Settings, wanted: Collection[str]) -> None:
+        self.file, self.reader, self.encoding = file, f"read_{self.READERS[suffix]}", settings.encoding
+        about = self._call(metadataonly=True)[1]
+        rows = about.number_rows
+        if rows is None or rows < 0:  # A transport file does not say.
+            rows = self._call(usecols=about.column_names[:1])[0].height
+        super().__init__(file, about.column_names, wanted, rows)
+        self.labels: dict[str, dict[Any, str]] = about.variable_value_labels
+        self.factors: dict[str, bool] = {}
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return self._slice(self.cells, self.rows[: max(2**16 // len(self.cells), 16)]).schema
+
+    def kind(self, name: str) -> Kind | None:
+        own = self.cells[self.place_of(name)]
+        dtype = self.schema[own]
+        for rows in self._ranges(_CELLS_A_PIECE):
+            dtype = self._slice([own], rows)[own].dtype if dtype == pl.Null else dtype
+        if own not in self.factors:
+            known = list(self._codes(own))
+            columns = (self._slice([own], rows)[own] for rows in self._ranges(_CELLS_A_PIECE))
+            self.factors[own] = bool(known) and all(as_text(each.unique()).is_in(known).all() for each in columns)
+        return "category" if self.factors[own] else None if dtype == pl.Null else kind_of_dtype(dtype)
+
+    def _codes(self, column: str) -> dict[str, str]:
+        """Each code's label, but for those of Stata's .a to .z, which are missing."""
+        labels = self.labels.get(column, {})
+        codes = sorted(code for code in labels if not isinstance(code, str))
+        return {str(code).removesuffix(".0"): labels[code] for code in codes}
+
+    def _column(self, column: pl.Series, need: Need) -> pl.Series:
+        if column.dtype == pl.String:
+            return column.replace("", None)  # These programs have no other missing text.
+        if need.role == "label" and need.kind in ("category", "text") and (codes := self._codes(column.name)):
+            shared = {label for label, count in Counter(codes.values()).items() if count > 1}
+            codes = {code: f"{label} ({code})" if label in shared else label for code, label in codes.items()}
+            text = as_text(column).replace(codes)
+            return text.cast(pl.Enum(list(codes.values()))) if text.is_in(list(codes.values())).all() else text
+        return column
+
+    def _read(self, columns: Sequence[str], rows: range) -> pl.DataFrame:
+        frame: pl.DataFrame = self._call(usecols=list(columns), row_offset=rows.start, row_limit=len(rows))[0]
+        return frame
+
+    def _call(self, **arguments: Any) -> Any:
+        try:
+            import pyreadstat
+        except ImportError:
+            raise LinealError(f"Reading {self.file.name} needs an extra: pip install 'lineal[stata]'.") from None
+        with self.file.reading(pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
+            read = getattr(pyreadstat, self.reader)
+            return read(self.file.path, output_format="polars", encoding=self.encoding, **arguments)
