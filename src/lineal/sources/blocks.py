@@ -7,7 +7,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -139,7 +139,7 @@ class Text:
         with self.file.opened() as (stream, disk):
             try:
                 if self.recoded:
-                    text = io.BufferedReader(Recoded(stream, self.settings.encoding or "utf-8"), 2**16)
+                    text: Any = io.BufferedReader(Recoded(stream, self.settings.encoding or "utf-8"), 2**16)
                     text.read(offset)
                     yield text, disk
                 else:

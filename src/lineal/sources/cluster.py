@@ -24,7 +24,7 @@ from lineal.sources.pool import single_blas_thread
 from lineal.sources.source import Needs, Run, Source, Table
 
 try:
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
     import dask
     import distributed
 except ImportError:

@@ -55,11 +55,12 @@ class File:
     @contextmanager
     def reading(self, *errors: type[BaseException]) -> Iterator[None]:
         """Words what goes wrong with the disk, or with a library that raises `errors`."""
+        errors = (OSError, EOFError, zlib.error, *errors)
         try:
             yield
         except LinealError:
             raise
-        except (OSError, EOFError, zlib.error, *errors) as error:
+        except errors as error:
             reason = str(getattr(error, "strerror", None) or error).partition("\n")[0].rstrip(".")
             raise LinealError(f"Cannot read {self.name}: {reason}.") from None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from io import IOBase
 from typing import IO, Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Scan:
 
     def __init__(
         self,
-        path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | IO[Any],
+        path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | IO[Any] | IOBase,
         *,
         sep: str | None = None,
         decimal: str | None = None,
@@ -79,7 +80,7 @@ class Scan:
     def _files(self) -> list[File]:
         if hasattr(self.path, "read"):
             return [self._copy]
-        paths = self.path if isinstance(self.path, list | tuple) else [self.path]
+        paths: Sequence[Any] = self.path if isinstance(self.path, list | tuple) else [self.path]
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
             raise LinealError(f"scan takes a path, a glob, a list of paths or an open file; got {self.path!r:.60}.")
         return [file for path in paths for file in files_of(os.fspath(path))]
