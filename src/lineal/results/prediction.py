@@ -38,15 +38,16 @@ def over_rows(
 
     `together` is the fewest rows for a batch, where the source has them.
     """
-    needs: Needs = {**reader.needs, **dict.fromkeys(keep, "text")}
-    require_columns(needs, source)
+    require_columns([*reader.needs, *keep], source)
+    typed = {name: source.as_typed(name) for name in keep}
+    needs: Needs = {**dict.fromkeys(typed.values(), "text"), **reader.needs}
 
     def on_batch(new: NewRows) -> pl.DataFrame:
         columns: dict[str, object] = {name: new.spread(values) for name, values in compute(new).items()}
         return frame(columns | ({"status": new.status.series()} if status else {}))
 
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
-        kept = Table({name: part.columns[name] for name in keep}, part.rows).frame()
+        kept = Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame()
         return kept, pl.concat(map(on_batch, read_new(reader, part, tally, exact, together)))
 
     return source.map(needs, on_part, replace(run, batch_rows=max(run.batch_rows, together)))
