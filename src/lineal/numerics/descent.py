@@ -1,0 +1,69 @@
+"""The steps of stochastic gradient descent."""
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.jit import reordering_kernel
+
+
+@reordering_kernel
+def descend(
+    rows: tuple[Array, Array, Codes, Array, Array],
+    order: Codes,
+    score: tuple[float, float, float],
+    rule: tuple[float, int, float, float, int],
+    anchor: Array,
+    drift: Array,
+    pull: Array,
+    beta: Array,
+    lag: Array,
+) -> int:
+    """β ← β + α (mean of wᵢ (ψ(yᵢ - β·xᵢ) - c ψ(yᵢ - anchor·xᵢ)) xᵢ - drift - pull β), a mini-batch at a time.
+
+    With c = 0 and no drift this is the rule of Robbins and Monro. With c = 1, and the drift of all rows at the
+    anchor, it is Johnson and Zhang's variance-reduced one. ψ(r) = slope·clip(r, ±reach) + tilt.
+
+    A row is its entry of `whole` for the first columns, and `values` in the columns `index`. Only a row that
+    touches such a column applies its drift and pull. No row moves its own fit by more than `most` residuals.
+
+    Returns the number of steps. The mean of β after each step from `skipped` on is β - `lag` / their number.
+    """
+    whole, values, index, y, weights = rows
+    reach, slope, tilt = score
+    rate, batch, correction, most, skipped = rule
+    k, slots = whole.shape[1], values.shape[1]
+    errors, steps = np.empty(batch), 0
+    for start in range(0, len(order), batch):
+        size = min(batch, len(order) - start)
+        share, age = rate / size, float(max(steps - skipped, 0))
+        for b in range(size):
+            i = order[start + b]
+            now, before, length = 0.0, 0.0, 0.0
+            for j in range(k):
+                x = whole[i, j]
+                now += x * beta[j]
+                before += x * anchor[j]
+                length += x * x
+            for s in range(slots):
+                x = values[i, s]
+                now += x * beta[index[i, s]]
+                before += x * anchor[index[i, s]]
+                length += x * x
+            error = slope * min(max(y[i] - now, -reach), reach) + tilt
+            error -= correction * (slope * min(max(y[i] - before, -reach), reach) + tilt)
+            gain = share * weights[i]
+            errors[b] = error * (gain if gain * slope * length <= most else most / (slope * length))
+        for b in range(size):
+            i, error, own = order[start + b], errors[b], rate if b == 0 else 0.0
+            for j in range(k):
+                move = error * whole[i, j] - own * (drift[j] + pull[j] * beta[j])
+                beta[j] += move
+                lag[j] += age * move
+            for s in range(slots):
+                if values[i, s] != 0:
+                    j = index[i, s]
+                    move = error * values[i, s] - share * (drift[j] + pull[j] * beta[j])
+                    beta[j] += move
+                    lag[j] += age * move
+        steps += 1
+    return steps

@@ -1,0 +1,79 @@
+"""The result of gradient descent."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from lineal.design.design import Design
+from lineal.errors import counted
+from lineal.inference.coefficients import Coefficients
+from lineal.models import sgd
+from lineal.models.request import request_of, run_of
+from lineal.results.linear import LinearFit
+from lineal.results.summary import Summary, number
+from lineal.results.tables import frame
+from lineal.sources.source import Source
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SGDFit(LinearFit, model="sgd"):
+    title = "Stochastic gradient descent"
+
+    options: sgd.Options
+    estimate: sgd.Estimate
+
+    _estimate = staticmethod(sgd.fit)
+
+    @property
+    def coefficients(self) -> list[Coefficients]:
+        return [self.estimate.coefficients]
+
+    def history(self) -> pl.DataFrame:
+        """`loss` at the start, which is `epoch` 0, and after each epoch; over all rows seen by then."""
+        losses = self.estimate.losses
+        return frame({"epoch": np.arange(len(losses)), "loss": losses})
+
+    def glance(self) -> pl.DataFrame:
+        return frame(self._statistics())
+
+    def summary(self) -> Summary:
+        options, estimate, s = self.options, self.estimate, self._statistics()
+        squared, size = options.loss == "squared", options.batch_size
+        facts = ["squared loss" if squared else f"quantile loss at tau {options.tau:g}"]
+        facts += [f"penalty {number(options.penalty)}"] * bool(options.penalty)
+        steps = "full batch" if size == "full" else "row by row" if size == 1 else f"mini-batches of {size:,}"
+        epochs = counted(s["epochs"], "epoch")
+        if options.learning_rate is not None:
+            how = f"{epochs}, {steps}, at the constant learning rate {options.learning_rate:g}"
+        else:
+            how = f"{epochs}, {steps}, with the learning rate chosen from the data"
+            how += f"; converged to a tolerance of {estimate.tolerance:.1g}" * estimate.converged
+        remarks = [f"loss {number(s['loss'])}" + (f", R² {number(s['r2'])}" if squared else ""), how]
+        if estimate.updates:
+            exact = squared and estimate.columns.moments is not None
+            remarks.append(counted(estimate.updates, "update") + "; earlier rows count by an estimate" * (not exact))
+        return self._summary(facts, remarks)
+
+    def _statistics(self) -> dict[str, float]:
+        estimate, loss = self.estimate, float(self.estimate.losses[-1])
+        total = estimate.columns.y_sd**2 * estimate.columns.margins.weight
+        own = {"r2": 1 - loss / (total or np.nan)} if self.options.loss == "squared" else {"tau": self.options.tau}
+        return {
+            "n": int(self.tally.n),
+            **own,
+            "loss": loss,
+            "penalty": self.options.penalty,
+            "epochs": len(estimate.losses) - 1,
+            "learning_rate": estimate.rate,
+        }
+
+    def _updated(self, rows: Source) -> Self:
+        """From the new rows alone, so that the cost does not grow with those seen before."""
+        design = Design(request_of(self.formula, self.options), rows, run_of(self.options), known=self.encoding)
+        estimate = sgd.update(self.estimate, self.encoding, design, self.options)
+        design.tally = self.tally.merge(design.tally)
+        return self._from(design, self.options, estimate)._detached()
