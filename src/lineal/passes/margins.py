@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lineal.design.layout import Layout
 from lineal.design.rows import Rows
-from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.doubled import rounded
 from lineal.passes.moments import Moments
 
@@ -58,3 +59,11 @@ class Margins:
 
     def mean_squares(self, shift: Array) -> Array:
         return self.variance + np.square(self.mean - shift)
+
+
+def whole_columns(layout: Layout) -> Mask:
+    """The columns of X that are stored in full. Only they can be shifted: a large factor's would lose their zeros."""
+    whole = np.ones(layout.width, dtype=bool)
+    for block in layout.blocks:
+        whole[block.start : block.start + block.width] = block.is_dense
+    return whole

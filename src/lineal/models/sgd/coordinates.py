@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from lineal.design.encoding import Encoding
-from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import Real, rounded
 from lineal.numerics.matrix import Matrix
 from lineal.passes.least_squares import Solution
-from lineal.passes.margins import Margins
+from lineal.passes.margins import Margins, whole_columns
 from lineal.passes.moments import Moments
 
 
@@ -49,16 +49,9 @@ class Columns:
     def centre(self, encoding: Encoding) -> tuple[Array, float]:
         """The means of X and y, where an intercept can make up for taking them away."""
         mean = self.margins.mean * self.intercept
-        shift = np.where(self.whole(encoding), mean[self.of_X], 0.0)
+        shift = np.where(whole_columns(encoding.fixed), mean[self.of_X], 0.0)
         shift[0] = 0.0
         return shift, float(mean[-1])
-
-    def whole(self, encoding: Encoding) -> Mask:
-        """The columns that every step reads. In a wide design, a large factor's stay sparse and so uncentred."""
-        whole = np.ones(encoding.fixed.width, dtype=bool)
-        for block in encoding.fixed.blocks if self.moments is None else ():
-            whole[block.start : block.start + block.width] = block.is_dense
-        return whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +84,7 @@ class Coordinates:
     @staticmethod
     def scaled(columns: Columns, encoding: Encoding, ridge: Array | None) -> Coordinates:
         """Columns of unit size, counting their `ridge`, in the rows that have them. With None, raw columns."""
-        whole, margins = columns.whole(encoding), columns.margins
+        whole, margins = whole_columns(encoding.fixed) | (columns.moments is not None), columns.margins
         presence = np.where(whole, 1.0, np.maximum(margins.touched[columns.of_X], 1) / margins.rows)
         shift, level, scale = np.zeros(len(whole)), 0.0, np.ones(len(whole))
         if ridge is not None:

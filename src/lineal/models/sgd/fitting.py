@@ -20,7 +20,8 @@ from lineal.passes.least_squares import Solution, dependencies, least_squares, s
 from lineal.passes.margins import Margins
 from lineal.passes.moments import moments_of
 
-NARROW = 256  # Up to this many columns, their cross-products cost little more than reading them.
+# Up to this many columns, decorrelating them saves more epochs than it costs. Sparse steps are cheaper to begin with.
+_NARROW, _NARROW_IF_DENSE = 256, 1024
 _WORTH_A_NOTICE = 0.01
 
 
@@ -44,7 +45,7 @@ def fit(design: Design, options: Options) -> Estimate:
     layout = design.encoding.fixed
     if not layout.width:
         raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
-    if layout.width > NARROW:
+    if layout.width > (_NARROW if layout.vector_counts[1] else _NARROW_IF_DENSE):
         return _descended(design, options, Columns(layout.intercept, design.reduce(Margins.of, Margins.merge), None))
     solution, moments = least_squares(design) if _needs_rank(options) else (None, moments_of(design))
     columns = Columns(layout.intercept, Margins.within(moments, design.tally.used), moments)
@@ -87,6 +88,8 @@ def _descended(
         space = Coordinates.orthonormal(solution, columns.margins.weight)
     else:
         space = (Coordinates.principal if columns.moments else Coordinates.scaled)(columns, design.encoding, felt)
+    if not squared and options.learning_rate is None and abs(space.level) < 10 * columns.y_sd:
+        space = replace(space, level=0.0)  # The mean may be an outlier's, and taking it away would round the others.
     past = _past(old, space, squared) if old else None
     objective = Objective(design, columns, space, ridge, past)
     tolerance = options.tolerance or _tolerance(len(space), columns.margins.rows, squared)

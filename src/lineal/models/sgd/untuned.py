@@ -23,7 +23,7 @@ from lineal.numerics.doubled import rounded
 MOST_EPOCHS = 5000
 _REMEMBERED = 30
 _PATIENCE = 8
-_NARROWING = 4
+_NARROWING, _MOST_NARROWING = 4, 256
 _MOST_TRIALS = 60
 
 
@@ -77,7 +77,7 @@ def _least_check_loss(search: _Search, beta: Array, tolerance: float) -> tuple[P
     objective, tau = search.objective, search.options.tau
     y_sd, variance = objective.columns.y_sd, tau * (1 - tau)
     fitted = len(beta) / objective.columns.margins.rows  # The share of rows that an optimum passes through.
-    loss, curvature = Loss(tau, y_sd or 1.0), None
+    loss, curvature, narrowing = Loss(tau, y_sd or 1.0), None, _NARROWING
     if not y_sd:
         return search.run(objective.at(beta, Loss()), loss, partial(objective.at, loss=loss), lambda point: True)
 
@@ -86,12 +86,14 @@ def _least_check_loss(search: _Search, beta: Array, tolerance: float) -> tuple[P
 
     def is_sharp(point: Point) -> bool:
         tight = point.sums.slack <= 0.1 * np.sqrt(tolerance) * point.value * objective.weight
-        return (tight and near(point) <= 0.4 * variance + 2 * fitted) or loss.reach < 1e-12 * y_sd
+        rounding = max(1e-11 * float(np.linalg.norm(point.beta)), 1e-45 * y_sd)  # Ties stay near to the end.
+        return (tight and near(point) <= 0.4 * variance + 2 * fitted) or loss.reach < rounding
 
     def is_done(point: Point) -> bool:
         rough = max(tolerance, min(1e-2, near(point) ** 2 / 100))
         return search.steepness(point) <= variance * (tolerance if is_sharp(point) else rough)
 
+    before = np.inf
     while True:
         point, converged = search.run(objective.at(beta, loss), loss, partial(objective.at, loss=loss), is_done)
         # An update needs the residuals' density, which takes a band that holds more than the fitted rows.
@@ -99,7 +101,9 @@ def _least_check_loss(search: _Search, beta: Array, tolerance: float) -> tuple[P
             curvature = point.sums.curvature
         if not converged or is_sharp(point):
             return point._replace(sums=point.sums._replace(curvature=curvature)), converged
-        beta, loss = point.beta, Loss(tau, loss.reach / _NARROWING)
+        # While ties or a gross outlier keep the same rows in the band, narrow it faster.
+        narrowing = min(4 * narrowing, _MOST_NARROWING) if near(point) > 0.95 * before else _NARROWING
+        beta, before, loss = point.beta, near(point), Loss(tau, loss.reach / narrowing)
 
 
 class _Search:

@@ -1,0 +1,126 @@
+"""The components of partial least squares, from rows or from their cross-products.
+
+X is never deflated: each weight vector is made orthogonal to the earlier loadings instead, which gives the same
+scores (Dayal and MacGregor, 1997).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from lineal.numerics.arrays import EPSILON, Array
+
+Extracted = tuple[float, Array, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """A row per component. Its scores are Z·`rotations`, with the mean square `variances`."""
+
+    weights: Array
+    rotations: Array
+    loadings: Array
+    y_loadings: Array
+    variances: Array
+
+    def __len__(self) -> int:
+        return len(self.variances)
+
+    def first(self, k: int) -> Components:
+        return Components(*(each[:k] for each in vars(self).values()))
+
+    @property
+    def beta(self) -> Array:
+        """The coefficients of Z, a column per response."""
+        return self.rotations.T @ self.y_loadings
+
+
+class Sample(Protocol):
+    """Columns Z and responses Y, of which Y loses each component's part in turn."""
+
+    covariances: Array  # Z'Y/n.
+    sizes: Array  # The root mean square of each column of Z,
+    y_sizes: Array  # and of Y before any component.
+
+    def extract(self, rotation: Array, least: float) -> Extracted | None:
+        """For t = Z·rotation: t't/n and the slopes of Z and Y on t; Y becomes its residual. None if t't/n ≤ `least`."""
+
+    def unexplained(self, components: Components) -> tuple[Array, Array]:
+        """Each response's mean squared residual; and a matrix with the eigenvalues of the covariance of Z's."""
+
+
+class Products:
+    def __init__(self, ZZ: Array, ZY: Array, yy: Array) -> None:
+        self.ZZ, self.covariances = ZZ, ZY
+        self.sizes, self.y_sizes = np.sqrt(ZZ.diagonal()), np.sqrt(yy)
+
+    def extract(self, rotation: Array, least: float) -> Extracted | None:
+        with_Z = self.ZZ @ rotation
+        variance = float(rotation @ with_Z)
+        if variance <= least + 256 * EPSILON * np.square(rotation * self.sizes).sum():  # The products' own rounding.
+            return None
+        y_loadings = rotation @ self.covariances / variance
+        self.covariances = self.covariances - with_Z[:, None] * y_loadings
+        return variance, with_Z / variance, y_loadings
+
+    def unexplained(self, components: Components) -> tuple[Array, Array]:
+        squares = self.y_sizes**2 - components.variances @ components.y_loadings**2
+        return np.maximum(squares, 0), self.ZZ - (components.loadings.T * components.variances) @ components.loadings
+
+
+class Columns:
+    """Rows already multiplied by the root of their share of the weight, so that sums are means."""
+
+    def __init__(self, Z: Array, Y: Array) -> None:
+        self.Z, self.Y, self.covariances = Z, Y, Z.T @ Y
+        self.sizes, self.y_sizes = np.sqrt(np.einsum("ij,ij->j", Z, Z)), np.linalg.norm(Y, axis=0)
+
+    def extract(self, rotation: Array, least: float) -> Extracted | None:
+        t = self.Z @ rotation
+        if (variance := float(t @ t)) <= least:
+            return None
+        y_loadings = t @ self.Y / variance
+        self.Y = self.Y - t[:, None] * y_loadings
+        products = np.vstack([t, self.Y.T]) @ self.Z
+        self.covariances = products[1:].T
+        return variance, products[0] / variance, y_loadings
+
+    def unexplained(self, components: Components) -> tuple[Array, Array]:
+        E = self.Z - self.Z @ components.rotations.T @ components.loadings
+        return np.square(self.Y).sum(axis=0), E.T @ E if len(E) > E.shape[1] else E @ E.T
+
+
+def components_of(sample: Sample, most: int, noise: Array) -> Components:
+    """Fewer than `most` where no more can be told from rounding. `noise` is each column's, in its values."""
+    p, responses = sample.covariances.shape
+    W, R, P = np.zeros((3, most, p))
+    Q, variances = np.zeros((most, responses)), np.zeros(most)
+    floor = 2 * EPSILON * sample.sizes[:, None] * sample.y_sizes
+    k = 0
+    while k < most:
+        # In exact arithmetic both projections would be needed once at most. Twice keeps all the digits.
+        C = sample.covariances - W[:k].T @ (W[:k] @ sample.covariances)
+        C -= W[:k].T @ (W[:k] @ C)
+        if (np.abs(C) <= floor).all():
+            break
+        w = _leading_direction(C)
+        r = w - (P[:k] @ w) @ R[:k]
+        r -= (P[:k] @ r) @ R[:k]
+        if (extracted := sample.extract(r, float(np.abs(r) @ noise) ** 2)) is None:
+            break
+        W[k], R[k], (variances[k], P[k], Q[k]) = w, r, extracted
+        k += 1
+    return Components(W, R, P, Q, variances).first(k)
+
+
+def _leading_direction(C: Array) -> Array:
+    """The first left singular vector, signed to go with the response that it follows most."""
+    C = C / np.abs(C).max()
+    w = C[:, 0]
+    if C.shape[1] > 1:
+        mix = np.linalg.eigh(C.T @ C)[1][:, -1]
+        w = C @ (mix * np.sign(mix[np.abs(mix).argmax()]))
+    return w / np.sqrt(w @ w)
