@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 from harness import Case, Peer, Python, arrays
 
@@ -22,7 +24,9 @@ def ikpls(data):
         return np.square(predictions - y).sum(axis=(1, 2))
 
     X, y, folds = data
-    return sum(PLS(algorithm=2).cross_validate(X, y, 30, folds, squares, n_jobs=1, verbose=0).values()) / len(y)
+    with contextlib.redirect_stdout(None):
+        errors = PLS(algorithm=2).cross_validate(X, y, 30, folds, squares, n_jobs=1, verbose=0)
+    return sum(errors.values()) / len(y)
 
 
 CASES = [

@@ -74,6 +74,8 @@ class Products:
 class Columns:
     """Rows already multiplied by the root of their share of the weight, so that sums are means."""
 
+    covariances: Array
+
     def __init__(self, Z: Array, Y: Array) -> None:
         self.Z, self.Y, self.covariances = Z, Y, Z.T @ Y
         self.sizes, self.y_sizes = np.sqrt(np.einsum("ij,ij->j", Z, Z)), np.linalg.norm(Y, axis=0)

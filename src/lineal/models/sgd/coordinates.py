@@ -86,7 +86,8 @@ class Coordinates:
         """Columns of unit size, counting their `ridge`, in the rows that have them. With None, raw columns."""
         whole, margins = whole_columns(encoding.fixed) | (columns.moments is not None), columns.margins
         presence = np.where(whole, 1.0, np.maximum(margins.touched[columns.of_X], 1) / margins.rows)
-        shift, level, scale = np.zeros(len(whole)), 0.0, np.ones(len(whole))
+        shift: Array = np.zeros(len(whole))
+        scale, level = 1 + shift, 0.0
         if ridge is not None:
             shift, level = columns.centre(encoding)
             squares = columns.mean_squares(shift)

@@ -8,6 +8,7 @@ length, so the loss cannot diverge. The check loss is rounded at its corner, by 
 
 from __future__ import annotations
 
+import operator
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -173,7 +174,7 @@ class _Search:
             touched[: whole.shape[1]] = len(y)
             return np.array([touched * (beta - anchor - average * lag / (steps - skipped)), touched])
 
-        moves, touched = objective.reduce(step, np.add)
+        moves, touched = objective.reduce(step, operator.iadd)
         move = np.where(touched > 0, moves / np.maximum(touched, 1), full)
         return move + objective.past_share * (full - move)
 
