@@ -181,7 +181,7 @@ class Search:
             complete = (found.held == space.free).all()
             if whole or (space.length(step) < radius[0] and ties_hold and complete):
                 before, after = (measured(each, sample, problem.tau) for each in (plane, found))
-                loss = max(sifted.loss - before.loss - rest @ step, 0.0) + after.loss
+                loss = max(sifted.loss - before.loss - rest @ step + after.loss, 0.0)
                 self.optimum = replace(found, loss=float(loss), ties=sifted.ties - before.ties + after.ties)
             self.plane = found
         self.done = whole or self.optimum is not None
