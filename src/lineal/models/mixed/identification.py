@@ -1,0 +1,76 @@
+"""Refusing a model whose variances the data cannot tell apart, with the reason."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.errors import LinealError, listed
+from lineal.models.mixed.likelihood import Point
+from lineal.numerics.arrays import Array
+
+
+def require_groups(design: Design) -> None:
+    encoding = design.encoding
+    if not encoding.formula.random:
+        raise LinealError("mixed needs a random term, such as (1 | group). Without one, use ols.")
+    for name in (term.group.text for term in encoding.formula.random):
+        if len(encoding.levels[name]) == 1:
+            raise LinealError(
+                f"{name} has only one group, so the variance between its groups cannot be estimated. "
+                "Remove its random term."
+            )
+        if len(encoding.levels[name]) >= design.tally.n:
+            raise LinealError(
+                f"{name} has one row per group, so the variance between its groups cannot be told from the residual "
+                "variance. Remove its random term, or use a column that several rows share."
+            )
+
+
+def require_identified(point: Point) -> None:
+    """Raise if the likelihood is flat along some change of the variances, whatever the response.
+
+    Average information is cheap, and is singular whenever Fisher's is; so Fisher's is needed only to confirm it.
+    """
+    sizes = np.concatenate(
+        [
+            point.system.groupings[axes.term.grouping].size ** -0.5 * np.prod(point.reach(axes)[np.array(pairs)], 0)
+            for axes in point.axes
+            for pairs in [axes.term.pairs]
+        ]
+    )
+    scale = sizes * sizes[:, None]
+    if np.linalg.eigvalsh(point.average_information * scale)[0] > 1e-11:
+        return
+    values, vectors = np.linalg.eigh(point.fisher_information * scale)
+    if values[0] < (1e-11 if point.is_blocked else 1e-5 * max(values[-1], 1)):
+        raise LinealError(_reason(point, vectors[:, 0], sizes))
+
+
+def _reason(point: Point, flat: Array, sizes: Array) -> str:
+    involved, start = [], 0
+    for term in point.likelihood.terms:
+        count = len(term.pairs[0])
+        if np.abs(flat[start : start + count]).max() > 0.01:
+            involved.append(term)
+        start += count
+    groupings = point.system.groupings
+    names = listed([f"{listed(term.names)} by {groupings[term.grouping].name}" for term in involved])
+    if abs((flat * sizes) @ point.along(point.expected)) > 1e-3:
+        return (
+            f"The variance of {names} cannot be told from the residual variance: the groups have too few rows for "
+            "so many effects. Simplify the random terms."
+        )
+    if len(involved) > 1:
+        return (
+            f"The variances of {names} cannot be told apart: the terms describe the same differences between rows. "
+            "Remove one of them."
+        )
+    if len(involved[0].names) == 1:
+        return (
+            f"The variance of {names} cannot be estimated: the fixed terms already fit each group. Remove one of them."
+        )
+    return (
+        f"The covariances of {names} cannot all be estimated: a predictor there does not vary within groups, or the "
+        "fixed terms already fit each group. Remove it from the random term, or write || for uncorrelated effects."
+    )

@@ -1,0 +1,215 @@
+"""The criterion, -2 log-likelihood with β and σ at their best, and its derivatives in the relative covariances G.
+
+With P = V⁻¹ - V⁻¹X(X'V⁻¹X)⁻¹X'V⁻¹, r² = y'Py and d = n - p (Bates, Mächler, Bolker and Walker 2015), REML's is
+
+    log|M| + log|X'V⁻¹X| + d(1 + log(2πr²/d))
+
+and ML's has d = n and no second term. Along a change D of G its slope is tr(Z'PZ D) - d y'PZ D Z'Py / r².
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.models.mixed.system import Factored, System, principal_axes
+from lineal.models.mixed.terms import Term
+from lineal.numerics.arrays import EPSILON, Array
+from lineal.numerics.cholesky import triangular_inverse
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Of the last column of A given the others. It leaves out the constants that come from weights and units."""
+
+    system: System
+    terms: Sequence[Term]
+    ZA: Array
+    AA: Array
+    n: float
+    reml: bool
+
+    @property
+    def df(self) -> float:
+        return self.n - (len(self.AA) - 1) * self.reml
+
+
+class Axes(NamedTuple):
+    """A term's covariance by its principal axes: `rotation` in the term's basis, `columns` in its grouping's."""
+
+    term: Term
+    rotation: Array
+    columns: Array
+    sd: Array
+
+
+class Point:
+    """The likelihood where each term's relative covariance is root root'.
+
+    Derivatives are along `directions`: for each term and each pair of its principal axes a and b, ab' + ba'.
+    """
+
+    def __init__(self, likelihood: Likelihood, roots: Sequence[Array]) -> None:
+        self.likelihood, self.roots, self.system = likelihood, roots, likelihood.system
+        spans: list[list[Array]] = [[] for _ in self.system.groupings]
+        for term, root in zip(likelihood.terms, roots, strict=True):
+            spans[term.grouping].append(term.span @ root)
+        self.joint_roots = [np.concatenate(each, axis=1) for each in spans]
+        self.factored = Factored(self.system, self.joint_roots)
+        right, self.U = self.factored.spherical(likelihood.ZA)
+        self.R = np.linalg.cholesky(likelihood.AA - right.T @ self.U).T  # R'R = A'V⁻¹A.
+        pivots, df = np.square(self.R.diagonal()), likelihood.df
+        self.variance = float(pivots[-1]) / df
+        self.criterion = self.factored.cholesky.log_determinant + df * (1 + math.log(2 * math.pi * self.variance))
+        if likelihood.reml:
+            self.criterion += float(np.log(pivots[:-1]).sum())
+        # The relative error that subtraction has left in the pivots.
+        self.rounding = EPSILON * float((likelihood.AA.diagonal() / pivots).max())
+
+    @cached_property
+    def whitening(self) -> Array:
+        """R⁻¹."""
+        return triangular_inverse(self.R)
+
+    @cached_property
+    def axes(self) -> list[Axes]:
+        each = []
+        for term, root in zip(self.likelihood.terms, self.roots, strict=True):
+            rotation, sd = principal_axes(root)
+            each.append(Axes(term, rotation, term.span @ rotation, sd))
+        return each
+
+    @cached_property
+    def scores(self) -> Array:
+        """F = Z'V⁻¹AR⁻¹. Its last column is Z'Py/r; with the others, Z'PZ = Z'V⁻¹Z - FF'."""
+        return self.system.mapped(self.factored.unscales, self.U @ self.whitening)
+
+    @cached_property
+    def score_products(self) -> list[Array]:
+        """For each grouping and each pair of its basis columns a and b, the matrix Fₐ'F_b."""
+        return [F.transpose(0, 2, 1)[:, None] @ F for F in self.system.split(self.scores)]
+
+    @cached_property
+    def precision(self) -> list[Array]:
+        """For each grouping, its groups' blocks of Z'V⁻¹Z, summed."""
+        return [blocks.sum(axis=2) for blocks in self.factored.precisions]
+
+    @cached_property
+    def expected(self) -> list[Array]:
+        """The gradient of the determinants in each grouping's G, which is what `observed` should be."""
+        if not self.likelihood.reml:
+            return self.precision
+        pairs = zip(self.precision, self.score_products, strict=True)
+        return [Q - K[:, :, :-1, :-1].trace(axis1=2, axis2=3) for Q, K in pairs]
+
+    @cached_property
+    def observed(self) -> list[Array]:
+        """Less the gradient of d log r²."""
+        return [self.likelihood.df * K[:, :, -1, -1] for K in self.score_products]
+
+    @cached_property
+    def gradient(self) -> list[Array]:
+        return [a - b for a, b in zip(self.expected, self.observed, strict=True)]
+
+    @cached_property
+    def directions(self) -> list[Array]:
+        """For each grouping: its parameters × width × width."""
+        each: list[list[Array]] = [[] for _ in self.system.groupings]
+        for term, _, columns, _ in self.axes:
+            a, b = term.pairs
+            outer = columns.T[a, :, None] * columns.T[b, None, :]
+            each[term.grouping].append(outer + outer.transpose(0, 2, 1))
+        return list(map(np.concatenate, each))
+
+    def along(self, tensors: Sequence[Array]) -> Array:
+        """Σ D[a, b] tensor[a, b] for each direction D, with its own grouping's tensor."""
+        each = [
+            D.reshape(len(D), -1) @ tensor.reshape(D[0].size, -1)
+            for D, tensor in zip(self.directions, tensors, strict=True)
+        ]
+        return np.concatenate(each).reshape(-1, *tensors[0].shape[2:])
+
+    @cached_property
+    def changes(self) -> Array:
+        """F'DF for each direction: how fast A'V⁻¹A falls, where it is the identity."""
+        return self.along(self.score_products)
+
+    def reach(self, axes: Axes) -> Array:
+        """The SD of a typical group's own estimate along each axis: the scale on which the criterion changes."""
+        f = axes.term.grouping
+        return np.sqrt(self.system.groupings[f].size / ((self.precision[f] @ axes.columns) * axes.columns).sum(axis=0))
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether Z'V⁻¹Z is block diagonal, so that exact second derivatives come cheaply."""
+        return len(self.system.groupings) == 1
+
+    @cached_property
+    def average_information(self) -> Array:
+        """d y'PZ Dᵢ Z'PZ Dⱼ Z'Py / r² with σ profiled out (Gilmour, Thompson and Cullis 1995): nearly the Hessian."""
+        errors = [F[:, :, -1] for F in self.system.split(self.scores)]
+        if self.is_blocked:
+            squares = self._block_traces(errors[0][:, None] * errors[0])
+        else:
+            moved, start = np.zeros((len(self.scores), len(self.changes))), 0
+            for D, own, target in zip(self.directions, errors, self.system.split(moved), strict=True):
+                target[:, :, start : start + len(D)] = (D @ own).transpose(1, 2, 0)
+                start += len(D)
+            squares = moved.T @ self.factored.precision_times(moved)
+        last = self.changes[:, -1]
+        return self.likelihood.df * ((squares + squares.T) / 2 - last @ last.T)
+
+    @cached_property
+    def traces(self) -> Array:
+        """tr(Z'PZ Dᵢ Z'PZ Dⱼ), with V⁻¹ for P under ML: less the Hessian of the determinants."""
+        if not self.is_blocked:
+            return self._differenced_traces()
+        blocks = self.factored.precisions[0]
+        if not self.likelihood.reml:
+            return self._block_traces(blocks)
+        F, fixed = (
+            self.system.split(self.scores)[0][:, :, :-1],
+            self.changes[:, :-1, :-1].reshape(len(self.changes), -1),
+        )
+        return self._block_traces(blocks - 2 * np.einsum("alm,blm->abl", F, F)) + fixed @ fixed.T
+
+    @property
+    def hessian(self) -> Array:
+        last = self.changes[:, -1, -1]
+        return 2 * self.average_information + self.likelihood.df * last * last[:, None] - self.traces
+
+    @property
+    def fisher_information(self) -> Array:
+        """The expected Hessian of the criterion."""
+        slopes = self.along(self.expected)
+        return self.traces - slopes * slopes[:, None] / self.likelihood.df
+
+    def _block_traces(self, blocks: Array) -> Array:
+        """Σ tr(Q Dᵢ B Dⱼ) over the groups' blocks Q of Z'V⁻¹Z and B of `blocks`."""
+        (Q,), (D,), k = self.factored.precisions, self.directions, len(blocks)
+        sums = (Q.reshape(k * k, -1) @ blocks.reshape(k * k, -1).T).reshape(k, k, k, k)
+        D = D.reshape(len(D), -1)
+        return D @ sums.transpose(0, 2, 1, 3).reshape(k * k, -1) @ D.T
+
+    def _differenced_traces(self) -> Array:
+        """From the exact gradient a small step away. Steps add variance along a + b, so that G stays a covariance."""
+        step = math.sqrt(max(EPSILON * self.factored.condition, self.rounding, 1e-13))
+        here, rows = self.along(self.expected), list[Array]()
+        for t, axes in enumerate(self.axes):
+            reach, falls = self.reach(axes), {}
+            pairs = list(zip(*axes.term.pairs, strict=True))
+            for a, b in pairs:
+                vector = axes.rotation[:, a] * reach[a] + axes.rotation[:, b] * reach[b] * (a != b)
+                roots = list(self.roots)
+                roots[t] = np.column_stack([roots[t], math.sqrt(step) * vector])
+                falls[a, b] = (here - self.along(Point(self.likelihood, roots).expected)) / step
+            for a, b in pairs:
+                fall = 2 * falls[a, a] if a == b else falls[a, b] - falls[a, a] - falls[b, b]
+                rows.append(fall / (reach[a] * reach[b]))
+        traces = np.array(rows)
+        return (traces + traces.T) / 2

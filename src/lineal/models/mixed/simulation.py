@@ -1,0 +1,88 @@
+"""Responses drawn from the fitted model, and the parametric bootstrap that refits them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from lineal.design.design import Design
+from lineal.design.rows import Rows
+from lineal.errors import LinealError
+from lineal.models.mixed.estimate import Estimate
+from lineal.models.mixed.groups import group_part
+from lineal.models.mixed.likelihood import Likelihood
+from lineal.models.mixed.optimiser import minimise, start_of
+from lineal.models.mixed.variances import variances_at
+from lineal.numerics.arrays import Array, Codes
+from lineal.passes.group_products import Products, Sums
+
+_MOST_DRAWS_A_PASS = 100
+_CELLS_A_PASS = 2**23
+
+
+def draw_effects(estimate: Estimate, sizes: Sequence[int], draws: int, seed: Sequence[int]) -> list[Array]:
+    """For groupings with so many groups, in units of σ: each draws × width × groups."""
+    rng, problem = np.random.default_rng([*seed, 0]), estimate.problem
+    effects = [np.zeros((draws, each.width, size)) for each, size in zip(problem.groupings, sizes, strict=True)]
+    for term, root in zip(problem.terms, estimate.roots, strict=True):
+        # The symmetric root is the one that does not depend on the optimiser's path.
+        axes, sd, _ = np.linalg.svd(term.span @ root, full_matrices=False)
+        effects[term.grouping] += (axes * sd) @ axes.T @ rng.standard_normal(effects[term.grouping].shape)
+    return effects
+
+
+def draw_noise(position: Codes, draws: int, seed: Sequence[int]) -> Array:
+    """Standard normal, draws × rows."""
+    return special.ndtri(_uniform(position, draws, [*seed, 1]))
+
+
+def bootstrap(estimate: Estimate, design: Design, draws: int, seed: int) -> Array:
+    """The SDs and correlations of a refit to each simulated response: a row for each that could be fitted."""
+    step = min(max(_CELLS_A_PASS // len(estimate.problem.products.ZA), 1), _MOST_DRAWS_A_PASS)
+    found = []
+    for start in range(0, draws, step):
+        for likelihood in _simulated(estimate, design, min(step, draws - start), [seed, start]):
+            try:
+                point = minimise(start_of(likelihood)).point
+            except LinealError:
+                continue
+            found.append(variances_at(likelihood.terms, point.roots, estimate.sigma * point.variance**0.5)[1])
+    return np.array(found)
+
+
+def _simulated(estimate: Estimate, design: Design, draws: int, seed: Sequence[int]) -> Iterator[Likelihood]:
+    """One pass serves many responses. The variances' estimates do not depend on β or σ, so these are 0 and 1."""
+    groupings, solution = estimate.problem.groupings, estimate.problem.solution
+    effects = draw_effects(estimate, [each.size for each in groupings], draws, seed)
+    p = solution.rank
+
+    def columns(rows: Rows) -> Array:
+        noise, weights = draw_noise(rows.position, draws, seed), rows.total_weights
+        noise = noise if weights is None else noise / np.sqrt(weights)
+        return np.concatenate([solution.whiten(rows.X).T, group_part(groupings, rows, effects) + noise])
+
+    def summarise(rows: Rows) -> Sums:
+        sums = Sums(rows, groupings, columns, cells=False)
+        if rows.counts is not None:  # A row stands for the mean of its copies; this is their spread about it.
+            several = rows.counts > 1
+            spread = special.chdtri(rows.counts[several] - 1, _uniform(rows.position[several], draws, [*seed, 2]))
+            sums.AA[p:, p:] += np.diag(spread.sum(axis=1))
+        return sums
+
+    products: Products = design.reduce(summarise, Sums.merge, exact=solution.is_exact).products()
+    for draw in range(draws):
+        own = [*range(p), p + draw]
+        yield replace(estimate.point.likelihood, ZA=products.ZA.take(own, axis=1), AA=products.AA[np.ix_(own, own)])
+
+
+def _uniform(position: Codes, draws: int, seed: Sequence[int]) -> Array:
+    """Each row has its own stretch of the generator's sequence, so batches and threads do not matter."""
+    if not len(position):
+        return np.empty((draws, 0))
+    first, generator = int(position.min()), np.random.PCG64(seed)
+    generator.advance(first * draws)
+    values = np.random.Generator(generator).random((int(position.max()) + 1 - first, draws))
+    return np.maximum(values[position - first].T, 2.0**-54)

@@ -1,0 +1,85 @@
+"""Tests of the coefficients that allow for the variances being estimates: Satterthwaite's, and Kenward and Roger's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineal.models.mixed.likelihood import Point
+from lineal.models.mixed.optimiser import Model
+from lineal.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class SmallSample:
+    """In coordinates where the coefficients' covariance is estimated as the identity.
+
+    To first order that estimate errs by Σ eₘ `errors[m]`, for independent standard normal eₘ.
+    Kenward and Roger replace the identity by `inflation inflation'`.
+    """
+
+    errors: Array
+    inflation: Array | None = None
+
+    def df(self, contrasts: Array) -> Array:
+        """For a t test of each row: 2v² / Var(v), where v is its variance. NaN for a row of zeros."""
+        size = np.abs(contrasts).max(axis=1, initial=0, keepdims=True)
+        contrasts = contrasts / np.where(size > 0, size, np.nan)
+        spread = sum(np.square(((contrasts @ error) * contrasts).sum(axis=1)) for error in self.errors)
+        return 2 * np.square(np.square(contrasts).sum(axis=1)) / spread
+
+    def joint(self, contrasts: Array) -> tuple[float, float]:
+        """For an F test of all rows: the denominator's degrees of freedom, and the factor that scales F."""
+        if len(contrasts) == 1:
+            return float(self.df(contrasts)[0]), 1.0
+        independent = np.linalg.svd(contrasts, full_matrices=False)[2]
+        if self.inflation is not None:
+            return self._kenward_roger(independent)
+        # Fai and Cornelius (1996): match the mean of a sum of independent squared t statistics.
+        each = self.df(independent)
+        if np.ptp(each) < 1e-6 * each[0]:
+            return float(each.mean()), 1.0
+        return (2.0 if each.min() <= 2 else float(2 + len(each) / (1 / (each - 2)).sum())), 1.0
+
+    def _kenward_roger(self, orthonormal: Array) -> tuple[float, float]:
+        """Section 4 of Kenward and Roger (1997), in their notation."""
+        q, errors = len(orthonormal), orthonormal @ self.errors @ orthonormal.T
+        A1, A2 = np.square(errors.trace(axis1=1, axis2=2)).sum(), np.square(errors).sum()
+        if q * A2 * (1 - 1e-9) < A1:  # The test is an exact F test, for which the formulas below can give 0/0.
+            return float(2 * q / A2), 1.0
+        B, g = (A1 + 6 * A2) / (2 * q), ((q + 1) * A1 - (q + 4) * A2) / ((q + 2) * A2)
+        c1, c2, c3 = np.array([g, q - g, q + 2 - g]) / (3 * q + 2 * (1 - g))
+        rho = ((1 - A2 / q) / (1 - c2 * B)) ** 2 * (1 + c1 * B) / (1 - c3 * B) / q
+        df = 4 + (q + 2) / (q * rho - 1)
+        return float(df), float(df * (1 - A2 / q) / (df - 2))
+
+
+def satterthwaite(model: Model) -> SmallSample:
+    """From the observed information, as in lmerTest. The error of σ² given G is independent of G's."""
+    point = model.point
+    identity = np.eye(len(point.R) - 1)
+    changes = point.changes[:, :-1, :-1] - point.changes[:, -1:, -1:] * identity
+    return SmallSample(_errors(point, model.covariance_root * model.rates[:, None], changes))
+
+
+def kenward_roger(point: Point) -> SmallSample:
+    """From the expected information, with the covariance inflated by 2 Σ Wᵢⱼ(Qᵢⱼ - PᵢΦPⱼ)."""
+    information, identity = point.fisher_information, np.eye(len(point.R) - 1)
+    scale = information.diagonal() ** -0.5
+    values, vectors = np.linalg.eigh(information * scale * scale[:, None])
+    root = scale[:, None] * vectors[:, values > 1e-12] * np.sqrt(2 / values[values > 1e-12])  # W = root root'.
+    F, covariance = np.ascontiguousarray(point.scores[:, :-1]), identity.copy()
+    cuts = np.cumsum([len(D) for D in point.directions])[:-1]
+    for weights in root.T if len(identity) else ():
+        steps = [np.tensordot(own, D, 1) for own, D in zip(np.split(weights, cuts), point.directions, strict=True)]
+        moved = point.system.mapped(steps, F)
+        change = F.T @ moved
+        covariance += 2 * (moved.T @ point.factored.precision_times(moved) - change @ change)
+    changes = point.changes[:, :-1, :-1] - point.along(point.expected)[:, None, None] / point.likelihood.df * identity
+    return SmallSample(_errors(point, root, changes), np.linalg.cholesky(covariance))
+
+
+def _errors(point: Point, root: Array, changes: Array) -> Array:
+    of_sigma = np.sqrt(2 / point.likelihood.df) * np.eye(changes.shape[1])
+    return np.concatenate([np.tensordot(root.T, changes, 1), of_sigma[None]])

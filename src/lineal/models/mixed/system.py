@@ -1,0 +1,167 @@
+"""The equations for the groups' effects. With G = ΛΛ' and V = W⁻¹ + ZGZ', all follows from M = Λ'Z'WZΛ + I."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from lineal.errors import listed
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.elimination import pattern_of
+from lineal.numerics.outer_sums import add_symmetric_product
+from lineal.numerics.sparse_cholesky import Cholesky
+from lineal.passes.group_products import Cells, Grouping, Products
+from lineal.sources.memory import require_memory
+
+_FLOOR = 1e-20  # Stands for an SD of zero. It only scales columns, so dividing by it later loses no digits.
+_FAINT = 0.01  # Below this, 1 - M⁻¹ on the diagonal is summed directly rather than subtracted.
+_COPIES = 5  # Of the factor: at two points, each with its inverse, and one to spare.
+
+
+class System:
+    """What does not depend on G: the blocks of Z'WZ and their places in the Cholesky factor."""
+
+    def __init__(self, groupings: Sequence[Grouping], products: Products) -> None:
+        self.groupings = groupings
+        self.bounds = [0, *accumulate(each.size * each.width for each in groupings)]
+        own = (
+            Cells((f, f), np.broadcast_to(np.arange(values.shape[2]), (2, values.shape[2])), values)
+            for f, values in enumerate(products.own)
+        )
+        self.blocks = [*own, *products.cells]
+        sizes = [each.size for each in groupings]
+        nodes = np.array([0, *accumulate(sizes)])
+        edges = [cells.codes + nodes[list(cells.between), None] for cells in products.cells]
+        u, v = np.concatenate([np.empty((2, 0), dtype=np.int64), *edges], axis=1)
+        self.pattern = pattern_of(
+            np.repeat(np.arange(len(sizes)) == np.argmax(np.diff(self.bounds)), sizes),
+            u,
+            v,
+            np.repeat([each.width for each in groupings], sizes),
+            np.concatenate([self.indices(f, np.arange(size)).T.ravel() for f, size in enumerate(sizes)]),
+        )
+        require_memory(
+            8 * _COPIES * self.pattern.entries,
+            f"Crossing {listed([f'{each.name} ({each.size:,} groups)' for each in groupings])} leaves a dense "
+            f"system of {self.pattern.tail:,} effects, which",
+            "Use fewer groups, or ols with absorb=.",
+        )
+        self.places = [self.pattern.find(*self._entries(cells)) for cells in self.blocks]
+
+    def indices(self, f: int, codes: Codes) -> Codes:
+        """The columns of Z for these groups: width × groups."""
+        grouping = self.groupings[f]
+        return self.bounds[f] + grouping.size * np.arange(grouping.width)[:, None] + codes
+
+    def split(self, B: Array) -> list[Array]:
+        """A matrix with a row per column of Z, as a view for each grouping: width × groups × columns."""
+        pieces = zip(self.groupings, pairwise(self.bounds), strict=True)
+        return [B[start:stop].reshape(each.width, each.size, -1) for each, (start, stop) in pieces]
+
+    def mapped(self, matrices: Sequence[Array], B: Array) -> Array:
+        """Each group's rows of B, times its grouping's matrix."""
+        result = np.empty(B.shape)
+        for matrix, (start, stop) in zip(matrices, pairwise(self.bounds), strict=True):
+            source, target = B[start:stop].reshape(len(matrix), -1), result[start:stop].reshape(len(matrix), -1)
+            (np.multiply if len(matrix) == 1 else np.matmul)(matrix, source, out=target)
+        return result
+
+    def times(self, B: Array) -> Array:
+        """Z'WZ B."""
+        product = np.zeros(B.shape)
+        for entries in self._triplets:
+            add_symmetric_product(product, *entries, B)
+        return product
+
+    def _entries(self, cells: Cells) -> tuple[Codes, Codes]:
+        (f, g), (first, second) = cells.between, cells.codes
+        return self.indices(f, first)[:, None], self.indices(g, second)[None]
+
+    @cached_property
+    def _triplets(self) -> list[tuple[Codes, Codes, Array]]:
+        triplets = []
+        for cells in self.blocks:
+            i, j = (each.flatten() for each in np.broadcast_arrays(*self._entries(cells)))
+            triplets.append((i, j, cells.values.ravel() / (1 + (cells.between[0] == cells.between[1]))))
+        return triplets
+
+
+class Factored:
+    """The system at one G, given as any matrices R with G = RR', one for each grouping."""
+
+    def __init__(self, system: System, roots: Sequence[Array]) -> None:
+        self.system = system
+        self.scales, self.unscales = list[Array](), list[Array]()  # Λ and Λ⁻ᵀ.
+        for root in roots:
+            axes, sd = principal_axes(root)
+            sd = np.maximum(sd, _FLOOR)
+            self.scales.append(axes * sd)
+            self.unscales.append(axes / sd)
+        values = np.zeros(system.pattern.entries)
+        self.scaled = [
+            sandwich(self.scales[cells.between[0]].T, cells.values, self.scales[cells.between[1]].T)
+            for cells in system.blocks
+        ]
+        for places, scaled in zip(system.places, self.scaled, strict=True):
+            values[places] = scaled
+        diagonal = values[system.pattern.diagonal] + 1
+        values[system.pattern.diagonal], self.condition = diagonal, float(diagonal.max())
+        self.cholesky = Cholesky(system.pattern, values)
+
+    def spherical(self, ZA: Array) -> tuple[Array, Array]:
+        """Λ'Z'WA, and the solution U of MU = Λ'Z'WA. The effects that best fit A are ΛU, and Z'V⁻¹A is Λ⁻ᵀU."""
+        right = self.system.mapped([scale.T for scale in self.scales], ZA)
+        return right, self.cholesky.solve(right.copy())
+
+    def precision_times(self, B: Array) -> Array:
+        """Z'V⁻¹Z B."""
+        return self.system.mapped(self.unscales, self.spherical(self.system.times(B))[1])
+
+    def inverse_blocks(self, f: int) -> Array:
+        """The diagonal blocks of M⁻¹ for a grouping: width × width × groups."""
+        return self.cholesky.inverse[self.system.places[f]]
+
+    @cached_property
+    def precisions(self) -> list[Array]:
+        """The diagonal blocks of Z'V⁻¹Z = Λ⁻ᵀ(I - M⁻¹)Λ⁻¹, for each grouping."""
+        each = []
+        for f, unscale in enumerate(self.unscales):
+            blocks = -self.inverse_blocks(f)
+            diagonal = blocks.reshape(-1, blocks.shape[2])[:: len(blocks) + 1]
+            diagonal += 1
+            faint = diagonal.sum(axis=1) < _FAINT * blocks.shape[2]
+            if faint.any():
+                diagonal[faint] = self._explained(f)[faint]
+            each.append(sandwich(unscale, blocks, unscale))
+        return each
+
+    def _explained(self, f: int) -> Array:
+        """The diagonal of I - M⁻¹, as that of (M - I)M⁻¹."""
+        system, size = self.system, self.system.groupings[f].size
+        total = np.zeros((len(self.scales[f]), size))
+        for cells, places, scaled in zip(system.blocks, system.places, self.scaled, strict=True):
+            if f in cells.between:
+                side = cells.between.index(f)
+                sums = (scaled * self.cholesky.inverse[places]).sum(axis=1 - side)
+                total += [np.bincount(cells.codes[side], each, size) for each in sums]
+        return total
+
+
+def principal_axes(root: Array) -> tuple[Array, Array]:
+    """The eigenvectors of root root', and its SDs along them, largest first. An SD lost in rounding is zero."""
+    if root.shape == (1, 1):
+        return np.ones((1, 1)), np.abs(root[0])
+    axes, found, _ = np.linalg.svd(root)
+    sd = np.zeros(len(root))
+    sd[: len(found)] = found * (found > 1e-15 * found[0])
+    return axes, sd
+
+
+def sandwich(left: Array, blocks: Array, right: Array) -> Array:
+    """left B right' for each matrix B = blocks[:, :, i]."""
+    if left.size == right.size == 1:
+        return blocks * (left * right)
+    return right @ (left @ blocks.reshape(len(blocks), -1)).reshape(len(left), *blocks.shape[1:])

@@ -1,0 +1,70 @@
+"""The covariance matrices to be estimated: one for each set of effects that may be correlated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lineal.design.encoding import Encoding
+from lineal.errors import LinealError, listed
+from lineal.numerics.arrays import Array, Codes
+from lineal.passes.group_products import Grouping
+
+MOST_PARAMETERS = 1000
+_COLLINEAR = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Its effects are estimated along `span`, orthonormal columns in its grouping's basis; `back` gives the user's."""
+
+    grouping: int
+    names: tuple[str, ...]
+    span: Array
+    back: Array
+
+    @cached_property
+    def pairs(self) -> tuple[Codes, Codes]:
+        """The row and column of each parameter in a lower triangle."""
+        rows, columns = np.nonzero(np.tri(len(self.names)))
+        return rows, columns
+
+
+def terms_of(encoding: Encoding, groupings: Sequence[Grouping]) -> tuple[Term, ...]:
+    """In the order of their groupings. `(x || g)` gives a term for each column."""
+    terms = tuple(term for f, grouping in enumerate(groupings) for term in _terms(encoding, f, grouping))
+    if (count := count_parameters(terms)) > MOST_PARAMETERS:
+        raise LinealError(
+            f"The random terms have {count:,} variances and covariances, and mixed takes {MOST_PARAMETERS:,} at most. "
+            "For a factor f with many levels, write (1 | g/f) in place of (f | g)."
+        )
+    return terms
+
+
+def count_parameters(terms: Sequence[Term]) -> int:
+    return sum(len(term.names) * (len(term.names) + 1) // 2 for term in terms)
+
+
+def _terms(encoding: Encoding, f: int, grouping: Grouping) -> Iterator[Term]:
+    start = 0
+    for i in grouping.terms:
+        names = encoding.random[i].names
+        if not names:
+            raise LinealError(f"A random term of {grouping.name} has no columns. Remove it.")
+        for own in [names] if encoding.formula.random[i].correlated else [[name] for name in names]:
+            loadings = grouping.loadings[:, start : start + len(own)]
+            start += len(own)
+            span, triangle = np.linalg.qr(loadings)
+            # A column is measured by its variation, as its offset does not bear on what it adds to an intercept.
+            spread, size = np.linalg.norm(loadings[1:], axis=0), np.abs(loadings[0])
+            for j, name in enumerate(own):
+                if j >= len(triangle) or abs(triangle[j, j]) <= _COLLINEAR * spread[j] + 1e-15 * size[j]:
+                    reason = f"a linear combination of {listed(own[:j])}" if size[j] + spread[j] else "always zero"
+                    raise LinealError(
+                        f"The variance of {name} by {grouping.name} cannot be estimated: {name} is {reason}. "
+                        "Remove it from the random term."
+                    )
+            yield Term(f, tuple(own), span, np.linalg.inv(triangle))

@@ -1,0 +1,61 @@
+"""The variances and covariances in the user's units, and the shares of the response's variance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.models.mixed.estimate import Estimate
+from lineal.models.mixed.terms import Term
+from lineal.numerics.arrays import Array
+from lineal.numerics.doubled import rounded
+
+
+class Entry(NamedTuple):
+    """Of a term's covariance matrix."""
+
+    term: int
+    a: int
+    b: int
+
+
+def entries_of(terms: Sequence[Term]) -> list[Entry]:
+    """Each term's variances, then its covariances."""
+    return [
+        Entry(t, a, b)
+        for t, term in enumerate(terms)
+        for a, b in [*((a, a) for a in range(len(term.names))), *combinations(range(len(term.names)), 2)]
+    ]
+
+
+def variances_at(terms: Sequence[Term], roots: Sequence[Array], sigma: float) -> tuple[Array, Array]:
+    """For each entry and then the residual: the covariance, and the SD or correlation."""
+    own = [sigma * term.back @ root for term, root in zip(terms, roots, strict=True)]
+    covariances, scaled = [], []
+    for t, a, b in entries_of(terms):
+        covariances.append(own[t][a] @ own[t][b])
+        sd, other = np.linalg.norm(own[t][[a, b]], axis=1)
+        scaled.append(sd if a == b else np.clip(covariances[-1] / (sd * other or np.nan), -1, 1))
+    return np.array([*covariances, sigma**2]), np.array([*scaled, sigma])
+
+
+def shares(estimate: Estimate) -> tuple[float, Array]:
+    """The variance of the fixed part and of each grouping's part, as multiples of the residual variance.
+
+    A grouping's is the mean over the rows of z'Gz (Johnson 2014). With weights, means are weighted, and the
+    residual variance is that of a row of mean weight.
+    """
+    problem = estimate.problem
+    random = np.zeros(len(problem.groupings))
+    for term, root in zip(problem.terms, estimate.roots, strict=True):
+        random[term.grouping] += np.square(root).sum()
+    solution, moments, first = problem.solution, problem.moments, problem.groupings[0]
+    fitted = estimate.shift + problem.columns @ rounded(solution.centred)[solution.kept, 0]
+    constant = problem.products.ZA[: first.size, :-1].sum(axis=0) / np.sqrt(moments.n)  # In the orthonormal basis.
+    along = fitted @ constant
+    outside = 1 - constant @ constant
+    squares = np.square(fitted - along * constant).sum() + along**2 * (outside if outside > 1e-9 else 0)
+    return float(squares / (moments.n - 1) / estimate.sigma**2), random

@@ -1,0 +1,239 @@
+"""The blocks of [Z X y]'W[Z X y], where Z has columns for each group: the one summary behind multilevel models."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.design.rows import Rows
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.doubled import rounded
+from lineal.numerics.matrix import Matrix
+from lineal.numerics.outer_sums import add_outer
+from lineal.passes.least_squares import Solution, least_squares
+from lineal.passes.moments import Moments, require_cross_products
+from lineal.passes.rounding import TYPED
+from lineal.sources.memory import require_memory
+
+_COLLINEAR = 1e-13
+_CELLS_A_PIECE = 2**20
+_PILE = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """A factor, and a basis for the columns z of its random terms: a constant, then centred and uncorrelated ones.
+
+    Each basis column u has Σwu² = n, and z = u `loadings`. So nothing downstream sees the units or offset of z.
+    """
+
+    name: str
+    size: int  # How many groups.
+    terms: tuple[int, ...]  # Places in `Rows.effects`.
+    constant: float
+    mean: Array
+    whitening: Array
+    loadings: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.loadings)
+
+    def basis(self, rows: Rows) -> Array:
+        """A row per basis column."""
+        u = np.empty((self.width, len(rows)))
+        u[0] = self.constant
+        if self.width > 1:
+            np.matmul(self.whitening, _columns(rows, self.terms)[1:] - self.mean[:, None], out=u[1:])
+        return u
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The block of Z'WZ between two groupings: a matrix for each pair of groups that share a row."""
+
+    between: tuple[int, int]
+    codes: Codes  # 2 × cells.
+    values: Array  # Width × width × cells.
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """Of Z in the groupings' bases and some columns A. Z's columns run by grouping, then basis column, then group."""
+
+    own: tuple[Array, ...]  # The diagonal blocks of Z'WZ, each width × width × groups.
+    cells: tuple[Cells, ...]
+    ZA: Array
+    AA: Array
+
+
+def survey(design: Design) -> tuple[Solution, Moments, tuple[Grouping, ...]]:
+    """The first pass: least squares without the random terms, and a basis for each grouping."""
+    encoding, terms = design.encoding, dict[str, tuple[int, ...]]()
+    for i, term in enumerate(encoding.formula.random):
+        terms[term.group.text] = (*terms.get(term.group.text, ()), i)
+    sloped = {name: own for name, own in terms.items() if any(encoding.random[i].blocks for i in own)}
+    require_cross_products(design, copies=20)
+    for name, own in terms.items():
+        size, width = len(encoding.levels[name]), sum(encoding.random[i].width for i in own)
+        require_memory(
+            8 * (size * width * (16 * width + 8 * encoding.fixed.width) + 8 * width**4),
+            f"A model with {width:,} effects for each of the {size:,} groups of {name}",
+            "Use fewer terms.",
+        )
+
+    def summarise(rows: Rows) -> list[Moments]:
+        each = [_moments(rows, _columns(rows, own)) for own in sloped.values()]
+        return [Moments.of(rows, overwrite=True), *each]
+
+    moments, *others = design.reduce(summarise, lambda a, b: list(map(Moments.merge, a, b)))
+    found = dict(zip(sloped, others, strict=True))
+    groupings = (
+        _grouping(name, len(encoding.levels[name]), own, moments, found.get(name)) for name, own in terms.items()
+    )
+    return *least_squares(design, moments), tuple(groupings)
+
+
+def products_of(design: Design, solution: Solution, groupings: Sequence[Grouping]) -> Products:
+    """The second pass. A is X in its orthonormal basis, then the residuals of least squares."""
+
+    def columns(rows: Rows) -> Array:
+        return np.concatenate([solution.whiten(rows.X).T, rounded(solution.residuals(rows))])
+
+    step = max(_CELLS_A_PIECE // (solution.rank + 1 + sum(each.width for each in groupings)), 256)
+
+    def summarise(rows: Rows) -> Sums:
+        pieces = [rows] if len(rows) <= step else (_slice(rows, slice(i, i + step)) for i in range(0, len(rows), step))
+        return functools.reduce(Sums.merge, (Sums(piece, groupings, columns) for piece in pieces))
+
+    return design.reduce(summarise, Sums.merge, exact=solution.is_exact).products()
+
+
+class Sums:
+    """`Products` while they are being summed."""
+
+    def __init__(
+        self, rows: Rows, groupings: Sequence[Grouping], columns: Callable[[Rows], Array], cells: bool = True
+    ) -> None:
+        A, bases, weights = columns(rows), [each.basis(rows) for each in groupings], rows.total_weights
+        if weights is not None:
+            root = np.sqrt(weights)
+            A, bases = A * root, [u * root for u in bases]
+        A = np.ascontiguousarray(A)
+        codes = [np.array(rows.groups[each.name], dtype=np.int64) for each in groupings]
+        self.AA = A @ A.T
+        self.own = [_ByGroup(each.size, own, u, u) for each, own, u in zip(groupings, codes, bases, strict=True)]
+        self.ZA = [_ByGroup(each.size, own, u, A) for each, own, u in zip(groupings, codes, bases, strict=True)]
+        self.cells = {
+            (f, g): _ByCell((groupings[f].size, groupings[g].size), codes[f], codes[g], bases[f], bases[g])
+            for f, g in combinations(range(len(groupings) * cells), 2)
+        }
+
+    def merge(self, later: Sums) -> Sums:
+        self.AA += later.AA
+        for mine, theirs in zip(self.own + self.ZA, later.own + later.ZA, strict=True):
+            mine.add(theirs)
+        for pair, cells in self.cells.items():
+            cells.add(later.cells[pair])
+        return self
+
+    def products(self) -> Products:
+        own = tuple(np.ascontiguousarray(each.total().transpose(1, 2, 0)) for each in self.own)
+        ZA = np.concatenate([each.total().transpose(1, 0, 2).reshape(-1, len(self.AA)) for each in self.ZA])
+        return Products(own, tuple(each.total(pair) for pair, each in self.cells.items()), ZA, self.AA)
+
+
+class _ByGroup:
+    """A batch stays as rows until it is merged, so that it costs nothing for the groups that it lacks."""
+
+    def __init__(self, size: int, codes: Codes, left: Array, right: Array) -> None:
+        self.shape = size, len(left), len(right)
+        self.content: Array | tuple[Codes, Array, Array] = codes, left, right
+        if size <= len(codes):
+            self.total()
+
+    def total(self) -> Array:
+        if isinstance(self.content, tuple):
+            rows, self.content = self.content, np.zeros(self.shape)
+            add_outer(self.content, *rows)
+        return self.content
+
+    def add(self, other: _ByGroup) -> None:
+        if isinstance(other.content, tuple):
+            add_outer(self.total(), *other.content)
+        else:
+            self.content = other.content + self.total()
+
+
+class _ByCell:
+    """Sums for the pairs of groups that occur. The same pair may be in several pieces."""
+
+    def __init__(self, sizes: tuple[int, int], first: Codes, second: Codes, left: Array, right: Array) -> None:
+        self.sizes = sizes
+        keys, which = self._distinct(first, second)
+        sums = np.zeros((len(keys), len(left), len(right)))
+        add_outer(sums, which, left, right)
+        self.pieces = [(keys, sums)]
+
+    def add(self, other: _ByCell) -> None:
+        self.pieces += other.pieces
+        if sum(len(keys) for keys, _ in self.pieces) > 2 * len(self.pieces[0][0]) + _PILE:
+            self._join()
+
+    def total(self, between: tuple[int, int]) -> Cells:
+        if len(self.pieces) > 1:
+            self._join()
+        keys, sums = self.pieces[0]
+        return Cells(between, np.array(np.divmod(keys, self.sizes[1])), np.ascontiguousarray(sums.transpose(1, 2, 0)))
+
+    def _join(self) -> None:
+        keys, sums = map(np.concatenate, zip(*self.pieces, strict=True))
+        keys, which = self._distinct(*np.divmod(keys, self.sizes[1]))
+        totals = [np.bincount(which, each) for each in sums.reshape(len(sums), -1).T]
+        self.pieces = [(keys, np.stack(totals, axis=1).reshape(-1, *sums.shape[1:]))]
+
+    def _distinct(self, first: Codes, second: Codes) -> tuple[Codes, Codes]:
+        """The pairs that occur, and each row's place among them. Nested groups need no sorting."""
+        keys = first * self.sizes[1] + second
+        for codes, size in ((first, self.sizes[0]), (second, self.sizes[1]), (keys, self.sizes[0] * self.sizes[1])):
+            if size <= 8 * len(keys):
+                table = np.full(size, -1)
+                table[codes] = keys
+                if (table[codes] == keys).all():
+                    return table[table >= 0], (np.cumsum(table >= 0) - 1)[codes]
+        return np.unique(keys, return_inverse=True)
+
+
+def _columns(rows: Rows, terms: Sequence[int]) -> Array:
+    """A row of ones, then one for each column of these random terms."""
+    return np.concatenate([np.ones((1, len(rows))), *(rows.effects[i].dense().T for i in terms)])
+
+
+def _moments(rows: Rows, columns: Array) -> Moments:
+    joint = Matrix(columns, np.arange(len(columns)), np.empty((0, len(rows)), dtype=int), len(columns))
+    return Moments.of(replace(rows, joint=joint), overwrite=True)
+
+
+def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, own: Moments | None) -> Grouping:
+    constant = float(np.sqrt(fixed.n / fixed.weight))
+    if own is None:
+        ones = np.ones(len(terms))
+        return Grouping(name, size, terms, constant, ones, np.empty((0, len(terms))), ones[None] / constant)
+    mean, scatter = own.mean[1:], own.scatter[1:, 1:] / own.n
+    sd = np.sqrt(np.maximum(scatter.diagonal(), 0))
+    sd = sd * (sd > TYPED * np.abs(mean) / constant)
+    scale = 1 / np.where(sd > 0, sd, np.inf)
+    values, vectors = np.linalg.eigh(scatter * scale * scale[:, None])
+    lengths, vectors = np.sqrt(values[values > _COLLINEAR, None]), vectors.T[values > _COLLINEAR]
+    loadings = np.concatenate([mean[None] / constant, vectors * lengths * sd])
+    return Grouping(name, size, terms, constant, mean, vectors / lengths * scale, loadings)
+
+
+def _slice(rows: Rows, part: slice) -> Rows:
+    """Unlike `Rows.take`, this keeps double-double numbers."""
+    return replace(rows.take(part), joint=rows.joint.take(part))
