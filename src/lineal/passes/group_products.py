@@ -178,7 +178,7 @@ class _ByCell:
         keys, which = self._distinct(first, second)
         sums = np.zeros((len(keys), len(left), len(right)))
         add_outer(sums, which, left, right)
-        self.pieces = [(keys, sums)]
+        self.pieces: list[tuple[Codes, Array]] = [(keys, sums)]
 
     def add(self, other: _ByCell) -> None:
         self.pieces += other.pieces
@@ -192,7 +192,7 @@ class _ByCell:
         return Cells(between, np.array(np.divmod(keys, self.sizes[1])), np.ascontiguousarray(sums.transpose(1, 2, 0)))
 
     def _join(self) -> None:
-        keys, sums = map(np.concatenate, zip(*self.pieces, strict=True))
+        keys, sums = (np.concatenate(each) for each in zip(*self.pieces, strict=True))
         keys, which = self._distinct(*np.divmod(keys, self.sizes[1]))
         totals = [np.bincount(which, each) for each in sums.reshape(len(sums), -1).T]
         self.pieces = [(keys, np.stack(totals, axis=1).reshape(-1, *sums.shape[1:]))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -24,7 +24,7 @@ from lineal.models.mixed.simulation import bootstrap
 from lineal.models.mixed.variances import entries_of, shares, variances_at
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level
-from lineal.results.codec import TRANSIENT
+from lineal.numerics.doubled import Real
 from lineal.results.fit import Fit
 from lineal.results.linear import LinearFit
 from lineal.results.mixed_simulation import simulate
@@ -42,7 +42,7 @@ class MixedFit(LinearFit, model="mixed"):
 
     options: mixed.Options
     estimate: mixed.Estimate
-    _population: bool = field(default=False, metadata=TRANSIENT)  # Whether rows are read without their groups.
+    for_population: bool = False  # Whether rows are read without their groups.
 
     _estimate = staticmethod(mixed.fit)
 
@@ -114,7 +114,7 @@ class MixedFit(LinearFit, model="mixed"):
 
     def population(self) -> Self:
         """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects."""
-        return replace(self, _population=True)
+        return replace(self, for_population=True)
 
     def simulate(self, data: Data = None, draws: int = 1, seed: int | None = None, conditional: bool = False) -> Any:
         """Responses for each row, with new effects for each group; if `conditional`, known groups keep their own."""
@@ -144,6 +144,7 @@ class MixedFit(LinearFit, model="mixed"):
             f"ICC {s['icc']}, marginal R² {s['r2_marginal']}, conditional R² {s['r2_conditional']}",
             f"{method} log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}",
         ]
+        remarks += ["Predictions are for the population: they leave out the groups' effects."] * self.for_population
         summary = self._summary(facts, remarks, [Section("Variances", self.variances())])
         return replace(summary, sections=[*self._by_level(summary.sections[0].table), *summary.sections[1:]])
 
@@ -169,6 +170,15 @@ class MixedFit(LinearFit, model="mixed"):
 
     def _joint(self, contrasts: Array) -> tuple[float, float]:
         return self.estimate.small_sample.joint(np.atleast_2d(contrasts) @ self._unadjusted.raw_root)
+
+    def _unit_root(self, outcome: int) -> Real:
+        root = self.coefficients[0].root
+        assert root is not None
+        return root * (1 / self.estimate.sigma)
+
+    def _anova_root(self, type: int, outcome: int) -> Real:
+        """As in lmerTest, the design alone says what a term's hypothesis is."""
+        return self.estimate.problem.solution.basis
 
     def _statistics(self) -> dict[str, Any]:
         estimate, n, count = self.estimate, self.estimate.problem.moments.n, self.estimate.n_parameters
@@ -223,7 +233,7 @@ class MixedFit(LinearFit, model="mixed"):
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
         reader = super()._reader(source, responses=responses, weights=weights)
-        if not self._population:
+        if not self.for_population:
             return reader
         random = {each.name for each in self.estimate.problem.groupings}
         return replace(reader, groups=[node for node in reader.groups if node.text not in random])
@@ -246,8 +256,8 @@ class MixedFit(LinearFit, model="mixed"):
         fixed, known, unknown = uncertainty(estimate, new.rows)
         fixed = fixed @ estimate.root
         between = np.square(fixed if small_sample.inflation is None else fixed @ small_sample.inflation).sum(axis=1)
-        variance, df = between + known + unknown.sum(axis=0) * (not self._population), small_sample.df(fixed)
-        if interval == "prediction" or not self._population:
+        variance, df = between + known + unknown.sum(axis=0) * (not self.for_population), small_sample.df(fixed)
+        if interval == "prediction" or not self.for_population:
             between = between + unknown.sum(axis=0)
             for grouping, codes in zip(groupings, codes_of(groupings, new.rows), strict=True):
                 df = np.fmin(df, np.where(codes == UNSEEN, grouping.size - 1, np.inf))
@@ -260,7 +270,7 @@ class MixedFit(LinearFit, model="mixed"):
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
         """Leverage is the weight of a row's own response in its fitted value, which includes its groups' effects."""
-        if self._population:
+        if self.for_population:
             return {}
         estimate, weights = self.estimate, 1.0 if new.rows.weights is None else new.rows.weights
         fixed, known, unknown = uncertainty(estimate, new.rows)

@@ -78,7 +78,7 @@ def own_coefficients(
 ) -> dict[str, Array]:
     """Each group's intercept and slopes: its effects, those of the groups that hold it, and its fixed part."""
     size = problem.groupings[f].size
-    own = {INTERCEPT: np.zeros(size)} if encoding.fixed.intercept else {}
+    own: dict[str, Array] = {INTERCEPT: np.zeros(size)} if encoding.fixed.intercept else {}
     roles = dict[int, Role]()
     for g, codes in _holders(problem, f):
         for term, mean, _ in effects:

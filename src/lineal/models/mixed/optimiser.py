@@ -73,7 +73,7 @@ class Model:
         return (parts / np.maximum(np.abs(parts / self.reach[:, None]).max(axis=0), 1)).sum(axis=1)
 
     def roots(self, step: Array) -> list[Array]:
-        roots, start = [], 0
+        roots, start = list[Array](), 0
         for term, rotation, _, sd in self.point.axes:
             triangle = np.diag(sd)
             triangle[term.pairs] += step[start : start + len(term.pairs[0])]

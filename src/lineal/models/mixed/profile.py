@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -66,6 +67,7 @@ class _Region:
         def room(x: Array) -> float:
             return self.limit - self._at(x.tobytes())[0][0]
 
+        allowed: Any = {"type": "ineq", "fun": room, "jac": lambda x: -self._at(x.tobytes())[0][1]}
         slope = function(self.start)[1]
         scale = -sign / (float(np.linalg.norm(slope)) or 1)
         x = self.start - scale * slope * math.sqrt(self.limit) / 2
@@ -75,7 +77,7 @@ class _Region:
                 x,
                 jac=lambda x: scale * function(x)[1],
                 method="SLSQP",
-                constraints={"type": "ineq", "fun": room, "jac": lambda x: -self._at(x.tobytes())[0][1]},
+                constraints=allowed,
                 options={"ftol": 1e-9, "maxiter": 200},
             )
             settled = found.success or abs(scale * (function(found.x)[0] - function(x)[0])) < 1e-6

@@ -26,7 +26,9 @@ _CELLS_A_PASS = 2**23
 def draw_effects(estimate: Estimate, sizes: Sequence[int], draws: int, seed: Sequence[int]) -> list[Array]:
     """For groupings with so many groups, in units of σ: each draws × width × groups."""
     rng, problem = np.random.default_rng([*seed, 0]), estimate.problem
-    effects = [np.zeros((draws, each.width, size)) for each, size in zip(problem.groupings, sizes, strict=True)]
+    effects: list[Array] = [
+        np.zeros((draws, each.width, size)) for each, size in zip(problem.groupings, sizes, strict=True)
+    ]
     for term, root in zip(problem.terms, estimate.roots, strict=True):
         # The symmetric root is the one that does not depend on the optimiser's path.
         axes, sd, _ = np.linalg.svd(term.span @ root, full_matrices=False)

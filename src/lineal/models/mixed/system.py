@@ -82,7 +82,7 @@ class System:
 
     @cached_property
     def _triplets(self) -> list[tuple[Codes, Codes, Array]]:
-        triplets = []
+        triplets = list[tuple[Codes, Codes, Array]]()
         for cells in self.blocks:
             i, j = (each.flatten() for each in np.broadcast_arrays(*self._entries(cells)))
             triplets.append((i, j, cells.values.ravel() / (1 + (cells.between[0] == cells.between[1]))))
