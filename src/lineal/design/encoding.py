@@ -57,6 +57,8 @@ class Encoding:
 
     @cached_property
     def fixed(self) -> Layout:
+        if self.absorbed:  # They hold the constant.
+            return self.layout(Terms(False, self.formula.fixed.terms), spanned=True)
         return self.layout(self.formula.fixed)
 
     @cached_property
@@ -68,8 +70,8 @@ class Encoding:
     def responses(self) -> list[str]:
         return [node.name if isinstance(node, Name) else node.text for node in self.formula.responses]
 
-    def layout(self, terms: Terms) -> Layout:
-        return Layout.of(terms, {node.text: self.levels[node.text] for node in self.factors}, self.learned)
+    def layout(self, terms: Terms, spanned: bool = False) -> Layout:
+        return Layout.of(terms, {node.text: self.levels[node.text] for node in self.factors}, self.learned, spanned)
 
 
 def groupings(texts: Iterable[str]) -> tuple[Node, ...]:

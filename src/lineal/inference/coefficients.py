@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lineal.inference.wild import WildDraws
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import check_level, t_multiplier, t_p_value
 from lineal.numerics.doubled import Doubled, Real, rounded
@@ -34,6 +35,7 @@ class Coefficients:
     lengths: Array | None = None  # Of the columns of X: the scale on which the null space is judged.
     unknown: Real | None = None  # Like `root`, for the part of the covariance that the rows cannot tell.
     undefined: Mask | None = None  # The estimates that have no standard error.
+    wild: WildDraws | None = None  # Gives the table's p-values and intervals in place of Student's t.
 
     @staticmethod
     def on(solution: Solution, centred: Real, level: float, root: Real | None, df: Array | float) -> Coefficients:
@@ -79,7 +81,13 @@ class Coefficients:
         check_level(level)
         if self.root is None:
             return {"estimate": self.estimate}
-        return wald_table(self.estimate, self.std_error, self._defined(self.df + np.zeros(len(self.shift))), level)
+        table = wald_table(self.estimate, self.std_error, self._defined(self.df + np.zeros(len(self.shift))), level)
+        if self.wild is not None:
+            table["p_value"] = self.wild.p_value(table["statistic"])
+            for name, sign in (("conf_low", 1), ("conf_high", -1)):
+                critical = np.where(table["std_error"] > 0, self.wild.critical(level, sign), 0)
+                table[name] = self.estimate - critical * table["std_error"]
+        return table
 
     def predict(self, X: Matrix) -> Array:
         return rounded(X.shifted(self.shift) @ self.centred + self.level)

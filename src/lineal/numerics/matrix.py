@@ -73,6 +73,18 @@ class Matrix:
             lengths[start : start + step] = np.einsum("ij,ij->i", product, product)
         return lengths
 
+    def quadratic(self, A: Array) -> Array:
+        """x'Ax for each row x and a symmetric A. It loses more digits than `squared_lengths`, but spreads no slot."""
+        vectors, k = rounded(self.vectors), len(self.places)
+        whole, across = vectors[:k], A[:, self.places]
+        total = np.einsum("ji,ji->i", across[self.places] @ whole, whole)
+        for s, (values, columns) in enumerate(zip(vectors[k:], self.index, strict=True)):
+            part = 2 * np.einsum("ij,ji->i", across[columns], whole) + A.diagonal()[columns] * values
+            for others, at in zip(vectors[k:], self.index[:s], strict=False):
+                part += 2 * A[columns, at] * others
+            total += part * values
+        return np.asarray(total)
+
     def transposed_times(self, v: Array) -> Array:
         """X'v, for a vector v."""
         vectors, k = rounded(self.vectors), len(self.places)

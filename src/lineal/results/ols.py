@@ -3,43 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from lineal.design.design import Design
 from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError, did_you_mean
 from lineal.inference.coefficients import Coefficients
+from lineal.inference.regression import LEVERAGE_ONE, directions_of
+from lineal.inference.satterthwaite import Satterthwaite
 from lineal.models import ols
+from lineal.models.options import Common
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
 from lineal.numerics.doubled import doubled, rounded
 from lineal.passes.least_squares import dependencies, solve
-from lineal.results.linear import LinearFit
+from lineal.results.least_squares import LeastSquaresFit
 from lineal.results.prediction import Columns
 from lineal.results.summary import Summary, number, p_value
 from lineal.results.tables import stacked
 from lineal.results.updating import merged_moments
 from lineal.sources.source import Source
 
-_LEVERAGE_ONE = 1 - 1e-10
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OLSFit(LinearFit, model="ols"):
+class OLSFit(LeastSquaresFit, model="ols"):
     title = "Least squares"
-    takes = frozenset({"responses"})
+    takes = frozenset({"responses", "absorbed"})
 
     options: ols.Options
     estimate: ols.Estimate
 
     _estimate = staticmethod(ols.fit)
 
+    @classmethod
+    def _from(cls, design: Design, options: Common, estimate: Any) -> Any:
+        if estimate.absorbed is None:
+            return super()._from(design, options, estimate)
+        from lineal.results.absorbed import AbsorbedFit
+
+        fit = super(OLSFit, AbsorbedFit)._from(design, options, estimate)
+        return replace(fit, tally=replace(fit.tally, n=estimate.moments.n))  # Singletons do not count.
+
     @cached_property
     def coefficients(self) -> list[Coefficients]:
+        if self.estimate.robust:
+            return list(self.estimate.robust.coefficients)
         solution, df = self.estimate.solution, self.estimate.df_resid or np.nan
         return [
             Coefficients.on(solution, solution.centred[:, k], solution.level[k], solution.basis * sigma, df)
@@ -76,41 +89,61 @@ class OLSFit(LinearFit, model="ols"):
         rss = self.estimate.solution.rss + rounded((step * (step[:, None] * moments.gram).sum()).sum())
         return float(self.estimate.loglik(rss, np.sqrt(rss / moments.n) if sigma is None else np.array([sigma]))[0])
 
+    def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
+        own = self.coefficients[outcome]
+        if not own.has_error(contrasts).all():
+            return np.nan
+        if not isinstance(own.df, np.ndarray):
+            return own.df
+        if len(terms := np.flatnonzero(contrasts.any(axis=0))) == 1:
+            return float(own.df[terms[0]])
+        return self._hotelling(contrasts)[0]
+
+    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
+        is_cr2 = isinstance(self.coefficients[outcome].df, np.ndarray)
+        return self._hotelling(contrasts)[1] if is_cr2 and len(contrasts) > 1 else 1.0
+
     def summary(self) -> Summary:
-        remarks, columns = [], self._statistics()
+        robust = self.estimate.robust
+        method = robust.method if robust else f"{self.options.covariance} standard errors"
+        return self._summary([method, "95% intervals"], self._remarks())
+
+    def _remarks(self) -> list[str]:
+        remarks, columns, robust = [], self._statistics(), self.estimate.robust
         for k, label in enumerate(self.labels):
             s = {name: number(values[k]) for name, values in columns.items()}
             lead = f"{label}: " if len(self.labels) > 1 else ""
-            test = f", F({s['df']}, {s['df_resid']}) {s['statistic']}, p {p_value(columns['p_value'][k])}"
+            name, df = ("Wald F", number(robust.df)) if robust else ("F", s["df_resid"])
+            test = f", {name}({s['df']}, {df}) {s['statistic']}, p {p_value(columns['p_value'][k])}"
             remarks.append(
-                f"{lead}sigma {s['sigma']}, R² {s['r2']}, adjusted R² {s['adj_r2']}{test * (s['df'] != '0')}"
+                f"{lead}sigma {s['sigma']}, R² {s['r2']}, adjusted R² {s['adj_r2']}{test * (s['statistic'] != '-')}"
             )
             remarks.append(f"{lead}log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}")
-        return self._summary(["classical standard errors", "95% intervals"], remarks)
+        return remarks
 
     def _statistics(self) -> dict[str, Any]:
-        estimate, solution, n = self.estimate, self.estimate.solution, self.estimate.moments.n
-        rss, df_resid, intercept = solution.rss, estimate.df_resid or np.nan, self.encoding.fixed.intercept
-        df, total = solution.rank - intercept, np.where(solution.total_squares > 0, solution.total_squares, np.nan)
-        unexplained = np.minimum(rss / total, 1) if df else total / total
-        statistic = (1 - unexplained) / (df or np.nan) / np.where(rss > 0, unexplained / df_resid, np.nan)
-        loglik = estimate.loglik(rss, estimate.sigma_ml)
-        columns = {
-            "n": int(n),
-            "df_resid": int(estimate.df_resid),
-            "sigma": estimate.sigma,
-            "r2": 1 - unexplained,
-            "adj_r2": 1 - unexplained * (n - intercept) / df_resid,
-            "statistic": statistic,
-            "df": df,
-            "p_value": f_p_value(statistic, df, df_resid),
-            "loglik": loglik,
-            "aic": 2 * (solution.rank + 1) - 2 * loglik,
-            "bic": np.log(n) * (solution.rank + 1) - 2 * loglik,
-            "sigma_ml": estimate.sigma_ml,
-            "loss": rss,
-        }
+        solution, robust, intercept = self.estimate.solution, self.estimate.robust, self.encoding.fixed.intercept
+        columns = self._classical(solution.rank - intercept, solution.total_squares, intercept)
+        if robust:
+            columns |= {"statistic": robust.statistic, "p_value": f_p_value(robust.statistic, columns["df"], robust.df)}
+        return columns
+
+    def _classical(self, df: int, total: Array, intercept: bool) -> dict[str, Any]:
+        moments, rss = self.estimate.moments, self.estimate.solution.rss
+        columns = ols.statistics(moments.n, self.estimate.df_resid, df, rss, total, moments.log_weights, intercept)
         return {name: np.broadcast_to(values, rss.shape) for name, values in columns.items()}
+
+    def _hotelling(self, contrasts: Array) -> tuple[float, float]:
+        return self._satterthwaite.joint(contrasts @ directions_of(self.estimate.solution))
+
+    @cached_property
+    def _satterthwaite(self) -> Satterthwaite:
+        robust = self.estimate.robust
+        if not (robust and robust.satterthwaite):
+            purpose = "With small or very many clusters, CR2 for a combination of coefficients"
+            robust = ols.fit_whole(self.require_design(purpose), self.options).robust
+        assert robust and robust.satterthwaite
+        return robust.satterthwaite
 
     def _noise_sd(self, outcome: int) -> float:
         return float(self.estimate.sigma[outcome])
@@ -125,14 +158,15 @@ class OLSFit(LinearFit, model="ols"):
         weights = 1.0 if rows.weights is None else rows.weights
         leverage = weights * rows.X.shifted(solution.shift).squared_lengths(solution.basis)
         leverage = np.where(new.complete & ~np.isnan(residual), leverage, np.nan)
-        room = np.where(leverage < _LEVERAGE_ONE, 1 - leverage, np.nan)
+        room = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.nan)
         standardised = residual * np.sqrt(weights / room) / (self.estimate.sigma[outcome] or np.nan)
         cooks_d = standardised**2 * leverage / room / solution.rank
         return {"leverage": leverage, "std_residual": standardised, "cooks_d": cooks_d}
 
     def _updated(self, rows: Source) -> Self:
         """From the summaries where that gives the same fit; the new fit then holds no rows."""
-        if merged := merged_moments(self, self.estimate.moments, rows):
+        is_plain = self.options.is_plain and not self.encoding.absorbed
+        if is_plain and (merged := merged_moments(self, self.estimate.moments, rows)):
             design, moments = merged
             if solution := solve(moments, design.encoding):
                 design.notices += dependencies(solution, design.encoding)
