@@ -17,7 +17,7 @@ from lineal.design.reader import Reader, refuse_undefined
 from lineal.design.syntax import Call, Name, Node
 from lineal.design.transforms import TRANSFORMS, Learning, Transform
 from lineal.design.user_functions import UserFunction
-from lineal.errors import LinealError
+from lineal.errors import LinealError, listed
 from lineal.numerics.arrays import Array
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -75,6 +75,14 @@ def factor_notices(node: Node, levels: Levels, is_text: bool) -> Iterator[str]:
         if levels.labels.str.contains(".", literal=True).any():
             raise LinealError(f"Column {node.name!r} holds numbers as text, such as {levels.labels[0]!r}. {advice}")
         yield f"{node.text} holds numbers as text, and is used as a factor. {advice}"
+    if is_text:
+        folded = levels.labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.strip_chars_end(".")
+        if (twins := folded.is_duplicated()).any():
+            alike = listed([repr(label) for label in levels.labels.filter(folded == folded.filter(twins)[0])])
+            yield (
+                f"The levels {alike} of {node.text} differ only in letter case, spaces, a final stop or Unicode form, "
+                "and are kept apart."
+            )
 
 
 def numeric_share(levels: Levels) -> float:

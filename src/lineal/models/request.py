@@ -1,10 +1,11 @@
 """From a call's formula, data and options to the design that a model reads."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from lineal.design.design import Request
-from lineal.design.syntax import quoted
+from lineal.design.syntax import parse, quoted
 from lineal.design.terms import sides
 from lineal.errors import LinealError
 from lineal.models.options import Common
@@ -21,7 +22,11 @@ def bind(formula: str, data: Data, options: Options) -> tuple[Source, Options]:
     given = {name: value for name, value in given.items() if value is not None}
     texts = {name: _texts(value) for name, value in given.items()}
     wanted = [name for side in sides(formula) for name in side.columns]
-    source = open_source(data, [*wanted, *(text for each in texts.values() for text in each)])
+    for text in (text for each in texts.values() for text in each):
+        wanted.append(text)
+        with suppress(LinealError):  # A column's name need not be an expression.
+            wanted += parse(text).columns
+    source = open_source(data, wanted)
     if not given:
         return source, options
     arrays = {f"({name})": value for name, value in given.items() if not texts[name]}
@@ -41,7 +46,8 @@ def request_of(formula: str, options: Common) -> Request:
     for name, declared in options.declared().items():
         if declared.reads and (value := getattr(options, name)) is not None:
             read[declared.reads][name] = value if declared.reads == "numbers" else _texts(value)
-    return Request(formula, read["numbers"], read["groups"], read["keys"], options.missing == "error")
+    functions = options.functions or {}
+    return Request(formula, read["numbers"], read["groups"], read["keys"], options.missing == "error", functions)
 
 
 def run_of(options: Common) -> Run:

@@ -1,0 +1,107 @@
+"""Locally weighted regression: `local` with Gaussian weights, and `loess` with tricube weights on the nearest rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.errors import LinealError, counted, listed
+from lineal.models.local.sample import Sample
+from lineal.models.local.selection import Search, choose_bandwidth, choose_span
+from lineal.models.local.smoother import Smoother
+from lineal.models.options import Common, option
+
+MAX_PREDICTORS = 10
+
+_DEGREE = "of the local polynomial: 0, 1 or 2"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalOptions(Common):
+    bandwidth: float | Sequence[float] | None = option(
+        None,
+        "the SD of the Gaussian weights in the predictors' units, or one per predictor; by default by leave-one-out",
+        within="[1e-100, 1e100]",
+    )
+    degree: int = option(1, _DEGREE, within="[0, 2]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoessOptions(Common):
+    span: float | None = option(
+        None, "the share of the rows in each window; by default by leave-one-out", within="(0, 1e6]"
+    )
+    degree: int = option(2, _DEGREE, within="[0, 2]")
+    robust: bool = option(False, "give rows with large residuals less weight, or none")
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    smoother: Smoother
+    edf: float  # The trace of the hat matrix, before any robust reweighting.
+    search: Search | None  # None where the bandwidth or span was given.
+
+
+def fit_local(design: Design, options: LocalOptions) -> Estimate:
+    dims = _count_predictors(design)
+    if isinstance(options.bandwidth, Sequence) and len(options.bandwidth) not in (1, dims):
+        names = listed(design.encoding.fixed.names[1:])
+        raise LinealError(f"bandwidth takes one number, or one for each of {names}; got {len(options.bandwidth)}.")
+    sample, search = Sample.of(design.collect("Local regression")), None
+    if options.bandwidth is None:
+        search = choose_bandwidth(Smoother(sample, sample.trimmed_sds(), options.degree, None, options.threads))
+    bandwidth = search.chosen if search else np.resize(np.array(options.bandwidth, dtype=float), dims)
+    smoother = Smoother(sample, bandwidth, options.degree, None, options.threads)
+    return _noticed(Estimate(smoother, smoother.edf, search), design, "bandwidth")
+
+
+def fit_loess(design: Design, options: LoessOptions) -> Estimate:
+    dims = _count_predictors(design)
+    sample, search = Sample.of(design.collect("LOESS")), None
+    scale = sample.trimmed_sds() if dims > 1 else np.array([sample.x[0, -1] - sample.x[0, 0] or 1.0])
+    smoother = Smoother(sample, scale, options.degree, options.span or 1.0, options.threads)
+    if not smoother.neighbours:
+        raise LinealError(
+            f"A span of {options.span:g} holds none of the {counted(sample.n, 'row')}. Use {1 / sample.n:.3g} or more."
+        )
+    if options.span is None:
+        search = choose_span(smoother, options.robust)
+        smoother = smoother.with_span(float(search.chosen[0]))
+    return _noticed(Estimate(smoother.robust() if options.robust else smoother, smoother.edf, search), design, "span")
+
+
+def _count_predictors(design: Design) -> int:
+    encoding = design.encoding
+    for node in encoding.factors:
+        raise node.place.error(
+            f"Local regression needs numbers, and {node.text} is a factor. Use by= for a curve per group."
+        )
+    for term in encoding.formula.fixed.terms:
+        if len(term) > 1:
+            raise term[1].place.error("A local fit lets its predictors interact already. Join them with '+'.")
+    if not encoding.fixed.intercept:
+        raise LinealError("A local fit always has an intercept. Remove the 0 or -1 from the formula.")
+    dims = encoding.fixed.width - 1
+    if not 1 <= dims <= MAX_PREDICTORS:
+        raise LinealError(f"Local regression takes 1 to {MAX_PREDICTORS} predictors; got {dims:,}.")
+    return dims
+
+
+def _noticed(estimate: Estimate, design: Design, setting: str) -> Estimate:
+    smoother, sample = estimate.smoother, estimate.smoother.sample
+    if (lower := smoother.own.degree < smoother.degree).any():
+        design.notice(
+            f"At {sample.total(sample.per_row(lower)):,.0f} of {counted(sample.n, 'row')} the neighbours do not "
+            f"determine a fit of degree {smoother.degree}, so a lower degree is used; see status in predict."
+        )
+    if sample.n - estimate.edf < 1e-6 * sample.n:
+        design.notice(f"The curve passes through every row, so it has no standard errors. Try a larger {setting}.")
+    if estimate.search and estimate.search.left_out:
+        design.notice(
+            f"The choice of {setting} ignores the errors at {counted(estimate.search.left_out, 'row')} "
+            "far from the others."
+        )
+    return estimate

@@ -1,0 +1,124 @@
+"""The rows that a local fit keeps: in order of their predictors, with tied rows forming one site."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lineal.design.rows import Rows
+from lineal.numerics.arrays import Array, Codes
+
+_TRIMMED = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    x: Array  # A row per predictor.
+    y: Array
+    weights: Array | None
+    counts: Array | None
+
+    @staticmethod
+    def of(rows: Rows) -> Sample:
+        x = predictors(rows)
+        order = sorting(x)
+        weights, counts = (None if each is None else each.take(order) for each in (rows.weights, rows.counts))
+        return Sample(x.take(order, axis=1), rows.y[0].take(order), weights, counts)
+
+    @cached_property
+    def n(self) -> float:
+        return len(self.y) if self.counts is None else float(self.counts.sum())
+
+    @cached_property
+    def _starts(self) -> Codes | None:
+        return run_starts(self.x)
+
+    @cached_property
+    def sites(self) -> Array:
+        return self.x if self._starts is None else self.x.take(self._starts, axis=1)
+
+    @cached_property
+    def site_counts(self) -> Array | None:
+        return None if self._starts is None and self.counts is None else self.per_site(np.ones(len(self.y)))
+
+    @cached_property
+    def level(self) -> float:
+        """A typical response. Being one of them, it leaves a flat stretch exactly zero."""
+        some = np.sort(self.y[:: max(len(self.y) // 1000, 1)])
+        return float(some[len(some) // 2])
+
+    @cached_property
+    def unit(self) -> float:
+        """A power of two near the responses' spread."""
+        centred = self.y - self.level
+        return math.ldexp(1.0, math.frexp(math.sqrt(np.einsum("i,i", centred, centred) / len(centred)))[1] - 1)
+
+    @cached_property
+    def z(self) -> Array:
+        """The responses as the numerics see them."""
+        return (self.y - self.level) / self.unit
+
+    def weighted(self, values: Any) -> Any:
+        return values if self.weights is None else values * self.weights
+
+    def total(self, values: Array) -> float:
+        """The sum over rows, each as often as its count."""
+        return float((values if self.counts is None else values * self.counts).sum())
+
+    def per_site(self, values: Array) -> Array:
+        values = values if self.counts is None else values * self.counts
+        return values if self._starts is None else np.add.reduceat(values, self._starts)
+
+    def per_row(self, values: Any) -> Any:
+        """From a value per site."""
+        return spread_over(values, self._starts, len(self.y))
+
+    def quantiles(self, values: Array, shares: list[float]) -> Array:
+        """Of a value per row, each as often as its count."""
+        if self.counts is None:
+            return np.quantile(values, shares)
+        order, places = values.argsort(), (self.n - 1) * np.array(shares)
+        ranks = np.array([np.floor(places), np.ceil(places)])
+        below, above = values[order[np.searchsorted(np.cumsum(self.counts[order]), ranks, side="right")]]
+        return below + places % 1 * (above - below)
+
+    def trimmed_sds(self) -> Array:
+        """Each predictor's SD without its lowest and highest tenth; where that is 0, its whole SD, or 1."""
+        counts, sds = np.ones(len(self.y)) if self.counts is None else self.counts, []
+        for j, column in enumerate(self.x):
+            order = column.argsort() if j else slice(None)
+            ends, column = np.append(0, np.cumsum(counts[order])), column[order]
+            cut = math.ceil(_TRIMMED * self.n)
+            trimmed = np.diff(ends.clip(cut, max(self.n - cut, cut)))
+            sds.append(_sd(column, trimmed) or _sd(column, counts[order]) or 1.0)
+        return np.array(sds)
+
+
+def predictors(rows: Rows) -> Array:
+    return rows.X.dense().T[1:]
+
+
+def sorting(x: Array) -> Codes:
+    return x[0].argsort() if len(x) == 1 else np.lexsort(x[::-1])
+
+
+def run_starts(x: Array) -> Codes | None:
+    """Where each run of equal columns starts; None if no two are equal."""
+    changes = (x[:, 1:] != x[:, :-1]).any(axis=0)
+    return None if changes.all() else np.append(0, np.flatnonzero(changes) + 1)
+
+
+def spread_over(values: Any, starts: Codes | None, total: int) -> Any:
+    return values if starts is None else np.repeat(values, np.diff(starts, append=total), axis=-1)
+
+
+def _sd(values: Array, counts: Array) -> float:
+    n = counts.sum()
+    if n < 2:
+        return 0.0
+    values = values - values[np.argmax(counts > 0)]
+    return math.sqrt(np.square(values - values @ counts / n) @ counts / (n - 1))

@@ -1,0 +1,187 @@
+"""A sample with its kernel: the curve at any point, its residuals, its robust refit and its standard errors."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lineal.models.local.sample import Sample, run_starts, sorting, spread_over
+from lineal.models.local.solving import solve
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.smoothing.sums import Problem
+from lineal.numerics.smoothing.triangles import Curve
+
+REWEIGHTINGS = 3
+
+_NEARLY_ONE = 1 - 1e-4  # Above this leverage, residual / (1 - leverage) has too few digits.
+_LEAST_FREEDOM = 1e-6
+_REJECTED = 1e-14  # The most weight that a row beyond the bisquare's cutoff has.
+
+
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    """Residuals and curves are in units of `sample.z`, but for those of `at`."""
+
+    sample: Sample
+    scale: Array  # The bandwidths; or for loess, what each predictor's distances are divided by.
+    degree: int
+    span: float | None  # None for Gaussian weights.
+    threads: int | None
+    robustness: Array | None = None  # A factor of each row's weight.
+    cutoff: float | None = None  # The residual from which the bisquare is zero.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self)}
+
+    @property
+    def neighbours(self) -> int:
+        """As in R, the product may fall a little short of a whole number."""
+        return 0 if self.span is None else int(min(self.sample.n * self.span + 1e-5, self.sample.n))
+
+    def with_span(self, span: float) -> Smoother:
+        return replace(self, span=span)
+
+    def at(self, x: Array, wanted: int = 1, with_errors: bool = False) -> Curve:
+        """The first `wanted` local coefficients at each column of `x`, in the data's units."""
+        sample, order = self.sample, sorting(x)
+        queries = x.take(order, axis=1)
+        starts = run_starts(queries)
+        queries = queries if starts is None else queries.take(starts, axis=1)
+        if wanted == 1 and not with_errors and np.array_equal(queries, sample.sites):
+            found = self.own
+        else:
+            found = solve(self._with_errors if with_errors else self._problem, queries, wanted, self.threads)
+        curve = Curve.empty(len(order), wanted, with_errors)
+        for out, values in zip(curve.table, found.table, strict=True):
+            out[order] = spread_over(values, starts, len(order))
+        units = sample.unit / np.prod(self.scale ** self._problem.basis.exponents[:wanted], axis=1, keepdims=True)
+        curve.coefficients[:] *= units
+        curve.value[:] += sample.level
+        if with_errors:
+            curve.variances[:] *= units**2
+            curve.noise[:] *= sample.unit**2
+        if wanted > 1:
+            curve.coefficients[self._problem.basis.degrees[:wanted, None] > curve.degree] = np.nan
+        return curve
+
+    @cached_property
+    def own(self) -> Curve:
+        """The fit at each site."""
+        return solve(self._problem, self.sample.sites, 1, self.threads)
+
+    @cached_property
+    def plain(self) -> Smoother:
+        """Without robust reweighting."""
+        return replace(self, robustness=None, cutoff=None)
+
+    @property
+    def residuals(self) -> Array:
+        return self.sample.z - self.sample.per_row(self.own.value)
+
+    @property
+    def leverage(self) -> Array:
+        return self._weighted(self.sample.per_row(self.own.unit_leverage))
+
+    @property
+    def edf(self) -> float:
+        return self.sample.total(self.leverage)
+
+    def left_out(self, scored: Mask | None = None) -> tuple[Array, Array]:
+        """Each row's error when its weight is zero, and its leverage. Both are 0 outside the `scored` sites."""
+        sample, sites = self.sample, self.sample.sites
+        if scored is None or 2 * scored.sum() > len(scored):
+            residuals, leverage = self.residuals, self.leverage
+        else:
+            table = np.zeros((3, len(scored)))
+            table[:, scored] = solve(self._problem, sites.compress(scored, axis=1), 1, self.threads).table
+            curve = Curve(sample.per_row(table), 1)
+            residuals, leverage = sample.z - curve.value, self._weighted(curve.unit_leverage)
+        if scored is not None:
+            residuals, leverage = (np.where(sample.per_row(scored), each, 0) for each in (residuals, leverage))
+        errors = residuals / (1 - np.minimum(leverage, _NEARLY_ONE))
+        if len(alone := np.flatnonzero(leverage > _NEARLY_ONE)):
+            errors[alone] = sample.z[alone] - self._without(alone)
+        return errors, leverage
+
+    def robust(self) -> Smoother:
+        """After Cleveland's (1979) bisquare reweightings, with R's constants.
+
+        A rejected row keeps a weight that is too small to matter beside any other. It decides the fit only where a
+        whole window is rejected, as around a spike in flat data, and then the rows that are best predicted win.
+        """
+        sample, smoother = self.sample, self
+        typical = sample.quantiles(np.abs(sample.z), [0.5])[0]
+        for _ in range(REWEIGHTINGS):
+            sizes = np.abs(smoother.residuals)
+            cutoff = float(max(6 * sample.quantiles(sizes, [0.5])[0], 1e-12 * typical, 1e-14 * sizes.max(), 1e-150))
+            robustness = bisquare(sizes / cutoff)
+            if len(rejected := np.flatnonzero(robustness == 0)):
+                errors = np.fmax(np.abs(smoother.left_out()[0][rejected]), cutoff)
+                robustness[rejected] = np.maximum(_REJECTED * (cutoff / errors) ** 8, 1e-140)
+            smoother = replace(self, robustness=robustness, cutoff=cutoff)
+        return smoother
+
+    @cached_property
+    def freedom(self) -> Array:
+        """The variance of each row's residual as a share of its error's: 1 - 2 lᵢᵢ + wᵢ Σⱼ lᵢⱼ²/wⱼ."""
+        sample, rho = self.sample, np.ones(len(self.sample.y)) if self.robustness is None else self.robustness
+        problem = self._having(rho, rho, self._weighted(rho))
+        variance = sample.per_row(solve(problem, sample.sites, 1, self.threads).variances[0])
+        return np.maximum(1 - 2 * self.leverage + sample.weighted(variance), 0)
+
+    @cached_property
+    def sigma(self) -> float:
+        """The noise's SD for a row of weight 1, pooled over all rows; NaN where the curve passes through them all."""
+        squares, freedom = map(self.sample.total, self._evidence())
+        return math.sqrt(squares / freedom * self._inflation) if freedom > _LEAST_FREEDOM * self.sample.n else math.nan
+
+    @cached_property
+    def _inflation(self) -> float:
+        """E ρ / E ψ′, by which the robust weights ρ understate the noise, since they follow the residuals."""
+        if self.robustness is None or self.cutoff is None:
+            return 1.0
+        u = np.square(np.minimum(np.abs(self.residuals) / self.cutoff, 1))
+        weight, slope = self.sample.total((1 - u) ** 2), self.sample.total((1 - u) * (1 - 5 * u))
+        return weight / max(slope, weight / 3) if weight else 1.0
+
+    def _evidence(self) -> tuple[Array, Array]:
+        """Each row's weighted squared residual, and its degrees of freedom."""
+        freedom = self.freedom if self.robustness is None else self.freedom * self.robustness
+        return self._weighted(np.square(self.residuals)), freedom
+
+    @cached_property
+    def _with_errors(self) -> Problem:
+        """A sandwich: each row's variance comes from its own residual, or without one from the pooled `sigma`."""
+        (squares, freedom), rho = self._evidence(), 1.0 if self.robustness is None else self.robustness
+        is_fitted = self.freedom < _LEAST_FREEDOM
+        freedom = np.where(is_fitted, _LEAST_FREEDOM * rho, freedom)
+        noise = np.where(is_fitted, freedom * self.sigma**2, squares * self._inflation)
+        return self._having(noise, freedom, self._weighted(noise / freedom * rho) * self._inflation)
+
+    @cached_property
+    def _problem(self) -> Problem:
+        sample = self.sample
+        values = np.empty((2, sample.sites.shape[1]))
+        values[0] = sample.per_site(self._weighted(np.broadcast_to(1.0, len(sample.y))))
+        values[1] = sample.per_site(self._weighted(sample.z))
+        stretch = math.sqrt(max(self.span or 1, 1))
+        return Problem(sample.sites, sample.site_counts, values, self.scale, self.degree, self.neighbours, stretch)
+
+    def _having(self, noise: Array, freedom: Array, variance: Array) -> Problem:
+        more = map(self.sample.per_site, (noise, freedom, variance))
+        return replace(self._problem, values=np.array([*self._problem.values, *more]))
+
+    def _weighted(self, values: Array) -> Array:
+        return self.sample.weighted(values if self.robustness is None else values * self.robustness)
+
+    def _without(self, rows: Codes) -> Array:
+        return solve(self._problem, self.sample.x.take(rows, axis=1), 1, self.threads, leave_out=True).value
+
+
+def bisquare(u: Array) -> Array:
+    """For u from 0."""
+    return np.where(u > 0.999, 0.0, np.where(u <= 0.001, 1.0, np.square(1 - np.square(np.minimum(u, 1)))))

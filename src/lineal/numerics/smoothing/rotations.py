@@ -1,0 +1,213 @@
+"""The local fit that is always right: each query's sites, one at a time, by Gentleman's (1973) Givens rotations.
+
+It never forms cross-products, takes the nearest sites first and centres on the very nearest, so it stays accurate
+where the weights differ by hundreds of orders of magnitude, and it sees which terms the sites determine.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from lineal.numerics.arrays import EPSILON, Array, Codes
+from lineal.numerics.jit import kernel
+from lineal.numerics.smoothing.sums import FREEDOM, NOISE, REACH, VARIANCE, WEIGHT, WEIGHTED_Y, Problem
+from lineal.numerics.smoothing.triangles import Triangle
+
+_WORK_A_CALL = 10**8
+_RESIDUE = 1e-11  # What is left of a term, as a share of its size, below which it is taken for rounding.
+_LIGHTEST = 650.0  # The lowest log weight that leaves room above underflow.
+
+
+def rotated(problem: Problem, queries: Array, radius: Array, leave_out: bool = False) -> Triangle:
+    """With `leave_out`, each query is a site, whose rows its own fit does not use."""
+    basis, count, p = problem.basis, queries.shape[1], problem.basis.terms
+    with_errors = len(problem.values) > NOISE
+    upper, pivots, local = np.zeros((count, p, p + 1)), np.zeros((count, p)), np.zeros((count, 3))
+    covariance = np.zeros((count, *[(p + 1) * with_errors] * 2))
+    nearest, only_ties = np.zeros(count, dtype=np.int64), np.zeros(count, dtype=np.int64)
+    sites = (problem.x, problem.inverse_scale, problem.values, basis.parent, basis.axis)
+    radius = np.array(radius) if problem.neighbours else np.full(count, math.inf)
+    targets = (np.array(queries.T, order="C"), np.searchsorted(problem.x[0], queries[0]), radius, leave_out)
+    work, done = (np.empty(problem.x.shape[1], dtype=np.int64), np.empty(problem.x.shape[1])), 0
+    while done < count:
+        done = _fit_some(sites, targets, work, done, upper, pivots, covariance, local, nearest, only_ties)
+
+    # The terms are in order of degree, so a lower degree's fit is the leading part of the triangle.
+    degree = np.where(pivots > 0, problem.degree, basis.degrees - 1).min(axis=1)
+    degree = np.where(only_ties, np.minimum(degree, 0), degree)
+    kept = basis.degrees <= degree[:, None]
+    upper[..., -1] = np.where(degree[:, None] < 0, np.nan, upper[..., -1] * kept)
+    offset = (queries - problem.x[:, nearest]) * problem.inverse_scale[:, None] * (degree > 0)
+    triangle = Triangle(upper.transpose(1, 2, 0), np.where(kept, pivots, np.inf).T, offset, degree)
+    if not with_errors:
+        return triangle
+    covariance = np.where(kept[:, None] & kept[..., None], covariance[:, :p, :p], 0)
+    return triangle._replace(covariance=covariance.transpose(1, 2, 0), local=local.T)
+
+
+@kernel
+def _fit_some(
+    sites: tuple[Array, Array, Array, Codes, Codes],
+    targets: tuple[Array, Codes, Array, bool],
+    work: tuple[Codes, Array],
+    first: int,
+    upper: Array,
+    pivots: Array,
+    covariance: Array,
+    local: Array,
+    nearest: Codes,
+    only_ties: Codes,
+) -> int:
+    """Fit queries from `first` on, for a fraction of a second. Returns where it stopped."""
+    x, inverse = sites[:2]
+    queries, places, radius, leave_out = targets
+    chosen, weights = work
+    p, spent = pivots.shape[1], 0
+    for j in range(first, len(queries)):
+        if spent > _WORK_A_CALL:
+            return j
+        count, seen = _gather(x, inverse, queries[j], places[j], radius[j], leave_out, p, chosen, weights)
+        if count:
+            nearest[j] = chosen[0]
+            if radius[j] == math.inf:
+                _gaussian_weights(x, inverse, queries[j], p, count, chosen, weights)
+            else:
+                only_ties[j] = _tricube_weights(inverse, queries[j], radius[j], count, weights)
+            _rotate(sites, count, chosen, weights, upper[j], pivots[j], covariance[j], local[j])
+        spent += 4 * seen + count * (p * p + 20)
+    return len(queries)
+
+
+@kernel
+def _gather(
+    x: Array,
+    inverse: Array,
+    q: Array,
+    place: int,
+    radius: float,
+    leave_out: bool,
+    p: int,
+    chosen: Codes,
+    squares: Array,
+) -> tuple[int, int]:
+    """The sites in reach and their squared distances, the p nearest first. Counts them, and those looked at."""
+    reach = (radius * (1 + _edge(inverse, q, radius))) ** 2 if radius else 0.0
+    left, right, count = place - 1, place, 0
+    while left >= 0 or right < x.shape[1]:
+        if right == x.shape[1] or (left >= 0 and q[0] - x[0, left] < x[0, right] - q[0]):
+            i, left = left, left - 1
+        else:
+            i, right = right, right + 1
+        square = ((x[0, i] - q[0]) * inverse[0]) ** 2
+        if square > reach:
+            break
+        for d in range(1, len(q)):
+            square += ((x[d, i] - q[d]) * inverse[d]) ** 2
+        if square > reach or (leave_out and square == 0):
+            continue
+        k, count = count, count + 1
+        if k >= p and square < squares[p - 1]:
+            chosen[k], squares[k], k = chosen[p - 1], squares[p - 1], p - 1
+        while 0 < k < p and square < squares[k - 1]:
+            chosen[k], squares[k], k = chosen[k - 1], squares[k - 1], k - 1
+        chosen[k], squares[k] = i, square
+        if radius == math.inf and count >= p:
+            reach = squares[p - 1] + REACH**2
+    return count, right - left
+
+
+@kernel
+def _edge(inverse: Array, q: Array, radius: float) -> float:
+    """The share of the radius within which rounding cannot tell a site from one at the window's edge."""
+    size = 0.0
+    for d in range(len(q)):
+        size += abs(q[d]) * inverse[d]
+    return 1e-13 + min(2 * EPSILON * size / radius, 1e-5)
+
+
+@kernel
+def _tricube_weights(inverse: Array, q: Array, radius: float, count: int, weights: Array) -> bool:
+    """From squared distances, in place. Where even the nearest site is at the edge, all weigh alike; it says so."""
+    inside = 1 - _edge(inverse, q, radius)
+    only_ties = not math.sqrt(weights[0]) / radius < inside
+    for k in range(count):
+        u = math.sqrt(weights[k]) / radius
+        weights[k] = 1.0 if only_ties else (1 - u**3) ** 3 if u < inside else 0.0
+    return only_ties
+
+
+@kernel
+def _gaussian_weights(x: Array, inverse: Array, q: Array, p: int, count: int, chosen: Codes, weights: Array) -> None:
+    """As multiples of the nearest site's weight, so that they cannot all underflow.
+
+    Among the p nearest, a site that weighs next to nothing beside the one before it settles only what that one
+    leaves open, however small the ratio is. So a huge ratio can be replaced by one that a float can hold.
+    """
+    widest, previous, level = max(600 / p, 60.0), 0.0, 0.0
+    for k in range(count):
+        excess = 0.0
+        for d in range(len(q)):
+            own, nearest = x[d, chosen[k]], x[d, chosen[0]]
+            excess += (own - nearest) * inverse[d] * (((own - q[d]) + (nearest - q[d])) * inverse[d]) / 2
+        step = max(excess - previous, -widest)
+        if k < p:
+            previous, level, step = excess, level + min(step, widest), 0.0
+        weights[k] = math.exp(-level - step) if level + step < _LIGHTEST and step < REACH**2 / 2 else 0.0
+
+
+@kernel
+def _rotate(
+    sites: tuple[Array, Array, Array, Codes, Codes],
+    count: int,
+    chosen: Codes,
+    weights: Array,
+    upper: Array,
+    pivots: Array,
+    covariance: Array,
+    local: Array,
+) -> None:
+    """`covariance` is that of θ and the incoming response, and turns with them."""
+    x, inverse, values, parent, axis = sites
+    p, dims = len(pivots), len(x)
+    row, size, rounding = np.empty(p + 1), np.empty(p), np.empty(p)
+    u, extent = np.empty(dims), np.zeros(dims)
+    for k in range(count):
+        i = chosen[k]
+        w = weights[k] * values[WEIGHT, i]
+        if w == 0:
+            continue
+        for d in range(dims):
+            u[d] = (x[d, i] - x[d, chosen[0]]) * inverse[d]
+            if k < p:
+                extent[d] = max(extent[d], abs(u[d]))
+        row[0], size[0], rounding[0], row[p] = 1.0, 1.0, 0.0, values[WEIGHTED_Y, i] / values[WEIGHT, i]
+        for j in range(1, p):
+            d, below = axis[j], parent[j]
+            length = max(extent[d], abs(u[d]))
+            row[j], size[j] = row[below] * u[d], size[below] * length
+            rounding[j] = rounding[below] * length + size[below] * EPSILON * abs(x[d, i]) * inverse[d]
+        if len(covariance):
+            local[0] += weights[k] * values[NOISE, i]
+            local[1] += weights[k] * values[FREEDOM, i]
+            local[2] += weights[k] * weights[k] * values[FREEDOM, i]
+            for j in range(p):
+                covariance[j, p] = covariance[p, j] = 0.0
+            covariance[p, p] = values[VARIANCE, i] / values[WEIGHT, i] / values[WEIGHT, i]
+        for j in range(p):
+            z = row[j]
+            # The rounding of the data themselves must not open a new term.
+            if abs(z) <= _RESIDUE * size[j] + (0.0 if pivots[j] else rounding[j]) or w * z * z < 1e-305:
+                continue
+            pivot = pivots[j] + w * z * z
+            cosine, sine = pivots[j] / pivot, w * z / pivot
+            pivots[j], w = pivot, w * cosine
+            for m in range(j + 1, p + 1):
+                upper[j, m], row[m] = cosine * upper[j, m] + sine * row[m], row[m] - z * upper[j, m]
+            for m in range(len(covariance)):
+                a, b = covariance[j, m], covariance[p, m]
+                covariance[j, m], covariance[p, m] = cosine * a + sine * b, b - z * a
+            for m in range(len(covariance)):
+                a, b = covariance[m, j], covariance[m, p]
+                covariance[m, j], covariance[m, p] = cosine * a + sine * b, b - z * a
