@@ -31,7 +31,7 @@ class Delimited(Format):
     def __init__(self, text: Text, wanted: Collection[str], name: str | None = None, unit: str = "line") -> None:
         name = name or text.file.name
         start = text.without_skipped(text.start(2**19), 1)
-        if b"\0" in start[:1024]:
+        if start[:1024].count(0) * 16 > len(start[:1024]):  # Such as UTF-16, whose bytes can pass for UTF-8.
             raise text.undecodable()
         lines = start.splitlines(keepends=True)[:10_000]
         text.decoded(b"".join(lines), 0)

@@ -13,6 +13,8 @@ _CURRENCY = r"\p{Sc}"
 _SPACED = r"^[-+]?[1-9][0-9]{0,2}([\s'’][0-9]{3})+([.,][0-9]*)?$"
 # What was meant as a number, whether or not it can be read as one: 12%, (3.5) and <0.01 are not levels of a factor.
 _MEANT = r"^[(<>≤≥~]?\s*[-+−–]?\s*\p{Sc}?\s*[-+−–(]?[.,]?[0-9][0-9.,\s'’]*([eE][-+−]?[0-9]+)?\s*[%\p{Sc}]?\s*[-)]?$"
+_WITH_UNIT = r"^[-+−]?[0-9][0-9.,]*\s*([\p{L}°][\p{L}/²³]{0,7})$"
+_MOST_DOSES = 8
 
 
 def _plain(mark: str) -> str:
@@ -69,6 +71,12 @@ def votes_for_marks(text: pl.Series) -> dict[str, int]:
     """For each decimal mark, how many values are numbers with it and not with the other."""
     fits = {mark: text.str.contains(f"{_plain(mark)}|{_grouped(mark)}") for mark in OTHER_MARK}
     return {mark: int((fits[mark] & ~fits[other]).sum()) for mark, other in OTHER_MARK.items()}
+
+
+def unit_of(distinct: pl.Series) -> str | None:
+    """The unit after all of many numbers. A few, such as doses, are more likely the levels of a factor."""
+    units = distinct.str.extract(_WITH_UNIT).drop_nulls()
+    return units[0] if len(units) > max(_MOST_DOSES, len(distinct) / 2) and units.n_unique() == 1 else None
 
 
 def meant_as_numbers(text: pl.Series) -> pl.Series:

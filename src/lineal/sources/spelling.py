@@ -12,7 +12,7 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.sources.columns import Kind, as_text
 from lineal.sources.dates import ISO, Dates
-from lineal.sources.numerals import Numerals, meant_as_numbers
+from lineal.sources.numerals import Numerals, meant_as_numbers, unit_of
 from lineal.sources.settings import Settings, option
 from lineal.sources.source import Role
 
@@ -22,7 +22,7 @@ _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", 
 # Among text these could be levels, but among numbers or dates they can only mean missing. Any letter case.
 _NO_NUMBER = sorted({*map(str.lower, _MISSING), "none", "nil", "missing", "n.a.", "n.a", "..", *"-–—?", "--", "#nv"})
 _SPREADSHEET_ERROR = r"^#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)$"
-_INVISIBLE = r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$"
+_INVISIBLE = r"^[\s\x00\u200b\ufeff]+|[\s\x00\u200b\ufeff]+$"
 _EXACT_INTEGERS = 2**53
 
 
@@ -37,6 +37,7 @@ class Spelling:
     settled: bool = False  # Whether more cells could tell nothing that these lack.
     plain: bool = False  # Whether the CSV parser can read the numbers itself,
     gap: str | None = None  # given this word for a missing one.
+    unit: str | None = None
     codes: bool = False  # Whether the values are like country codes, among which NA is Namibia.
 
     @staticmethod
@@ -57,6 +58,8 @@ class Spelling:
             return replace(unknown, kind="flag", settled=True)
         if dates := Dates.of(distinct, settings.dates):
             return replace(unknown, kind="timestamp" if dates.timed else "date", dates=dates, settled=dates.settled)
+        if unit := unit_of(distinct):
+            return replace(unknown, kind="number", settled=True, unit=unit)
         meant = distinct.filter(meant_as_numbers(distinct))
         if 2 * len(meant) <= len(distinct) and 2 * values.is_in(meant.implode()).sum() <= len(values):
             codes = len(distinct) > 1 and bool(distinct.str.contains("^[A-Z]{2}$").all())
@@ -121,6 +124,8 @@ class Spelling:
             advice = f"Correct it, or pass {option('decimal', mark)} if the whole file is written so."
             _refuse(cells, row, place, f"has another decimal mark than the file is read with. {advice}")
         labels = f" If the values are labels, write factor({_in_formula(cells.name)})."
+        if self.unit and value[0].endswith(self.unit):
+            _refuse(cells, row, place, f"is a number with the unit {self.unit!r}. Save it without the unit.{labels}")
         if value[0].endswith("%"):
             _refuse(cells, row, place, f"could be a share or a percentage. Save the column as plain numbers.{labels}")
         _refuse(cells, row, place, f"is not a number. {_remedies(value[0], place(row)[1])}{labels}")
