@@ -189,7 +189,7 @@ def test_progress_in_a_notebook(in_pieces, monkeypatch):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT and links")
 def test_ctrl_c_stops_the_work_and_leaves_no_output(tmp_path):
     (tmp_path / "rows").write_text("y,x\n" + "1,2\n3,5\n4,4\n" * 300_000)
-    for k in range(2000):  # Minutes of work.
+    for k in range(500):  # Half a billion rows.
         (tmp_path / f"{k}.csv").symlink_to(tmp_path / "rows")
     command = [sys.executable, "-m", "lineal", "fit", "*.csv", "y ~ x", "--progress", "--output", "out.txt"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as process:

@@ -39,7 +39,7 @@ class Text:
     @staticmethod
     def of(file: File, settings: Settings) -> Text:
         with file.opened() as (stream, _):
-            start = stream.read(2**20)
+            start = stream.read(2**17)
         other_encoding = codecs.lookup(settings.encoding or "utf-8").name not in ("utf-8", "utf-8-sig")
         return Text(file, settings, recoded=other_encoding or start.count(b"\r") > 4 * start.count(b"\n"))
 

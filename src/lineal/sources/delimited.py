@@ -30,10 +30,10 @@ _BYTES_A_COLUMN = 2**13  # A wide file has larger blocks, or the cost per column
 class Delimited(Format):
     def __init__(self, text: Text, wanted: Collection[str], name: str | None = None, unit: str = "line") -> None:
         name = name or text.file.name
-        start = text.without_skipped(text.start(2**19), 1)
+        start = text.without_skipped(text.start(2**17), 1)
         if start[:1024].count(0) * 16 > len(start[:1024]):  # Such as UTF-16, whose bytes can pass for UTF-8.
             raise text.undecodable()
-        lines = start.splitlines(keepends=True)[:10_000]
+        lines = start.splitlines(keepends=True)[:1000]
         text.decoded(b"".join(lines), 0)
         decoded = [line.decode("utf-8-sig") if k == 0 else line.decode() for k, line in enumerate(lines)]
         header = find_header(decoded, wanted, text.settings.sep)
@@ -63,7 +63,7 @@ class Delimited(Format):
         return self._spelling(name).kind
 
     def pieces(self, needs: Mapping[str, Need]) -> Iterator[Piece]:
-        spellings = {key: self._spelling(need.name) for key, need in needs.items() if need.role != "text"}
+        spellings = self._spellings(needs)
         places = {key: self.place_of(need.name) for key, need in needs.items()}
         direct = {key for key, each in spellings.items() if each.plain and needs[key][1:] == ("number", "number")}
         as_text = {place for key, place in places.items() if key not in direct}
@@ -82,9 +82,8 @@ class Delimited(Format):
         return (Piece(partial(load, block), block.done) for block in self._blocks(self.block))
 
     def prepare(self, needs: Mapping[str, Need]) -> None:
-        for need in needs.values():
-            if need.role != "text":
-                self._spelling(need.name)
+        if self.file.size > formats.SHARD:
+            self._spellings(needs)
 
     def shards(self, mapper: Mapper) -> Sequence[Format]:
         text = self.fields.text
@@ -128,6 +127,11 @@ class Delimited(Format):
         if votes[","] and not votes["."]:
             return None if sep == "," else ","
         return "." if sep != ";" or (votes["."] and not votes[","]) else None
+
+    def _spellings(self, needs: Mapping[str, Need]) -> dict[str, Spelling]:
+        spellings = {key: self._spelling(need.name) for key, need in needs.items() if need.role != "text"}
+        vars(self).pop("_sample", None)  # A glob's memory must not grow with its files.
+        return spellings
 
     def _spelling(self, name: str) -> Spelling:
         place, settings = self.place_of(name), self.fields.text.settings

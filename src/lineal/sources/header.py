@@ -39,6 +39,8 @@ def find_header(lines: Sequence[str], wanted: Collection[str], sep: str | None) 
                 if best is None or (score > best[0] if best[1].sep != each else score[:3] > best[0][:3]):
                     best = score, Header(each, tuple(cells), end, max(usual, len(cells)), found)
             if found == len(keys) and filled[k] == most:
+                if found > 1 and best is not None:
+                    return best[1]
                 break
     return best[1] if best else None
 
