@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.design.encoding import Encoding
+from lineal.design.layout import Layout
 from lineal.errors import listed
 from lineal.numerics.arrays import EPSILON, Array, Mask
 from lineal.numerics.doubled import rounded
+from lineal.passes.margins import whole_columns
 from lineal.passes.moments import Moments
 
 
@@ -37,7 +39,7 @@ class Scaling:
 
     @property
     def shift(self) -> Array:
-        """`centre` with an entry for the intercept, as `Coefficients` takes it."""
+        """`centre` with an entry for the intercept."""
         return np.append(np.zeros(int(self.intercept)), self.centre)
 
     def slopes(self, beta: Array) -> Array:
@@ -45,7 +47,7 @@ class Scaling:
         return (beta.T * (self.usable / self.scale)).T
 
     def centred(self, beta: Array) -> Array:
-        """The same with a zero for the intercept: `Coefficients(centred(beta), shift, level[k])` is the fit."""
+        """The same with a zero for the intercept: the fit at x is `level` + (x - `shift`)·`centred(beta)`."""
         return np.concatenate([np.zeros((int(self.intercept), *beta.shape[1:])), self.slopes(beta)])
 
     def squared_errors(self, moments: Moments, beta: Array, response: int = 0) -> Array:
@@ -89,3 +91,10 @@ class Standardised:
         factor = scaling.usable / scaling.scale
         ZZ, Zy = products[:p, :p] * factor * factor[:, None], products[:p, p:] * factor[:, None]
         return Standardised(scaling, ZZ, Zy, products[p:, p:], weight)
+
+
+def anchored(centred: Array, shift: Array, layout: Layout) -> tuple[Array, Array]:
+    """The same fit for `Matrix.shifted`, which cannot shift a large factor: the intercept takes its part."""
+    kept, centred = shift * whole_columns(layout), centred.copy()
+    centred[0] -= (shift - kept) @ centred
+    return centred, kept

@@ -1,0 +1,86 @@
+"""What a penalised fit keeps: its coefficients at the chosen penalty, their path, and the error curve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.design.rows import Rows
+from lineal.errors import LinealError
+from lineal.models.penalised.options import Penalised
+from lineal.models.penalised.samples import Path, Sample, is_flat
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.doubled import rounded
+from lineal.passes.folds import ErrorCurve
+from lineal.passes.standardised import Scaling, anchored
+
+_STILL_FALLING = 0.995  # The ratio of the last two errors below which a smaller penalty would be clearly better.
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The fit at x is `level` + (x - `centre`)·`slopes[:, chosen]`, on the `columns` that are ever nonzero."""
+
+    penalties: Array
+    chosen: int
+    columns: Codes  # Counted without the intercept.
+    slopes: Array
+    centre: Array
+    level: float
+    curve: ErrorCurve | None
+    weight: float
+    rss: float
+    total_squares: float
+    edf: float
+    cost: float  # The penalty's part of the loss, in the units of `rss`.
+
+    @property
+    def penalty(self) -> float:
+        return float(self.penalties[self.chosen])
+
+
+def require_columns(design: Design) -> None:
+    if not design.encoding.fixed.width:
+        raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
+
+
+def choice(curve: ErrorCurve | None, options: Penalised) -> int:
+    return curve.choose(options.rule) if curve else 0
+
+
+def estimate_from(
+    design: Design,
+    options: Penalised,
+    sample: Sample,
+    path: Path,
+    penalties: Array,
+    curve: ErrorCurve | None,
+    *,
+    rss: float,
+    edf: float,
+    cost: float,
+) -> Estimate:
+    scaling, (columns, beta) = sample.scaling, path
+    for sentence in scaling.notices(design.encoding):
+        design.notice(sentence)
+    if is_flat(sample):
+        design.notice(f"The response {design.encoding.responses[0]} is constant, so R² is undefined.")
+    elif curve and penalties[-1] > 0 and 1e-12 * sample.yy < curve.error[-1] < _STILL_FALLING * curve.error[:-1].min():
+        advice = "Lower min_ratio" if options.penalty is None else "Give smaller ones"
+        design.notice(f"The cross-validated error is still falling at the smallest penalty. {advice} to go further.")
+    slopes, total = beta / scaling.scale[columns, None], 0.0 if is_flat(sample) else sample.yy * sample.weight
+    where = (columns, slopes, scaling.centre[columns], float(scaling.level[0]))
+    return Estimate(penalties, choice(curve, options), *where, curve, sample.weight, rss, total, edf, cost)
+
+
+def residual_squares(design: Design, scaling: Scaling, beta: Array) -> float:
+    """By a pass, for a fit so close that moments would lose the digits."""
+    (centred, shift), level = anchored(scaling.centred(beta), scaling.shift, design.encoding.fixed), scaling.level[0]
+
+    def summarise(rows: Rows) -> float:
+        squares = np.square(rows.y[0] - level - rounded(rows.X.shifted(shift) @ centred))
+        return float(squares.sum() if rows.total_weights is None else squares @ rows.total_weights)
+
+    return design.reduce(summarise, float.__add__)

@@ -1,0 +1,69 @@
+"""The options of ridge, lasso and elastic net."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lineal.design.encoding import Encoding
+from lineal.models.options import option
+from lineal.models.per_term import per_column
+from lineal.models.validation import Validated
+from lineal.numerics.arrays import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Penalised(Validated):
+    penalty: float | Sequence[float] | None = option(
+        None, "the penalty, or several to choose from; by default, chosen by cross-validation", within="[0, 1e250]"
+    )
+    standardize: bool = option(True, "apply the penalty to columns of unit variance")
+    penalty_factors: Mapping[str, float] | Sequence[float] | None = option(
+        None, "multiply a term's penalty: 0 leaves it free, and inf leaves it out", within="[0, inf]"
+    )
+    positive: bool = option(False, "allow no negative coefficient but the intercept")
+    signs: Mapping[str, Literal[-1, 0, 1]] | None = option(None, "the sign that a term must have: 1, -1, or 0 for any")
+    n_penalties: int = option(100, "how many penalties to choose from", within="[2, 10000]")
+    min_ratio: float | None = option(None, "the smallest of them, as a share of the largest", within="(0, 1)")
+
+    @property
+    def given(self) -> Array | None:
+        """The penalties that the user gave, largest first."""
+        return None if self.penalty is None else np.unique(self.penalty)[::-1].copy()
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.given is None or len(self.given) > 1
+
+    def grid(self, largest: float, ratio: float) -> Array:
+        """The given penalties, or else a geometric series from `largest`."""
+        given = self.given
+        return largest * np.geomspace(1, self.min_ratio or ratio, self.n_penalties) if given is None else given
+
+    def factors(self, encoding: Encoding) -> Array:
+        return per_column("penalty_factors", self.penalty_factors, 1.0, encoding)
+
+    def required_signs(self, encoding: Encoding) -> Array:
+        return per_column("signs", self.signs, self.positive, encoding)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RidgeOptions(Penalised):
+    cv: int | None = option(None, "how many folds to cross-validate on; by default, leave-one-out", within="[2, 10000]")
+
+    @property
+    def leaves_one_out(self) -> bool:
+        return self.cv is None and self.cv_groups is None and self.cv_time is None and not self.cv_ordered
+
+
+@dataclass(frozen=True, kw_only=True)
+class LassoOptions(Penalised):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ElasticNetOptions(Penalised):
+    l1_ratio: float = option(0.5, "the lasso's share of the penalty; the rest is ridge's", within="[0, 1]")
