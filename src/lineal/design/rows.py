@@ -63,7 +63,10 @@ class Rows:
         return len(self) if self.counts is None else float(self.counts.sum())
 
     def take(self, rows: Codes | Mask | slice) -> Rows:
-        return self._combine([self], lambda arrays: arrays[0][..., rows])
+        if isinstance(rows, slice):
+            return self._combine([self], lambda arrays: arrays[0][..., rows])
+        places = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return self._combine([self], lambda arrays: arrays[0].take(places, axis=-1))
 
     @staticmethod
     def join(batches: Sequence[Rows]) -> Rows:

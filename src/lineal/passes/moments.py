@@ -57,7 +57,12 @@ class Moments:
         """The same rows with another shift."""
         gram = self.gram
         gap = (doubled(self.shift) if isinstance(gram, Doubled) else self.shift) - shift
-        half = gap[:, None] * (gram[0] + gap * gram[0, 0] * 0.5)[None, :]
+        sums = gram[0] + gap * gram[0, 0] * 0.5
+        if not isinstance(gram, Doubled):
+            moved = np.array([gap, sums]).T @ np.array([sums, gap])
+            moved += gram
+            return replace(self, shift=shift, gram=moved)
+        half = gap[:, None] * sums[None, :]
         return replace(self, shift=shift, gram=half + half.T + gram)
 
     def placed(self, places: Codes, width: int) -> Moments:
