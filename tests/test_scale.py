@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import types
+from itertools import pairwise
 
 import dask
 import dask.dataframe as dd
@@ -43,7 +44,7 @@ def client():
 
 def partitioned(frame, cuts):
     pandas = frame.to_pandas()
-    return dd.from_delayed([dask.delayed(pandas.iloc[a:b]) for a, b in zip(cuts, cuts[1:], strict=False)], pandas[:0])
+    return dd.from_delayed([dask.delayed(pandas.iloc[a:b]) for a, b in pairwise(cuts)], pandas[:0])
 
 
 def assert_same_fit(got, want, rtol=1e-9):

@@ -119,11 +119,12 @@ class Delimited(Format):
         """The mark for a column that shows none of its own; None where 1.234 could be a thousand and more."""
         if given := self.fields.text.settings.decimal:
             return given
-        cells = pl.concat(self._sample.head(max(20_000 // self._sample.width, 1)).get_columns()).str.strip_chars()
-        votes, sep = (
-            votes_for_marks(cells.filter(~cells.str.contains(r"^[0-9]+(\.[0-9]+){2,}$"))),
-            self.fields.header.sep,
-        )
+        sep, top = self.fields.header.sep, self._sample.head(max(20_000 // self._sample.width, 1))
+        cells = pl.concat(top.get_columns())
+        if sep != ";" and not cells.str.contains(",", literal=True).any():
+            return "."
+        cells = cells.str.strip_chars()
+        votes = votes_for_marks(cells.filter(~cells.str.contains(r"^[0-9]+(\.[0-9]+){2,}$")))
         if votes[","] and not votes["."]:
             return None if sep == "," else ","
         return "." if sep != ";" or (votes["."] and not votes[","]) else None
