@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -110,12 +111,12 @@ class Objective:
         pull = self.pull * beta
         return Point(beta, sums.loss / self.weight + float(pull @ beta) / 2, gradient + pull, sums)
 
-    def reduce(self, step: Callable[[Steppable, int], S], merge: Callable[[S, S], S]) -> S:
-        """`step` of each batch and its first row's position, wherever the batch is."""
+    def reduce(self, step: Callable[[Steppable], S], merge: Callable[[S, S], S]) -> S:
+        """`step` of each batch, wherever the batch is."""
         if self._steppable is not None:
-            return step(self._steppable, 0)
+            return step(self._steppable)
         space, mean_weight = self.space, self.mean_weight
-        return self.design.reduce(lambda rows: step(steppable(rows, space, mean_weight), int(rows.position[0])), merge)
+        return self.design.reduce(lambda rows: step(steppable(rows, space, mean_weight)), merge)
 
 
 Steppable = tuple[Array, Array, Codes, Array, Array]
@@ -127,8 +128,10 @@ def steppable(rows: Rows, space: Coordinates, mean_weight: float) -> Steppable:
     return *space.rows(rows.X), rows.y[0] - space.level, weights / mean_weight
 
 
-def visiting_order(rows: int, shuffle: bool, *seed: int) -> Codes:
-    return np.random.default_rng(seed).permutation(rows) if shuffle else np.arange(rows)
+@lru_cache(maxsize=4)
+def visiting_order(rows: int, shuffle: bool, seed: int, epoch: int) -> Codes:
+    """An epoch's batches of one length share an order: shuffling costs a quarter as much as the steps."""
+    return np.random.default_rng([seed, epoch]).permutation(rows) if shuffle else np.arange(rows)
 
 
 class Descent(NamedTuple):

@@ -57,7 +57,7 @@ def _epoch(
     space, batch = objective.space, min(options.batch_size, objective.design.tally.used)
     zeros, total, steps = np.zeros(len(beta)), np.zeros(len(beta)), 0
     for rows in [objective.held] if objective.held else _whole_batches(objective.design.stream(), batch):
-        order = visiting_order(len(rows), options.shuffle, options.seed, epoch, int(rows.position[0]))
+        order = visiting_order(len(rows), options.shuffle, options.seed, epoch)
         own, lag = steppable(rows, space, objective.mean_weight), np.zeros(len(beta))
         rule = (rate, batch, 0.0, np.inf, 0)
         taken = descend(own, order, loss.score, rule, zeros, zeros, objective.pull / space.presence, beta, lag)

@@ -163,11 +163,11 @@ class _Search:
         stiffness = length / batch + 1 if space.mixes else length
         self.rate = rate = 0.5 / (loss.score[1] * stiffness + float(pull.max(initial=0)))
 
-        def step(rows: Steppable, position: int) -> Array:
+        def step(rows: Steppable) -> Array:
             whole, values, index, y, _ = rows
             skipped = len(y) // batch // 4
             beta, lag = anchor.copy(), np.zeros(len(anchor))
-            order = visiting_order(len(y), shuffle, seed, epoch, position)
+            order = visiting_order(len(y), shuffle, seed, epoch)
             rule = (rate, batch, float(corrected), 1.0, skipped)
             steps = descend(rows, order, loss.score, rule, anchor, drift, pull, beta, lag)
             touched = np.bincount(index[values != 0], minlength=len(beta)).astype(float)
