@@ -21,7 +21,7 @@ from lineal.passes.moments import Moments, moments_of
 from lineal.passes.rounding import grains
 from lineal.passes.standardised import Scaling, Standardised
 from lineal.sources.memory import require_memory
-from lineal.sources.pool import in_parallel
+from lineal.sources.pool import in_parallel, single_blas_thread
 
 T = TypeVar("T")
 
@@ -105,6 +105,7 @@ def fit(design: Design, options: Options) -> Estimate:
     return estimate
 
 
+@single_blas_thread()  # BLAS's own threads would spin on after each small product, and starve the pool's.
 def _from_moments(design: Design, options: Options, most: int, grain: Array) -> Estimate:
     def problem_of(moments: Moments) -> _Problem:
         own = Standardised.of(moments, design.encoding, options.standardize)

@@ -19,6 +19,7 @@ from lineal.numerics.doubled import Doubled, doubled, rounded
 from lineal.passes.least_squares import Solution, dependencies, least_squares, solve
 from lineal.passes.margins import Margins
 from lineal.passes.moments import moments_of
+from lineal.sources.pool import single_blas_thread
 
 # Up to this many columns, decorrelating them saves more epochs than it costs. Sparse steps are cheaper to begin with.
 _NARROW, _NARROW_IF_DENSE = 256, 1024
@@ -76,6 +77,7 @@ def _needs_rank(options: Options) -> bool:
     return not options.penalty and options.learning_rate is None
 
 
+@single_blas_thread()  # BLAS's own threads would spin on after each small product, and starve the pool's.
 def _descended(
     design: Design, options: Options, columns: Columns, solution: Solution | None = None, old: Estimate | None = None
 ) -> Estimate:
