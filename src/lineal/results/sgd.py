@@ -53,6 +53,8 @@ class SGDFit(LinearFit, model="sgd"):
             how = f"{epochs}, {steps}, with the learning rate chosen from the data"
             how += f"; converged to a tolerance of {estimate.tolerance:.1g}" * estimate.converged
         remarks = [f"loss {number(s['loss'])}" + (f", R² {number(s['r2'])}" if squared else ""), how]
+        if estimate.columns.moments is None and not options.penalty:
+            remarks.append("too many columns to test for dependencies; those that depend on others share their effect")
         if estimate.updates:
             exact = squared and estimate.columns.moments is not None
             remarks.append(counted(estimate.updates, "update") + "; earlier rows count by an estimate" * (not exact))

@@ -156,7 +156,9 @@ def _tiled_product(tall: Array, small: Array) -> Array:
         return tall @ small
     product, tiles = np.empty((len(tall), small.shape[1])), len(tall) // tile
     cut = tiles * tile
-    np.matmul(tall[:cut].reshape(tiles, tile, len(small)), small, out=product[:cut].reshape(tiles, tile, small.shape[1]))
+    np.matmul(
+        tall[:cut].reshape(tiles, tile, len(small)), small, out=product[:cut].reshape(tiles, tile, small.shape[1])
+    )
     product[cut:] = tall[cut:] @ small
     return product
 

@@ -14,6 +14,8 @@ from lineal.design.rows import Rows
 from lineal.models.sgd.coordinates import Columns, Coordinates
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import rounded
+from lineal.sources.combined import Attached
+from lineal.sources.source import Table
 
 S = TypeVar("S")
 
@@ -92,7 +94,8 @@ class Objective:
         self.weight, self.pull = columns.margins.weight, space.diagonal(ridge)
         self.past_share = past.weight / self.weight if past else 0.0
         self.mean_weight = self.weight / columns.margins.rows
-        small = design.source.rows is not None and design.source.rows * (space.whole + 8) <= _MOST_HELD_CELLS
+        table = design.source.source if isinstance(design.source, Attached) else design.source
+        small = isinstance(table, Table) and table.rows * (space.whole + 8) <= _MOST_HELD_CELLS
         self.held = design.collect() if small else None
         self._steppable = None if self.held is None else steppable(self.held, space, self.mean_weight)
 

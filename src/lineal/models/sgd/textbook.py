@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ _PATIENCE = 10
 _SHARP = 1e-150  # A corner rounded by this much is the check loss itself.
 
 
+class _Chain(NamedTuple):
+    beta: Array
+    total: Array  # Of β after each step.
+    steps: int
+    waiting: tuple[Rows, ...] = ()  # The start of a mini-batch that the next rows will complete.
+
+
 def follow(
     objective: Objective, options: Options, start: Array, tolerance: float, mean: Array, steps: int = 0
 ) -> Descent:
@@ -27,13 +35,13 @@ def follow(
     if options.loss == "quantile":
         loss, rate = Loss(options.tau, _SHARP), rate * (objective.columns.y_sd if options.standardize else 1)
     epochs = options.epochs or (1 if objective.past else None)
-    beta, point = start.copy(), objective.at(mean, loss)
+    beta, point = start, objective.at(mean, loss)
     worst = max(point.value, objective.at(0 * start, loss).value) if objective.past else point.value
     values, losses, taken = [point.value], [point.sums.loss], 0
     for epoch in range(1, (epochs or MOST_EPOCHS) + 1):
         with np.errstate(over="ignore", invalid="ignore"):
-            total, taken = _epoch(objective, options, loss, rate, beta, epoch)
-            point = objective.at((total + mean * steps) / (taken + steps) if options.average else beta.copy(), loss)
+            beta, total, taken, _ = _epoch(objective, options, loss, rate, beta, epoch)
+            point = objective.at((total + mean * steps) / (taken + steps) if options.average else beta, loss)
         values.append(min(point.value, values[-1]))
         losses.append(point.sums.loss)
         stalled = epoch >= _PATIENCE and values[-1 - _PATIENCE] - values[-1] <= tolerance * values[-1]
@@ -47,32 +55,31 @@ def follow(
     return Descent(point, losses, epochs is not None, options.learning_rate, beta, taken + steps)
 
 
-def _epoch(
-    objective: Objective, options: Options, loss: Loss, rate: float, beta: Array, epoch: int
-) -> tuple[Array, int]:
-    """Moves `beta` in place. Returns the sum of its values after each step, and the number of steps."""
+def _epoch(objective: Objective, options: Options, loss: Loss, rate: float, beta: Array, epoch: int) -> _Chain:
     if options.batch_size == "full":
-        beta -= rate * objective.at(beta, loss).gradient
-        return beta.copy(), 1
-    space, batch = objective.space, min(options.batch_size, objective.design.tally.used)
-    zeros, total, steps = np.zeros(len(beta)), np.zeros(len(beta)), 0
-    for rows in [objective.held] if objective.held else _whole_batches(objective.design.stream(), batch):
-        order = visiting_order(len(rows), options.shuffle, options.seed, epoch)
-        own, lag = steppable(rows, space, objective.mean_weight), np.zeros(len(beta))
-        rule = (rate, batch, 0.0, np.inf, 0)
-        taken = descend(own, order, loss.score, rule, zeros, zeros, objective.pull / space.presence, beta, lag)
-        total, steps = total + taken * beta - lag, steps + taken
-    return total, steps
+        beta = beta - rate * objective.at(beta, loss).gradient
+        return _Chain(beta, beta, 1)
+    space, mean_weight, pull = objective.space, objective.mean_weight, objective.pull / objective.space.presence
+    batch, zeros = min(options.batch_size, objective.design.tally.used), np.zeros(len(beta))
+    shuffle, seed, rule = options.shuffle, options.seed, (rate, batch, 0.0, np.inf, 0)
 
+    def advance(chain: _Chain, rows: Rows) -> _Chain:
+        own, order = steppable(rows, space, mean_weight), visiting_order(len(rows), shuffle, seed, epoch)
+        beta, lag = chain.beta.copy(), zeros.copy()
+        steps = descend(own, order, loss.score, rule, zeros, zeros, pull, beta, lag)
+        return _Chain(beta, chain.total + steps * beta - lag, chain.steps + steps)
 
-def _whole_batches(stream: Iterator[Rows], batch: int) -> Iterator[Rows]:
-    """The same rows, cut so that no mini-batch is split."""
-    waiting: list[Rows] = []
-    for rows in stream:
-        waiting.append(rows)
-        if (size := sum(map(len, waiting))) >= batch:
-            joined, cut = Rows.join(waiting), size - size % batch
-            yield joined if cut == size else joined.take(slice(cut))
-            waiting = [joined.take(slice(cut, None))] if cut < size else []
-    if waiting:
-        yield Rows.join(waiting)
+    def by_whole_batches(chain: _Chain, rows: Rows) -> _Chain:
+        waiting = (*chain.waiting, rows)
+        if (size := sum(map(len, waiting))) < batch:
+            return chain._replace(waiting=waiting)
+        joined, cut = Rows.join(waiting), size - size % batch
+        if cut == size:
+            return advance(chain, joined)
+        return advance(chain, joined.take(slice(cut)))._replace(waiting=(joined.take(slice(cut, None)),))
+
+    chain = _Chain(beta, zeros, 0)
+    if objective.held is not None:
+        return advance(chain, objective.held)
+    chain = functools.reduce(by_whole_batches, objective.design.stream(), chain)
+    return advance(chain, Rows.join(chain.waiting)) if chain.waiting else chain
