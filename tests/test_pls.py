@@ -150,3 +150,10 @@ def test_bad_requests_are_named():
         lineal.pls("y ~ 1", table())
     with pytest.raises(lineal.LinealError, match="not cross-validated"):
         lineal.pls("y ~ x + v", table(), components=1).cv_curve()
+
+
+def test_folds_too_small_for_a_component_still_give_a_fit():
+    data = table().head(2)
+    fit = lineal.pls("y ~ x + v", data)
+    assert_close(fit.predict()["prediction"], data["y"])
+    assert_close(fit.glance()["cv_error"], (data["y"][0] - data["y"][1]) ** 2)

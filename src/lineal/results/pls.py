@@ -18,7 +18,7 @@ from lineal.models import pls
 from lineal.models.request import run_of
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level
-from lineal.passes.margins import whole_columns
+from lineal.passes.standardised import anchored
 from lineal.results.linear import LinearFit
 from lineal.results.prediction import Columns, over_rows
 from lineal.results.summary import Section, Summary, number
@@ -41,9 +41,8 @@ class PLSFit(LinearFit, model="pls"):
     @cached_property
     def coefficients(self) -> list[Coefficients]:
         scaling = self.estimate.scaling
-        centred, shift = scaling.centred(self.estimate.beta), scaling.shift * whole_columns(self.encoding.fixed)
-        levels = scaling.level - (scaling.shift - shift) @ centred
-        return [Coefficients(own, shift, float(level)) for own, level in zip(centred.T, levels, strict=True)]
+        centred, shift = anchored(scaling.centred(self.estimate.beta), scaling.shift, self.encoding.fixed)
+        return [Coefficients(own, shift, float(level)) for own, level in zip(centred.T, scaling.level, strict=True)]
 
     @property
     def components(self) -> int:
@@ -134,6 +133,8 @@ class PLSFit(LinearFit, model="pls"):
             remarks.append(
                 f"components chosen from up to {len(curve.error) - 1} by {curve.method}, for {rule}: "
                 f"mean squared error {number(curve.error[self.components])}"
+                + " of the scaled responses"
+                * (self.options.standardize and len(self.labels) > 1)
             )
         facts = [counted(self.components, "component"), "standardised" if self.options.standardize else "unscaled"]
         return self._summary(facts, remarks, [Section("Variance explained", self.explained())])

@@ -113,7 +113,7 @@ def _descended(
     return Estimate(
         coefficients,
         np.append(old.losses, losses[1:] if len(losses) > 1 else losses) if old else losses,
-        descent.rate,
+        old.rate if old and np.isnan(descent.rate) else descent.rate,
         tolerance,
         descent.converged,
         old.updates + 1 if old else 0,
