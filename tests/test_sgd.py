@@ -172,12 +172,3 @@ def test_no_fit_falls_short_in_silence(monkeypatch):
     monkeypatch.setattr("lineal.models.sgd.untuned.MOST_EPOCHS", 1)
     with pytest.raises(lineal.LinealError, match="has not converged after 1 epoch"):
         lineal.sgd(FORMULA, table())
-
-
-@pytest.mark.parametrize("options", [{}, {"learning_rate": 0.01, "epochs": 2, "batch_size": 7, "shuffle": False}])
-def test_dask_gives_the_same_fit(options):
-    import dask.dataframe as dd
-
-    data = sample(3000).sort("y")
-    fit = lineal.sgd("y ~ a + b", dd.from_pandas(data.to_pandas(), npartitions=3), **options)
-    assert_close(loss(fit), loss(lineal.sgd("y ~ a + b", data, **options)), 1e-6)

@@ -32,6 +32,15 @@ class SGDFit(LinearFit, model="sgd"):
     def coefficients(self) -> list[Coefficients]:
         return [self.estimate.coefficients]
 
+    @property
+    def epochs(self) -> int:
+        return len(self.estimate.losses) - 1
+
+    @property
+    def learning_rate(self) -> float | None:
+        """The given rate, or the last one chosen. None where no step by rows was needed."""
+        return None if np.isnan(self.estimate.rate) else self.estimate.rate
+
     def history(self) -> pl.DataFrame:
         """`loss` at the start, which is `epoch` 0, and after each epoch; over all rows seen by then."""
         losses = self.estimate.losses
@@ -46,7 +55,7 @@ class SGDFit(LinearFit, model="sgd"):
         facts = ["squared loss" if squared else f"quantile loss at tau {options.tau:g}"]
         facts += [f"penalty {number(options.penalty)}"] * bool(options.penalty)
         steps = "full batch" if size == "full" else "row by row" if size == 1 else f"mini-batches of {size:,}"
-        epochs = counted(s["epochs"], "epoch")
+        epochs = counted(self.epochs, "epoch")
         if options.learning_rate is not None:
             how = f"{epochs}, {steps}, at the constant learning rate {options.learning_rate:g}"
         else:
@@ -69,8 +78,6 @@ class SGDFit(LinearFit, model="sgd"):
             **own,
             "loss": loss,
             "penalty": self.options.penalty,
-            "epochs": len(estimate.losses) - 1,
-            "learning_rate": estimate.rate,
         }
 
     def _updated(self, rows: Source) -> Self:
