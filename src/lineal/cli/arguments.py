@@ -67,11 +67,16 @@ def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None
         group.add_argument(f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, **_flag(declared))
 
 
+def options_of(parsed: argparse.Namespace) -> Common:
+    kind: type[Common] = parsed.family.options_type()
+    declared = kind.declared()
+    given = {name: _value(declared[name], value) for name, value in vars(parsed).items() if name in declared}
+    return kind.checked(given)
+
+
 def fit_of(parsed: argparse.Namespace) -> Fit:
     family: type[Fit] = parsed.family
-    declared = family.options_type().declared()
-    given = {name: _value(declared[name], value) for name, value in vars(parsed).items() if name in declared}
-    return fit_model(family, parsed.formula, data_of(parsed), family.options_type().checked(given))
+    return fit_model(family, parsed.formula, data_of(parsed), options_of(parsed))
 
 
 def _chosen(arguments: Sequence[str]) -> type[Fit]:

@@ -11,6 +11,8 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -32,6 +34,7 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
     threads = threads or cores()
     items = chain(iter(first), items)
     del first
+    _keep_freed_memory()
     with single_blas_thread():
         if threads == 1:
             yield from map(task, items)
@@ -47,6 +50,15 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each batch's memory back to the system, only to fault it in again for the next.
+
+    Freeing one large block raises its thresholds for good. No page of the block is touched.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 class _BlasLimit:
