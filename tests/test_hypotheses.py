@@ -1,29 +1,11 @@
 """test(), anova() and comparisons of fits, against R (tests/recorded/tests.R) and direct formulas."""
 
-import json
-
-import numpy as np
 import polars as pl
 import pytest
-from catalogue import TESTS, assert_close, assert_same, table
+from catalogue import TESTS, assert_close, assert_same
+from factorial import DATA, FULL, HOLED, R, assert_recorded, fitted
 
 import lineal
-
-R = json.loads((TESTS / "recorded" / "tests.json").read_text())
-DATA = table().with_columns(h=pl.Series(np.array(["p", "q", "r"])[np.arange(1, 241) * 7 % 11 % 3]))
-DATA = DATA.drop_nulls().filter(pl.col("w") > 0)
-HOLED = DATA.filter((pl.col("g") != "east") | (pl.col("h") != "q"))
-FULL = "y ~ g*h + x*g + z"
-
-
-def fitted(formula=FULL, data=DATA, **options):
-    return lineal.ols(formula, data, weights="w", **options)
-
-
-def assert_recorded(got, name):
-    for column, want in R[name].items():
-        if want:
-            assert_close(got[column], want, 1e-8)
 
 
 @pytest.mark.parametrize("type", [1, 2, 3])
@@ -143,3 +125,19 @@ def test_fits_to_other_rows_are_refused():
     ]:
         with pytest.raises(lineal.LinealError, match=message):
             lineal.anova(small, other)
+
+
+def test_robust_covariances_match_r():
+    fit = fitted(cov="HC3")
+    assert_recorded(fit.anova(), "anova2_hc3")
+    assert_recorded(fit.test("h[q] = h[r], Intercept + x/2 = 2"), "two_hc3")
+    assert_close(lineal.anova(fitted("y ~ x", cov="HC3"), fit)["statistic"][1], R["compared_hc3"])
+    with pytest.raises(lineal.LinealError, match="would ignore the robust"):
+        lineal.anova(fitted("y ~ x"), fit, test="LR")
+
+
+def test_more_equations_than_clusters_give_no_test():
+    fit = fitted("y ~ x + z + v + h", cluster="g")
+    assert fit.test("x = z = 0")["df_resid"][0] == 2
+    with pytest.warns(lineal.LinealWarning, match="singular"):
+        assert fit.test("x = z = v = 0")["p_value"][0] is None

@@ -5,20 +5,37 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from lineal.design.design import Design
-from lineal.errors import warn_of
+from lineal.design.windows import Spacing
+from lineal.errors import LinealError, did_you_mean, warn_of
 from lineal.models.options import Common
 from lineal.models.request import bind, request_of, run_of
-from lineal.results.fit import Fit
+from lineal.results.fit import FAMILIES, Fit
+from lineal.results.groups import GroupedFit
+from lineal.results.windows import WindowFit
 from lineal.sources.opening import Data
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Fit)
 
 
-def fit_model(family: type[F], formula: str, data: Data, options: Common) -> F:
-    """What all three interfaces call. It leaves warning of the notices to them."""
+def fit_model(family: type[F], formula: str, data: Data, options: Common, spacing: Spacing | None = None) -> F:
+    """What all three interfaces call. It leaves warning of the notices to them.
+
+    With `by` or a `spacing` of windows the result holds many fits of the family, and answers to its methods.
+    """
     source, options = bind(formula, data, options)
-    return family.of(Design(request_of(formula, options), source, run_of(options)), options)
+    request, run = request_of(formula, options), run_of(options)
+    if spacing is not None:
+        return cast(F, WindowFit.fitted(family, request, source, run, options, spacing))
+    if options.by is not None:
+        return cast(F, GroupedFit.fitted(family, request, source, run, options))
+    return family.of(Design(request, source, run), options)
+
+
+def family_of(model: str) -> type[Fit]:
+    if not isinstance(model, str) or model not in FAMILIES:
+        raise LinealError(f"There is no model {model!r}. {did_you_mean(str(model), FAMILIES)}")
+    return FAMILIES[model]
 
 
 def entry(family: type[F], options: Callable[P, Common], doc: str) -> Callable[Concatenate[str, Data, P], F]:

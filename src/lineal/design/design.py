@@ -83,15 +83,21 @@ class Design:
         if sentence not in self.notices:
             self.notices.append(sentence)
 
-    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, exact: bool = False) -> S:
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, exact: bool = False, least: int = 0) -> S:
         """One pass: the merged summaries of all batches, none of which is empty.
 
         `merge(earlier, later)` must be associative. Both functions may run on a worker, so they must not refer
-        to this design. With `exact`, the rows hold double-double numbers.
+        to this design. With `exact`, the rows hold double-double numbers. A summary that is costly to merge asks
+        for batches of about `least` rows.
         """
         reader = self.reader
-        rows = self._batch_rows() // (4 if exact else 1) or 1
-        return self._reduce(reader, lambda raw, part: summarise(_rows(reader, raw, part, exact)), merge, rows)
+        least = min(least, 8 * _CELLS_A_BATCH // self._vectors(), self.run.batch_rows)
+        rows = max(self._batch_rows() // (4 if exact else 1), least, 1)
+        return self._reduce(reader, lambda raw, part: summarise(rows_of(reader, raw, part, exact)), merge, rows)
+
+    def reduce_raw(self, summarise: Callable[[Raw, Table], tuple[Tally, S]], merge: Merge[S]) -> S:
+        """One pass that sees the incomplete rows too. `summarise` also gives the tally of `Reader.complete`."""
+        return self._pass(self.reader, summarise, merge, self._batch_rows())
 
     def stream(self) -> Iterator[Rows]:
         """The batches in order, in this thread, for a method that cannot be split."""
@@ -101,9 +107,27 @@ class Design:
                 raw, own = self.reader.complete(raw, part)
                 tally = _merged(Tally.merge, tally, own)
                 if own.used:
-                    yield _rows(self.reader, raw, part, False)
+                    yield rows_of(self.reader, raw, part, False)
         assert tally is not None
         self._count(tally)
+
+    def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
+        """One pass in order, for a method that cannot be split. On a cluster `state` travels, and the rows stay."""
+        reader, batch_rows = self.reader, self._batch_rows()
+
+        def on_part(now: tuple[Tally | None, S], part: Table) -> tuple[Tally | None, S]:
+            tally, state = now
+            for raw in reader.raw(part, batch_rows):
+                raw, own = reader.complete(raw, part)
+                tally = _merged(Tally.merge, tally, own)
+                state = step(state, rows_of(reader, raw, part)) if own.used else state
+            return tally, state
+
+        start: tuple[Tally | None, S] = None, state
+        tally, state = self.source.fold(reader.needs, on_part, start, replace(self.run, batch_rows=batch_rows))
+        assert tally is not None
+        self._count(tally)
+        return state
 
     def collect(self, why: str = "This model") -> Rows:
         """All rows in memory, for a method that must hold them."""
@@ -133,12 +157,17 @@ class Design:
         return min(max(_CELLS_A_BATCH // vectors, min(2048, 16 * _CELLS_A_BATCH // vectors), 1), self.run.batch_rows)
 
     def _reduce(self, reader: Reader, summarise: Callable[[Raw, Table], S], merge: Merge[S], batch_rows: int) -> S:
-        def both(earlier: tuple[Tally, S | None], later: tuple[Tally, S | None]) -> tuple[Tally, S | None]:
-            return earlier[0].merge(later[0]), _merged(merge, earlier[1], later[1])
-
         def on_batch(raw: Raw, part: Table) -> tuple[Tally, S | None]:
             raw, tally = reader.complete(raw, part)
             return tally, summarise(raw, part) if tally.used else None
+
+        return self._pass(reader, on_batch, merge, batch_rows)
+
+    def _pass(
+        self, reader: Reader, on_batch: Callable[[Raw, Table], tuple[Tally, S | None]], merge: Merge[S], batch_rows: int
+    ) -> S:
+        def both(earlier: tuple[Tally, S | None], later: tuple[Tally, S | None]) -> tuple[Tally, S | None]:
+            return earlier[0].merge(later[0]), _merged(merge, earlier[1], later[1])
 
         def on_part(part: Table) -> tuple[Tally, S | None]:
             return functools.reduce(both, (on_batch(raw, part) for raw in reader.raw(part, batch_rows)))
@@ -187,6 +216,16 @@ class Design:
             raise LinealError(f"{error} If the values are labels, write factor({node.text}).") from None
 
 
+class Deferred(Design):
+    """A design that is made when something first asks for it."""
+
+    def __init__(self, make: Callable[[], Design]) -> None:
+        self._made = functools.cache(make)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._made(), name)
+
+
 def require_columns(names: Iterable[str], source: Source, nodes: Sequence[Node] = ()) -> None:
     """`nodes` let the error point at the name in a formula."""
     known: Collection[str] = source.names
@@ -211,7 +250,7 @@ def _unlearned(request: Request, source: Source) -> Encoding:
     return Encoding(request.formula, kinds, dot, dict(request.keys), functions=dict(request.functions))
 
 
-def _rows(reader: Reader, raw: Raw, part: Table, exact: bool) -> Rows:
+def rows_of(reader: Reader, raw: Raw, part: Table, exact: bool = False) -> Rows:
     batch = reader.batch(raw, part, exact)
     refuse_undefined(batch, reader.computed)
     codes = reader.codes(batch)

@@ -34,7 +34,7 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, object
         if type == 3:
             contrasts = classical = _apart(own, beyond, own @ spans.cells, beyond @ spans.cells) if len(beyond) else own
         else:
-            contrasts = _uncorrelated(wald, own, beyond, root, in_turn=type == 1 or len(beyond) > 0)
+            contrasts = _uncorrelated(wald, own, beyond, root, in_turn=type == 1 or len(beyond) > 0 or not others)
             classical = own if wald.unit_root is None else _uncorrelated(wald, own, beyond, wald.unit_root, False)
         tests.append(wald.joint(contrasts))
         squares.append(wald.sum_of_squares(classical))
@@ -110,7 +110,7 @@ def _uncorrelated(wald: Wald, own: Array, beyond: Array, root: Real, in_turn: bo
     if len(beyond):
         own = _apart(own, beyond, spread, wald.times(beyond, root))
     if in_turn and 1 < len(own) <= root.shape[1] and not wald.own.is_exact:
-        triangle = np.linalg.qr(wald.times(own[::-1], root).T, mode="r")
+        triangle = np.asarray(np.linalg.qr(wald.times(own[::-1], root).T, mode="r"))
         if (np.abs(triangle.diagonal()) > 1e-6 * np.linalg.norm(triangle, axis=0)).all():
             own = np.linalg.solve(triangle.T / triangle.diagonal(), own[::-1])[::-1]
     return own

@@ -25,6 +25,7 @@ from lineal.results import storage
 from lineal.results.codec import TRANSIENT
 from lineal.results.prediction import Columns, Interval, over_rows
 from lineal.results.summary import Summary
+from lineal.sources.columns import Kind
 from lineal.sources.combined import Chained
 from lineal.sources.opening import Data, open_source
 from lineal.sources.source import Source
@@ -58,6 +59,11 @@ class Fit(ABC):
 
     @classmethod
     def of(cls, design: Design, options: Any) -> Self:
+        cls.require_suitable(design)
+        return cls._from(design, options, cls._estimate(design, options))
+
+    @classmethod
+    def require_suitable(cls, design: Design) -> None:
         formula = design.encoding.formula
         for part, present, advice in (
             ("responses", len(formula.responses) > 1, "takes one response. Fit each on its own, or use I(a + b)."),
@@ -66,7 +72,6 @@ class Fit(ABC):
         ):
             if present and part not in cls.takes:
                 raise LinealError(f"{cls.model} {advice}")
-        return cls._from(design, options, cls._estimate(design, options))
 
     @classmethod
     def _from(cls, design: Design, options: Common, estimate: Any) -> Self:
@@ -112,7 +117,7 @@ class Fit(ABC):
         if interval not in (None, "confidence", "prediction"):
             raise LinealError(f"interval must be 'confidence', 'prediction' or None; got {interval!r}.")
         check_level(level)
-        source, fit = self._source(data, "predict"), self._detached()
+        source, fit = self._source(data, "predict", keep), self._detached()
         reader = self._reader(source, responses=False, weights=interval == "prediction")
         if interval == "prediction" and self.options.weights is not None and "weights" not in reader.numbers:
             warn_of([f"The new rows lack the weights, {self.options.weights}, so intervals are for rows of weight 1."])
@@ -126,6 +131,18 @@ class Fit(ABC):
         """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics."""
         source = self._source(data, "augment")
         return source.answer(pl.concat(self._augmented(source, self._detached()._augment)), with_rows=True)
+
+    def check(self, data: Data = None) -> pl.DataFrame:
+        """A row per assumption, with a statistic, a `status`, and a sentence of `advice`."""
+        from lineal.results.checking import check
+
+        return check(self, self._source(data, "check"))
+
+    def vif(self, data: Data = None) -> pl.DataFrame:
+        """How many times the other terms inflate the variance of each term's coefficients."""
+        from lineal.results.checking import vif
+
+        return vif(self, lambda: self._source(data, "vif"))
 
     def update(self, rows: Data) -> Self:
         """A new fit to the earlier rows and these."""
@@ -175,10 +192,16 @@ class Fit(ABC):
         reader = self._reader(source, responses=True, weights=True)
         return (results for _, results in self._over_rows(source, reader, compute, status=False))
 
-    def _source(self, data: Data, purpose: str) -> Source:
+    def _source(self, data: Data, purpose: str, keep: Sequence[str] = ()) -> Source:
         if data is None:
             return self.require_design(purpose).source
-        return open_source(data, [*self.encoding.kinds])
+        kinds: dict[str, Kind] = {**dict.fromkeys(keep, "text"), **self._kinds}
+        return open_source(data, kinds)
+
+    @property
+    def _kinds(self) -> dict[str, Kind]:
+        """Of the columns that it reads."""
+        return self.encoding.kinds
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
         """Responses, weights and the fit's own groupings are read only where the source has them."""

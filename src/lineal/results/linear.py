@@ -10,18 +10,25 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
+from lineal.design.averages import Averages, Predictors
 from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError, counted, listed, warn_of
+from lineal.inference import margins
 from lineal.inference.anova import anova
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.hypotheses import hypothesis_test
+from lineal.inference.margins import Adjust, At, Names, Over
 from lineal.inference.wald import Wald
+from lineal.models.request import run_of
 from lineal.numerics.arrays import Array
+from lineal.numerics.distributions import check_level
 from lineal.numerics.doubled import Real
 from lineal.results.fit import Fit
 from lineal.results.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
 from lineal.results.summary import Section, Summary
 from lineal.results.tables import frame, stacked
+from lineal.sources.opening import Data
+from lineal.sources.source import set_aside
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -83,6 +90,47 @@ class LinearFit(Fit):
 
         return _with_notices(self._by_outcome(table), "term")
 
+    def slopes(
+        self, variables: Names = None, by: Names = None, *, at: At = None, level: float = 0.95, data: Data = None
+    ) -> pl.DataFrame:
+        """Average marginal effects, through any interactions and bases; for a factor, each level less its baseline.
+
+        The average is over the rows, or those of each group of `by`, with the columns in `at` set to its values.
+        """
+        return self._margins(margins.slopes(self._averages(data, "slopes"), self.tally, variables, by, at), level)
+
+    def means(
+        self,
+        factors: Names = None,
+        by: Names = None,
+        *,
+        at: At = None,
+        over: Over = "balanced",
+        level: float = 0.95,
+        data: Data = None,
+    ) -> pl.DataFrame:
+        """The predicted mean at each level of `factors`.
+
+        "balanced" weighs the other factors' levels equally and holds numbers at their means; "rows" takes the rows.
+        """
+        if self.encoding.absorbed:
+            raise LinealError("Marginal means would lack the absorbed effects. Use contrasts() for their differences.")
+        return self._margins(margins.means(self._averages(data, "means"), factors, by, at, over), level)
+
+    def contrasts(
+        self,
+        factors: Names,
+        by: Names = None,
+        *,
+        at: At = None,
+        over: Over = "balanced",
+        adjust: Adjust = "tukey",
+        level: float = 0.95,
+        data: Data = None,
+    ) -> pl.DataFrame:
+        """The differences between each pair of `means`, with tests and intervals adjusted for their number."""
+        return self._margins(margins.pairs(self._averages(data, "contrasts"), factors, by, at, over), level, adjust)
+
     def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
         """What tests contrasts of an outcome's coefficients. `tested` refuses a fit with no standard errors."""
         own = self.coefficients[outcome]
@@ -116,6 +164,28 @@ class LinearFit(Fit):
         assert root is not None
         return unit if type == 1 and unit is not None else root
 
+    def _averages(self, data: Data, purpose: str) -> Averages:
+        source = self._source(data, purpose)
+        reader = self._reader(source, responses=True, weights=True)
+        return Averages(Predictors(self.encoding), reader, source, run_of(self.options))
+
+    def _margins(self, found: margins.Margins, level: float, adjust: Adjust = "none") -> pl.DataFrame:
+        check_level(level)
+        contrasts, constants = found.contrasts[:, :-1], found.contrasts[:, -1]
+        valid = self.wald().estimable(contrasts)
+        if not valid.all():
+            lost = counted((~valid).sum(), "row")
+            warn_of(
+                [f"The fitted rows do not determine {lost} of this table, as with an empty cell, so those are null."]
+            )
+
+        def table(k: int) -> Mapping[str, Any]:
+            own = margins.adjusted(self.wald(k).each(contrasts, constants, level, valid), found.among, adjust, level)
+            taken = [*own, *[self.outcome] * (len(self.labels) > 1)]
+            return {**found.labels.rename(set_aside(found.labels.columns, taken)).to_dict(), **own}
+
+        return self._by_outcome(table)
+
     def _by_outcome(self, table: Callable[[int], Mapping[str, Any]]) -> pl.DataFrame:
         return stacked([table(k) for k in range(len(self.labels))], self.outcome, self.labels)
 
@@ -139,10 +209,10 @@ class LinearFit(Fit):
         means = self._fitted(new)
         if interval is None:
             return side_by_side([{"prediction": mean} for mean in means], self.labels)
-        outcomes = []
+        outcomes, unit_noise = [], noise_variance(new, 1.0) if interval == "prediction" else None
         for k, (mean, own) in enumerate(zip(means, self.coefficients, strict=True)):
             variance = np.where(np.isnan(mean), np.nan, self._with_errors(own).variance(new.rows.X))
-            noise = noise_variance(new, self._noise_sd(k)) if interval == "prediction" else 0.0
+            noise = 0.0 if unit_noise is None else unit_noise * self._noise_sd(k) ** 2
             df = np.fmin.reduce(np.atleast_1d(own.df))
             outcomes.append(with_interval(mean, np.sqrt(variance), np.sqrt(variance + noise), df, level))
         return side_by_side(outcomes, self.labels)

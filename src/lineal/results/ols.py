@@ -14,7 +14,7 @@ from lineal.design.design import Design
 from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError, did_you_mean
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.regression import LEVERAGE_ONE, directions_of
+from lineal.inference.regression import directions_of
 from lineal.inference.satterthwaite import Satterthwaite
 from lineal.models import ols
 from lineal.models.options import Common
@@ -23,7 +23,6 @@ from lineal.numerics.distributions import f_p_value
 from lineal.numerics.doubled import doubled, rounded
 from lineal.passes.least_squares import dependencies, solve
 from lineal.results.least_squares import LeastSquaresFit
-from lineal.results.prediction import Columns
 from lineal.results.summary import Summary, number, p_value
 from lineal.results.tables import stacked
 from lineal.results.updating import merged_moments
@@ -152,16 +151,6 @@ class OLSFit(LeastSquaresFit, model="ols"):
         with np.errstate(invalid="ignore"):
             residual = rounded(self.estimate.solution.residuals(new.rows))[outcome]
         return np.where(np.isfinite(residual), residual, np.nan)
-
-    def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
-        rows, solution = new.rows, self.estimate.solution
-        weights = 1.0 if rows.weights is None else rows.weights
-        leverage = weights * rows.X.shifted(solution.shift).squared_lengths(solution.basis)
-        leverage = np.where(new.complete & ~np.isnan(residual), leverage, np.nan)
-        room = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.nan)
-        standardised = residual * np.sqrt(weights / room) / (self.estimate.sigma[outcome] or np.nan)
-        cooks_d = standardised**2 * leverage / room / solution.rank
-        return {"leverage": leverage, "std_residual": standardised, "cooks_d": cooks_d}
 
     def _updated(self, rows: Source) -> Self:
         """From the summaries where that gives the same fit; the new fit then holds no rows."""

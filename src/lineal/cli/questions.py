@@ -1,0 +1,103 @@
+"""The flags of `lineal fit` that ask for tests, marginal effects and diagnostics, and the tables that answer them."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, get_args
+
+import polars as pl
+
+from lineal.api import family_of, fit_model
+from lineal.design.terms import has_random_term
+from lineal.errors import LinealError
+from lineal.inference.margins import Adjust, Over
+from lineal.results.comparing import anova
+from lineal.results.fit import Fit
+from lineal.results.many import common_part
+
+HEADINGS = {
+    "test": "Hypotheses",
+    "anova": "Tests of terms",
+    "against": "Comparison of fits",
+    "slopes": "Average slopes",
+    "means": "Marginal means",
+    "contrasts": "Pairwise contrasts",
+    "vif": "Variance inflation",
+    "check": "Checks",
+    "influence": "Influence of each row",
+}
+_QUALIFIERS = {
+    "within": ("slopes", "means", "contrasts"),
+    "at": ("slopes", "means", "contrasts"),
+    "over": ("means", "contrasts"),
+    "adjust": ("contrasts",),
+    "likelihood_ratio": ("against",),
+}
+
+
+def add_questions(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("tests and diagnostics").add_argument
+    add("--test", action="append", metavar="HYPOTHESIS", help='a Wald test, such as "a = b"; may be repeated')
+    add("--anova", type=int, nargs="?", const=2, choices=[1, 2, 3], metavar="TYPE", help="test each term (type 2)")
+    add("--against", action="append", metavar="FORMULA", help="compare with this smaller model; may be repeated")
+    add("--likelihood-ratio", action="store_true", default=None, help="compare by likelihood ratio rather than F")
+    add("--slopes", nargs="*", metavar="COLUMN", help="average marginal effects of these columns, or of all")
+    add("--means", nargs="+", metavar="COLUMN", help="the marginal mean at each level")
+    add("--contrasts", nargs="+", metavar="COLUMN", help="the differences between those means")
+    add("--within", nargs="+", metavar="COLUMN", help="give slopes, means or contrasts for each level of these")
+    add("--at", nargs="+", action="extend", metavar="COLUMN=VALUES", help="hold columns at values, as in x=1,2")
+    add("--over", choices=get_args(Over), help="what means average over (default: balanced)")
+    add("--adjust", choices=get_args(Adjust), help="how contrasts allow for their number (default: tukey)")
+    add("--vif", action="store_true", default=None, help="variance inflation factors")
+    add("--check", action="store_true", default=None, help="check the model's assumptions")
+    add("--influence", action="store_true", default=None, help="leverage, studentised residuals and DFBETAS by row")
+
+
+def questions_of(parsed: argparse.Namespace) -> list[str]:
+    asked = [name for name in HEADINGS if getattr(parsed, name) is not None]
+    for name, users in _QUALIFIERS.items():
+        if getattr(parsed, name) is not None and not set(users) & set(asked):
+            raise LinealError(f"--{name.replace('_', '-')} goes with {' or '.join(f'--{each}' for each in users)}.")
+    if len(asked) > 1 and parsed.format == "csv":
+        raise LinealError(f"CSV holds one table. Ask for --{asked[0]} or --{asked[1]}, or use --format json.")
+    return asked
+
+
+def answer(fit: Fit, question: str, parsed: argparse.Namespace) -> pl.DataFrame:
+    given = getattr(parsed, question)
+    if question == "against":
+        return anova([*(_refitted(fit, each) for each in given), fit], test="LR" if parsed.likelihood_ratio else None)
+    method: Callable[..., pl.DataFrame] | None = getattr(fit, question, None)
+    if method is None:
+        raise LinealError(f"{fit.model} has no --{question}.")
+    if question == "test":
+        return pl.concat(method(each, parsed.level) for each in given)
+    if question == "anova":
+        return method(given)
+    if given is True:
+        return method()
+    named = {name: getattr(parsed, name) for name in ("over", "adjust") if question in _QUALIFIERS[name]}
+    named = {name: value for name, value in named.items() if value is not None}
+    return method(given or None, parsed.within, at=_settings(fit, parsed.at or []), level=parsed.level, **named)
+
+
+def _refitted(fit: Fit, formula: str) -> Fit:
+    source = fit.require_design("--against").source
+    if fit.options.by is not None:
+        raise LinealError("--against compares single fits, so it cannot go with --by.")
+    if fit.encoding.formula.random and not has_random_term(formula):
+        family = family_of("ols")
+        return fit_model(family, formula, source, family.options_type()(**vars(common_part(fit.options))))
+    return fit_model(family_of(fit.model), formula, source, fit.options)
+
+
+def _settings(fit: Fit, words: list[str]) -> dict[str, Any]:
+    settings = {}
+    for word in words:
+        name, equals, values = word.partition("=")
+        if not equals:
+            raise LinealError(f"--at takes COLUMN=VALUES, such as x=1,2; got {word!r}.")
+        texts = pl.Series(values.split(","))
+        numbers = texts.cast(pl.Float64, strict=False)
+        is_numeric = fit.encoding.kinds.get(name) not in ("text", "category") and not numbers.has_nulls()
+        settings[name] = (numbers if is_numeric else texts).to_list()
+    return settings
