@@ -10,7 +10,7 @@ from sklearn import linear_model
 
 import lineal
 
-SHAPES = {"tall": (120, 8), "few rows": (25, 60), "wide": (40, 600)}
+SHAPES = {"tall": (120, 8), "few rows": (25, 60), "wide": (30, 420)}
 every_shape = pytest.mark.parametrize("shape", SHAPES)
 
 

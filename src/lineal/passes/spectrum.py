@@ -95,7 +95,8 @@ class Spectrum:
         squared = len(A) - q < len(held) and not careful and ratio <= _GRADED
         if root.is_orthogonal and not q and ratio < 1 + 1e-14 and len(held) == len(A):
             sizes = np.linalg.norm(A, axis=1)
-            U, V = np.eye(len(A)), A.T / sizes
+            U: Array = np.eye(len(A))
+            V = A.T / sizes
         else:
             U, sizes, V = _svd(A[q:], squared, graded=ratio > _GRADED)
         basis = np.zeros((len(spread), q + len(sizes)))

@@ -82,10 +82,10 @@ class PenalisedFit(LinearFit):
 
     def _statistics(self) -> dict[str, float]:
         own, n = self.estimate, self.tally.n
-        columns = {
+        columns: dict[str, float] = {
             "n": int(n),
             "penalty": own.penalty,
-            "nonzero": np.count_nonzero(own.slopes[:, own.chosen]),
+            "nonzero": int(np.count_nonzero(own.slopes[:, own.chosen])),
             "edf": own.edf,
             "df_resid": n - own.edf,
             "sigma": np.sqrt(own.rss / (n - own.edf)) if n - own.edf > 1e-9 else np.nan,

@@ -13,7 +13,7 @@ from lineal.models.penalised.estimate import Estimate, choice, estimate_from, re
 from lineal.models.penalised.options import Penalised
 from lineal.models.penalised.samples import Path, Sample, Summarised, samples
 from lineal.models.penalised.solvers import Penalty
-from lineal.models.penalised.tracing import TIGHT, Tracer, trace
+from lineal.models.penalised.tracing import TIGHT, Tracer, rounds
 from lineal.numerics.arrays import Array
 from lineal.passes.folds import ErrorCurve
 
@@ -47,8 +47,7 @@ class Objective:
         rates, path = own.rates[0], Path(np.empty(0, dtype=int), np.empty((0, 1)))
         if (self.factors == 0).any():
             tracer = Tracer(sample, Penalty(own.rates, np.where(own.rates > 0, np.inf, own.bars)), np.ones(1))
-            trace([tracer])
-            path = tracer.path()
+            path = tracer.finished().path()
         pull = sample.correlations(path)[0]
         if self.l1_ratio is None:
             unit = sample.weight / np.where(self.factors > 0, self.factors, np.inf) * sample.scaling.usable
@@ -74,16 +73,18 @@ def fit(design: Design, options: Penalised, l1_ratio: float | None, held: tuple[
     lead = lead[lead > penalties[0]]
     route, everyone = np.append(lead, penalties), [sample, *(trial.training for trial in trials)]
     whole, *others = tracers = [Tracer(own, objective.penalty(own), route) for own in everyone]
-    trace(tracers, design.run.threads)
+    with design.run.meter(design.run.progress, "path") as show:
+        for share in rounds(tracers, design.run.threads):
+            show(share)
     curve = None
     if folds:
         squares = [trial.errors(own.path(len(lead))) for trial, own in zip(trials, others, strict=True)]
         curve = ErrorCurve.of(squares, [trial.weight for trial in trials], folds)
     chosen = len(lead) + choice(curve, options)
-    beta = np.zeros(width)
+    beta: Array = np.zeros(width)
     beta[whole.found[chosen][0]] = whole.found[chosen][1]
     if not whole.is_exact:
-        trace([last := Tracer(sample, whole.penalty, route[chosen : chosen + 1], beta, TIGHT)])
+        last = Tracer(sample, whole.penalty, route[chosen : chosen + 1], beta, TIGHT).finished()
         beta, whole.found[chosen] = last.beta, last.found[0]
     nonzero, values = whole.found[chosen]
     rss = float(sample.errors(Path(nonzero, values[:, None]))[0])

@@ -176,7 +176,7 @@ def samples(design: Design, folds: Folds | None, held: tuple[Any, Rows] | None) 
         table, rows = Table.of(*held), held[1]
         masks = folds.masks(folds.of(rows)) if folds else ()
         each = ((Held(table, training), held_out) for training, held_out in masks)
-        trials = (Trial(own, partial(own.errors, held_out=out), table.weights @ out) for own, out in each)
+        trials = (Trial(own, partial(own.errors, held_out=out), table.weights[out].sum()) for own, out in each)
         return Held(table, np.ones(len(rows), dtype=bool)), trials
     if folds is None:
         return Summarised(moments_of(design), design.encoding), iter(())

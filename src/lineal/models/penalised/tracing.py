@@ -6,7 +6,7 @@ at all its penalties, and from the first that fails, the stretch is solved again
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -63,6 +63,11 @@ class Tracer:
             # Without progress the set may only grow, so that the search ends.
             self._widen(working[used] if good else working, demand[min(good, len(penalties) - 1) :].max(axis=0))
 
+    def finished(self) -> Tracer:
+        while not self.is_done:
+            self.advance()
+        return self
+
     def path(self, first: int = 0) -> Path:
         found = self.found[first:]
         columns = np.unique(np.concatenate([own for own, _ in found]))
@@ -97,8 +102,9 @@ class Tracer:
         self.working = np.union1d(kept, np.argsort(-demand, kind="stable")[:count])
 
 
-def trace(tracers: Sequence[Tracer], threads: int | None = 1) -> None:
-    """Run them to their ends, in rounds so short that Ctrl-C is felt."""
+def rounds(tracers: Sequence[Tracer], threads: int | None) -> Iterator[float]:
+    """Run them to their ends, in rounds so short that Ctrl-C is felt. Yields the share done after each."""
     while waiting := [tracer for tracer in tracers if not tracer.is_done]:
         small = waiting[0].width < _WORTH_THREADS
         list(map(Tracer.advance, waiting) if small else in_parallel(Tracer.advance, waiting, threads))
+        yield sum(len(tracer.found) / len(tracer.penalties) for tracer in tracers) / len(tracers)
