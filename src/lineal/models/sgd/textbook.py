@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -81,5 +80,5 @@ def _epoch(objective: Objective, options: Options, loss: Loss, rate: float, beta
     chain = _Chain(beta, zeros, 0)
     if objective.held is not None:
         return advance(chain, objective.held)
-    chain = functools.reduce(by_whole_batches, objective.design.stream(), chain)
+    chain = objective.design.fold(by_whole_batches, chain)
     return advance(chain, Rows.join(chain.waiting)) if chain.waiting else chain
