@@ -31,7 +31,17 @@ def pyfixest_hc3(frame):
     import pyfixest as pf
 
     formula = "y ~ " + " + ".join(name for name in frame if name != "y")
-    return pf.feols(formula, frame, vcov="HC3", lean=True, copy_data=False).se()
+    return pf.feols(formula, frame, vcov="HC3", ssc=pf.ssc(k_adj=False), lean=True, copy_data=False).se()
+
+
+def warmed(job):
+    """A slow peer is timed once, so its imports and compiling must come first."""
+
+    def prepare(table):
+        job(table.head(100_000).to_pandas())
+        return table.to_pandas()
+
+    return Python(job, prepare=prepare)
 
 
 def std_errors(table):
@@ -63,13 +73,13 @@ CASES = [
         "2M rows, 200,000 workers and 5,000 firms absorbed, clustered",
         "ols_absorb",
         Python(lambda table: lineal.ols(ABSORB, table, cluster="firm").tidy(), std_errors),
-        [Peer("pyfixest with LSMR", Python(pyfixest_absorb, prepare=pl.DataFrame.to_pandas), 6)],
+        [Peer("pyfixest with LSMR", warmed(pyfixest_absorb), 6)],
     ),
     Case(
         "ols_hc3",
         "1M × 50, with HC3 standard errors",
         "ols_tall",
         Python(lambda table: lineal.ols("y ~ .", table, cov="HC3").tidy(), std_errors),
-        [Peer("pyfixest", Python(pyfixest_hc3, prepare=pl.DataFrame.to_pandas), 5)],
+        [Peer("pyfixest", warmed(pyfixest_hc3), 5)],
     ),
 ]

@@ -15,9 +15,10 @@ from lineal.numerics.arrays import Codes
 from lineal.sources.columns import Column, as_series, as_text
 
 UNSEEN = -1
-Seen = list[pl.DataFrame]  # Distinct rows of a key's columns; the same row may be in several frames.
+Seen = list[pl.DataFrame]  # Rows of a key's columns. Those of a short frame are distinct.
 
 _LOOKUP_SLACK = 16  # Integers are coded by a table where that is at most this many times longer than the levels.
+_MANY_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +67,10 @@ class Levels:
 
     def _find(self, column: Column) -> Codes:
         if self.values.dtype == pl.String:
-            return (
-                as_text(column).cast(self._enum, strict=False).to_physical().cast(pl.Int64).fill_null(UNSEEN).to_numpy()
-            )
+            series = as_series(column)
+            if isinstance(dtype := series.dtype, pl.Enum) and 4 * len(dtype.categories) < len(series):
+                return self._by_category(dtype.categories).take(_physical(series))
+            return _physical(as_text(series).cast(self._enum, strict=False))
         numbers = self._as_numbers(column)
         if numbers.dtype.kind == "i" and self._lookup is not None:
             before, table = self._lookup
@@ -76,6 +78,19 @@ class Levels:
         order, ordered = self._sorted
         found = np.searchsorted(ordered, numbers).clip(max=len(self) - 1)
         return np.where(ordered[found] == numbers, order[found], UNSEEN)
+
+    def _by_category(self, declared: pl.Series) -> Codes:
+        """The code of each declared category, then that of null. Every batch of a column asks for the same."""
+        for known, codes in self._categories[:1]:
+            if known.equals(declared):
+                return codes
+        codes = np.append(self._find(declared), UNSEEN)
+        self._categories[:] = [(declared, codes)]
+        return codes
+
+    @cached_property
+    def _categories(self) -> list[tuple[pl.Series, Codes]]:
+        return []
 
     def _as_numbers(self, column: Column) -> np.ndarray:
         if isinstance(column, np.ndarray) and column.dtype.kind in "ib":
@@ -112,7 +127,7 @@ class Levels:
 def see(columns: Sequence[Column]) -> Seen:
     """The mergeable summary from which levels are learned."""
     if len(columns) == 1:
-        return [_plain(as_series(columns[0]).unique()).to_frame("0")]
+        return [_unique(as_series(columns[0]), may_repeat=True).to_frame("0")]
     return [pl.DataFrame({str(i): _plain(as_series(column)) for i, column in enumerate(columns)}).unique()]
 
 
@@ -141,13 +156,34 @@ def levels_of(seen: Seen) -> Levels:
 
 
 def _distinct(seen: Seen) -> pl.DataFrame:
-    if len(seen) == 1:
+    if len(seen) == 1 and len(seen[0]) < _MANY_ROWS:
         return seen[0]
     types = {tuple(frame.dtypes) for frame in seen}
     if len(types) > 1 and not all(dtype.is_numeric() for each in types for dtype in each):
         seen = [pl.DataFrame([as_text(column) for column in frame]) for frame in seen]
     frame = pl.concat(seen, how="vertical_relaxed")
-    return frame.to_series().unique().to_frame() if frame.width == 1 else frame.unique()
+    return _unique(frame.to_series()).to_frame() if frame.width == 1 else frame.unique()
+
+
+def _unique(series: pl.Series, *, may_repeat: bool = False) -> pl.Series:
+    """Integers are ticked off in a table where it is short. With `may_repeat`, a wider range is left for later."""
+    is_enum = isinstance(series.dtype, pl.Enum)
+    if len(series) >= _MANY_ROWS and (is_enum or series.dtype in (pl.Int32, pl.Int64)) and not series.has_nulls():
+        values = series.to_physical().to_numpy()
+        low, high = int(values.min()), int(values.max())
+        if high - low < 2 * len(values):
+            rows = np.zeros(high - low + 1, dtype=np.uint32)  # For each value, a row that has it, counting from 1.
+            rows[np.subtract(values, low, dtype=np.int64)] = np.arange(1, len(values) + 1, dtype=np.uint32)
+            return series.gather(rows[rows > 0] - 1)
+        if may_repeat and not is_enum and high - low < 2**21:
+            return series
+    return _plain(series.unique())
+
+
+def _physical(column: pl.Series) -> Codes:
+    """An enum's codes, with `UNSEEN` for null."""
+    codes = column.to_physical()
+    return (codes.cast(pl.Int64).fill_null(UNSEEN) if codes.has_nulls() else codes).to_numpy().astype(np.int64)
 
 
 def _plain(series: pl.Series) -> pl.Series:

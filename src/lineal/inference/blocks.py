@@ -51,8 +51,8 @@ def blocks_of(regression: Regression, method: str) -> Blocks:
     columns = white_columns(regression, method, size)
 
     def summarise(rows: Rows) -> list[_Pile]:
-        values = columns(rows) if rows.counts is None else columns(rows) * np.sqrt(rows.counts)[:, None]
-        piles = [(rows.groups[text], values)]
+        values = columns(rows)
+        piles = [(rows.groups[text], values if rows.counts is None else values * np.sqrt(rows.counts)[:, None])]
         return [_shortened(piles)] if len(rows) > 4 * size * values.shape[1] else piles
 
     def merge(earlier: list[_Pile], later: list[_Pile]) -> list[_Pile]:

@@ -15,7 +15,7 @@ from lineal.inference.satterthwaite import Satterthwaite
 from lineal.inference.scores import Reduce, Scores
 from lineal.inference.wild import WildDraws
 from lineal.numerics.arrays import Array
-from lineal.numerics.doubled import rounded
+from lineal.numerics.doubled import Doubled, rounded
 from lineal.numerics.matrix import Matrix
 from lineal.passes.least_squares import Solution
 from lineal.passes.moments import Moments
@@ -38,9 +38,12 @@ class Residuals:
         return Scores(Z, residuals if rows.weights is None else residuals * rows.weights)
 
     def parts(self, rows: Rows) -> tuple[Matrix, Array]:
-        """The rows, in the orthonormal basis if `whitens`, and each response's residuals."""
-        solution = self.solution
-        Z = rows.X.shifted(solution.shift) if solution.shift.any() else rows.X
+        """The rows, in the orthonormal basis if `whitens`, and each response's residuals. It may overwrite `rows`."""
+        solution, Z = self.solution, rows.X
+        if isinstance(Z.vectors, Doubled):
+            Z = Z.shifted(solution.shift)
+        elif solution.shift.any():
+            Z.vectors[: len(Z.places)] -= solution.shift[Z.places, None]
         residuals = rows.joint.vectors[: rows.responses] - solution.level[:, None] - (Z @ solution.centred).T
         return Matrix.of(rounded(Z @ solution.basis)) if self.whitens else Z, rounded(residuals) * self.unit[:, None]
 

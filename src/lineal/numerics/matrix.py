@@ -119,6 +119,8 @@ class Matrix:
     def _cross(self, a: Array, b: Array) -> Array:
         """A'B, where A and B have this matrix's pattern and the vectors `a` and `b`."""
         k, p = len(self.places), self.width
+        if k == p > 64 and (np.diff(self.places) % p == 1).all():  # Moving four blocks is much quicker than indexing.
+            return np.roll(a @ b.T, self.places[0], axis=(0, 1))
 
         def slot_rows(left: Array, right: Array) -> Array:
             rows = np.zeros((p, p))

@@ -9,6 +9,7 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel
 
 _MANY_CELLS = 2**17
+_BLOCK = 128  # A column at a time over this many rows, so that their cache misses overlap and are paid once.
 
 
 def add_rows(totals: Array, groups: Codes, scale: Array, vectors: Array, places: Codes, index: Codes) -> None:
@@ -39,18 +40,24 @@ def _whole(values: Codes) -> Codes:
 
 @kernel
 def _add_rows(totals: Array, groups: Codes, scale: Array, vectors: Array, places: Codes, index: Codes) -> None:
-    k = len(places)
-    for i in range(len(groups)):
-        group, factor = np.uint64(groups[i]), scale[i]  # Unsigned, so that no index is checked for being negative.
+    flat, width, k = totals.reshape(-1), totals.shape[1], len(places)
+    for start in range(0, len(groups), _BLOCK):
+        own, factors = groups[start : start + _BLOCK], scale[start : start + _BLOCK]
         for j in range(k):
-            totals[group, np.uint64(places[j])] += factor * vectors[j, i]
+            values, place = vectors[j, start : start + _BLOCK], places[j]
+            for i in range(len(own)):  # Unsigned, so that no index is checked for being negative.
+                flat[np.uint64(own[i] * width + place)] += factors[i] * values[i]
         for slot in range(len(index)):
-            totals[group, np.uint64(index[slot, i])] += factor * vectors[np.uint64(k + slot), i]
+            values, columns = vectors[k + slot, start : start + _BLOCK], index[slot, start : start + _BLOCK]
+            for i in range(len(own)):
+                flat[np.uint64(own[i] * width + columns[i])] += factors[i] * values[i]
 
 
 @kernel
 def _subtract_rows(vectors: Array, table: Array, groups: Codes) -> None:
-    for i in range(len(groups)):
-        group = np.uint64(groups[i])
+    for start in range(0, len(groups), _BLOCK):
+        own = groups[start : start + _BLOCK]
         for j in range(len(vectors)):
-            vectors[j, i] -= table[group, j]
+            values = vectors[j, start : start + _BLOCK]
+            for i in range(len(own)):
+                values[i] -= table[np.uint64(own[i]), j]
