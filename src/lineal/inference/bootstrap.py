@@ -19,6 +19,7 @@ from lineal.inference.wild import WildDraws
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.doubled import rounded
 from lineal.sources.pool import in_parallel
+from lineal.sources.source import Run
 
 R = TypeVar("R")
 
@@ -27,7 +28,7 @@ _FEW_CLUSTERS = 12  # Up to this many, signs alone give too few distinct draws.
 _SIX_POINTS = np.sqrt([0.5, 1, 1.5]) * [[-1], [1]]  # Webb (2023).
 
 
-def pairs(regression: Regression, names: list[str], draws: int, seed: int, threads: int | None) -> Spread:
+def pairs(regression: Regression, names: list[str], draws: int, seed: int, run: Run) -> Spread:
     """The covariance of the estimates over resamples of the clusters, or of the rows."""
     blocks, counts = (blocks_of(regression, "The bootstrap"), None) if regression.clusters else _rows(regression)
     size, width, k = blocks.size, blocks.width, regression.solution.rank
@@ -50,7 +51,7 @@ def pairs(regression: Regression, names: list[str], draws: int, seed: int, threa
         lost = np.square(directions @ (V[:, :k] * np.isinf(values))).sum(axis=2)
         return steps, lost <= 1e-10 * lengths
 
-    chunks = _draw(resample, draws, max(size, full**2), seed, threads)
+    chunks = _draw(resample, draws, max(size, full**2), seed, run)
     steps, determined = (np.concatenate(each) for each in zip(*chunks, strict=True))
     kept = regression.solution.kept
     determined, unknown = determined[:, kept], None
@@ -75,7 +76,7 @@ def pairs(regression: Regression, names: list[str], draws: int, seed: int, threa
     return Spread(method, roots, df, unknown, "rows that most draws lack")
 
 
-def wild(regression: Regression, draws: int, seed: int, threads: int | None) -> Spread:
+def wild(regression: Regression, draws: int, seed: int, run: Run) -> Spread:
     """CR1, and the bootstrap of each t statistic with its null imposed (Cameron, Gelbach and Miller 2008)."""
     blocks, k = blocks_of(regression, "The wild bootstrap"), regression.solution.rank
     size, scores, directions = blocks.size, blocks.scores(), regression.directions
@@ -102,7 +103,7 @@ def wild(regression: Regression, draws: int, seed: int, threads: int | None) -> 
                 )
         return terms
 
-    terms = np.concatenate(_draw(reweight, draws, 4 * size, seed, threads), axis=3)
+    terms = np.concatenate(_draw(reweight, draws, 4 * size, seed, run), axis=3)
     roots = [square_root(each[:, :k].T @ each[:, :k] * scale**2, 1.0)[0] for each in scores]
     method = (
         f"CR1 standard errors {by_clusters(regression)}, p-values and intervals from "
@@ -111,14 +112,19 @@ def wild(regression: Regression, draws: int, seed: int, threads: int | None) -> 
     return Spread(method, roots, size - 1, wild=[WildDraws(each) for each in terms])
 
 
-def _draw(task: Callable[[Generator, int], R], draws: int, cells: int, seed: int, threads: int | None) -> list[R]:
+def _draw(task: Callable[[Generator, int], R], draws: int, cells: int, seed: int, run: Run) -> list[R]:
     """In chunks with a generator each, so that the threads do not change the draws."""
     step = max(_CELLS // cells, 1)
 
     def chunk(start: int) -> R:
         return task(np.random.default_rng([seed, start]), min(step, draws - start))
 
-    return list(in_parallel(chunk, range(0, draws, step), threads))
+    chunks = []
+    with run.meter(run.progress, "bootstrap") as show:
+        for each in in_parallel(chunk, range(0, draws, step), run.threads):
+            chunks.append(each)
+            show(min(len(chunks) * step / draws, 1))
+    return chunks
 
 
 def _rows(regression: Regression) -> tuple[Blocks, Array | None]:

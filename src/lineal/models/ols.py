@@ -175,7 +175,7 @@ def _positive(values: Any) -> Array:
 
 
 def _spread(regression: Regression, design: Design, options: Options) -> Spread:
-    sampling = options.draws or _DRAWS, options.seed, design.run.threads
+    sampling = options.draws or _DRAWS, options.seed, design.run
     match options.covariance:
         case "HAC":
             return sandwich.newey_west(regression, options.lags, _periods(design))
