@@ -154,7 +154,9 @@ class Design:
     def _batch_rows(self, vectors: int | None = None) -> int:
         """Enough rows to keep BLAS busy, and few enough to stay in cache."""
         vectors = vectors or self._vectors()
-        return min(max(_CELLS_A_BATCH // vectors, min(2048, 16 * _CELLS_A_BATCH // vectors), 1), self.run.batch_rows)
+        # Coding a batch takes many short calls, which threads do not share well.
+        cells = _CELLS_A_BATCH * (4 if self.reader.keys else 1)
+        return min(max(cells // vectors, min(2048, 16 * _CELLS_A_BATCH // vectors), 1), self.run.batch_rows)
 
     def _reduce(self, reader: Reader, summarise: Callable[[Raw, Table], S], merge: Merge[S], batch_rows: int) -> S:
         def on_batch(raw: Raw, part: Table) -> tuple[Tally, S | None]:

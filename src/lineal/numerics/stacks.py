@@ -11,21 +11,38 @@ from lineal.numerics.jit import kernel
 
 @kernel
 def add_by_group(columns: Array, weights: Array, codes: Codes, shift: Array, gram: Array) -> None:
-    """Fill zeroed arrays, shifting each group to its means. Those are measured from a row, so a constant's is exact."""
+    """Fill zeroed arrays, shifting each group to its means. They are measured from a row, so a constant's is exact."""
     m, n = columns.shape
-    sums, row = np.zeros(shift.shape), np.empty(m)
+    ends = np.zeros(len(gram) + 1, np.int64)
     for i in range(n):
-        g = codes[i]
-        if sums[g, 0] == 0:
-            for j in range(1, m):
-                shift[g, j] = columns[j, i]
+        ends[codes[i] + 1] += 1
+    for g in range(len(gram)):
+        ends[g + 1] += ends[g]
+    rows = np.empty((n, m + 1))  # In order of group, each with its weight last: then a group's sums stay in cache.
+    for i in range(n):
+        at = ends[codes[i]]
+        ends[codes[i]] += 1
+        rows[at, m] = weights[i]
         for j in range(m):
-            sums[g, j] += weights[i] * (columns[j, i] - shift[g, j])
-    for g in range(len(shift)):
-        for j in range(1, m):
-            shift[g, j] += sums[g, j] / sums[g, 0]
-    for i in range(n):
-        _add_row(columns, i, weights[i], shift, codes[i], gram, codes[i], row)
+            rows[at, j] = columns[j, i]
+    for g in range(len(gram)):
+        start, stop = ends[g - 1] if g else 0, ends[g]
+        if start == stop:
+            continue
+        for i in range(start, stop):
+            gram[g, 0, 0] += rows[i, m]
+        for a in range(1, m):
+            total = 0.0
+            for i in range(start, stop):
+                total += rows[i, m] * (rows[i, a] - rows[start, a])
+            centre = shift[g, a] = rows[start, a] + total / gram[g, 0, 0]
+            for i in range(start, stop):
+                rows[i, a] -= centre
+        for i in range(start, stop):
+            for a in range(1, m):
+                scaled = rows[i, m] * rows[i, a]
+                for b in range(a + 1):
+                    gram[g, a, b] += scaled * rows[i, b]
     _mirror(gram)
 
 
@@ -85,11 +102,11 @@ def merge_into(shift: Array, gram: Array, places: Codes, other_shift: Array, oth
 
 @kernel
 def widen_ranges(lows: Array, highs: Array, codes: Codes, low: Array, high: Array) -> None:
-    """Take the i-th column of `lows` and of `highs` into the ranges of problem `codes[i]`."""
-    for i in range(len(codes)):
-        g = codes[i]
-        for j in range(len(lows)):
-            low[g, j], high[g, j] = min(low[g, j], lows[j, i]), max(high[g, j], highs[j, i])
+    """Take the i-th column of `lows` and of `highs` into column `codes[i]` of `low` and of `high`."""
+    for j in range(len(lows)):
+        for i in range(len(codes)):
+            g = np.uint64(codes[i])  # Unsigned, so that no code checks for an index from the end.
+            low[j, g], high[j, g] = min(low[j, g], lows[j, i]), max(high[j, g], highs[j, i])
 
 
 @kernel

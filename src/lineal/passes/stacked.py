@@ -28,7 +28,7 @@ _N, _LOG_WEIGHTS, _READ, _USED, _WEIGHTLESS, _MISSING = range(6)  # The columns 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """`Moments` and a `Tally` for each member. Without `low` and `high`, the members' ranges are not kept."""
+    """`Moments` and a `Tally` for each member. `low` and `high` have a column per member, where ranges are kept."""
 
     shift: Array
     gram: Array
@@ -55,7 +55,9 @@ class Stack:
         read, used, weightless, *missing = map(int, self.counts[k, _READ:])
         absent = {name: rows for name, rows in zip(self.columns, missing, strict=True) if rows}
         tally = replace(whole, read=read, used=used, n=float(self.n[k]), weightless=weightless, missing=absent)
-        return tally if self.low is None or self.high is None else replace(tally, low=self.low[k], high=self.high[k])
+        return (
+            tally if self.low is None or self.high is None else replace(tally, low=self.low[:, k], high=self.high[:, k])
+        )
 
 
 class _Groups(NamedTuple):
@@ -91,7 +93,7 @@ def by_group(design: Design, grouping: Grouping) -> Stack:
 
     def add(whole: Stack, more: _Groups) -> Stack:
         stacks.merge_into(whole.shift, whole.gram, more.codes, more.stack.shift, more.stack.gram)
-        lows, highs = (np.ascontiguousarray(each.T) for each in _ranges(more.stack))
+        lows, highs = _ranges(more.stack)
         stacks.widen_ranges(lows, highs, more.codes, *_ranges(whole))
         whole.counts[more.codes] += more.stack.counts
         return whole
@@ -104,7 +106,7 @@ def by_group(design: Design, grouping: Grouping) -> Stack:
 
     whole = widened(design.reduce_raw(summarise, merge))
     low, high = _ranges(whole)
-    return Stack(whole.shift[1:], whole.gram[1:], whole.counts[1:], whole.columns, low[1:], high[1:])
+    return Stack(whole.shift[1:], whole.gram[1:], whole.counts[1:], whole.columns, low[:, 1:], high[:, 1:])
 
 
 def by_window(design: Design, table: Table, starts: Codes, stops: Codes) -> Stack:
@@ -188,7 +190,7 @@ def _require_room(design: Design, members: int, noun: str) -> None:
 
 def _blank(reader: Reader, size: int, ranges: bool = True) -> Stack:
     m, columns = _width(reader), tuple(reader.needs)
-    extremes = [np.full((size, len(reader.stacked)), each) for each in (np.inf, -np.inf) if ranges]
+    extremes = [np.full((len(reader.stacked), size), each) for each in (np.inf, -np.inf) if ranges]
     counts = np.zeros((size, _MISSING + len(columns)))
     return Stack(np.zeros((size, m)), np.zeros((size, m, m)), counts, columns, *extremes)
 

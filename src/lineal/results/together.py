@@ -142,7 +142,7 @@ class Together:
             if low is not None and high is not None:
                 for name in filter(measured.__contains__, reader.stacked):
                     x, j = columns[name][rows], tally.columns.index(name)
-                    outside = (x < low[own, j]) | (x > high[own, j])
+                    outside = (x < low[j, own]) | (x > high[j, own])
                     new.mark(outside & (new.status.codes[new.where] == 0), f"extrapolation in {name}")
             yield new, own
 
