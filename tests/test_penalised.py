@@ -274,6 +274,7 @@ def test_descent_reaches_the_optimum(container, l1_ratio, monkeypatch):
 def test_ridge_too_large_to_decompose_is_the_same(monkeypatch):
     X, y, _ = sparse_data(60, 500)
     want = estimates(fit_to("ridge", X, y, penalty=20))
+    monkeypatch.setattr("lineal.models.penalised.tracing._MOST_EXACT", 0)
     monkeypatch.setattr("lineal.models.penalised.routes._MOST_DECOMPOSED", 0)
     assert_close(estimates(fit_to("ridge", sparse.csr_array(X), y, penalty=20)), want, 1e-7, 1e-10)
 

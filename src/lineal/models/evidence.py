@@ -87,10 +87,13 @@ class Evidence:
         )
 
     def _with_rivals(self, at: Callable[[float], Scales], best: float, signal: Array) -> Scales:
-        """For a flat prior on the prior SD. `signal` is the ratio of prior to sampling variance in each direction."""
+        """Under a flat prior on the prior variance (Morris, 1983).
+
+        `signal` is the ratio of the prior variance to the sampling variance in each direction.
+        """
         std_error = np.sqrt(2 / max(np.square(signal / (1 + signal)).sum(), 1))
         rivals = [at(best + step) for step in std_error * _NODES]
-        logs = np.array([self.of(each) + np.log(each.shared_sd) for each in rivals])
+        logs = np.array([self.of(each) + 2 * np.log(each.shared_sd) for each in rivals])
         chances = np.exp(logs - logs.max())
         return replace(at(best), rivals=tuple(zip(chances / chances.sum(), rivals, strict=True)))
 

@@ -54,7 +54,7 @@ class Objective:
             unit = (unit * (1.0 if self.standardize else sample.scaling.scale**2))[unit > 0]
             if not len(unit):
                 return 1.0, 1e-4
-            return 1e3 * unit.max(), (1e-5 if wide else 1e-8) * unit.min() / unit.max()
+            return 1e3 * unit.max(), (1e-5 if wide else 1e-9) * unit.min() / unit.max()
         pull = np.maximum(pull - own.bars[0], -pull - own.bars[1])
         largest = (pull[rates > 0] / rates[rates > 0]).max(initial=0)
         return largest / max(self.l1_ratio, _LEAST_L1) or 1.0, 1e-2 if wide else 1e-4

@@ -65,7 +65,7 @@ class Descent:
 
     def __init__(self, sample: Held, columns: Codes) -> None:
         self.y, (A, self.means) = sample.y, sample.block(columns)
-        self.A, self.size = A, np.sqrt(sample.yy)
+        self.A, self.transposed, self.size = A, A.T, np.sqrt(sample.yy)
         self.squares = (A * A).sum(axis=1) - self.means**2
         if isinstance(A, np.ndarray):
             self.columns = A.ravel(), np.empty(0, dtype=np.int32), np.arange(len(A) + 1) * A.shape[1]
@@ -74,25 +74,49 @@ class Descent:
 
     def solve(self, terms: Array, start: Array, tolerance: float) -> Array:
         """Until no optimality condition is off by more than `tolerance` times the largest gradient."""
+        if not terms[:2].any():
+            return self._solve_smooth(terms[2], start, tolerance)
         beta, history = start.copy(), np.empty((_REMEMBERED + 1, len(start)))
-        residual = self.y - beta @ self.A
+        residual = self.y - self.transposed @ beta
         for _ in range(_MOST_ROUNDS):
             history[0] = beta
             for row in history[1:]:
                 sweep(*self.columns, self.means, self.squares, terms, beta, residual)
                 row[:] = beta
-            pull = self.A @ residual + self.means * (self.means @ beta)
+            pull = self._pull(residual, beta)
             gradient = pull - terms[2] * beta
             above, below = gradient - terms[0], -gradient - terms[1]
             off = np.where(beta > 0, np.abs(above), np.where(beta < 0, np.abs(below), np.maximum(above, below)))
-            if off.max() <= tolerance * np.abs(pull).max() + 10 * ROUNDING * (self.size + np.abs(beta).sum()):
+            if off.max() <= self._allowed(pull, beta, tolerance):
                 return beta
             leap = _extrapolated(history)
             leap[(leap * beta <= 0) & (terms[0] + terms[1] > 0)] = 0.0
-            other = self.y - leap @ self.A
+            other = self.y - self.transposed @ leap
             if self._loss(terms, leap, other) < self._loss(terms, beta, residual):
                 beta, residual = leap, other
         raise LinealError(_NOT_CONVERGED)
+
+    def _solve_smooth(self, ridge: Array, beta: Array, tolerance: float) -> Array:
+        """A penalty without a kink leaves a linear system, which conjugate gradients solve much sooner."""
+        gradient = self._pull(self.y - self.transposed @ beta, beta) - ridge * beta
+        direction, before = np.zeros(len(beta)), np.inf
+        for _ in range(_MOST_ROUNDS * _REMEMBERED):
+            if np.abs(gradient).max() <= self._allowed(ridge * beta, beta, tolerance):
+                return beta
+            scaled = gradient / (self.squares + ridge)
+            now = gradient @ scaled
+            direction, before = scaled + now / before * direction, now
+            bend = self._pull(self.transposed @ direction, -direction) + ridge * direction
+            length = now / (direction @ bend)
+            beta, gradient = beta + length * direction, gradient - length * bend
+        raise LinealError(_NOT_CONVERGED)
+
+    def _pull(self, residual: Array, beta: Array) -> Array:
+        """Z'(y - Zβ), from y - Aβ."""
+        return self.A @ residual + self.means * (self.means @ beta)
+
+    def _allowed(self, pull: Array, beta: Array, tolerance: float) -> float:
+        return float(tolerance * np.abs(pull).max() + 10 * ROUNDING * (self.size + np.abs(beta).sum()))
 
     def _loss(self, terms: Array, beta: Array, residual: Array) -> float:
         rates = np.where(beta > 0, terms[0], np.where(beta < 0, terms[1], 0.0))

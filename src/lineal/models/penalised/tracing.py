@@ -47,7 +47,7 @@ class Tracer:
     def advance(self) -> None:
         working, whole = self.working, len(self.working) == self.width
         descends = isinstance(self.sample, Held) and len(working) > _MOST_EXACT
-        length = 2 if descends else len(self.penalties) if self.width <= _FEW_COLUMNS else _STRETCH
+        length = 4 if descends else len(self.penalties) if self.width <= _FEW_COLUMNS else _STRETCH
         penalties = self.penalties[len(self.found) :][:length]
         beta, good = self._solve(penalties, descends), len(penalties)
         if not whole:
