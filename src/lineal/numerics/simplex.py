@@ -210,12 +210,12 @@ def _add_rows(vectors: Array, places: Codes, index: Codes, v: Array, total: Arra
 
 @kernel
 def screen(
-    vectors: Array, places: Codes, index: Codes, weights: Array, sizes: Array, tags: Codes, r: Array, nudge: Array,
-    tau: float, noise: float, salt: int, typical: float, share: float, bounds: Array,
+    vectors: Array, places: Codes, index: Codes, weights: Array, sizes: Array, spans: Array, tags: Codes,
+    r: Array, nudge: Array, tau: float, noise: float, salt: int, typical: float, share: float, bounds: Array,
 ) -> tuple[Codes, Array, float, int]:  # fmt: skip
     """Draw rows, the nearer to the plane the likelier, and overwrite the residuals `r` with wᵢψ_τ(rᵢ).
 
-    A row's distance is (r / size)², or that of s for a row on the plane; less for a weight above `typical`. Its
+    A row's distance is (r / span)², or (s / size)² on the plane; less for a weight above `typical`. Its
     priority is the distance times a uniform draw, or zero with the chance `share`·w·size². Returns the rows whose
     priority is within `bounds` (off the plane, on it); for each its priority, distance, that chance, ψ and
     whether it is on the plane; the loss; and the number of rows on the plane.
@@ -237,7 +237,8 @@ def screen(
         r[i] = weight * psi
         loss += 0.0 if tied else weight * psi * residual
         draw = ((tags[i] * salt) >> 11) * 2.0**-53 + 0.5
-        scale, chance = square * max(weight * (1 / typical), 1.0), share * weight * square
+        scale = (square if tied else spans[i] * spans[i]) * max(weight * (1 / typical), 1.0)
+        chance = share * weight * square
         if draw < chance or draw * lead * lead < bounds[1 if tied else 0] * scale:
             distance = lead * lead / scale
             chosen[count] = i

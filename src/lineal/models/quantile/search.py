@@ -24,7 +24,8 @@ from lineal.sources.memory import require_memory
 
 MOST_SAMPLED = 60_000
 _DIRECT = 2.5  # Rows up to this many times the sample's size go straight to the simplex method.
-_PATIENCE = 4  # After this many passes, each doubles the sample.
+_FAR = 8.0  # A step this many times the band's width suggests that some rows are far more scattered than others.
+_PATIENCE = 6  # After this many passes, each doubles the sample.
 _PRIORITY, _DISTANCE, _CHANCE, _PSI, _TIED = range(5)
 
 
@@ -110,11 +111,13 @@ class Sieve:
     salt: int
     typical: float
     share: float
+    stretch: Array | None  # A row's distance is measured against ‖x `stretch`‖; by default, against its size.
     bounds: Array = field(default_factory=lambda: np.full(2, np.inf))
 
     def of(self, points: Points) -> Sifted:
         X, scores = points.X, points.residuals(self.plane.beta)
-        rows = (rounded(X.vectors), X.places, X.index, points.weights, points.sizes, points.tags, scores)
+        spans = points.sizes if self.stretch is None else np.sqrt(X.squared_lengths(self.stretch))
+        rows = (rounded(X.vectors), X.places, X.index, points.weights, points.sizes, spans, points.tags, scores)
         settings = (self.tau, self.plane.noise, self.salt, self.typical, self.share, self.bounds * (1 + 1e-9) + 1e-300)
         chosen, marks, loss, ties = simplex.screen(*rows, self.plane.nudge, *settings)
         kept = self._within(marks)
@@ -148,6 +151,8 @@ class Search:
         self.size = sample_size(rows, len(start.beta))
         self.passes, self.done = 0, False
         self.optimum: Vertex | None = None
+        self.metric = problem.space.metric  # It measures steps, and `stretch` is its inverse where it has changed.
+        self.stretch: Array | None = None
 
     def sieve(self, pilot: Points) -> Sieve:
         """The next pass. A `pilot`, which is a few rows at random, tells how wide the band can be.
@@ -157,7 +162,7 @@ class Search:
         weight, salt = self.problem.space.weight, odd_number(-1 - self.passes - 64 * self.rows.bit_length())
         share = 0.1 * self.size / (weight * len(self.plane.beta))
         few = max(self.size * len(pilot) // self.rows, 16)
-        trial = Sieve(self.problem.tau, self.plane, few, salt, weight / self.rows, share)
+        trial = Sieve(self.problem.tau, self.plane, few, salt, weight / self.rows, share, self.stretch)
         trial.of(pilot)
         return replace(trial, size=2 * self.size, bounds=np.array([trial.bounds[0] or np.inf, np.inf]))
 
@@ -179,13 +184,27 @@ class Search:
             step, radius = found.beta - plane.beta, np.sqrt(bounds)
             ties_hold = np.isinf(radius[1]) or (not step.any() and space.length(found.nudge - plane.nudge) < radius[1])
             complete = (found.held == space.free).all()
-            if whole or (space.length(step) < radius[0] and ties_hold and complete):
+            length = np.linalg.norm(self.metric @ step)
+            if whole or (length < radius[0] and ties_hold and complete):
                 before, after = (measured(each, sample, problem.tau) for each in (plane, found))
                 loss = max(sifted.loss - before.loss - rest @ step + after.loss, 0.0)
                 self.optimum = replace(found, loss=float(loss), ties=sifted.ties - before.ties + after.ties)
+            elif length > _FAR * radius[0] and self.passes > 1:
+                self._follow_density(sample, found)
             self.plane = found
         self.done = whole or self.optimum is not None
         if not self.done and (found is None or self.passes >= _PATIENCE):
             self.size *= 2
             cells = min(self.size, self.rows) * (len(sample.X.vectors) + 12)
             require_memory(48 * cells, "The band of rows about the fit", "Use fewer columns or quantiles.")
+
+    def _follow_density(self, sample: Points, plane: Vertex) -> None:
+        """Make the band wide where the residuals are scattered: measure by Σ wxx'/|r|, which follows the Hessian."""
+        space, r = self.problem.space, np.abs(sample.residuals(plane.beta))
+        r[r <= plane.noise * sample.sizes] = np.inf
+        nearest = np.partition(r, min(len(plane.beta), len(r) - 1))[min(len(plane.beta), len(r) - 1)]
+        if np.isfinite(nearest):
+            gram = rounded(sample.X.gram(sample.weights * nearest / np.maximum(r, nearest)))
+            values, vectors = np.linalg.eigh(space.root.T @ gram @ space.root)
+            values = np.maximum(values / values[-1], 1e-10)
+            self.metric, self.stretch = (vectors * values).T @ space.metric, space.root @ vectors / values
