@@ -17,24 +17,32 @@ VACANT, FROZEN = -1, -2
 OPTIMAL, FLAT, UNFINISHED, UNBOUNDED = range(4)  # FLAT is optimal too, with an edge along which the loss is level.
 
 _PARALLEL = 2.0**-38  # A row whose fitted value moves this little, for its size, does not move.
+_LEAST = 1e-300  # The merit of a level edge, below that of any descent.
 _DRIFT = 2.0**-47  # The rounding that a step of length 1 adds to the residuals.
 
 
-@reordering_kernel
+def work_space(n: int, p: int) -> tuple[Array, Array, Codes]:
+    """For one call of `pivot`. Allocating inside it would take longer to compile."""
+    return np.zeros((4, n)), np.zeros((3, p)), np.empty(n, np.int64)
+
+
+@kernel
 def pivot(
     vectors: Array, places: Codes, index: Codes, weights: Array, sizes: Array, r: Array, s: Array,
-    basis: Codes, edges: Array, pull: Array, preference: Array, tau: float, noise: float, slack: float, most: int,
+    basis: Codes, edges: Array, gradient: Array, preference: Array, tau: float, noise: float, slack: float, most: int,
+    by_row: Array, by_column: Array, order: Codes,
 ) -> tuple[int, int, bool]:  # fmt: skip
     """Take at most `most` steps. Returns the outcome, the number of steps, and whether the plane moved.
 
     `edges[j]` is column j of the basis' inverse, then the same in coordinates that measure its length. Residuals
     within `noise` times their row's size are zero, as are slopes within `slack`. Level edges are followed where
-    they lower `preference`·β. `r`, `s`, `basis` and `edges` are updated in place.
+    they lower `preference`·β. `gradient` starts as the pull. It, `r`, `s`, `basis` and `edges` are overwritten.
     """
     n, p = len(r), len(basis)
-    rate, keys, order = np.zeros(n), np.empty(n), np.empty(n, np.int64)
-    side, score, row = np.ones(n), np.zeros(n), np.empty(p)  # `score` is each row's part in `gradient`.
-    gradient, stuck = pull.copy(), np.zeros(p)
+    rate, keys, side, score = by_row[0], by_row[1], by_row[2], by_row[3]  # `score` is a row's part in `gradient`.
+    row, stuck, products = by_column[0], by_column[1], by_column[2]
+    for i in range(n):
+        side[i] = 1.0
     for j in range(p):
         if basis[j] >= 0:
             r[basis[j]] = s[basis[j]] = side[basis[j]] = 0.0
@@ -49,7 +57,7 @@ def pivot(
             side[i] = 1.0 if lead > 0 else -1.0 if lead < 0 else side[i]
             wanted = weights[i] * abs(side[i]) * (tau - 0.5 + 0.5 * side[i])
             keys[i], score[i] = wanted - score[i], wanted
-        _add_rows(vectors, places, index, keys, gradient, steps < 3)
+        _add_rows(vectors, places, index, keys, gradient)
 
         j, sign, slope, length, flat = _steepest_edge(edges, basis, weights, gradient, preference, stuck, tau, slack)
         if j < 0:
@@ -57,7 +65,7 @@ def pivot(
         size = 0.0
         for c in range(p):
             row[c] = sign * edges[j, c]
-            size = max(size, abs(row[c]))
+            size = abs(row[c]) if abs(row[c]) > size else size
         _times(vectors, places, index, row, rate)
         for i in range(n):  # Where each row meets the plane. Those already on it come first, in the order of s.
             rate[i] = a = rate[i] if abs(rate[i]) > _PARALLEL * size * sizes[i] else 0.0
@@ -81,7 +89,7 @@ def pivot(
             row[places[c]] = vectors[c, entering]
         for slot in range(len(index)):
             row[index[slot, entering]] += vectors[len(places) + slot, entering]
-        _exchange(edges, row, j)
+        _exchange(edges, row, j, products)
     return UNFINISHED, most, moved
 
 
@@ -109,18 +117,24 @@ def _steepest_edge(
             merit = (-slope - slack * size) / length
             if abs(slope) <= slack * size:
                 flat = True
-                merit = 1e-300 if sign * liking < -1e-13 * size or (basis[j] < 0 and sign * liking <= 0) else 0.0
+                merit = _LEAST if sign * liking < -1e-13 * size or (basis[j] < 0 and sign * liking <= 0) else 0.0
             if merit > best:
-                best, chosen, direction, descent, norm = merit, j, sign, min(slope + slack * size, 0.0), length
+                best, chosen, direction, descent, norm = (
+                    merit,
+                    j,
+                    sign,
+                    (slope + slack * size) * (merit > _LEAST),
+                    length,
+                )
     return chosen, direction, descent, norm, flat
 
 
 @kernel
 def _turning_point(keys: Array, rate: Array, weights: Array, order: Codes, needed: float, guess: float) -> int:
     """The row, in order of `keys`, at which Σ w|rate| reaches `needed`, or -1. Keys below `guess` are tried first."""
-    count, total = 0, 0.0
+    count, total, limit = 0, 0.0, guess / 8
     for attempt in range(4):
-        count, total, limit = 0, 0.0, guess * 8.0**attempt if attempt < 3 else np.inf
+        count, total, limit = 0, 0.0, limit * 8 if attempt < 3 else np.inf
         for i in range(len(keys)):
             if keys[i] < limit:
                 order[count] = i
@@ -153,10 +167,9 @@ def _turning_point(keys: Array, rate: Array, weights: Array, order: Codes, neede
 
 
 @reordering_kernel
-def _exchange(edges: Array, row: Array, j: int) -> None:
+def _exchange(edges: Array, row: Array, j: int, products: Array) -> None:
     """Update the inverse for a basis whose place `j` now holds `row`."""
     p = len(row)
-    products = np.zeros(p)
     for k in range(p):
         total = 0.0
         for c in range(p):
@@ -191,58 +204,13 @@ def _times(vectors: Array, places: Codes, index: Codes, beta: Array, out: Array)
             out[i] += beta[index[slot, i]] * vectors[k + slot, i]
 
 
-@reordering_kernel
-def _add_rows(vectors: Array, places: Codes, index: Codes, v: Array, total: Array, dense: bool) -> None:
-    """total += X'v, where most of v is zero unless `dense`."""
+@kernel
+def _add_rows(vectors: Array, places: Codes, index: Codes, v: Array, total: Array) -> None:
+    """total += X'v, where most of v is zero."""
     k = len(places)
-    for c in range(k if dense else 0):
-        part = 0.0
-        for i in range(len(v)):
-            part += v[i] * vectors[c, i]
-        total[places[c]] += part
     for i in range(len(v)):
         if v[i] != 0:
-            for c in range(0 if dense else k):
+            for c in range(k):
                 total[places[c]] += v[i] * vectors[c, i]
             for slot in range(len(index)):
                 total[index[slot, i]] += v[i] * vectors[k + slot, i]
-
-
-@kernel
-def screen(
-    vectors: Array, places: Codes, index: Codes, weights: Array, sizes: Array, spans: Array, tags: Codes,
-    r: Array, nudge: Array, tau: float, noise: float, salt: int, typical: float, share: float, bounds: Array,
-) -> tuple[Codes, Array, float, int]:  # fmt: skip
-    """Draw rows, the nearer to the plane the likelier, and overwrite the residuals `r` with wᵢψ_τ(rᵢ).
-
-    A row's distance is (r / span)², or (s / size)² on the plane; less for a weight above `typical`. Its
-    priority is the distance times a uniform draw, or zero with the chance `share`·w·size². Returns the rows whose
-    priority is within `bounds` (off the plane, on it); for each its priority, distance, that chance, ψ and
-    whether it is on the plane; the loss; and the number of rows on the plane.
-    """
-    n, k = len(r), len(places)
-    chosen, marks = np.empty(n, np.int64), np.empty((n, 5))
-    count, loss, ties = 0, 0.0, 0
-    for i in range(n):
-        residual, weight, square = r[i], weights[i], sizes[i] * sizes[i]
-        lead, tied = residual, abs(residual) <= noise * sizes[i]
-        if tied:
-            ties += 1
-            lead = tags[i] * 2.0**-63
-            for c in range(k):
-                lead -= nudge[places[c]] * vectors[c, i]
-            for slot in range(len(index)):
-                lead -= nudge[index[slot, i]] * vectors[k + slot, i]
-        psi = tau - (lead < 0)
-        r[i] = weight * psi
-        loss += 0.0 if tied else weight * psi * residual
-        draw = ((tags[i] * salt) >> 11) * 2.0**-53 + 0.5
-        scale = (square if tied else spans[i] * spans[i]) * max(weight * (1 / typical), 1.0)
-        chance = share * weight * square
-        if draw < chance or draw * lead * lead < bounds[1 if tied else 0] * scale:
-            distance = lead * lead / scale
-            chosen[count] = i
-            marks[count, 0], marks[count, 1] = 0.0 if draw < chance else draw * distance, distance
-            marks[count, 2], marks[count, 3], marks[count, 4] = chance, psi, tied
-            count += 1
-    return chosen[:count], marks[:count], loss, ties

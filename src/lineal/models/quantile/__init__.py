@@ -84,9 +84,7 @@ def fit(design: Design, options: Options) -> Estimate:
     cov = options.cov if solution else None
     steps = [(tau, uncertainty.bandwidth(tau, n)) for tau in taus] if cov == "nid" else []
     beside = [Problem(tau + sign * h, coordinates.space) for tau, h in steps for sign in (-1, 1)]
-    line = Space.line(moments.weight, layout.intercept)
-    found = population.optima([*map(Task, problems + beside), *(Task(Problem(t, line), _response) for t in taus)])
-    fits, neighbours, nulls = found[: len(taus)], found[len(taus) : -len(taus)], found[-len(taus) :]
+    fits, neighbours, null_loss = _optima(population, problems, beside)
     if loose := [tau for tau, each in zip(taus, fits, strict=True) if not each.unique]:
         design.notice(f"The solution at {_at(loose)} is not unique: other coefficients have the same loss.")
 
@@ -99,10 +97,33 @@ def fit(design: Design, options: Options) -> Estimate:
         tuple(_coefficients(coordinates, solution, centred[:, k], root, df) for k, root in enumerate(roots)),
         None if covariance is None else covariance.correlation,
         np.array([each.loss for each in fits]),
-        np.array([each.loss for each in nulls]),
+        null_loss,
         rank,
         clusters,
     )
+
+
+def _optima(
+    population: Population, problems: list[Problem], beside: list[Problem]
+) -> tuple[list[Vertex], list[Vertex], Array]:
+    """Those of both lists of problems, and the least loss of a constant at each τ of the first."""
+    taus, intercept = [each.tau for each in problems], population.design.encoding.fixed.intercept
+    tasks, m = list(map(Task, problems + beside)), len(problems)
+    if population.is_held and intercept:
+        found = population.optima(tasks)
+        return found[:m], found[m:], _sorted_losses(population.points, taus)
+    line = Space.line(population.coordinates.space.weight, intercept)
+    found = population.optima(tasks + [Task(Problem(tau, line), _response) for tau in taus])
+    return found[:m], found[m:-m], np.array([each.loss for each in found[-m:]])
+
+
+def _sorted_losses(points: Points, taus: list[float]) -> Array:
+    order = points.y.argsort()
+    y, w = points.y[order], points.weights[order]
+    running = w.cumsum()
+    places = running.searchsorted(np.array(taus) * running[-1])
+    losses = [(1 - t) * w[:k] @ (y[k] - y[:k]) + t * w[k:] @ (y[k:] - y[k]) for t, k in zip(taus, places, strict=True)]
+    return np.array(losses)
 
 
 def _response(rows: Rows, points: Points) -> Points:

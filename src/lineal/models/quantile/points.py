@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
 from lineal.design.rows import Rows
+from lineal.numerics import band
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cholesky import triangular_inverse
 from lineal.numerics.doubled import Doubled, Real, power_of_two_above, rounded
@@ -18,15 +19,18 @@ from lineal.passes.moments import Moments
 
 _WORST_CONDITION = 300.0  # Beyond it, columns are replaced by orthonormal combinations of them.
 _FAR_FROM_ZERO = 8.0
+_FEW_CELLS = 20_000  # Up to here NumPy is as quick, and there is one kernel less to compile.
 _GOLDEN = 0.6180339887498949
 
 
 def tags_of(position: Codes, seed: int) -> Codes:
     """64 random bits for each position, by SplitMix64. No two positions get the same."""
-    z = (position.astype(np.uint64) + np.uint64((seed + 1) * 0xD1342543DE82EF95 % 2**64)) * 0x9E3779B97F4A7C15
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EB
-    return (z ^ (z >> 31)).view(np.int64)
+    z = position.astype(np.uint64)
+    z += (seed + 1) * 0xD1342543DE82EF95 % 2**64
+    for multiplier, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
+        z *= multiplier
+        z ^= z >> shift
+    return z.view(np.int64)
 
 
 def uniform(tags: Codes, salt: int) -> Array:
@@ -107,6 +111,17 @@ class Space:
     def root(self) -> Array:
         return triangular_inverse(self.metric) * self.free[:, None]
 
+    def sizes(self, X: Matrix) -> Array:
+        if len(X) * X.width <= _FEW_CELLS:
+            return np.sqrt(X.squared_lengths(self.root))
+        sizes = np.empty(len(X))
+        band.lengths(rounded(X.vectors), X.places, X.index, self._form, sizes, np.empty(256))
+        return sizes
+
+    @cached_property
+    def _form(self) -> Array:
+        return self.root @ self.root.T
+
     def length(self, step: Array) -> float:
         return float(np.linalg.norm(self.metric @ step))
 
@@ -162,13 +177,13 @@ class Coordinates:
         if self.basis is None:
             vectors = np.ascontiguousarray(rounded(X.vectors))
             vectors[: len(X.places)] *= self.scale[X.places, None]
-            vectors[len(X.places) :] *= self.scale[X.index]
-            X = replace(X, vectors=vectors, index=np.ascontiguousarray(X.index))
+            if len(X.index):
+                vectors[len(X.places) :] *= self.scale[X.index]
+            X = Matrix(vectors, X.places, np.ascontiguousarray(X.index), X.width)
         else:
             X = _dense(np.ascontiguousarray(rounded(X @ self.basis).T))
         weights = np.ones(len(rows)) if rows.total_weights is None else np.ascontiguousarray(rows.total_weights)
-        sizes = np.sqrt(X.squared_lengths(self.space.root))
-        return Points(X, rows.y[0] - self.level, weights, sizes, tags_of(rows.position, self.seed))
+        return Points(X, rows.y[0] - self.level, weights, self.space.sizes(X), tags_of(rows.position, self.seed))
 
     def centred(self, beta: Array) -> Real:
         """Columns of the solver's coefficients, as coefficients of X − `shift`."""
@@ -182,7 +197,7 @@ class Coordinates:
         vectors[:k] = signs * (like.places[:, None] == columns)
         vectors[k : k + 1] = signs * ~np.isin(columns, like.places)
         X = Matrix(vectors, like.places, index, like.width)
-        sizes, tags = np.sqrt(X.squared_lengths(self.space.root)), tags_of(-1 - np.arange(len(X)), self.seed)
+        sizes, tags = self.space.sizes(X), tags_of(-1 - np.arange(len(X)), self.seed)
         weights = np.minimum(penalties * self.scale, 2 * self.space.weight)  # No column can outweigh more.
         return Points(X, np.zeros(len(X)), weights[columns], sizes, tags)
 

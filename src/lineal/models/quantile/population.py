@@ -11,18 +11,20 @@ import numpy as np
 from lineal.design.design import Design
 from lineal.design.rows import Rows
 from lineal.models.quantile.points import Coordinates, Points, tags_of, uniform
-from lineal.models.quantile.search import Problem, Search, first_guess, is_small, proven, sample_size, solved
+from lineal.models.quantile.search import Problem, Search, first_guess, proven, sample_size, solved
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
 from lineal.passes.moments import Moments, require_cross_products
-from lineal.sources.pool import in_parallel
+from lineal.sources.pool import in_parallel, single_blas_thread
 
 S = TypeVar("S")
 View: TypeAlias = Callable[[Rows, Points], Points]
+Pile: TypeAlias = list[tuple[Rows, Array]]  # Rows, each with its uniform draw.
 
 HELD_CELLS = 2**20
 _CELLS_A_PASS = 2**23  # Of the samples of all problems that share it.
-_WORTH_THREADS = 20_000
+_WORTH_THREADS = 20_000  # Cells.
+_WORTH_PROGRESS = 100  # Problems.
 
 
 class Task(NamedTuple):
@@ -36,34 +38,28 @@ class Task(NamedTuple):
 def survey(design: Design, seed: int) -> tuple[Moments, Rows]:
     """The first pass: the cross-products, and a sample of bounded size, which is all rows where they are few."""
     require_cross_products(design, copies=10)
-    layout, known = design.encoding.fixed, design.source.rows
-    dense, slots = layout.vector_counts
-    most = max(HELD_CELLS // (dense + 2 * slots + 4), 30 * layout.width)
-    held = known is not None and known <= most
-    limit = [1.0 if known is None or held else sample_size(known, layout.width) / known]
+    width, known = design.encoding.fixed.width, design.source.rows
+    dense, slots = design.encoding.fixed.vector_counts
+    most = max(HELD_CELLS // (dense + 2 * slots + 4), 30 * width)
 
-    def pruned(pile: list[tuple[Rows, Array]]) -> list[tuple[Rows, Array]]:
+    def thinned(pile: Pile, seen: int) -> Pile:
+        if seen <= most:
+            return pile
         rows, draws = Rows.join([rows for rows, _ in pile]), np.concatenate([draws for _, draws in pile])
-        if len(draws) > most:
-            limit[0] = min(limit[0], np.partition(draws, most)[most])
-            kept = draws < limit[0]
-            rows, draws = rows.take(kept), draws[kept]
-        return [(rows, draws)]
+        kept = np.flatnonzero(draws <= max(sample_size(seen, width) / seen, draws.min()))
+        return [(rows.take(kept), draws[kept])]
 
-    def summarise(rows: Rows) -> tuple[Moments, list[tuple[Rows, Array]]]:
-        if held:
-            return Moments.of(rows), [(rows, np.empty(0))]
-        draws = uniform(tags_of(rows.position, seed), 0)
-        kept = np.flatnonzero(draws < max(limit[0], draws.min() * (1 + 1e-15)))  # A batch gives a row at least.
-        sample = rows.take(kept)
-        return Moments.of(rows, overwrite=True), [(sample, draws[kept])]
+    def summarise(rows: Rows) -> tuple[Moments, int, Pile]:
+        seen = known or len(rows)
+        draws = np.empty(0) if known and known <= most else uniform(tags_of(rows.position, seed), 0)
+        pile = thinned([(rows, draws)], seen)
+        return Moments.of(rows, overwrite=seen > most), len(rows), pile
 
-    def merge(a: tuple[Moments, list[Any]], b: tuple[Moments, list[Any]]) -> tuple[Moments, list[Any]]:
-        pile = a[1] + b[1]
-        return a[0].merge(b[0]), pruned(pile) if sum(len(draws) for _, draws in pile) > 2 * most else pile
+    def merge(a: tuple[Moments, int, Pile], b: tuple[Moments, int, Pile]) -> tuple[Moments, int, Pile]:
+        return a[0].merge(b[0]), a[1] + b[1], a[2] + b[2] if known else thinned(a[2] + b[2], a[1] + b[1])
 
-    moments, pile = design.reduce(summarise, merge)
-    return moments, pruned(pile)[0][0]
+    moments, _, pile = design.reduce(summarise, merge)
+    return moments, Rows.join([rows for rows, _ in thinned(pile, known or 0)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,19 +95,25 @@ class Population:
         return self.design.reduce(summarise, merge, exact=self.coordinates.is_exact)
 
     def optima(self, tasks: Sequence[Task]) -> list[Vertex]:
-        n, p, vectors = self.design.tally.used, self.points.X.width, len(self.points.X.vectors)
-        if not self.is_held:
-            step = max(_CELLS_A_PASS // (sample_size(n, p) * (vectors + 10)), 2)
-            return [
-                each for start in range(0, len(tasks), step) for each in self._streamed(tasks[start : start + step])
-            ]
+        n, run, vectors = self.design.tally.used, self.design.run, len(self.points.X.vectors)
 
         def optimum(task: Task) -> Vertex:
             return solved(task.view(self.sample, self.points), task.problem, task.start)
 
-        if is_small(n, p) and n * vectors < _WORTH_THREADS:
+        if self.is_held and n * vectors < _WORTH_THREADS and len(tasks) < _WORTH_PROGRESS:
             return list(map(optimum, tasks))
-        return list(in_parallel(optimum, tasks, self.design.run.threads))
+        found: list[Vertex] = []
+        with single_blas_thread():
+            if self.is_held:
+                with run.meter(run.progress, "fitting") as show:
+                    for each in in_parallel(optimum, tasks, run.threads if n * vectors >= _WORTH_THREADS else 1):
+                        found.append(each)
+                        show(len(found) / len(tasks))
+                return found
+            step = max(_CELLS_A_PASS // (sample_size(n, self.points.X.width) * (vectors + 10)), 2)
+            for start in range(0, len(tasks), step):
+                found += self._streamed(tasks[start : start + step])
+        return found
 
     def _streamed(self, tasks: Sequence[Task]) -> list[Vertex]:
         n, threads, points_of = self.design.tally.used, self.design.run.threads, self.points_of

@@ -10,31 +10,32 @@ The band is that of Portnoy and Koenker (1997); the thinned rows beyond it take 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lineal.errors import LinealError
 from lineal.models.quantile.points import Points, Space, odd_number
+from lineal.models.quantile.sieve import Sieve, Sifted
 from lineal.models.quantile.vertex import Vertex, descend, measured
-from lineal.numerics import simplex
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import rounded
 from lineal.sources.memory import require_memory
 
 MOST_SAMPLED = 60_000
+_SAMPLING = 4.5
+_FEW_CELLS = 100_000
 _DIRECT = 2.5  # Rows up to this many times the sample's size go straight to the simplex method.
 _FAR = 8.0  # A step this many times the band's width suggests that some rows are far more scattered than others.
 _PATIENCE = 6  # After this many passes, each doubles the sample.
-_PRIORITY, _DISTANCE, _CHANCE, _PSI, _TIED = range(5)
 
 
 def sample_size(n: int, p: int) -> int:
-    return min(int(2.5 * math.sqrt(n * p)), MOST_SAMPLED) + 10 * p + 200
+    return min(int(_SAMPLING * math.sqrt(n * p)), MOST_SAMPLED) + 10 * p + 200
 
 
 def is_small(n: int, p: int) -> bool:
-    return n <= _DIRECT * sample_size(n, p)
+    return n * (p + 6) <= _FEW_CELLS or n <= _DIRECT * sample_size(n, p)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ def minimise(points: Points, problem: Problem, start: Vertex | None) -> Vertex |
     if is_small(len(points), p):
         return _directly(points, problem, start or Vertex.origin(p))
     start = start or first_guess(points.thinned(sample_size(len(points), p)), problem)
-    search, pilot = Search(problem, start, len(points)), points.thinned(len(points) // 32)
+    search, pilot = Search(problem, start, len(points)), points.thinned(len(points) // 32 + 500)
     while not search.done:
         sieve = search.sieve(pilot)
         search.advance(sieve, sieve.of(points))
@@ -86,63 +87,6 @@ def _directly(points: Points, problem: Problem, start: Vertex) -> Vertex | None:
     return descend(points, problem.space, problem.tau, start, pull)
 
 
-@dataclass(eq=False)
-class Sifted:
-    """Sums over some rows, and those of them that may be in the sample, each with its marks from `simplex.screen`."""
-
-    gradient: Array
-    loss: float
-    ties: int
-    points: list[Points]
-    marks: list[Array]
-
-
-@dataclass(frozen=True, eq=False)
-class Sieve:
-    """One pass. It keeps at most the `size` rows of least priority off the plane, and as many on it.
-
-    No priority above `bounds` is kept, and a batch that has too many rows tightens them. The sample is the same
-    in whatever order that happens, and whether or not workers share them.
-    """
-
-    tau: float
-    plane: Vertex
-    size: int
-    salt: int
-    typical: float
-    share: float
-    stretch: Array | None  # A row's distance is measured against ‖x `stretch`‖; by default, against its size.
-    bounds: Array = field(default_factory=lambda: np.full(2, np.inf))
-
-    def of(self, points: Points) -> Sifted:
-        X, scores = points.X, points.residuals(self.plane.beta)
-        spans = points.sizes if self.stretch is None else np.sqrt(X.squared_lengths(self.stretch))
-        rows = (rounded(X.vectors), X.places, X.index, points.weights, points.sizes, spans, points.tags, scores)
-        settings = (self.tau, self.plane.noise, self.salt, self.typical, self.share, self.bounds * (1 + 1e-9) + 1e-300)
-        chosen, marks, loss, ties = simplex.screen(*rows, self.plane.nudge, *settings)
-        kept = self._within(marks)
-        return Sifted(X.transposed_times(scores), loss, ties, [points.take(chosen[kept])], [marks[kept]])
-
-    def merge(self, a: Sifted, b: Sifted) -> Sifted:
-        both = Sifted(a.gradient + b.gradient, a.loss + b.loss, a.ties + b.ties, a.points + b.points, a.marks + b.marks)
-        return self.pruned(both) if sum(map(len, both.marks)) > 2.5 * self.size else both
-
-    def pruned(self, sifted: Sifted) -> Sifted:
-        marks = np.concatenate(sifted.marks)
-        kept = self._within(marks)
-        return replace(sifted, points=[Points.join(sifted.points).take(kept)], marks=[marks[kept]])
-
-    def _within(self, marks: Array) -> np.ndarray:
-        priority, tied = marks[:, _PRIORITY].copy(), marks[:, _TIED] > 0
-        ties = np.count_nonzero(tied)
-        for kind, count in enumerate([len(tied) - ties, ties]):
-            if count > self.size:
-                own = np.where(tied == kind, priority, np.inf)
-                own.partition(self.size)
-                self.bounds[kind] = min(self.bounds[kind], own[self.size])
-        return np.flatnonzero(priority <= np.where(tied, self.bounds[1], self.bounds[0]))
-
-
 class Search:
     """One problem's way from a starting plane to its `optimum`, a pass at a time."""
 
@@ -161,27 +105,22 @@ class Search:
         """
         weight, salt = self.problem.space.weight, odd_number(-1 - self.passes - 64 * self.rows.bit_length())
         share = 0.1 * self.size / (weight * len(self.plane.beta))
-        few = max(self.size * len(pilot) // self.rows, 16)
-        trial = Sieve(self.problem.tau, self.plane, few, salt, weight / self.rows, share, self.stretch)
-        trial.of(pilot)
-        return replace(trial, size=2 * self.size, bounds=np.array([trial.bounds[0] or np.inf, np.inf]))
+        few = max(self.size * len(pilot) // self.rows, 32)
+        typical = weight / self.rows if self.problem.pull is None else np.inf  # A sample's weights are no guide.
+        trial = Sieve(self.problem.tau, self.plane, few, salt, typical, share, self.stretch)
+        bounds = trial.bounds_for(pilot) if self.size < self.rows else trial.bounds
+        return replace(trial, size=2 * self.size, bounds=bounds)
 
     def advance(self, sieve: Sieve, sifted: Sifted) -> None:
         problem, plane, space = self.problem, self.plane, self.problem.space
-        sifted = sieve.pruned(sifted) if len(sifted.marks) > 1 else sifted
-        (sample,), (marks,), bounds = sifted.points, sifted.marks, sieve.bounds
-        with np.errstate(divide="ignore", invalid="ignore"):
-            chances = np.fmin(np.where(marks[:, _TIED], bounds[1], bounds[0]) / marks[:, _DISTANCE], 1.0)
-        weights = sample.weights
-        sample = sample.weighing(weights / np.clip(marks[:, _CHANCE], chances, 1.0))
-        rest = sifted.gradient - sample.X.transposed_times(sample.weights * marks[:, _PSI])
-        whole = len(sample) == self.rows and bool((weights == sample.weights).all())
+        sample, rest, radius = sieve.finish(sifted)
+        whole = len(sample) == self.rows and bool(np.isinf(radius).all())
         pull = rest if problem.pull is None else rest + problem.pull
         solve = _directly if whole or len(sample) > self.rows / 2 else minimise
         found = solve(sample, replace(problem, pull=pull), plane)
         self.passes += 1
         if found is not None:
-            step, radius = found.beta - plane.beta, np.sqrt(bounds)
+            step = found.beta - plane.beta
             ties_hold = np.isinf(radius[1]) or (not step.any() and space.length(found.nudge - plane.nudge) < radius[1])
             complete = (found.held == space.free).all()
             length = np.linalg.norm(self.metric @ step)

@@ -54,7 +54,8 @@ def descend(points: Points, space: Space, tau: float, start: Vertex, pull: Array
         rows = (vectors, X.places, X.index, points.weights, points.sizes, points.residuals(beta), u - X @ nudge)
         edges = np.ascontiguousarray(np.concatenate([inverse, space.metric @ inverse]).T)
         noise, slack = rounding * np.abs(beta).max(), 4 * EPSILON * space.weight
-        return simplex.pivot(*rows, basis, edges, pull, preference, tau, noise, slack, most)
+        work = simplex.work_space(len(points), p)
+        return simplex.pivot(*rows, basis, edges, pull.copy(), preference, tau, noise, slack, most, *work)
 
     for _ in range(100 + 200 * (p + 10) // most):
         held, corner = basis >= 0, np.eye(p)
