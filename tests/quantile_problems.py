@@ -58,6 +58,8 @@ def highs(X, y, w, tau, penalties=None):
     bounds = np.column_stack([np.append(w * (tau - 1), -penalties), np.append(w * tau, penalties)])
     system = sparse.hstack([sparse.csr_array(X.T), sparse.eye_array(p)])
     tolerances = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "presolve": False}
-    found = optimize.linprog(np.append(-y, np.zeros(p)), A_eq=system, b_eq=np.zeros(p), bounds=bounds, options=tolerances)
+    found = optimize.linprog(
+        np.append(-y, np.zeros(p)), A_eq=system, b_eq=np.zeros(p), bounds=bounds, options=tolerances
+    )
     assert found.success, found.message
     return -found.eqlin.marginals

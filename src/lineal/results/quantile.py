@@ -128,7 +128,7 @@ class QuantileFit(LinearFit, model="quantile"):
             return df, df_resid, np.nan
         # Orthonormal combinations of the columns give the same test, and keep its digits where they are collinear.
         try:
-            pooled = np.linalg.qr(np.hstack(np.split(roots, m)).T, mode="r").T
+            pooled = np.transpose(np.linalg.qr(np.hstack(np.split(roots, m)).T, mode="r"))
             roots = np.linalg.solve(pooled, roots.reshape(m, k, -1)).reshape(m * k, -1)
             slopes = np.linalg.solve(pooled, np.array([own.estimate[kept] for own in self.coefficients]).T).T
         except np.linalg.LinAlgError:

@@ -27,6 +27,7 @@ from lineal.passes.moments import Moments
 from lineal.passes.standardised import Standardised
 
 MAX_COLUMNS = 2_000
+_MANY_CROSSED = 0.01
 _FEW_BEYOND = 5  # With fewer rows than this expected beyond a quantile, its estimate is far from normal.
 
 
@@ -79,8 +80,11 @@ def fit(design: Design, options: Options) -> Estimate:
     solution = None if options.penalty else least_squares(design, moments)[0]
     coordinates = Coordinates.of(sample, moments, solution, options.seed)
     population, n = Population.of(design, coordinates, sample), design.tally.n
-    extra = _penalty_points(population, moments, options) if options.penalty else None
-    problems = [Problem(tau, coordinates.space, extra) for tau in taus]
+    if options.penalty:
+        penalty = _penalty_points(population, moments, options)
+        problems = [Problem.penalised(tau, coordinates.space, penalty) for tau in taus]
+    else:
+        problems = [Problem(tau, coordinates.space) for tau in taus]
     cov = options.cov if solution else None
     steps = [(tau, uncertainty.bandwidth(tau, n)) for tau in taus] if cov == "nid" else []
     beside = [Problem(tau + sign * h, coordinates.space) for tau, h in steps for sign in (-1, 1)]
@@ -196,7 +200,9 @@ def _inverse_hessians(
             if bread.inverse is not None:
                 inverses[k] = bread.inverse
                 lacking.remove(k)
-        crossed = [k for k, bread in enumerate(found) if bread.crossed > 0.05 * design.tally.n and k not in lacking]
+        crossed = [
+            k for k, bread in enumerate(found) if bread.crossed > _MANY_CROSSED * design.tally.n and k not in lacking
+        ]
         if crossed:
             design.notice(
                 f"At {_at(taus[crossed])} the neighbouring quantiles meet or cross in up to "

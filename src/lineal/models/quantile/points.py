@@ -190,16 +190,15 @@ class Coordinates:
         return beta * self.scale[:, None] if self.basis is None else self.basis @ beta
 
     def penalty_points(self, like: Matrix, penalties: Array) -> Points:
-        """Σ penaltyⱼ|βⱼ| as rows: ρ_τ(βⱼ) + ρ_τ(−βⱼ) is |βⱼ| for any τ. They are stored as the rows of `like` are."""
-        columns = np.repeat(np.flatnonzero((penalties > 0) & self.space.free), 2)
-        signs, k = np.resize([1.0, -1.0], len(columns)), len(like.places)
+        """Rows whose loss at τ = ½ is Σ penaltyⱼ|βⱼ|. They are stored as the rows of `like` are."""
+        columns, k = np.flatnonzero((penalties > 0) & self.space.free), len(like.places)
         vectors, index = np.zeros((len(like.vectors), len(columns))), np.tile(columns, (len(like.index), 1))
-        vectors[:k] = signs * (like.places[:, None] == columns)
-        vectors[k : k + 1] = signs * ~np.isin(columns, like.places)
+        vectors[:k] = like.places[:, None] == columns
+        vectors[k : k + 1] = ~np.isin(columns, like.places)
         X = Matrix(vectors, like.places, index, like.width)
         sizes, tags = self.space.sizes(X), tags_of(-1 - np.arange(len(X)), self.seed)
         weights = np.minimum(penalties * self.scale, 2 * self.space.weight)  # No column can outweigh more.
-        return Points(X, np.zeros(len(X)), weights[columns], sizes, tags)
+        return Points(X, np.zeros(len(X)), 2 * weights[columns], sizes, tags)
 
 
 def _dense(vectors: Array) -> Matrix:

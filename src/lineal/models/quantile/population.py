@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -78,7 +79,7 @@ class Population:
         def reread(rows: Rows) -> list[Points]:
             return [coordinates.points(rows).take(np.flatnonzero(np.isin(rows.position, wanted)))]
 
-        return Population(design, coordinates, sample, Points.join(design.reduce(reread, list.__add__, exact=True)))
+        return Population(design, coordinates, sample, Points.join(design.reduce(reread, operator.iadd, exact=True)))
 
     @property
     def is_held(self) -> bool:

@@ -40,19 +40,33 @@ def is_small(n: int, p: int) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Minimise the loss of the rows and of any `extra` ones, less `pull`·β."""
+    """Minimise the loss of the rows and of a penalty's `extra` ones, less `pull`·β."""
 
     tau: float
     space: Space
     extra: Points | None = None
     pull: Array | None = None
 
+    @staticmethod
+    def penalised(tau: float, space: Space, penalty: Points) -> Problem:
+        """The loss of the `penalty` rows is that at ½ for any τ, as ρ_τ(u) − (τ − ½)u = |u|/2."""
+        return Problem(tau, space, penalty, (0.5 - tau) * penalty.X.transposed_times(penalty.weights))
+
+    @property
+    def origin(self) -> Vertex:
+        """Zero, held there by any penalty's rows: most slopes will stay."""
+        origin = Vertex.origin(len(self.space.free))
+        if self.extra is not None:
+            columns = self.extra.X.dense().argmax(axis=1)
+            origin.basis[columns], origin.held[columns] = self.extra.tags, True
+        return origin
+
 
 def minimise(points: Points, problem: Problem, start: Vertex | None) -> Vertex | None:
     """For rows in memory. None if there is no least value, which takes a `pull`."""
     p = len(problem.space.free)
     if is_small(len(points), p):
-        return _directly(points, problem, start or Vertex.origin(p))
+        return _directly(points, problem, start or problem.origin)
     start = start or first_guess(points.thinned(sample_size(len(points), p)), problem)
     search, pilot = Search(problem, start, len(points)), points.thinned(len(points) // 32 + 500)
     while not search.done:
@@ -78,7 +92,7 @@ def proven(vertex: Vertex | None, problem: Problem) -> Vertex:
 def first_guess(sample: Points, problem: Problem) -> Vertex:
     """The optimum of a few rows that stand for all."""
     guess = minimise(sample.weighing(sample.weights * (problem.space.weight / sample.weights.sum())), problem, None)
-    return guess or Vertex.origin(len(problem.space.free))
+    return guess or problem.origin
 
 
 def _directly(points: Points, problem: Problem, start: Vertex) -> Vertex | None:
@@ -126,8 +140,8 @@ class Search:
             length = np.linalg.norm(self.metric @ step)
             if whole or (length < radius[0] and ties_hold and complete):
                 before, after = (measured(each, sample, problem.tau) for each in (plane, found))
-                loss = max(sifted.loss - before.loss - rest @ step + after.loss, 0.0)
-                self.optimum = replace(found, loss=float(loss), ties=sifted.ties - before.ties + after.ties)
+                loss = max(sifted.loss - before.loss - float(rest @ step) + after.loss, 0.0)
+                self.optimum = replace(found, loss=loss, ties=sifted.ties - before.ties + after.ties)
             elif length > _FAR * radius[0] and self.passes > 1:
                 self._follow_density(sample, found)
             self.plane = found

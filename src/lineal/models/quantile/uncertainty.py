@@ -132,7 +132,9 @@ def sandwich(
     else:  # Negative eigenvalues are removed in orthonormal coordinates, where units play no part.
         space = population.coordinates.space
         root = space.root
-        meat, _ = square_root(cluster_meat(population.reduce, stacked, clusters)[0])
+        meat, clipped = square_root(cluster_meat(population.reduce, stacked, clusters)[0])
+        if clipped:
+            population.design.notice("The two-way covariance had negative eigenvalues, which were set to zero.")
         roots = inverses @ space.metric.T @ meat.reshape(m, p, -1)
     return _shared(roots)
 
@@ -156,7 +158,7 @@ def _shared(roots: Array) -> Covariance:
     """From roots whose columns are the same clusters or draws for every τ; with no more columns than needed."""
     m, p, columns = roots.shape
     if columns > m * p:
-        roots = np.linalg.qr(roots.reshape(m * p, columns).T, mode="r").T.reshape(m, p, -1)
+        roots = np.transpose(np.linalg.qr(roots.reshape(m * p, columns).T, mode="r")).reshape(m, p, -1)
     return Covariance(roots, np.ones((m, m)))
 
 

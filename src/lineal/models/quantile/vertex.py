@@ -9,7 +9,7 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.models.quantile.points import Points, Space
 from lineal.numerics import simplex
-from lineal.numerics.arrays import EPSILON, Array, Codes
+from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
 from lineal.numerics.doubled import rounded
 
 ROUNDING = 2.0**-44  # Of a residual, relative to its row's size and the largest coefficient.
@@ -24,7 +24,7 @@ class Vertex:
     beta: Array
     nudge: Array
     basis: Codes
-    held: np.ndarray
+    held: Mask
     unique: bool = True
     loss: float = np.nan
     ties: int = 0  # The rows on the plane.
@@ -51,7 +51,15 @@ def descend(points: Points, space: Space, tau: float, start: Vertex, pull: Array
     rounding, moved, restarts = ROUNDING, False, 0
 
     def walk(basis: Codes, preference: Array) -> tuple[int, int, bool]:
-        rows = (vectors, X.places, X.index, points.weights, points.sizes, points.residuals(beta), u - X @ nudge)
+        rows = (
+            vectors,
+            X.places,
+            X.index,
+            points.weights,
+            points.sizes,
+            points.residuals(beta),
+            u - rounded(X @ nudge),
+        )
         edges = np.ascontiguousarray(np.concatenate([inverse, space.metric @ inverse]).T)
         noise, slack = rounding * np.abs(beta).max(), 4 * EPSILON * space.weight
         work = simplex.work_space(len(points), p)
@@ -92,7 +100,7 @@ def measured(vertex: Vertex, points: Points, tau: float) -> Vertex:
     r = points.residuals(vertex.beta)
     tied = np.abs(r) <= vertex.noise * points.sizes
     r[tied] = 0.0
-    return replace(vertex, loss=float((points.weights * r) @ (tau - (r < 0))), ties=np.count_nonzero(tied))
+    return replace(vertex, loss=float((points.weights * r) @ (tau - (r < 0))), ties=int(np.count_nonzero(tied)))
 
 
 def _located(start: Vertex, tags: Codes, space: Space) -> Codes:
