@@ -192,9 +192,11 @@ class Coordinates:
     def penalty_points(self, like: Matrix, penalties: Array) -> Points:
         """Rows whose loss at τ = ½ is Σ penaltyⱼ|βⱼ|. They are stored as the rows of `like` are."""
         columns, k = np.flatnonzero((penalties > 0) & self.space.free), len(like.places)
-        vectors, index = np.zeros((len(like.vectors), len(columns))), np.tile(columns, (len(like.index), 1))
+        vectors, index = np.zeros((len(like.vectors), len(columns))), np.repeat(like.index[:, :1], len(columns), 1)
         vectors[:k] = like.places[:, None] == columns
-        vectors[k : k + 1] = ~np.isin(columns, like.places)
+        for row in np.flatnonzero(~np.isin(columns, like.places)):  # No two slots of a row may name one column.
+            slot = (index[:, row] == columns[row]).argmax()
+            vectors[k + slot, row], index[slot, row] = 1.0, columns[row]
         X = Matrix(vectors, like.places, index, like.width)
         sizes, tags = self.space.sizes(X), tags_of(-1 - np.arange(len(X)), self.seed)
         weights = np.minimum(penalties * self.scale, 2 * self.space.weight)  # No column can outweigh more.

@@ -70,7 +70,10 @@ def descend(points: Points, space: Space, tau: float, start: Vertex, pull: Array
         own = basis[held]
         if len(own):
             corner[held] = X.take(own).dense()
-            inverse = np.linalg.inv(corner)
+            try:
+                inverse = np.linalg.inv(corner)
+            except np.linalg.LinAlgError:
+                break
             nudge = nudge + inverse[:, held] @ (u[own] - corner[held] @ nudge)
             if moved:
                 beta = _through(corner, inverse, np.where(held, points.y[basis * held], beta))
