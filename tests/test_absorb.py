@@ -185,3 +185,23 @@ def test_what_cannot_be_done_is_refused():
         lineal.ols("y ~ x | worker + firm", data, cov="HC3")
     with pytest.raises(lineal.LinealError, match="not nested in clusters, and worker"):
         lineal.ols("y ~ x | worker + firm", data, cov="CR2", cluster="firm")
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        pl.col("worker") * -(10**12 + 39),
+        pl.col("worker") + 0.5,
+        pl.format("w{}", "worker"),
+        pl.format("w{}", "worker").cast(pl.Categorical),
+        pl.format("w{}", "worker").cast(pl.Enum([f"w{k}" for k in range(6000)])),
+    ],
+    ids=["sparse", "float", "text", "categorical", "enum"],
+)
+def test_many_levels_of_any_type(spelled):
+    data = chain(5000)[0].sample(fraction=1, shuffle=True, seed=0)
+    known = data.filter(pl.col("worker") != 77)
+    fit, want = lineal.ols("y ~ x | worker", known.with_columns(worker=spelled)), lineal.ols("y ~ x | worker", known)
+    got = fit.predict(data.with_columns(worker=spelled))
+    assert_same(got, want.predict(data))
+    assert got["prediction"].null_count() == 4

@@ -12,6 +12,7 @@ import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
 from lineal.numerics.arrays import Codes
+from lineal.numerics.index import Index
 from lineal.sources.columns import Column, as_series, as_text
 
 UNSEEN = -1
@@ -28,6 +29,10 @@ class Levels:
     values: pl.Series
     flag: bool = False
     parts: tuple[Levels, ...] = ()
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the cached tables: hashes of text hold only in the process that made them."""
+        return {"values": self.values, "flag": self.flag, "parts": self.parts}
 
     def __len__(self) -> int:
         return len(self.values)
@@ -68,16 +73,19 @@ class Levels:
     def _find(self, column: Column) -> Codes:
         if self.values.dtype == pl.String:
             series = as_series(column)
-            if isinstance(dtype := series.dtype, pl.Enum) and 4 * len(dtype.categories) < len(series):
+            if isinstance(dtype := series.dtype, pl.Enum) and len(series) >= _MANY_ROWS:
                 return self._by_category(dtype.categories).take(_physical(series))
-            return _physical(as_text(series).cast(self._enum, strict=False))
+            text = series if dtype == pl.String else as_text(series)
+            if len(self) < _MANY_ROWS or not self._index.is_distinct:
+                return _physical(text.cast(self._enum, strict=False))
+            # An enum would be built again for every batch, which costs as much as the levels are many.
+            codes = self._index.find(_hashes(text))
+            return np.where(self.values.gather(np.maximum(codes, 0)).eq_missing(text).to_numpy(), codes, UNSEEN)
         numbers = self._as_numbers(column)
         if numbers.dtype.kind == "i" and self._lookup is not None:
             before, table = self._lookup
             return table.take(np.subtract(numbers, before, dtype=np.int64), mode="clip")
-        order, ordered = self._sorted
-        found = np.searchsorted(ordered, numbers).clip(max=len(self) - 1)
-        return np.where(ordered[found] == numbers, order[found], UNSEEN)
+        return self._index.find(numbers)
 
     def _by_category(self, declared: pl.Series) -> Codes:
         """The code of each declared category, then that of null. Every batch of a column asks for the same."""
@@ -108,10 +116,8 @@ class Levels:
         return pl.Enum(self.values)
 
     @cached_property
-    def _sorted(self) -> tuple[Codes, np.ndarray]:
-        values = self.values.to_numpy()
-        order = np.argsort(values, kind="stable")
-        return order, values[order]
+    def _index(self) -> Index:
+        return Index(_hashes(self.values) if self.values.dtype == pl.String else self.values.to_numpy())
 
     @cached_property
     def _lookup(self) -> tuple[int, Codes] | None:
@@ -158,8 +164,8 @@ def levels_of(seen: Seen) -> Levels:
 def _distinct(seen: Seen) -> pl.DataFrame:
     if len(seen) == 1 and len(seen[0]) < _MANY_ROWS:
         return seen[0]
-    types = {tuple(frame.dtypes) for frame in seen}
-    if len(types) > 1 and not all(dtype.is_numeric() for each in types for dtype in each):
+    types = [frame.dtypes for frame in seen]  # Not a set: hashing an enum walks its categories in Python.
+    if types.count(types[0]) < len(types) and not all(dtype.is_numeric() for each in types for dtype in each):
         seen = [pl.DataFrame([as_text(column) for column in frame]) for frame in seen]
     frame = pl.concat(seen, how="vertical_relaxed")
     return _unique(frame.to_series()).to_frame() if frame.width == 1 else frame.unique()
@@ -167,8 +173,8 @@ def _distinct(seen: Seen) -> pl.DataFrame:
 
 def _unique(series: pl.Series, *, may_repeat: bool = False) -> pl.Series:
     """Integers are ticked off in a table where it is short. With `may_repeat`, a wider range is left for later."""
-    is_enum = isinstance(series.dtype, pl.Enum)
-    if len(series) >= _MANY_ROWS and (is_enum or series.dtype in (pl.Int32, pl.Int64)) and not series.has_nulls():
+    is_enum = isinstance(dtype := series.dtype, pl.Enum)
+    if len(series) >= _MANY_ROWS and (is_enum or dtype in (pl.Int32, pl.Int64)) and not series.has_nulls():
         values = series.to_physical().to_numpy()
         low, high = int(values.min()), int(values.max())
         if high - low < 2 * len(values):
@@ -177,7 +183,11 @@ def _unique(series: pl.Series, *, may_repeat: bool = False) -> pl.Series:
             return series.gather(rows[rows > 0] - 1)
         if may_repeat and not is_enum and high - low < 2**21:
             return series
-    return _plain(series.unique())
+    return series.unique() if is_enum else _plain(series.unique())
+
+
+def _hashes(text: pl.Series) -> Codes:
+    return text.hash().to_numpy().view(np.int64)
 
 
 def _physical(column: pl.Series) -> Codes:
