@@ -230,6 +230,12 @@ def test_units_and_offsets_do_not_matter(model, shape):
     assert_close(estimates(moved)[1:] * units * 1e40, estimates(plain)[1:], 1e-6, 1e-12)
 
 
+def test_the_elastic_net_is_not_ruined_by_a_response_in_large_units():
+    X, y, _ = made(120, 8)
+    best = lineal.ols("y ~ .", lineal.matrix(X, y=y)).glance()["r2"][0]
+    assert fit_to("elastic_net", X, y * 1e8).glance()["r2"][0] > best - 0.01
+
+
 def test_counts_are_repeated_rows():
     repeated = table()[np.repeat(np.arange(240), table()["k"])]
     for model, options in (("ridge", {}), ("lasso", {"cv_groups": "site"})):

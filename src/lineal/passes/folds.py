@@ -137,7 +137,8 @@ def fold_moments(design: Design, folds: Folds) -> FoldMoments:
         members = enumerate(np.split(order, ends[:-1]))
         return FoldMoments(folds, {k: Moments.of(rows.take(own), overwrite=True) for k, own in members if len(own)})
 
-    return design.reduce(summarise, FoldMoments.merge)
+    # Each fold of a batch needs enough rows to outweigh the handling of its square matrix.
+    return design.reduce(summarise, FoldMoments.merge, least=2 * folds.count * design.encoding.fixed.width)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from lineal.numerics.arrays import Array
 from lineal.passes.folds import ErrorCurve
 
 _LEAST_L1 = 1e-3  # No penalty takes ridge to zero, so its path starts where one with this share of lasso would.
+_MOST_RIDGE = 10
 _LEAD_IN = 0.8 ** np.arange(60)
 _MOST_FOR_EDF = 3000
 
@@ -56,8 +57,11 @@ class Objective:
                 return 1.0, 1e-4
             return 1e3 * unit.max(), (1e-5 if wide else 1e-9) * unit.min() / unit.max()
         pull = np.maximum(pull - own.bars[0], -pull - own.bars[1])
-        largest = (pull[rates > 0] / rates[rates > 0]).max(initial=0)
-        return largest / max(self.l1_ratio, _LEAST_L1) or 1.0, 1e-2 if wide else 1e-4
+        largest = (pull[rates > 0] / rates[rates > 0]).max(initial=0) / max(self.l1_ratio, _LEAST_L1) or 1.0
+        # The largest penalty grows with y's units, and ridge's part would then still shrink hard at the smallest.
+        ridge = largest * self.penalty(sample).rates[2]
+        excess = ridge[ridge > 0].min() / _MOST_RIDGE if ridge.any() else 1.0
+        return largest, (1e-2 if wide else 1e-4) / max(excess, 1.0)
 
 
 def fit(design: Design, options: Penalised, l1_ratio: float | None, held: tuple[Any, Rows] | None) -> Estimate:

@@ -70,7 +70,7 @@ class Tracer:
 
     def path(self, first: int = 0) -> Path:
         found = self.found[first:]
-        columns = np.unique(np.concatenate([own for own, _ in found]))
+        columns = np.flatnonzero(np.bincount(np.concatenate([own for own, _ in found])))
         beta = np.zeros((len(columns), len(found)))
         for i, (own, values) in enumerate(found):
             beta[np.searchsorted(columns, own), i] = values
@@ -98,8 +98,10 @@ class Tracer:
         """Work on `kept`, and the columns most in demand."""
         demand[kept] = 0
         wanted, missed = _SPARE + np.count_nonzero(self.beta), np.count_nonzero(demand > 1)
-        count = min(max(wanted, min(missed, 4 * len(kept))), np.count_nonzero(demand))
-        self.working = np.union1d(kept, np.argsort(-demand, kind="stable")[:count])
+        count = min(max(wanted, min(missed, 4 * len(kept))), self.width)
+        chosen = demand > np.partition(demand, -count)[-count] * (1 - 1e-9)  # Columns that tie come together.
+        chosen[kept] = True
+        self.working = np.flatnonzero(chosen)
 
 
 def rounds(tracers: Sequence[Tracer], threads: int | None) -> Iterator[float]:
