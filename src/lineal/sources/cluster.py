@@ -54,6 +54,17 @@ class Distributed(Source):
     def __init__(self, client: Any) -> None:
         self.client = client
         self.sent: list[int] = []
+        self.counted: int | None = None
+
+    @property
+    def rows(self) -> int | None:  # type: ignore[override]
+        """Every pass needs the count, for its rows' positions; and a model that knows it sends a smaller sample."""
+        if self.counted is None:
+            self._shards(self._likely_needs(), Run())
+        return self.counted
+
+    def _likely_needs(self) -> Needs:
+        return {}
 
     @abstractmethod
     def _shards(self, needs: Needs, run: Run) -> Sequence[Shard]: ...
@@ -117,7 +128,7 @@ class Distributed(Source):
 class DaskFrame(Distributed):
     """A Dask DataFrame, on the current client, or without one on Dask's own threads."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, wanted: Collection[str]) -> None:
         try:
             super().__init__(distributed.get_client())
         except ValueError:
@@ -125,7 +136,7 @@ class DaskFrame(Distributed):
         self.frame, self.example = frame, PandasTable(frame._meta_nonempty)
         self.labels = {str(label): label for label in frame.columns}
         self.surveys: dict[frozenset[str], list[Shard]] = {}
-        self.persisted = False
+        self.wanted, self.persisted = wanted, False
 
     @property
     def names(self) -> Collection[str]:
@@ -144,6 +155,9 @@ class DaskFrame(Distributed):
         self.frame, self.surveys, self.persisted = self.frame.persist(), {}, True
         return super().reduce(needs, summarise, merge, run)
 
+    def _likely_needs(self) -> Needs:
+        return {name: "label" for name in self.wanted if name in self.labels}
+
     def _shards(self, needs: Needs, run: Run) -> Sequence[Shard]:
         """Dask may cut a frame otherwise for other columns, so each choice of columns is counted once."""
         key, names = frozenset(needs), sorted(needs)
@@ -151,7 +165,7 @@ class DaskFrame(Distributed):
             partitions = self.frame[[self.labels[name] for name in names or list(self.names)[:1]]].to_delayed()
             marks = self._results([dask.delayed(_mark)(each) for each in partitions], run)
             starts = list(accumulate((rows for rows, _ in marks), initial=0))
-            self.rows = starts.pop()
+            self.counted = starts.pop()
             self.surveys[key] = [
                 Shard(each, functools.partial(_open_partition, names, start, mark))
                 for each, start, mark in zip(partitions, starts, marks, strict=True)
@@ -209,7 +223,7 @@ class SharedFiles(Distributed):
             one.prepare(spelled)
         if not self.stretches:
             stretches = [stretch for one in self.files.each for stretch in one.shards(mapper)]
-            *self.starts, self.rows = accumulate(mapper(_count, stretches), initial=0)
+            *self.starts, self.counted = accumulate(mapper(_count, stretches), initial=0)
             self.stretches = stretches
         return [
             Shard(None, functools.partial(_open_stretch, stretch, spelled, start))

@@ -16,7 +16,7 @@ from lineal.sources.blocks import Text
 from lineal.sources.columns import Column, Kind, joined
 from lineal.sources.delimited import Delimited
 from lineal.sources.disk import File, files_of
-from lineal.sources.formats import Columnar, Format, Need, Piece, Statistical
+from lineal.sources.formats import Columnar, Format, Need, Piece, Statistical, Typed
 from lineal.sources.pool import cores, in_parallel
 from lineal.sources.settings import Settings
 from lineal.sources.source import Needs, Role, Run, Source, Table
@@ -118,6 +118,8 @@ class Files(Source):
 
     def __init__(self, each: Sequence[Format], kinds: Mapping[str, Kind]) -> None:
         self.each, self.kinds = each, dict(kinds)
+        sizes = [len(one.rows) for one in each if isinstance(one, Typed)]
+        self.rows = sum(sizes) if len(sizes) == len(each) else None
 
     @property
     def names(self) -> Collection[str]:

@@ -41,7 +41,7 @@ def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
     if hasattr(data, "__dask_graph__") and hasattr(data, "columns"):
         from lineal.sources.cluster import DaskFrame
 
-        return DaskFrame(data)
+        return DaskFrame(data, wanted)
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pl.Series):
         return Table.of(pl.DataFrame(data))
     raise LinealError(
