@@ -224,7 +224,7 @@ def test_later_rows_can_settle_the_decimal_mark(save):
 def test_dates(save, form, time):
     moments = [datetime.datetime(2025, 3, 4, 15 if time else 0)] * 30 + [datetime.datetime(2025, 3, 31)]
     path = save(listing([f'"{moment:{form}{time}}"' for moment in moments]))
-    assert column_of(path) == moments
+    assert column_of(path) == [moment if time else moment.date() for moment in moments]
     assert open_source(path, ["v"]).kind("v") == ("timestamp" if time else "date")
 
 
@@ -233,7 +233,7 @@ def test_ambiguous_dates_need_their_form(save):
     with pytest.raises(lineal.LinealError, match="'day' has '03/04/2025' in line 2 .*'%d/%m/%Y'.*'%m/%d/%Y'"):
         lineal.ols("y ~ day", path)
     assert_close(lineal.ols("y ~ day", lineal.scan(path, dates="%d/%m/%Y")).coef["day"], 2)
-    assert column_of(lineal.scan(save(listing(["03/04/25"])), dates="%m/%d/%y")) == [datetime.datetime(2025, 3, 4)]
+    assert column_of(lineal.scan(save(listing(["03/04/25"])), dates="%m/%d/%y")) == [datetime.date(2025, 3, 4)]
 
 
 def test_levels_that_differ_only_in_case_get_a_notice(save):
@@ -338,7 +338,7 @@ def test_cells_keep_their_digits_and_types(tmp_path):
     rows = [["v", "day", "id", "ok"], [0.1234567890123456, day, "007", True], [1e-20, day, 8, False], ["#N/A", day]]
     path = workbook(tmp_path / "a.xlsx", Data=rows)
     assert column_of(path) == [0.1234567890123456, 1e-20, None]
-    assert column_of(path, "day") == [day] * 3
+    assert column_of(path, "day") == [day.date()] * 3
     assert column_of(path, "id", "text") == ["007", "8", None]
     assert [open_source(path, ["v"]).kind(name) for name in ("day", "ok")] == ["date", "flag"]
 
@@ -383,6 +383,22 @@ def test_outputs_are_whole_and_never_over_an_input(save, tmp_path, capsys):
 
 def test_augment_returns_the_file_s_columns(save):
     assert_same(lineal.ols(FORMULA, save(FORMS["decimal commas"])).augment().select(TABLE.columns), TABLE)
+
+
+def test_a_fault_in_a_column_that_the_model_does_not_use_stops_nothing(save):
+    assert lineal.ols(FORMULA, save(with_cell(40, 3, "#REF!"))).augment()["note"][-3:].to_list() == [
+        "n37",
+        "#REF!",
+        "n39",
+    ]
+
+
+def test_a_lazy_frame_over_a_file_that_changes(tmp_path):
+    (path := tmp_path / "a.csv").write_text(CLEAN)
+    fit = lineal.ols(FORMULA, pl.scan_csv(path))
+    path.write_text(with_cell(2, 0, "9"))
+    with pytest.raises(lineal.LinealError, match="other values"):
+        fit.augment()
 
 
 @pytest.mark.parametrize(

@@ -191,7 +191,7 @@ class Statistical(Typed):
     def _column(self, column: pl.Series, need: Need) -> pl.Series:
         if column.dtype == pl.String:
             return column.replace("", None)  # These programs have no other missing text.
-        if need.role == "label" and need.kind in ("category", "text") and (codes := self._codes(column.name)):
+        if need.role != "number" and need.kind in ("category", "text") and (codes := self._codes(column.name)):
             shared = {label for label, count in Counter(codes.values()).items() if count > 1}
             codes = {code: f"{label} ({code})" if label in shared else label for code, label in codes.items()}
             text = as_text(column).replace(codes)

@@ -1,8 +1,10 @@
 """pandas frames, mappings of arrays and polars queries as sources."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
@@ -85,6 +87,7 @@ class Query(Source):
     def __init__(self, query: pl.LazyFrame, locate: Callable[[int], str] = row_number) -> None:
         self.query, self.locate = query, locate
         self.schema = query.collect_schema()
+        self.sums: dict[str, float] = {}  # Of each number column, by which to tell that the rows have changed.
 
     @property
     def names(self) -> Collection[str]:
@@ -95,12 +98,16 @@ class Query(Source):
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         query = self.query.select(pl.selectors.by_name(*(needs or list(self.names)[:1])))
-        start = 0
+        start, sums = 0, {name: 0.0 for name in needs if self.schema[name].is_numeric()}
         try:
             for frame in query.collect_batches(chunk_size=max(run.batch_rows, 65_536)):
                 yield Table.of(frame, start, self.locate)
                 start += frame.height
+                for name in sums:
+                    sums[name] += float(np.nansum(np.abs(frame[name].cast(pl.Float64).to_numpy())))
         except pl.exceptions.PolarsError as error:
             raise LinealError(f"Cannot read the data: {error}") from None
+        if not all(math.isclose(self.sums.setdefault(name, total), total) for name, total in sums.items()):
+            raise LinealError("The lazy frame gives other values than when the fit began to read it. Collect it first.")
         if start == 0:
             yield Table.of(query.clear().collect())

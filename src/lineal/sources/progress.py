@@ -20,6 +20,7 @@ class Meter:
     def __init__(self) -> None:
         self.began = self.ended = self.drawn = float("-inf")
         self.passes = self.depth = self.width = 0
+        self.share: float | None = None
         self.handle: Any = None
 
     def __reduce__(self) -> tuple[type[Meter], tuple[()]]:
@@ -27,19 +28,25 @@ class Meter:
 
     @contextmanager
     def __call__(self, wanted: bool | None, what: str | None = None) -> Iterator[Callable[..., None]]:
-        """A pass, or the work that `what` names. Gives `show(share, rows=None)`, which is cheap to call."""
+        """A pass, or the work that `what` names. Gives `show(share, rows=None)`, which is cheap to call.
+
+        A share of None leaves the last that was given.
+        """
         if self.depth == 0:
             if monotonic() - self.ended > 10 * DELAY:  # Another job, such as a test of a fit made earlier.
                 self.began, self.passes = monotonic(), 0
-            self.passes += what is None
+            self.passes, self.share = self.passes + (what is None), None
         self.depth += 1
 
-        def show(share: float, rows: int | None = None) -> None:
-            now = monotonic()
+        def show(share: float | None, rows: int | None = None) -> None:
+            now, self.share = monotonic(), self.share if share is None else min(share, 1.0)
             if wanted is not False and now - self.began >= DELAY and now - self.drawn >= _INTERVAL:
                 self.drawn = now
+                bar = "" if self.share is None else f" [{'#' * round(self.share * _BAR):.<{_BAR}}] {self.share:.0%}"
                 count = "" if rows is None else f", {rows:,} rows"
-                self._draw(what or f"pass {max(self.passes, 1)}", min(share, 1.0), count, wanted)
+                self._draw(
+                    f"lineal: {what or f'pass {self.passes or 1}'}{bar}{count}, {now - self.began:.0f} s", wanted
+                )
 
         try:
             yield show
@@ -48,9 +55,7 @@ class Meter:
             if self.depth == 0:
                 self._clear()
 
-    def _draw(self, what: str, share: float, count: str, wanted: bool | None) -> None:
-        filled = round(share * _BAR)
-        line = f"lineal: {what} [{'#' * filled:.<{_BAR}}] {share:.0%}{count}, {self.drawn - self.began:.0f} s"
+    def _draw(self, line: str, wanted: bool | None) -> None:
         if _in_notebook():
             self.width = len(line)
             self._display({"text/plain": line})

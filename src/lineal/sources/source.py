@@ -19,8 +19,9 @@ from lineal.sources.progress import Meter
 S = TypeVar("S")
 
 # How a pass will use a column, which tells a text file how to parse it: for arithmetic, to tell groups
-# apart (so long integer IDs must stay exact), or just as it was typed.
-Role = Literal["number", "label", "text"]
+# apart (so long integer IDs must stay exact), to be shown beside results (so nothing in it is an error), or just as it
+# was typed.
+Role = Literal["number", "label", "shown", "text"]
 Needs = Mapping[str, Role]
 
 _MOST_BATCHES_A_PART = 16
@@ -66,8 +67,7 @@ class Source(ABC):
             )
             for result, rows in results:
                 yield result
-                if self.rows:
-                    show(rows / self.rows, rows)
+                show(rows / self.rows if self.rows else None, rows)
 
     def reduce(self, needs: Needs, summarise: Callable[[Table], S], merge: Callable[[S, S], S], run: Run) -> S:
         """One pass. `merge(earlier, later)` must be associative; it may reuse its arguments' memory."""
@@ -81,7 +81,7 @@ class Source(ABC):
         """`results`, one per row, in the caller's kind of frame; after the source's columns if `with_rows`."""
         if not with_rows:
             return results
-        needs: Needs = dict.fromkeys(self.names, "label")
+        needs: Needs = dict.fromkeys(self.names, "shown")
         parts = list(self.parts(needs, Run()))
         rows = pl.DataFrame({name: joined([part.columns[name] for part in parts]) for name in needs})
         return rows.rename(set_aside(self.names, results.columns)).hstack(results)

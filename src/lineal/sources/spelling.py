@@ -76,6 +76,11 @@ class Spelling:
         """`kind` is the column's in the whole source, or in the model that will read it."""
         if role == "text":
             return cells
+        if role == "shown":
+            try:
+                return self.read(cells, kind, "label", lambda row: ("", 0))
+            except LinealError:
+                return cells
         if kind == "flag":
             return self._flags(cells, place)
         if kind in ("date", "timestamp"):
@@ -153,7 +158,8 @@ class Spelling:
             return integers
         text, (numbers, wrong) = self._labels(cells, place), self._parsed_numbers(cells)
         numbers = numbers.fill_nan(None)
-        verbatim = (_is_padded(text) | (numbers.abs() >= _EXACT_INTEGERS)).fill_null(False).scatter(wrong, True)
+        too_long = (numbers.abs() >= _EXACT_INTEGERS) & text.str.contains(r"^-?[0-9]+$")
+        verbatim = (_is_padded(text) | too_long).fill_null(False).scatter(wrong, True)
         verbatim = verbatim & text.is_not_null()
         return text.zip_with(verbatim, as_text(numbers)) if verbatim.any() else numbers
 
@@ -179,6 +185,8 @@ class Spelling:
                 _refuse(cells, row, place, f"could be more than one date. Pass {ways}.{years}")
             like = f"is not a date in the form {self.dates.formats[0]}."
             _refuse(cells, row, place, f"{like} {_remedies(value, place(row)[1])} dates= (--dates) names another form.")
+        if not self.dates.timed and (read.dt.truncate("1d") == read).all():
+            read = read.cast(pl.Date)
         return cells.replace_strict(typed, read, default=None, return_dtype=read.dtype)
 
 
