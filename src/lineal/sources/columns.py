@@ -28,6 +28,7 @@ _KINDS: dict[type, Kind] = {
 }
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _SECONDS_A_DAY = 86_400
+_MOST_FOR_ENUM = 10_000  # polars checks all categories of an Enum whenever it is asked for the type.
 _PLAIN = {pl.Float64, pl.Int64, pl.Float32, pl.Int32}
 
 
@@ -78,6 +79,8 @@ def _from_pandas(name: str, values: Any) -> Column:
         is_range = categories.dtype.name.startswith(("interval", "period"))
         declared = as_text(as_column(name, list(map(str, categories)) if is_range else categories))
         codes = pl.Series(name, values.codes).replace(-1, None)
+        if len(declared) > _MOST_FOR_ENUM and declared.is_sorted():  # The order is then the default one.
+            return declared.cast(pl.Categorical).gather(codes)
         return declared.cast(pl.Enum(declared.unique(maintain_order=True))).gather(codes)
     if dtype.name.startswith("period"):
         return as_column(name, values.to_timestamp().to_numpy())
