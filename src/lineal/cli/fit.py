@@ -1,15 +1,23 @@
 """`lineal fit`."""
 
 import argparse
+import textwrap
 from collections.abc import Sequence
 
-from lineal.cli.arguments import AddParser, add_data, add_model, fit_of
+import polars as pl
+
+from lineal.api import fit_model
+from lineal.cli.arguments import AddParser, add_data, add_model, data_of, options_of
 from lineal.cli.output import add_output, destination, refuse_overwriting, write_json, write_tables
-from lineal.errors import warn_of
+from lineal.cli.questions import HEADINGS, add_questions, answer, questions_of
+from lineal.design.windows import Spacing
+from lineal.errors import LinealError, warn_of
 from lineal.numerics.distributions import check_level
+from lineal.results.summary import printable, text_table
 
 _EXAMPLES = """examples:
   lineal fit wages.csv "log(wage) ~ education + gender*union" --save wage.json
+  lineal fit wages.csv "log(wage) ~ education + gender*union" --anova --slopes union --within gender --check
   cat wages.csv | lineal fit - "wage ~ ." --weights hours --format csv"""
 
 
@@ -20,22 +28,56 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add_output(parser, "text")
     parser.add_argument("--level", type=float, default=0.95, help="of the intervals in JSON and CSV (default: 0.95)")
     parser.add_argument("--save", metavar="FILE", help="save the model, for 'lineal predict'")
+    add_questions(parser)
+    windows = parser.add_argument_group("windows")
+    length = windows.add_mutually_exclusive_group()
+    length.add_argument("--window", metavar="LENGTH", help="fit each run of this many rows, or each period such as 30d")
+    length.add_argument("--expanding", action="store_true", help="fit all rows up to each one")
+    windows.add_argument("--order", metavar="COLUMN", help="the column that orders the rows")
+    windows.add_argument("--min-rows", type=int, metavar="N", help="leave out shorter windows")
+    windows.add_argument("--step", type=int, metavar="N", help="fit every Nth window")
     parser.set_defaults(run=run)
 
 
 def run(parsed: argparse.Namespace) -> None:
     refuse_overwriting([parsed.save, parsed.output], [parsed.data])
     check_level(parsed.level)
-    fit = fit_of(parsed)
+    asked, spacing = questions_of(parsed), _spacing(parsed)
+    fit = fit_model(parsed.family, parsed.formula, data_of(parsed), options_of(parsed), spacing)
+    answers = {question: answer(fit, question, parsed) for question in asked}
     with destination(parsed.output) as file:
         if parsed.save:
             fit.save(parsed.save)
         if parsed.format == "text":
-            file.write(f"{fit}\n".encode())
+            file.write(
+                "\n".join(
+                    [f"{fit}\n", *(f"{HEADINGS[name]}\n{_text(table)}\n" for name, table in answers.items())]
+                ).encode()
+            )
         elif parsed.format == "csv":
-            write_tables([fit.tidy(parsed.level)], "csv", file)
+            write_tables([*answers.values()] or [fit.tidy(parsed.level)], "csv", file)
         else:
-            tables = {"tidy": fit.tidy(parsed.level), "glance": fit.glance()}
+            tables = {"tidy": fit.tidy(parsed.level), "glance": fit.glance(), **answers}
             write_json({"model": fit.model, "formula": fit.formula, **tables, "notices": fit.notices}, file)
     if parsed.format != "text" or parsed.output:
         warn_of(fit.notices)
+
+
+def _spacing(parsed: argparse.Namespace) -> Spacing | None:
+    if parsed.window is None and not parsed.expanding:
+        if (parsed.order, parsed.min_rows, parsed.step) != (None, None, None):
+            raise LinealError("--order, --min-rows and --step go with --window or --expanding.")
+        return None
+    window = int(parsed.window) if parsed.window and parsed.window.isdecimal() else parsed.window
+    return Spacing(window, parsed.order, parsed.min_rows, 1 if parsed.step is None else parsed.step)
+
+
+def _text(table: pl.DataFrame) -> str:
+    """Sentences of advice are too long for a column, so those that matter follow the table."""
+    if "advice" not in table.columns:
+        return text_table(table, most=None)
+    found = table.filter(pl.col("status") == "warning")
+    leads = found.select(table.columns[: table.columns.index("method")]).rows()
+    lines = (f"{', '.join(map(str, lead))}: {advice}" for lead, advice in zip(leads, found["advice"], strict=True))
+    wrapped = [textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in lines]
+    return "\n".join([text_table(table.drop("advice"), most=None), *[""] * bool(wrapped), *wrapped])

@@ -73,6 +73,7 @@ def _checked(fits: Sequence[object]) -> list[LinearFit]:
     for fit in fits:
         if not isinstance(fit, LinearFit) or len(fit.labels) > 1:
             raise LinealError("anova() compares fits that each have one set of coefficients.")
+        fit.wald(tested=True)
     return [fit for fit in fits if isinstance(fit, LinearFit)]
 
 
