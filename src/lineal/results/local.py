@@ -147,9 +147,9 @@ class SmoothFit(Fit):
         renamed = set_aside(self.predictors, table)
         return frame({renamed.get(name, name): x for name, x in zip(self.predictors, points, strict=True)} | table)
 
-    def _curve(self, new: NewRows, wanted: int = 1, with_errors: bool = False) -> Curve:
+    def _curve(self, new: NewRows, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False) -> Curve:
         smoother = self.estimate.smoother
-        curve = smoother.at(predictors(new.rows), wanted, with_errors)
+        curve = smoother.at(predictors(new.rows), wanted, with_errors, with_leverage)
         for degree in range(smoother.degree):
             new.mark(curve.degree == degree, f"degree lowered to {degree}")
         if not np.isfinite(curve.value).all():
@@ -167,12 +167,12 @@ class SmoothFit(Fit):
         return with_interval(curve.value, _std_errors(curve)[0], np.sqrt(curve.variances[0] + noise), _df(curve), level)
 
     def _augment(self, new: NewRows) -> Columns:
-        smoother, rows, curve = self.estimate.smoother, new.rows, self._curve(new)
+        smoother, rows, curve = self.estimate.smoother, new.rows, self._curve(new, with_leverage=True)
         if not rows.responses:
             return {"fitted": curve.value}
         residual = rows.y[0] - (curve.value if rows.offset is None else curve.value - rows.offset)
         residual = np.where(np.isfinite(residual), residual, np.nan)
-        plain = curve if smoother.robustness is None else smoother.plain.at(predictors(rows))
+        plain = curve if smoother.robustness is None else smoother.plain.at(predictors(rows), with_leverage=True)
         weights = 1.0 if rows.weights is None else rows.weights
         leverage = np.where(new.complete, weights * plain.unit_leverage, np.nan)
         room = np.where(leverage < _LEVERAGE_ONE, 1 - leverage, np.nan)

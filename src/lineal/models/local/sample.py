@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 
 from lineal.design.rows import Rows
 from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.smoothing.sums import slices
+from lineal.numerics.sorting import in_order, run_starts, spread_over
 
 _TRIMMED = 0.1
 
@@ -21,13 +23,24 @@ class Sample:
     y: Array
     weights: Array | None
     counts: Array | None
+    order: Codes | None = field(default=None, metadata={"transient": True})  # Where each row came from.
 
     @staticmethod
     def of(rows: Rows) -> Sample:
-        x = predictors(rows)
-        order = sorting(x)
+        x, order = in_order(predictors(rows))
         weights, counts = (None if each is None else each.take(order) for each in (rows.weights, rows.counts))
-        return Sample(x.take(order, axis=1), rows.y[0].take(order), weights, counts)
+        return Sample(x, rows.y[0].take(order), weights, counts, order)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"x": self.x, "y": self.y, "weights": self.weights, "counts": self.counts}
+
+    def is_own(self, x: Array) -> bool:
+        """Whether these are the sample's points as they were given, so that `order` sorts them."""
+        if self.order is None or x.shape != self.x.shape:
+            return False
+        return all(
+            np.array_equal(x.take(self.order[each], axis=1), self.x[:, each]) for each in slices(x.shape[1], 2**15)
+        )
 
     @cached_property
     def n(self) -> float:
@@ -100,20 +113,6 @@ class Sample:
 
 def predictors(rows: Rows) -> Array:
     return rows.X.dense().T[1:]
-
-
-def sorting(x: Array) -> Codes:
-    return x[0].argsort() if len(x) == 1 else np.lexsort(x[::-1])
-
-
-def run_starts(x: Array) -> Codes | None:
-    """Where each run of equal columns starts; None if no two are equal."""
-    changes = (x[:, 1:] != x[:, :-1]).any(axis=0)
-    return None if changes.all() else np.append(0, np.flatnonzero(changes) + 1)
-
-
-def spread_over(values: Any, starts: Codes | None, total: int) -> Any:
-    return values if starts is None else np.repeat(values, np.diff(starts, append=total), axis=-1)
 
 
 def _sd(values: Array, counts: Array) -> float:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from lineal.models.local.sample import Sample, run_starts, sorting, spread_over
+from lineal.models.local.sample import Sample
 from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import Problem
 from lineal.numerics.smoothing.triangles import Curve
+from lineal.numerics.sorting import in_order, run_starts, spread_over
 
 REWEIGHTINGS = 3
 
@@ -45,19 +46,22 @@ class Smoother:
     def with_span(self, span: float) -> Smoother:
         return replace(self, span=span)
 
-    def at(self, x: Array, wanted: int = 1, with_errors: bool = False) -> Curve:
+    def at(self, x: Array, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False) -> Curve:
         """The first `wanted` local coefficients at each column of `x`, in the data's units."""
-        sample, order = self.sample, sorting(x)
-        queries = x.take(order, axis=1)
+        sample = self.sample
+        queries, order = (sample.x, sample.order) if sample.is_own(x) else in_order(x)
         starts = run_starts(queries)
         queries = queries if starts is None else queries.take(starts, axis=1)
         if wanted == 1 and not with_errors and np.array_equal(queries, sample.sites):
             found = self.own
         else:
             found = solve(self._with_errors if with_errors else self._problem, queries, wanted, self.threads)
-        curve = Curve.empty(len(order), wanted, with_errors)
-        for out, values in zip(curve.table, found.table, strict=True):
-            out[order] = spread_over(values, starts, len(order))
+        curve = Curve.empty(x.shape[1], wanted, with_errors)
+        for k, (out, values) in enumerate(zip(curve.table, found.table, strict=True)):
+            if k == Curve.DEGREE and (values == self.degree).all():
+                out[:] = self.degree
+            elif k != Curve.LEVERAGE or with_leverage:
+                out[order] = spread_over(values, starts, len(out))
         units = sample.unit / np.prod(self.scale ** self._problem.basis.exponents[:wanted], axis=1, keepdims=True)
         curve.coefficients[:] *= units
         curve.value[:] += sample.level

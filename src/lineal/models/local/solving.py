@@ -36,7 +36,7 @@ def solve(problem: Problem, queries: Array, wanted: int, threads: int | None, le
         for piece in [] if leave_out else slices(len(done), step):
             some, part = sums.take(piece), Curve(out.table[:, piece], wanted)
             triangle = factorised(some, basis)
-            done[piece] = is_accurate(triangle, fill(part, triangle, basis), some.bound, part.value)
+            done[piece] = is_accurate(triangle, fill(part, triangle, basis), some.bound, part)
         return np.flatnonzero(~done), sums.radius
 
     def on_chunk(chunk: slice | Codes) -> None:

@@ -28,7 +28,7 @@ class Blocks:
         problem, count = self.problem, queries.shape[1]
         moments = [channels.zeros(count) for channels in problem.channels]
         offset, radius = np.empty_like(queries), np.zeros(count)
-        for block in self._split(queries, np.arange(count), 64 if len(queries) == 2 else 128):
+        for block in self._split(queries, np.arange(count), min(16 << len(queries), 256)):
             own = queries.take(block, axis=1)
             anchor = own[:, :1] + (own - own[:, :1]).mean(axis=1, keepdims=True)
             offset[:, block] = (own - anchor) * problem.inverse_scale[:, None]
@@ -76,12 +76,12 @@ class Blocks:
             else:
                 _exponents(weights)
                 np.exp(weights, out=weights)
-            powers = basis.of((x - anchor) * problem.inverse_scale[:, None], len(basis.exponents))
+            u = (x - anchor) * problem.inverse_scale[:, None]
             for total, (values, sizes, power) in zip(totals, problem.channels, strict=True):
                 if power == 2:
                     weights *= weights
                 for own, v, size in zip(total, values.take(near[piece], axis=1), sizes, strict=True):
-                    own[:size] += (powers[:size] * v) @ weights.T
+                    own[:size] += basis.of(u, size, v) @ weights.T
         return totals
 
     def _squares(self, x: Array, queries: Array) -> Array:

@@ -97,9 +97,9 @@ class Monomials(NamedTuple):
     def degrees(self) -> Codes:
         return self.exponents[: self.terms].sum(axis=1)
 
-    def of(self, u: Array, count: int) -> Array:
+    def of(self, u: Array, count: int, factor: Array | float = 1.0) -> Array:
         values = np.empty((count, u.shape[1]))
-        values[0] = 1
+        values[0] = factor
         for k in range(1, count):
             np.multiply(values[self.parent[k]], u[self.axis[k]], out=values[k])
         return values

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from lineal.numerics.arrays import EPSILON, Array, Mask
 from lineal.numerics.smoothing.sums import FREEDOM, NOISE, WEIGHT, WEIGHTED_Y, Monomials, Sums
 
-_TOLERANCE = 1e-11  # Of a fitted value's error bound, in units of y's SD.
-_SMALLEST_PIVOT = 1e-7  # As a share of its term's sum of squares.
+_TOLERANCE = 1e-10  # Of a fitted value's error bound, in units of y's SD.
+_LEVERAGE_TOLERANCE = 1e-8
+_SMALLEST_PIVOT = 1e-12  # As a share of its term's sum of squares.
+_SMALLEST_PIVOT_FOR_SLOPES = 1e-7
 
 
 class Triangle(NamedTuple):
@@ -24,8 +27,12 @@ class Triangle(NamedTuple):
     local: Array | None = None  # With the kernel k: Σ k·noise, Σ k·freedom and Σ k²·freedom.
 
 
-class Curve(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Curve:
     """The local fits at some queries, as the rows of one table, so that they are reordered together."""
+
+    LEVERAGE: ClassVar = 0
+    DEGREE: ClassVar = 1
 
     table: Array
     wanted: int  # How many coefficients it has, the fitted value first.
@@ -37,11 +44,11 @@ class Curve(NamedTuple):
     @property
     def unit_leverage(self) -> Array:
         """That of a row of weight 1 at the query."""
-        return self.table[0]
+        return self.table[self.LEVERAGE]
 
     @property
     def degree(self) -> Array:
-        return self.table[1]
+        return self.table[self.DEGREE]
 
     @property
     def value(self) -> Array:
@@ -101,13 +108,17 @@ def fill(curve: Curve, triangle: Triangle, basis: Monomials) -> Array:
     return scaled
 
 
-def is_accurate(triangle: Triangle, scaled: Array, bound: Array, value: Array) -> Mask:
+def is_accurate(triangle: Triangle, scaled: Array, bound: Array, curve: Curve) -> Mask:
     """To first order, an error E in X'WX moves the fit by a'Eβ, where a = (X'WX)⁻¹ times the terms at the query."""
     lengths = np.sqrt(bound)
     a, beta = (_backward(triangle.upper, each) for each in (scaled, triangle.upper[:, -1].copy()))
-    error = np.einsum("km,km->m", np.abs(a), lengths) * (np.einsum("km,km->m", np.abs(beta), lengths) + lengths[0])
-    is_determined = (triangle.pivots > _SMALLEST_PIVOT * bound).all(axis=0)
-    return is_determined & (error < _TOLERANCE / EPSILON * (1 + np.abs(value)))
+    a, beta = (np.einsum("km,km->m", np.abs(each, out=each), lengths) for each in (a, beta))
+    smallest = _SMALLEST_PIVOT if curve.wanted == 1 else _SMALLEST_PIVOT_FOR_SLOPES
+    return (
+        (triangle.pivots > smallest * bound).all(axis=0)
+        & (a * (beta + lengths[0]) < _TOLERANCE / EPSILON * (1 + np.abs(curve.value)))
+        & (a * a < _LEVERAGE_TOLERANCE / EPSILON * curve.unit_leverage)
+    )
 
 
 def _forward(upper: Array, columns: Array) -> Array:

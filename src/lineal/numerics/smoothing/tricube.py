@@ -14,7 +14,7 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel
 from lineal.numerics.smoothing.sums import Problem, Sums, add_powers, slices
 
-_TILE = 128
+_TILE = 104  # Not a power of two, at which the rows of a tile would compete for the same cache lines.
 _FEW_SITES = 12  # To add one at a time.
 _CHUNK = 2**14
 _LONGEST_CHUNK = 2**19

@@ -1,0 +1,47 @@
+"""Putting points in order, and finding their ties. A point is a column."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Codes
+
+_FEW = 4096
+
+
+def in_order(x: Array) -> tuple[Array, Codes]:
+    """The points sorted by their first row, then the next; and where each came from."""
+    order = np.lexsort(x[::-1]) if len(x) > 1 else _rough_order(x[0])
+    x = x.take(order, axis=1)
+    if len(x) == 1 and (misplaced := np.count_nonzero(x[0, 1:] < x[0, :-1])):
+        mending = x[0].argsort(kind="stable" if 100 * misplaced < len(order) else None)  # Linear if nearly sorted.
+        return x.take(mending, axis=1), order.take(mending)
+    return x, order
+
+
+def run_starts(x: Array) -> Codes | None:
+    """Where each run of equal points starts; None if no two are equal."""
+    changes = (x[:, 1:] != x[:, :-1]).any(axis=0)
+    return None if changes.all() else np.append(0, np.flatnonzero(changes) + 1)
+
+
+def spread_over(values: Any, starts: Codes | None, total: int) -> Any:
+    """From a value per run to one per point."""
+    return values if starts is None else np.repeat(values, np.diff(starts, append=total), axis=-1)
+
+
+def _rough_order(x: Array) -> Codes:
+    """NumPy sorts integers several times faster than it finds an order, so x's leading bits carry their index along."""
+    if len(x) < _FEW or (width := x.max() - (low := x.min())) < 1e-200:
+        return x.argsort()
+    bits = len(x).bit_length()
+    keys = x - low
+    keys *= 2.0 ** (62 - bits) / width
+    packed = keys.astype(np.int64)
+    packed <<= bits
+    packed |= np.arange(len(x))
+    packed.sort()
+    packed &= 2**bits - 1
+    return packed
