@@ -1,4 +1,4 @@
-"""The fast methods against the definition, summed directly in 400-digit arithmetic or by QR."""
+"""The fast methods against the definition, summed directly in 350-digit arithmetic or by QR."""
 
 import itertools
 import math
@@ -17,39 +17,39 @@ LAYOUTS = {
     "one heavy tie": lambda rng: np.where(rng.random(N) < 0.4, 3.0, rng.uniform(0, 10, N)),
     "gap": lambda rng: rng.uniform(0, 2, N) + 30 * (rng.random(N) < 0.5),
     "clusters": lambda rng: rng.choice([0.0, 1.0, 4.0, 9.0], N) + 1e-4 * rng.standard_normal(N),
+    "bursts": lambda rng: rng.choice([0.0, 1.0, 4.0, 9.0], N) + 1e-6 * rng.random(N),
     "mixed scales": lambda rng: 10 ** rng.uniform(-6, 1, N),
     "outlier": lambda rng: np.append(rng.uniform(0, 10, N - 1), 1e4),
     "timestamps": lambda rng: 1.7e9 + rng.uniform(0, 10, N).round(3),
 }
 
 
-def exact_fit(x, y, w, q, degree, bandwidth=None, span=None):
-    """The local polynomial's value at q, from the normal equations with more digits than any weight needs."""
-    with localcontext(prec=400, Emin=-(10**15)) as context:
+def exact_fits(x, y, w, q, bandwidth=None, span=None):
+    """The value at q for each degree that the rows determine, with more digits than any weight needs."""
+    with localcontext(prec=60, Emin=-(10**15)) as context:
         u = [Decimal(each) - Decimal(q) for each in x]
         if span:
             radius = sorted(map(abs, u))[int(len(x) * span + 1e-5) - 1]
-            context.prec = 60
             kernel = [(1 - (abs(each) / radius) ** 3) ** 3 if abs(each) < radius else 0 for each in u]
         else:
-            context.prec = 30
+            context.prec = 25
             logs = [(each / Decimal(bandwidth)) ** 2 / 2 for each in u]
             least = min(logs)
-            kernel = [(least - each).exp() if each < least + 800 else 0 for each in logs]
-        context.prec = 400
+            kernel = [(least - each).exp() if each < least + 600 else 0 for each in logs]
+        context.prec = 350
         rows = [(k * Decimal(c), a, Decimal(b)) for k, c, a, b in zip(kernel, w, u, y, strict=True) if k]
-        if len({a for _, a, _ in rows}) <= degree:
-            return None
-        left, right = [0] * (2 * degree + 1), [0] * (2 * degree + 1)
+        left, right = [0] * 5, [0] * 5
         for term, a, b in rows:
-            for j in range(2 * degree + 1):
+            for j in range(5):
                 left[j], right[j], term = left[j] + term, right[j] + term * b, term * a
-        system = [[*left[j : j + degree + 1], right[j]] for j in range(degree + 1)]
-        for j in range(degree, 0, -1):
-            system = [
-                [a - row[j] / system[j][j] * b for a, b in zip(row, system[j], strict=True)] for row in system[:j]
-            ]
-        return float(system[0][-1] / system[0][0])
+        values = []
+        for terms in range(1, min(len({a for _, a, _ in rows}), 3) + 1):
+            system = [[*left[j : j + terms], right[j]] for j in range(terms)]
+            while (j := len(system) - 1) > 0:
+                last = system.pop()
+                system = [[a - row[j] / last[j] * b for a, b in zip(row, last, strict=True)] for row in system]
+            values.append(float(system[0][-1] / system[0][0]))
+        return values
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -58,16 +58,27 @@ def test_one_predictor_agrees_with_exact_arithmetic(layout, setting):
     rng = np.random.default_rng(len(layout))
     x, w = LAYOUTS[layout](rng), rng.uniform(0.2, 3, N)
     y = 1000 + np.sin(x) + 0.3 * rng.standard_normal(N)
-    points = np.append(x, rng.uniform(x.min() - 1, np.quantile(x, 0.99) + 1, 200))
+    points = np.append(x, rng.uniform(x.min() - 1, np.quantile(x, 0.99) + 1, 400))
     model, checked = lineal.loess if "span" in setting else lineal.local, 0
-    for degree in range(3):
-        got = model("y ~ x", {"x": x, "y": y, "w": w}, weights="w", degree=degree, **setting).predict({"x": points})
-        for j in [x.argmin(), x.argmax(), *rng.choice(N, 2), *rng.choice(200, 2) + N]:
-            want = exact_fit(x, y, w, points[j], degree, **setting)
-            if want is not None:
-                assert got["prediction"][int(j)] - 1000 == pytest.approx(want - 1000, abs=1e-8 * y.std(), rel=1e-8)
-                checked += 1
+    fits = [model("y ~ x", {"x": x, "y": y, "w": w}, weights="w", degree=degree, **setting) for degree in range(3)]
+    got = np.array([fit.predict({"x": points})["prediction"] for fit in fits])
+    for j in [x.argmin(), x.argmax(), *rng.choice(N, 2), *rng.choice(400, 2) + N]:
+        want = np.array(exact_fits(x, y, w, points[j], **setting))
+        np.testing.assert_allclose(got[: len(want), j] - 1000, want - 1000, rtol=1e-8, atol=1e-8 * y.std())
+        checked += len(want)
     assert checked >= 6
+
+
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+@pytest.mark.parametrize("setting", [{"bandwidth": 0.4}, {"span": 0.55}], ids=str)
+def test_bands_in_tight_clusters_do_not_depend_on_the_other_queries(setting, origin):
+    """Many queries share Gauss rules in place of the sites; a few use the sites themselves."""
+    rng = np.random.default_rng(0)
+    x = origin + rng.choice([0.0, 1.0, 4.0, 9.0], 3000) + 1e-4 * rng.standard_normal(3000)
+    data = {"x": x, "y": rng.standard_normal(3000) * rng.uniform(0.1, 2, 3000)}
+    fit = (lineal.loess if "span" in setting else lineal.local)("y ~ x", data, degree=2, **setting)
+    many, few = (fit.predict({"x": each}, "prediction").drop("status").to_numpy() for each in (x, x[:40]))
+    np.testing.assert_allclose(many[:40], few, rtol=1e-6, atol=1e-8)
 
 
 def direct_weights(x, q, w, degree, bandwidth=None, span=None):

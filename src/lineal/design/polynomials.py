@@ -15,6 +15,7 @@ from lineal.design.transforms import MAX_COLUMNS, Learning, Step, Transform, fla
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import Real, rounded, stacked
+from lineal.numerics.lanczos import lanczos
 
 MAX_DEGREE = 50
 
@@ -91,24 +92,8 @@ class _Rule(NamedTuple):
         return _Rule(self.origin, points, np.append(self.weights, later.weights))
 
     def reduced(self, size: int) -> _Rule:
-        """Golub and Welsch (1969)."""
-        jacobi = self._replace(origin=0.0).recurrence(size)
-        points, vectors = np.linalg.eigh(np.diag(jacobi.a) + np.diag(jacobi.b[1:], -1))
-        return _Rule(self.origin, points, np.square(jacobi.b[0] * vectors[0]))
+        return _Rule(self.origin, *lanczos(self.points, self.weights, size).gauss_rule()[:2])
 
     def recurrence(self, size: int) -> Recurrence:
-        """Lanczos's iteration, which stops early where there are fewer than `size` distinct points."""
-        basis, residual = np.zeros((size, len(self.points))), np.sqrt(self.weights)
-        a: list[float] = []
-        b: list[float] = []
-        for k in range(size):
-            length = float(np.linalg.norm(residual))
-            if k and length <= 1e-13 * np.abs(self.points).max():
-                break
-            basis[k] = residual / length
-            residual = self.points * basis[k]
-            a.append(residual @ basis[k])
-            b.append(length)
-            for _ in range(2):
-                residual -= (basis[: k + 1] @ residual) @ basis[: k + 1]
-        return Recurrence(np.array(a) + self.origin, np.array(b))
+        polynomials = lanczos(self.points, self.weights, size)
+        return Recurrence(polynomials.a + self.origin, polynomials.b)

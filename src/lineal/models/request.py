@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from lineal.design.design import Request
-from lineal.design.syntax import parse, quoted
+from lineal.design.syntax import Call, parse, quoted
 from lineal.design.terms import sides
 from lineal.errors import LinealError
 from lineal.models.options import Common
@@ -18,6 +18,9 @@ Options = TypeVar("Options", bound=Common)
 
 def bind(formula: str, data: Data, options: Options) -> tuple[Source, Options]:
     """The source, with any arrays among the options as columns; and options that name columns as a formula would."""
+    if options.functions:  # Those that the formula does not call would only stop the model from being saved.
+        called = {node.function for side in sides(formula) for node in side.walk() if isinstance(node, Call)}
+        options = replace(options, functions={name: f for name, f in options.functions.items() if name in called})
     given = {name: getattr(options, name) for name, each in options.declared().items() if each.reads}
     given = {name: value for name, value in given.items() if value is not None}
     texts = {name: _texts(value) for name, value in given.items()}

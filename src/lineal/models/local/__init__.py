@@ -52,7 +52,10 @@ def fit_local(design: Design, options: LocalOptions) -> Estimate:
         raise LinealError(f"bandwidth takes one number, or one for each of {names}; got {len(options.bandwidth)}.")
     sample, search = Sample.of(design.collect("Local regression")), None
     if options.bandwidth is None:
-        search = choose_bandwidth(Smoother(sample, sample.trimmed_sds(), options.degree, None, options.threads))
+        with design.run.meter(design.run.progress, "choosing the bandwidth") as show:
+            search = choose_bandwidth(
+                Smoother(sample, sample.trimmed_sds(), options.degree, None, options.threads), show
+            )
     bandwidth = search.chosen if search else np.resize(np.array(options.bandwidth, dtype=float), dims)
     smoother = Smoother(sample, bandwidth, options.degree, None, options.threads)
     return _noticed(Estimate(smoother, smoother.edf, search), design, "bandwidth")
@@ -68,7 +71,8 @@ def fit_loess(design: Design, options: LoessOptions) -> Estimate:
             f"A span of {options.span:g} holds none of the {counted(sample.n, 'row')}. Use {1 / sample.n:.3g} or more."
         )
     if options.span is None:
-        search = choose_span(smoother, options.robust)
+        with design.run.meter(design.run.progress, "choosing the span") as show:
+            search = choose_span(smoother, options.robust, show)
         smoother = smoother.with_span(float(search.chosen[0]))
     return _noticed(Estimate(smoother.robust() if options.robust else smoother, smoother.edf, search), design, "span")
 

@@ -20,6 +20,7 @@ _WIDEST = 16  # Bandwidth, in trimmed SDs.
 _MOST_HALVINGS = 64
 _FAR = 3  # How many times the range of its middle 80% a predictor may lie beyond that range and still be scored.
 
+Show = Callable[[float], None]  # Takes the share of the work that is done.
 Steps = tuple[int, ...]  # How far each setting is below its widest.
 
 
@@ -38,15 +39,15 @@ class Search:
         return self.settings[self.best]
 
 
-def choose_bandwidth(smoother: Smoother) -> Search:
+def choose_bandwidth(smoother: Smoother, show: Show) -> Search:
     def bandwidths(steps: Steps) -> Array:
         return _WIDEST * smoother.scale * 2 ** (-np.array(steps) / _OCTAVE)
 
     trials = _Trials(smoother.sample, bandwidths, lambda scale: replace(smoother, scale=scale), power=2)
-    return trials.search(len(smoother.scale))
+    return trials.search(len(smoother.scale), show)
 
 
-def choose_span(smoother: Smoother, robust: bool) -> Search:
+def choose_span(smoother: Smoother, robust: bool, show: Show) -> Search:
     """A robust fit is scored by absolute error: first without its weights, then with those of that first choice."""
     n, dims = smoother.sample.n, len(smoother.scale)
     fewest = min(math.comb(dims + smoother.degree, dims) + 3, n)
@@ -55,7 +56,8 @@ def choose_span(smoother: Smoother, robust: bool) -> Search:
         return np.array([max(round(n * 2 ** (-steps[0] / _OCTAVE)), fewest) / n])
 
     def search(start: Smoother) -> Search:
-        return _Trials(start.sample, span, lambda each: start.with_span(float(each[0])), 1 if robust else 2).search(1)
+        trials = _Trials(start.sample, span, lambda each: start.with_span(float(each[0])), power=1 if robust else 2)
+        return trials.search(1, show)
 
     first = search(smoother)
     return search(smoother.with_span(float(first.chosen[0])).robust()) if robust else first
@@ -78,7 +80,7 @@ class _Trials:
         self.scored, rows = None if scored.all() else scored, sample.per_row(scored)
         self.rows, self.weight = sample.total(rows), sample.total(sample.weighted(rows))
 
-    def search(self, dims: int) -> Search:
+    def search(self, dims: int, show: Show) -> Search:
         sample, best = self.sample, (0,) * dims
         # A fast wave looks like noise until the window is narrow, so a rising error is no reason to stop.
         enough = min(sample.sites.shape[1] / 2, max(1000, sample.n / 100))
@@ -88,13 +90,16 @@ class _Trials:
                 best = steps
             elif self._trial(steps)[1] > enough:
                 break
+            show(math.log1p(min(self._trial(steps)[1], enough)) / math.log1p(enough) / 2)
         moves = [np.ones(dims, dtype=int), *np.eye(dims, dtype=int)[: dims * (dims > 1)]]
-        for size in (8, 4, 2, 1) if dims == 1 else (16, 8, 4):
+        sizes = (8, 4, 2, 1) if dims == 1 else (16, 8, 4)
+        for done, size in enumerate(sizes):
             for _ in range(1 if dims == 1 else 8):
                 start = best
                 for move, sign in itertools.product(moves, (-1, 1)):
                     steps = tuple(np.maximum((start if dims == 1 else best) + sign * size * move, 0).tolist())
                     best = steps if self._is_better(steps, best) else best
+                    show((1 + done / len(sizes)) / 2)
                 if best == start:
                     break
         settings = sorted(self.tried, reverse=True)

@@ -20,6 +20,7 @@ REWEIGHTINGS = 3
 
 _NEARLY_ONE = 1 - 1e-4  # Above this leverage, residual / (1 - leverage) has too few digits.
 _LEAST_FREEDOM = 1e-6
+_MOST_INFLATION = 3
 _REJECTED = 1e-14  # The most weight that a row beyond the bisquare's cutoff has.
 
 
@@ -121,7 +122,7 @@ class Smoother:
         typical = sample.quantiles(np.abs(sample.z), [0.5])[0]
         for _ in range(REWEIGHTINGS):
             sizes = np.abs(smoother.residuals)
-            cutoff = float(max(6 * sample.quantiles(sizes, [0.5])[0], 1e-12 * typical, 1e-14 * sizes.max(), 1e-150))
+            cutoff = float(max(6 * sample.quantiles(sizes, [0.5])[0], 1e-9 * typical, 1e-14 * sizes.max(), 1e-150))
             robustness = bisquare(sizes / cutoff)
             if len(rejected := np.flatnonzero(robustness == 0)):
                 errors = np.fmax(np.abs(smoother.left_out()[0][rejected]), cutoff)
@@ -140,17 +141,19 @@ class Smoother:
     @cached_property
     def sigma(self) -> float:
         """The noise's SD for a row of weight 1, pooled over all rows; NaN where the curve passes through them all."""
-        squares, freedom = map(self.sample.total, self._evidence())
-        return math.sqrt(squares / freedom * self._inflation) if freedom > _LEAST_FREEDOM * self.sample.n else math.nan
+        squares, freedom = self._evidence()
+        variance, df = self.sample.total(squares * self._inflation), self.sample.total(freedom)
+        return math.sqrt(variance / df) if df > _LEAST_FREEDOM * self.sample.n else math.nan
 
     @cached_property
-    def _inflation(self) -> float:
-        """E ρ / E ψ′, by which the robust weights ρ understate the noise, since they follow the residuals."""
+    def _inflation(self) -> Array | float:
+        """E ρ / E ψ′ around each row: the robust weights ρ follow the residuals, and understate the noise by this."""
         if self.robustness is None or self.cutoff is None:
             return 1.0
-        u = np.square(np.minimum(np.abs(self.residuals) / self.cutoff, 1))
-        weight, slope = self.sample.total((1 - u) ** 2), self.sample.total((1 - u) * (1 - 5 * u))
-        return weight / max(slope, weight / 3) if weight else 1.0
+        sample, u = self.sample, np.square(np.minimum(np.abs(self.residuals) / self.cutoff, 1))
+        values = np.array([sample.per_site(each) for each in ((1 - u) ** 2 + _REJECTED, (1 - u) * (1 - 5 * u))])
+        ratio = solve(replace(self._problem, values=values, degree=0), sample.sites, 1, self.threads).value
+        return 1 / sample.per_row(ratio).clip(1 / _MOST_INFLATION, 1)
 
     def _evidence(self) -> tuple[Array, Array]:
         """Each row's weighted squared residual, and its degrees of freedom."""

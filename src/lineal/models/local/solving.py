@@ -6,6 +6,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.smoothing.blocks import Blocks
+from lineal.numerics.smoothing.condensing import Share, condensed
 from lineal.numerics.smoothing.gaussian import GaussianLine
 from lineal.numerics.smoothing.rotations import rotated
 from lineal.numerics.smoothing.sums import NOISE, Method, Problem, slices
@@ -43,10 +44,12 @@ def solve(problem: Problem, queries: Array, wanted: int, threads: int | None, le
         own, out = np.array(queries[:, chunk], order="C"), Curve(curve.table[:, chunk], wanted)
         with np.errstate(all="ignore"):
             rest, radius = by_sums(own, out)
-            for which in (rest[piece] for piece in slices(len(rest), step)):
-                part = Curve.empty(len(which), wanted, with_errors)
-                fill(part, rotated(problem, own[:, which], radius[which], leave_out), basis)
-                out.table[:, which] = part.table
+            whole = Share(problem, own[:, rest], radius[rest])
+            for share in [whole] if leave_out or is_small else condensed(whole):
+                for piece in slices(len(share.radius), step):
+                    part = Curve.empty(piece.stop - piece.start, wanted, with_errors)
+                    fill(part, rotated(share.problem, share.queries[:, piece], share.radius[piece], leave_out), basis)
+                    out.table[:, rest[share.first :][piece]] = part.table
         if not isinstance(chunk, slice):
             curve.table[:, chunk] = out.table
 

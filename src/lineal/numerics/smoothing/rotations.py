@@ -173,6 +173,8 @@ def _rotate(
     p, dims = len(pivots), len(x)
     row, size, rounding = np.empty(p + 1), np.empty(p), np.empty(p)
     u, extent = np.empty(dims), np.zeros(dims)
+    # How much a row of R magnifies the rounding of the data, and the most that a term has stood out from it.
+    gains, evidence = np.zeros(p), np.zeros(p)
     for k in range(count):
         i = chosen[k]
         w = weights[k] * values[WEIGHT, i]
@@ -195,14 +197,16 @@ def _rotate(
             for j in range(p):
                 covariance[j, p] = covariance[p, j] = 0.0
             covariance[p, p] = values[VARIANCE, i] / values[WEIGHT, i] / values[WEIGHT, i]
+        gain = 1.0
         for j in range(p):
             z = row[j]
-            # The rounding of the data themselves must not open a new term.
-            if abs(z) <= _RESIDUE * size[j] + (0.0 if pivots[j] else rounding[j]) or w * z * z < 1e-305:
+            if abs(z) <= _RESIDUE * size[j] or w * z * z < 1e-305:
                 continue
+            evidence[j] = max(evidence[j], abs(z) - gain * (rounding[j] + 4 * EPSILON * size[j]))
             pivot = pivots[j] + w * z * z
             cosine, sine = pivots[j] / pivot, w * z / pivot
             pivots[j], w = pivot, w * cosine
+            gains[j], gain = cosine * gains[j] + abs(sine) * gain, gain + abs(z) * gains[j]
             for m in range(j + 1, p + 1):
                 upper[j, m], row[m] = cosine * upper[j, m] + sine * row[m], row[m] - z * upper[j, m]
             for m in range(len(covariance)):
@@ -211,3 +215,6 @@ def _rotate(
             for m in range(len(covariance)):
                 a, b = covariance[m, j], covariance[m, p]
                 covariance[m, j], covariance[m, p] = cosine * a + sine * b, b - z * a
+    for j in range(p):
+        if not evidence[j]:
+            pivots[j] = 0.0

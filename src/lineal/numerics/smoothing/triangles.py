@@ -10,8 +10,8 @@ import numpy as np
 from lineal.numerics.arrays import EPSILON, Array, Mask
 from lineal.numerics.smoothing.sums import FREEDOM, NOISE, WEIGHT, WEIGHTED_Y, Monomials, Sums
 
-_TOLERANCE = 1e-10  # Of a fitted value's error bound, in units of y's SD.
-_LEVERAGE_TOLERANCE = 1e-8
+_TOLERANCE = 1e-11  # Of a fitted value's error bound, in units of y's SD.
+_LEVERAGE_TOLERANCE = 1e-9
 _SMALLEST_PIVOT = 1e-12  # As a share of its term's sum of squares.
 _SMALLEST_PIVOT_FOR_SLOPES = 1e-7
 
