@@ -139,7 +139,7 @@ def positive(name: str, value: object) -> float:
 
 
 def numbers(name: str, value: object, most: int) -> Array:
-    values = value if isinstance(value, list) else [value]
+    values: list[Any] = value if isinstance(value, list) else [value]
     if len(values) > most or not all(type(each) in (int, float) and math.isfinite(each) for each in values):
         raise LinealError(f"{name} must be a number, or a list of up to {most:,} such as [1, 2.5]; got {value!r:.60}.")
     return np.array(values, dtype=float)

@@ -13,9 +13,11 @@ from lineal.models.local.sample import Sample
 from lineal.models.local.selection import Search, choose_bandwidth, choose_span
 from lineal.models.local.smoother import Smoother
 from lineal.models.options import Common, option
+from lineal.sources.memory import require_memory
 
 MAX_PREDICTORS = 10
 
+_BYTES_A_ROW, _BYTES_A_CELL = 210, 40  # At the peak, which comes with the standard errors.
 _DEGREE = "of the local polynomial: 0, 1 or 2"
 
 
@@ -50,7 +52,7 @@ def fit_local(design: Design, options: LocalOptions) -> Estimate:
     if isinstance(options.bandwidth, Sequence) and len(options.bandwidth) not in (1, dims):
         names = listed(design.encoding.fixed.names[1:])
         raise LinealError(f"bandwidth takes one number, or one for each of {names}; got {len(options.bandwidth)}.")
-    sample, search = Sample.of(design.collect("Local regression")), None
+    sample, search = _sample(design, dims), None
     if options.bandwidth is None:
         with design.run.meter(design.run.progress, "choosing the bandwidth") as show:
             search = choose_bandwidth(
@@ -63,7 +65,7 @@ def fit_local(design: Design, options: LocalOptions) -> Estimate:
 
 def fit_loess(design: Design, options: LoessOptions) -> Estimate:
     dims = _count_predictors(design)
-    sample, search = Sample.of(design.collect("LOESS")), None
+    sample, search = _sample(design, dims), None
     scale = sample.trimmed_sds() if dims > 1 else np.array([sample.x[0, -1] - sample.x[0, 0] or 1.0])
     smoother = Smoother(sample, scale, options.degree, options.span or 1.0, options.threads)
     if not smoother.neighbours:
@@ -75,6 +77,13 @@ def fit_loess(design: Design, options: LoessOptions) -> Estimate:
             search = choose_span(smoother, options.robust, show)
         smoother = smoother.with_span(float(search.chosen[0]))
     return _noticed(Estimate(smoother.robust() if options.robust else smoother, smoother.edf, search), design, "span")
+
+
+def _sample(design: Design, dims: int) -> Sample:
+    rows, what = design.source.rows or design.reduce(len, int.__add__), "Local regression"
+    advice = "Use fewer rows, or a basis such as ns(), which reads them a batch at a time."
+    require_memory(rows * (_BYTES_A_ROW + _BYTES_A_CELL * dims), f"{what}, which holds its columns,", advice)
+    return Sample.of(design.collect(what))
 
 
 def _count_predictors(design: Design) -> int:

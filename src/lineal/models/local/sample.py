@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lineal.design.rows import Rows
-from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import slices
 from lineal.numerics.sorting import in_order, run_starts, spread_over
 
@@ -78,7 +78,7 @@ class Sample:
     def weighted(self, values: Any) -> Any:
         return values if self.weights is None else values * self.weights
 
-    def total(self, values: Array) -> float:
+    def total(self, values: Array | Mask) -> float:
         """The sum over rows, each as often as its count."""
         return float((values if self.counts is None else values * self.counts).sum())
 

@@ -98,4 +98,4 @@ def _rule(x: Array, values: Array) -> tuple[Array, Array]:
     points, weights, vectors = polynomials.gauss_rule()
     shared = (values / np.sqrt(values[WEIGHT])) @ polynomials.basis.T @ vectors * (polynomials.b[0] * vectors[0])
     shared[WEIGHT] = weights
-    return (x[0] + points).clip(x[0], x[-1]), shared
+    return (x[0] + points[weights > 0]).clip(x[0], x[-1]), shared[:, weights > 0]

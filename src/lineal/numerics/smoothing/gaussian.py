@@ -43,7 +43,7 @@ class GaussianLine:
         q, problem = queries[0], self.problem
         bound, offset = np.empty((problem.degree + 1, len(q))), np.empty((1, len(q)))
         start = int(np.searchsorted(self.centres, q[0] - (REACH + 1) * self.bandwidth))
-        nodes, moments = (self.centres[start:], self.shifts[start:]), []
+        nodes, moments = (self.centres[start:], self.shifts[start:]), list[Array]()
         for channels in problem.channels[::-1]:  # The plain kernel goes last, so that its bound stands.
             own = channels.zeros(len(q))
             values = self.values if channels.power == 1 else self.values[-len(channels.sizes) :]
@@ -56,7 +56,7 @@ class GaussianLine:
 @reordering_kernel
 def _compress(x: Array, values: Array, width: float, centres: Array, shifts: Array, weights: Array) -> int:
     """Fill in the nodes and count them. A run with few sites keeps them as they are."""
-    older, newer, doubled_t = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
+    older, newer, doubled_t = np.zeros(_TILE), np.zeros(_TILE), np.zeros(_TILE)
     first = count = 0
     while first < len(x):
         stop = first + 1
@@ -111,7 +111,7 @@ def _sum(
 ) -> None:
     """The sums without their factor exp(-d²/2). The nodes' weights begin at `start`."""
     room = 2 * _NODES * int(REACH + 2)
-    u, gauss, terms = np.empty(room), np.empty(room), np.empty(room)
+    u, gauss, terms = np.zeros(room), np.zeros(room), np.zeros(room)
     first = low = high = 0
     while first < len(queries):
         stop = first + 1
@@ -130,9 +130,9 @@ def _sum(
             # The last factor is the error of the truncated series, in units of rounding error.
             terms[i] = abs(weights[0, start + low + i]) * gauss[i] * (1 + 4 * (u[i] / 4) ** 16)
         add_powers(sums[-1], 2 * len(bound), terms, u, n)
-        for j in range(len(bound)):
-            bound[j, first:stop] = sums[-1, 2 * j]
         for i in range(len(d)):
+            for j in range(len(bound)):
+                bound[j, first + i] = sums[-1, 2 * j]
             d[i] = difference(queries[first + i], anchor) / bandwidth
         for c in range(len(sizes)):
             for i in range(n):

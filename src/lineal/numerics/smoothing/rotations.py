@@ -15,6 +15,7 @@ from lineal.numerics.jit import kernel
 from lineal.numerics.smoothing.sums import FREEDOM, NOISE, REACH, VARIANCE, WEIGHT, WEIGHTED_Y, Problem
 from lineal.numerics.smoothing.triangles import Triangle
 
+_SQUARED_REACH = REACH**2
 _WORK_A_CALL = 10**8
 _RESIDUE = 1e-11  # What is left of a term, as a share of its size, below which it is taken for rounding.
 _LIGHTEST = 650.0  # The lowest log weight that leaves room above underflow.
@@ -29,7 +30,9 @@ def rotated(problem: Problem, queries: Array, radius: Array, leave_out: bool = F
     nearest, only_ties = np.zeros(count, dtype=np.int64), np.zeros(count, dtype=np.int64)
     sites = (problem.x, problem.inverse_scale, problem.values, basis.parent, basis.axis)
     radius = np.array(radius) if problem.neighbours else np.full(count, math.inf)
-    targets = (np.array(queries.T, order="C"), np.searchsorted(problem.x[0], queries[0]), radius, leave_out)
+    # Within this share of the radius, rounding cannot tell a site from one at the window's edge.
+    edge = 1e-13 + np.fmin(2 * EPSILON * (problem.inverse_scale @ np.abs(queries)) / radius, 1e-5)
+    targets = (np.array(queries.T, order="C"), np.searchsorted(problem.x[0], queries[0]), radius, edge, leave_out)
     work, done = (np.empty(problem.x.shape[1], dtype=np.int64), np.empty(problem.x.shape[1])), 0
     while done < count:
         done = _fit_some(sites, targets, work, done, upper, pivots, covariance, local, nearest, only_ties)
@@ -50,7 +53,7 @@ def rotated(problem: Problem, queries: Array, radius: Array, leave_out: bool = F
 @kernel
 def _fit_some(
     sites: tuple[Array, Array, Array, Codes, Codes],
-    targets: tuple[Array, Codes, Array, bool],
+    targets: tuple[Array, Codes, Array, Array, bool],
     work: tuple[Codes, Array],
     first: int,
     upper: Array,
@@ -62,19 +65,20 @@ def _fit_some(
 ) -> int:
     """Fit queries from `first` on, for a fraction of a second. Returns where it stopped."""
     x, inverse = sites[:2]
-    queries, places, radius, leave_out = targets
+    queries, places, radius, edge, leave_out = targets
     chosen, weights = work
     p, spent = pivots.shape[1], 0
     for j in range(first, len(queries)):
         if spent > _WORK_A_CALL:
             return j
-        count, seen = _gather(x, inverse, queries[j], places[j], radius[j], leave_out, p, chosen, weights)
+        reach = radius[j] * (1 + edge[j])
+        count, seen = _gather(x, inverse, queries[j], places[j], reach * reach, leave_out, p, chosen, weights)
         if count:
             nearest[j] = chosen[0]
             if radius[j] == math.inf:
                 _gaussian_weights(x, inverse, queries[j], p, count, chosen, weights)
             else:
-                only_ties[j] = _tricube_weights(inverse, queries[j], radius[j], count, weights)
+                only_ties[j] = _tricube_weights(radius[j], 1 - edge[j], count, weights)
             _rotate(sites, count, chosen, weights, upper[j], pivots[j], covariance[j], local[j])
         spent += 4 * seen + count * (p * p + 20)
     return len(queries)
@@ -86,25 +90,26 @@ def _gather(
     inverse: Array,
     q: Array,
     place: int,
-    radius: float,
+    reach: float,
     leave_out: bool,
     p: int,
     chosen: Codes,
     squares: Array,
 ) -> tuple[int, int]:
-    """The sites in reach and their squared distances, the p nearest first. Counts them, and those looked at."""
-    reach = (radius * (1 + _edge(inverse, q, radius))) ** 2 if radius else 0.0
-    left, right, count = place - 1, place, 0
+    """The sites within a squared `reach` and their squared distances, the p nearest first; how many; how many seen."""
+    left, right, count, is_gaussian = place - 1, place, 0, reach == math.inf
     while left >= 0 or right < x.shape[1]:
         if right == x.shape[1] or (left >= 0 and q[0] - x[0, left] < x[0, right] - q[0]):
             i, left = left, left - 1
         else:
             i, right = right, right + 1
-        square = ((x[0, i] - q[0]) * inverse[0]) ** 2
+        u = (x[0, i] - q[0]) * inverse[0]
+        square = u * u
         if square > reach:
             break
         for d in range(1, len(q)):
-            square += ((x[d, i] - q[d]) * inverse[d]) ** 2
+            u = (x[d, i] - q[d]) * inverse[d]
+            square += u * u
         if square > reach or (leave_out and square == 0):
             continue
         k, count = count, count + 1
@@ -113,28 +118,19 @@ def _gather(
         while 0 < k < p and square < squares[k - 1]:
             chosen[k], squares[k], k = chosen[k - 1], squares[k - 1], k - 1
         chosen[k], squares[k] = i, square
-        if radius == math.inf and count >= p:
-            reach = squares[p - 1] + REACH**2
+        if is_gaussian and count >= p:
+            reach = squares[p - 1] + _SQUARED_REACH
     return count, right - left
 
 
 @kernel
-def _edge(inverse: Array, q: Array, radius: float) -> float:
-    """The share of the radius within which rounding cannot tell a site from one at the window's edge."""
-    size = 0.0
-    for d in range(len(q)):
-        size += abs(q[d]) * inverse[d]
-    return 1e-13 + min(2 * EPSILON * size / radius, 1e-5)
-
-
-@kernel
-def _tricube_weights(inverse: Array, q: Array, radius: float, count: int, weights: Array) -> bool:
+def _tricube_weights(radius: float, inside: float, count: int, weights: Array) -> bool:
     """From squared distances, in place. Where even the nearest site is at the edge, all weigh alike; it says so."""
-    inside = 1 - _edge(inverse, q, radius)
     only_ties = not math.sqrt(weights[0]) / radius < inside
     for k in range(count):
         u = math.sqrt(weights[k]) / radius
-        weights[k] = 1.0 if only_ties else (1 - u**3) ** 3 if u < inside else 0.0
+        slack = 1 - u * u * u
+        weights[k] = 1.0 if only_ties else slack * slack * slack if u < inside else 0.0
     return only_ties
 
 
@@ -154,7 +150,7 @@ def _gaussian_weights(x: Array, inverse: Array, q: Array, p: int, count: int, ch
         step = max(excess - previous, -widest)
         if k < p:
             previous, level, step = excess, level + min(step, widest), 0.0
-        weights[k] = math.exp(-level - step) if level + step < _LIGHTEST and step < REACH**2 / 2 else 0.0
+        weights[k] = math.exp(-level - step) if level + step < _LIGHTEST and step < _SQUARED_REACH / 2 else 0.0
 
 
 @kernel
@@ -171,8 +167,8 @@ def _rotate(
     """`covariance` is that of θ and the incoming response, and turns with them."""
     x, inverse, values, parent, axis = sites
     p, dims = len(pivots), len(x)
-    row, size, rounding = np.empty(p + 1), np.empty(p), np.empty(p)
-    u, extent = np.empty(dims), np.zeros(dims)
+    row, size, rounding = np.zeros(p + 1), np.zeros(p), np.zeros(p)
+    u, extent = np.zeros(dims), np.zeros(dims)
     # How much a row of R magnifies the rounding of the data, and the most that a term has stood out from it.
     gains, evidence = np.zeros(p), np.zeros(p)
     for k in range(count):

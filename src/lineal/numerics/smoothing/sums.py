@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, Protocol
@@ -78,7 +79,7 @@ class Sums(NamedTuple):
 
 
 class Method(Protocol):
-    def chunks(self, queries: Array) -> list[slice] | list[Codes]:
+    def chunks(self, queries: Array) -> Sequence[slice | Codes]:
         """Sets of nearby queries, each a task for a thread. The queries are in order."""
 
     def sums(self, queries: Array) -> Sums: ...

@@ -44,14 +44,27 @@ class TricubeLine:
         return radius, edges
 
     def sums(self, queries: Array) -> Sums:
-        q, problem, inverse = queries[0], self.problem, float(self.problem.inverse_scale[0])
+        q, x, problem = queries[0], self.problem.x[0], self.problem
         radius, edges = self.windows(q)
-        bound, offset, moments = np.empty((problem.degree + 1, len(q))), np.empty((1, len(q))), []
-        for channels in problem.channels[::-1]:  # The plain kernel goes last, so that its bound stands.
-            bound[:] = 0
-            moments.insert(0, channels.zeros(len(q)))
-            _sum(problem.x[0], *channels, inverse, q, radius, edges, moments[0], bound, offset[0])
-        return Sums(moments, bound, offset, radius * inverse)
+        firsts = np.empty(len(q) + 1, dtype=np.int64)
+        firsts = firsts[: _find_groups(q, radius, firsts) + 1]
+        lengths, centres = np.diff(firsts), (firsts[:-1] + firsts[1:]) // 2
+
+        # Each group's middle query sets the anchor, the outer origins and where the outer segments begin.
+        middle, half, (low, place, high) = q[centres], radius[centres] / 2, edges[:, centres]
+        before, after = x.take(place - 1, mode="clip"), x.take(place, mode="clip")
+        anchors = np.where(middle - before < after - middle, before, after)
+        origins = np.array([x.take(low, mode="clip"), anchors, anchors, x.take(high - 1, mode="clip")])
+        left, right = np.repeat(np.searchsorted(x, [middle - half, middle + half]), lengths, axis=1)
+        cuts = np.array([edges[0], left.clip(*edges[:2]), edges[1], right.clip(*edges[1:]), edges[2]])
+
+        inverse, moments = float(problem.inverse_scale[0]), [each.zeros(len(q)) for each in problem.channels]
+        bounds = np.zeros((len(moments), problem.degree + 1, len(q)))
+        for channels, own, bound in zip(problem.channels, moments, bounds, strict=True):
+            for s, side in enumerate((-1.0, -1.0, 1.0, 1.0)):
+                segment = (side, cuts[s], cuts[s + 1], origins[s], (origins[s] - anchors) * inverse)
+                _add_segment(x, *channels, inverse, q, radius, firsts, *segment, own, bound)
+        return Sums(moments, bounds[0], (queries - np.repeat(anchors, lengths)) * inverse, radius * inverse)
 
 
 @kernel
@@ -80,47 +93,15 @@ def _find_windows(
 
 
 @kernel
-def _sum(
-    x: Array,
-    values: Array,
-    sizes: Codes,
-    power: int,
-    inverse: float,
-    queries: Array,
-    radius: Array,
-    edges: Codes,
-    moments: Array,
-    bound: Array,
-    offset: Array,
-) -> None:
-    cuts = np.empty((5, len(queries)), dtype=np.int64)
-    first = 0
-    while first < len(queries):
-        stop = first + 1
-        while stop < len(queries) and queries[stop] - queries[first] <= radius[first] / 2:
-            stop += 1
-        centre = (first + stop) // 2
-        q, low, high = queries[centre], edges[0, centre], edges[2, centre]
-        left = right = nearest = edges[1, centre]
-        if nearest == len(x) or (nearest and q - x[nearest - 1] < x[nearest] - q):
-            nearest -= 1
-        while left > low and q - x[left - 1] < radius[centre] / 2:
-            left -= 1
-        while right < high and x[right] - q < radius[centre] / 2:
-            right += 1
-        anchor = x[nearest]
-        for j in range(first, stop):
-            cuts[0, j], cuts[2, j], cuts[4, j] = edges[0, j], edges[1, j], edges[2, j]
-            cuts[1, j] = min(max(left, edges[0, j]), edges[1, j])
-            cuts[3, j] = min(max(right, edges[1, j]), edges[2, j])
-            offset[j] = (queries[j] - anchor) * inverse
-        for s in range(4):
-            if cuts[s, first] < cuts[s + 1, stop - 1]:
-                origin = x[min(low, len(x) - 1)] if s == 0 else x[max(high - 1, 0)] if s == 3 else anchor
-                where = (origin, (origin - anchor) * inverse, inverse, -1.0 if s < 2 else 1.0)
-                group = (queries[first:stop], radius[first:stop], cuts[s, first:stop], cuts[s + 1, first:stop])
-                _add_segment(x, values, sizes, power, where, group, first, moments, bound)
-        first = stop
+def _find_groups(queries: Array, radius: Array, firsts: Codes) -> int:
+    """Fill in where each group of queries starts, then where the last ends; and count the groups."""
+    count = firsts[0] = 0
+    for j in range(len(queries)):
+        if queries[j] - queries[firsts[count]] > radius[firsts[count]] / 2:
+            count += 1
+            firsts[count] = j
+    firsts[count + 1] = len(queries)
+    return count + 1
 
 
 @kernel
@@ -129,49 +110,53 @@ def _add_segment(
     values: Array,
     sizes: Codes,
     power: int,
-    where: tuple[float, float, float, float],
-    group: tuple[Array, Array, Codes, Codes],
-    first: int,
+    inverse: float,
+    queries: Array,
+    radius: Array,
+    firsts: Codes,
+    side: float,
+    starts: Codes,
+    stops: Codes,
+    origins: Array,
+    shifts: Array,
     moments: Array,
     bound: Array,
 ) -> None:
-    """Add one segment's share for a group of queries, the first of which is number `first`."""
-    origin, shift, inverse, side = where
-    queries, radius, starts, stops = group
-    width, tile_size = 9 * power, min(_TILE, len(queries))
-    sums, sizes_ever = np.zeros((len(sizes), width + 5)), np.zeros((1, width + 5))
-    held, work = np.empty((len(sizes), width + 5, tile_size)), np.empty((2, 2 * _TILE))
-    weight, own = np.empty((width + 5, tile_size)), np.empty((5, tile_size))
-    low = high = starts[0]
-    _add_sites(x, values, sizes[:1], width, origin, inverse, low, stops[-1], 0.0, sizes_ever, work)
-    for tile in range(0, len(queries), _TILE):
-        n = min(_TILE, len(queries) - tile)
-        for j in range(n):
-            for sign, start, stop in ((1.0, high, stops[tile + j]), (-1.0, low, starts[tile + j])):
-                if stop - start > _FEW_SITES:
-                    _add_sites(x, values, sizes, width, origin, inverse, start, stop, sign, sums, work)
-                    continue
-                for i in range(start, stop):
-                    t = (x[i] - origin) * inverse
-                    for c in range(len(sizes)):
-                        term = sign * values[c, i]
-                        for m in range(width + sizes[c]):
-                            sums[c, m] += term
-                            term *= t
-            low, high = starts[tile + j], stops[tile + j]
-            for c in range(len(sizes)):
-                for m in range(width + sizes[c]):
-                    held[c, m, j] = sums[c, m]
-        _expand(queries[tile : tile + n], radius[tile : tile + n], origin, inverse, side, power, weight, own)
-        for c in range(len(sizes)):
-            _combine(weight, held[c], width, sizes[c], shift, n, own, moments[c], first + tile)
-        for m in range(width + 1):
+    """Add one segment's share for every query. Each group has an origin, which lies `shifts` from its anchor."""
+    width, channels = 9 * power, len(sizes)
+    held, weight = np.zeros((channels, width + 5, _TILE)), np.zeros((width + 5, _TILE))
+    own, work = np.zeros((5, _TILE)), np.zeros((2, 2 * _TILE))
+    for group in range(len(origins)):
+        first, origin = firsts[group], origins[group]
+        low, high, last = starts[first], starts[first], stops[firsts[group + 1] - 1]
+        if low >= last:
+            continue
+        sums = np.zeros((channels + 1, width + 5))  # The last row bounds the terms that pass through the first.
+        _add_sites(x, values, sizes, width, origin, inverse, low, last, 0.0, sums, work)
+        for tile in range(first, firsts[group + 1], _TILE):
+            n = min(_TILE, firsts[group + 1] - tile)
             for j in range(n):
-                own[0, j] = (own[0, j] if m else 0.0) + abs(weight[m, j]) * sizes_ever[0, m]
-        for k in range(len(bound)):
-            square = sizes_ever[0, 2 * k] / sizes_ever[0, 0] + (shift ** (2 * k) if k else 0.0)
-            for j in range(n):
-                bound[k, first + tile + j] += own[0, j] * square
+                for leaving in range(2):
+                    sign, start = 1.0 - 2 * leaving, low if leaving else high
+                    stop = starts[tile + j] if leaving else stops[tile + j]
+                    if stop - start > _FEW_SITES:
+                        _add_sites(x, values, sizes, width, origin, inverse, start, stop, sign, sums, work)
+                        continue
+                    for i in range(start, stop):
+                        t = (x[i] - origin) * inverse
+                        for c in range(channels):
+                            term = sign * values[c, i]
+                            for m in range(width + sizes[c]):
+                                sums[c, m] += term
+                                term *= t
+                low, high = starts[tile + j], stops[tile + j]
+                for c in range(channels):
+                    for m in range(width + sizes[c]):
+                        held[c, m, j] = sums[c, m]
+            _expand(queries[tile:], radius[tile:], n, origin, inverse, side, power, weight, own)
+            for c in range(channels):
+                _combine(weight, held[c], width, sizes[c], shifts[group], n, own, moments[c], tile)
+            _add_bound(weight, sums[channels], width, shifts[group], n, own, bound, tile)
 
 
 @kernel
@@ -188,56 +173,76 @@ def _add_sites(
     sums: Array,
     work: Array,
 ) -> None:
-    """Add these sites' powers to `sums`, or take them away; with a `sign` of 0, add their absolute values."""
+    """Add these sites' powers to `sums`, or take them away. A `sign` of 0 adds absolute powers to its last row."""
     t, terms = work[0], work[1]
     for tile in range(start, stop, len(t)):
         n, own = min(len(t), stop - tile), x[tile:]
-        for i in range(n):
-            t[i] = (own[i] - origin) * inverse if sign else abs(own[i] - origin) * inverse
-        for c in range(len(sizes)):
+        for c in range(len(sizes) if sign else 1):
             v = values[c, tile:]
             for i in range(n):
-                terms[i] = v[i] * (sign or 1.0)
-            add_powers(sums[c], width + sizes[c], terms, t, n)
+                t[i] = (own[i] - origin) * inverse if sign else abs(own[i] - origin) * inverse
+                terms[i] = v[i] * sign if sign else v[i]
+            add_powers(sums[c if sign else len(sizes)], width + sizes[c], terms, t, n)
 
 
 @kernel
 def _expand(
-    queries: Array, radius: Array, origin: float, inverse: float, side: float, power: int, weight: Array, cubic: Array
+    queries: Array,
+    radius: Array,
+    n: int,
+    origin: float,
+    inverse: float,
+    side: float,
+    power: int,
+    weight: Array,
+    cubic: Array,
 ) -> None:
     """The coefficients of (1 - (a + bt)³)^(3·power) in t, where a + bt is the distance as a share of the radius."""
-    n = len(queries)
     for j in range(n):
         distance, b = side * (origin - queries[j]), side / (radius[j] * inverse)
         a = distance / radius[j]
         cubic[0, j] = (radius[j] - distance) / radius[j] * (1 + a + a * a)
         cubic[1, j], cubic[2, j], cubic[3, j] = -3 * a * a * b, -3 * a * b * b, -b * b * b
-    weight[:] = 0.0
-    weight[0] = 1.0
-    for factors in range(1, 3 * power + 1):
-        for m in range(3 * factors, -1, -1):
+        weight[0, j] = 1.0
+    for degree in range(0, 9 * power, 3):
+        for m in range(degree + 3, -1, -1):
             for j in range(n):
-                weight[m, j] *= cubic[0, j]
-            for k in range(max(1, m - 3 * factors + 3), min(m, 3) + 1):
+                weight[m, j] = weight[m, j] * cubic[0, j] if m <= degree else 0.0
+            for k in range(max(1, m - degree), min(m, 3) + 1):
+                lower, factor = weight[m - k], cubic[k]
                 for j in range(n):
-                    weight[m, j] += weight[m - k, j] * cubic[k, j]
+                    weight[m, j] += lower[j] * factor[j]
 
 
 @kernel
 def _combine(
     weight: Array, held: Array, width: int, size: int, shift: float, n: int, own: Array, moments: Array, first: int
 ) -> None:
-    """Weigh the power sums, and move them from the segment's origin to the anchor by Pascal's triangle."""
-    own[:] = 0.0
+    """Weigh the power sums, and move them from the segment's origin to the anchor by the binomial theorem."""
     for k in range(size):
         for m in range(width + 1):
             for j in range(n):
-                own[k, j] += weight[m, j] * held[k + m, j]
-    for row in range(1, size if shift else 1):
-        for k in range(size - 1, row - 1, -1):
-            for j in range(n):
-                own[k, j] += shift * own[k - 1, j]
+                own[k, j] = weight[m, j] * held[k + m, j] + (own[k, j] if m else 0.0)
     for k in range(size):
-        out = moments[k, first:]
+        out, factor = moments[k, first:], 1.0
+        for m in range(k + 1 if shift else 1):
+            for j in range(n):
+                out[j] += factor * own[k - m, j]
+            factor *= shift * (k - m) / (m + 1)
+
+
+@kernel
+def _add_bound(
+    weight: Array, sums: Array, width: int, shift: float, n: int, own: Array, bound: Array, first: int
+) -> None:
+    """The sizes of the terms that cancel in the sum of weights, times each monomial's mean square."""
+    for m in range(width + 1):
+        size = sums[m]
         for j in range(n):
-            out[j] += own[k, j]
+            own[0, j] = abs(weight[m, j]) * size + (own[0, j] if m else 0.0)
+    moved = 1.0
+    for k in range(len(bound)):
+        out, square = bound[k, first:], sums[2 * k] / sums[0] + (moved if k else 0.0)
+        for j in range(n):
+            out[j] += own[0, j] * square
+        moved *= shift * shift
