@@ -32,9 +32,9 @@ def test_estimates(name):
     fit, want = fitted(name), FITS[name]
     assert_close(fit.glance().select("loglik", "aic", "bic").row(0), want["glance"][:3], 1e-9)
     assert_close(fit.glance()["sigma"], want["glance"][3], 1e-5)
-    assert_close(fit.variances()["covariance"].sort(), want["covariances"], 1e-4)
+    assert_close(fit.variances()["covariance"].sort(), want["covariances"], 1e-4, 1e-12)
     assert_close(fit.effects()["effect"].sort(), want["effects"], 1e-4, 1e-5)
-    assert_close(fit.effects()["sd"].sort(), want["sds"], 1e-4)
+    assert_close(fit.effects()["sd"].sort(), want["sds"], 1e-4, 1e-7)
 
 
 @every_fit
@@ -55,9 +55,8 @@ def test_small_sample_tests(name, df):
 
 @pytest.mark.parametrize("name", [name for name in FITS if FITS[name]["profile"]])
 def test_profile_intervals(name):
-    """lme4 interpolates its profiles, to about four digits."""
     got = fitted(name).variances("profile").select("conf_low", "conf_high").to_numpy()
-    assert_close(np.sort(got, axis=0), FITS[name]["profile"], 1e-3, 1e-3)
+    assert_close(np.sort(got, axis=0), FITS[name]["profile"], 1e-5)
 
 
 def test_likelihood_ratios_refit_by_ml_only_where_the_fixed_terms_differ(tmp_path):

@@ -10,6 +10,30 @@ prepared <- function(package, name) {
   d[seq_len(nrow(d)) %% 7 != 0, ]
 }
 
+# confint() interpolates the profiles, which is off by some percent near zero. So solve for where they cross the limit.
+profile_bounds <- function(fit) {
+  fit <- refitML(as(fit, "lmerMod"))
+  y <- getME(fit, "y"); X <- getME(fit, "X"); Z <- lapply(getME(fit, "Ztlist"), as.matrix)
+  sloped <- length(getME(fit, "theta")) == 3
+  deviance <- function(p) {  # Two SDs, with their correlation between them if there is one, and sigma.
+    V <- p[1]^2 * crossprod(Z[[1]]) + p[2 + sloped]^2 * crossprod(Z[[2]]) + diag(p[3 + sloped]^2, length(y))
+    if (sloped) V <- V + prod(p[1:3]) * (crossprod(Z[[1]], Z[[2]]) + crossprod(Z[[2]], Z[[1]]))
+    R <- chol(V)
+    residuals <- qr.resid(qr(backsolve(R, X, transpose = TRUE)), backsolve(R, y, transpose = TRUE))
+    2 * sum(log(diag(R))) + sum(residuals^2) + length(y) * log(2 * pi)
+  }
+  best <- as.data.frame(VarCorr(fit), order = "lower.tri")$sdcor
+  is_sd <- c(TRUE, if (sloped) FALSE, TRUE, TRUE)
+  rise <- function(value, j) {
+    lower <- c(ifelse(head(is_sd, -1), 0, -1), tail(best, 1) / 2)[-j]; upper <- ifelse(is_sd, 20 * best, 1)[-j]
+    others <- nlminb(best[-j], function(rest) deviance(append(rest, value, j - 1)), scale = 1 / abs(best[-j]), lower = lower, upper = upper)
+    others$objective + 2 * as.numeric(logLik(fit)) - qchisq(0.95, 1)
+  }
+  rough <- confint(fit, "theta_", quiet = TRUE)
+  exact <- function(x, j) if (x %in% c(-1, 0, 1)) x else uniroot(rise, x * c(0.9, 1.1), j = j, tol = 1e-7)$root
+  apply(matrix(mapply(exact, rough, row(rough)), ncol = 2), 2, sort)
+}
+
 record <- function(package, name, formula, reml = TRUE, weighted = FALSE, profiled = FALSE) {
   d <- prepared(package, name)
   if (!weighted) d$w <- 1
@@ -28,7 +52,7 @@ record <- function(package, name, formula, reml = TRUE, weighted = FALSE, profil
     augment = unname(rbind(fitted(fit), hatvalues(fit), cooks.distance(fit))[, some]),
     satterthwaite = tests("Satterthwaite"),
     `kenward-roger` = if (reml && !weighted) tests("Kenward-Roger"),
-    profile = if (profiled) unname(apply(confint(fit, "theta_", quiet = TRUE), 2, sort))
+    profile = if (profiled) profile_bounds(fit)
   )
 }
 

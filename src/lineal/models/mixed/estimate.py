@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal
@@ -10,9 +11,10 @@ import numpy as np
 
 from lineal.design.design import Design
 from lineal.errors import LinealError, listed
-from lineal.models.mixed.identification import require_groups, require_identified
+from lineal.models.mixed.identification import require_groups
 from lineal.models.mixed.likelihood import Likelihood, Point
-from lineal.models.mixed.optimiser import minimise, start_of
+from lineal.models.mixed.optimiser import Model
+from lineal.models.mixed.search import best_optimum
 from lineal.models.mixed.small_sample import SmallSample, kenward_roger, satterthwaite
 from lineal.models.mixed.system import System, principal_axes
 from lineal.models.mixed.terms import Term, count_parameters, terms_of
@@ -22,6 +24,7 @@ from lineal.numerics.doubled import rounded
 from lineal.passes.group_products import Grouping, Products, products_of, survey
 from lineal.passes.least_squares import Solution
 from lineal.passes.moments import Moments
+from lineal.sources.pool import single_blas_thread
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,12 +118,11 @@ def fit(design: Design, options: Options) -> Estimate:
 
 
 def solve(problem: Problem, options: Options) -> Estimate:
-    def identified() -> Point:
-        start = start_of(problem.likelihood(options.reml))
-        require_identified(start)
-        return start
+    with single_blas_thread() if options.threads == 1 else nullcontext():
+        return _estimate(problem, options, best_optimum(problem.likelihood(options.reml)))
 
-    model = minimise(identified())
+
+def _estimate(problem: Problem, options: Options, model: Model) -> Estimate:
     point, solution = model.point, problem.solution
     criterion = point.criterion - problem.moments.log_weights
     if options.reml:  # The determinant was taken in the orthonormal basis of X.

@@ -82,17 +82,18 @@ class Model:
         return roots
 
 
-def start_of(likelihood: Likelihood, sd: float = 1.0) -> Point:
-    return Point(likelihood, [sd * np.eye(len(term.names)) for term in likelihood.terms])
+def minimise(point: Point, rival: float = math.inf) -> Model:
+    """A point with no slope and no downward curvature, by the exact Hessian, which the result holds.
 
-
-def minimise(point: Point) -> Model:
-    """A point with no slope and no downward curvature, by the exact Hessian, which the result holds."""
+    It stops early, above the `rival` criterion, once it is plainly not going to beat that.
+    """
     point = _sized(point)
     exact, promised = point.is_blocked, math.inf
     for steps in range(_MOST_STEPS):
         _require_residual(point)
         model = Model(point, exact)
+        if model.promise < 1e-3 and point.criterion - 3 * model.promise > rival and not model.is_saddle:
+            return model
         if not exact and (model.is_level or steps > 20 or _is_slow(model, promised)):
             model, exact = Model(point, True), True
         promised = model.promise
@@ -104,7 +105,7 @@ def minimise(point: Point) -> Model:
             point = lower
         elif not exact:
             exact = True
-        elif model.promise < 1e-6 + _noise(point):
+        elif model.promise < 1e-6 + noise_in(point):
             return model
         else:
             break
@@ -130,7 +131,8 @@ def _sized(point: Point) -> Point:
             scaled, f = columns * sd, term.grouping
             values, vectors = np.linalg.eigh(scaled.T @ point.expected[f] @ scaled)
             if values[0] <= 1e-9:
-                return point
+                roots.append(rotation * sd)
+                continue
             whiten = vectors / np.sqrt(values) @ vectors.T
             ratios, turned = np.linalg.eigh(whiten @ scaled.T @ point.observed[f] @ scaled @ whiten)
             logs = np.log(np.maximum(ratios, 0.05))
@@ -147,7 +149,7 @@ def _sized(point: Point) -> Point:
 
 def _descend(model: Model) -> Point | None:
     point, step = model.point, model.step()
-    allowance = 0 if model.is_level else _noise(point)
+    allowance = 0 if model.is_level else noise_in(point)
     for _ in range(25):
         moved = attempt(point.likelihood, model.roots(step))
         if moved is not None and moved.criterion < point.criterion + 0.01 * (model.slope @ step) + allowance:
@@ -156,7 +158,7 @@ def _descend(model: Model) -> Point | None:
     return None
 
 
-def _noise(point: Point) -> float:
+def noise_in(point: Point) -> float:
     """What rounding may add to the criterion."""
     df, factored = point.likelihood.df, point.factored
     return 8 * (EPSILON * (abs(point.criterion) + df + factored.condition * len(point.U)) + df * point.rounding)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from scipy import special
@@ -13,8 +15,8 @@ from lineal.design.rows import Rows
 from lineal.errors import LinealError
 from lineal.models.mixed.estimate import Estimate
 from lineal.models.mixed.groups import group_part
-from lineal.models.mixed.likelihood import Likelihood
-from lineal.models.mixed.optimiser import minimise, start_of
+from lineal.models.mixed.likelihood import Likelihood, Point
+from lineal.models.mixed.optimiser import minimise
 from lineal.models.mixed.variances import variances_at
 from lineal.numerics.arrays import Array, Codes
 from lineal.passes.group_products import Products, Sums
@@ -44,14 +46,14 @@ def draw_noise(position: Codes, draws: int, seed: Sequence[int]) -> Array:
 def bootstrap(estimate: Estimate, design: Design, draws: int, seed: int) -> Array:
     """The SDs and correlations of a refit to each simulated response: a row for each that could be fitted."""
     step = min(max(_CELLS_A_PASS // len(estimate.problem.products.ZA), 1), _MOST_DRAWS_A_PASS)
+    passes = (_simulated(estimate, design, min(step, draws - k), [seed, k]) for k in range(0, draws, step))
     found = []
-    for start in range(0, draws, step):
-        for likelihood in _simulated(estimate, design, min(step, draws - start), [seed, start]):
-            try:
-                point = minimise(start_of(likelihood)).point
-            except LinealError:
-                continue
-            found.append(variances_at(likelihood.terms, point.roots, estimate.sigma * point.variance**0.5)[1])
+    with design.run.meter(design.run.progress, "bootstrap") as show:
+        for k, likelihood in enumerate(chain.from_iterable(passes)):
+            show(k / draws)
+            with suppress(LinealError, np.linalg.LinAlgError):
+                point = minimise(Point(likelihood, estimate.roots)).point
+                found.append(variances_at(likelihood.terms, point.roots, estimate.sigma * point.variance**0.5)[1])
     return np.array(found)
 
 

@@ -1,0 +1,66 @@
+"""Choosing among local optima. Two kinds of model are apt to have several, and those are fitted from more starts.
+
+With few groups, a variance may have an optimum at zero and another above it. And where uncorrelated terms overlap,
+as in (x || g) with x far from zero, a slope's variance may stand in for the intercept's or be a true slope's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.models.mixed.identification import require_identified
+from lineal.models.mixed.likelihood import Likelihood, Point
+from lineal.models.mixed.optimiser import Model, minimise, noise_in
+from lineal.models.mixed.terms import Term
+from lineal.numerics.arrays import Array
+
+_FEW_GROUPS = 12
+_FEW_EFFECTS = 500
+_OVERLAP = 0.7  # The sine of the angle between a term and the others of its grouping.
+_BETTER = 1e-6
+
+
+def best_optimum(likelihood: Likelihood) -> Model:
+    best = minimise(_first_start(likelihood))
+    apart = [_apart(term, likelihood.terms) for term in likelihood.terms]
+    few = [each.size <= _FEW_GROUPS and len(likelihood.ZA) <= _FEW_EFFECTS for each in likelihood.system.groupings]
+    doubtful = {t: apart[t] for t, term in enumerate(likelihood.terms) if apart[t] < _OVERLAP or few[term.grouping]}
+    while doubtful:
+        before = best
+        for roots in _other_starts(before.point, doubtful):
+            rival = best.point.criterion - _BETTER - noise_in(best.point)
+            with suppress(LinealError, np.linalg.LinAlgError):
+                model = minimise(Point(likelihood, roots), rival)
+                best = model if model.point.criterion < rival else best
+        if best is before:
+            break
+    return best
+
+
+def _first_start(likelihood: Likelihood) -> Point:
+    start = Point(likelihood, [np.eye(len(term.names)) for term in likelihood.terms])
+    require_identified(start)
+    return start
+
+
+def _other_starts(point: Point, doubtful: dict[int, float]) -> Iterator[list[Array]]:
+    """Each doubtful term at zero, and so large that what it alone can fit is fitted; then all of them so large."""
+    size = 2 * max(1, *(axes.sd[0] * doubtful.get(t, 1) for t, axes in enumerate(point.axes)))
+    large = {t: size / max(apart, 1e-5) * np.eye(len(point.roots[t])) for t, apart in doubtful.items()}
+    changes = [{t: root} for t, root in large.items()] + [{t: 0 * large[t]} for t in large if point.roots[t].any()]
+    for change in changes + [large] * (len(large) > 1):
+        yield [change.get(t, root) for t, root in enumerate(point.roots)]
+
+
+def _apart(term: Term, terms: Sequence[Term]) -> float:
+    """The sine of the least angle, zero aside, between the term and the other terms of its grouping."""
+    others = [each.span for each in terms if each.grouping == term.grouping and each is not term]
+    if not others:
+        return 1.0
+    spans = np.concatenate(others, axis=1)
+    left = np.linalg.svd(term.span - spans @ np.linalg.lstsq(spans, term.span)[0], compute_uv=False)
+    return float(left[left > 1e-12].min(initial=1))
