@@ -13,25 +13,27 @@ prepared <- function(package, name) {
 # confint() interpolates the profiles, which is off by some percent near zero. So solve for where they cross the limit.
 profile_bounds <- function(fit) {
   fit <- refitML(as(fit, "lmerMod"))
-  y <- getME(fit, "y"); X <- getME(fit, "X"); Z <- lapply(getME(fit, "Ztlist"), as.matrix)
+  A <- cbind(getME(fit, "X"), getME(fit, "y")); Z <- lapply(getME(fit, "Ztlist"), as.matrix)
+  sizes <- sapply(Z, nrow); ZZ <- tcrossprod(do.call(rbind, Z)); ZA <- do.call(rbind, Z) %*% A
   sloped <- length(getME(fit, "theta")) == 3
   deviance <- function(p) {  # Two SDs, with their correlation between them if there is one, and sigma.
-    V <- p[1]^2 * crossprod(Z[[1]]) + p[2 + sloped]^2 * crossprod(Z[[2]]) + diag(p[3 + sloped]^2, length(y))
-    if (sloped) V <- V + prod(p[1:3]) * (crossprod(Z[[1]], Z[[2]]) + crossprod(Z[[2]], Z[[1]]))
-    R <- chol(V)
-    residuals <- qr.resid(qr(backsolve(R, X, transpose = TRUE)), backsolve(R, y, transpose = TRUE))
-    2 * sum(log(diag(R))) + sum(residuals^2) + length(y) * log(2 * pi)
+    sigma <- p[3 + sloped]
+    root <- if (sloped) matrix(c(p[1], p[2] * p[3], 0, sqrt(max(1 - p[2]^2, 0)) * p[3]), 2) %x% diag(sizes[1]) else diag(rep(p[1:2], sizes))
+    R <- chol(crossprod(root, ZZ %*% root) / sigma^2 + diag(sum(sizes)))
+    S <- crossprod(A) - crossprod(backsolve(R, crossprod(root, ZA) / sigma, transpose = TRUE))
+    2 * sum(log(diag(R))) + chol(S)[ncol(A), ncol(A)]^2 / sigma^2 + nrow(A) * log(2 * pi * sigma^2)
   }
   best <- as.data.frame(VarCorr(fit), order = "lower.tri")$sdcor
   is_sd <- c(TRUE, if (sloped) FALSE, TRUE, TRUE)
   rise <- function(value, j) {
     lower <- c(ifelse(head(is_sd, -1), 0, -1), tail(best, 1) / 2)[-j]; upper <- ifelse(is_sd, 20 * best, 1)[-j]
-    others <- nlminb(best[-j], function(rest) deviance(append(rest, value, j - 1)), scale = 1 / abs(best[-j]), lower = lower, upper = upper)
-    others$objective + 2 * as.numeric(logLik(fit)) - qchisq(0.95, 1)
+    control <- list(parscale = abs(best[-j]), factr = 100, ndeps = rep(1e-5, length(best) - 1))
+    others <- optim(best[-j], function(rest) deviance(append(rest, value, j - 1)), method = "L-BFGS-B", lower = lower, upper = upper, control = control)
+    others$value + 2 * as.numeric(logLik(fit)) - qchisq(0.95, 1)
   }
-  rough <- confint(fit, "theta_", quiet = TRUE)
-  exact <- function(x, j) if (x %in% c(-1, 0, 1)) x else uniroot(rise, x * c(0.9, 1.1), j = j, tol = 1e-7)$root
-  apply(matrix(mapply(exact, rough, row(rough)), ncol = 2), 2, sort)
+  bound <- function(end, j) if (rise(end, j) < 0) end else uniroot(rise, sort(c(end, best[j])), j = j, tol = 1e-7)$root
+  ends <- cbind(c(ifelse(head(is_sd, -1), 0, -1), tail(best, 1) / 2), ifelse(is_sd, 5 * best, 1))
+  apply(matrix(mapply(bound, ends, row(ends)), ncol = 2), 2, sort)
 }
 
 record <- function(package, name, formula, reml = TRUE, weighted = FALSE, profiled = FALSE) {

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from lineal.errors import LinealError
-from lineal.models.mixed.optimiser import Model, attempt
+from lineal.models.mixed.optimiser import Model, attempt, noise_in
 from lineal.models.mixed.variances import Entry, entries_of
 from lineal.numerics.arrays import Array
 
@@ -41,6 +41,7 @@ class _Region:
 
     def __init__(self, model: Model, limit: float) -> None:
         self.model, self.limit, self.df = model, limit, model.point.likelihood.df
+        self.tolerance = 1e-8 + 100 * noise_in(model.point)
         chart = model.vectors * np.sqrt(2 / np.maximum(model.curvatures, 1e-6))
         self.chart = chart / np.maximum(np.abs(chart / model.reach[:, None]).max(axis=0), 1)
         # Nothing has a slope in an SD of zero, so start beside it.
@@ -78,10 +79,10 @@ class _Region:
                 jac=lambda x: scale * function(x)[1],
                 method="SLSQP",
                 constraints=allowed,
-                options={"ftol": 1e-9, "maxiter": 200},
+                options={"ftol": self.tolerance, "maxiter": 200},
             )
-            settled = found.success or abs(scale * (function(found.x)[0] - function(x)[0])) < 1e-6
-            if settled and room(found.x) > -1e-5:
+            settled = found.success or abs(scale * (function(found.x)[0] - function(x)[0])) < 100 * self.tolerance
+            if settled and room(found.x) > -1000 * self.tolerance:
                 return function(found.x)[0]
             x = found.x if room(found.x) > -1 else (self.start + x) / 2
         raise LinealError("A profile of the likelihood did not converge. Use interval='bootstrap'.")
