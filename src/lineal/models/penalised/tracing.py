@@ -70,10 +70,11 @@ class Tracer:
 
     def path(self, first: int = 0) -> Path:
         found = self.found[first:]
-        columns = np.flatnonzero(np.bincount(np.concatenate([own for own, _ in found])))
+        owners, values = (np.concatenate(each) for each in zip(*found, strict=True))
+        used = np.bincount(owners) > 0
+        columns, steps = np.flatnonzero(used), np.repeat(np.arange(len(found)), [len(own) for own, _ in found])
         beta = np.zeros((len(columns), len(found)))
-        for i, (own, values) in enumerate(found):
-            beta[np.searchsorted(columns, own), i] = values
+        beta[np.cumsum(used)[owners] - 1, steps] = values
         return Path(columns, beta)
 
     def _solve(self, penalties: Array, descends: bool) -> Array:
