@@ -91,7 +91,10 @@ def _stacks(piles: list[_Pile]) -> Iterator[tuple[Codes, Array]]:
         step = max(_CELLS_A_STACK // (max(height, width) * width), 1)
         for first in range(0, len(same), step):
             rows = order[starts[same[first : first + step], None] + np.arange(height)]
-            yield codes[rows[:, 0]], np.linalg.qr(values[rows], mode="r") if height > width else values[rows]
+            yield (
+                codes[rows[:, 0]],
+                np.asarray(np.linalg.qr(values[rows], mode="r")) if height > width else values[rows],
+            )
 
 
 def _shortened(piles: list[_Pile]) -> _Pile:

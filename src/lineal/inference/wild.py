@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Mask
 
 _TIE = 1 - 1e-9  # Draws that give every cluster the same weight repeat the observed statistic.
 
@@ -28,7 +28,7 @@ class WildDraws:
     def critical(self, level: float, sign: int) -> Array:
         """The statistic of this sign at which the test begins to reject; infinite where it never does."""
 
-        def accepts(size: Array) -> Array:
+        def accepts(size: Array) -> Mask:
             return np.asarray(self.p_value(sign * size) > 1 - level + 1e-12)
 
         low, high = np.zeros(self.terms.shape[1]), np.ones(self.terms.shape[1])

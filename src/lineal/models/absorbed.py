@@ -51,7 +51,7 @@ def fit(within: Within) -> tuple[Solution, Moments, Absorbed]:
     if solution is None or (solution.rss < np.square(1e6 * noise[-r:])).any():
         within.refine()
         solution = _solve_by_qr(
-            within.reduce(_triangle, lambda a, b: np.linalg.qr(np.vstack([a, b]), mode="r")), noise, r
+            within.reduce(_triangle, lambda a, b: np.asarray(np.linalg.qr(np.vstack([a, b]), mode="r"))), noise, r
         )
     total = plain.scatter.diagonal()[1:]
     slack = np.maximum(100 * noise, 1e-9 * lengths)[:-r] / np.sqrt(within.every.weight.sum())

@@ -109,7 +109,7 @@ class Crossed:
         for step in range(_MOST_STEPS):
             if step == _QUICK and not self.is_weak:
                 self.is_weak, before = True, before * (self._factor is None)
-            scaled = self.jacobi * residual
+            scaled: Array = self.jacobi * residual
             energy = _dots(scaled, residual)
             unsolved = energy > _TOLERANCE**2 * squares
             if not unsolved.any():

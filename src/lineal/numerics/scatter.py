@@ -31,11 +31,11 @@ def subtract_rows(vectors: Array, table: Array, groups: Codes) -> None:
 
 
 def _real(values: Array) -> Array:
-    return np.require(values, np.float64, "CW")
+    return np.require(values, np.float64, ["C", "W"])
 
 
 def _whole(values: Codes) -> Codes:
-    return np.require(values, np.int64, "CW")
+    return np.require(values, np.int64, ["C", "W"])
 
 
 @kernel
