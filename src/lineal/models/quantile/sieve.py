@@ -13,6 +13,7 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import rounded
 
 _PRIORITY, _DISTANCE, _CHANCE, _PSI, _TIED = range(5)
+_MOST_PIECES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,9 @@ class Sieve:
     def merge(self, a: Sifted, b: Sifted) -> Sifted:
         sums = (a.gradient + b.gradient, a.loss + b.loss, a.ties + b.ties)
         both = Sifted(*sums, np.minimum(a.bounds, b.bounds), a.points + b.points, a.marks + b.marks)
-        return self._pruned(both) if sum(map(len, both.marks)) > 2.5 * self.size else both
+        # Many small pieces, left among the batches' large arrays, would keep memory from being reused.
+        crowded = len(both.marks) > _MOST_PIECES or sum(map(len, both.marks)) > 2.5 * self.size
+        return self._pruned(both) if crowded else both
 
     def finish(self, sifted: Sifted) -> tuple[Points, Array, Array]:
         """The sample, weighted by its inverse chances; the gradient that it leaves out; and the band's half-widths."""
