@@ -99,7 +99,7 @@ class Tracer:
         """Work on `kept`, and the columns most in demand."""
         demand[kept] = 0
         wanted, missed = _SPARE + np.count_nonzero(self.beta), np.count_nonzero(demand > 1)
-        count = min(max(wanted, min(missed, 4 * len(kept))), self.width)
+        count = min(max(int(wanted), min(int(missed), 4 * len(kept))), self.width)
         chosen = demand > np.partition(demand, -count)[-count] * (1 - 1e-9)  # Columns that tie come together.
         chosen[kept] = True
         self.working = np.flatnonzero(chosen)
