@@ -124,7 +124,7 @@ class Predictors:
             numbers = {**batch.numbers, name: values}
             return Batch(numbers, batch.labels, batch.position, batch.locate, batch.learned, exact).values(node)
 
-        step = 2.0 ** np.round(np.log2(scale))
+        step = float(2.0 ** np.round(np.log2(scale)))
         if is_monomial(node, batch.learned):  # In 32 digits a tiny step does, however the powers cancel later.
             h = step * 2.0**-40
             return rounded(at(doubled(x) + h, True) - at(doubled(x) - h, True)) / (2 * h)
@@ -177,6 +177,7 @@ class Averages:
         predictors, layout = self.predictors, self.predictors.encoding.fixed
         averages = np.zeros((size, layout.width + 1))
         averages[:, : layout.intercept] = 1
+        pieces: list[tuple[list[Block], list[Node], list[Node]]]
         pieces = [([block], [], [each.node for each in block.variables]) for block in layout.blocks]
         for blocks, offsets, nodes in [*pieces, *(([], [n], [n]) for n in predictors.encoding.formula.offsets)]:
             names = predictors.columns(None, nodes)

@@ -130,16 +130,14 @@ def inflation(layout: Layout, root: Array, kept: Mask) -> dict[str, object]:
     """Each term's generalised variance inflation (Fox and Monette 1992), from the root of the estimates' covariance."""
     used = kept & (np.arange(layout.width) >= layout.intercept)
     rows = root[used] / np.linalg.norm(root[used], axis=1, keepdims=True)
-    triangle = np.linalg.qr(rows.T, mode="r")  # Its square is the estimates' correlation.
+    triangle = _triangle(rows.T)  # Its square is the estimates' correlation.
     inverse, places, factors = np.linalg.inv(triangle).T, np.cumsum(used) - 1, []
     for block in layout.blocks:
         own = places[block.columns]
         if not block.width or not kept[block.columns].all():
             factors.append(np.inf if block.width else np.nan)
         else:
-            logs = [
-                np.log(np.abs(np.linalg.qr(each[:, own], mode="r").diagonal())).sum() for each in (triangle, inverse)
-            ]
+            logs = [np.log(np.abs(_triangle(each[:, own]).diagonal())).sum() for each in (triangle, inverse)]
             factors.append(np.exp(min(2 * sum(logs), 700)))
     df = np.array([block.width for block in layout.blocks], dtype=int)
     vif = np.array(factors, dtype=float)
@@ -162,6 +160,10 @@ def principal_axes(scatter: Array) -> tuple[Array, Array]:
     lengths = np.sqrt(np.where(scatter.diagonal() > 0, scatter.diagonal(), np.inf))
     squares, axes = np.linalg.eigh(scatter / lengths / lengths[:, None])
     return axes / lengths[:, None], squares
+
+
+def _triangle(columns: Array) -> Array:
+    return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
 def _unexplained(gram: Array, columns: int) -> tuple[float, int]:
