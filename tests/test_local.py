@@ -169,6 +169,20 @@ def test_tidy_gives_the_coefficients_of_a_quadratic_about_each_point(model):
         assert_close(own["estimate"], [x * x + 3 * x * v, 2 * x + 3 * v, 3 * x, 1, 3, 0], 0, 1e-9)
 
 
+@both
+def test_the_average_slope_is_that_of_the_true_curve(model):
+    data = rows().with_columns(y=pl.col("x") ** 2 - pl.col("v"))
+    fit = model("y ~ x + v", data, degree=2, counts="k")
+    assert_close(fit.slopes()["estimate"], [2 * np.average(data["x"], weights=data["k"]), -1])
+    assert fit.slopes("v")["term"].to_list() == ["v"]
+
+
+def test_a_surface_gives_no_value_where_rounding_hides_the_nearest_rows():
+    result = lineal.local("y ~ x + v", rows(), bandwidth=1).predict({"x": [1e3, 1e12], "v": [0.0, 0.0]})
+    assert result["prediction"].is_null().to_list() == [False, True]
+    assert "too far from the data" in result["status"][1]
+
+
 def test_an_offset_is_added_back():
     got = lineal.loess("y ~ x + offset(v)", rows(), span=0.5).augment()
     want = lineal.loess("I(y - v) ~ x", rows(), span=0.5).augment()

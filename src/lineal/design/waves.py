@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -64,10 +65,15 @@ class Bumps(Transform, function="rbf"):
         return tuple(".".join(each[::-1]) for each in itertools.product(numbered(count), repeat=dims))
 
     def __call__(self, *x: Real) -> Real:
-        squares = np.zeros((1, x[0].shape[0]))
+        each = []
         for column, centers, width in zip(x, self.centers, self.widths, strict=True):
-            squares = np.concatenate(np.square((rounded(column) - centers[:, None]) / width)[:, None] + squares)
-        return np.exp(-np.minimum(squares, _FARTHEST**2) / 2) * (squares < _FARTHEST**2)
+            u = rounded(column) - centers[:, None]
+            u *= 1 / width
+            u *= u
+            u *= -0.5
+            u[u < -(_FARTHEST**2) / 2] = -np.inf
+            each.append(np.exp(u, out=u))
+        return reduce(lambda earlier, later: np.concatenate(later[:, None] * earlier), each)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +100,9 @@ class Fourier(Transform, function="fourier"):
 
     def __call__(self, *x: Real) -> Real:
         angle = 2 * np.pi / self.period * np.fmod(rounded(x[0]) - self.origin, self.period)
-        basis = np.empty((self.order, 2, len(angle)))
-        basis[0] = sin, cos = np.sin(angle), np.cos(angle)
-        for k in range(1, self.order):
-            basis[k] = basis[k - 1, 0] * cos + basis[k - 1, 1] * sin, basis[k - 1, 1] * cos - basis[k - 1, 0] * sin
+        turn, basis = np.exp(1j * angle), np.empty((self.order, 2, len(angle)))
+        for k, wave in enumerate(itertools.accumulate([turn] * self.order, np.multiply)):
+            basis[k, 0], basis[k, 1] = wave.imag, wave.real
         # sin(πk) must be zero, or a column such as sin6 of months would be fitted to its rounding errors.
         basis[np.abs(basis) < 32 * self.order * EPSILON] = 0
         return basis.reshape(2 * self.order, len(angle))

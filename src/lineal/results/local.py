@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import polars as pl
 
 from lineal.design.layout import INTERCEPT
 from lineal.design.new_rows import NewRows
-from lineal.errors import LinealError, counted
+from lineal.errors import LinealError, counted, did_you_mean
 from lineal.models import local
 from lineal.models.local.sample import predictors
 from lineal.models.local.smoother import bisquare
@@ -78,6 +79,20 @@ class SmoothFit(Fit):
 
         reader = self._reader(source, responses=False, weights=False)
         return source.answer(pl.concat([results for _, results in self._over_rows(source, reader, compute)]))
+
+    def slopes(self, variables: str | Sequence[str] | None = None) -> pl.DataFrame:
+        """Each predictor's local slope, averaged over the rows that determine it, and their number `n`."""
+        smoother, sample = self.estimate.smoother, self.estimate.smoother.sample
+        names = [variables] if isinstance(variables, str) else variables or self.predictors
+        for name in (name for name in names if name not in self.predictors):
+            raise LinealError(f"The model has no predictor {name!r}. {did_you_mean(name, self.predictors)}")
+        if not smoother.degree:
+            raise LinealError("A local fit of degree 0 has no slopes. Use degree 1 or 2.")
+        slopes = smoother.at(sample.x, 1 + len(sample.x)).coefficients[1:]
+        n = sample.total(~np.isnan(slopes[0]))
+        means = [sample.total(np.nan_to_num(each)) / (n or np.nan) for each in slopes]
+        table = frame({"term": self.predictors, "estimate": means, "n": [int(n)] * len(means)})
+        return table[[self.predictors.index(name) for name in names]]
 
     def cv_curve(self) -> pl.DataFrame:
         """Each bandwidth or span that was tried, with its `edf`, leave-one-out `error`, and whether `chosen`."""

@@ -18,6 +18,7 @@ from lineal.numerics.smoothing.triangles import Triangle
 _SQUARED_REACH = REACH**2
 _WORK_A_CALL = 10**8
 _RESIDUE = 1e-11  # What is left of a term, as a share of its size, below which it is taken for rounding.
+_FARTHEST = 1e7  # In bandwidths. From there, rounding hides which sites are nearest over several predictors.
 _LIGHTEST = 650.0  # The lowest log weight that leaves room above underflow.
 
 
@@ -73,7 +74,7 @@ def _fit_some(
             return j
         reach = radius[j] * (1 + edge[j])
         count, seen = _gather(x, inverse, queries[j], places[j], reach * reach, leave_out, p, chosen, weights)
-        if count:
+        if count and (len(x) == 1 or radius[j] < math.inf or weights[0] < _FARTHEST**2):
             nearest[j] = chosen[0]
             if radius[j] == math.inf:
                 _gaussian_weights(x, inverse, queries[j], p, count, chosen, weights)

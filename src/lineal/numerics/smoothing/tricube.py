@@ -60,10 +60,10 @@ class TricubeLine:
 
         inverse, moments = float(problem.inverse_scale[0]), [each.zeros(len(q)) for each in problem.channels]
         bounds = np.zeros((len(moments), problem.degree + 1, len(q)))
-        for channels, own, bound in zip(problem.channels, moments, bounds, strict=True):
+        for (values, sizes, power), own, bound in zip(problem.channels, moments, bounds, strict=True):
             for s, side in enumerate((-1.0, -1.0, 1.0, 1.0)):
                 segment = (side, cuts[s], cuts[s + 1], origins[s], (origins[s] - anchors) * inverse)
-                _add_segment(x, *channels, inverse, q, radius, firsts, *segment, own, bound)
+                _add_segment(x, values, sizes, power, inverse, q, radius, firsts, *segment, own, bound)
         return Sums(moments, bounds[0], (queries - np.repeat(anchors, lengths)) * inverse, radius * inverse)
 
 
