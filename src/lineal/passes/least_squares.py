@@ -6,6 +6,7 @@ where that is too large the rows are read again in double-double arithmetic.
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -141,7 +142,7 @@ def _dependencies_hold(solution: Solution, moments: Moments, design: Design) -> 
 
     if not nonzero.any() or nonzero.sum() > _MOST_CONFIRMED:
         return False
-    sums = design.reduce(summarise, np.add)
+    sums = design.reduce(summarise, operator.add)
     squares = sums[:, -1] - np.square(sums[:, :-1] @ rounded(solution.basis)).sum(axis=1)
     spread = np.sqrt(rounded(_system(moments, design.encoding.fixed.intercept)[0]).diagonal()[: len(shift)])
     for j, combination, square in zip(np.flatnonzero(~solution.kept)[nonzero], combinations.T, squares, strict=True):

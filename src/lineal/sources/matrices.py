@@ -13,7 +13,7 @@ from lineal.sources.columns import Column, Kind, as_column
 from lineal.sources.source import Needs, Run, Table, row_number
 
 
-def matrix(X: Any, names: Sequence[str] | None = None, **columns: Any) -> MatrixTable:
+def matrix(X: Any, /, names: Sequence[str] | None = None, **columns: Any) -> MatrixTable:
     """A NumPy or SciPy sparse matrix as `data`, without a copy: `lineal.lasso("y ~ .", lineal.matrix(X, y=y))`.
 
     Its columns are `names`, or x0, x1, ...; `columns` are more, each with a value per row.
@@ -64,7 +64,7 @@ class MatrixTable(Table):
     def stacker(self, names: Sequence[str], numbers: Callable[[str], Any]) -> Callable[[int, int], Array]:
         """A function that gives a range of rows, with a vector per name. `numbers` gives the columns outside X."""
         places = np.array([self.place_of.get(name, -1) for name in names])
-        outside = {j: numbers(names[j]) for j in np.flatnonzero(places < 0)}
+        outside = {j: numbers(names[j]) for j in np.flatnonzero(places < 0).tolist()}
         into, taken = _as_slice(np.flatnonzero(places >= 0)), _as_slice(places[places >= 0])
 
         def stack(start: int, stop: int) -> Array:

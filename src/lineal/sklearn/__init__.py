@@ -1,0 +1,13 @@
+"""The models as scikit-learn estimators."""
+
+from importlib.util import find_spec
+
+from lineal.errors import LinealError
+
+if find_spec("sklearn") is None:
+    raise LinealError("The estimators need an extra: pip install 'lineal[sklearn]'.")
+
+from lineal.sklearn.estimators import OLS, PLS, SGD, Bayes, ElasticNet, Lasso, Local, Loess, Quantile, Ridge
+from lineal.sklearn.mixed import Mixed
+
+__all__ = ["OLS", "PLS", "SGD", "Bayes", "ElasticNet", "Lasso", "Local", "Loess", "Mixed", "Quantile", "Ridge"]

@@ -1,0 +1,190 @@
+"""From scikit-learn's arrays and parameters to a lineal fit, and back."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from lineal.api import family_of, fit_model
+from lineal.design.syntax import quoted
+from lineal.errors import LinealError, warn_of
+from lineal.models.options import Common
+from lineal.numerics.arrays import Array
+from lineal.results.fit import Fit
+from lineal.results.linear import LinearFit
+from lineal.sources.matrices import MatrixTable, matrix
+
+_COMMON = ("seed", "threads")
+
+
+class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Its parameters are its family's options, but for those that name columns. `fit_` is the lineal fit."""
+
+    family: ClassVar[type[Fit]]
+    more: ClassVar[Mapping[str, Any]] = {}  # Parameters that stand for what a formula would say.
+
+    def __init_subclass__(cls, model: str | None = None, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        if model is None:
+            return
+        cls.family = family_of(model)
+        declared = cls.family.options_type().declared().values()
+        own = [each for each in declared if each.name not in Common.declared() and not each.reads]
+        own += [each for each in declared if each.name in _COMMON]
+        cls.__init__ = _initialiser({**cls.more, **{each.name: each.default for each in own}})  # type: ignore[method-assign]
+        cls.__doc__ = "\n".join([inspect.cleandoc(cls.__doc__ or ""), "", *(f"{x.name}: {x.help}" for x in own)])
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(*self._checked(X, y, reset=True), sample_weight, {})
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self._predict(validate_data(self, X, reset=False, accept_sparse=self._sparse))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = bool(self._sparse)
+        tags.target_tags.multi_output = "responses" in self.family.takes
+        return tags
+
+    @property
+    def _sparse(self) -> str | bool:
+        return "csr" if issubclass(self.family, LinearFit) else False
+
+    def _checked(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
+        several = "responses" in self.family.takes
+        X, y = validate_data(self, X, y, reset=reset, accept_sparse=self._sparse, multi_output=several, y_numeric=True)
+        self._flat = y.ndim == 1
+        return X, np.asarray(y, dtype=float)
+
+    def _fit(self, X: Any, y: Array, sample_weight: Any, per_row: Mapping[str, Any], **given: Any) -> Self:
+        """`per_row` are options with a value per row; `given` replace parameters."""
+        per_row = {**per_row, **self._weights(sample_weight, X)}
+        options = {name: value for name, value in self.get_params(deep=False).items() if name not in self.more}
+        options |= given | {name: self._column(name) for name in per_row}
+        formula = f"{' + '.join(map(quoted, self._responses(y)))} ~ {self._terms()}"
+        return self._fitted(self.family, formula, self._table(X, y, per_row), options)
+
+    def _fitted(self, family: type[Fit], formula: str, table: MatrixTable, options: Mapping[str, Any]) -> Self:
+        checked = family.options_type().checked(options)
+        try:
+            return self._keep(fit_model(family, formula, table, checked))
+        except LinealError as error:
+            raise LinealError(f"{error} (n_samples={table.rows}, n_features={self.n_features_in_})") from None
+
+    def _keep(self, fit: Fit) -> Self:
+        self.fit_ = fit
+        warn_of(fit.notices)
+        return self
+
+    def _terms(self) -> str:
+        return "."
+
+    def _predict(self, X: Any) -> Array:
+        return self._predictions(self.fit_, self._table(X))
+
+    def _predictions(self, fit: Fit, table: MatrixTable) -> Array:
+        predictions = fit.predict(table).select(pl.selectors.starts_with("prediction")).to_numpy(writable=True)
+        return predictions[:, 0] if self._flat and predictions.shape[1] == 1 else predictions
+
+    def _weights(self, sample_weight: Any, X: Any) -> dict[str, Array]:
+        """In scikit-learn a whole-number weight stands for that many rows."""
+        if sample_weight is None:
+            return {}
+        weights = _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
+        return {"weights" if (weights % 1).any() else "counts": weights}
+
+    def _names(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+
+    def _column(self, name: str) -> str:
+        """A name that no feature has."""
+        while name in getattr(self, "feature_names_in_", ()):
+            name += "_"
+        return name
+
+    def _responses(self, y: Array) -> dict[str, Array]:
+        return {self._column("y"): y} if y.ndim == 1 else {self._column(f"y{k}"): each for k, each in enumerate(y.T)}
+
+    def _table(self, X: Any, y: Array | None = None, per_row: Mapping[str, Any] | None = None) -> MatrixTable:
+        columns = {self._column(name): values for name, values in (per_row or {}).items()}
+        return matrix(X, self._names(), **columns, **({} if y is None else self._responses(y)))
+
+
+class LinearEstimator(Estimator):
+    """As in scikit-learn, a column that cannot be estimated has the coefficient zero."""
+
+    more: ClassVar[Mapping[str, Any]] = {"fit_intercept": True}
+    fit_intercept: bool
+
+    def _terms(self) -> str:
+        return "." if self.fit_intercept else "0 + ."
+
+    def _keep(self, fit: Fit) -> Self:
+        assert isinstance(fit, LinearFit)
+        beta, first = np.nan_to_num([own.estimate for own in fit.coefficients]), int(fit.encoding.fixed.intercept)
+        which = 0 if self._flat and len(beta) == 1 else slice(None)
+        self.coef_, self.intercept_ = beta[:, first:][which], (beta[:, 0] * first)[which]
+        return super()._keep(fit)
+
+    def _predict(self, X: Any) -> Array:
+        """One product, unless that would lose digits or leave quantiles crossed."""
+        plain, fit = X @ self.coef_.T + self.intercept_, self.fit_
+        assert isinstance(fit, LinearFit)
+        if not fit.coefficients[0].is_exact and (fit.outcome == "response" or len(fit.labels) == 1):
+            return plain
+        careful = super()._predict(X)
+        return np.where(np.isnan(careful), plain, careful)
+
+
+class UpdatingEstimator(LinearEstimator):
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows to the fit, in constant memory. The first call fits."""
+        first = not hasattr(self, "fit_")
+        X, y = self._checked(X, y, reset=first)
+        given = self._weights(sample_weight, X)
+        per_row = {"weights": np.ones(len(y)), "counts": np.ones(len(y))} | given
+        if first:
+            return self._fit(X, y, None, per_row)
+        if any(getattr(self.fit_.options, name) is None for name in given):
+            raise LinealError("fit() had no sample_weight of this kind. To vary it, use partial_fit from the start.")
+        return self._keep(self.fit_._updated(self._table(X, y, per_row)))
+
+
+class TunedEstimator(LinearEstimator):
+    """`cv` may also be a splitter, or a list of splits, whose test sets partition the rows."""
+
+    cv: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """The rows of each of the `groups` stay in one fold."""
+        X, y = self._checked(X, y, reset=True)
+        if self.cv is None or isinstance(self.cv, int | float | str | np.integer):
+            return self._fit(X, y, sample_weight, {} if groups is None else {"cv_groups": groups})
+        fold = np.full(len(y), -1)
+        for k, (train, test) in enumerate(self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv):
+            if (fold[test] >= 0).any() or len(train) + len(test) != len(y):
+                break
+            fold[test] = k
+        if fold.min() < 0:
+            raise LinealError("cv must test each row once, and train on all others. For time order, use cv_ordered.")
+        return self._fit(X, y, sample_weight, {"cv_groups": fold}, cv=int(fold.max()) + 1)
+
+
+def _initialiser(defaults: Mapping[str, Any]) -> Any:
+    """scikit-learn reads an estimator's parameters from the signature of its `__init__`."""
+
+    def __init__(self: object, **given: Any) -> None:
+        signature.bind(self, **given)
+        vars(self).update(defaults, **given)
+
+    keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=x) for name, x in defaults.items()]
+    signature = inspect.Signature([inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD), *keywords])
+    vars(__init__)["__signature__"] = signature
+    return __init__

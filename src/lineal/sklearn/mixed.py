@@ -1,0 +1,82 @@
+"""The multilevel estimator, whose groups come beside X or in a column of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
+
+from lineal.api import family_of
+from lineal.design.syntax import quoted
+from lineal.errors import LinealError, did_you_mean, warn_of
+from lineal.numerics.arrays import Array
+from lineal.sklearn.base import LinearEstimator
+
+
+class Mixed(LinearEstimator, model="mixed"):
+    """A multilevel model with a random intercept per group. `coef_` holds the fixed effects.
+
+    groups: the name or index of the column of X that holds the groups; or pass `groups` to `fit` and `predict`
+    slopes: the names or indices of the columns that have a random slope too
+    correlated: whether a group's intercept and slopes may correlate
+    """
+
+    more: ClassVar[Mapping[str, Any]] = {"groups": None, "slopes": (), "correlated": True, "fit_intercept": True}
+    groups: str | int | None
+    slopes: Sequence[str | int]
+    correlated: bool
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        if self.groups is None:
+            X, y = self._checked(X, y, reset=True)
+        else:
+            X, groups = self._split(X, groups, reset=True)
+            X, y = check_X_y(X, y, y_numeric=True)
+            self._flat = True
+        per_row = self._weights(sample_weight, X)
+        options: dict[str, Any] = {name: self._column(name) for name in per_row} | {"threads": self.threads}
+        formula = f"{quoted(self._column('y'))} ~ {self._terms()}"
+        if groups is None:
+            warn_of(["Mixed was given no groups, so it has fitted least squares."])
+            return self._fitted(family_of("ols"), formula, self._table(X, y, per_row), options)
+        slopes = [self.slopes] if isinstance(self.slopes, str | int) else self.slopes
+        effects = " + ".join(["1", *(quoted(super(Mixed, self)._names()[self._index(each)]) for each in slopes)])
+        formula += f" + ({effects} {'|' if self.correlated else '||'} {quoted(self._column('group'))})"
+        options |= {name: value for name, value in self.get_params().items() if name not in self.more}
+        return self._fitted(self.family, formula, self._table(X, y, {**per_row, "group": groups}), options)
+
+    def predict(self, X: Any, groups: Any = None) -> Array:
+        """With each known group's effects. A new group, or no `groups`, gives the population's value."""
+        check_is_fitted(self)
+        if self.groups is None:
+            X = validate_data(self, X, reset=False, accept_sparse=self._sparse)
+        else:
+            X, groups = self._split(X, groups, reset=False)
+            X = check_array(X)
+        if groups is None or not self.fit_.encoding.groups:
+            return X @ self.coef_ + self.intercept_
+        return self._predictions(self.fit_, self._table(X, None, {"group": groups}))
+
+    def _split(self, X: Any, groups: Any, *, reset: bool) -> tuple[Any, Any]:
+        if groups is not None:
+            raise LinealError("The groups are a column of X, so they cannot be passed as well.")
+        X = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        place = self._index(self.groups)
+        others = [j for j in range(self.n_features_in_) if j != place]
+        return _safe_indexing(X, others, axis=1), _safe_indexing(X, place, axis=1)
+
+    def _names(self) -> list[str]:
+        place = None if self.groups is None else self._index(self.groups)
+        return [name for j, name in enumerate(super()._names()) if j != place]
+
+    def _index(self, column: Any) -> int:
+        names = super()._names()
+        if isinstance(column, int | np.integer) and -len(names) <= column < len(names):
+            return int(column) % len(names)
+        if column not in names:
+            raise LinealError(f"X has no column {column!r}. {did_you_mean(str(column), names)}")
+        return names.index(column)
