@@ -183,6 +183,16 @@ def test_a_surface_gives_no_value_where_rounding_hides_the_nearest_rows():
     assert "too far from the data" in result["status"][1]
 
 
+@both
+@pytest.mark.parametrize(("n", "degree"), [(27, 0), (200, 1)])
+def test_many_predictors_get_the_degree_that_the_rows_determine(model, n, degree):
+    x = np.random.default_rng(0).standard_normal((30, n))
+    result = model("y ~ .", {f"x{j}": each for j, each in enumerate(x)} | {"y": x.sum(axis=0)}, degree=2).predict()
+    assert set(result["status"]) == {f"degree lowered to {degree}"}
+    if degree:
+        assert_close(result["prediction"], x.sum(axis=0), 0, 1e-8)
+
+
 def test_an_offset_is_added_back():
     got = lineal.loess("y ~ x + offset(v)", rows(), span=0.5).augment()
     want = lineal.loess("I(y - v) ~ x", rows(), span=0.5).augment()
@@ -196,7 +206,8 @@ def test_an_offset_is_added_back():
         (lineal.local, "y ~ x + g", {}, "g is a factor"),
         (lineal.local, "y ~ x * v", {}, "interact already"),
         (lineal.local, "y ~ 0 + x", {}, "always has an intercept"),
-        (lineal.local, "y ~ 1", {}, "1 to 10 predictors"),
+        (lineal.local, "y ~ 1", {}, "1 to 100 predictors"),
+        (lineal.loess, "y ~ bs(x, 13)", {}, "105 terms"),
         (lineal.local, "y ~ x + v", {"bandwidth": [1, 2, 3]}, "one for each of x and v"),
         (lineal.local, "y ~ x", {"bandwidth": 0}, "bandwidth must lie in"),
         (lineal.loess, "y ~ x", {"span": 0.001}, "holds none"),

@@ -34,6 +34,7 @@ _LEVERAGE_ONE = 1 - 1e-8
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SmoothFit(Fit):
+    options: local.LocalOptions | local.LoessOptions
     estimate: local.Estimate
 
     @property
@@ -165,7 +166,7 @@ class SmoothFit(Fit):
     def _curve(self, new: NewRows, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False) -> Curve:
         smoother = self.estimate.smoother
         curve = smoother.at(predictors(new.rows), wanted, with_errors, with_leverage)
-        for degree in range(smoother.degree):
+        for degree in range(self.options.degree):
             new.mark(curve.degree == degree, f"degree lowered to {degree}")
         if not np.isfinite(curve.value).all():
             new.mark(~np.isfinite(curve.value), "too far from the data")

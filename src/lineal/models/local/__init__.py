@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from lineal.models.local.smoother import Smoother
 from lineal.models.options import Common, option
 from lineal.sources.memory import require_memory
 
-MAX_PREDICTORS = 10
+MAX_TERMS = 101  # Of a local polynomial: degree 1 in 100 predictors, or degree 2 in 12.
 
 _BYTES_A_ROW, _BYTES_A_CELL = 210, 40  # At the peak, which comes with the standard errors.
 _DEGREE = "of the local polynomial: 0, 1 or 2"
@@ -53,21 +54,21 @@ def fit_local(design: Design, options: LocalOptions) -> Estimate:
         names = listed(design.encoding.fixed.names[1:])
         raise LinealError(f"bandwidth takes one number, or one for each of {names}; got {len(options.bandwidth)}.")
     sample, search = _sample(design, dims), None
+    degree = _feasible(options.degree, sample)
     if options.bandwidth is None:
         with design.run.meter(design.run.progress, "choosing the bandwidth") as show:
-            search = choose_bandwidth(
-                Smoother(sample, sample.trimmed_sds(), options.degree, None, options.threads), show
-            )
+            search = choose_bandwidth(Smoother(sample, sample.trimmed_sds(), degree, None, options.threads), show)
     bandwidth = search.chosen if search else np.resize(np.array(options.bandwidth, dtype=float), dims)
-    smoother = Smoother(sample, bandwidth, options.degree, None, options.threads)
-    return _noticed(Estimate(smoother, smoother.edf, search), design, "bandwidth")
+    smoother = Smoother(sample, bandwidth, degree, None, options.threads)
+    return _noticed(Estimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
 
 
 def fit_loess(design: Design, options: LoessOptions) -> Estimate:
     dims = _count_predictors(design)
     sample, search = _sample(design, dims), None
+    degree = _feasible(options.degree, sample)
     scale = sample.trimmed_sds() if dims > 1 else np.array([sample.x[0, -1] - sample.x[0, 0] or 1.0])
-    smoother = Smoother(sample, scale, options.degree, options.span or 1.0, options.threads)
+    smoother = Smoother(sample, scale, degree, options.span or 1.0, options.threads)
     if not smoother.neighbours:
         raise LinealError(
             f"A span of {options.span:g} holds none of the {counted(sample.n, 'row')}. Use {1 / sample.n:.3g} or more."
@@ -76,7 +77,8 @@ def fit_loess(design: Design, options: LoessOptions) -> Estimate:
         with design.run.meter(design.run.progress, "choosing the span") as show:
             search = choose_span(smoother, options.robust, show)
         smoother = smoother.with_span(float(search.chosen[0]))
-    return _noticed(Estimate(smoother.robust() if options.robust else smoother, smoother.edf, search), design, "span")
+    estimate = Estimate(smoother.robust() if options.robust else smoother, smoother.edf, search)
+    return _noticed(estimate, design, options.degree, "span")
 
 
 def _sample(design: Design, dims: int) -> Sample:
@@ -84,6 +86,18 @@ def _sample(design: Design, dims: int) -> Sample:
     advice = "Use fewer rows, or a basis such as ns(), which reads them a batch at a time."
     require_memory(rows * (_BYTES_A_ROW + _BYTES_A_CELL * dims), f"{what}, which holds its columns,", advice)
     return Sample.of(design.collect(what))
+
+
+def _feasible(degree: int, sample: Sample) -> int:
+    """A quadratic with too many terms is refused, unless it has more than there are sites and so would be lowered."""
+    dims, sites = sample.sites.shape
+    if (terms := math.comb(dims + degree, dims)) <= MAX_TERMS:
+        return degree
+    if terms > sites:
+        return degree - 1
+    raise LinealError(
+        f"A quadratic in {dims} predictors has {terms:,} terms, and the limit is {MAX_TERMS}. Use degree=1."
+    )
 
 
 def _count_predictors(design: Design) -> int:
@@ -98,17 +112,17 @@ def _count_predictors(design: Design) -> int:
     if not encoding.fixed.intercept:
         raise LinealError("A local fit always has an intercept. Remove the 0 or -1 from the formula.")
     dims = encoding.fixed.width - 1
-    if not 1 <= dims <= MAX_PREDICTORS:
-        raise LinealError(f"Local regression takes 1 to {MAX_PREDICTORS} predictors; got {dims:,}.")
+    if not 1 <= dims <= MAX_TERMS - 1:
+        raise LinealError(f"Local regression takes 1 to {MAX_TERMS - 1} predictors; got {dims:,}.")
     return dims
 
 
-def _noticed(estimate: Estimate, design: Design, setting: str) -> Estimate:
+def _noticed(estimate: Estimate, design: Design, degree: int, setting: str) -> Estimate:
     smoother, sample = estimate.smoother, estimate.smoother.sample
-    if (lower := smoother.own.degree < smoother.degree).any():
+    if (lower := smoother.own.degree < degree).any():
         design.notice(
             f"At {sample.total(sample.per_row(lower)):,.0f} of {counted(sample.n, 'row')} the neighbours do not "
-            f"determine a fit of degree {smoother.degree}, so a lower degree is used; see status in predict."
+            f"determine a fit of degree {degree}, so a lower degree is used; see status in predict."
         )
     if sample.n - estimate.edf < 1e-6 * sample.n:
         design.notice(f"The curve passes through every row, so it has no standard errors. Try a larger {setting}.")

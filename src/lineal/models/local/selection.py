@@ -17,6 +17,7 @@ MOST_SCORED = 2_000  # With several predictors, where each site's fit reads many
 
 _OCTAVE = 16  # Candidates lie on a grid with this many steps to a halving.
 _WIDEST = 16  # Bandwidth, in trimmed SDs.
+_MOST_MOVED = 6  # With more predictors, their bandwidths keep the ratios of their trimmed SDs.
 _MOST_HALVINGS = 64
 _FAR = 3  # How many times the range of its middle 80% a predictor may lie beyond that range and still be scored.
 
@@ -91,13 +92,14 @@ class _Trials:
             elif self._trial(steps)[1] > enough:
                 break
             show(math.log1p(min(self._trial(steps)[1], enough)) / math.log1p(enough) / 2)
-        moves = [np.ones(dims, dtype=int), *np.eye(dims, dtype=int)[: dims * (dims > 1)]]
-        sizes = (8, 4, 2, 1) if dims == 1 else (16, 8, 4)
+        in_turn = 1 < dims <= _MOST_MOVED
+        moves = [np.ones(dims, dtype=int), *np.eye(dims, dtype=int)[: dims * in_turn]]
+        sizes = (16, 8, 4) if in_turn else (8, 4, 2, 1)
         for done, size in enumerate(sizes):
-            for _ in range(1 if dims == 1 else 8):
+            for _ in range(8 if in_turn else 1):
                 start = best
                 for move, sign in itertools.product(moves, (-1, 1)):
-                    steps = tuple(np.maximum((start if dims == 1 else best) + sign * size * move, 0).tolist())
+                    steps = tuple(np.maximum((best if in_turn else start) + sign * size * move, 0).tolist())
                     best = steps if self._is_better(steps, best) else best
                     show((1 + done / len(sizes)) / 2)
                 if best == start:
