@@ -44,13 +44,18 @@ def own(formula):
     return Python(job, lambda result: result[0].glance()["loglik"])
 
 
-def mixedlm(formula, target):
+def mixedlm(formula, target, tests=False):
     def job(frame):
         import mixedlm
 
-        return mixedlm.lmer(formula, frame)
+        fit = mixedlm.lmer(formula, frame)
+        return fit, fit.tidy() if tests else None
 
-    return Peer("mixedlm", Python(job, lambda fit: float(fit.logLik()), pl.DataFrame.to_pandas), target)
+    return Peer(
+        "mixedlm" + " with `tidy()`" * tests,
+        Python(job, lambda result: float(result[0].logLik()), pl.DataFrame.to_pandas),
+        target,
+    )
 
 
 def mixedlm_rs(fixed, slopes, group, target):
@@ -70,7 +75,7 @@ def lme4(formula):
 
 def one_grouping(name, job, data, fixed, slopes, group, target=1):
     formula = f"{fixed} + ({slopes} | {group})"
-    peers = [mixedlm_rs(fixed, slopes, group, target), mixedlm(formula, 1), lme4(formula)]
+    peers = [mixedlm_rs(fixed, slopes, group, target), mixedlm(formula, 1), mixedlm(formula, 1, True), lme4(formula)]
     return Case(name, job, data, own(formula), peers)
 
 
@@ -78,7 +83,7 @@ def several(name, job, data, formula, target=1):
     return Case(name, job, data, own(formula), [mixedlm(formula, target), lme4(formula)])
 
 
-# lineal's time includes Satterthwaite tests, and the peers' times include none. The answer is the log-likelihood.
+# lineal's time includes Satterthwaite tests; a peer's does only with `tidy()`. The answer is the log-likelihood.
 CASES = [
     one_grouping(
         "mixed_slopes", "500,000 rows, slopes in 10,000 groups", "mixed_slopes", "y ~ x0*w + x1 + x2 + x3", "x0", "g", 4

@@ -21,7 +21,7 @@ from lineal.passes.rounding import TYPED
 from lineal.sources.memory import require_memory
 
 _COLLINEAR = 1e-13
-_CELLS_A_PIECE = 2**20
+_CELLS_A_PIECE = 2**17  # Few enough to stay in cache.
 _PILE = 2**21
 
 
@@ -102,10 +102,17 @@ def survey(design: Design) -> tuple[Solution, Moments, tuple[Grouping, ...]]:
 def products_of(design: Design, solution: Solution, groupings: Sequence[Grouping]) -> Products:
     """The second pass. A is X in its orthonormal basis, then the residuals of least squares."""
 
-    def columns(rows: Rows) -> Array:
-        return np.concatenate([solution.whiten(rows.X).T, rounded(solution.residuals(rows))])
+    first = int(not design.encoding.fixed.intercept)
+    shift = np.concatenate([np.zeros(first), solution.shift, solution.level])
+    mapping = np.zeros((len(shift), solution.rank + 1))  # From `Rows.joint`, less the shift, to A.
+    mapping[first:-1], mapping[-1, -1] = np.column_stack([rounded(solution.basis), -rounded(solution.centred)]), 1
 
-    step = max(_CELLS_A_PIECE // (solution.rank + 1 + sum(each.width for each in groupings)), 256)
+    def columns(rows: Rows) -> Array:
+        if solution.is_exact:
+            return np.concatenate([solution.whiten(rows.X).T, rounded(solution.residuals(rows))])
+        return rounded(rows.joint.shifted(shift) @ mapping).T
+
+    step = max(_CELLS_A_PIECE // (solution.rank + 1 + sum(each.width for each in groupings)), 2048)
 
     def summarise(rows: Rows) -> Sums:
         pieces = [rows] if len(rows) <= step else (_slice(rows, slice(i, i + step)) for i in range(0, len(rows), step))
@@ -125,7 +132,7 @@ class Sums:
             root = np.sqrt(weights)
             A, bases = A * root, [u * root for u in bases]
         A = np.ascontiguousarray(A)
-        codes = [np.array(rows.groups[each.name], dtype=np.int64) for each in groupings]
+        codes = [np.require(rows.groups[each.name], np.int64, "CW") for each in groupings]
         self.AA = A @ A.T
         self.own = [_ByGroup(each.size, own, u, u) for each, own, u in zip(groupings, codes, bases, strict=True)]
         self.ZA = [_ByGroup(each.size, own, u, A) for each, own, u in zip(groupings, codes, bases, strict=True)]
@@ -149,13 +156,11 @@ class Sums:
 
 
 class _ByGroup:
-    """A batch stays as rows until it is merged, so that it costs nothing for the groups that it lacks."""
+    """A piece stays as rows until it is merged, so that it costs nothing for the groups that it lacks."""
 
     def __init__(self, size: int, codes: Codes, left: Array, right: Array) -> None:
         self.shape = size, len(left), len(right)
         self.content: Array | tuple[Codes, Array, Array] = codes, left, right
-        if size <= len(codes):
-            self.total()
 
     def total(self) -> Array:
         if isinstance(self.content, tuple):
@@ -167,7 +172,7 @@ class _ByGroup:
         if isinstance(other.content, tuple):
             add_outer(self.total(), *other.content)
         else:
-            self.content = other.content + self.total()
+            np.add(self.total(), other.content, out=self.total())
 
 
 class _ByCell:
@@ -235,5 +240,7 @@ def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, own:
 
 
 def _slice(rows: Rows, part: slice) -> Rows:
-    """Unlike `Rows.take`, this keeps double-double numbers."""
-    return replace(rows.take(part), joint=rows.joint.take(part))
+    """A view. Unlike `Rows.take`, it keeps double-double numbers."""
+    numbers, groups = ({name: values[part] for name, values in each.items()} for each in (rows.numbers, rows.groups))
+    joint, effects = rows.joint.take(part), tuple(each.take(part) for each in rows.effects)
+    return Rows(joint, rows.responses, rows.intercept, rows.position[part], None, numbers, groups, effects)

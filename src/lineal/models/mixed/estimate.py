@@ -118,7 +118,9 @@ def fit(design: Design, options: Options) -> Estimate:
 
 
 def solve(problem: Problem, options: Options) -> Estimate:
-    with single_blas_thread() if options.threads == 1 else nullcontext():
+    # Only a large dense block repays waking BLAS's threads, and only a large problem repays holding them back.
+    alone = len(problem.products.ZA) > 500 and (options.threads == 1 or problem.system.pattern.tail < 500)
+    with single_blas_thread() if alone else nullcontext():
         return _estimate(problem, options, best_optimum(problem.likelihood(options.reml)))
 
 
