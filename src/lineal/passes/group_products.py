@@ -132,7 +132,7 @@ class Sums:
             root = np.sqrt(weights)
             A, bases = A * root, [u * root for u in bases]
         A = np.ascontiguousarray(A)
-        codes = [np.require(rows.groups[each.name], np.int64, "CW") for each in groupings]
+        codes = [np.require(rows.groups[each.name], np.int64, ["C", "W"]) for each in groupings]
         self.AA = A @ A.T
         self.own = [_ByGroup(each.size, own, u, u) for each, own, u in zip(groupings, codes, bases, strict=True)]
         self.ZA = [_ByGroup(each.size, own, u, A) for each, own, u in zip(groupings, codes, bases, strict=True)]
@@ -181,7 +181,7 @@ class _ByCell:
     def __init__(self, sizes: tuple[int, int], first: Codes, second: Codes, left: Array, right: Array) -> None:
         self.sizes = sizes
         keys, which = self._distinct(first, second)
-        sums = np.zeros((len(keys), len(left), len(right)))
+        sums: Array = np.zeros((len(keys), len(left), len(right)))
         add_outer(sums, which, left, right)
         self.pieces: list[tuple[Codes, Array]] = [(keys, sums)]
 
@@ -197,10 +197,11 @@ class _ByCell:
         return Cells(between, np.array(np.divmod(keys, self.sizes[1])), np.ascontiguousarray(sums.transpose(1, 2, 0)))
 
     def _join(self) -> None:
-        keys, sums = (np.concatenate(each) for each in zip(*self.pieces, strict=True))
+        keys = np.concatenate([own for own, _ in self.pieces])
+        sums = np.concatenate([own for _, own in self.pieces])
         keys, which = self._distinct(*np.divmod(keys, self.sizes[1]))
         totals = [np.bincount(which, each) for each in sums.reshape(len(sums), -1).T]
-        self.pieces = [(keys, np.stack(totals, axis=1).reshape(-1, *sums.shape[1:]))]
+        self.pieces = [(keys, np.stack(totals, axis=1, dtype=float).reshape(-1, *sums.shape[1:]))]
 
     def _distinct(self, first: Codes, second: Codes) -> tuple[Codes, Codes]:
         """The pairs that occur, and each row's place among them. Nested groups need no sorting."""
@@ -241,6 +242,7 @@ def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, own:
 
 def _slice(rows: Rows, part: slice) -> Rows:
     """A view. Unlike `Rows.take`, it keeps double-double numbers."""
-    numbers, groups = ({name: values[part] for name, values in each.items()} for each in (rows.numbers, rows.groups))
+    numbers = {name: values[part] for name, values in rows.numbers.items()}
+    groups = {name: codes[part] for name, codes in rows.groups.items()}
     joint, effects = rows.joint.take(part), tuple(each.take(part) for each in rows.effects)
     return Rows(joint, rows.responses, rows.intercept, rows.position[part], None, numbers, groups, effects)

@@ -63,12 +63,14 @@ class _Region:
         return low * (low > 1e-4 * high), high
 
     def _extreme(self, function: Smooth, sign: int) -> float:
-        from scipy.optimize import minimize
+        from scipy import optimize
+
+        minimize: Callable[..., Any] = optimize.minimize
 
         def room(x: Array) -> float:
             return self.limit - self._at(x.tobytes())[0][0]
 
-        allowed: Any = {"type": "ineq", "fun": room, "jac": lambda x: -self._at(x.tobytes())[0][1]}
+        allowed = {"type": "ineq", "fun": room, "jac": lambda x: -self._at(x.tobytes())[0][1]}
         slope = function(self.start)[1]
         scale = -sign / (float(np.linalg.norm(slope)) or 1)
         x = self.start - scale * slope * math.sqrt(self.limit) / 2
