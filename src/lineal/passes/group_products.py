@@ -156,23 +156,27 @@ class Sums:
 
 
 class _ByGroup:
-    """A piece stays as rows until it is merged, so that it costs nothing for the groups that it lacks."""
+    """Rows wait until they outnumber the groups, so that a batch costs nothing for the groups that it lacks."""
 
     def __init__(self, size: int, codes: Codes, left: Array, right: Array) -> None:
         self.shape = size, len(left), len(right)
-        self.content: Array | tuple[Codes, Array, Array] = codes, left, right
+        self.sums: Array | None = None
+        self.waiting = [(codes, left, right)]
 
     def total(self) -> Array:
-        if isinstance(self.content, tuple):
-            rows, self.content = self.content, np.zeros(self.shape)
-            add_outer(self.content, *rows)
-        return self.content
+        if self.sums is None:
+            self.sums = np.zeros(self.shape)
+        for rows in self.waiting:
+            add_outer(self.sums, *rows)
+        self.waiting = []
+        return self.sums
 
     def add(self, other: _ByGroup) -> None:
-        if isinstance(other.content, tuple):
-            add_outer(self.total(), *other.content)
-        else:
-            np.add(self.total(), other.content, out=self.total())
+        self.waiting += other.waiting
+        if other.sums is not None:
+            self.sums = other.sums if self.sums is None else np.add(self.sums, other.sums, out=self.sums)
+        if self.sums is not None or sum(len(codes) for codes, _, _ in self.waiting) >= self.shape[0]:
+            self.total()
 
 
 class _ByCell:
