@@ -1,0 +1,1 @@
+"""Plots, side-by-side tables and the HTML report."""

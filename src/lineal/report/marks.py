@@ -1,0 +1,138 @@
+"""The marks that plots share: points, bands, rows of intervals, and their colours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import to_hex, to_rgba_array
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
+
+from lineal.numerics.arrays import Array, Codes
+from lineal.report.canvas import GREY, plain, short
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart; the yellow is left for a brown.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c613c", "#555555")
+BLUE, RED = COLOURS[:2]
+PALE, FAINT = "#b8bec8", "#7d8896"
+MOST_LABELS = 40
+_MOST_VECTORS = 1500  # More marks than this are kept as pixels in an SVG or a PDF.
+_MOST_RANKS = 400
+_CELLS = 50
+
+
+def shades(count: int) -> list[str]:
+    """For things in order."""
+    return [to_hex(each) for each in matplotlib.colormaps["viridis"](np.linspace(0.05, 0.85, count))]
+
+
+def lighter(colours: Sequence[str], share: float) -> Array:
+    return to_rgba_array(list(colours)) * (1 - share) + share
+
+
+def dates(axis: Axis) -> None:
+    """For an axis in days since 1970."""
+    axis.set_major_locator(locator := AutoDateLocator(maxticks=8, minticks=3))
+    axis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def points(ax: Axes, x: Array, y: Array, colours: Any = BLUE) -> None:
+    """Fainter where they crowd, so that a dense core keeps its shape and a lone point stays visible."""
+    shown = np.isfinite(x) & np.isfinite(y)
+    if not shown.any():
+        return
+    tints = np.broadcast_to(to_rgba_array(colours), (len(x), 4))[shown]
+    x, y = x[shown], y[shown]
+    cells = _cell(x) * _CELLS + _cell(y)
+    tints[:, 3] = 0.7 / (1 + (np.bincount(cells)[cells] - 1) / 2) ** 0.45
+    size = float(np.interp(np.log10(len(x)), [1.5, 4], [24, 6]))
+    ax.scatter(x, y, size, tints, linewidths=0, rasterized=len(x) > _MOST_VECTORS, zorder=1.5)
+
+
+def curve(ax: Axes, x: Any, y: Any, band: Sequence[Any] = (), colour: str = BLUE, **style: Any) -> Line2D:
+    if len(band):
+        ax.fill_between(x, band[0], band[1], color=colour, alpha=0.2, linewidth=0, zorder=1.8)
+    return ax.plot(x, y, color=colour, **{"linewidth": 1.8} | style)[0]
+
+
+def rule(ax: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False) -> None:
+    """A line to compare with."""
+    style: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--" if dashed else "-", "zorder": 1.6}
+    if x is not None and np.isfinite(x):
+        ax.axvline(x, **style)
+    if y is not None and np.isfinite(y):
+        ax.axhline(y, **style)
+
+
+def intervals(ax: Axes, places: Any, values: Array, band: Sequence[Array] = (), colour: str = BLUE) -> Line2D:
+    """A dot for each row, on its interval."""
+    if len(band):
+        ax.hlines(places, band[0], band[1], color=colour, linewidth=1.6)
+    return ax.plot(values, places, "o", color=colour, markersize=5 if len(values) <= 20 else 3.5)[0]
+
+
+def label_rows(ax: Axes, labels: Sequence[object]) -> None:
+    """From the top down."""
+    ax.set_yticks(range(len(labels)), [short(each) for each in labels])
+    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(axis="y", color=PALE, alpha=0.35, linewidth=0.6)
+    ax.set_axisbelow(True)
+    plain(*ax.get_yticklabels())
+
+
+def ranked(ax: Axes, labels: pl.Series, values: Array, band: Sequence[Array] = (), in_order: bool = True) -> None:
+    """Groups from the largest down: each by name where they are few, and otherwise by rank."""
+    order = np.argsort(-values, kind="stable")
+    if len(order) <= MOST_LABELS:
+        order = order if in_order else np.arange(len(order))
+        intervals(ax, np.arange(len(order)), values[order], [each[order] for each in band])
+        label_rows(ax, labels.gather(order).to_list())
+        return
+    ranks = evenly(int(np.isfinite(values).sum()), _MOST_RANKS)
+    if len(band):
+        ax.hlines(ranks + 1, band[0][order[ranks]], band[1][order[ranks]], color=BLUE, alpha=0.3, linewidth=0.7)
+    ax.plot(values[order[ranks]], ranks + 1, "o", color=BLUE, markersize=2)
+    ax.yaxis.set_inverted(True)
+
+
+def ranked_note(count: int, noun: str) -> str:
+    return f"{_MOST_RANKS} of {count:,} {noun}s are shown, evenly by rank." * (count > _MOST_RANKS)
+
+
+def name_points(ax: Axes, x: Array, y: Array, names: Sequence[object], taken: float = 0.05) -> None:
+    """Each in turn, on the side that has room, unless an earlier name is in the way."""
+    ax.autoscale_view()
+    placed: list[Array] = []
+    for at, name in zip(zip(x, y, strict=True), names, strict=True):
+        place = (ax.transData + ax.transAxes.inverted()).transform(at)
+        if np.isfinite(place).all() and all((np.abs(place - other) > (3 * taken, taken)).any() for other in placed):
+            step, side = (4, "left") if place[0] < 0.7 else (-4, "right")
+            offset: dict[str, Any] = {"xytext": (step, 0), "textcoords": "offset points", "ha": side, "va": "center"}
+            plain(ax.annotate(short(name, 24), at, size="x-small", **offset))
+            placed.append(place)
+
+
+def evenly(count: int, most: int) -> Codes:
+    """Up to `most` places among `count`, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def numbers(table: pl.DataFrame, name: str) -> Array:
+    return table[name].cast(pl.Float64).to_numpy()
+
+
+def band_of(table: pl.DataFrame) -> list[Array]:
+    """The intervals of a table such as `tidy`'s, where it has any."""
+    has_any = "conf_low" in table.columns and table["conf_low"].null_count() < table.height
+    return [numbers(table, "conf_low"), numbers(table, "conf_high")] if has_any else []
+
+
+def _cell(x: Array) -> Codes:
+    return ((x - x.min()) / (np.ptp(x) or 1) * (_CELLS - 1)).astype(int)

@@ -1,0 +1,175 @@
+"""`fit.plot`: which kinds a fit has, and the panels of each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from lineal.design.averages import Predictors
+from lineal.errors import LinealError, did_you_mean, listed
+from lineal.report import curves, estimates, latent, residuals, tuning
+from lineal.report.canvas import Panel, draw_on, figure_of
+from lineal.report.sample import MOST_COLUMNS
+from lineal.report.slices import Slices
+from lineal.report.view import MOST_PANELS, Settings, View, titled, view_of, views_of_groups
+from lineal.results.absorbed import AbsorbedFit
+from lineal.results.bayes import BayesFit
+from lineal.results.fit import Fit
+from lineal.results.groups import GroupedFit
+from lineal.results.linear import LinearFit
+from lineal.results.local import SmoothFit
+from lineal.results.many import ManyFits
+from lineal.results.mixed import MixedFit
+from lineal.results.ols import OLSFit
+from lineal.results.penalised import PenalisedFit
+from lineal.results.pls import PLSFit
+from lineal.results.quantile import QuantileFit
+from lineal.results.sgd import SGDFit
+from lineal.results.windows import WindowFit
+from lineal.sources.opening import Data
+
+
+class Kind(NamedTuple):
+    heading: str
+    panels: Callable[[View[Any]], list[Panel]]
+    settings: str
+    needs_rows: bool = False
+
+
+KINDS = {
+    "fit": Kind("The fit", curves.fit, "x color interval level response tau"),
+    "surface": Kind("The fitted surface", curves.surface, "x y response tau"),
+    "coefficients": Kind("Coefficients", estimates.coefficients, "terms level response tau"),
+    "posterior": Kind("The posterior", estimates.posterior, "terms level"),
+    "process": Kind("Coefficients across quantiles", estimates.process, "terms level"),
+    "effects": Kind("The groups' effects", estimates.effects, "level response"),
+    "path": Kind("The penalty path", tuning.path, "terms"),
+    "cv": Kind("Cross-validation", tuning.cv, ""),
+    "loss": Kind("The descent", tuning.loss, ""),
+    "scores": Kind("Scores", latent.scores, "response", True),
+    "vip": Kind("Importance of the columns", latent.vip, ""),
+    "loadings": Kind("Loadings", latent.loadings, ""),
+    "distances": Kind("Unusual rows", latent.distances, "level", True),
+    "diagnostics": Kind("Diagnostics", residuals.diagnostics, "response tau", True),
+    "residuals": Kind("Residuals", residuals.residuals, "response tau", True),
+    "qq": Kind("Normality", residuals.qq, "response tau", True),
+    "spread": Kind("Spread", residuals.spread, "response tau", True),
+    "leverage": Kind("Influence", residuals.leverage, "response", True),
+    "observed": Kind("Observed and fitted", residuals.observed, "response tau", True),
+}
+_MOST_FOR_A_CURVE = 3  # With more columns than this, one curve says little of the model.
+
+
+def plot(fit: Fit, kind: str | None, ax: Any, data: Data, given: Mapping[str, Any]) -> Figure:
+    kinds = kinds_of(fit, has_rows=data is not None)
+    if kind is None:
+        suited = (each for each in kinds if set(given) <= set(KINDS[each].settings.split()))
+        kind = next(suited, kinds[0])
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise LinealError(f"There is no plot {kind!r}. {did_you_mean(str(kind), kinds)}")
+    if kind not in kinds_of(fit, has_rows=True):
+        other = " One window's fit, fit[k], has more." * isinstance(fit, WindowFit)
+        raise LinealError(f"This fit has no plot {kind!r}. It has {listed(list(map(repr, kinds)), most=20)}.{other}")
+    panels = Plotter(fit, Settings.checked(given, kind, KINDS[kind].settings.split()), data).panels(kind)
+    return figure_of(panels) if ax is None else draw_on(ax, panels)
+
+
+def kinds_of(fit: Fit, has_rows: bool = False) -> list[str]:
+    """The default first. A loaded model has those that need no rows, unless it is given some."""
+    has_rows = has_rows or view_of(fit, Settings(), None).read is not None
+    if not isinstance(fit, ManyFits):
+        kinds = _kinds(fit)
+    elif isinstance(member := fit._member(int(fit._fitted_members.argmax())), LinearFit):
+        own = _kinds(member) if isinstance(fit, GroupedFit) else []
+        kinds = ["fit"] * (own[:1] == ["fit"] and len(fit) <= MOST_PANELS) + ["coefficients", *own]
+    elif isinstance(fit, GroupedFit):
+        kinds = _kinds(member)
+    else:
+        kinds = []
+    if not (kinds := [kind for kind in dict.fromkeys(kinds) if has_rows or not KINDS[kind].needs_rows]):
+        raise LinealError("These fits have no coefficients to plot together. Plot one at a time, as fit[-1].plot().")
+    return kinds
+
+
+class Plotter:
+    """Makes any kind's panels for one fit, and reads its rows at most once."""
+
+    def __init__(self, fit: Fit, settings: Settings, data: Data) -> None:
+        self.fit, self.view = fit, view_of(fit, settings, data)
+        self.groups = views_of_groups(fit, settings, data, MOST_PANELS) if isinstance(fit, GroupedFit) else None
+
+    def panels(self, kind: str) -> list[Panel]:
+        if KINDS[kind].needs_rows and self.view.read is None:
+            self.fit.require_design(f"The plot {kind!r}")
+        if isinstance(self.fit, WindowFit):
+            panels = estimates.across_windows(self.view)
+        elif self.groups is None:
+            panels = KINDS[kind].panels(self.view)
+        elif kind == "coefficients":
+            panels = estimates.across_groups(self.view)
+        else:
+            panels = self._group_by_group(kind, self.groups)
+        if not panels:
+            raise LinealError(f"This fit has nothing to show in the plot {kind!r}.")
+        return panels
+
+    def _group_by_group(self, kind: str, groups: Mapping[str, View[Any]]) -> list[Panel]:
+        assert isinstance(self.fit, GroupedFit)
+        panels, shown, errors = list[Panel](), 0, []
+        for name, view in groups.items():
+            try:
+                own = KINDS[kind].panels(view) if kind in _kinds(view.fit) else []
+            except LinealError as error:
+                errors.append(error)
+                continue
+            if panels and len(panels) + len(own) > MOST_PANELS:
+                break
+            panels += [replace(panel, title=titled(name, panel.title), notes=_about(name, panel)) for panel in own]
+            shown += bool(own)
+        if errors and not panels:
+            raise errors[0]
+        note = f"{shown} of {len(self.fit):,} groups; fit[key].plot() shows any." * (shown < len(self.fit))
+        return [replace(panel, notes=[note, *panel.notes]) for panel in panels]
+
+
+def _about(group: str, panel: Panel) -> list[str]:
+    """A note with figures of its own says whose they are."""
+    is_own = ("At ", "Chosen", "Points:", "The dashed", "Epoch", "Thin", "Rows of", "The model cannot")
+    return [f"{group}: {note}" if note.startswith(is_own) else note for note in panel.notes]
+
+
+def _kinds(fit: Fit) -> list[str]:
+    columns = len(Predictors(fit.encoding).columns()) if fit.encoding.fixed.width <= 100 * MOST_COLUMNS else 0
+    columns = columns if len(fit.encoding.kinds) <= MOST_COLUMNS else 0
+    slices = Slices(View(fit, Settings(), None))
+    numbers = len(slices.numbers) if columns else 0
+    shapes = ["fit"] * bool(columns and (numbers or slices.factors))
+    shapes += ["surface"] * (numbers > 1 and not fit.encoding.absorbed)
+    own: list[str] = []
+    match fit:
+        case SmoothFit():
+            own = ["surface" if numbers == 2 else "fit", *shapes] + ["cv"] * (fit.estimate.search is not None)
+        case PenalisedFit():
+            own = ["path"] * (len(fit.estimate.penalties) > 1) + ["cv"] * (fit.estimate.curve is not None)
+        case BayesFit():
+            own = ["posterior"]
+        case PLSFit():
+            own = ["scores", "vip", "loadings", "distances"] * (fit.components > 0)
+            own += ["cv"] * (fit.estimate.curve is not None)
+        case QuantileFit() if len(fit.labels) > 1:
+            own = shapes[:1] * (columns == 1) + ["process"]
+        case MixedFit():
+            own = ["effects"]
+        case SGDFit():
+            own = ["loss"]
+        case AbsorbedFit():
+            own = ["coefficients"] * bool(fit.terms) + ["effects"]
+        case _:
+            own = shapes[:1] * (columns <= _MOST_FOR_A_CURVE)
+    has_leverage = isinstance(fit, OLSFit | MixedFit | SmoothFit) and not isinstance(fit, AbsorbedFit)
+    checks = ["diagnostics", "residuals", "qq", "spread", *["leverage"] * has_leverage, "observed"]
+    has_terms = isinstance(fit, LinearFit) and bool(fit.terms)
+    return list(dict.fromkeys([*own, *["coefficients"] * has_terms, *shapes, *checks]))

@@ -1,0 +1,138 @@
+"""A model along one or two of its columns, with the others held at typical values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lineal.design.averages import Predictors
+from lineal.design.expressions import key_parts
+from lineal.design.syntax import Name
+from lineal.errors import LinealError, listed
+from lineal.numerics.arrays import Array
+from lineal.report.sample import Sample
+from lineal.report.view import View
+from lineal.results.fit import Fit
+from lineal.results.mixed import MixedFit
+from lineal.results.prediction import Interval
+from lineal.results.summary import number
+
+_SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Slices:
+    """A multilevel model is that of the average group."""
+
+    view: View[Fit]
+
+    @cached_property
+    def fit(self) -> Fit:
+        return self.view.fit.population() if isinstance(self.view.fit, MixedFit) else self.view.fit
+
+    @cached_property
+    def predictors(self) -> Predictors:
+        return Predictors(self.fit.encoding)
+
+    @cached_property
+    def sample(self) -> Sample | None:
+        return self.view.read() if self.view.read else None
+
+    @cached_property
+    def factors(self) -> list[str]:
+        return self.predictors.columns("label")
+
+    @cached_property
+    def numbers(self) -> list[str]:
+        """Without those of the offset alone."""
+        used = self.predictors.columns("number", self.predictors.variables)
+        return [name for name in used if name not in self.factors]
+
+    def levels(self, name: str) -> list[str]:
+        encoding = self.fit.encoding
+        for node in (*encoding.factors, *encoding.groups):
+            if len(parts := key_parts(node)) == 1 and isinstance(parts[0], Name) and parts[0].name == name:
+                return encoding.levels[node.text].labels.to_list()
+        return self.view.sample.columns[name].unique().sort().to_list()
+
+    def grid(self, name: str, size: int, rows: pl.DataFrame | None = None) -> Array:
+        """Over the range of these `rows`, or of all that were fitted."""
+        if rows is None:
+            return np.linspace(*self.fit.tally.range_of(name), size)
+        values = rows[name].to_numpy()
+        dense = np.quantile(values, np.linspace(0, 1, size // 4))  # A skewed column bends most where its rows are.
+        return np.unique(np.append(np.linspace(values.min(), values.max(), size), dense))
+
+    @cached_property
+    def typical(self) -> dict[str, Any]:
+        """Medians and the commonest levels; without rows, the middle of each range and the baselines."""
+        needs = self._needs
+        labels = [name for name, role in needs.items() if role == "label"]
+        numbers = [name for name in needs if name not in labels]
+        if self.sample is None:
+            middles = {name: sum(self.fit.tally.range_of(name)) / 2 for name in numbers}
+            return middles | {name: self.levels(name)[0] for name in labels}
+        rows = self.sample.columns.filter(self.sample.is_drawn)
+        values: dict[str, Any] = {name: rows[name].quantile(0.5, "nearest") for name in numbers if name in rows}
+        values |= {name: sum(self.fit.tally.range_of(name)) / 2 for name in numbers if name not in rows}
+        if labels:
+            commonest = rows.select(pl.struct(labels)).to_series().mode().struct.unnest().sort(labels)
+            values |= commonest.row(0, named=True)
+        return values
+
+    def predict(self, free: pl.DataFrame, interval: Interval = None, fit: Fit | None = None) -> pl.DataFrame:
+        """At these values of some columns."""
+        held = [pl.lit(value).alias(name) for name, value in self.typical.items() if name not in free.columns]
+        return (fit or self.fit).predict(free.with_columns(held), interval, self.view.settings.level)
+
+    def adjusted(self, free: Sequence[str], suffix: str) -> Array:
+        """Each row's response as the model would have it with only the `free` columns left as they are."""
+        assert self.sample is not None
+        figures, rows = self.sample.figures, self.sample.columns
+        response = figures[f"fitted{suffix}"] + figures[f"residual{suffix}"]
+        if all(name in free for name in self.typical):
+            return response
+        own, moved = (self.predict(each)[f"prediction{suffix}"].to_numpy() for each in (rows, rows.select(free)))
+        return response - own + moved
+
+    def held(self, free: Sequence[str]) -> list[str]:
+        """The columns of the fixed terms that are not `free`."""
+        return [name for name in self.predictors.columns() if name not in free]
+
+    def note(self, free: Sequence[str]) -> str:
+        def shown(name: str) -> str:
+            value = self.typical[name]
+            if not isinstance(value, str) and self.is_time(name):
+                return str(np.datetime64(round(self.days(name, value) * _SECONDS_A_DAY), "s")).removesuffix("T00:00:00")
+            return value if isinstance(value, str) else number(value)
+
+        held = self.held(free)
+        if len(held) > 4:
+            return f"The {len(held)} other columns are held at typical values."
+        return f"At {listed([f'{name} = {shown(name)}' for name in held])}." * bool(held)
+
+    def is_time(self, name: str) -> bool:
+        return self.fit.encoding.kinds[name] in ("date", "timestamp")
+
+    def days(self, name: str, values: Any) -> Any:
+        """A timestamp as matplotlib counts it, in days; other columns as they are."""
+        return values / _SECONDS_A_DAY if self.fit.encoding.kinds[name] == "timestamp" else values
+
+    def chosen(self, given: object, among: Sequence[str], setting: str, wanted: str) -> str:
+        if (name := self.predictors.column(given)) not in among:
+            raise LinealError(f"{setting} must be {wanted}, and {name!r} is not.")
+        return name
+
+    @property
+    def _needs(self) -> dict[str, str]:
+        encoding = self.fit.encoding
+        needs = dict.fromkeys(self.predictors.columns(), "number")
+        every = self.predictors.columns(None, encoding.numerics)  # With those of random slopes.
+        labels = [*self.factors, *(name for node in encoding.absorbed for name in node.columns)]
+        labels += [name for node in encoding.factors if node not in self.predictors.factors for name in node.columns]
+        return dict.fromkeys(every, "number") | needs | dict.fromkeys(labels, "label")
