@@ -18,6 +18,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
 from lineal.errors import LinealError, counted
@@ -72,11 +73,12 @@ def figure_of(panels: Sequence[Panel], *, standalone: bool = True) -> Figure:
         height = 1.0 + float(np.interp(rows, [2, 12, 40], [0.9, 3.2, 6.4]))
     foot = _foot(panels, width) if standalone else ""
     settings: dict[str, Any] = {"figsize": (width, down * height + 0.16 * len(foot.splitlines()))}
+    settings["layout"] = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.07)
     pyplot = sys.modules.get("matplotlib.pyplot")
     if standalone and pyplot and threading.current_thread() is threading.main_thread():
-        figure: Figure = pyplot.figure(FigureClass=Chart, layout="constrained", **settings)
+        figure: Figure = pyplot.figure(FigureClass=Chart, **settings)
     else:
-        figure = Chart(layout="constrained", **settings)
+        figure = Chart(**settings)
     grid, first = figure.add_gridspec(down, across, wspace=0.04, hspace=0.05), dict[str | None, Axes]()
     for k, panel in enumerate(panels):
         like = first.get(panel.scale) if panel.scale else None

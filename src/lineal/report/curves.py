@@ -106,7 +106,7 @@ class _Curves:
         notes = [f"With {slices.view.settings.percent} {band} intervals." * bool(self.interval), slices.note(self.free)]
         notes += ["For the average group." * isinstance(fit, MixedFit)]
         if self.groups:
-            notes += [f"Thin lines are {min(len(self.groups), _MOST_GROUPS)} of the {len(self.groups):,} groups."]
+            notes += [f"Thin lines are {f'{_MOST_GROUPS} of ' * (len(self.groups) > _MOST_GROUPS)}the groups."]
         if self.categories and len(self.categories) < (count := len(slices.levels(self.x))):
             notes += [f"The first {len(self.categories)} of {count:,} levels."]
         if slices.sample and self.points:
@@ -143,8 +143,8 @@ class _Curves:
         for (_, colour, x, y, band), dodge in zip(self.lines, dodges, strict=True):
             if self.categories:
                 if band:
-                    ax.vlines(x + dodge, band[0], band[1], color=colour, linewidth=2.2, zorder=3)
-                handles += ax.plot(x + dodge, y + rise, "o", color=colour, markeredgecolor="white", zorder=4, ms=8)
+                    ax.vlines(x + dodge, band[0], band[1], color=colour, linewidth=2.4, zorder=3)
+                handles += ax.plot(x + dodge, y + rise, "o", color=colour, markeredgecolor="white", zorder=4, ms=6.5)
             else:
                 handles.append(marks.curve(ax, x, y + rise, band, colour))
         if self.categories:
@@ -210,7 +210,7 @@ def surface(view: View[Fit]) -> list[Panel]:
     x, y = (name or next(spare) for name in given)
     if x == y:
         raise LinealError(f"x and y must be two columns; both are {x!r}.")
-    across, up = np.meshgrid(slices.grid(x, 50), slices.grid(y, 50))
+    across, up = np.meshgrid(slices.grid(x, 64), slices.grid(y, 64))
     table, sample = slices.predict(pl.DataFrame({x: across.ravel(), y: up.ravel()})), slices.sample
 
     def panel(outcome: Outcome) -> Panel:
@@ -226,7 +226,8 @@ def surface(view: View[Fit]) -> list[Panel]:
             bar.ax.tick_params(labelsize="small")
             plain(bar.ax.set_ylabel(short(outcome.response)))
             if sample:
-                marks.points(ax, *(slices.days(name, sample.columns[name].to_numpy()) for name in (x, y)), "#1f2937")
+                places = [slices.days(name, sample.columns[name].to_numpy()) for name in (x, y)]
+                marks.points(ax, places[0], places[1], "#1f2937")
             for name, axis in ((x, ax.xaxis), (y, ax.yaxis)):
                 if slices.is_time(name):
                     marks.dates(axis)

@@ -88,7 +88,7 @@ def distances(view: View[PLSFit]) -> list[Panel]:
         marks.points(ax, t2, q)
         marks.rule(ax, x=limits["t2"][0], y=limits["q"][0], dashed=True)
         worst = np.argsort(-np.maximum(t2 / (t2.mean() or 1), q / (q.mean() or 1)))[:3]
-        marks.name_points(ax, t2[worst], q[worst], [f"{row:,}" for row in sample.figures["row"][worst]])
+        marks.name_points(ax, t2[worst], q[worst], [f"{row:,.0f}" for row in sample.figures["row"][worst]])
 
     notes = [f"Dashed lines are {view.settings.percent} limits. Numbers are rows of the data, from 1.", sample.note]
     return [Panel(draw, "Distance within the components (T²)", "Distance from them (Q)", "", notes)]

@@ -25,6 +25,7 @@ MOST_LABELS = 40
 _MOST_VECTORS = 1500  # More marks than this are kept as pixels in an SVG or a PDF.
 _MOST_RANKS = 400
 _CELLS = 50
+_BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.6}
 
 
 def shades(count: int) -> list[str]:
@@ -38,8 +39,8 @@ def lighter(colours: Sequence[str], share: float) -> Array:
 
 def dates(axis: Axis) -> None:
     """For an axis in days since 1970."""
-    axis.set_major_locator(locator := AutoDateLocator(maxticks=8, minticks=3))
-    axis.set_major_formatter(ConciseDateFormatter(locator))
+    axis.set_major_locator(locator := AutoDateLocator(maxticks=8, minticks=3))  # type: ignore[no-untyped-call]
+    axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 def points(ax: Axes, x: Array, y: Array, colours: Any = BLUE) -> None:
@@ -58,7 +59,8 @@ def points(ax: Axes, x: Array, y: Array, colours: Any = BLUE) -> None:
 def curve(ax: Axes, x: Any, y: Any, band: Sequence[Any] = (), colour: str = BLUE, **style: Any) -> Line2D:
     if len(band):
         ax.fill_between(x, band[0], band[1], color=colour, alpha=0.2, linewidth=0, zorder=1.8)
-    return ax.plot(x, y, color=colour, **{"linewidth": 1.8} | style)[0]
+    style.setdefault("linewidth", 1.8)
+    return ax.plot(x, y, color=colour, **style)[0]
 
 
 def rule(ax: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False) -> None:
@@ -115,7 +117,7 @@ def name_points(ax: Axes, x: Array, y: Array, names: Sequence[object], taken: fl
         if np.isfinite(place).all() and all((np.abs(place - other) > (3 * taken, taken)).any() for other in placed):
             step, side = (4, "left") if place[0] < 0.7 else (-4, "right")
             offset: dict[str, Any] = {"xytext": (step, 0), "textcoords": "offset points", "ha": side, "va": "center"}
-            plain(ax.annotate(short(name, 24), at, size="x-small", **offset))
+            plain(ax.annotate(short(name, 24), at, size="x-small", bbox=_BACKING, **offset))
             placed.append(place)
 
 

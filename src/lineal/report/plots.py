@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from lineal.design.averages import Predictors
 from lineal.errors import LinealError, did_you_mean, listed
 from lineal.report import curves, estimates, latent, residuals, tuning
 from lineal.report.canvas import Panel, draw_on, figure_of
@@ -118,40 +117,40 @@ class Plotter:
 
     def _group_by_group(self, kind: str, groups: Mapping[str, View[Any]]) -> list[Panel]:
         assert isinstance(self.fit, GroupedFit)
-        panels, shown, errors = list[Panel](), 0, []
+        found, errors = dict[str, list[Panel]](), []
         for name, view in groups.items():
             try:
                 own = KINDS[kind].panels(view) if kind in _kinds(view.fit) else []
             except LinealError as error:
                 errors.append(error)
                 continue
-            if panels and len(panels) + len(own) > MOST_PANELS:
+            if found and sum(map(len, found.values())) + len(own) > MOST_PANELS:
                 break
-            panels += [replace(panel, title=titled(name, panel.title), notes=_about(name, panel)) for panel in own]
-            shown += bool(own)
-        if errors and not panels:
+            if own:
+                found[name] = own
+        if errors and not found:
             raise errors[0]
-        note = f"{shown} of {len(self.fit):,} groups; fit[key].plot() shows any." * (shown < len(self.fit))
-        return [replace(panel, notes=[note, *panel.notes]) for panel in panels]
+        said = [{note for panel in own for note in panel.notes} for own in found.values()]
+        cut = f"{len(found)} of {len(self.fit):,} groups; fit[key].plot() shows any." * (len(found) < len(self.fit))
 
+        def named(group: str, panel: Panel) -> Panel:
+            """A note that does not hold for all says whose it is."""
+            notes = [note if all(note in own for own in said) else f"{group}: {note}" for note in panel.notes if note]
+            return replace(panel, title=titled(group, panel.title), notes=[cut, *notes])
 
-def _about(group: str, panel: Panel) -> list[str]:
-    """A note with figures of its own says whose they are."""
-    is_own = ("At ", "Chosen", "Points:", "The dashed", "Epoch", "Thin", "Rows of", "The model cannot")
-    return [f"{group}: {note}" if note.startswith(is_own) else note for note in panel.notes]
+        return [named(group, panel) for group, own in found.items() for panel in own]
 
 
 def _kinds(fit: Fit) -> list[str]:
-    columns = len(Predictors(fit.encoding).columns()) if fit.encoding.fixed.width <= 100 * MOST_COLUMNS else 0
-    columns = columns if len(fit.encoding.kinds) <= MOST_COLUMNS else 0
-    slices = Slices(View(fit, Settings(), None))
-    numbers = len(slices.numbers) if columns else 0
-    shapes = ["fit"] * bool(columns and (numbers or slices.factors))
+    slices, is_narrow = Slices(View(fit, Settings(), None)), len(fit.encoding.kinds) <= MOST_COLUMNS
+    numbers, factors = (len(slices.numbers), len(slices.factors)) if is_narrow else (0, 0)
+    columns = numbers + factors
+    shapes = ["fit"] * bool(columns)
     shapes += ["surface"] * (numbers > 1 and not fit.encoding.absorbed)
     own: list[str] = []
     match fit:
         case SmoothFit():
-            own = ["surface" if numbers == 2 else "fit", *shapes] + ["cv"] * (fit.estimate.search is not None)
+            own = (shapes[::-1] if numbers == 2 else shapes) + ["cv"] * (fit.estimate.search is not None)
         case PenalisedFit():
             own = ["path"] * (len(fit.estimate.penalties) > 1) + ["cv"] * (fit.estimate.curve is not None)
         case BayesFit():

@@ -57,7 +57,7 @@ class _Residuals:
     def scatter(self, ax: Axes, x: Array, y: Array, oddness: Array) -> None:
         marks.points(ax, x, y)
         worst = np.argsort(-oddness, kind="stable")[:_NAMED]
-        marks.name_points(ax, x[worst], y[worst], [f"{row:,}" for row in self.sample.figures["row"][worst]])
+        marks.name_points(ax, x[worst], y[worst], [f"{row:,.0f}" for row in self.sample.figures["row"][worst]])
 
     def trend(self, ax: Axes, x: Array, y: Array) -> None:
         used = self.sample.is_drawn & np.isfinite(y)

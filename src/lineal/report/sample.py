@@ -98,7 +98,7 @@ def _sampled(fit: Fit, reader: Reader, part: Table, positions: Codes, suffixes: 
         if not used.any():
             continue
         places = new.rows.position - part.start
-        figures |= {"row": positions[places] + 1, "draw": _scrambled(positions[places])}
+        figures |= {"row": positions[places] + 1.0, "draw": _scrambled(positions[places])}
         if not used.all():
             figures, places = {name: x[used] for name, x in figures.items()}, places[used]
         kept, columns = _worth_keeping(figures), {}

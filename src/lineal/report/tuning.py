@@ -41,7 +41,7 @@ def path(view: View[PenalisedFit]) -> list[Panel]:
             legend(ax, handles, names[named].tolist())
 
     notes = [f"The dashed line is the chosen penalty, {number(own.penalty)}. Coefficients are in their columns' units."]
-    notes += ["The largest there are named." * bool(len(others))]
+    notes += ["The largest are named." * bool(len(others))]
     notes += [f"{_MOST_PATHS} of {len(order):,} paths are shown." * (len(order) > _MOST_PATHS)]
     return [Panel(draw, "Penalty", "Coefficient", "", notes, is_wide=True)]
 
@@ -64,6 +64,8 @@ def cv(view: View[PenalisedFit | PLSFit | SmoothFit]) -> list[Panel]:
         marks.curve(ax, x, y, [] if errors is None else [y - errors, y + errors], marks.BLUE, markersize=3.5, **style)
         marks.rule(ax, x=x[best], dashed=True)
         ax.plot(x[best], y[best], "o", color=marks.RED)
+        if np.nanmin(y) > 0:  # The worst candidates would flatten the rest.
+            _logarithmic(ax, y, "y")
 
     notes = [f"Chosen: {name} {number(x[best])}.", "The band is one standard error." * (errors is not None)]
     label = "Effective degrees of freedom" if name == "edf" else name.capitalize()
@@ -77,22 +79,23 @@ def loss(view: View[SGDFit]) -> list[Panel]:
     def draw(ax: Axes) -> None:
         marks.curve(ax, x, y, marker="o" if len(x) <= 40 else "", markersize=3.5)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        if y.max() > 30 * y.min() > 0:
-            ax.set_yscale("log")
+        if y.min() > 0:
+            _logarithmic(ax, y, "y")
 
     return [Panel(draw, "Epoch", "Loss", "", [f"Epoch 0 is the start. The final loss is {number(y[-1])}."])]
 
 
-def _logarithmic(ax: Axes, x: Array) -> None:
-    """With room for a zero, and plain numbers over a short range."""
-    positive = x[(x > 0) & np.isfinite(x)]
-    if not len(positive) or positive.max() < 8 * positive.min():
+def _logarithmic(ax: Axes, values: Array, along: str = "x") -> None:
+    """Where the values span enough for it: with room for a zero, and plain numbers over a short range."""
+    axis, set_scale = (ax.xaxis, ax.set_xscale) if along == "x" else (ax.yaxis, ax.set_yscale)
+    positive = values[(values > 0) & np.isfinite(values)]
+    if not len(positive) or positive.max() < 6 * positive.min():
         return
-    if (x == 0).any():
-        ax.set_xscale("symlog", linthresh=positive.min())
+    if (values == 0).any():
+        set_scale("symlog", linthresh=positive.min())
         return
-    ax.set_xscale("log")
+    set_scale("log")
     if positive.max() < 300 * positive.min():
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        ax.xaxis.set_minor_formatter(NullFormatter())
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}" if 1 <= value < 1e9 else f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())

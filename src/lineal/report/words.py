@@ -29,7 +29,7 @@ _METHODS = {
     "sgd": "The coefficients are found by gradient descent, in small steps that each lower the loss on a few rows.",
     "pls": "The predictors are condensed into a few components, chosen to vary most with the response.",
     "quantile": "Each quantile has its own coefficients, so a predictor may move the top and the bottom differently.",
-    "local": "It assumes no shape: each point of the curve is a fit in which rows count less the further away they are.",
+    "local": "It assumes no shape: each point of the curve is a fit in which distant rows count less.",
     "loess": "It assumes no shape: each point of the curve is a fit to the nearest rows, and the nearest count most.",
     "mixed": "A group with few rows borrows from the others, so its effects are pulled towards the average.",
 }
@@ -90,8 +90,8 @@ def _changes(fit: Fit, block: Block) -> Iterator[tuple[int, tuple[str, float]]]:
                 yield column, (f"Where {name} is {level} rather than {baseline}", 1.0)
     elif isinstance(node, Name):
         yield block.start, (f"For each extra {_UNITS.get(fit.encoding.kinds[node.name], 'unit')} of {node.name}", 1.0)
-    elif name := _logged(node):
-        yield block.start, (f"Where {name} is 10% higher", float(np.log(1.1)))
+    elif logged := _logged(node):
+        yield block.start, (f"Where {logged} is 10% higher", float(np.log(1.1)))
 
 
 def _reading(fit: Fit, change: tuple[str, float], row: dict[str, Any]) -> str:
