@@ -62,12 +62,13 @@ def test_curve_and_band_are_those_of_least_squares():
 
 
 def test_points_are_adjusted_for_other_columns_and_absorbed_factors():
-    x, z, y = (table()[name].to_numpy() for name in "xzy")
+    data = table().drop_nulls()
+    x, z, y = (data[name].to_numpy() for name in "xzy")
     _, beta, _ = least_squares([x, z], y)
-    got = dots(lineal.ols("y ~ x + z", table()).plot("fit").axes[0])[:, 1]
-    assert_close(got, y - beta[2] * (z - np.quantile(z, 0.5, method="higher")), atol=1e-10)
-    _, beta, residuals = least_squares([x, *table()["unit"].to_dummies(drop_first=True).to_numpy().T], y)
-    got = dots(lineal.ols("y ~ x | unit", table()).plot("fit").axes[0])[:, 1]
+    got = dots(lineal.ols("y ~ x + z", data).plot("fit").axes[0])[:, 1]
+    assert_close(got, y - beta[2] * (z - np.sort(z)[len(z) // 2]), atol=1e-10)
+    _, beta, residuals = least_squares([x, *data["unit"].to_dummies(drop_first=True).to_numpy().T], y)
+    got = dots(lineal.ols("y ~ x | unit", data).plot("fit").axes[0])[:, 1]
     assert_close(got, y.mean() + beta[1] * (x - x.mean()) + residuals, atol=1e-8)
 
 

@@ -46,11 +46,16 @@ def pictures(page):
     return [ElementTree.fromstring(base64.b64decode(each)) for each in re.findall(r'svg\+xml;base64,([^"]+)', page)]
 
 
-@pytest.mark.parametrize("case", {case.model: case for case in CASES[::-1]}.values(), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", {case.model: case for case in CASES}.values(), ids=lambda case: case.name)
 def test_every_family_has_a_report(case, tmp_path):
     page = written(case.fit(), tmp_path)
-    assert html.escape(case.formula) in page and "non-linearity" in page.lower()
+    assert html.escape(case.formula) in page and "Non-linearity" in page
     assert len(pictures(page)) == page.count("<figure>") >= 2
+
+
+def test_groups_and_windows_have_a_report(tmp_path):
+    assert "g west" in written(lineal.ols("y ~ x", table(), by="g"), tmp_path)
+    assert len(pictures(written(lineal.rolling("y ~ x", table(), 50), tmp_path))) == 1
 
 
 def test_words_give_the_effects_in_the_datas_terms(tmp_path):
