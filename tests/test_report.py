@@ -49,12 +49,13 @@ def pictures(page):
 @pytest.mark.parametrize("case", {case.model: case for case in CASES}.values(), ids=lambda case: case.name)
 def test_every_family_has_a_report(case, tmp_path):
     page = written(case.fit(), tmp_path)
-    assert html.escape(case.formula) in page and "Non-linearity" in page
+    assert html.escape(case.formula) in page and re.search("Non-linearity|checks found nothing", page)
     assert len(pictures(page)) == page.count("<figure>") >= 2
 
 
 def test_groups_and_windows_have_a_report(tmp_path):
-    assert "g west" in written(lineal.ols("y ~ x", table(), by="g"), tmp_path)
+    page = written(lineal.ols("y ~ x", table(), by="g"), tmp_path)
+    assert "checks found nothing amiss" in page and "west" in set(pictures(page)[0].itertext())
     assert len(pictures(written(lineal.rolling("y ~ x", table(), 50), tmp_path))) == 1
 
 

@@ -15,6 +15,7 @@ import matplotlib.style
 import polars as pl
 
 import lineal
+from lineal.design.averages import Predictors
 from lineal.errors import LinealError, LinealWarning
 from lineal.report import words
 from lineal.report.canvas import figure_of, notes_of
@@ -29,6 +30,8 @@ from lineal.sources.output import atomic_write
 
 _MOST_ROWS = 200
 _MOST_CHECKED = 12  # Groups: each takes passes of its own.
+_MOST_FOR_A_CURVE = 5  # Columns.
+_MOST_FINDINGS = 12
 _MOST_TESTED = 200  # Columns.
 _WITHIN_DIAGNOSTICS = ("residuals", "qq", "spread", "leverage", "observed")
 _FIGURES = {
@@ -85,7 +88,7 @@ def page(fit: Fit, data: Data = None, title: str | None = None) -> str:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")  # Such as of a glyph that only the browser will need.
         warnings.simplefilter("always", LinealWarning)
-        tables = [_Table.of(*each) for each in (*summary.sections, *_term_tests(fit))]
+        tests = [_Table.of(*each) for each in _term_tests(fit)]
         checks, unchecked = _checks(fit, data)
         pictures = list(_pictures(fit, data))
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
@@ -98,7 +101,8 @@ def page(fit: Fit, data: Data = None, title: str | None = None) -> str:
         readings=words.readings(fit),
         is_adjusted=len(fit.encoding.fixed.blocks) > 1 or bool(fit.encoding.absorbed),
         notices=list(dict.fromkeys([*summary.notices, *(str(each.message) for each in caught)])),
-        tables=tables,
+        tables=[_Table.of(*each) for each in summary.sections],
+        tests=tests,
         checks=checks,
         unchecked=unchecked,
         pictures=pictures,
@@ -112,6 +116,8 @@ def _figures(fit: Fit) -> dict[str, str]:
         return figures | {f"{fit.noun.capitalize()}s": number(len(fit))}
     glance = fit.glance()
     row = glance.row(0, named=True) if len(glance) == 1 else {}
+    if fit.model == "bayes":  # Its penalty is only another way to state the prior.
+        del row["penalty"]
     return figures | {label: number(row[name], 3) for name, label in _FIGURES.items() if row.get(name)}
 
 
@@ -128,7 +134,7 @@ def _term_tests(fit: Fit) -> list[tuple[str, pl.DataFrame]]:
 
 
 def _checks(fit: Fit, data: Data) -> tuple[list[dict[str, str]], str]:
-    """The findings, or why there are none."""
+    """The findings, and a sentence on any that are left out."""
     if isinstance(fit, ManyFits) and (len(fit) > _MOST_CHECKED or data is not None):
         return [], f"Each {fit.noun} has its own checks: see fit[...].check()."
     if data is None and fit.design is None:
@@ -136,13 +142,16 @@ def _checks(fit: Fit, data: Data) -> tuple[list[dict[str, str]], str]:
     table = fit.check(data)
     if isinstance(fit, LinearFit) and "tau" in table.columns and len(fit.labels) > 3:
         table = table.filter(tau=min(fit.labels, key=lambda tau: abs(float(tau) - 0.5)))
-    leads, checks = table.columns[: table.columns.index("check")], []
+    leads, checks, rest = table.columns[: table.columns.index("check")], [], ""
+    if len(table) > _MOST_FINDINGS:
+        rest = f"{(table['status'] == 'ok').sum():,} of {len(table):,} checks found nothing amiss, and are not listed."
+        table = table.filter(pl.col("status") != "ok").head(_MOST_ROWS)
     for row, p in zip(table.iter_rows(named=True), cells(table["p_value"]), strict=True):
         if row["status"] is not None:
             statistic = f" {number(row['statistic'])}" * (row["statistic"] is not None)
             about = ", ".join(f"{name} {row[name]}" for name in leads)
             checks.append(row | {"about": about, "evidence": row["method"] + statistic + f", p {p}" * (p != "-")})
-    return checks, ""
+    return checks, rest
 
 
 def _pictures(fit: Fit, data: Data) -> Iterator[_Picture]:
@@ -152,12 +161,7 @@ def _pictures(fit: Fit, data: Data) -> Iterator[_Picture]:
         yield _Picture("No plots", str(error))
         return
     plotter = Plotter(fit, Settings(), data)
-    if isinstance(fit, ManyFits):
-        kinds = [kind for kind in kinds if kind in (kinds[0], "fit", "coefficients", "residuals")]
-    else:
-        spare = {*_WITHIN_DIAGNOSTICS, "surface", *["coefficients"] * ("process" in kinds or "posterior" in kinds)}
-        kinds = [kind for kind in kinds if kind == kinds[0] or kind not in spare]
-    for kind in kinds:
+    for kind in _worth_showing(fit, kinds):
         try:
             panels = plotter.panels(kind)
         except LinealError as error:
@@ -168,3 +172,21 @@ def _pictures(fit: Fit, data: Data) -> Iterator[_Picture]:
             figure.savefig(svg := io.BytesIO(), format="svg", dpi=160, metadata=dict.fromkeys(_METADATA))
         address = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
         yield _Picture(KINDS[kind].heading, notes_of(panels), address, round(96 * figure.get_figwidth()))
+
+
+def _worth_showing(fit: Fit, kinds: list[str]) -> list[str]:
+    """The default, and those that add to it."""
+    if isinstance(fit, ManyFits):
+        spare = set(kinds) - {"coefficients", "residuals"}
+    else:
+        spare = {*_WITHIN_DIAGNOSTICS, "surface"}
+    layout = fit.encoding.fixed
+    if (
+        "process" in kinds
+        or "posterior" in kinds
+        or (layout.width - layout.intercept < 2 and not isinstance(fit, ManyFits))
+    ):
+        spare.add("coefficients")
+    if len(Predictors(fit.encoding).columns()) > _MOST_FOR_A_CURVE:
+        spare.add("fit")
+    return [kind for kind in kinds if kind == kinds[0] or kind not in spare]
