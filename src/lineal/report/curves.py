@@ -26,7 +26,7 @@ from lineal.results.quantile import QuantileFit
 _POINTS = 160
 _MOST_QUANTILES = 9
 _MOST_BANDS = 3
-_MOST_GROUPS = 60
+_MOST_GROUPS = 30
 _NOT_ESTIMABLE = "The model cannot vary {} alone, as its columns depend on each other. Plot 'observed'."
 
 

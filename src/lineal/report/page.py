@@ -155,12 +155,7 @@ def _checks(fit: Fit, data: Data) -> tuple[list[dict[str, str]], str]:
 
 
 def _pictures(fit: Fit, data: Data) -> Iterator[_Picture]:
-    try:
-        kinds = kinds_of(fit, has_rows=data is not None)
-    except LinealError as error:
-        yield _Picture("No plots", str(error))
-        return
-    plotter = Plotter(fit, Settings(), data)
+    plotter, kinds = Plotter(fit, Settings(), data), kinds_of(fit, has_rows=data is not None)
     for kind in _worth_showing(fit, kinds):
         try:
             panels = plotter.panels(kind)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from lineal.errors import LinealError, did_you_mean, listed
@@ -63,7 +64,8 @@ _MOST_FOR_A_CURVE = 3  # With more columns than this, one curve says little of t
 
 
 def plot(fit: Fit, kind: str | None, ax: Any, data: Data, given: Mapping[str, Any]) -> Figure:
-    kinds = kinds_of(fit, has_rows=data is not None)
+    if not (kinds := kinds_of(fit, has_rows=data is not None) or kinds_of(fit, has_rows=True)):
+        raise LinealError("These windows have no coefficients to plot. Plot one at a time, as in fit[-1].plot().")
     if kind is None:
         suited = (each for each in kinds if set(given) <= set(KINDS[each].settings.split()))
         kind = next(suited, kinds[0])
@@ -78,19 +80,13 @@ def plot(fit: Fit, kind: str | None, ax: Any, data: Data, given: Mapping[str, An
 
 def kinds_of(fit: Fit, has_rows: bool = False) -> list[str]:
     """The default first. A loaded model has those that need no rows, unless it is given some."""
-    has_rows = has_rows or view_of(fit, Settings(), None).read is not None
-    if not isinstance(fit, ManyFits):
-        kinds = _kinds(fit)
-    elif isinstance(member := fit._member(int(fit._fitted_members.argmax())), LinearFit):
-        own = _kinds(member) if isinstance(fit, GroupedFit) else []
-        kinds = ["fit"] * (own[:1] == ["fit"] and len(fit) <= MOST_PANELS) + ["coefficients", *own]
-    elif isinstance(fit, GroupedFit):
-        kinds = _kinds(member)
-    else:
-        kinds = []
-    if not (kinds := [kind for kind in dict.fromkeys(kinds) if has_rows or not KINDS[kind].needs_rows]):
-        raise LinealError("These fits have no coefficients to plot together. Plot one at a time, as fit[-1].plot().")
-    return kinds
+    member = fit._member(int(fit._fitted_members.argmax())) if isinstance(fit, ManyFits) else fit
+    kinds = [] if isinstance(fit, WindowFit) else _kinds(member)
+    if isinstance(fit, ManyFits) and isinstance(member, LinearFit):
+        kinds = ["fit"] * (kinds[:1] == ["fit"] and len(fit) <= MOST_PANELS) + ["coefficients", *kinds]
+    if not has_rows and view_of(fit, Settings(), None).read is None:
+        kinds = [kind for kind in kinds if not _needs_rows(member, kind)]
+    return list(dict.fromkeys(kinds))
 
 
 class Plotter:
@@ -101,7 +97,7 @@ class Plotter:
         self.groups = views_of_groups(fit, settings, data, MOST_PANELS) if isinstance(fit, GroupedFit) else None
 
     def panels(self, kind: str) -> list[Panel]:
-        if KINDS[kind].needs_rows and self.view.read is None:
+        if self.view.read is None and _needs_rows(self.fit, kind):
             self.fit.require_design(f"The plot {kind!r}")
         if isinstance(self.fit, WindowFit):
             panels = estimates.across_windows(self.view)
@@ -141,6 +137,10 @@ class Plotter:
         return [named(group, panel) for group, own in found.items() for panel in own]
 
 
+def _needs_rows(fit: Fit, kind: str) -> bool:
+    return KINDS[kind].needs_rows or (kind in ("fit", "surface") and Slices(View(fit, Settings(), None)).needs_rows)
+
+
 def _kinds(fit: Fit) -> list[str]:
     slices, is_narrow = Slices(View(fit, Settings(), None)), len(fit.encoding.kinds) <= MOST_COLUMNS
     numbers, factors = (len(slices.numbers), len(slices.factors)) if is_narrow else (0, 0)
@@ -166,8 +166,8 @@ def _kinds(fit: Fit) -> list[str]:
             own = ["loss"]
         case AbsorbedFit():
             own = ["coefficients"] * bool(fit.terms) + ["effects"]
-        case _:
-            own = shapes[:1] * (columns <= _MOST_FOR_A_CURVE)
+        case LinearFit() if columns <= _MOST_FOR_A_CURVE and not np.isnan(fit.coefficients[0].estimate).any():
+            own = shapes[:1]
     has_leverage = isinstance(fit, OLSFit | MixedFit | SmoothFit) and not isinstance(fit, AbsorbedFit)
     checks = ["diagnostics", "residuals", "qq", "spread", *["leverage"] * has_leverage, "observed"]
     has_terms = isinstance(fit, LinearFit) and bool(fit.terms)

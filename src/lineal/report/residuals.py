@@ -129,6 +129,7 @@ def _spread(own: _Residuals) -> Panel:
 
 
 def _against_normal(own: _Residuals) -> Panel:
+    own = replace(own, sample=own.view.with_tails)
     y, name = own.standardised
     x = special.ndtri(_shares_below(y, own.sample))
     order = np.argsort(x)[: np.isfinite(x).sum()]

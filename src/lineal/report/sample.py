@@ -25,6 +25,7 @@ from lineal.sources.source import Needs, Source, Table
 MOST_ROWS = 10_000
 TAIL = 100  # So many of the largest values of each diagnostic are kept, and of the smallest residuals.
 MOST_COLUMNS = 200  # The columns of a wider model are not kept.
+_THINNED = (*range(10), 14, 22, 35, 60, 99)
 _SIGNED = ("weighted", "std_residual")
 _SIZES = ("leverage", "cooks_d", "t2", "q")
 
@@ -40,9 +41,16 @@ class Sample:
 
     def merge(self, later: Sample) -> Sample:
         figures = {name: np.concatenate([x, later.figures[name]]) for name, x in self.figures.items()}
-        kept, columns = _worth_keeping(figures), pl.concat([self.columns, later.columns])
-        figures = {name: x[kept] for name, x in figures.items()}
-        return Sample(figures, columns[kept] if columns.width else columns, self.rows + later.rows, self.n + later.n)
+        both = Sample(figures, pl.concat([self.columns, later.columns]), self.rows + later.rows, self.n + later.n)
+        return both._take(_worth_keeping(figures))
+
+    def thinned(self) -> Sample:
+        """With ever fewer of the less extreme rows. All of them would look like a second cloud around the first."""
+        return self._take(_worth_keeping(self.figures, _THINNED))
+
+    def _take(self, kept: Codes) -> Sample:
+        figures = {name: x[kept] for name, x in self.figures.items()}
+        return replace(self, figures=figures, columns=self.columns[kept] if self.columns.width else self.columns)
 
     @property
     def is_drawn(self) -> Mask:
@@ -52,7 +60,7 @@ class Sample:
 
     @property
     def note(self) -> str:
-        sentence = f"Points: {MOST_ROWS:,} of {self.rows:,} rows at random, and the most extreme of all."
+        sentence = f"Shown are {MOST_ROWS:,} of {self.rows:,} rows at random, and the most extreme of all."
         return sentence * (len(self.figures["row"]) < self.rows)
 
 
@@ -125,14 +133,16 @@ def _figures(fit: Fit, new: NewRows, suffixes: Sequence[str]) -> dict[str, Array
     return figures | {"count": np.ones(len(rows)) if rows.counts is None else rows.counts}
 
 
-def _worth_keeping(figures: Mapping[str, Array]) -> Codes:
+def _worth_keeping(figures: Mapping[str, Array], ranks: Sequence[int] = range(TAIL)) -> Codes:
+    """The rows first in the draw, and those of these `ranks` from each end that is watched."""
     kept = np.zeros(len(figures["draw"]), dtype=bool)
     if len(kept) <= MOST_ROWS:
         return np.arange(len(kept))
     kept[np.argpartition(figures["draw"], MOST_ROWS)[:MOST_ROWS]] = True
     for name, values in figures.items():
         for sign in (1, -1) if name.startswith(_SIGNED) else (-1,) if name.startswith(_SIZES) else ():
-            kept[np.argpartition(sign * values, TAIL)[:TAIL]] = True
+            tail = np.argpartition(sign * values, TAIL)[:TAIL]
+            kept[tail[np.argsort(sign * values[tail])[list(ranks)]]] = True
     return np.flatnonzero(kept)
 
 

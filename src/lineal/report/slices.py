@@ -41,7 +41,7 @@ class Slices:
 
     @cached_property
     def sample(self) -> Sample | None:
-        return self.view.read() if self.view.read else None
+        return self.view.sample if self.view.read and self.view.read() else None
 
     @cached_property
     def factors(self) -> list[str]:
@@ -53,12 +53,21 @@ class Slices:
         used = self.predictors.columns("number", self.predictors.variables)
         return [name for name in used if name not in self.factors]
 
+    @property
+    def needs_rows(self) -> bool:
+        """To learn typical values that the model itself does not hold."""
+        labels = [name for name, role in self._needs.items() if role == "label"]
+        return bool(self.fit.encoding.absorbed) or any(self._known_levels(name) is None for name in labels)
+
     def levels(self, name: str) -> list[str]:
+        return self._known_levels(name) or self.view.sample.columns[name].unique().sort().to_list()
+
+    def _known_levels(self, name: str) -> list[str] | None:
         encoding = self.fit.encoding
         for node in (*encoding.factors, *encoding.groups):
             if len(parts := key_parts(node)) == 1 and isinstance(parts[0], Name) and parts[0].name == name:
                 return encoding.levels[node.text].labels.to_list()
-        return self.view.sample.columns[name].unique().sort().to_list()
+        return None
 
     def grid(self, name: str, size: int, rows: pl.DataFrame | None = None) -> Array:
         """Over the range of these `rows`, or of all that were fitted."""

@@ -65,6 +65,10 @@ class View(Generic[F]):
 
     @property
     def sample(self) -> Sample:
+        return self.with_tails.thinned()
+
+    @property
+    def with_tails(self) -> Sample:
         if self.read is None:
             self.fit.require_design("This plot")
         if self.read is None or (sample := self.read()) is None:

@@ -30,6 +30,9 @@ from lineal.sources.combined import Chained
 from lineal.sources.opening import Data, open_source
 from lineal.sources.source import Source
 
+if typing.TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 FAMILIES: dict[str, type[Fit]] = {}
 
 
@@ -149,6 +152,25 @@ class Fit(ABC):
         updated = self._updated(self._source(rows, "update"))
         warn_of(updated.notices)
         return updated
+
+    def plot(self, kind: str | None = None, ax: Any = None, *, data: Data = None, **settings: Any) -> Figure:
+        """A matplotlib figure; by default of the kind that suits the model. `plot_kinds` lists the others."""
+        from lineal.report.plots import plot
+
+        return plot(self, kind, ax, data, settings)
+
+    @property
+    def plot_kinds(self) -> list[str]:
+        """The kinds of plot that this fit has, the default first."""
+        from lineal.report.plots import kinds_of
+
+        return kinds_of(self)
+
+    def report(self, path: str | os.PathLike[str], data: Data = None, *, title: str | None = None) -> None:
+        """Write one self-contained HTML file: the model in words, its tables, notices, checks and plots."""
+        from lineal.report.page import write
+
+        write(self, path, data, title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `lineal.load` reads it."""
