@@ -1,0 +1,105 @@
+"""Time each family's first call, in processes of their own, and print a Markdown table.
+
+python benchmarks/first_call.py [PREFIX ...]
+
+A fresh install is an empty NUMBA_CACHE_DIR. Compiling is the time by which its first call exceeds a later process'.
+The small table goes first; the mid-sized one adds the kernels that only many rows need, so its figure is the total.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+SMALL, MID = 200, 100_000
+COMPILING, NEW_PROCESS = 5.0, 1.5  # The budgets, in seconds.
+CALLS = {
+    "ols": "ols('y ~ x + z + g', d)",
+    "ols, clusters": "ols('y ~ x + z + unit', d, cluster='site')",
+    "ols, absorbed": "ols('y ~ x + z | unit + site', d)",
+    "ols, by group": "ols('y ~ x + z', d, by='g')",
+    "ols, splines": "ols('y ~ ns(x, 4) + poly(z, 2)', d)",
+    "rolling": "rolling('y ~ x + z', d, 50)",
+    "ridge": "ridge('y ~ x + z + unit', d)",
+    "lasso": "lasso('y ~ x + z + unit', d)",
+    "elastic_net": "elastic_net('y ~ x + z + unit', d)",
+    "bayes": "bayes('y ~ x + z + g', d)",
+    "pls": "pls('y ~ x + z + g', d)",
+    "sgd": "sgd('y ~ x + z + g', d)",
+    "quantile": "quantile('y ~ x + z + unit', d)",
+    "mixed": "mixed('y ~ x + z + (x | unit)', d)",
+    "mixed, crossed": "mixed('y ~ x + z + (1 | unit) + (1 | site)', d)",
+    "local": "local('y ~ x', d)",
+    "local, surface": "local('y ~ x + z', d.head(2000))",
+    "loess": "loess('y ~ x', d)",
+    "loess, surface": "loess('y ~ x + z', d.head(2000))",
+}
+SCRIPT = """import time
+start = time.perf_counter()
+import lineal, polars
+d = polars.read_parquet({path!r})
+imported = time.perf_counter()
+str(lineal.{call})
+print([time.perf_counter() - start, time.perf_counter() - imported])"""
+
+
+def table(rows: int) -> pl.DataFrame:
+    rng = np.random.default_rng(rows)
+    x, z, noise = rng.normal(size=(3, rows))
+    g, unit, site = (rng.integers(levels, size=rows) for levels in (3, 20, 12))
+    y = np.sin(x) + z + g + rng.normal(size=20)[unit] * (1 + x / 2) + rng.normal(size=12)[site] + noise
+    factors = {"g": g, "unit": unit, "site": site}
+    return pl.DataFrame({"y": y, "x": x, "z": z} | {name: [f"{name}{i}" for i in v] for name, v in factors.items()})
+
+
+def timed(call: str, path: Path, cache: str) -> tuple[float, float, bool]:
+    """The seconds with imports and without, and whether the process said that it compiled."""
+    command = [sys.executable, "-c", SCRIPT.format(call=call, path=str(path))]
+    done = subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    whole, fitting = json.loads(done.stdout)
+    return whole, fitting, "compiling" in done.stderr
+
+
+def measure(call: str, tables: list[Path]) -> list[str]:
+    cells, compiling = [], 0.0
+    with tempfile.TemporaryDirectory() as cache:
+        for path, budget in zip(tables, (NEW_PROCESS, np.inf), strict=True):
+            first = later = timed(call, path, cache)
+            if first[2]:
+                later = timed(call, path, cache)
+                if later[2]:
+                    raise RuntimeError(f"{call} compiled twice")
+                compiling += first[1] - later[1]
+            cells += [cell(first[0]), cell(compiling, COMPILING) if compiling else "none", cell(later[0], budget)]
+    return cells
+
+
+def cell(seconds: float, budget: float = np.inf) -> str:
+    return f"{seconds:.2f} s" + " **missed**" * (seconds > budget)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", help="run the families whose names start with these")
+    prefixes = tuple(parser.parse_args().prefixes) or ""
+    titles = [f"{rows:,} rows: fresh install | Compiling | New process" for rows in (SMALL, MID)]
+    print(f"| Family | {' | '.join(titles)} |\n| --- |{' ---: |' * 6}")
+    with tempfile.TemporaryDirectory() as folder:
+        tables = [Path(folder, f"{rows}.parquet") for rows in (SMALL, MID)]
+        for path in tables:
+            table(int(path.stem)).write_parquet(path)
+        for name, call in CALLS.items():
+            if name.startswith(prefixes):
+                print(f"| {name} | {' | '.join(measure(call, tables))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
