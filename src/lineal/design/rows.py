@@ -68,14 +68,24 @@ class Rows:
         places = np.flatnonzero(rows) if rows.dtype == bool else rows
         return self._combine([self], lambda arrays: arrays[0].take(places, axis=-1))
 
+    def split(self, codes: Codes) -> dict[int, Rows]:
+        """The rows that have each code. Sorting all at once reads memory once, where taking each code's would not."""
+        ordered, sizes = self.take(np.argsort(codes, kind="stable")), np.bincount(codes)
+        ends = np.cumsum(sizes)
+
+        def view(k: int) -> Rows:
+            return self._combine([ordered], lambda arrays: arrays[0][..., ends[k] - sizes[k] : ends[k]], np.asarray)
+
+        return {k: view(k) for k in np.flatnonzero(sizes).tolist()}
+
     @staticmethod
     def join(batches: Sequence[Rows]) -> Rows:
         return batches[0] if len(batches) == 1 else Rows._combine(batches, lambda arrays: np.concatenate(arrays, -1))
 
     @staticmethod
-    def _combine(batches: Sequence[Rows], combine: Any) -> Rows:
+    def _combine(batches: Sequence[Rows], combine: Any, laid_out: Any = np.ascontiguousarray) -> Rows:
         def matrix(each: Sequence[Matrix]) -> Matrix:
-            vectors = np.ascontiguousarray(combine([rounded(m.vectors) for m in each]))
+            vectors = laid_out(combine([rounded(m.vectors) for m in each]))
             return Matrix(vectors, each[0].places, combine([m.index for m in each]), each[0].width)
 
         first = batches[0]

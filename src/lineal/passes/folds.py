@@ -13,6 +13,7 @@ from lineal.design.design import Design
 from lineal.design.rows import Rows
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.tags import tags_of
 from lineal.passes.moments import Moments, require_cross_products
 
 _DEALT = 2**14  # About how many entries the table of shuffled folds has.
@@ -52,7 +53,7 @@ class Folds:
             return keys[kept], times[kept]
 
         _, times = design.reduce(
-            lambda rows: thinned(_scrambled(rows.position), _times(rows)),
+            lambda rows: thinned(tags_of(rows.position, 0), _times(rows)),
             lambda a, b: thinned(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])),
         )
         times = np.sort(times)
@@ -73,7 +74,7 @@ class Folds:
         if self.group is not None:
             return self.table[rows.groups[self.group]]
         run, place = np.divmod(rows.position, self.count)
-        return self.table[_scrambled(run) % len(self.table), place]
+        return self.table[tags_of(run, 0) % len(self.table), place]
 
     def tested(self, present: Sequence[int]) -> Sequence[int]:
         """Of the folds that have rows, those that can be predicted from others."""
@@ -132,13 +133,13 @@ def fold_moments(design: Design, folds: Folds) -> FoldMoments:
     require_cross_products(design, copies=10 + 6 * folds.count)
 
     def summarise(rows: Rows) -> FoldMoments:
-        fold = folds.of(rows)
-        order, ends = np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold))
-        members = enumerate(np.split(order, ends[:-1]))
-        return FoldMoments(folds, {k: Moments.of(rows.take(own), overwrite=True) for k, own in members if len(own)})
+        return FoldMoments(folds, {k: Moments.of(own, overwrite=True) for k, own in rows.split(folds.of(rows)).items()})
 
     # Each fold of a batch needs enough rows to outweigh the handling of its square matrix.
-    return design.reduce(summarise, FoldMoments.merge, least=2 * folds.count * design.encoding.fixed.width)
+    by_fold = design.reduce(summarise, FoldMoments.merge, least=2 * folds.count * design.encoding.fixed.width)
+    for moments in by_fold.each.values():
+        moments.require_in_range()
+    return by_fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,11 +173,3 @@ def _both(moments: Moments, other: Moments | None) -> Moments:
 
 def _times(rows: Rows) -> Array:
     return rows.numbers["cv_time"] if "cv_time" in rows.numbers else rows.position.astype(float)
-
-
-def _scrambled(numbers: Codes) -> Codes:
-    """Bits that look random: the mixing function of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    z = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return ((z ^ (z >> np.uint64(31))) >> np.uint64(1)).astype(np.int64)

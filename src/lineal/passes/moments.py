@@ -50,7 +50,8 @@ class Moments:
 
     def merge(self, other: Moments) -> Moments:
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
-        gram = light.about(heavy.shift).gram + heavy.gram
+        gram = light.about(heavy.shift).gram
+        gram += heavy.gram
         return Moments(self.n + other.n, self.log_weights + other.log_weights, heavy.shift, gram)
 
     def about(self, shift: Array) -> Moments:
@@ -72,6 +73,11 @@ class Moments:
         shift[places], gram[np.ix_(places, places)] = self.shift, self.gram
         return replace(self, shift=shift, gram=gram)
 
+    def require_in_range(self) -> None:
+        squares = rounded(self.gram).diagonal()
+        if not ((squares == 0) | ((np.abs(squares) > 1e-270) & (squares < 1e270))).all():
+            raise LinealError("A product of columns is too large or too small to square. Rescale the columns.")
+
     @property
     def weight(self) -> float:
         return float(rounded(self.gram)[0, 0])
@@ -86,7 +92,9 @@ class Moments:
     def scatter(self) -> Array:
         """The cross-products about the means. The constant's row and column are zero."""
         gram = self.gram
-        return rounded(gram - gram[0][:, None] * (gram[0] / gram[0, 0])[None, :])
+        scatter = gram[0][:, None] * (-gram[0] / gram[0, 0])[None, :]
+        scatter += gram
+        return rounded(scatter)
 
     @property
     def lengths(self) -> Array:
@@ -98,9 +106,7 @@ class Moments:
 def moments_of(design: Design, *, exact: bool = False) -> Moments:
     require_cross_products(design, copies=40 if exact else 10)
     moments = design.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, exact=exact)
-    squares = rounded(moments.gram).diagonal()
-    if not ((squares == 0) | ((np.abs(squares) > 1e-270) & (squares < 1e270))).all():
-        raise LinealError("A product of columns is too large or too small to square in float64. Rescale the columns.")
+    moments.require_in_range()
     return moments
 
 

@@ -53,10 +53,12 @@ class Scaling:
     def squared_errors(self, moments: Moments, beta: Array, response: int = 0) -> Array:
         """Σ w (y - ŷ)² over any rows, from their moments, for each column of `beta`."""
         slopes, X, y = self.slopes(beta), slice(1, 1 + len(self.scale)), 1 + len(self.scale) + response
-        scatter, gaps = moments.scatter, rounded(moments.gram)[0] / moments.weight
+        gram = rounded(moments.gram)
+        gaps = gram[0] / moments.weight
         level = moments.shift[y] - self.level[response] + gaps[y]
         bias = level - (moments.shift[X] - self.centre + gaps[X]) @ slopes
-        spread = scatter[y, y] + np.sum(slopes * (scatter[X, X] @ slopes), axis=0) - 2 * scatter[y, X] @ slopes
+        spread = gram[y, y] + np.sum(slopes * (gram[X, X] @ slopes), axis=0) - 2 * gram[y, X] @ slopes
+        spread -= moments.weight * (gaps[y] - gaps[X] @ slopes) ** 2
         return np.maximum(spread, 0) + moments.weight * bias**2
 
     def notices(self, encoding: Encoding) -> list[str]:
@@ -82,14 +84,16 @@ class Standardised:
     def of(moments: Moments, encoding: Encoding, standardize: bool) -> Standardised:
         intercept = encoding.fixed.intercept
         p, weight, mean = encoding.fixed.width - intercept, moments.weight, moments.mean[1:]
-        products = moments.scatter[1:, 1:] / weight
+        products = moments.scatter[1:, 1:]
+        products /= weight
         flat = products.diagonal() <= 64 * EPSILON * rounded(moments.gram).diagonal()[1:] / weight
         products[flat], products[:, flat] = 0.0, 0.0
         scaling = Scaling.of(mean[:p], products.diagonal()[:p], mean[p:], intercept, standardize)
         if not intercept:
             products += mean * mean[:, None]
         factor = scaling.usable / scaling.scale
-        ZZ, Zy = products[:p, :p] * factor * factor[:, None], products[:p, p:] * factor[:, None]
+        ZZ, Zy = products[:p, :p] * factor, products[:p, p:] * factor[:, None]
+        ZZ *= factor[:, None]
         return Standardised(scaling, ZZ, Zy, products[p:, p:], weight)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cholesky import triangular_inverse
 from lineal.numerics.doubled import Doubled, Real, power_of_two_above, rounded
 from lineal.numerics.matrix import Matrix
+from lineal.numerics.tags import tags_of
 from lineal.passes.least_squares import Solution
 from lineal.passes.moments import Moments
 
@@ -21,26 +22,6 @@ _WORST_CONDITION = 300.0  # Beyond it, columns are replaced by orthonormal combi
 _FAR_FROM_ZERO = 8.0
 _FEW_CELLS = 20_000  # Up to here NumPy is as quick, and there is one kernel less to compile.
 _GOLDEN = 0.6180339887498949
-
-
-def tags_of(position: Codes, seed: int) -> Codes:
-    """64 random bits for each position, by SplitMix64. No two positions get the same."""
-    z = position.astype(np.uint64)
-    z += (seed + 1) * 0xD1342543DE82EF95 % 2**64
-    for multiplier, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
-        z *= multiplier
-        z ^= z >> shift
-    return z.view(np.int64)
-
-
-def uniform(tags: Codes, salt: int) -> Array:
-    """A draw from (0, 1) for each tag; another `salt` gives unrelated ones."""
-    return ((tags * odd_number(salt)) >> 12) * 2.0**-52 + (0.5 + 2.0**-53)
-
-
-@cache
-def odd_number(salt: int) -> int:
-    return int(tags_of(np.array([salt]), 0)[0]) | 1
 
 
 @dataclass(frozen=True, eq=False)

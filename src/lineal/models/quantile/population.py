@@ -11,10 +11,11 @@ import numpy as np
 
 from lineal.design.design import Design
 from lineal.design.rows import Rows
-from lineal.models.quantile.points import Coordinates, Points, tags_of, uniform
+from lineal.models.quantile.points import Coordinates, Points
 from lineal.models.quantile.search import Problem, Search, first_guess, proven, sample_size, solved
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
+from lineal.numerics.tags import tags_of, uniform
 from lineal.passes.moments import Moments, require_cross_products
 from lineal.sources.pool import in_parallel, single_blas_thread
 

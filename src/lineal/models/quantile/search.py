@@ -15,11 +15,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.models.quantile.points import Points, Space, odd_number
+from lineal.models.quantile.points import Points, Space
 from lineal.models.quantile.sieve import Sieve, Sifted
 from lineal.models.quantile.vertex import Vertex, descend, measured
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import rounded
+from lineal.numerics.tags import odd_number
 from lineal.sources.memory import require_memory
 
 MOST_SAMPLED = 60_000

@@ -16,13 +16,14 @@ from scipy.special import ndtri
 
 from lineal.design.rows import Rows
 from lineal.inference.scores import Clusters, Scores, cluster_meat, cluster_sums, square_root
-from lineal.models.quantile.points import Points, Space, tags_of, uniform
+from lineal.models.quantile.points import Points, Space
 from lineal.models.quantile.population import Population, Task
 from lineal.models.quantile.search import Problem
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import rounded
 from lineal.numerics.matrix import Matrix
+from lineal.numerics.tags import tags_of, uniform
 
 Density: TypeAlias = Callable[[Rows, Points], Array]
 
