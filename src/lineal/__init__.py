@@ -1,7 +1,22 @@
 """Linear regression, all of it: one formula, one kind of result."""
 
 from lineal.errors import LinealError, LinealWarning
-from lineal.families import MODELS
+from lineal.families import (
+    bayes,
+    elastic_net,
+    expanding,
+    lasso,
+    local,
+    loess,
+    mixed,
+    ols,
+    pls,
+    quantile,
+    ridge,
+    rolling,
+    sgd,
+)
+from lineal.results.comparing import anova
 from lineal.results.fit import Fit, load
 from lineal.sources.files import scan
 from lineal.sources.matrices import matrix
@@ -12,8 +27,21 @@ __all__ = [
     "Fit",
     "LinealError",
     "LinealWarning",
+    "anova",
+    "bayes",
+    "elastic_net",
+    "expanding",
+    "lasso",
     "load",
+    "local",
+    "loess",
     "matrix",
+    "mixed",
+    "ols",
+    "pls",
+    "quantile",
+    "ridge",
+    "rolling",
     "scan",
+    "sgd",
 ]
-globals().update(MODELS)

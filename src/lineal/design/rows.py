@@ -72,20 +72,29 @@ class Rows:
         """The rows that have each code. Sorting all at once reads memory once, where taking each code's would not."""
         ordered, sizes = self.take(np.argsort(codes, kind="stable")), np.bincount(codes)
         ends = np.cumsum(sizes)
+        return {k: ordered.view(slice(ends[k] - sizes[k], ends[k])) for k in np.flatnonzero(sizes).tolist()}
 
-        def view(k: int) -> Rows:
-            return self._combine([ordered], lambda arrays: arrays[0][..., ends[k] - sizes[k] : ends[k]], np.asarray)
-
-        return {k: view(k) for k in np.flatnonzero(sizes).tolist()}
+    def view(self, part: slice) -> Rows:
+        """Unlike `take`, it copies nothing and keeps double-double numbers."""
+        return Rows(
+            self.joint.take(part),
+            self.responses,
+            self.intercept,
+            self.position[part],
+            None if self.offset is None else self.offset[part],
+            {name: values[part] for name, values in self.numbers.items()},
+            {name: codes[part] for name, codes in self.groups.items()},
+            tuple(each.take(part) for each in self.effects),
+        )
 
     @staticmethod
     def join(batches: Sequence[Rows]) -> Rows:
         return batches[0] if len(batches) == 1 else Rows._combine(batches, lambda arrays: np.concatenate(arrays, -1))
 
     @staticmethod
-    def _combine(batches: Sequence[Rows], combine: Any, laid_out: Any = np.ascontiguousarray) -> Rows:
+    def _combine(batches: Sequence[Rows], combine: Any) -> Rows:
         def matrix(each: Sequence[Matrix]) -> Matrix:
-            vectors = laid_out(combine([rounded(m.vectors) for m in each]))
+            vectors = np.ascontiguousarray(combine([rounded(m.vectors) for m in each]))
             return Matrix(vectors, each[0].places, combine([m.index for m in each]), each[0].width)
 
         first = batches[0]

@@ -115,7 +115,7 @@ def products_of(design: Design, solution: Solution, groupings: Sequence[Grouping
     step = max(_CELLS_A_PIECE // (solution.rank + 1 + sum(each.width for each in groupings)), 2048)
 
     def summarise(rows: Rows) -> Sums:
-        pieces = [rows] if len(rows) <= step else (_slice(rows, slice(i, i + step)) for i in range(0, len(rows), step))
+        pieces = [rows] if len(rows) <= step else (rows.view(slice(i, i + step)) for i in range(0, len(rows), step))
         return functools.reduce(Sums.merge, (Sums(piece, groupings, columns) for piece in pieces))
 
     return design.reduce(summarise, Sums.merge, exact=solution.is_exact).products()
@@ -225,8 +225,7 @@ def _columns(rows: Rows, terms: Sequence[int]) -> Array:
 
 
 def _moments(rows: Rows, columns: Array) -> Moments:
-    joint = Matrix(columns, np.arange(len(columns)), np.empty((0, len(rows)), dtype=int), len(columns))
-    return Moments.of(replace(rows, joint=joint), overwrite=True)
+    return Moments.of(replace(rows, joint=Matrix.of(columns.T)), overwrite=True)
 
 
 def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, own: Moments | None) -> Grouping:
@@ -242,11 +241,3 @@ def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, own:
     lengths, vectors = np.sqrt(values[values > _COLLINEAR, None]), vectors.T[values > _COLLINEAR]
     loadings = np.concatenate([mean[None] / constant, vectors * lengths * sd])
     return Grouping(name, size, terms, constant, mean, vectors / lengths * scale, loadings)
-
-
-def _slice(rows: Rows, part: slice) -> Rows:
-    """A view. Unlike `Rows.take`, it keeps double-double numbers."""
-    numbers = {name: values[part] for name, values in rows.numbers.items()}
-    groups = {name: codes[part] for name, codes in rows.groups.items()}
-    joint, effects = rows.joint.take(part), tuple(each.take(part) for each in rows.effects)
-    return Rows(joint, rows.responses, rows.intercept, rows.position[part], None, numbers, groups, effects)

@@ -1,0 +1,80 @@
+"""The models, by the names that users call them."""
+
+from typing import Any, cast
+
+from lineal.api import entry, family_of, fit_model
+from lineal.design.windows import Spacing
+from lineal.errors import LinealError, warn_of
+from lineal.models.bayes import Options as BayesOptions
+from lineal.models.local import LocalOptions, LoessOptions
+from lineal.models.mixed.estimate import Options as MixedOptions
+from lineal.models.ols import Options as OLSOptions
+from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, RidgeOptions
+from lineal.models.pls import Options as PLSOptions
+from lineal.models.quantile import Options as QuantileOptions
+from lineal.models.sgd import Options as SGDOptions
+from lineal.results import absorbed  # noqa: F401  Loading a model needs its class to exist.
+from lineal.results.bayes import BayesFit
+from lineal.results.local import LocalFit, LoessFit
+from lineal.results.mixed import MixedFit
+from lineal.results.ols import OLSFit
+from lineal.results.penalised import ElasticNetFit, LassoFit, RidgeFit
+from lineal.results.pls import PLSFit
+from lineal.results.quantile import QuantileFit
+from lineal.results.sgd import SGDFit
+from lineal.results.windows import WindowFit
+from lineal.sources.opening import Data
+
+ols = entry(OLSFit, OLSOptions, "Least squares, which is also Gaussian maximum likelihood.")
+ridge = entry(RidgeFit, RidgeOptions, "Ridge regression: the least RSS + penalty·‖β‖².")
+lasso = entry(LassoFit, LassoOptions, "The lasso: the least RSS/2n + penalty·‖β‖₁.")
+elastic_net = entry(ElasticNetFit, ElasticNetOptions, "The elastic net: a mix of the lasso's penalty and ridge's.")
+bayes = entry(BayesFit, BayesOptions, "Bayesian regression, with normal priors and normal noise.")
+sgd = entry(SGDFit, SGDOptions, "Stochastic gradient descent, for the squared or the quantile loss.")
+pls = entry(PLSFit, PLSOptions, "Partial least squares, for one response or several.")
+quantile = entry(QuantileFit, QuantileOptions, "Exact quantile regression; at tau=0.5, least absolute deviations.")
+local = entry(LocalFit, LocalOptions, "Local polynomial regression with Gaussian weights, exact at every point.")
+loess = entry(LoessFit, LoessOptions, "LOESS: local polynomials on the nearest rows, exact at every point.")
+mixed = entry(MixedFit, MixedOptions, "A multilevel model, with random terms such as (x | group), by REML or ML.")
+
+
+def rolling(
+    formula: str,
+    data: Data,
+    window: int | str,
+    *,
+    order: str | None = None,
+    min_rows: int | None = None,
+    step: int = 1,
+    model: str = "ols",
+    **options: Any,
+) -> WindowFit:
+    """A fit to each run of `window` rows, or to each period such as "30d" of the dates in the column `order`.
+
+    Windows shorter than `min_rows` are left out, and every `step`-th of the others is fitted. `options` are those of
+    the `model`; with `by`, windows stay within each group.
+    """
+    if window is None:
+        raise LinealError("window must be a number of rows, or a period such as '30d'. For all rows, use expanding().")
+    return _windows(formula, data, Spacing(window, order, min_rows, step), model, options)
+
+
+def expanding(
+    formula: str,
+    data: Data,
+    *,
+    order: str | None = None,
+    min_rows: int | None = None,
+    step: int = 1,
+    model: str = "ols",
+    **options: Any,
+) -> WindowFit:
+    """A fit to all rows up to each one. The arguments are those of `rolling`."""
+    return _windows(formula, data, Spacing(None, order, min_rows, step), model, options)
+
+
+def _windows(formula: str, data: Data, spacing: Spacing, model: str, options: dict[str, Any]) -> WindowFit:
+    family = family_of(model)
+    fit = fit_model(family, formula, data, family.options_type().checked(options), spacing)
+    warn_of(fit.notices)
+    return cast(WindowFit, fit)

@@ -1,3 +1,0 @@
-from lineal.results.comparing import anova
-
-__all__ = ["anova"]
