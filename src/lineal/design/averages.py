@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +23,7 @@ from lineal.design.levels import UNSEEN
 from lineal.design.reader import Reader, refuse_undefined
 from lineal.design.syntax import Name, Node, quoted
 from lineal.errors import LinealError, did_you_mean
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes
 from lineal.numerics.doubled import Real, doubled, rounded
 from lineal.sources.columns import as_numbers, as_text

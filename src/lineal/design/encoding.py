@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from lineal.design.expressions import is_factor
@@ -13,6 +13,7 @@ from lineal.design.levels import Levels
 from lineal.design.syntax import Name, Node, parse
 from lineal.design.terms import Formula, Terms, expand, groups
 from lineal.design.transforms import Transform
+from lineal.lazy import cached_property
 from lineal.sources.columns import Kind
 
 

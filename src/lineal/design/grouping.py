@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from lineal.design.expressions import Batch, key_parts, reads
 from lineal.design.levels import UNSEEN, Levels, Seen, levels_of, merge_seen, see
 from lineal.design.syntax import Name, Node
 from lineal.errors import LinealError, listed
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes, Mask
 from lineal.sources.columns import Column, Kind, as_numbers, filtered, joined, missing_in
 from lineal.sources.memory import require_memory

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from operator import mul
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from lineal.design.syntax import Name, Node
 from lineal.design.terms import Term, Terms
 from lineal.design.transforms import Transform
 from lineal.errors import LinealError
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 from lineal.numerics.doubled import Real
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 from lineal.numerics.index import Index
 from lineal.sources.columns import Column, as_series, as_text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from operator import mul
 from typing import NamedTuple, Self
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from lineal.design.transforms import MAX_COLUMNS, Learning, Step, Transform, flag, whole_number
 from lineal.errors import LinealError
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import Real, rounded, stacked
 from lineal.numerics.lanczos import lanczos

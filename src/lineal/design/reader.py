@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
@@ -18,6 +18,7 @@ from lineal.design.rows import Rows
 from lineal.design.syntax import Name, Node
 from lineal.design.tally import Tally
 from lineal.errors import LinealError, listed
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.doubled import Real, doubled, rounded
 from lineal.numerics.matrix import Matrix

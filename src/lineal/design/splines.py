@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from lineal.design.transforms import (
     whole_number,
 )
 from lineal.errors import LinealError
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import Real, rounded
 

@@ -6,10 +6,11 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from lineal.errors import LinealError
+from lineal.lazy import cached_property
 
 MAX_NESTING = 40
 MAX_LENGTH = 2_000_000

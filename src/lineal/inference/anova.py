@@ -9,13 +9,14 @@ weighs cells equally and still holds where some are empty.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from lineal.design.layout import Block, Layout
 from lineal.errors import LinealError
 from lineal.inference.wald import Wald
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import Real
 

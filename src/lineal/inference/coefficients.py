@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from lineal.inference.wild import WildDraws
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import check_level, t_multiplier, t_p_value
 from lineal.numerics.doubled import Doubled, Real, rounded

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from lineal.inference.coefficients import Coefficients
 from lineal.inference.satterthwaite import Satterthwaite
 from lineal.inference.scores import Reduce, Scores
 from lineal.inference.wild import WildDraws
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import Doubled, rounded
 from lineal.numerics.matrix import Matrix

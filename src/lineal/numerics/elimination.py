@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes, Mask
 
 _SMALL = 64  # So few nodes cost nothing as a dense matrix.

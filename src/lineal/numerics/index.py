@@ -1,9 +1,8 @@
 """Finding numbers among many others."""
 
-from functools import cached_property
-
 import numpy as np
 
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by 2⁶⁴/φ spreads any pattern over the high bits.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from lineal.design.encoding import Encoding
 from lineal.errors import LinealError, listed
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
 from lineal.numerics.cholesky import exact_cholesky
 from lineal.numerics.doubled import Doubled, power_of_two_above

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from matplotlib.axes import Axes
 
 from lineal.design.syntax import Name
 from lineal.errors import LinealError, listed
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.report import marks
 from lineal.report.canvas import GREY, Panel, legend, plain, short

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from lineal.design.averages import Predictors
 from lineal.design.expressions import key_parts
 from lineal.design.syntax import Name
 from lineal.errors import LinealError, listed
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.report.sample import Sample
 from lineal.report.view import View

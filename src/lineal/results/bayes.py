@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.wald import Wald
+from lineal.lazy import cached_property
 from lineal.models import bayes
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import t_multiplier

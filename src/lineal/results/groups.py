@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from lineal.design.design import Design, Request
 from lineal.design.grouping import Grouping, Partition
 from lineal.design.levels import UNSEEN
 from lineal.errors import LinealError, counted, did_you_mean, listed
+from lineal.lazy import cached_property
 from lineal.models.options import Common
 from lineal.numerics.arrays import Codes
 from lineal.passes.stacked import by_group

@@ -6,7 +6,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, wraps
+from functools import partial, wraps
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -14,6 +14,7 @@ import polars as pl
 
 from lineal.design.design import Deferred, Design
 from lineal.errors import LinealError, LinealWarning, counted, listed, warn_of
+from lineal.lazy import cached_property
 from lineal.models import ols
 from lineal.models.options import Common
 from lineal.numerics.arrays import Codes, Mask

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from lineal.design.new_rows import NewRows
 from lineal.design.reader import Reader
 from lineal.errors import LinealError, counted, did_you_mean, listed, warn_of
 from lineal.inference.coefficients import Coefficients
+from lineal.lazy import cached_property
 from lineal.models.mixed import estimate as mixed
 from lineal.models.mixed.groups import Effects, codes_of, effects_of, group_part, uncertainty
 from lineal.models.mixed.levels import levels_of, own_coefficients

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from lineal.errors import LinealError, did_you_mean
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.regression import directions_of
 from lineal.inference.satterthwaite import Satterthwaite
+from lineal.lazy import cached_property
 from lineal.models import ols
 from lineal.models.options import Common
 from lineal.numerics.arrays import Array

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
 from lineal.inference.coefficients import Coefficients
+from lineal.lazy import cached_property
 from lineal.models.penalised import routes
 from lineal.models.penalised.estimate import Estimate
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, Penalised, RidgeOptions

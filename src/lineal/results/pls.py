@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy import special
 from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError, counted
 from lineal.inference.coefficients import Coefficients
+from lineal.lazy import cached_property
 from lineal.models import pls
 from lineal.models.request import run_of
 from lineal.numerics.arrays import Array

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from lineal.design.reader import Reader
 from lineal.design.tally import Tally
 from lineal.inference.coefficients import wald_table
 from lineal.inference.influence import standardised
+from lineal.lazy import cached_property
 from lineal.models import ols
 from lineal.models.options import Common
 from lineal.numerics.arrays import Array, Codes

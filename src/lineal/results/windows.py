@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from lineal.design.grouping import Grouping, Subset, gathered, taken
 from lineal.design.levels import UNSEEN
 from lineal.design.windows import Placed, Spacing
 from lineal.errors import LinealError, counted, listed
+from lineal.lazy import cached_property
 from lineal.models.options import Common
 from lineal.numerics.arrays import Array, Codes
 from lineal.passes.stacked import by_window

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import polars as pl
 
 from lineal.errors import LinealError
+from lineal.lazy import cached_property
 from lineal.sources import formats
 from lineal.sources.blocks import Block, Text
 from lineal.sources.columns import Kind

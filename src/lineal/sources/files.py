@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
 from io import IOBase
 from typing import IO, Any
 
 import numpy as np
 
 from lineal.errors import LinealError
+from lineal.lazy import cached_property
 from lineal.sources import formats
 from lineal.sources.blocks import Text
 from lineal.sources.columns import Column, Kind, joined

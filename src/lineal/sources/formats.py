@@ -6,12 +6,13 @@ import copy
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
+from lineal.lazy import cached_property
 from lineal.sources.columns import Kind, as_text, kind_of_dtype
 from lineal.sources.disk import File
 from lineal.sources.header import names_for

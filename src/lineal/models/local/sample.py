@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from lineal.design.rows import Rows
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import slices
 from lineal.numerics.sorting import in_order, run_starts, spread_over

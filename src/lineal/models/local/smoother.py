@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from lineal.lazy import cached_property
 from lineal.models.local.sample import Sample
 from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes, Mask

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from lineal.design.design import Design
 from lineal.errors import LinealError, listed
+from lineal.lazy import cached_property
 from lineal.models.mixed.identification import require_groups
 from lineal.models.mixed.likelihood import Likelihood, Point
 from lineal.models.mixed.optimiser import Model

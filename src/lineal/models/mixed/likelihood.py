@@ -12,11 +12,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from lineal.lazy import cached_property
 from lineal.models.mixed.system import Factored, System, principal_axes
 from lineal.models.mixed.terms import Term
 from lineal.numerics.arrays import EPSILON, Array

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from lineal.errors import LinealError
+from lineal.lazy import cached_property
 from lineal.models.mixed.likelihood import Likelihood, Point
 from lineal.numerics.arrays import EPSILON, Array
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from lineal.design.encoding import Encoding
 from lineal.errors import LinealError, listed
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
 from lineal.passes.group_products import Grouping
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from lineal.design.design import Design
 from lineal.design.encoding import Encoding
 from lineal.design.rows import Rows
 from lineal.design.sparse import sparse_predictors
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
 from lineal.numerics.doubled import rounded
 from lineal.passes.folds import Folds, fold_moments
