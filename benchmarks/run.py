@@ -40,8 +40,17 @@ def versioned(peer: Peer) -> str:
     return f"{package} {importlib.metadata.version(package)} {remark}".strip()
 
 
+def load_libraries() -> None:
+    """So that the memory which they take once in a process does not count as the fit's."""
+    import numba
+    import scipy.linalg  # noqa: F401
+
+    numba.njit(lambda: 0)()
+
+
 def measure(case: Case, seed: int, alone: bool) -> None:
     table = workloads.make(case.data, seed) if isinstance(case.data, str) else case.data(seed)
+    load_libraries()
     own = case.lineal.time(table, memory=True)
     lead = [case.name, case.job.replace("|", "\\|"), duration(own.seconds), f"{own.megabytes:,.0f} MB"]
     for peer in [] if alone else case.peers:
