@@ -217,3 +217,13 @@ def test_an_offset_is_added_back():
 def test_bad_requests_are_named(model, formula, options, message):
     with pytest.raises(lineal.LinealError, match=message):
         model(formula, rows(), **options)
+
+
+@pytest.mark.parametrize("model", ["local", "loess"])
+def test_copies_of_rows_do_not_narrow_the_window(model):
+    rng = np.random.default_rng(3)
+    x = rng.uniform(0, 10, 150)
+    rows = pl.DataFrame({"x": x, "y": np.sin(x) + rng.normal(0, 0.5, 150)})
+    once, thrice = (getattr(lineal, model)("y ~ x", pl.concat([rows] * times)) for times in (1, 3))
+    assert_close(thrice.glance()["edf"], once.glance()["edf"], 0.01)
+    assert "copies" in thrice.notices[0]

@@ -268,3 +268,8 @@ def test_the_summary_names_the_method(options, words):
 def test_options_that_cannot_work_are_refused(options, message):
     with pytest.raises(lineal.LinealError, match=message):
         lineal.ols("y ~ x", rows(), **options)
+
+
+def test_a_wild_interval_is_unbounded_where_equal_weights_alone_exceed_the_level():
+    tidy = lineal.ols("y ~ x + v", table(), cov="wild", cluster="g", draws=9999).tidy(0.99)  # 6 draws in 216 are equal.
+    assert (tidy["conf_low"] == -np.inf).all() and (tidy["conf_high"] == np.inf).all()

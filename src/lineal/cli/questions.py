@@ -12,7 +12,7 @@ from lineal.errors import LinealError
 from lineal.inference.margins import Adjust, Over
 from lineal.results.comparing import anova
 from lineal.results.fit import Fit
-from lineal.results.many import common_part
+from lineal.results.many import ManyFits, common_part
 
 HEADINGS = {
     "test": "Hypotheses",
@@ -82,8 +82,8 @@ def answer(fit: Fit, question: str, parsed: argparse.Namespace) -> pl.DataFrame:
 
 def _refitted(fit: Fit, formula: str) -> Fit:
     source = fit.require_design("--against").source
-    if fit.options.by is not None:
-        raise LinealError("--against compares single fits, so it cannot go with --by.")
+    if isinstance(fit, ManyFits):
+        raise LinealError("--against compares single fits, so it cannot go with --by or windows.")
     if fit.encoding.formula.random and not has_random_term(formula):
         family = family_of("ols")
         return fit_model(family, formula, source, family.options_type()(**vars(common_part(fit.options))))

@@ -18,7 +18,7 @@ from lineal.design.levels import UNSEEN, Levels
 from lineal.design.reader import LARGEST, Raw, Reader, refuse_undefined
 from lineal.design.rows import Rows
 from lineal.design.syntax import Dot, Name, Node, parse
-from lineal.design.tally import Tally
+from lineal.design.tally import NoRowsError, Tally
 from lineal.design.terms import sides
 from lineal.errors import LinealError, did_you_mean
 from lineal.sources.columns import as_numbers, as_text
@@ -185,9 +185,7 @@ class Design:
                 raise LinealError("The data have changed since the fit began to read them.")
             return
         if not tally.used:
-            raise LinealError(
-                " ".join([*tally.notices, "No rows are left."]) if tally.read else "The data have no rows."
-            )
+            raise NoRowsError(tally)
         size = np.maximum(-tally.low, tally.high)
         for j in np.flatnonzero((size > 0) & (size < 1 / LARGEST))[:1]:
             raise LinealError(f"Column {tally.columns[j]!r} has no value above {1 / LARGEST:g} in size. Rescale it.")

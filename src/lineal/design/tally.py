@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.errors import counted, listed
+from lineal.errors import LinealError, counted, listed
 from lineal.numerics.arrays import Array
 
 
@@ -49,3 +49,14 @@ class Tally:
         if self.weightless:
             notices.append(f"Left out {counted(self.weightless, 'row')} with a weight or count of zero.")
         return notices
+
+
+class NoRowsError(LinealError):
+    """A fit cannot do without rows, but an update can."""
+
+    def __init__(self, tally: Tally) -> None:
+        super().__init__(tally)
+        self.tally = tally
+
+    def __str__(self) -> str:
+        return " ".join([*self.tally.notices, "No rows are left."]) if self.tally.read else "The data have no rows."

@@ -17,7 +17,6 @@ from lineal.inference.sandwich import by_clusters, cluster_scale
 from lineal.inference.scores import square_root
 from lineal.inference.wild import WildDraws
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.numerics.doubled import rounded
 from lineal.sources.pool import in_parallel
 from lineal.sources.source import Run
 
@@ -85,12 +84,14 @@ def wild(regression: Regression, draws: int, seed: int, run: Run) -> Spread:
     def reweight(rng: Generator, many: int) -> Array:
         v = rng.choice(_SIX_POINTS.ravel() if size <= _FEW_CLUSTERS else np.array([-1.0, 1.0]), (many, size))
         terms, moved = np.zeros((len(scores), 5, len(directions), many)), v @ scores
+        # A draw with one weight for all repeats the observed statistic, however large: its slope must be exactly zero.
+        varied = np.ptp(v, axis=1, keepdims=True) > 0
         for j in np.flatnonzero(regression.solution.kept):
             direction = directions[j] / np.linalg.norm(directions[j])
             # Imposing a value δ from the estimate adds δ·pull to the clusters' scores.
             pull = blocks.times(direction)
             share = pull[:, :k] @ direction
-            slope = (v * share - v @ pull @ pull.T) * scale
+            slope = (v * share - v @ pull @ pull.T) * (scale * varied)
             for outcome, own in enumerate(scores[:, :, :k] @ direction):
                 base, error = (v * own - moved[outcome] @ pull.T) * scale, scale * np.linalg.norm(own) or 1.0
                 products = [np.einsum("bg,bg->b", *pair) for pair in ((base, base), (base, slope), (slope, slope))]
@@ -128,13 +129,13 @@ def _draw(task: Callable[[Generator, int], R], draws: int, cells: int, seed: int
 
 
 def _rows(regression: Regression) -> tuple[Blocks, Array | None]:
-    """Each row as a cluster, and the counts. Rows are numbered by their values, so that their order does not matter."""
+    """Each row as a cluster, and the counts. Rows are numbered by their orthonormal values: in no order or units."""
     columns = white_columns(regression, "The bootstrap", int(regression.moments.n))
 
     def summarise(rows: Rows) -> list[tuple[Array, Array, Array]]:
-        values = [*rounded(rows.joint.vectors), *rows.joint.index, *rows.numbers.values(), *rows.groups.values()]
-        key = np.asarray(sum(each * np.sqrt(j + 2.5) for j, each in enumerate(values)))
-        return [(columns(rows), key, np.ones(len(rows)) if rows.counts is None else rows.counts)]
+        values, counts = columns(rows), np.ones(len(rows)) if rows.counts is None else rows.counts
+        parts = [*values.T, counts, *rows.groups.values()]
+        return [(values, np.asarray(sum(each * np.sqrt(j + 2.5) for j, each in enumerate(parts))), counts)]
 
     values, keys, counts = (
         np.concatenate(each) for each in zip(*regression.reduce(summarise, operator.iadd), strict=True)

@@ -83,7 +83,7 @@ class Residuals:
     def non_linearity(self) -> Finding:
         """Ramsey's (1969) RESET: do the square and cube of the fitted values explain the residuals?"""
         (before, small), (after, large) = _unexplained(self.shape, -3), _unexplained(self.shape, -1)
-        if large == small or self.n <= large:
+        if large == small or self.n <= large or not before:
             return Finding("RESET", np.nan)
         statistic = max(before - after, 0) / (large - small) / (max(after, 1e-15 * before) / (self.n - large))
         p = float(f_p_value(statistic, large - small, self.n - large))

@@ -10,7 +10,7 @@ def standardised(leverage: Array, residual: Array, sigma: Array | float, rank: i
     """The diagnostics of `augment`. `residual` is already multiplied by the root of the row's weight."""
     room = _room(leverage)
     ratio = residual / np.sqrt(room) / np.where(np.greater(sigma, 0), sigma, np.nan)
-    return {"leverage": leverage, "std_residual": ratio, "cooks_d": ratio**2 * leverage / room / rank}
+    return {"leverage": leverage, "std_residual": ratio, "cooks_d": ratio**2 * leverage / room / (rank or np.nan)}
 
 
 def studentised(std_residual: Array, df_resid: float) -> Array:

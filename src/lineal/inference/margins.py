@@ -37,7 +37,7 @@ class Margins(NamedTuple):
 
 def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At) -> Margins:
     predictors, source = averages.predictors, averages.source
-    texts = [quoted(text) if text in source.names else text for text in _names(by)]
+    texts = [quoted(text) if text in source.names else text for text in names_of(by)]
     grouping = Grouping.learn(texts, source, averages.run) if texts else None
     held, size = crossed(_settings(averages, at))
     keys = [grouping.keys] if grouping else []
@@ -45,7 +45,7 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
         raise LinealError(f"{shared.pop()} cannot be in both by= and at=.")
     tables, rows = [], []
     contrasts: Array
-    for name in map(predictors.column, predictors.columns() if variables is None else _names(variables)):
+    for name in map(predictors.column, predictors.columns() if variables is None else names_of(variables)):
         if name in predictors.columns("label"):
             if name in held:
                 if variables is None:
@@ -79,7 +79,7 @@ def means(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> 
     if over not in get_args(Over):
         raise LinealError(f"over must be 'balanced' or 'rows'; got {over!r}.")
     column, settings = averages.predictors.column, _settings(averages, at)
-    inner, outer = (list(dict.fromkeys(map(column, _names(each)))) for each in (factors, by))
+    inner, outer = (list(dict.fromkeys(map(column, names_of(each)))) for each in (factors, by))
     if shared := set(inner) & set(outer):
         raise LinealError(f"{shared.pop()} cannot be both compared and in by=.")
     names = [*dict.fromkeys(name for name in (*settings, *outer) if name not in inner), *inner]
@@ -96,7 +96,7 @@ def pairs(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> 
         raise LinealError("Contrasts need two or more levels. For a number, give its values, as in at={'x': [1, 2]}.")
     if (count := len(contrasts) * (among - 1) // 2) > _MOST_PAIRS:
         raise LinealError(f"That makes {count:,} pairs, and {_MOST_PAIRS:,} is the most. Choose levels with at=.")
-    inner = list(dict.fromkeys(map(averages.predictors.column, _names(factors))))
+    inner = list(dict.fromkeys(map(averages.predictors.column, names_of(factors))))
     starts = np.arange(0, len(contrasts), among)[:, None]
     first, second = ((starts + each).ravel() for each in np.triu_indices(among, 1))
     cells = pl.select(pl.concat_str([as_text(labels[name]) for name in inner], separator=":")).to_series()
@@ -132,7 +132,7 @@ def adjusted(table: dict[str, Array], among: int, method: Adjust, level: float) 
     return table | {"p_value": np.minimum(p, 1).ravel(), "conf_low": estimate - margin, "conf_high": estimate + margin}
 
 
-def _names(given: Names) -> list[str]:
+def names_of(given: Names) -> list[str]:
     names = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
     if not all(isinstance(name, str) for name in names):
         raise LinealError(f"Expected a column's name, or a list of names; got {given!r:.60}.")

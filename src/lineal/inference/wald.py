@@ -40,7 +40,7 @@ class Wald:
         return rounded(Matrix(moved.T, np.arange(width), np.empty((0, len(contrasts)), dtype=int), width) @ centred)
 
     def estimate(self, contrasts: Array) -> Array:
-        return self.times(contrasts, self.own.centred) + contrasts[:, 0] * self.own.level
+        return self.times(contrasts, self.own.centred) + contrasts[:, :1].sum(axis=1) * self.own.level
 
     def estimable(self, contrasts: Array) -> Mask:
         """Which contrasts have the same value whichever of the dependent columns is left out."""

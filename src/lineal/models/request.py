@@ -53,6 +53,12 @@ def request_of(formula: str, options: Common) -> Request:
     return Request(formula, read["numbers"], read["groups"], read["keys"], options.missing == "error", functions)
 
 
+def is_array(options: Common, name: str) -> bool:
+    """Whether this option, which `bind` has turned into a column, was given as an array."""
+    value = getattr(options, name)
+    return isinstance(value, str) and value == quoted(f"({name})")
+
+
 def run_of(options: Common) -> Run:
     return Run(threads=options.threads, progress=options.progress)
 

@@ -16,10 +16,10 @@ from lineal.design.encoding import Encoding, groupings
 from lineal.design.new_rows import NewRows
 from lineal.design.reader import Reader
 from lineal.design.syntax import parse
-from lineal.design.tally import Tally
-from lineal.errors import LinealError, warn_of
+from lineal.design.tally import NoRowsError, Tally
+from lineal.errors import LinealError, counted, warn_of
 from lineal.models.options import Common
-from lineal.models.request import request_of, run_of
+from lineal.models.request import is_array, request_of, run_of
 from lineal.numerics.distributions import check_level
 from lineal.results import storage
 from lineal.results.codec import TRANSIENT
@@ -123,7 +123,8 @@ class Fit(ABC):
         source, fit = self._source(data, "predict", keep), self._detached()
         reader = self._reader(source, responses=False, weights=interval == "prediction")
         if interval == "prediction" and self.options.weights is not None and "weights" not in reader.numbers:
-            warn_of([f"The new rows lack the weights, {self.options.weights}, so intervals are for rows of weight 1."])
+            named = f", {self.options.weights}," * (not is_array(self.options, "weights")) or ","
+            warn_of([f"The new rows lack the weights{named} so intervals are for rows of weight 1."])
 
         def compute(new: NewRows) -> Columns:
             return fit._predict(new, interval, level)
@@ -149,7 +150,15 @@ class Fit(ABC):
 
     def update(self, rows: Data) -> Self:
         """A new fit to the earlier rows and these."""
-        updated = self._updated(self._source(rows, "update"))
+        source = open_source(rows, self._kinds)
+        for name in self.options.declared():
+            if is_array(self.options, name) and f"({name})" not in source.names:
+                raise LinealError(f"This fit had an array for {name}, which new rows lack. Fit with a column for it.")
+        try:
+            updated = self._updated(source)
+        except NoRowsError as error:  # A stream may bring a batch that is empty, or all missing.
+            tally, own = self.tally.merge(error.tally), self.notices[len(self.tally.notices) :]
+            updated = replace(self._detached(), tally=tally, notices=tally.notices + own)
         warn_of(updated.notices)
         return updated
 
@@ -192,6 +201,12 @@ class Fit(ABC):
                 "Pass the data, or fit the model again."
             )
         return self.design
+
+    @property
+    def _rows_counted(self) -> str:
+        """How every summary begins."""
+        weights = "an array" if is_array(self.options, "weights") else self.options.weights
+        return counted(self.tally.n, "row") + f" weighted by {weights}" * (weights is not None)
 
     @property
     def _is_exact(self) -> bool:

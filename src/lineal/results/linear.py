@@ -197,8 +197,7 @@ class LinearFit(Fit):
             if np.ndim(own.df) == 0:
                 table.pop("df", None)
             tables.append(Section(f"{self.outcome} {label}" if len(self.labels) > 1 else "", frame(table)))
-        weighted = f" weighted by {self.options.weights}" if self.options.weights is not None else ""
-        lead = ", ".join([counted(self.tally.n, "row") + weighted, *facts])
+        lead = ", ".join([self._rows_counted, *facts])
         return Summary(self.title, self.formula, [lead], [*tables, *sections], remarks, self.notices)
 
     def _noise_sd(self, outcome: int) -> float:

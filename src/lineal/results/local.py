@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -13,16 +12,17 @@ import polars as pl
 from lineal.design.layout import INTERCEPT
 from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError, counted, did_you_mean
+from lineal.inference.margins import At, Names, names_of
 from lineal.models import local
 from lineal.models.local.sample import predictors
 from lineal.models.local.smoother import bisquare
 from lineal.numerics.arrays import Array
-from lineal.numerics.distributions import t_multiplier
+from lineal.numerics.distributions import check_level, t_multiplier
 from lineal.numerics.smoothing.sums import monomials
 from lineal.numerics.smoothing.triangles import Curve
 from lineal.results.fit import Fit
 from lineal.results.prediction import Columns, Interval, noise_variance, with_interval
-from lineal.results.summary import Section, Summary, number
+from lineal.results.summary import Section, Summary, how_chosen, number
 from lineal.results.tables import frame
 from lineal.sources.opening import Data
 from lineal.sources.source import set_aside
@@ -81,10 +81,17 @@ class SmoothFit(Fit):
         reader = self._reader(source, responses=False, weights=False)
         return source.answer(pl.concat([results for _, results in self._over_rows(source, reader, compute)]))
 
-    def slopes(self, variables: str | Sequence[str] | None = None) -> pl.DataFrame:
-        """Each predictor's local slope, averaged over the rows that determine it, and their number `n`."""
+    def slopes(
+        self, variables: Names = None, by: Names = None, *, at: At = None, level: float = 0.95, data: Data = None
+    ) -> pl.DataFrame:
+        """Each predictor's local slope, averaged over the fit's rows that determine it, and their number `n`."""
+        if by or at or data is not None:
+            raise LinealError(
+                f"{self.model} averages its slopes over all its own rows. For other points use local_coefficients()."
+            )
+        check_level(level)
         smoother, sample = self.estimate.smoother, self.estimate.smoother.sample
-        names = [variables] if isinstance(variables, str) else variables or self.predictors
+        names = names_of(variables) or self.predictors
         for name in (name for name in names if name not in self.predictors):
             raise LinealError(f"The model has no predictor {name!r}. {did_you_mean(name, self.predictors)}")
         if not smoother.degree:
@@ -94,6 +101,15 @@ class SmoothFit(Fit):
         means = [sample.total(np.nan_to_num(each)) / (n or np.nan) for each in slopes]
         table = frame({"term": self.predictors, "estimate": means, "n": [int(n)] * len(means)})
         return table[[self.predictors.index(name) for name in names]]
+
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
+        """A curve has no one set of coefficients."""
+        raise LinealError(
+            f"{self.model} has other coefficients at every point, so no covariance, tests or marginal means. "
+            "Use predict() with an interval, or ols with a basis such as ns(x, 4)."
+        )
+
+    vcov = test = anova = means = contrasts = _refuse
 
     def cv_curve(self) -> pl.DataFrame:
         """Each bandwidth or span that was tried, with its `edf`, leave-one-out `error`, and whether `chosen`."""
@@ -110,20 +126,19 @@ class SmoothFit(Fit):
     def summary(self) -> Summary:
         smoother, search = self.estimate.smoother, self.estimate.search
         s = {name: number(value) for name, value in self._statistics().items()}
-        weighted = f" weighted by {self.options.weights}" if self.options.weights is not None else ""
-        facts = [counted(self.tally.n, "row") + weighted, f"degree {smoother.degree}"]
+        facts = [self._rows_counted, f"degree {smoother.degree}"]
         facts += [f"{name.replace('_', ' of ', 1)} {s[name]}" for name in self._settings]
         points = self._grid()
         curve = smoother.at(points, min(len(self.terms), 1 + len(points)), with_errors=True)
         table = {"fitted": curve.value, "std_error": _std_errors(curve)[0]}
         table |= {f"slope_{name}": x for name, x in zip(self.predictors, curve.coefficients[1:], strict=False)}
-        remarks = [f"edf {s['edf']}, sigma {s['sigma']} on {s['df_resid']} degrees of freedom, R² {s['r2']}"]
+        remarks = [f"sigma {s['sigma']}, R² {s['r2']}, {s['edf']} effective degrees of freedom"]
         if search:
-            error = "absolute" if smoother.robustness is not None else "squared"
-            remarks.append(
-                f"Chosen from {counted(len(search.errors), 'candidate')} by leave-one-out: "
-                f"mean {error} error {s['cv_error']}."
-            )
+            setting = "span" if "span" in s else "bandwidth"
+            remarks += [
+                how_chosen(setting, len(search.errors), "leave-one-out cross-validation"),
+                f"held-out mean {'squared' if smoother.robustness is None else 'absolute'} error {s['cv_error']}",
+            ]
         if smoother.robustness is not None:
             rejected = smoother.sample.total(smoother.robustness < 1e-9)
             remarks.append(f"Robust: the bisquare gives {counted(rejected, 'row')} no weight.")

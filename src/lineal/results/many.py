@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from lineal.design.design import Deferred, Design
-from lineal.errors import LinealError, LinealWarning, counted, listed, warn_of
+from lineal.errors import LinealError, LinealWarning, listed, warn_of
 from lineal.lazy import cached_property
 from lineal.models import ols
 from lineal.models.options import Common
@@ -112,7 +112,7 @@ class ManyFits(Fit):
     def summary(self) -> Summary:
         tidy, glance, keys = self.tidy(), self.glance(), self.keys.width
         failed = len(self.estimate.reasons)
-        facts = [f"{counted(self.tally.n, 'row')}, {self._described()}" + f", {failed:,} not fitted" * bool(failed)]
+        facts = [f"{self._rows_counted}, {self._described()}" + f", {failed:,} not fitted" * bool(failed)]
         wanted = [*glance.columns[:keys], "response", "tau", "n", "sigma", "r2", "loglik", "loss", "penalty"]
         sections = [Section("", glance.select(name for name in dict.fromkeys(wanted) if name in glance.columns))]
         if "estimate" in tidy.columns:

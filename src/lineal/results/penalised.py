@@ -15,7 +15,7 @@ from lineal.models.penalised.estimate import Estimate
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, Penalised, RidgeOptions
 from lineal.passes.standardised import anchored
 from lineal.results.linear import LinearFit
-from lineal.results.summary import Section, Summary, number
+from lineal.results.summary import BIASED, Section, Summary, how_chosen, number
 from lineal.results.tables import frame
 
 _MOST_WITH_ZEROS = 30  # A summary of more terms leaves out those that are zero.
@@ -68,12 +68,11 @@ class PenalisedFit(LinearFit):
         slopes = len(self.terms) - self.encoding.fixed.intercept
         remarks = [f"sigma {s['sigma']}, R² {s['r2']}, {s['edf']} effective degrees of freedom"]
         if own.curve:
-            rule = "has the least error" if self.options.rule == "min" else "is the largest within one SE of the best"
-            remarks.append(f"The penalty {rule} among {len(own.penalties):,}, by {own.curve.method}.")
+            remarks.append(how_chosen("penalty", len(own.penalties), own.curve.method, self.options.rule))
             remarks.append(f"held-out mean squared error {s['cv_error']}, SE {s['cv_std_error']}")
-        remarks.append("A penalty biases the estimates, so they have no standard errors or p-values.")
-        facts = [f"penalty {s['penalty']}" + " on standardised columns" * self.options.standardize]
-        facts += [f"l1_ratio {s['l1_ratio']}"] if "l1_ratio" in s else []
+        remarks.append(BIASED)
+        facts = [f"penalty {own.penalty:.4g}" + " on standardised columns" * self.options.standardize]
+        facts += [f"l1_ratio {self._statistics()['l1_ratio']:g}"] if "l1_ratio" in s else []
         facts += [f"{s['nonzero']} of {slopes:,} slopes nonzero"] * (s["nonzero"] != number(slopes))
         summary = self._summary(facts, remarks)
         if len(self.terms) <= _MOST_WITH_ZEROS:

@@ -16,7 +16,7 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value, t_multiplier
 from lineal.results.linear import LinearFit
 from lineal.results.prediction import Columns, Interval, side_by_side
-from lineal.results.summary import Section, Summary, number, p_value
+from lineal.results.summary import BIASED, Section, Summary, number, p_value
 from lineal.results.tables import frame
 
 _MOST_TABLES = 5  # With more quantiles, the summary has one table of estimates.
@@ -84,8 +84,8 @@ class QuantileFit(LinearFit, model="quantile"):
         options, estimate, glance = self.options, self.estimate, self.glance().drop("n", "df_resid", strict=False)
         facts, remarks, sections = [f"tau {self.labels[0]}"] * (len(self.labels) == 1), [], []
         if options.penalty:
-            facts.append(f"L1 penalty {number(options.penalty)}{' on standardised columns' * options.standardize}")
-            remarks.append("A penalised fit has no standard errors.")
+            facts.append(f"L1 penalty {options.penalty:.4g}{' on standardised columns' * options.standardize}")
+            remarks.append(BIASED)
         elif options.cov:
             method = f"{options.cov} standard errors{f' from {options.draws:,} draws' * (options.cov == 'bootstrap')}"
             groups = [f"{text} ({counted(size, 'cluster')})" for text, size in estimate.clusters.items()]
@@ -164,7 +164,7 @@ class QuantileFit(LinearFit, model="quantile"):
         gaps = np.abs(np.subtract.outer(wanted, self.labels))
         if gaps.min(axis=1).max() > 1e-9:
             raise LinealError(
-                f"A {100 * level:g}% prediction interval runs between two fitted quantiles. "
+                f"At {100 * level:g}%, a prediction interval runs between two fitted quantiles. "
                 f"Fit with tau=[{wanted[0]:.10g}, 0.5, {wanted[1]:.10g}], or ask for interval='confidence'."
             )
         return list(gaps.argmin(axis=1))

@@ -12,6 +12,8 @@ import polars as pl
 
 from lineal.design.syntax import display_width
 
+BIASED = "A penalty biases the estimates, so they have no standard errors or p-values."
+
 _WIDTH = 100
 _MOST_ROWS = 60
 _STYLE = "padding:0.15em 0.7em;text-align:{}"
@@ -61,6 +63,11 @@ def number(value: Any, digits: int = 4) -> str:
 
 def p_value(value: float | None) -> str:
     return "-" if value is None or value != value else "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+def how_chosen(setting: str, candidates: int, method: str, rule: str = "min") -> str:
+    why = "has the least error" if rule == "min" else "gives the simplest fit within one SE of the best"
+    return f"The {setting} {why} among {candidates:,}, by {method}."
 
 
 def printable(text: str) -> str:

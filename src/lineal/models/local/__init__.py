@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,7 +57,8 @@ def fit_local(design: Design, options: LocalOptions) -> Estimate:
     degree = _feasible(options.degree, sample)
     if options.bandwidth is None:
         with design.run.meter(design.run.progress, "choosing the bandwidth") as show:
-            search = choose_bandwidth(Smoother(sample, sample.trimmed_sds(), degree, None, options.threads), show)
+            scored = _scored(sample, design, "bandwidth")
+            search = choose_bandwidth(Smoother(scored, sample.trimmed_sds(), degree, None, options.threads), show)
     bandwidth = search.chosen if search else np.resize(np.array(options.bandwidth, dtype=float), dims)
     smoother = Smoother(sample, bandwidth, degree, None, options.threads)
     return _noticed(Estimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
@@ -75,7 +76,7 @@ def fit_loess(design: Design, options: LoessOptions) -> Estimate:
         )
     if options.span is None:
         with design.run.meter(design.run.progress, "choosing the span") as show:
-            search = choose_span(smoother, options.robust, show)
+            search = choose_span(replace(smoother, sample=_scored(sample, design, "span")), options.robust, show)
         smoother = smoother.with_span(float(search.chosen[0]))
     estimate = Estimate(smoother.robust() if options.robust else smoother, smoother.edf, search)
     return _noticed(estimate, design, options.degree, "span")
@@ -86,6 +87,16 @@ def _sample(design: Design, dims: int) -> Sample:
     advice = "Use fewer rows, or a basis such as ns(), which reads them a batch at a time."
     require_memory(rows * (_BYTES_A_ROW + _BYTES_A_CELL * dims), f"{what}, which holds its columns,", advice)
     return Sample.of(design.collect(what))
+
+
+def _scored(sample: Sample, design: Design, setting: str) -> Sample:
+    """The rows to choose by. A row's copy would predict it exactly, and call for a curve through every row."""
+    if not sample.has_copies:
+        return sample
+    design.notice(
+        f"Rows with the same predictors are copies of each other, so the choice of {setting} leaves them out together."
+    )
+    return sample.by_site()
 
 
 def _feasible(degree: int, sample: Sample) -> int:
@@ -124,6 +135,8 @@ def _noticed(estimate: Estimate, design: Design, degree: int, setting: str) -> E
             f"At {sample.total(sample.per_row(lower)):,.0f} of {counted(sample.n, 'row')} the neighbours do not "
             f"determine a fit of degree {degree}, so a lower degree is used; see status in predict."
         )
+    if not sample.z.any():
+        design.notice(f"The response {design.encoding.responses[0]} is constant, so R² is undefined.")
     if sample.n - estimate.edf < 1e-6 * sample.n:
         design.notice(f"The curve passes through every row, so it has no standard errors. Try a larger {setting}.")
     if estimate.search and estimate.search.left_out:

@@ -90,6 +90,25 @@ class Sample:
         """From a value per site."""
         return spread_over(values, self._starts, len(self.y))
 
+    @property
+    def has_copies(self) -> bool:
+        """Whether many rows are tied, and agree in the response far more often than chance explains."""
+        if self.site_counts is None or (tied := self.site_counts > 1).sum() < max(5, len(tied) / 50):
+            return False
+        starts = np.arange(len(self.y)) if self._starts is None else self._starts
+        agree = np.minimum.reduceat(self.y, starts) == np.maximum.reduceat(self.y, starts)
+        if agree[tied].mean() < 0.8:
+            return False
+        shares = np.unique(self.y[starts], return_counts=True)[1] / len(starts)
+        return bool(shares @ shares < 0.25)
+
+    def by_site(self) -> Sample:
+        """A row per site, with the mean response and the total weight."""
+        weights = self.per_site(self.weighted(np.ones(len(self.y))))
+        return Sample(
+            self.sites, self.level + self.unit * self.per_site(self.weighted(self.z)) / weights, weights, None
+        )
+
     def quantiles(self, values: Array, shares: list[float]) -> Array:
         """Of a value per row, each as often as its count."""
         if self.counts is None:

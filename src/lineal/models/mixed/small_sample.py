@@ -27,7 +27,7 @@ class SmallSample:
         size = np.abs(contrasts).max(axis=1, initial=0, keepdims=True)
         contrasts = contrasts / np.where(size > 0, size, np.nan)
         spread = sum(np.square(((contrasts @ error) * contrasts).sum(axis=1)) for error in self.errors)
-        return 2 * np.square(np.square(contrasts).sum(axis=1)) / spread
+        return 2 * np.square(np.square(contrasts).sum(axis=1)) / np.where(spread > 0, spread, np.nan)
 
     def joint(self, contrasts: Array) -> tuple[float, float]:
         """For an F test of all rows: the denominator's degrees of freedom, and the factor that scales F."""

@@ -89,6 +89,8 @@ def fit(design: Design, options: Options) -> Estimate:
     steps = [(tau, uncertainty.bandwidth(tau, n)) for tau in taus] if cov == "nid" else []
     beside = [Problem(tau + sign * h, coordinates.space) for tau, h in steps for sign in (-1, 1)]
     fits, neighbours, null_loss = _optima(population, problems, beside)
+    if options.penalty and not np.all(null_loss):
+        design.notice(f"The response {design.encoding.responses[0]} is constant, so pseudo-R² is undefined.")
     if loose := [tau for tau, each in zip(taus, fits, strict=True) if not each.unique]:
         design.notice(f"The solution at {_at(loose)} is not unique: other coefficients have the same loss.")
 
