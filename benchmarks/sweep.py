@@ -1,0 +1,91 @@
+"""Time every feature through every interface beside its Python peers, and print the worst ratios first.
+
+python benchmarks/sweep.py [PREFIX ...] [--rows N ...] [--tables NAME ...] [--seed N] [--alone]
+
+A ratio is the fastest peer's time over lineal's. Unlike `run.py`, the sweep does not compare answers.
+"""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import harness
+import numpy as np
+from harness import Python
+from run import duration
+from sweeps.jobs import Job, all_jobs
+from sweeps.tables import TABLES, Sample
+
+SIZES = (100, 10_000, 1_000_000)
+HEADER = (
+    "| Job | Table | Rows | lineal | Fastest peer | Its time | Ratio |\n| --- | --- | ---: | ---: | --- | ---: | ---: |"
+)
+
+
+class Line(NamedTuple):
+    job: str
+    table: str
+    rows: int
+    seconds: float
+    peer_seconds: float = np.inf
+    peer: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
+
+    def __str__(self) -> str:
+        peer = [self.peer, duration(self.peer_seconds), f"{self.ratio:.2f}×"] if self.peer else [""] * 3
+        return f"| {' | '.join([self.job, self.table, f'{self.rows:,}', duration(self.seconds), *peer])} |"
+
+
+def measure(jobs: list[Job], table: str, sample: Sample, alone: bool, warm: set[Python]) -> Iterator[Line]:
+    """A peer that serves several jobs is timed once. `warm` holds the tools whose imports are behind them."""
+    known: dict[Python, float] = {}
+    cells = sample.cells
+
+    def seconds(tool: Python) -> float:
+        if tool not in known:
+            known[tool] = tool.time(sample).seconds
+            if tool not in warm and 4 * harness.BUDGET < known[tool]:  # It ran once, and may have been importing.
+                known[tool] = tool.time(sample).seconds
+            warm.add(tool)
+        return known[tool]
+
+    for job in jobs:
+        if cells > job.most_cells:
+            continue
+        own, others = seconds(job.lineal), []
+        for rival in [] if alone else job.rivals:
+            try:
+                others += [(seconds(rival.tool), rival.name)] if cells <= rival.most_cells else []
+            except Exception as error:
+                print(f"{job.name} on {table}: {rival.name} did not run: {error!r:.150}", file=sys.stderr)
+        yield Line(job.name, table, len(sample.polars), own, *min(others, default=()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", help="run the jobs whose names start with these, such as ols/pandas")
+    parser.add_argument("--rows", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--alone", action="store_true", help="time lineal only")
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    lines, warm = [], set()
+    try:
+        for rows in given.rows:
+            harness.BUDGET = 0.05 if rows <= 10_000 else 0.15
+            for table in given.tables:
+                jobs = [j for j in all_jobs() if table in j.tables and j.name.startswith(tuple(given.prefixes) or "")]
+                if jobs and (sample := TABLES[table](np.random.default_rng(given.seed), rows)):
+                    lines.extend(measure(jobs, table, sample, given.alone, warm))
+    finally:  # After Ctrl-C, too.
+        print(HEADER, *sorted(lines, key=lambda line: (line.ratio, -line.seconds)), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
