@@ -49,7 +49,7 @@ def measure(jobs: list[Job], table: str, sample: Sample, alone: bool, warm: set[
     def seconds(tool: Python) -> float:
         if tool not in known:
             known[tool] = tool.time(sample).seconds
-            if tool not in warm and 4 * harness.BUDGET < known[tool]:  # It ran once, and may have been importing.
+            if tool not in warm and known[tool] > 4 * harness.BUDGET:  # It ran once, and may have been importing.
                 known[tool] = tool.time(sample).seconds
             warm.add(tool)
         return known[tool]
