@@ -6,6 +6,7 @@ import pytest
 from catalogue import TESTS, assert_close
 
 import lineal
+from lineal.passes.moments import moments_of
 from lineal.sources.source import Run
 
 mpmath.mp.dps = 120
@@ -112,3 +113,34 @@ def test_a_large_fit_tells_dependent_from_nearly_dependent(gap, kept):
         X = np.column_stack([a * 0 + 1, a, b, g[:, None] == np.arange(1, 12)]) * np.sqrt(w)[:, None]
         assert_close(fit.tidy()["estimate"].drop_nulls(), np.linalg.lstsq(X, y * np.sqrt(w))[0], 1e-9)
         assert set(fit.predict(data)["status"]) == {"ok"}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", ["twins", "few values", "tight", "years", "factor"])
+def test_a_large_hard_fit_is_refined_without_an_exact_pass(kind, weighted, monkeypatch):
+    monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=1500))
+    monkeypatch.setattr("lineal.passes.least_squares.moments_of", lambda design: moments_of(design))  # Never exact.
+    rng, n = np.random.default_rng(1), 4200
+    a, b, c, e = rng.standard_normal((4, n))
+    g, w = np.sort(rng.integers(12, size=n)), rng.lognormal(size=n) * 1e5 if weighted else None
+    if kind == "few values":  # Their roundings repeat, and so does the lack of fit.
+        a, b, c, e = a[g], b[g], c[g], e[g] + 0.01 * e
+    if kind == "tight":
+        data = {"a": 1e3 * a + 5e4, "b": b, "y": 0.1 * (1e3 * a + 5e4) + 3 * c + 1e-3 * e}
+    else:
+        data = {"a": a + 0.3, "b": 1e-6 * (a + 5e-4 * b), "y": a + e}
+    data |= {"c": c, "g": g, "t": rng.uniform(1990, 2025, n)}
+    formula, columns = "y ~ a + b + c", [big(np.ones(n)), *(big(data[name]) for name in "abc")]
+    if kind == "years":
+        formula, columns = "y ~ c + t + t^2", [columns[0], big(c), big(data["t"]), [t**2 for t in big(data["t"])]]
+    if kind == "factor":
+        formula, columns = formula + " + factor(g)", columns + [big(g == k) for k in range(1, 12)]
+    columns.append(big(data["y"]))
+    scaled = columns if w is None else [[x * v for x, v in zip(each, big(w), strict=True)] for each in columns]
+    G, p = mpmath.matrix([[mpmath.fdot(u, v) for u in scaled] for v in columns]), len(columns) - 1
+    inverse = G[:p, :p] ** -1
+    beta = inverse * G[:p, p]
+    variance = (G[p, p] - (G[p, :p] * beta)[0]) / (n - p)
+    table = lineal.ols(formula, data, weights=w).tidy()
+    assert_close(table["estimate"], list(beta), 1e-11)
+    assert_close(table["std_error"], [mpmath.sqrt(variance * inverse[j, j]) for j in range(p)], 1e-11)

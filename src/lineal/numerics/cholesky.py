@@ -8,6 +8,7 @@ from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.doubled import Doubled, cut, doubled, total
 
 _SMALL = 64  # Up to this size NumPy's general inverse is quicker than importing SciPy's triangular one.
+_MOST_FOR_NEWTON = 1e5
 
 
 def triangular_inverse(R: Array) -> Array:
@@ -37,6 +38,26 @@ def exact_triangular_inverse(R: Doubled) -> Doubled:
     for _ in range(2):
         T = T + T.high @ (np.eye(len(R)) - R @ T).high
     return T
+
+
+def exact_inverse_root(C: Doubled, noise: Array) -> Doubled | None:
+    """Upper triangular T with T'CT = I, by Newton's iteration from the float64 factor, which is quick.
+
+    C's diagonal is at most 1. None unless C is well enough conditioned, and clear of its columns' `noise`.
+    """
+    try:
+        first = triangular_inverse(np.linalg.cholesky(C.high).T)
+    except np.linalg.LinAlgError:
+        return None
+    if not (np.abs(first).max(initial=0) < _MOST_FOR_NEWTON and (noise @ np.abs(first) < 0.25).all()):
+        return None
+    T, identity = doubled(first), np.eye(len(C))
+    for _ in range(4):
+        error = (T.T @ (C @ T) - identity).high
+        T = T - T.high @ (np.triu(error) - identity * error / 2)
+        if np.abs(error).max(initial=0) < 1e-16:
+            return T
+    return None
 
 
 def exact_cholesky(G: Doubled, p: int, noise: Callable[[int, Array], float]) -> tuple[Doubled, Mask]:

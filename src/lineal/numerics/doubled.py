@@ -143,11 +143,11 @@ def cut(value: Doubled, bound: Array | float, terms: int) -> tuple[list[Array], 
     """
     bits = (52 - terms.bit_length()) // 2
     high, low = value.high, value.low
-    slices, rests = [], []
+    slices, rests, has_low = [], [], low.any()
     for k in (1, 2, 3):
         anchor = bound * (1.5 * 2.0 ** (52 - k * bits))
         slices.append((high + anchor) - anchor)
-        high, low = _two_sum(high - slices[-1], low)
+        high, low = _two_sum(high - slices[-1], low) if has_low else (high - slices[-1], low)
         rests.append(high)
     return slices, rests
 

@@ -1,7 +1,7 @@
 """Least squares from cross-products, to the digits that the data determine. This module owns rank.
 
 Cross-products square the condition number. So the float64 solution carries an estimate of its own error, and
-where that is too large the rows are read again in double-double arithmetic.
+where that is too large the rows are read again: to refine it, or else in double-double arithmetic.
 """
 
 from __future__ import annotations
@@ -16,10 +16,17 @@ from lineal.design.encoding import Encoding
 from lineal.design.rows import Rows
 from lineal.errors import listed
 from lineal.numerics.arrays import EPSILON, Array, Mask
-from lineal.numerics.cholesky import exact_cholesky, exact_triangular_inverse, skipping_inverse_root, triangular_inverse
+from lineal.numerics.cholesky import (
+    exact_cholesky,
+    exact_inverse_root,
+    exact_triangular_inverse,
+    skipping_inverse_root,
+    triangular_inverse,
+)
 from lineal.numerics.doubled import Doubled, Real, doubled, gram, power_of_two_above, rounded
 from lineal.numerics.matrix import Matrix
 from lineal.passes.moments import Moments, moments_of
+from lineal.passes.refinement import refined
 from lineal.passes.rounding import exact_relatives, grains, products
 
 _FEW_CELLS = 2**14  # Below this an exact pass costs milliseconds, so ask for 12 digits rather than 10.
@@ -79,6 +86,8 @@ def least_squares(design: Design, moments: Moments | None = None) -> tuple[Solut
     if solution is None and moments.n * len(moments.shift) >= _FEW_CELLS:
         guess = _solve_in_float(moments, design.encoding, skipping=True)
         solution = guess if guess and _dependencies_hold(guess, moments, design) else None
+        if solution is None and (better := refined(moments, design)):
+            solution, moments = _solve_exactly(better, design.encoding, None), better
     if solution is None:
         moments = moments_of(design, exact=True)
         solution = _solve_exactly(moments, design.encoding, design)
@@ -219,12 +228,17 @@ def _solve_exactly(moments: Moments, encoding: Encoding, design: Design | None) 
             own = np.where(exact_relatives(encoding, j)[: j + 1], 0, own)
         return float(np.abs(combination) @ (own + floor[: j + 1]))
 
-    R, kept = exact_cholesky(C, p, noise)
-    T, z = exact_triangular_inverse(R[:, np.flatnonzero(kept)]), R[:, p:]
+    T, kept, null_space = exact_inverse_root(C[:p, :p], typed + floor[:p]), np.ones(p, dtype=bool), np.zeros((p, 0))
+    if T is None:
+        R, kept = exact_cholesky(C, p, noise)
+        T, z = exact_triangular_inverse(R[:, np.flatnonzero(kept)]), R[:, p:]
+        null_space = np.eye(p)[:, ~kept]
+        null_space[kept] = -(T @ R[:, np.flatnonzero(~kept)]).high
+    else:
+        z = T.T @ C[:p, p:]
     k, r = z.shape
-    basis, beta, null_space = doubled(np.zeros((p, k))), doubled(np.zeros((p, r))), np.zeros((p, p - k))
-    basis[kept], beta[kept], null_space[kept] = T, T @ z, -(T @ R[:, np.flatnonzero(~kept)]).high
-    null_space[~kept, np.arange(p - k)] = 1
+    basis, beta = doubled(np.zeros((p, k))), doubled(np.zeros((p, r)))
+    basis[kept], beta[kept] = T, T @ z
     residual = (C[p:, p:] - z.T @ z).high * s[p:] * s[p:, None]
     totals = G[p + np.arange(r), p + np.arange(r)] - (G[0, p:] * G[0, p:] / G[0, 0] if intercept else 0.0)
     unscale = 1 / s[:p, None]
