@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ from lineal.design.terms import sides
 from lineal.errors import LinealError, did_you_mean
 from lineal.sources.columns import as_numbers, as_text
 from lineal.sources.memory import require_memory
+from lineal.sources.pool import blas_for
 from lineal.sources.source import Run, Source, Table
 
 S = TypeVar("S")
@@ -78,6 +80,13 @@ class Design:
         """The groupings that an option names, by the text that finds their codes in `Rows.groups`."""
         texts = {**self.request.groups, **self.request.keys}.get(option, ())
         return {node.text: self.reader.levels[node.text] for node in groupings(texts)}
+
+    def blas(self) -> AbstractContextManager[None]:
+        """The BLAS threads that suit a fit. Random effects count as columns."""
+        encoding = self.encoding
+        pairs = zip(encoding.formula.random, encoding.random, strict=True)
+        effects = sum(len(encoding.levels[term.group.text]) * layout.width for term, layout in pairs)
+        return blas_for(self.source.rows, encoding.fixed.width + effects, self.run.threads)
 
     def notice(self, sentence: str) -> None:
         if sentence not in self.notices:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from lineal.design.encoding import Encoding
 from lineal.design.expressions import reads
 from lineal.design.levels import UNSEEN
 from lineal.design.reader import Raw, Reader, extremes, undefined_in
@@ -28,12 +29,15 @@ class Status:
 
     def mark(self, rows: Mask | Codes, text: str) -> None:
         """Add `text` to what these rows already say."""
-        before, which = np.unique(self.codes[rows], return_inverse=True)
+        if not len(said := self.codes[rows]):
+            return
+        before, which = np.unique(said, return_inverse=True)
         self.codes[rows] = len(self.texts) + which
         self.texts += [f"{self.texts[code]}; {text}" if code else text for code in before]
 
     def series(self) -> pl.Series:
-        return pl.Series("status", self.texts).gather(self.codes)
+        texts = pl.Series("status", self.texts)
+        return texts.gather(self.codes) if len(texts) > 1 else texts.new_from_index(0, len(self.codes))
 
 
 @dataclass(frozen=True)
@@ -66,9 +70,13 @@ def read_new(reader: Reader, part: Table, tally: Tally, exact: bool, together: i
     predictors = [*encoding.numerics, *encoding.formula.offsets]
     required = {name for node in (*predictors, *reader.keys) for name in node.columns}
     measured = {name for node in encoding.numerics for name, role in reads(node) if role == "number"}
-    dense, slots = encoding.fixed.vector_counts
-    for raw in reader.raw(part, max(_CELLS_A_BATCH // (dense + 2 * slots + 2), 256, together)):
+    for raw in reader.raw(part, max(batch_rows(encoding), together)):
         yield _checked(reader, raw, part, required, measured, tally, exact)
+
+
+def batch_rows(encoding: Encoding) -> int:
+    dense, slots = encoding.fixed.vector_counts
+    return max(_CELLS_A_BATCH // (dense + 2 * slots + 2), 256)
 
 
 def _checked(

@@ -11,7 +11,7 @@ from lineal.design.design import Design
 from lineal.design.encoding import Encoding
 from lineal.models.evidence import Evidence, Scales
 from lineal.models.options import Common, option
-from lineal.models.penalised.estimate import blas_for, require_columns
+from lineal.models.penalised.estimate import require_columns
 from lineal.models.per_term import per_column
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.passes.moments import Moments, moments_of
@@ -54,8 +54,7 @@ class Estimate:
 
 def fit(design: Design, options: Options) -> Estimate:
     require_columns(design)
-    with blas_for(design):
-        estimate, notices, accurate = posterior(moments_of(design), design.encoding, options)
+    estimate, notices, accurate = posterior(moments_of(design), design.encoding, options)
     if not accurate:
         estimate, notices, _ = posterior(moments_of(design, exact=True), design.encoding, options)
     design.notices += notices

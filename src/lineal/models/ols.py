@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -24,11 +23,9 @@ from lineal.numerics.distributions import f_p_value
 from lineal.passes.least_squares import Solution, least_squares
 from lineal.passes.moments import Moments
 from lineal.passes.within import Within
-from lineal.sources.pool import single_blas_thread
 
 Covariance = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2", "bootstrap", "wild"]
 _DRAWS = 999
-_WIDE = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,10 +90,7 @@ class Estimate:
 
 def fit(design: Design, options: Options) -> Estimate:
     """What of CR2 would be too large to keep, or would show single rows, is left for `fit_whole` to find again."""
-    # After each small product on several threads, BLAS keeps them spinning, which would slow the next pass.
-    has_passes = design.encoding.absorbed or (design.encoding.fixed.width > 64 and not options.is_plain)
-    with single_blas_thread() if has_passes and design.encoding.fixed.width < _WIDE else nullcontext():
-        estimate = fit_whole(design, options)
+    estimate = fit_whole(design, options)
     robust = estimate.robust
     if robust and robust.satterthwaite and not robust.satterthwaite.is_summary:
         return replace(estimate, robust=replace(robust, satterthwaite=None))

@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from lineal.design.design import require_columns
-from lineal.design.new_rows import NewRows, read_new
+from lineal.design.new_rows import NewRows, batch_rows, read_new
 from lineal.design.reader import Reader
 from lineal.design.tally import Tally
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import t_multiplier
 from lineal.results.tables import frame
+from lineal.sources.pool import blas_for
 from lineal.sources.source import Needs, Run, Source, Table
 
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
@@ -41,6 +42,7 @@ def over_rows(
     require_columns([*reader.needs, *keep], source)
     typed = {name: source.as_typed(name) for name in keep}
     needs: Needs = {**dict.fromkeys(typed.values(), "text"), **reader.needs}
+    threads, rows = run.threads, min(run.batch_rows, 2 * batch_rows(reader.encoding))
 
     def on_batch(new: NewRows) -> pl.DataFrame:
         columns: dict[str, object] = {name: new.spread(values) for name, values in compute(new).items()}
@@ -48,9 +50,10 @@ def over_rows(
 
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
         kept = Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame()
-        return kept, pl.concat(map(on_batch, read_new(reader, part, tally, exact, together)))
+        with blas_for(part.rows, reader.encoding.fixed.width, threads):
+            return kept, pl.concat(map(on_batch, read_new(reader, part, tally, exact, together)))
 
-    return source.map(needs, on_part, replace(run, batch_rows=max(run.batch_rows, together)))
+    return source.map(needs, on_part, replace(run, batch_rows=max(rows, together)))
 
 
 def with_interval(prediction: Array, std_error: Array, spread: Array, df: Array | float, level: float) -> Columns:

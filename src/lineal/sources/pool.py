@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -15,6 +15,8 @@ import numpy as np
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_WORTH_BLAS_THREADS = 500**3  # Multiplications: some milliseconds of work.
 
 
 def cores() -> int:
@@ -52,6 +54,16 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
             pool.shutdown(cancel_futures=True)
 
 
+def blas_for(rows: int | None, columns: int, threads: int | None) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread, unless products of a matrix of this shape with itself repay more.
+
+    BLAS's threads wait for each other by spinning. So on a busy machine a small product can take a hundred times
+    longer with them, and after it they starve the threads of the next pass.
+    """
+    order = min(rows or columns, columns)
+    return single_blas_thread() if threads == 1 or order**2 * columns < _WORTH_BLAS_THREADS else nullcontext()
+
+
 @cache
 def _keep_freed_memory() -> None:
     """Stop glibc from handing each batch's memory back to the system, only to fault it in again for the next.
@@ -74,7 +86,9 @@ class _BlasLimit:
     def __call__(self) -> Iterator[None]:
         with self.lock:
             if self.holders == 0:
-                self.limit = _controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+                self.before = [(each, each.get_num_threads()) for each in _libraries("scipy.linalg" in sys.modules)]
+                for library, _ in self.before:
+                    library.set_num_threads(1)
             self.holders += 1
         try:
             yield
@@ -82,15 +96,16 @@ class _BlasLimit:
             with self.lock:
                 self.holders -= 1
                 if self.holders == 0:
-                    self.limit.restore_original_limits()
+                    for library, threads in self.before:
+                        library.set_num_threads(threads)
 
 
 @cache
-def _controller(scipy_loaded: bool) -> Any:
+def _libraries(scipy_loaded: bool) -> Any:
     """Finding the libraries takes milliseconds, so look again only once SciPy has brought its own."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 single_blas_thread = _BlasLimit()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
@@ -24,7 +23,7 @@ from lineal.numerics.doubled import rounded
 from lineal.passes.group_products import Grouping, Products, products_of, survey
 from lineal.passes.least_squares import Solution
 from lineal.passes.moments import Moments
-from lineal.sources.pool import single_blas_thread
+from lineal.sources.pool import blas_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,9 +117,7 @@ def fit(design: Design, options: Options) -> Estimate:
 
 
 def solve(problem: Problem, options: Options) -> Estimate:
-    # Only a large dense block repays waking BLAS's threads, and only a large problem repays holding them back.
-    alone = len(problem.products.ZA) > 500 and (options.threads == 1 or problem.system.pattern.tail < 500)
-    with single_blas_thread() if alone else nullcontext():
+    with blas_for(None, problem.system.pattern.tail, options.threads):  # Only the factor's dense block is BLAS's work.
         return _estimate(problem, options, best_optimum(problem.likelihood(options.reml)))
 
 

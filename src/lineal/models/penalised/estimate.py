@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +15,7 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import rounded
 from lineal.passes.folds import ErrorCurve
 from lineal.passes.standardised import Scaling, anchored
-from lineal.sources.pool import single_blas_thread
 
-_MIDDLING = range(32, 512)
 _STILL_FALLING = 0.995  # The ratio of the last two errors below which a smaller penalty would be clearly better.
 
 
@@ -47,11 +44,6 @@ class Estimate:
 def require_columns(design: Design) -> None:
     if not design.encoding.fixed.width:
         raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
-
-
-def blas_for(design: Design) -> AbstractContextManager[None]:
-    """One thread for matrices too small to gain from more: idle BLAS threads spin, and slow the passes' own."""
-    return single_blas_thread() if design.encoding.fixed.width in _MIDDLING else nullcontext()
 
 
 def choice(curve: ErrorCurve | None, options: Penalised) -> int:

@@ -2,7 +2,7 @@
 
 from lineal.design.design import Design
 from lineal.models.penalised import elastic_net, ridge
-from lineal.models.penalised.estimate import Estimate, blas_for, require_columns
+from lineal.models.penalised.estimate import Estimate, require_columns
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, Penalised, RidgeOptions
 from lineal.models.penalised.samples import hold, is_wide, row_count
 
@@ -26,8 +26,7 @@ def _fit_mixture(design: Design, options: Penalised, l1_ratio: float) -> Estimat
     if options.penalty == 0:
         return _fit_quadratic(design, options, leave_one_out=False)
     require_columns(design)
-    with blas_for(design):
-        return elastic_net.fit(design, options, l1_ratio, hold(design, is_wide(design)))
+    return elastic_net.fit(design, options, l1_ratio, hold(design, is_wide(design)))
 
 
 def _fit_quadratic(design: Design, options: Penalised, leave_one_out: bool) -> Estimate:
@@ -36,8 +35,7 @@ def _fit_quadratic(design: Design, options: Penalised, leave_one_out: bool) -> E
     if options.required_signs(design.encoding).any():
         return elastic_net.fit(design, options, None, hold(design, wide))
     if not wide or p <= min(row_count(design), _MOST_DECOMPOSED):
-        with blas_for(design):
-            return ridge.fit(design, options, None, leave_one_out)
+        return ridge.fit(design, options, None, leave_one_out)
     held = hold(design, wide)
     n = row_count(design)
     if n <= min(p, _MOST_DECOMPOSED) and n * p <= _MOST_CELLS:
