@@ -16,7 +16,9 @@ from lineal.families import (
     rolling,
     sgd,
 )
+from lineal.report.table import table
 from lineal.results.comparing import anova
+from lineal.results.contest import compare
 from lineal.results.fit import Fit, load
 from lineal.sources.files import scan
 from lineal.sources.matrices import matrix
@@ -29,6 +31,7 @@ __all__ = [
     "LinealWarning",
     "anova",
     "bayes",
+    "compare",
     "elastic_net",
     "expanding",
     "lasso",
@@ -44,4 +47,5 @@ __all__ = [
     "rolling",
     "scan",
     "sgd",
+    "table",
 ]

@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Sequence
 
 import lineal
-from lineal.cli import fit, predict, report
+from lineal.cli import compare, fit, predict, report, table
 from lineal.cli.arguments import Parser
 from lineal.errors import LinealError, LinealWarning
 from lineal.results.summary import printable
 
-COMMANDS = (fit, predict, report)
+COMMANDS = (fit, predict, compare, table, report)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -97,6 +97,10 @@ class BayesFit(LinearFit, model="bayes"):
             raise LinealError("A posterior has no p-values. Use draws() for the probability of a hypothesis.")
         return super().wald(outcome)
 
+    @property
+    def error_kind(self) -> str:
+        return "posterior SD"
+
     def glance(self) -> pl.DataFrame:
         return frame(self._statistics())
 

@@ -23,6 +23,7 @@ from lineal.models.request import run_of
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level
 from lineal.numerics.doubled import Real
+from lineal.results import maketables
 from lineal.results.fit import Fit
 from lineal.results.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
 from lineal.results.summary import Section, Summary
@@ -140,6 +141,30 @@ class LinearFit(Fit):
             lambda contrasts: self.contrast_scale(contrasts, outcome),
             self._unit_root(outcome),
         )
+
+    @property
+    def error_kind(self) -> str | None:
+        """The kind of its standard errors, in a few words; None if it has none."""
+        return None
+
+    @property
+    def __maketables_coef_table__(self) -> Any:
+        return maketables.coefficient_table(self)
+
+    def __maketables_stat__(self, key: str) -> Any:
+        return maketables.statistic(self, key)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self.encoding.responses[0]
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(node.text for node in self.encoding.absorbed) or None
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "se_type", *(key for key in ("r2", "pseudo_r2") if self.__maketables_stat__(key) is not None)]
 
     @property
     def is_classical(self) -> bool:

@@ -54,6 +54,10 @@ class MixedFit(LinearFit, model="mixed"):
             root = root @ small_sample.inflation
         return [replace(plain, root=root, df=small_sample.df(plain.raw_root / self.estimate.sigma))]
 
+    @property
+    def error_kind(self) -> str:
+        return "Kenward-Roger" if self.options.df == "kenward-roger" else "model-based"
+
     def glance(self) -> pl.DataFrame:
         return frame(self._statistics())
 

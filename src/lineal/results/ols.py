@@ -58,6 +58,11 @@ class OLSFit(LeastSquaresFit, model="ols"):
             for k, sigma in enumerate(self.estimate.sigma)
         ]
 
+    @property
+    def error_kind(self) -> str:
+        robust = self.estimate.robust
+        return robust.method.replace(" standard errors", "") if robust else self.options.covariance
+
     def glance(self) -> pl.DataFrame:
         columns = self._statistics()
         rows = [{name: values[k] for name, values in columns.items()} for k in range(len(self.labels))]

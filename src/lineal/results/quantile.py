@@ -42,6 +42,13 @@ class QuantileFit(LinearFit, model="quantile"):
     def labels(self) -> list[float]:
         return self.options.taus
 
+    @property
+    def error_kind(self) -> str | None:
+        if self.options.penalty or not self.options.cov:
+            return None
+        groups = [f"{text} ({counted(size, 'cluster')})" for text, size in self.estimate.clusters.items()]
+        return self.options.cov + f" by {listed(groups)}" * bool(groups)
+
     def glance(self) -> pl.DataFrame:
         estimate, n, same = self.estimate, int(self.tally.n), np.ones(len(self.labels), dtype=int)
         unexplained = estimate.loss / np.where(estimate.null_loss > 0, estimate.null_loss, np.nan)

@@ -1,0 +1,52 @@
+"""`lineal table`."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import get_args
+
+from lineal.cli.arguments import AddParser
+from lineal.cli.names import names_of
+from lineal.cli.output import destination, refuse_overwriting
+from lineal.report.table import Below, table
+from lineal.report.typesetting import FORMATS
+from lineal.results.fit import load
+
+_EXAMPLES = """example:
+  lineal table short.json long.json --names Short Long --stars --drop Intercept --output wages.tex"""
+
+
+def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
+    about = "Put the coefficients of saved models side by side."
+    parser = add_parser("table", help="put saved models side by side", description=about, epilog=_EXAMPLES)
+    add = parser.add_argument
+    add("saved", nargs="+", metavar="MODEL", help="files from 'lineal fit --save'")
+    add("--names", nargs="+", metavar="NAME", help="a heading for each (default: its file's name)")
+    add("--below", choices=[*get_args(Below), "none"], default="std_error", help="what stands under each estimate")
+    add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+    add("--stars", action="store_true", help="mark p-values below 0.05, 0.01 and 0.001")
+    add("--digits", type=int, default=4, metavar="N", help="significant digits (default: 4)")
+    add("--keep", nargs="+", metavar="TERM", help="show only these, in this order")
+    add("--drop", nargs="+", default=[], metavar="TERM", help="leave these out")
+    add("--label", nargs=2, action="append", default=[], metavar=("TERM", "TEXT"), help="rename; may be repeated")
+    add("--statistics", nargs="*", metavar="NAME", help="the statistics to show after n, such as r2 aic")
+    add("--caption", metavar="TEXT", help="a title for the table")
+    add("--format", choices=list(FORMATS.values()), help="by default from the output's ending, else text")
+    add("--output", "-o", metavar="FILE", help="write the table here rather than to standard output")
+    parser.set_defaults(run=run)
+
+
+def run(parsed: argparse.Namespace) -> None:
+    refuse_overwriting([parsed.output], parsed.saved)
+    names = names_of(parsed.names, [PurePath(path).stem for path in parsed.saved])
+    given = {name: getattr(parsed, name) for name in ("level", "stars", "digits", "keep", "drop", "statistics")}
+    made = table(
+        dict(zip(names, map(load, parsed.saved), strict=True)),
+        below=None if parsed.below == "none" else parsed.below,
+        labels=dict(parsed.label),
+        caption=parsed.caption,
+        **given,
+    )
+    format = parsed.format or FORMATS.get(PurePath(parsed.output or "").suffix.lower(), "text")
+    with destination(parsed.output) as file:
+        file.write(f"{getattr(made, format)()}\n".encode())

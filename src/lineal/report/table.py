@@ -1,0 +1,207 @@
+"""Fits side by side: a column for each, a row for each term, and their statistics beneath."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, get_args
+
+from lineal.design.layout import INTERCEPT
+from lineal.errors import LinealError, did_you_mean, listed
+from lineal.numerics.distributions import check_level
+from lineal.report.typesetting import Figure, Row, Table
+from lineal.results.fit import Fit
+from lineal.results.groups import GroupedFit
+from lineal.results.linear import LinearFit
+from lineal.results.mixed import MixedFit
+from lineal.results.naming import Fits, named
+from lineal.results.summary import number, p_value
+
+Below = Literal["std_error", "interval", "statistic", "p_value"]
+
+_MOST_GROUPS = 50
+_LONGEST_KIND = 28  # A longer account of the standard errors goes in the notes.
+_STARS = (0.05, 0.01, 0.001)
+_USUAL = ("r2", "adj_r2", "within_r2", "pseudo_r2", "r2_marginal", "r2_conditional", "icc", "penalty", "components")
+_NAMES = {
+    "r2": "R²",
+    "adj_r2": "Adjusted R²",
+    "within_r2": "Within R²",
+    "pseudo_r2": "Pseudo-R²",
+    "r2_marginal": "Marginal R²",
+    "r2_conditional": "Conditional R²",
+    "icc": "ICC",
+    "aic": "AIC",
+    "bic": "BIC",
+    "loglik": "Log-likelihood",
+    "statistic": "F",
+    "penalty": "Penalty",
+    "components": "Components",
+    "sigma": "Sigma",
+}
+
+
+class _Column(NamedTuple):
+    """One set of coefficients. `name` is that of the fit as it was given, which may have several."""
+
+    name: str
+    part: str
+    response: str
+    fit: LinearFit
+    terms: dict[str, dict[str, Any]]
+    statistics: dict[str, Any]
+
+
+def table(
+    fits: Fits,
+    *,
+    below: Below | None = "std_error",
+    level: float = 0.95,
+    stars: bool = False,
+    digits: int = 4,
+    keep: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
+    labels: Mapping[str, str] | None = None,
+    statistics: Sequence[str] | None = None,
+    caption: str | None = None,
+) -> Table:
+    """Coefficients side by side, with n and the kind of standard error: `print` it, or take `.latex()` and the like.
+
+    `fits` is a list, or a mapping from headings to fits. `below` is what stands under each estimate. `keep` and `drop`
+    name coefficients or whole terms, and `keep` gives their order. `labels` rename terms, responses and statistics.
+    `statistics` are columns of `glance`. `digits` are significant digits.
+    """
+    check_level(level)
+    if below not in (None, *get_args(Below)):
+        raise LinealError(f"below must be {', '.join(map(repr, get_args(Below)))} or None; got {below!r}.")
+    if type(digits) is not int or not 1 <= digits <= 15:
+        raise LinealError(f"digits must be a whole number from 1 to 15; got {digits!r}.")
+    given = named(fits, "table()")
+    columns = [column for name, fit in given.items() for column in _columns(name, fit, level)]
+    words = {**_NAMES, **{key: str(value) for key, value in (labels or {}).items()}}
+
+    head: list[Row] = [["", *(each.name for each in columns)]]
+    head += [["", *(each.part for each in columns)]] * any(each.part for each in columns)
+    head += [["", *(str((labels or {}).get(each.response, each.response)) for each in columns)]]
+    body: list[Row] = []
+    for term in _terms(columns, keep, drop):
+        rows = [each.terms.get(term) for each in columns]
+        body.append([str((labels or {}).get(term, term)), *(_estimate(row, digits, stars) for row in rows)])
+        if below and any(under := [_under(row or {}, below, digits) for row in rows]):
+            body.append(["", *under])
+
+    kinds = [each.fit.error_kind or "none" for each in columns]
+    foot: list[Row] = [
+        [words.get("n", "n"), *(Figure(f"{each.statistics['n']:,.0f}") for each in columns)],
+        ["Standard errors", *(kind if len(kind) <= _LONGEST_KIND else f"{_first(kind)} (see note)" for kind in kinds)],
+    ]
+    for name in _statistics(columns, statistics):
+        values = [each.statistics.get(name) for each in columns]
+        shown = ["" if x is None else Figure(p_value(x) if name == "p_value" else number(x, digits)) for x in values]
+        foot.append([words.get(name, name), *shown])
+    notes = [*_legend(below, level, stars), *_notes(given, columns)]
+    return Table(head, [body, _structure(columns, digits), foot], notes, None if caption is None else str(caption))
+
+
+def _columns(name: str, fit: Fit, level: float, group: str = "") -> Iterator[_Column]:
+    if isinstance(fit, GroupedFit):
+        if len(fit) > _MOST_GROUPS:
+            raise LinealError(f"{name} has {len(fit):,} groups, and a table takes {_MOST_GROUPS}. Use tidy().")
+        for key, member in fit.items():
+            yield from _columns(name, member, level, ":".join(map(str, key if isinstance(key, tuple) else [key])))
+        return
+    if not isinstance(fit, LinearFit):
+        raise LinealError(f"{name} has no single set of coefficients to put in a table. Use its tidy().")
+    tidy, width, responses = fit.tidy(level), len(fit.terms), fit.encoding.responses
+    for k, statistics in enumerate(fit.glance().iter_rows(named=True)):
+        part = ", ".join(filter(None, [group, f"tau {statistics['tau']:g}" if "tau" in statistics else ""]))
+        terms = {row["term"]: row for row in tidy.slice(k * width, width).iter_rows(named=True)}
+        yield _Column(name, part, responses[k % len(responses)], fit, terms, statistics)
+
+
+def _terms(columns: Sequence[_Column], keep: Sequence[str] | None, drop: Sequence[str]) -> list[str]:
+    """In order of first appearance, after the intercept, with a factor's levels together."""
+    within: dict[str, dict[str, None]] = {}
+    for layout in (each.fit.encoding.fixed for each in columns):
+        within = {INTERCEPT: {INTERCEPT: None}} | within if layout.intercept else within
+        for block in layout.blocks:
+            within.setdefault(block.name, {}).update(dict.fromkeys(layout.names[j] for j in block.columns))
+    every = dict.fromkeys(term for terms in within.values() for term in terms)
+    known = {term: {term: None} for term in every} | within
+
+    def meant(names: Sequence[str], what: str) -> dict[str, None]:
+        return {term: None for name in _checked(names, known, what) for term in known[name]}
+
+    dropped = meant(drop, "term to drop")
+    return [term for term in (every if keep is None else meant(keep, "term to keep")) if term not in dropped]
+
+
+def _statistics(columns: Sequence[_Column], wanted: Sequence[str] | None) -> list[str]:
+    known = {name: None for each in columns for name, x in each.statistics.items() if not isinstance(x, str)}
+    if wanted is None:
+        return [name for name in _USUAL if any(each.statistics.get(name) is not None for each in columns)]
+    return [name for name in _checked(wanted, known, "statistic") if name != "n"]
+
+
+def _checked(names: Sequence[str], known: Collection[str], what: str) -> Sequence[str]:
+    names = [names] if isinstance(names, str) else list(names)
+    for name in (name for name in names if name not in known):
+        raise LinealError(f"No fit has the {what} {name!r}. {did_you_mean(str(name), known)}")
+    return names
+
+
+def _estimate(row: Mapping[str, Any] | None, digits: int, stars: bool) -> str | Figure:
+    if row is None or row["estimate"] is None:
+        return "" if row is None else "not estimable"
+    p = row.get("p_value") if stars else None
+    return Figure(number(row["estimate"], digits), "" if p is None else "*" * sum(p < each for each in _STARS))
+
+
+def _under(row: Mapping[str, Any], below: Below, digits: int) -> str | Figure:
+    if (value := row.get("conf_low" if below == "interval" else below)) is None:
+        return ""
+    if below == "interval":
+        return Figure(f"[{number(value, digits)}, {number(row['conf_high'], digits)}]")
+    return Figure(f"({p_value(value) if below == 'p_value' else number(value, digits)})")
+
+
+def _structure(columns: Sequence[_Column], digits: int) -> list[Row]:
+    """Absorbed factors, and the random terms' SDs and numbers of groups."""
+    rows: dict[str, list[str | Figure]] = {}
+    for j, fit in enumerate(each.fit for each in columns):
+        cells: dict[str, str | Figure] = {f"Absorbed: {node.text}": "yes" for node in fit.encoding.absorbed}
+        if isinstance(fit, MixedFit):
+            for group, term, other, value in fit.variances().drop("covariance").rows():
+                name = f"Correlation: {term}, {other}" if other else f"SD: {term or 'residual'}"
+                cells[name + f" | {group}" * bool(term)] = "" if value is None else Figure(number(value, digits))
+            cells |= {f"Groups: {group}": Figure(f"{size:,}") for group, size, _ in fit.icc().rows()}
+        for name, cell in cells.items():
+            rows.setdefault(name, [name, *[""] * len(columns)])[j + 1] = cell
+    return list(rows.values())
+
+
+def _legend(below: Below | None, level: float, stars: bool) -> list[str]:
+    meanings = {
+        "std_error": "Standard errors in parentheses.",
+        "interval": f"{100 * level:g}% intervals in brackets.",
+        "statistic": "Test statistics in parentheses.",
+        "p_value": "p-values in parentheses.",
+    }
+    key = ", ".join(f"{'*' * k} p < {each:g}" for k, each in enumerate(_STARS, 1))
+    return [*([meanings[below]] if below else []), *[key] * stars]
+
+
+def _notes(fits: Mapping[str, Fit], columns: Sequence[_Column]) -> Iterator[str]:
+    """What the cells cannot say, each once, after the fits that it is about."""
+    about: dict[str, dict[str, None]] = {}
+    for each in columns:
+        kind, weights = each.fit.error_kind or "", each.fit.options.weights
+        notes = [f"Weighted by {weights}."] * (weights is not None)
+        notes += [f"Standard errors: {kind}."] * (len(kind) > _LONGEST_KIND)
+        for note in (*notes, *fits[each.name].notices):
+            about.setdefault(note, {})[each.name] = None
+    for note, names in about.items():
+        yield note if len(names) == len(fits) else f"{listed(list(names), most=len(fits))}: {note}"
+
+
+def _first(kind: str) -> str:
+    return kind.partition(" by ")[0].partition(" with ")[0].partition(" from ")[0]

@@ -1,0 +1,146 @@
+"""From fits to recipes that can be fitted again, and the one source that they all read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lineal.design.design import Design, require_columns
+from lineal.design.encoding import Encoding
+from lineal.errors import LinealError
+from lineal.models import ols, quantile, sgd
+from lineal.models.mixed import estimate as mixed
+from lineal.models.options import Common
+from lineal.models.request import request_of
+from lineal.results.fit import FAMILIES, Fit
+from lineal.results.groups import GroupedFit
+from lineal.results.many import ManyFits
+from lineal.results.mixed import MixedFit
+from lineal.sources.columns import Column, as_series
+from lineal.sources.combined import Attached
+from lineal.sources.matrices import MatrixTable
+from lineal.sources.source import Run, Source
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A family, a formula and options. It holds no rows. `columns` maps the names that it reads to the pool's."""
+
+    name: str
+    family: type[Fit]
+    encoding: Encoding
+    options: Common
+    columns: Mapping[str, str]
+    for_population: bool
+
+    @staticmethod
+    def of(name: str, fit: Fit, arrays: Mapping[str, str]) -> Entrant:
+        options = fit.options
+        if isinstance(fit, GroupedFit):
+            options = replace(next(fit.items())[1].options, by=options.by)
+        elif isinstance(fit, ManyFits):
+            raise LinealError(f"{name} is a fit by windows. Compare the plain fit, with folds by cv_time.")
+        columns = {column: arrays.get(column, column) for column in columns_of(fit)}
+        for_population = isinstance(fit, MixedFit) and fit.for_population
+        return Entrant(name, FAMILIES[fit.model], fit.encoding, options, columns, for_population)
+
+    @property
+    def taus(self) -> list[float]:
+        """The quantiles that it predicts; none if it predicts the mean."""
+        if isinstance(options := self.options, quantile.Options):
+            return options.taus
+        return [options.tau] if isinstance(options, sgd.Options) and options.loss == "quantile" else []
+
+    def design(self, source: Source, run: Run) -> Design:
+        return Design(request_of(self.encoding.text, self.options), source, run)
+
+    def fitted(self, source: Source, run: Run) -> Fit:
+        """Whatever the options leave open, and whatever the formula learns, comes from these rows alone."""
+        options = replace(self._without_inference(), threads=run.threads, progress=False)
+        request = request_of(self.encoding.text, options)
+        if options.by is not None:
+            return GroupedFit.fitted(self.family, request, source, run, options)._portable()
+        fit = self.family.of(Design(request, source, run), options)._detached()
+        return fit.population() if self.for_population and isinstance(fit, MixedFit) else fit
+
+    @contextmanager
+    def blamed(self, when: str) -> Iterator[None]:
+        try:
+            yield
+        except LinealError as error:
+            raise LinealError(f"{self.name}, {when}: {error}") from None
+
+    def _without_inference(self) -> Common:
+        """Standard errors change no prediction, and can cost more than the fit."""
+        options = self.options
+        if isinstance(options, mixed.Options):
+            return replace(options, df="satterthwaite")
+        if self.encoding.dot and request_of(self.encoding.text, options).groups:  # '.' would take in the clusters.
+            return options
+        if isinstance(options, ols.Options):
+            return replace(options, cov=None, cluster=None, lags=None, time=None, draws=None)
+        return replace(options, cov=None, cluster=None) if isinstance(options, quantile.Options) else options
+
+
+class Pool:
+    """A source, and the arrays that any fit was given beside it. Equal arrays share a name."""
+
+    def __init__(self, base: Source) -> None:
+        self.base, self.arrays = base, dict[str, Column]()
+
+    def add(self, source: Source | None) -> dict[str, str]:
+        """The pool's name for each array that is attached to `source`."""
+        names = {}
+        for name, values in unwrapped(source)[1].items() if source else ():
+            same = (key for key, each in self.arrays.items() if key.startswith(name) and _equal(each, values))
+            names[name] = next(same, f"{name} {len(self.arrays) + 1}")
+            self.arrays[names[name]] = values
+        return names
+
+    def source(self) -> Source:
+        if not self.arrays:
+            return self.base
+        attached = Attached(self.base, self.arrays)
+        return self.base.beside(self.arrays) if isinstance(self.base, MatrixTable) else attached
+
+
+def unwrapped(source: Source) -> tuple[Source, dict[str, Column]]:
+    arrays: dict[str, Column] = {}
+    while isinstance(source, Attached):
+        arrays, source = source.arrays | arrays, source.source
+    return source, arrays
+
+
+def columns_of(fit: Fit) -> list[str]:
+    """Those of '.' first, so that it stands for the same columns in the same order."""
+    return list(dict.fromkeys([*fit.encoding.dot, *fit._kinds]))
+
+
+def own_data(fits: Sequence[Fit]) -> Source:
+    """Of the fits' sources that have every fit's columns, the longest."""
+    wanted, sources = set[str](), []
+    for fit in sorted(fits, key=lambda fit: -fit.tally.read):
+        source, arrays = unwrapped(fit.require_design("compare()").source)
+        wanted |= set(columns_of(fit)) - set(arrays)
+        sources.append(source)
+    for source in sources:
+        if wanted <= set(source.names):
+            return source
+    raise LinealError("The fits were made on different tables, and none has all their columns. Pass one as data=.")
+
+
+def require_readable(entrant: Entrant, pool: Source) -> None:
+    for option, declared in entrant.options.declared().items():
+        if declared.reads and entrant.columns.get(f"({option})") == f"({option})" and f"({option})" not in pool.names:
+            raise LinealError(f"Its {option} came as an array, which it no longer holds. Fit it with a column instead.")
+    require_columns(entrant.columns.values(), pool)
+
+
+def _equal(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return np.array_equal(one, other, equal_nan=True)
+    return as_series(one).equals(as_series(other))

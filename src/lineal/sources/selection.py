@@ -1,0 +1,89 @@
+"""Some of a source's rows and columns as a source of their own, read where they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from lineal.numerics.arrays import Codes, Mask
+from lineal.sources.columns import Kind
+from lineal.sources.matrices import MatrixTable
+from lineal.sources.source import Needs, Run, Source, Table
+
+S = TypeVar("S")
+
+_BLOCK = 2**16
+
+
+class Chosen:
+    """A set of positions, at a bit each so that it can go to a worker."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.bits = np.packbits(mask)
+        self.before = np.cumsum([0, *(np.count_nonzero(mask[k : k + _BLOCK]) for k in range(0, len(mask), _BLOCK))])
+
+    def __len__(self) -> int:
+        return int(self.before[-1])
+
+    def within(self, part: Table) -> tuple[Codes, int]:
+        """The part's chosen rows, and how many chosen rows come before it."""
+        block, skipped = divmod(part.start, _BLOCK)
+        mask = np.unpackbits(self.bits[block * _BLOCK // 8 :], count=skipped + part.rows).view(bool)
+        return np.flatnonzero(mask[skipped:]), int(self.before[block] + np.count_nonzero(mask[:skipped]))
+
+
+def selected(source: Source, columns: Mapping[str, str], chosen: Chosen | None = None) -> Source:
+    """`columns` maps each new name to the source's. Rows are numbered anew, but errors name their old places."""
+    return narrowed(source, columns, chosen) if isinstance(source, Table) else _Selection(source, columns, chosen)
+
+
+def narrowed(part: Table, columns: Mapping[str, str], chosen: Chosen | None = None) -> Table:
+    rows: Codes | None = None
+    size, start, locate = part.rows, part.start, part.locate
+    if chosen is not None:
+        rows, start = chosen.within(part)
+        size, locate = len(rows), _in_old_words(part.locate, part.start, rows, start)
+    in_matrix = part.place_of if isinstance(part, MatrixTable) else {}
+    others = {name: part.columns[old] for name, old in columns.items() if old not in in_matrix}
+    others = others if rows is None else {name: column[rows] for name, column in others.items()}
+    if not isinstance(part, MatrixTable):
+        return Table(others, size, start, locate)
+    places = {name: in_matrix[old] for name, old in columns.items() if old in in_matrix}
+    return MatrixTable(part.X if rows is None else part.X[rows], places, others, start, locate)
+
+
+def _in_old_words(locate: Callable[[int], str], old: int, rows: Codes, new: int) -> Callable[[int], str]:
+    return lambda position: locate(old + int(rows[position - new]))
+
+
+class _Selection(Source):
+    def __init__(self, source: Source, columns: Mapping[str, str], chosen: Chosen | None) -> None:
+        self.source, self.columns, self.chosen = source, columns, chosen
+        self.rows = source.rows if chosen is None else len(chosen)
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.columns.keys()
+
+    def kind(self, name: str) -> Kind:
+        return self.source.kind(self.columns[name])
+
+    def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
+        return map(self._narrower(needs), self.source.parts(self._inner(needs), run))
+
+    def reduce(self, needs: Needs, summarise: Callable[[Table], S], merge: Callable[[S, S], S], run: Run) -> S:
+        narrow = self._narrower(needs)
+        return self.source.reduce(self._inner(needs), lambda part: summarise(narrow(part)), merge, run)
+
+    def fold(self, needs: Needs, step: Callable[[S, Table], S], state: S, run: Run) -> S:
+        narrow = self._narrower(needs)
+        return self.source.fold(self._inner(needs), lambda now, part: step(now, narrow(part)), state, run)
+
+    def _inner(self, needs: Needs) -> Needs:
+        return {self.columns[name]: role for name, role in needs.items()}
+
+    def _narrower(self, needs: Needs) -> Callable[[Table], Table]:
+        columns, chosen = {name: self.columns[name] for name in needs}, self.chosen
+        return lambda part: narrowed(part, columns, chosen)
