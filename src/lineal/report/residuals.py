@@ -183,4 +183,4 @@ def _observed(own: _Residuals) -> Panel:
         ax.axline((float(x[0]), float(x[0])), slope=1, color=GREY, linewidth=0.8)
         own.scatter(ax, x, y, np.abs(own["weighted"]))
 
-    return own.panel(draw, "Fitted", own.outcome.response, "Observed and fitted")
+    return own.panel(draw, "Fitted", own.outcome.response, "Observed")

@@ -111,7 +111,9 @@ def views_of_groups(fit: GroupedFit, settings: Settings, data: Data, most: int) 
     def view(k: int) -> View[Any]:
         return View(members[k], settings, (lambda: read().get(k)) if has_rows else None)
 
-    return {grouping.levels.labels[k]: view(k) for k in members}
+    is_named = all(kind in ("text", "category") for kind in grouping.kinds.values())  # A bare 3 or True says little.
+    lead = "" if is_named else f"{':'.join(grouping.names)} = "
+    return {lead + grouping.levels.labels[k]: view(k) for k in members}
 
 
 def outcomes_of(fit: Fit, settings: Settings) -> list[Outcome]:
