@@ -212,3 +212,10 @@ def test_the_command_gives_the_librarys_answer(tmp_path, capsys):
     fits = {"ols": lineal.ols("y ~ x + v", T), "bayes": lineal.bayes("y ~ x + v", T)}
     want = lineal.compare(fits | {"ridge": lineal.ridge("y ~ x", T, penalty=50), "units": saved}, T, cv=3)
     assert_same(pl.DataFrame(json.loads(capsys.readouterr().out)["folds"]), want.folds(), rtol=1e-6)
+
+
+def test_the_summary_tells_fits_of_one_formula_apart_and_says_which_leads_are_clear():
+    fits = {"plain": lineal.ridge("y ~ x + v", T, penalty=0), "slight": lineal.ridge("y ~ x + v", T, penalty=1e-9)}
+    assert "penalty=1e-09" in (text := " ".join(str(lineal.compare(fits)).split())) and "may be chance" in text
+    exact = T.with_columns(y=pl.col("x") + pl.col("v") / 100)
+    assert "excludes zero" in str(lineal.compare([lineal.ols("y ~ x", exact), lineal.ols("y ~ 1", exact)]))

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lineal.errors import LinealError, counted, did_you_mean
+from lineal.errors import LinealError, counted, did_you_mean, listed
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.distributions import check_level, t_multiplier
 from lineal.results.summary import Section, Summary
 from lineal.results.tables import frame
 
 _MERE_ROUNDING = 1e-9
-_CLOSE = 2  # Standard errors.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -26,6 +25,7 @@ class Comparison:
     names: Sequence[str]
     families: Sequence[str]
     formulas: Sequence[str]
+    settings: Sequence[str]  # The options that are not at their defaults.
     response: str
     metric: str
     method: str
@@ -71,14 +71,17 @@ class Comparison:
 
     def summary(self) -> Summary:
         table = self.tidy()
-        slack = _CLOSE * pl.col("difference_std_error") + _MERE_ROUNDING * pl.col("error")
+        margin = float(t_multiplier(0.95, len(self.rows) - 1 or np.nan))
+        slack = margin * pl.col("difference_std_error") + _MERE_ROUNDING * pl.col("error")
         close = table.slice(1).filter(pl.col("difference") <= slack)["name"].to_list()
         verdict = f"{self.best} has the least error."
         if len(self.rows) > 1:
-            verdict += f" Within {_CLOSE} standard errors of it: {', '.join(close) or 'none'}."
+            unclear = f" Its lead over {listed(close, most=12)} may be chance: the 95% interval includes zero."
+            verdict += unclear if close else " The 95% interval for each of its leads excludes zero."
         facts = [f"{counted(self.rows.sum(), 'held-out row')}, {self.method}, {self.metric}"]
         figures = table.drop("model", "formula", "n", *["unpredicted"] * (not any(self.unpredicted)))
-        sections = [Section("", figures), Section("", table.select("name", "formula"))]
+        recipes = table.select("name", "model", "formula", options=pl.Series(self.settings)[self._ranked])
+        sections = [Section("", figures), Section("", recipes.drop(["options"] * (not any(self.settings))))]
         return Summary(
             "Comparison of predictions", self.response, facts, sections, [verdict, *self.remarks], self.notices
         )

@@ -25,6 +25,8 @@ from lineal.sources.combined import Attached
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.source import Run, Source
 
+_UNSHOWN = ("threads", "progress", "functions")
+
 
 @dataclass(frozen=True, eq=False)
 class Entrant:
@@ -54,6 +56,13 @@ class Entrant:
         if isinstance(options := self.options, quantile.Options):
             return options.taus
         return [options.tau] if isinstance(options, sgd.Options) and options.loss == "quantile" else []
+
+    @property
+    def settings(self) -> str:
+        """The options that were given, which tell apart two fits of one formula."""
+        declared = [each for each in self.options.declared().values() if each.name not in _UNSHOWN]
+        given = [(each, getattr(self.options, each.name)) for each in declared]
+        return ", ".join(f"{each.name}={value!s:.40}" for each, value in given if value != each.default)
 
     def design(self, source: Source, run: Run) -> Design:
         return Design(request_of(self.encoding.text, self.options), source, run)

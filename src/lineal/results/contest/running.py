@@ -81,6 +81,7 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: Options) -> Com
         names=list(fits),
         families=[each.family.model for each in entrants],
         formulas=[each.encoding.text for each in entrants],
+        settings=[each.settings for each in entrants],
         response=scale.name if isinstance(scale, Name) else scale.text,
         metric=str(loss) + f" weighted by {options.weights}" * (options.weights is not None),
         method=folds.described(len(scores)),
