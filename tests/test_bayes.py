@@ -166,7 +166,7 @@ def test_a_loaded_model_updates_to_the_fit_of_all_rows(tmp_path):
         (lambda: lineal.bayes("y ~ x", table(), prior_mean={"xx": 1}), "Did you mean 'x'"),
         (lambda: lineal.bayes("y ~ x", table().head(1)), "too few rows"),
         (lambda: lineal.bayes("y ~ x", table()).test("x = 0"), "no p-values"),
-        (lambda: lineal.bayes("y ~ x", table()).draws(0), "whole number"),
+        (lambda: lineal.bayes("y ~ x", table()).draws(0), "n must lie in"),
     ],
 )
 def test_misuse_is_named(call, message):

@@ -1,11 +1,12 @@
 """What holds for every model."""
 
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 import pytest
-from catalogue import TESTS, assert_same, every_case, table
+from catalogue import CASES, TESTS, assert_same, every_case, table
 
 import lineal
 from lineal.cli.main import main
@@ -23,6 +24,80 @@ def test_batches_and_threads_do_not_matter(case, monkeypatch):
     want = case.fit()
     monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=17, threads=3))
     assert_same_fit(case.fit(), want, case.rtol)
+
+
+def fitted(fit, rows):
+    return fit.predict(rows).select(pl.selectors.starts_with("prediction"))
+
+
+@every_case
+def test_counts_stand_for_repeated_rows(case):
+    if not case.ordered and "draws" not in case.options:
+        repeated = table()[np.repeat(np.arange(240), table()["k"])]
+        rtol = max(case.rtol, 1e-7)
+        got, want = case.fit(counts="k"), case.fit(repeated, counts=None)
+        assert_same(got.tidy(), want.tidy(), rtol, rtol)
+        assert_same(got.glance(), want.glance(), rtol, rtol)
+
+
+@every_case
+def test_rows_of_no_weight_are_as_if_absent(case):
+    if not case.ordered:
+        unwanted = (pl.col("unit") == "u03") | (pl.col("x") > 9)
+        rows = table().with_columns(w=pl.when(unwanted).then(0).otherwise("w"))
+        assert_same_fit(case.fit(rows, weights="w"), case.fit(rows.filter(~unwanted), weights="w"), case.rtol)
+
+
+@every_case
+def test_units_and_offsets_do_not_matter(case):
+    if "bandwidth" not in case.options and "x + z)" not in case.formula:
+        rows, rtol = table().with_columns(x=1.7e9 + 1000 * pl.col("x")), max(case.rtol, 1e-6)
+        got, want = case.fit(rows), case.fit()
+        assert_same(fitted(got, rows), fitted(want, table()), rtol, rtol)
+        if "p_value" in want.tidy().columns:
+            slopes = [fit.tidy().filter(pl.col("term") != "Intercept").select("p_value") for fit in (got, want)]
+            assert_same(*slopes, 100 * rtol, 1e-9)
+
+
+@every_case
+def test_an_update_with_no_usable_rows_changes_no_estimate(case):
+    fit = case.fit()
+    updated = fit.update(table().clear()).update(table().head(3).with_columns(x=pl.lit(None, float)))
+    assert_same(updated.tidy(), fit.tidy(), case.rtol, case.rtol)
+    assert "of 243 rows" in updated.notices[0]
+    with pytest.raises(lineal.LinealError, match="data must be"):
+        fit.update(None)
+    with pytest.raises(lineal.LinealError, match="an array for weights"):
+        case.fit(weights=table()["w"]).update(table())
+
+
+AWKWARD = {
+    "as given": lambda rows: rows,
+    "constant response": lambda rows: rows.with_columns(y=0.1),
+    "exact fit": lambda rows: rows.with_columns(y=2 * pl.col("x") + 1),
+    "columns of zeros": lambda rows: rows.with_columns(x=0.0, v=0.0),
+    "three rows": lambda rows: rows.head(3),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("change", AWKWARD)
+@pytest.mark.parametrize("case", {case.model: case for case in reversed(CASES)}.values(), ids=lambda case: case.name)
+def test_every_method_answers_or_says_why_not(case, change):
+    rows = AWKWARD[change](table())
+    try:
+        fit = getattr(lineal, case.model)("y ~ x + v" + " + (1 | unit)" * (case.model == "mixed"), rows)
+    except lineal.LinealError:
+        assert change != "as given"
+        return
+    if any(fit.glance().null_count().row(0)):
+        assert fit.notices
+    calls = {"test": ["x = 0"], "predict": [rows, "confidence"], "slopes": ["x", "g"]}
+    for name in ("summary", "tidy", "augment", "anova", "means", "check", "vif", "vcov", *calls):
+        with suppress(lineal.LinealError):
+            answer = getattr(fit, name)(*calls.get(name, []))
+            if isinstance(answer, pl.DataFrame):
+                assert not any(column.is_nan().any() for column in answer if column.dtype.is_float())
 
 
 @every_case
@@ -87,3 +162,22 @@ def test_the_command_prints_the_same_summary(case, capsys):
             flags += [f"--{flag}", *map(str, value if isinstance(value, list) else [value])]
     assert main(["fit", str(TESTS / "data" / "catalogue.csv"), case.formula, "--model", case.model, *flags]) == 0
     assert capsys.readouterr().out == f"{case.fit()}\n"
+
+
+@pytest.mark.parametrize("formula", ["y ~ t + g", "y ~ 0 + unit + t", "y ~ 0 + one + x", "y ~ x*g + offset(v)"])
+def test_families_agree_where_their_definitions_do(formula):
+    rows = table().with_columns(t=1.7e9 + 1000 * pl.col("x"), one=1.0)
+
+    def by(model, **options):
+        return fitted(getattr(lineal, model)(formula, rows, weights="w", counts="k", **options), rows)
+
+    every_component = by("pls", components=len(set(lineal.ols(formula, rows).terms) - {"Intercept"}))
+    for got in (by("ridge", penalty=0), by("lasso", penalty=0), by("bayes", prior_sd=np.inf), every_component):
+        assert_same(got, by("ols"), 1e-7, 1e-7)
+    for got in (by("bayes", prior_sd=1, noise_sd=3), by("sgd", penalty=9, tolerance=1e-16)):
+        assert_same(got, by("ridge", penalty=9), 1e-5, 1e-5)
+
+
+def test_the_command_names_the_model_that_has_an_option(capsys):
+    assert main(["fit", str(TESTS / "data" / "catalogue.csv"), "y ~ x", "--tau=0.9"]) == 2
+    assert "--tau is an option of" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """Flags that several subcommands share: a model's options, and how to read a file."""
 
 import argparse
+import re
 import sys
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 
 from lineal.api import fit_model
 from lineal.design.terms import has_random_term
-from lineal.errors import LinealError, did_you_mean
+from lineal.errors import LinealError, did_you_mean, listed
 from lineal.models.options import Common, Declared, alternatives
 from lineal.results.fit import FAMILIES, Fit
 from lineal.sources.files import Scan
@@ -21,6 +22,11 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
 
     def error(self, message: str) -> NoReturn:
+        if unknown := re.match(r"unrecognized arguments: --([\w-]+)", message):
+            name = unknown[1].replace("-", "_")
+            owners = [model for model, family in FAMILIES.items() if name in family.options_type().declared()]
+            if 0 < len(owners) < len(FAMILIES):
+                message += f". --{unknown[1]} is an option of {listed(owners)}, for 'lineal fit --model'"
         raise LinealError(f"{message}. See '{self.prog} --help'.")
 
 

@@ -133,7 +133,7 @@ class Levels:
 def see(columns: Sequence[Column]) -> Seen:
     """The mergeable summary from which levels are learned."""
     if len(columns) == 1:
-        return [_unique(as_series(columns[0]), may_repeat=True).to_frame("0")]
+        return [_unique(as_series(columns[0]).alias("0"), may_repeat=True).to_frame("0")]
     return [pl.DataFrame({str(i): _plain(as_series(column)) for i, column in enumerate(columns)}).unique()]
 
 

@@ -82,6 +82,11 @@ class Common:
         """Raise where options contradict each other."""
 
 
+def argument(name: str, value: Any, hint: Any, within: str | None = None) -> Any:
+    """A method's argument, checked and converted as an option is."""
+    return _checked(Declared(name, hint, None, "", None, within), value)
+
+
 def alternatives(hint: Any) -> tuple[Any, ...]:
     return typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
 

@@ -81,7 +81,7 @@ class Folds:
         if len(present) < 2:
             raise LinealError(
                 "Cross-validation needs rows in at least two folds, and these data have too few rows, groups or "
-                "times. Give the value that it would choose."
+                "times. Give the penalty, or for pls the components."
             )
         return present[1:] if self.is_forward else present
 

@@ -92,13 +92,16 @@ class Spectrum:
             _refuse_dependent(T, free, root, encoding)
             A, z = Q.T @ A, Q.T @ z
         ratio = spread[held].max(initial=0) / spread[held].min(initial=np.inf)
-        squared = len(A) - q < len(held) and not careful and ratio <= _GRADED
+        # Without an intercept, a column far from zero is long, as if it had a wide prior.
+        lengths = np.linalg.norm(root.R, axis=0)[held] * spread[held]
+        graded = lengths.max(initial=0) > _GRADED * lengths.min(initial=np.inf)
+        squared = len(A) - q < len(held) and not careful and not graded
         if root.is_orthogonal and not q and ratio < 1 + 1e-14 and len(held) == len(A):
             sizes = np.linalg.norm(A, axis=1)
             U: Array = np.eye(len(A))
             V = A.T / sizes
         else:
-            U, sizes, V = _svd(A[q:], squared, graded=ratio > _GRADED)
+            U, sizes, V = _svd(A[q:], squared, graded)
         basis = np.zeros((len(spread), q + len(sizes)))
         basis[held, q:] = V * spread[held, None]
         if q:

@@ -14,6 +14,7 @@ from lineal.inference.coefficients import Coefficients
 from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.models import bayes
+from lineal.models.options import argument
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import t_multiplier
 from lineal.passes.standardised import anchored
@@ -81,8 +82,7 @@ class BayesFit(LinearFit, model="bayes"):
 
     def draws(self, n: int = 4000, seed: int | None = None) -> pl.DataFrame:
         """`n` independent draws from the posterior: a column per term, and `sigma` for the SD of the noise."""
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise LinealError(f"n must be a whole number from 1; got {n!r}.")
+        n, seed = argument("n", n, int, "[1, inf)"), argument("seed", seed, int | None, "[0, inf)")
         require_memory(24.0 * n * len(self.terms), f"A table of {n:,} draws", "Take fewer.")
         own, rng = self.coefficients[0], np.random.default_rng(self.options.seed if seed is None else seed)
         stretch = np.ones(n) if np.isinf(own.df) else np.sqrt(own.df / rng.chisquare(own.df, n))

@@ -82,7 +82,7 @@ class GroupedFit(RoutedFits):
         return zip(self, map(self._member, map(int, np.flatnonzero(self._fitted_members))), strict=True)
 
     def __getitem__(self, key: Any) -> Fit:
-        values, names = key if isinstance(key, tuple) else (key,), self.grouping.names
+        values, names = key if isinstance(key, tuple | list) else (key,), self.grouping.names
         if len(values) != len(names):
             raise LinealError(f"A group's key has a value of {listed(names)}; got {key!r}.")
         columns = [as_column(name, [value]) for name, value in zip(names, values, strict=True)]

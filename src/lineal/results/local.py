@@ -16,6 +16,7 @@ from lineal.inference.margins import At, Names, names_of
 from lineal.models import local
 from lineal.models.local.sample import predictors
 from lineal.models.local.smoother import bisquare
+from lineal.models.options import argument
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level, t_multiplier
 from lineal.numerics.smoothing.sums import monomials
@@ -70,7 +71,7 @@ class SmoothFit(Fit):
     def local_coefficients(self, data: Data = None, std_errors: bool = False) -> Any:
         """For each row, in order: `prediction`, a `slope_` per predictor, at degree 2 the other terms, and `status`."""
         source, fit = self._source(data, "local_coefficients"), self._detached()
-        dims, terms = len(self.predictors), self.terms
+        dims, terms, std_errors = len(self.predictors), self.terms, argument("std_errors", std_errors, bool)
         names = ["prediction", *(f"{'slope' if k < dims else 'coef'}_{term}" for k, term in enumerate(terms[1:]))]
 
         def compute(new: NewRows) -> Columns:

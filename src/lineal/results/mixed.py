@@ -22,6 +22,7 @@ from lineal.models.mixed.optimiser import Model
 from lineal.models.mixed.profile import profile_intervals
 from lineal.models.mixed.simulation import bootstrap
 from lineal.models.mixed.variances import entries_of, shares, variances_at
+from lineal.models.options import argument
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level
 from lineal.numerics.doubled import Real
@@ -122,8 +123,8 @@ class MixedFit(LinearFit, model="mixed"):
 
     def simulate(self, data: Data = None, draws: int = 1, seed: int | None = None, conditional: bool = False) -> Any:
         """Responses for each row, with new effects for each group; if `conditional`, known groups keep their own."""
-        _check_whole("draws", draws, 1)
-        _check_whole("seed", seed := self.options.seed if seed is None else seed, 0)
+        draws = argument("draws", draws, int, "[1, inf)")
+        seed = int(argument("seed", self.options.seed if seed is None else seed, int, "[0, inf)"))
         source = self._source(data, "simulate")
         reader = self._reader(source, responses=False, weights=True)
         return source.answer(simulate(self, source, reader, draws, seed, conditional))
@@ -224,7 +225,7 @@ class MixedFit(LinearFit, model="mixed"):
             return profile_intervals(Model(self._by_ml.estimate.point, exact=True), level)
         if interval != "bootstrap":
             raise LinealError(f"interval must be 'profile', 'bootstrap' or None; got {interval!r}.")
-        _check_whole("draws", draws, 2)
+        draws = argument("draws", draws, int, "[2, inf)")
         values = bootstrap(self.estimate, self.require_design("The bootstrap"), draws, self.options.seed)
         if len(values) < draws:
             failed = f"{draws - len(values):,} of {draws:,} simulated responses could not be fitted"
@@ -284,8 +285,3 @@ class MixedFit(LinearFit, model="mixed"):
         standardised = residual * np.sqrt(weights / room) / estimate.sigma
         cooks_d = standardised**2 * leverage / room / (estimate.problem.solution.rank or np.nan)
         return {"leverage": leverage, "std_residual": standardised, "cooks_d": cooks_d}
-
-
-def _check_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise LinealError(f"{name} must be a whole number from {least}; got {value!r}.")

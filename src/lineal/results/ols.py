@@ -17,7 +17,7 @@ from lineal.inference.regression import directions_of
 from lineal.inference.satterthwaite import Satterthwaite
 from lineal.lazy import cached_property
 from lineal.models import ols
-from lineal.models.options import Common
+from lineal.models.options import Common, argument
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
 from lineal.numerics.doubled import doubled, rounded
@@ -72,8 +72,12 @@ class OLSFit(LeastSquaresFit, model="ols"):
         """The Gaussian log-likelihood. Terms not in `coef` stay at their estimates; `sigma` defaults to its best."""
         if len(self.labels) > 1:
             raise LinealError("loglik() is for one response. glance() gives the maximum for each.")
-        if sigma is not None and not 0 < sigma < np.inf:
-            raise LinealError(f"sigma must be positive; got {sigma!r}.")
+        sigma = argument("sigma", sigma, float | None, "(0, inf)")
+        coef = argument(
+            "coef",
+            np.asarray(coef) if hasattr(coef, "__array__") else coef,
+            Mapping[str, float] | Sequence[float] | None,
+        )
         best = np.nan_to_num(self.coefficients[0].estimate)
         beta = best.copy()
         if isinstance(coef, Mapping):

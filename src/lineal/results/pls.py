@@ -21,7 +21,7 @@ from lineal.numerics.distributions import check_level
 from lineal.passes.standardised import anchored
 from lineal.results.linear import LinearFit
 from lineal.results.prediction import Columns, over_rows
-from lineal.results.summary import Section, Summary, number
+from lineal.results.summary import Section, Summary, how_chosen, number
 from lineal.results.tables import frame, stacked
 from lineal.sources.opening import Data
 
@@ -49,7 +49,7 @@ class PLSFit(LinearFit, model="pls"):
         return len(self.estimate.components)
 
     def glance(self) -> pl.DataFrame:
-        estimate = self.estimate
+        estimate, curve, k = self.estimate, self.estimate.curve, self.components
         rows = [
             {
                 "n": int(self.tally.n),
@@ -58,7 +58,7 @@ class PLSFit(LinearFit, model="pls"):
                 "x_explained": self._x_shares.sum(),
                 "loss": residual * estimate.weight,
             }
-            | ({"cv_error": estimate.curve.error[self.components]} if estimate.curve else {})
+            | ({"cv_error": curve.error[k], "cv_std_error": curve.std_error[k]} if curve else {})
             for residual, total in zip(estimate.residual_variance, estimate.y_variance, strict=True)
         ]
         return stacked(rows, self.outcome, self.labels)
@@ -126,17 +126,14 @@ class PLSFit(LinearFit, model="pls"):
         remarks, curve = [], self.estimate.curve
         for label, row in zip(self.labels, self.glance().iter_rows(named=True), strict=True):
             remarks.append(
-                f"{label}: " * (len(self.labels) > 1) + f"R² {number(row['r2'])}, loss {number(row['loss'])}"
+                f"{label}: " * (len(self.labels) > 1) + f"loss {number(row['loss'])}, R² {number(row['r2'])}"
             )
         if curve:
-            rule = "the least error" if self.options.rule == "min" else "the fewest within one SE of the least error"
-            remarks.append(
-                f"components chosen from up to {len(curve.error) - 1} by {curve.method}, for {rule}: "
-                f"mean squared error {number(curve.error[self.components])}"
-                + " of the scaled responses"
-                * (self.options.standardize and len(self.labels) > 1)
-            )
-        facts = [counted(self.components, "component"), "standardised" if self.options.standardize else "unscaled"]
+            error, std_error = (number(each[self.components]) for each in (curve.error, curve.std_error))
+            scaled = " of the scaled responses" * (self.options.standardize and len(self.labels) > 1)
+            remarks.append(how_chosen("number of components", len(curve.error) - 1, curve.method, self.options.rule))
+            remarks.append(f"held-out mean squared error{scaled} {error}, SE {std_error}")
+        facts = [counted(self.components, "component") + " of standardised columns" * self.options.standardize]
         return self._summary(facts, remarks, [Section("Variance explained", self.explained())])
 
     @property

@@ -53,7 +53,9 @@ class SGDFit(LinearFit, model="sgd"):
         options, estimate, s = self.options, self.estimate, self._statistics()
         squared, size = options.loss == "squared", options.batch_size
         facts = ["squared loss" if squared else f"quantile loss at tau {options.tau:g}"]
-        facts += [f"penalty {number(options.penalty)}"] * bool(options.penalty)
+        facts += [f"penalty {options.penalty:.4g}{' on standardised columns' * options.standardize}"] * bool(
+            options.penalty
+        )
         steps = "full batch" if size == "full" else "row by row" if size == 1 else f"mini-batches of {size:,}"
         epochs = counted(self.epochs, "epoch")
         if options.learning_rate is not None:
@@ -63,7 +65,7 @@ class SGDFit(LinearFit, model="sgd"):
             how += f"; converged to a tolerance of {estimate.tolerance:.1g}" * estimate.converged
         remarks = [f"loss {number(s['loss'])}" + (f", R² {number(s['r2'])}" if squared else ""), how]
         if estimate.columns.moments is None and not options.penalty:
-            remarks.append("too many columns to test for dependencies; those that depend on others share their effect")
+            remarks.append("The columns are too many to test for dependencies. Dependent ones share their effect.")
         if estimate.updates:
             exact = squared and estimate.columns.moments is not None
             remarks.append(counted(estimate.updates, "update") + "; earlier rows count by an estimate" * (not exact))

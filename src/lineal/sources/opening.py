@@ -42,7 +42,7 @@ def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
         from lineal.sources.cluster import DaskFrame
 
         return DaskFrame(data, wanted)
-    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pl.Series):
+    if hasattr(data, "__arrow_c_stream__") and type(data).__name__ != "Series":
         return Table.of(pl.DataFrame(data))
     raise LinealError(
         f"data must be a pandas, polars, Arrow or Dask table, a mapping of arrays or a path; got {type(data).__name__}."

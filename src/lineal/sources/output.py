@@ -14,6 +14,8 @@ from lineal.sources.disk import IN_USE
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
+    if not isinstance(path, str | os.PathLike):
+        raise LinealError(f"Expected the path of a file to write; got {path!r:.60}.")
     target = Path(path).expanduser()
     try:
         if target.exists() and not target.is_file():  # A device or a pipe cannot be replaced.

@@ -19,6 +19,7 @@ from lineal.numerics.doubled import Doubled, doubled, rounded
 from lineal.passes.least_squares import Solution, dependencies, least_squares, solve
 from lineal.passes.margins import Margins
 from lineal.passes.moments import moments_of
+from lineal.passes.standardised import Scaling
 from lineal.sources.pool import single_blas_thread
 
 # Up to this many columns, decorrelating them saves more epochs than it costs. Sparse steps are cheaper to begin with.
@@ -82,6 +83,8 @@ def _descended(
     design: Design, options: Options, columns: Columns, solution: Solution | None = None, old: Estimate | None = None
 ) -> Estimate:
     ridge, squared = _ridge(columns, options), options.loss == "squared"
+    if squared and not columns.y_sd:
+        design.notice(f"The response {design.encoding.responses[0]} is constant, so R² is undefined.")
     # The check loss bends about as sharply as the squared loss over 2.5 SDs of the response.
     felt = ridge if squared else 2.5 * columns.y_sd * ridge
     if options.learning_rate is not None:
@@ -127,7 +130,9 @@ def _descended(
 
 def _ridge(columns: Columns, options: Options) -> Array:
     """Each column's penalty, as the second derivative that it adds to the mean loss."""
-    ridge = np.square(columns.sd) if options.standardize else np.ones(len(columns.sd))
+    mean = columns.margins.mean[columns.of_X]
+    scaling = Scaling.of(mean, np.square(columns.sd), np.zeros(1), columns.intercept, options.standardize)
+    ridge = np.square(scaling.scale) * (scaling.usable | (not options.standardize))
     ridge[: columns.intercept] = 0
     return ridge * (options.penalty / columns.margins.weight * (1 if options.loss == "squared" else 2))
 
