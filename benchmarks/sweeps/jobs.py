@@ -1,5 +1,6 @@
 """What the sweep times: each call through each interface, and the calls that a Python user would make in its place."""
 
+import io
 import subprocess
 import sys
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -244,6 +246,21 @@ def results():
     yield Job("save-load/pandas", ("narrow", "wide", "messy"), stored(fit, lineal.load), rivals, 1e6)
 
 
+def plots():
+    def drawn(figure):
+        figure.savefig(io.BytesIO(), format="png")
+        plt.close(figure)
+
+    def scatter(model, frame):
+        figure, ax = plt.subplots()
+        ax.plot(model.fittedvalues, model.resid, ".")
+        drawn(figure)
+
+    for kind, theirs in (("residuals", scatter), ("qq", lambda model, frame: drawn(sm.qqplot(model.resid, line="s")))):
+        ours = after("pandas", own("ols"), lambda model, frame, kind=kind: drawn(model.plot(kind)))
+        yield Job(f"plot-{kind}/pandas", ("narrow", "flights"), ours, [statsmodels_then(theirs, 1e7)])
+
+
 def process(*arguments):
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
@@ -262,4 +279,4 @@ def files():
 
 @cache
 def all_jobs() -> list[Job]:
-    return [job for group in (least_squares, estimators, other_families, results, files) for job in group()]
+    return [job for group in (least_squares, estimators, other_families, results, plots, files) for job in group()]
