@@ -14,7 +14,7 @@ import polars as pl
 
 from lineal.design.encoding import Encoding, groupings
 from lineal.design.expressions import Batch
-from lineal.design.learning import factor_notices, learn, numeric_share
+from lineal.design.learning import factor_notices, learn
 from lineal.design.levels import UNSEEN, Levels
 from lineal.design.reader import LARGEST, Raw, Reader, refuse_undefined
 from lineal.design.rows import Rows
@@ -210,7 +210,7 @@ class Design:
         levels |= {text: known.extended(levels[text]) for text, known in old.levels.items()}
         for node in old.factors:
             is_text = isinstance(node, Name) and old.kinds[node.name] == "text"
-            if is_text and 0.5 < numeric_share(levels[node.text]) < 1:
+            if is_text and 0.5 < levels[node.text].numeric_share < 1:
                 self._refuse_stray_word(node)
             self.notices += factor_notices(node, levels[node.text], is_text)
         kept = {node.text: levels[node.text] for node in (*old.factors, *old.groups)}
@@ -256,7 +256,15 @@ def _unlearned(request: Request, source: Source) -> Encoding:
         taken = {"", *request.also, *(node.name for node in options if isinstance(node, Name))}
         dot = tuple(name for name in source.names if name not in taken)
     kinds = {name: source.kind(name) for name in (*names, *dot)}
-    return Encoding(request.formula, kinds, dot, dict(request.keys), functions=dict(request.functions))
+    if request.functions:
+        return Encoding(request.formula, kinds, dot, dict(request.keys), functions=dict(request.functions))
+    return _shared(request.formula, tuple(kinds.items()), dot, tuple(request.keys.items()))
+
+
+@functools.lru_cache(maxsize=8)
+def _shared(formula: str, kinds: tuple[Any, ...], dot: tuple[str, ...], keys: tuple[Any, ...]) -> Encoding:
+    """Fits in a loop then work out their columns once."""
+    return Encoding(formula, dict(kinds), dot, dict(keys))
 
 
 def rows_of(reader: Reader, raw: Raw, part: Table, exact: bool = False) -> Rows:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import polars as pl
 
 from lineal.design.expressions import Batch, data_arguments, key_parts, setting
 from lineal.design.levels import Levels, levels_of, merge_seen, see
@@ -70,23 +70,21 @@ def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Le
 def factor_notices(node: Node, levels: Levels, is_text: bool) -> Iterator[str]:
     if len(levels) == 1:
         yield f"{node.text} has only one level, {levels.labels[0]!r}, so its effect cannot be estimated."
-    elif is_text and isinstance(node, Name) and numeric_share(levels) == 1:
+    elif is_text and isinstance(node, Name) and levels.numeric_share == 1:
         advice = f"Write I({node.text}) for the numbers or factor({node.text}) for a level each."
         if levels.labels.str.contains(".", literal=True).any():
             raise LinealError(f"Column {node.name!r} holds numbers as text, such as {levels.labels[0]!r}. {advice}")
         yield f"{node.text} holds numbers as text, and is used as a factor. {advice}"
     if is_text:
-        folded = levels.labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.strip_chars_end(".")
-        if (twins := folded.is_duplicated()).any():
-            alike = listed([repr(label) for label in levels.labels.filter(folded == folded.filter(twins)[0])])
+        spellings: dict[str, list[str]] = {}
+        for label in levels.labels.to_list():
+            spellings.setdefault(unicodedata.normalize("NFKC", label).lower().strip().rstrip("."), []).append(label)
+        if twins := next((each for each in spellings.values() if len(each) > 1), None):
+            alike = listed([repr(label) for label in twins])
             yield (
                 f"The levels {alike} of {node.text} differ only in letter case, spaces, a final stop or Unicode form, "
                 "and are kept apart."
             )
-
-
-def numeric_share(levels: Levels) -> float:
-    return 1 - levels.labels.str.strip_chars().cast(pl.Float64, strict=False).null_count() / len(levels)
 
 
 def _share_a_pass(reader: Reader, tasks: Sequence[_Task], run: Pass) -> list[Any]:

@@ -45,6 +45,11 @@ class Levels:
             return pl.select(pl.concat_str(each, separator=":")).to_series()
         return as_text(self.values.cast(pl.Boolean) if self.flag else self.values)
 
+    @cached_property
+    def numeric_share(self) -> float:
+        """Of the labels, those that read as numbers."""
+        return 1 - self.labels.str.strip_chars().cast(pl.Float64, strict=False).null_count() / len(self)
+
     def codes(self, *columns: Column) -> Codes:
         """Each row's place among the levels, or `UNSEEN`."""
         if not self.parts:

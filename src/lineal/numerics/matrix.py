@@ -59,14 +59,17 @@ class Matrix:
             X = Doubled(self._spread(vectors.high) / scale, self._spread(vectors.low) / scale)
             return X @ (doubled(beta).T * scale).T
         beta = rounded(beta)
-        product = (beta[self.places].T @ vectors[:k]).T
+        if not len(self.index):
+            return (beta[self.places].T @ vectors).T
+        product, beta = vectors[:k].T @ beta[self.places], np.ascontiguousarray(beta, float)  # Slots add whole rows of β.
         for values, columns in zip(vectors[k:], self.index, strict=True):
-            product += (beta[columns].T * values).T
+            rows = beta.take(columns, axis=0)
+            product += np.multiply(rows.T, values, out=rows.T).T
         return product
 
     def squared_lengths(self, root: Real) -> Array:
         """x' root root' x for each row x, in pieces that stay in cache."""
-        step = max(2**17 // max(root.shape[1], 1), 64)
+        step = max(2**16 // max(root.shape[1], 1), 64)
         lengths = np.empty(len(self))
         for start in range(0, len(self), step):
             product = rounded(self.take(slice(start, start + step)) @ root)

@@ -66,9 +66,12 @@ class PandasTable(Table):
         import pandas as pd
 
         columns = {column.name: _for_pandas(column) for column in results}
-        if with_rows:
-            return self.pandas.rename(columns=set_aside(self.names, results.columns)).assign(**columns)
-        return pd.DataFrame(columns, index=self.pandas.index, copy=False)
+        answer = pd.DataFrame(columns, index=self.pandas.index, copy=False)
+        if not with_rows:
+            return answer
+        renamed = set_aside(self.names, results.columns)
+        rows = self.pandas.rename(columns=renamed) if renamed else self.pandas
+        return pd.concat([rows, answer], axis=1)
 
 
 def _for_pandas(column: pl.Series) -> Any:
@@ -76,6 +79,8 @@ def _for_pandas(column: pl.Series) -> Any:
         return column.to_numpy(writable=True)
     import pandas as pd
 
+    if getattr(dtype := pd.Series([""]).dtype, "storage", None) == "pyarrow":
+        return pd.array(column.to_arrow(), dtype=dtype)
     # A status column has few distinct texts: convert those, not every row.
     texts = column.unique()
     return pd.Series(texts.to_list()).array.take(column.cast(pl.Enum(texts)).to_physical().to_numpy())

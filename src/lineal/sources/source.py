@@ -81,10 +81,13 @@ class Source(ABC):
         """`results`, one per row, in the caller's kind of frame; after the source's columns if `with_rows`."""
         if not with_rows:
             return results
+        rows, renamed = self._whole(), set_aside(self.names, results.columns)
+        return (rows.rename(renamed) if renamed else rows).hstack(results)
+
+    def _whole(self) -> pl.DataFrame:
         needs: Needs = dict.fromkeys(self.names, "shown")
         parts = list(self.parts(needs, Run()))
-        rows = pl.DataFrame({name: joined([part.columns[name] for part in parts]) for name in needs})
-        return rows.rename(set_aside(self.names, results.columns)).hstack(results)
+        return pl.DataFrame({name: joined([part.columns[name] for part in parts]) for name in needs})
 
 
 def set_aside(names: Collection[str], taken: Collection[str]) -> dict[str, str]:
@@ -138,6 +141,9 @@ class Table(Source):
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame({name: as_series(column) for name, column in self.columns.items()})
+
+    def _whole(self) -> pl.DataFrame:
+        return self.frame()
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         # The cuts depend on the rows alone, so that any number of threads adds in the same order.
