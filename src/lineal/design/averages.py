@@ -6,6 +6,7 @@ entry per column and then the average offset.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ from lineal.sources.columns import as_numbers, as_text
 from lineal.sources.source import Role, Run, Source, Table
 
 Held: TypeAlias = Mapping[str, pl.Series]  # For some columns, a value in each of several settings.
+Sums: TypeAlias = Callable[[Batch, Array, Codes, int], Array]  # As `Predictors.sums`.
 _MOST_CELLS = 2_000_000
 
 
@@ -192,15 +194,30 @@ class Averages:
         self, held: Held, size: int, grouping: Grouping | None = None, slope: tuple[str, float] | None = None
     ) -> Array:
         """By group and setting: over the rows as they are but for the `held` columns. NaN for a group with no rows."""
+        sums = functools.partial(self.predictors.slope_sums, *slope) if slope else self.predictors.sums
+        return self._over_settings(sums, held, size, grouping)
+
+    def changing(self, name: str, held: Held, size: int, grouping: Grouping | None) -> Array:
+        """`observed` in the terms that use a column, and zero in the others, which cancel between its values."""
+        predictors, count = self.predictors, len(grouping) if grouping else 1
+        blocks = [b for b in predictors.encoding.fixed.blocks if any(name in each.node.columns for each in b.variables)]
+        offsets = [node for node in predictors.encoding.formula.offsets if name in node.columns]
+        nodes = [*offsets, *(each.node for block in blocks for each in block.variables)]
+        if all(column in held for node in nodes for column in node.columns):  # All rows are then alike.
+            one = predictors.term_sums(
+                blocks, offsets, predictors.batch(size, held), np.ones(size), np.arange(size), size
+            )
+            has_rows = self._average(lambda batch, weights, groups: np.zeros((count, 1)), grouping)
+            return one + has_rows[:, None]
+        return self._over_settings(functools.partial(predictors.term_sums, blocks, offsets), held, size, grouping)
+
+    def _over_settings(self, sums: Sums, held: Held, size: int, grouping: Grouping | None) -> Array:
         predictors, count = self.predictors, len(grouping) if grouping else 1
 
         def summarise(batch: Batch, weights: Array, groups: Codes) -> Array:
-            sums = []
-            for k in range(size):
-                rows = predictors.batch(len(batch), {name: values[k : k + 1] for name, values in held.items()}, batch)
-                given = (rows, weights, groups, count)
-                sums.append(predictors.slope_sums(slope[0], slope[1], *given) if slope else predictors.sums(*given))
-            return np.stack(sums, axis=1).reshape(count, -1)
+            settings = ({name: values[k : k + 1] for name, values in held.items()} for k in range(size))
+            each = [sums(predictors.batch(len(batch), own, batch), weights, groups, count) for own in settings]
+            return np.stack(each, axis=1).reshape(count, -1)
 
         return self._average(summarise, grouping).reshape(count, size, -1)
 

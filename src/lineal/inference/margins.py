@@ -53,7 +53,7 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
                 raise LinealError(f"at= holds {name} fixed, so its levels cannot be compared.")
             levels = averages.values(name)
             grid, cells = crossed(_settings(averages, at) | {name: levels})
-            means = averages.observed(grid, cells, grouping).reshape(
+            means = averages.changing(name, grid, cells, grouping).reshape(
                 -1, len(levels), predictors.encoding.fixed.width + 1
             )
             contrasts, (first, *others) = means[:, 1:] - means[:, :1], as_text(levels)
