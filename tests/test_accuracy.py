@@ -3,7 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
-from catalogue import TESTS, assert_close
+from catalogue import TESTS, assert_close, assert_same
 
 import lineal
 from lineal.passes.moments import moments_of
@@ -144,3 +144,14 @@ def test_a_large_hard_fit_is_refined_without_an_exact_pass(kind, weighted, monke
     table = lineal.ols(formula, data, weights=w).tidy()
     assert_close(table["estimate"], list(beta), 1e-11)
     assert_close(table["std_error"], [mpmath.sqrt(variance * inverse[j, j]) for j in range(p)], 1e-11)
+
+
+@pytest.mark.parametrize(("model", "options"), [("ridge", {"penalty": 1e-3}), ("ridge", {"cv": 3}), ("bayes", {})])
+def test_refined_moments_serve_a_penalty_as_exact_ones_do(model, options, monkeypatch):
+    a, b, c, e = np.random.default_rng(2).standard_normal((4, 5000))
+    data = {"a": a + 7, "b": a + 1e-3 * b, "c": c, "y": 2 * a - c + 5e-5 * e}
+    fit = getattr(lineal, model)("y ~ .", data, **options)
+    monkeypatch.setattr("lineal.passes.refinement.refined", lambda moments, design: None)
+    slower = getattr(lineal, model)("y ~ .", data, **options)
+    assert_same(fit.tidy(), slower.tidy(), 1e-8)
+    assert_same(fit.glance(), slower.glance(), 1e-8)

@@ -15,6 +15,7 @@ from lineal.models.penalised.estimate import require_columns
 from lineal.models.per_term import per_column
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.passes.moments import Moments, moments_of
+from lineal.passes.refinement import with_more_digits
 from lineal.passes.spectrum import Root
 from lineal.passes.standardised import Scaling
 
@@ -54,9 +55,10 @@ class Estimate:
 
 def fit(design: Design, options: Options) -> Estimate:
     require_columns(design)
-    estimate, notices, accurate = posterior(moments_of(design), design.encoding, options)
+    moments = moments_of(design)
+    estimate, notices, accurate = posterior(moments, design.encoding, options)
     if not accurate:
-        estimate, notices, _ = posterior(moments_of(design, exact=True), design.encoding, options)
+        estimate, notices, _ = posterior(with_more_digits(moments, design), design.encoding, options)
     design.notices += notices
     return estimate
 

@@ -26,10 +26,9 @@ from lineal.numerics.cholesky import (
 from lineal.numerics.doubled import Doubled, Real, doubled, gram, power_of_two_above, rounded
 from lineal.numerics.matrix import Matrix
 from lineal.passes.moments import Moments, moments_of
-from lineal.passes.refinement import refined
+from lineal.passes.refinement import FEW_CELLS, refined
 from lineal.passes.rounding import exact_relatives, grains, products
 
-_FEW_CELLS = 2**14  # Below this an exact pass costs milliseconds, so ask for 12 digits rather than 10.
 _GRAM_ERROR = 2 * EPSILON
 _EXACT_FLOOR = 2.0**-49  # The square root of the error in double-double cross-products.
 _FLOAT_IS_ENOUGH = 1e4  # Up to this condition number, predictions in float64 keep 12 digits.
@@ -83,7 +82,7 @@ def least_squares(design: Design, moments: Moments | None = None) -> tuple[Solut
     """Regress every response on X. Columns that cannot be estimated get a notice."""
     moments = moments or moments_of(design)
     solution = solve(moments, design.encoding)
-    if solution is None and moments.n * len(moments.shift) >= _FEW_CELLS:
+    if solution is None and moments.n * len(moments.shift) >= FEW_CELLS:
         guess = _solve_in_float(moments, design.encoding, skipping=True)
         solution = guess if guess and _dependencies_hold(guess, moments, design) else None
         if solution is None and (better := refined(moments, design)):
@@ -197,7 +196,7 @@ def _is_accurate(
 ) -> bool:
     """First-order errors, with columns of unit length: a change E in the cross-products moves β by C⁻¹E[β, -1]."""
     k = T.shape[1]
-    tolerance, floor = (1e-12, 0.01) if n * k < _FEW_CELLS else (1e-10, 1.0)
+    tolerance, floor = (1e-12, 0.01) if n * k < FEW_CELLS else (1e-10, 1.0)
     reach = 1 + np.square(beta).sum(axis=0)
     if (E * reach > max(tolerance, 1e-11) * rss).any():
         return False

@@ -64,6 +64,6 @@ class Margins:
 def whole_columns(layout: Layout) -> Mask:
     """The columns of X that are stored in full. Only they can be shifted: a large factor's would lose their zeros."""
     whole = np.ones(layout.width, dtype=bool)
-    for block in layout.blocks:
+    for block in layout.blocks if layout.vector_counts[1] else ():
         whole[block.start : block.start + block.width] = block.is_dense
     return whole

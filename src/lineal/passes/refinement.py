@@ -17,9 +17,10 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.cholesky import exact_triangular_inverse, triangular_inverse
 from lineal.numerics.doubled import Doubled, doubled, power_of_two_above, rounded
 from lineal.numerics.matrix import Matrix
-from lineal.passes.moments import Moments
+from lineal.passes.moments import Moments, moments_of
 from lineal.passes.rounding import products
 
+FEW_CELLS = 2**14  # Below this an exact pass costs milliseconds, so ask for 12 digits rather than 10.
 _HALF = 2.0**-25  # Vectors on grids of this share of their lengths have an exact inner product, by Cauchy-Schwarz.
 _MOST_OFF_CENTRE = 1e6  # In standard deviations. Beyond it a column's own rounding is near its grid.
 _MOST_CONDITION = 1e4  # The change of basis costs the standard errors this many roundings.
@@ -30,11 +31,16 @@ _MOST_SPREAD = 4  # Columns per vector. Beyond it, spelling out the factors cost
 Sums = tuple[Doubled, Array, Array, bool]  # X'We, e'We, the whitened cross-products, and whether the grids held.
 
 
+def with_more_digits(moments: Moments, design: Design) -> Moments:
+    """Refined where that will do, and else exact."""
+    return refined(moments, design) or moments_of(design, exact=True)
+
+
 def refined(moments: Moments, design: Design) -> Moments | None:
     """Double-double moments that give 10 digits, or None where only an exact pass can."""
     layout, G = design.encoding.fixed, rounded(moments.gram)
     p, s = layout.width, np.sqrt(np.maximum(G.diagonal(), 0))
-    if not layout.intercept or not (s * _MOST_OFF_CENTRE > moments.lengths).all():
+    if moments.n * len(G) < FEW_CELLS or not layout.intercept or not (s * _MOST_OFF_CENTRE > moments.lengths).all():
         return None
     C = G / s / s[:, None]
     try:
@@ -42,7 +48,8 @@ def refined(moments: Moments, design: Design) -> Moments | None:
     except np.linalg.LinAlgError:
         return None
     z = T.T @ C[:p, p:]
-    beta, rss = T @ z, 1 - np.square(z).sum(axis=0)
+    beta: Array = T @ z
+    rss = 1 - np.square(z).sum(axis=0)
     reach, condition = 1 + np.abs(beta).sum(axis=0), np.linalg.norm(T, axis=1).max()
     has_products = products(design.encoding).any()
     whiten = condition > _STEADY or has_products
@@ -109,7 +116,7 @@ def _sums(rows: Rows, shift: Array, grid: Array, combinations: Array, basis: Arr
         head = _on_grid(each, _HALF * power_of_two_above(np.sqrt(each @ each)))
         rest = large.transposed_times(each - head) + small.transposed_times(each)
         gradient[:, j] = doubled(large.transposed_times(head)) + rest
-    whitened = np.zeros(0)
+    whitened: Array = np.zeros(0)
     if basis is not None:
         leading += trailing
         whitened = rounded(Matrix.of(rounded(large @ basis)).gram(weights))

@@ -16,7 +16,7 @@ from lineal.models.penalised.samples import Path, Sample, Summarised, samples
 from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import rounded
 from lineal.passes.folds import ErrorCurve
-from lineal.passes.moments import moments_of
+from lineal.passes.refinement import with_more_digits
 from lineal.passes.spectrum import Spectrum
 from lineal.passes.standardised import anchored
 from lineal.sources.pool import in_parallel
@@ -55,7 +55,7 @@ def fit(design: Design, options: Penalised, held: tuple[Any, Rows] | None, leave
     penalties, curve = tuned(spectrum)
     if not spectrum.is_accurate(penalties[choice(curve, options)]):
         if isinstance(sample, Summarised):
-            sample = Summarised(moments_of(design, exact=True), encoding)
+            sample = Summarised(with_more_digits(sample.moments, design), encoding)
         spectrum = decomposed(sample, careful=True)
         penalties, curve = tuned(spectrum)
     at = penalties[[choice(curve, options)]]
