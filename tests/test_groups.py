@@ -39,6 +39,22 @@ def assert_member(many, member, alone, rows, mine):
     assert member.notices == alone.notices
 
 
+@pytest.mark.parametrize("formula", ["y ~ x + y2", "y + y2 ~ 0 + x + k", "y ~ 1"])
+def test_groups_with_no_more_rows_than_columns_are_fitted_together(formula):
+    data = panel(groups=40, n=90).with_columns(pl.col("x") % 1000, pl.col("w") + 1)
+    fit = lineal.ols(formula, data, by="id", weights="w")
+    assert len(fit.estimate.fits) < (data["id"].unique_counts() <= len(fit[data["id"][0]].terms)).sum() / 3
+    new = pl.concat([data, data.with_columns(pl.col("x") + 0.5)])
+    predicted, augmented = fit.predict(new, "prediction"), fit.augment(new)
+    for key in fit:
+        rows, mine = new.filter(id=key), new["id"] == key
+        alone = lineal.ols(formula, data.filter(id=key), weights="w")
+        assert_member(fit, fit[key], alone, rows, pl.col("id") == key)
+        assert_same(predicted.filter(mine), alone.predict(rows, "prediction"), 1e-8)
+        assert_same(augmented.filter(mine), alone.augment(rows), 1e-7, 1e-8)
+    assert any("as many coefficients as rows" in notice for notice in fit.notices)
+
+
 MODELS = [
     ("y ~ x + z", {}),
     ("y + y2 ~ x + f + offset(z)", {"weights": "w", "counts": "k"}),

@@ -94,6 +94,10 @@ def report(names, **settings):
     return pds.lin_reg_report(*names, target="y", add_bias=True, null_policy="skip", **settings).alias("r")
 
 
+def fitted_line():
+    return import_module("polars_ds").simple_lin_reg("x0", target="y", add_bias=True)
+
+
 def polars_ds(sample, table, **settings):
     """It takes numbers only, so the dummy columns are made first."""
     if sample.factors:
@@ -117,6 +121,8 @@ def least_squares():
     yield from fits("ols-absorb", MIXED, own("ols", absorbing), [pyfixest(absorbing, np.inf, vcov="iid")])
     rivals = [Rival("polars-ds", on("polars", lambda s, table: table.group_by("g").agg(report(s.numbers))))]
     yield from fits("ols-by", MIXED, own("ols", lambda s: s.numeric_formula, by="g"), rivals)
+    rivals = [Rival("polars-ds", on("polars", lambda s, table: table.group_by("id").agg(fitted_line())))]
+    yield from fits("ols-by-tiny", ("messy",), own("ols", lambda s: "y ~ x0", by="id"), rivals, ["polars"], 1e7)
     spline = "y ~ bs(x0, df=8)"
     rivals = [statsmodels(lambda s, frame: smf.ols(spline, frame).fit())]
     yield from fits("ols-spline", ("curve",), own("ols", lambda s: spline), rivals, ["pandas"])

@@ -107,8 +107,7 @@ class Coefficients:
             return np.ones(len(X), dtype=bool)
         X, sizes = X.holding(rounded(X.vectors)), np.abs(self.null_space)
         departure = np.abs(rounded(X.shifted(self.shift) @ self.null_space))
-        allowed = 1e-6 * rounded(X.holding(np.abs(rounded(X.vectors))) @ sizes) + 1e-12 * (self.lengths @ sizes)
-        return np.asarray((departure <= allowed).all(axis=1))
+        return obeys(departure, rounded(X.holding(np.abs(rounded(X.vectors))) @ sizes), self.lengths @ sizes)
 
     def _at_zero(self, centred: Real, level: float) -> Array:
         raw = rounded(centred).copy()
@@ -125,6 +124,11 @@ class Coefficients:
     def _defined(self, values: Array) -> Array:
         values = self._nulled(values)
         return values if self.undefined is None else np.where(self.undefined, np.nan, values.T).T
+
+
+def obeys(departure: Array, in_row: Array, in_fit: Array) -> Mask:
+    """Whether each row's departures from the dependencies are small beside the sizes of their terms."""
+    return np.asarray((departure <= 1e-6 * in_row + 1e-12 * in_fit).all(axis=1))
 
 
 def wald_table(estimate: Array, std_error: Array, df: Array, level: float) -> dict[str, Array]:

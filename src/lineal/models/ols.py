@@ -25,6 +25,7 @@ from lineal.passes.moments import Moments
 from lineal.passes.within import Within
 
 Covariance = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2", "bootstrap", "wild"]
+SATURATED = "There are as many coefficients as rows, so the fit is exact and has no standard errors."
 _DRAWS = 999
 
 
@@ -124,7 +125,7 @@ def estimate_from(solution: Solution, moments: Moments, design: Design, effects:
     totals = effects.total_squares if effects else solution.total_squares
     for name, rss, total in zip(design.encoding.responses, solution.rss, totals, strict=True):
         if estimate.df_resid == 0:
-            design.notice("There are as many coefficients as rows, so the fit is exact and has no standard errors.")
+            design.notice(SATURATED)
         elif total == 0:
             design.notice(f"The response {name} is constant, so R², tests and the likelihood are undefined.")
         elif rss == 0:

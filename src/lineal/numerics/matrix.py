@@ -61,7 +61,10 @@ class Matrix:
         beta = rounded(beta)
         if not len(self.index):
             return (beta[self.places].T @ vectors).T
-        product, beta = vectors[:k].T @ beta[self.places], np.ascontiguousarray(beta, float)  # Slots add whole rows of β.
+        product, beta = (
+            vectors[:k].T @ beta[self.places],
+            np.ascontiguousarray(beta, float),
+        )  # Slots add whole rows of β.
         for values, columns in zip(vectors[k:], self.index, strict=True):
             rows = beta.take(columns, axis=0)
             product += np.multiply(rows.T, values, out=rows.T).T

@@ -131,9 +131,14 @@ def by_window(design: Design, table: Table, starts: Codes, stops: Codes) -> Stac
 
 @dataclass(frozen=True, eq=False)
 class Solutions:
-    """A `Solution` of full rank for each member of a stack. Only the `accurate` ones may be used."""
+    """A `Solution` for each member of a stack. Only the `accurate` ones may be used.
+
+    Each keeps its first `rank` columns: all, or as many as it has rows. `null_space` is zero in those.
+    """
 
     accurate: Mask
+    rank: Codes
+    null_space: Array
     shift: Array
     level: Array
     basis: Array
@@ -156,23 +161,38 @@ class Solutions:
         stacks.solve_each(np.ascontiguousarray(gram), basis, centred, products)
         squares, rss = _diagonals(gram), _diagonals(products)
         totals = squares[:, p:] - (gram[:, 0, p:] ** 2 / gram[:, :1, 0] if encoding.fixed.intercept else 0)
+        rank, null_space = np.full(len(gram), p), np.zeros(basis.shape)
+        # With no more rows than columns the fit is exact. But alone, so few rows would give a factor fewer columns.
+        is_short = (stack.n <= p) & (stack.n > 0) & (stack.n == stack.counts[:, _USED]) & (not encoding.factors)
+        for k in map(int, np.unique(stack.n[is_short])):
+            own = np.flatnonzero(is_short & (stack.n == k))
+            rest = p + r - k
+            root, given, left = (np.zeros((len(own), *shape)) for shape in ((k, k), (k, rest), (rest, rest)))
+            stacks.solve_each(np.ascontiguousarray(gram[own]), root, given, left)
+            basis[own], centred[own], products[own], rank[own] = 0, 0, 0, k
+            basis[own, :k, :k], centred[own, :k] = root, given[:, :, p - k :]
+            null_space[own, :k, k:], null_space[own, k:, k:] = -given[:, :, : p - k], np.eye(p - k)
         # As for one fit: the error of the cross-products, grown by the condition number or by cancellation in RSS.
         variances = np.einsum("gij,gij->gi", basis, basis)
         reach = squares[:, p:] + np.einsum("gi,gir->gr", squares[:, :p], centred**2)
-        growth = np.maximum((variances * squares[:, :p]).sum(axis=1), (reach / rss).max(axis=1))
+        growth = np.maximum((variances * squares[:, :p]).sum(axis=1), np.where(is_short, 0, (reach / rss).max(axis=1)))
         accurate = EPSILON * np.maximum(2, np.sqrt(stack.counts[:, _USED]) / 8) * growth <= _TOLERANCE
         accurate &= (grains(encoding) * lengths[:, :p] * np.sqrt(variances)).sum(axis=1) <= 0.25
-        accurate &= (stack.n > p) & (rss > np.square(EPSILON * lengths[:, p:])).all(axis=1)
-        return Solutions(accurate, shift[:, :p], shift[:, p:], basis, centred, products, totals, lengths[:, :p])
+        rounding = np.square(EPSILON * lengths[:, p:])
+        is_clear = ((totals == 0) | (totals > rounding)).all(axis=1)
+        accurate &= np.where(is_short, is_clear, (stack.n > p) & (rss > rounding).all(axis=1))
+        solved = shift[:, :p], shift[:, p:], basis, centred, products, totals, lengths[:, :p]
+        return Solutions(accurate, rank, null_space, *solved)
 
     @functools.cached_property
     def rss(self) -> Array:
         return _diagonals(self.residual_products)
 
     def solution(self, k: int) -> Solution:
-        p = self.shift.shape[1]
-        own = (self.shift[k], self.level[k], self.basis[k], self.centred[k], np.empty((p, 0)))
-        return Solution(np.ones(p, bool), *own, self.residual_products[k], self.total_squares[k], self.lengths[k])
+        rank = self.rank[k]
+        kept = np.arange(self.shift.shape[1]) < rank
+        own = (self.shift[k], self.level[k], self.basis[k, :, :rank], self.centred[k], self.null_space[k, :, rank:])
+        return Solution(kept, *own, self.residual_products[k], self.total_squares[k], self.lengths[k])
 
 
 def _diagonals(matrices: Array) -> Array:

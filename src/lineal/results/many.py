@@ -181,6 +181,8 @@ class ManyFits(Fit):
             int(k): [each for each in fit.notices if each not in fit.tally.notices and each not in self.notices]
             for k, fit in members.fits.items()
         }
+        if together:
+            own = dict(sorted((own | together.notices(np.flatnonzero(self._stacked))).items()))
         self.notices.extend(self._gathered(own))
 
     def _gathered(self, notices: Mapping[int, Sequence[str]]) -> list[str]:

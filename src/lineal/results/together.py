@@ -15,12 +15,13 @@ from lineal.design.expressions import reads
 from lineal.design.new_rows import NewRows, read_new
 from lineal.design.reader import Reader
 from lineal.design.tally import Tally
-from lineal.inference.coefficients import wald_table
+from lineal.inference.coefficients import obeys, wald_table
 from lineal.inference.influence import standardised
 from lineal.lazy import cached_property
 from lineal.models import ols
 from lineal.models.options import Common
 from lineal.numerics.arrays import Array, Codes
+from lineal.passes.least_squares import dependencies
 from lineal.passes.stacked import Solutions, Stack
 from lineal.results.ols import OLSFit
 from lineal.results.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
@@ -60,7 +61,17 @@ class Together:
             self.stack.tally(k, self.tally),
             ols.Estimate(self.solutions.solution(k), self.stack.moments(k)),
         )
-        return OLSFit(options=options, encoding=self.encoding, tally=tally, notices=tally.notices, estimate=estimate)
+        notices = tally.notices + self._notices_of(k)
+        return OLSFit(options=options, encoding=self.encoding, tally=tally, notices=notices, estimate=estimate)
+
+    def notices(self, members: Codes) -> dict[int, list[str]]:
+        """Of those members that have any, beyond what their tallies say."""
+        return {k: self._notices_of(k) for k in members[np.isnan(self._df(members))].tolist()}
+
+    def _notices_of(self, k: int) -> list[str]:
+        if self.stack.n[k] > self.solutions.rank[k]:
+            return []
+        return [*dependencies(self.solutions.solution(k), self.encoding), ols.SATURATED]
 
     def tidy(self, members: Codes, level: float) -> tuple[Codes, pl.DataFrame]:
         """The rows of each member's table, after whose they are."""
@@ -70,15 +81,16 @@ class Together:
             for values in (estimate, root):
                 values[:, 0] -= np.einsum("gi,gij->gj", own.shift[members], values)
             estimate[:, 0] += own.level[members]
+        estimate[np.arange(len(names)) >= own.rank[members, None]] = np.nan
         std_error = self._sigma(members)[:, :, None] * np.sqrt(np.einsum("gij,gij->gi", root, root))[:, None]
         table = wald_table(estimate.transpose(0, 2, 1), std_error, self._df(members)[:, None, None], level)
         return self._flattened(members, table, {"term": names})
 
     def glance(self, members: Codes) -> tuple[Codes, pl.DataFrame]:
         own, layout = self.solutions, self.encoding.fixed
-        n, df_resid = self.stack.n[members, None], self._df(members)[:, None]
+        n, rank = self.stack.n[members, None], own.rank[members, None]
         sums = (own.rss[members], own.total_squares[members], self.stack.log_weights[members, None])
-        table = ols.statistics(n, df_resid, layout.width - layout.intercept, *sums, layout.intercept)
+        table = ols.statistics(n, n - rank, rank - layout.intercept, *sums, layout.intercept)
         return self._flattened(members, table, {})
 
     def predict(
@@ -101,16 +113,17 @@ class Together:
             outcomes: list[Columns] = [{"fitted": mean} for mean in means]
             if rows.responses:
                 weights = 1.0 if rows.weights is None else rows.weights
-                leverage = np.where(new.complete, weights * self._spread(centred, own), np.nan)
+                leverage = np.where(new.complete & ~np.isnan(means[0]), weights * self._spread(centred, own), np.nan)
                 residuals = rows.y - self.solutions.level[own].T - self._from_level(centred, own)
                 for k, (residual, sigma) in enumerate(zip(residuals, self._sigma(own).T, strict=True)):
-                    residual = np.where(np.isfinite(residual), residual, np.nan)
+                    residual = np.where(np.isfinite(residual) & ~np.isnan(means[k]), residual, np.nan)
                     more = standardised(leverage, residual * np.sqrt(weights), sigma, centred.shape[1])
                     outcomes[k] = {**outcomes[k], "residual": residual, **more}
             yield self._framed(new, outcomes)
 
     def _df(self, members: Codes) -> Array:
-        return self.stack.n[members] - self.encoding.fixed.width
+        df = self.stack.n[members] - self.solutions.rank[members]
+        return np.where(df > 0, df, np.nan)
 
     def _sigma(self, members: Codes) -> Array:
         return np.sqrt(self.solutions.rss[members] / self._df(members)[:, None])
@@ -150,7 +163,16 @@ class Together:
         """The rows less their members' shifts, and a vector of predictions per response."""
         centred = new.rows.X.dense() - self.solutions.shift[codes]
         offset = 0.0 if new.rows.offset is None else new.rows.offset
-        return centred, self._from_level(centred, codes) + self.solutions.level[codes].T + offset
+        means = self._from_level(centred, codes) + self.solutions.level[codes].T + offset
+        lost = self.solutions.rank[codes] < centred.shape[1]
+        if lost.any():
+            null, rows = self.solutions.null_space[codes[lost]], centred[lost]
+            sizes = np.abs(rows + self.solutions.shift[codes[lost]]), self.solutions.lengths[codes[lost]]
+            in_row, in_fit = (np.einsum("ij,ijk->ik", each, np.abs(null)) for each in sizes)
+            lost[lost.copy()] = ~obeys(np.abs(np.einsum("ij,ijk->ik", rows, null)), in_row, in_fit)
+            new.mark(lost, "not estimable")
+            means[:, lost] = np.nan
+        return centred, means
 
     def _from_level(self, centred: Array, codes: Codes) -> Array:
         return np.einsum("ij,ijr->ri", centred, self.solutions.centred[codes])
