@@ -181,3 +181,17 @@ def test_families_agree_where_their_definitions_do(formula):
 def test_the_command_names_the_model_that_has_an_option(capsys):
     assert main(["fit", str(TESTS / "data" / "catalogue.csv"), "y ~ x", "--tau=0.9"]) == 2
     assert "--tau is an option of" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [("ols", "influence"), ("pls", "scores"), ("pls", "distances"), ("loess", "local_coefficients")],
+)
+def test_a_table_of_rows_keeps_their_order_across_groups(model, method):
+    rows = table().with_columns(table()["g"].clone().scatter(7, None))
+    fit, west = getattr(lineal, model)("y ~ x + v", rows, by="g"), rows["g"].eq_missing("west")
+    got, want = getattr(fit, method)(), getattr(getattr(lineal, model)("y ~ x + v", rows.filter(west)), method)()
+    assert_same(got.filter(west).select(want.columns), want)
+    assert got[7, 0] is None
+    assert_same(getattr(fit, method)(rows[5:9]), got[5:9])
+    assert getattr(fit, method)(rows.to_pandas()[5:9]).index.tolist() == [5, 6, 7, 8]

@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lineal.design.design import Design, Request
+from lineal.design.design import Design, Request, require_columns
 from lineal.design.grouping import Grouping, Partition
 from lineal.design.levels import UNSEEN
 from lineal.errors import LinealError, counted, did_you_mean, listed
 from lineal.lazy import cached_property
 from lineal.models.options import Common
+from lineal.models.request import run_of
 from lineal.numerics.arrays import Codes
 from lineal.passes.stacked import by_group
 from lineal.results.fit import FAMILIES, Fit
-from lineal.results.many import Members, common_part
+from lineal.results.many import BY_ROW, Members, Piece, common_part, in_order
 from lineal.results.routing import RoutedFits
 from lineal.results.together import Together, fit_together
 from lineal.sources.columns import as_column, as_text
 from lineal.sources.combined import Chained
+from lineal.sources.opening import Data
 from lineal.sources.source import Needs, Run, Source, Table
 
 _FEW_GROUPS = 20  # So few, in a small table, are fitted sooner than the kernels load.
@@ -91,6 +93,27 @@ class GroupedFit(RoutedFits):
             shown = ":".join(str(as_text(column)[0]) for column in columns)
             raise LinealError(f"There is no group {key!r}. {did_you_mean(shown, self.grouping.levels.labels)}")
         return self._member(int(code))
+
+    def _each(self, name: str, /, *arguments: Any, **named: Any) -> Any:
+        return (self._by_row if name in BY_ROW else super()._each)(name, *arguments, **named)
+
+    def _by_row(self, name: str, data: Data = None, *arguments: Any, **named: Any) -> Any:
+        """Each row from its group's fit, in the data's order."""
+        source, run, grouping = self._source(data, name), run_of(self.options), self.grouping
+        needs = self._needs(source, responses=True, weights=True)
+        require_columns(needs, source)
+        partition = Partition(source, grouping, needs, run)
+        codes = np.concatenate(list(source.map(grouping.needs, grouping.codes, run)))
+        order = np.argsort(codes, kind="stable")
+        bounds, pieces = np.searchsorted(codes[order], np.arange(len(self) + 1)), list[Piece]()
+        for k in map(int, np.flatnonzero(self._fitted_members)):
+            if len(rows := order[bounds[k] : bounds[k + 1]]) or not pieces:
+                pieces.append((rows, getattr(self._member(k), name)(partition.table(k), *arguments, **named)))
+        if len(lost := np.flatnonzero(~np.append(self._fitted_members, False)[codes])):
+            blank = pieces[0][1].clear(len(lost))
+            why = pl.lit(f"no fit for this {', '.join(grouping.names)}")
+            pieces.append((lost, blank.with_columns(status=why) if "status" in blank.columns else blank))
+        return source.answer(in_order(pieces)[1])
 
     def _described(self) -> str:
         return f"{counted(len(self), 'group')} by {listed(self.grouping.names)}"

@@ -29,6 +29,7 @@ from lineal.sources.source import Table, set_aside
 _MOST_NOTICES = 5
 _SHOWN = 12
 _LABELS = ("response", "tau", "term", "hypothesis", "check")
+BY_ROW = ("influence", "scores", "distances", "local_coefficients")  # They answer each row of their first argument.
 _FILLER = "(filler)"  # Keeps the height of a table that has no other column.
 Piece = tuple[Codes, pl.DataFrame]  # A table, after the member or the input row that each of its rows belongs to.
 
@@ -146,7 +147,11 @@ class ManyFits(Fit):
         return self._each("vif", data=data)
 
     def _each(self, name: str, /, *arguments: Any, **named: Any) -> pl.DataFrame:
-        if named.get("data") is not None:
+        if name == "simulate":  # The members share a seed, and so would share their noise.
+            raise LinealError(
+                f"simulate() is for one {self.noun} at a time: use fit[...].simulate(), with a seed each."
+            )
+        if named.get("data") is not None or (name in BY_ROW and arguments and arguments[0] is not None):
             raise LinealError(f"{name}() takes data for one {self.noun} at a time: use fit[...].{name}().")
         pieces, notices, errors = [], dict[int, Sequence[str]](), dict[int, Sequence[str]]()
         for k in map(int, np.flatnonzero(self._fitted_members)):
