@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from lineal.errors import LinealError, did_you_mean
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 from lineal.numerics.index import Index
+from lineal.sources import serial
 from lineal.sources.columns import Column, as_series, as_text
 
 UNSEEN = -1
@@ -42,13 +44,13 @@ class Levels:
         if self.parts:
             codes = np.unravel_index(self.values.to_numpy(), [len(part) for part in self.parts])
             each = [part.labels.gather(own) for part, own in zip(self.parts, codes, strict=True)]
-            return pl.select(pl.concat_str(each, separator=":")).to_series()
+            return reduce(lambda left, right: left + ":" + right, each)
         return as_text(self.values.cast(pl.Boolean) if self.flag else self.values)
 
     @cached_property
     def numeric_share(self) -> float:
         """Of the labels, those that read as numbers."""
-        return 1 - self.labels.str.strip_chars().cast(pl.Float64, strict=False).null_count() / len(self)
+        return 1 - serial.stripped(self.labels).cast(pl.Float64, strict=False).null_count() / len(self)
 
     def codes(self, *columns: Column) -> Codes:
         """Each row's place among the levels, or `UNSEEN`."""
@@ -70,9 +72,9 @@ class Levels:
         new = later.values.filter(self._find(later.values) == UNSEEN)
         if new.is_empty():
             return self
-        values = pl.concat([self.values.to_frame("v"), new.to_frame("v")], how="vertical_relaxed").to_series()
+        values = serial.concat([self.values.to_frame("v"), new.to_frame("v")], how="vertical_relaxed").to_series()
         if self.values.is_sorted():
-            values = values.head(1).append(values.slice(1).sort())
+            values = values.head(1).append(serial.ordered(values.slice(1)))
         return replace(self, values=values)
 
     def _find(self, column: Column) -> Codes:
@@ -139,7 +141,7 @@ def see(columns: Sequence[Column]) -> Seen:
     """The mergeable summary from which levels are learned."""
     if len(columns) == 1:
         return [_unique(as_series(columns[0]).alias("0"), may_repeat=True).to_frame("0")]
-    return [pl.DataFrame({str(i): _plain(as_series(column)) for i, column in enumerate(columns)}).unique()]
+    return [serial.unique_rows(pl.DataFrame({str(i): _plain(as_series(each)) for i, each in enumerate(columns)}))]
 
 
 def merge_seen(earlier: Seen, later: Seen) -> Seen:
@@ -152,12 +154,12 @@ def levels_of(seen: Seen) -> Levels:
     """In declared order where the column has one, else in numeric or code-point order."""
     frame = _distinct(seen)
     if frame.width > 1:
-        parts = tuple(levels_of([column.unique().to_frame()]) for column in frame)
+        parts = tuple(levels_of([serial.unique(column).to_frame()]) for column in frame)
         if math.prod(map(len, parts)) >= 2**63:
             raise LinealError("These groups have too many combinations to number. Join them into one column.")
         each = [part.codes(column) for part, column in zip(parts, frame, strict=True)]
         return Levels(pl.Series(np.sort(np.ravel_multi_index(each, [len(part) for part in parts]))), parts=parts)
-    values = frame.to_series().sort()
+    values = serial.ordered(frame.to_series())
     if values.dtype == pl.Boolean or values.dtype.is_integer():
         return Levels(values.cast(pl.Int64), flag=values.dtype == pl.Boolean)
     if values.dtype.is_float():
@@ -172,8 +174,8 @@ def _distinct(seen: Seen) -> pl.DataFrame:
     types = [frame.dtypes for frame in seen]  # Not a set: hashing an enum walks its categories in Python.
     if types.count(types[0]) < len(types) and not all(dtype.is_numeric() for each in types for dtype in each):
         seen = [pl.DataFrame([as_text(column) for column in frame]) for frame in seen]
-    frame = pl.concat(seen, how="vertical_relaxed")
-    return _unique(frame.to_series()).to_frame() if frame.width == 1 else frame.unique()
+    frame = serial.concat(seen, how="vertical_relaxed")
+    return _unique(frame.to_series()).to_frame() if frame.width == 1 else serial.unique_rows(frame)
 
 
 def _unique(series: pl.Series, *, may_repeat: bool = False) -> pl.Series:
@@ -188,7 +190,7 @@ def _unique(series: pl.Series, *, may_repeat: bool = False) -> pl.Series:
             return series.gather(rows[rows > 0] - 1)
         if may_repeat and not is_enum and high - low < 2**21:
             return series
-    return series.unique() if is_enum else _plain(series.unique())
+    return serial.unique(series) if is_enum else _plain(serial.unique(series))
 
 
 def _hashes(text: pl.Series) -> Codes:
@@ -198,7 +200,7 @@ def _hashes(text: pl.Series) -> Codes:
 def _physical(column: pl.Series) -> Codes:
     """An enum's codes, with `UNSEEN` for null."""
     codes = column.to_physical()
-    return (codes.cast(pl.Int64).fill_null(UNSEEN) if codes.has_nulls() else codes).to_numpy().astype(np.int64)
+    return (serial.filled(codes.cast(pl.Int64), UNSEEN) if codes.has_nulls() else codes).to_numpy().astype(np.int64)
 
 
 def _plain(series: pl.Series) -> pl.Series:

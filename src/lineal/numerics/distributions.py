@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from lineal.errors import LinealError
+from lineal.lazy import special
 from lineal.numerics.arrays import Array
 
 

@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy import special
 
+from lineal.lazy import special
 from lineal.numerics.arrays import Array
 
 _Z = np.linspace(-9, 9, 181)  # The trapezoid rule converges fast on smooth functions that vanish at both ends.

@@ -20,7 +20,8 @@ from lineal.results.linear import LinearFit
 from lineal.results.ols import OLSFit
 from lineal.results.prediction import Columns, Interval
 from lineal.results.summary import number
-from lineal.results.tables import frame, stacked
+from lineal.results.tables import frame, led, stacked
+from lineal.sources import serial
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -34,9 +35,9 @@ class AbsorbedFit(OLSFit):
                 component = np.zeros(len(labels), dtype=np.int64) if own.component is None else own.component
                 columns = {"level": labels, "effect": own.values[:, outcome], "n": own.rows, "component": component + 1}
                 name = node.name if isinstance(node, Name) else node.text
-                yield frame(columns).select(pl.lit(name).alias("group"), pl.all())
+                yield led(frame(columns), "group", name)
 
-        each = [pl.concat(tables(k)).to_dict() for k in range(len(self.labels))]
+        each = [serial.concat(tables(k)).to_dict() for k in range(len(self.labels))]
         return stacked(each, self.outcome, self.labels)
 
     @property

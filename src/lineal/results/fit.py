@@ -25,8 +25,10 @@ from lineal.results import storage
 from lineal.results.codec import TRANSIENT
 from lineal.results.prediction import Columns, Interval, over_rows
 from lineal.results.summary import Summary
+from lineal.sources import serial
 from lineal.sources.columns import Kind
 from lineal.sources.combined import Chained
+from lineal.sources.forks import methods_never_stuck, never_stuck
 from lineal.sources.opening import Data, open_source
 from lineal.sources.source import Source
 
@@ -36,6 +38,7 @@ if typing.TYPE_CHECKING:
 FAMILIES: dict[str, type[Fit]] = {}
 
 
+@methods_never_stuck
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(ABC):
     """A fitted model. It refers to its data while this process lasts, but never saves or pickles them."""
@@ -54,6 +57,7 @@ class Fit(ABC):
     def __init_subclass__(cls, model: str | None = None) -> None:
         if model:
             cls.model, FAMILIES[model] = model, cls
+        methods_never_stuck(cls)
 
     @classmethod
     def options_type(cls) -> type[Common]:
@@ -111,7 +115,7 @@ class Fit(ABC):
     def predict(self, data: Data = None, interval: Interval = None, level: float = 0.95) -> Any:
         """`prediction` and `status` for each row, in order; with an `interval` also `std_error`, `lower`, `upper`."""
         source = self._source(data, "predict")
-        return source.answer(pl.concat([results for _, results in self.predict_batches(source, interval, level)]))
+        return source.answer(serial.concat([results for _, results in self.predict_batches(source, interval, level)]))
 
     def predict_batches(
         self, data: Data, interval: Interval = None, level: float = 0.95, keep: Sequence[str] = ()
@@ -134,7 +138,7 @@ class Fit(ABC):
     def augment(self, data: Data = None) -> Any:
         """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics."""
         source = self._source(data, "augment")
-        return source.answer(pl.concat(self._augmented(source, self._detached()._augment)), with_rows=True)
+        return source.answer(serial.concat(self._augmented(source, self._detached()._augment)), with_rows=True)
 
     def check(self, data: Data = None) -> pl.DataFrame:
         """A row per assumption, with a statistic, a `status`, and a sentence of `advice`."""
@@ -272,6 +276,7 @@ class Fit(ABC):
         return self.summary()._repr_html_()
 
 
+@never_stuck
 def load(path: str | os.PathLike[str]) -> Fit:
     """A model that `save` wrote. Nothing in the file is run as code."""
     return storage.read(path, Fit)  # type: ignore[type-abstract]

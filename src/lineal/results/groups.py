@@ -22,6 +22,7 @@ from lineal.results.fit import FAMILIES, Fit
 from lineal.results.many import BY_ROW, Members, Piece, common_part, in_order
 from lineal.results.routing import RoutedFits
 from lineal.results.together import Together, fit_together
+from lineal.sources import serial
 from lineal.sources.columns import as_column, as_text
 from lineal.sources.combined import Chained
 from lineal.sources.opening import Data
@@ -77,7 +78,7 @@ class GroupedFit(RoutedFits):
 
     def __iter__(self) -> Iterator[Any]:
         """The keys of the groups that could be fitted."""
-        rows = self.keys.filter(self._fitted_members).iter_rows()
+        rows = serial.rows_at(self.keys, np.flatnonzero(self._fitted_members)).iter_rows()
         return (row if len(row) > 1 else row[0] for row in rows)
 
     def items(self) -> Iterator[tuple[Any, Fit]]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from lineal.design.design import require_columns
 from lineal.design.new_rows import NewRows
@@ -17,6 +16,7 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.doubled import Real
 from lineal.results.linear import LinearFit
 from lineal.results.prediction import Columns, side_by_side
+from lineal.sources import serial
 from lineal.sources.opening import Data
 
 
@@ -35,7 +35,7 @@ class LeastSquaresFit(LinearFit):
             raise LinealError("influence() needs each row's leverage, which absorbing hides. Add the factors as terms.")
         source = self._source(data, "influence")
         require_columns([name for node in self.encoding.formula.responses for name in node.columns], source)
-        return source.answer(pl.concat(self._augmented(source, self._detached()._influence)))
+        return source.answer(serial.concat(self._augmented(source, self._detached()._influence)))
 
     def _influence(self, new: NewRows) -> Columns:
         rows, solution, outcomes = new.rows, self.estimate.solution, []

@@ -25,6 +25,7 @@ from lineal.results.fit import Fit
 from lineal.results.prediction import Columns, Interval, noise_variance, with_interval
 from lineal.results.summary import Section, Summary, how_chosen, number
 from lineal.results.tables import frame
+from lineal.sources import serial
 from lineal.sources.opening import Data
 from lineal.sources.source import set_aside
 
@@ -80,7 +81,7 @@ class SmoothFit(Fit):
             return dict(zip(names, curve.coefficients, strict=True)) | {f"std_error_{name}": x for name, x in errors}
 
         reader = self._reader(source, responses=False, weights=False)
-        return source.answer(pl.concat([results for _, results in self._over_rows(source, reader, compute)]))
+        return source.answer(serial.concat([results for _, results in self._over_rows(source, reader, compute)]))
 
     def slopes(
         self, variables: Names = None, by: Names = None, *, at: At = None, level: float = 0.95, data: Data = None

@@ -22,7 +22,10 @@ from lineal.passes.stacked import Stack
 from lineal.results.codec import TRANSIENT
 from lineal.results.fit import FAMILIES, Fit
 from lineal.results.summary import Section, Summary
+from lineal.results.tables import frame
 from lineal.results.together import Together
+from lineal.sources import serial
+from lineal.sources.forks import never_stuck
 from lineal.sources.opening import Data
 from lineal.sources.source import Table, set_aside
 
@@ -104,7 +107,7 @@ class ManyFits(Fit):
         pieces = [_piece(int(k), fit.glance()) for k, fit in self.estimate.fits.items()]
         if self._stacked.any():
             pieces.append(self._together.glance(np.flatnonzero(self._stacked)))
-        status = pl.repeat("ok", len(self), eager=True)
+        status = pl.Series(["ok"]).new_from_index(0, len(self))
         if reasons := self.estimate.reasons:
             failed = sorted(map(int, reasons))
             status = status.scatter(failed, [reasons[str(k)] for k in failed])
@@ -115,15 +118,12 @@ class ManyFits(Fit):
         failed = len(self.estimate.reasons)
         facts = [f"{self._rows_counted}, {self._described()}" + f", {failed:,} not fitted" * bool(failed)]
         wanted = [*glance.columns[:keys], "response", "tau", "n", "sigma", "r2", "loglik", "loss", "penalty"]
-        sections = [Section("", glance.select(name for name in dict.fromkeys(wanted) if name in glance.columns))]
+        sections = [Section("", glance[[name for name in dict.fromkeys(wanted) if name in glance.columns]])]
         if "estimate" in tidy.columns:
             if len(self) <= _SHOWN:
-                sections.insert(0, Section("", tidy.drop("df", "statistic", strict=False)))
+                sections.insert(0, Section("", serial.without(tidy, "df", "statistic")))
             else:
-                estimates, labels = pl.col("estimate"), tidy.columns[keys : tidy.columns.index("estimate")]
-                shares = {"min": 0.0, "q25": 0.25, "median": 0.5, "q75": 0.75, "max": 1.0}
-                spread = {name: estimates.quantile(share, "linear") for name, share in shares.items()}
-                across = tidy.group_by(labels, maintain_order=True).agg(fits=estimates.count(), **spread)
+                across = _spread(tidy, tidy.columns[keys : tidy.columns.index("estimate")])
                 sections = [Section(f"Estimates across {self.noun}s", across)]
         remarks = [f"tidy() and glance() give each {self.noun}'s figures in full."]
         return Summary(self.title, self.formula, facts, sections, remarks, self.notices)
@@ -134,7 +134,7 @@ class ManyFits(Fit):
         if not callable(method):
             hint = f"; one {self.noun}'s fit, fit[...], may" * (not name.startswith("_"))
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
-        return wraps(method)(partial(self._each, name))
+        return wraps(method)(never_stuck(partial(self._each, name)))
 
     def __dir__(self) -> list[str]:
         methods = (name for name in dir(FAMILIES[self.model]) if callable(getattr(FAMILIES[self.model], name, None)))
@@ -245,21 +245,30 @@ class ManyFits(Fit):
         if not len(failed):
             return []
         fullest = max((table.filter(at == at[0]) if len(at) else table for at, table in pieces), key=len)
-        labels = fullest.select(
-            pl.int_range(pl.len()).alias(_FILLER), pl.selectors.by_name(*_LABELS, require_all=False)
-        )
+        labels = fullest.with_row_index(_FILLER)[[_FILLER, *(name for name in _LABELS if name in fullest.columns)]]
         rows = np.tile(np.arange(len(labels)), len(failed))
-        return [(np.repeat(failed, len(labels)), labels[rows])]
+        return [(np.repeat(failed, len(labels)), serial.rows_at(labels, rows))]
 
     def _led(self, pieces: Sequence[Piece]) -> pl.DataFrame:
         members, table = in_order(pieces)
-        return self.keys[members].rename(set_aside(self.keys.columns, table.columns)).hstack(table)
+        return serial.rows_at(self.keys, members).rename(set_aside(self.keys.columns, table.columns)).hstack(table)
 
     @staticmethod
     def _estimate(*arguments: Any, **named: Any) -> NoReturn:
         raise NotImplementedError("The members' family fits and predicts.")
 
     _predict = _augment = _estimate
+
+
+def _spread(tidy: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
+    """For each coefficient: how many members estimate it, and the quartiles of their estimates."""
+    parts = serial.partition(tidy[[*labels, "estimate"]], labels)
+    estimates = [part["estimate"].drop_nulls().to_numpy() for part in parts]
+    quartiles = np.array([np.quantile(own if len(own) else [np.nan], np.linspace(0, 1, 5)) for own in estimates])
+    columns = dict(zip(("min", "q25", "median", "q75", "max"), quartiles.T, strict=True))
+    return serial.concat(part[labels].head(1) for part in parts).hstack(
+        frame({"fits": list(map(len, estimates))} | columns)
+    )
 
 
 def _piece(k: int, table: pl.DataFrame) -> Piece:
@@ -271,5 +280,5 @@ def in_order(pieces: Sequence[Piece]) -> Piece:
         return pieces[0]
     places = np.concatenate([at for at, _ in pieces])
     order = np.argsort(places, kind="stable")
-    table = pl.concat([table for _, table in pieces], how="diagonal_relaxed", rechunk=True)
-    return places[order], table.drop(_FILLER, strict=False)[order]
+    table = serial.concat([table for _, table in pieces], "diagonal_relaxed", rechunk=True)
+    return places[order], serial.rows_at(serial.without(table, _FILLER), order)

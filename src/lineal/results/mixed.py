@@ -31,7 +31,8 @@ from lineal.results.linear import LinearFit
 from lineal.results.mixed_simulation import simulate
 from lineal.results.prediction import Columns, Interval, noise_variance, with_interval
 from lineal.results.summary import Section, Summary, number
-from lineal.results.tables import frame
+from lineal.results.tables import frame, led
+from lineal.sources import serial
 from lineal.sources.opening import Data
 from lineal.sources.source import Source
 
@@ -88,10 +89,8 @@ class MixedFit(LinearFit, model="mixed"):
             group = self.estimate.problem.groupings[term.grouping].name
             for name, mean, sd in zip(term.names, means, sds, strict=True):
                 table = frame({"level": self.encoding.levels[group].labels, "effect": mean, "sd": sd})
-                tables.append(
-                    table.select(pl.lit(group).alias("group"), "level", pl.lit(name).alias("term"), "effect", "sd")
-                )
-        return pl.concat(tables)
+                tables.append(led(led(table, "term", name), "group", group)[["group", "level", "term", "effect", "sd"]])
+        return serial.concat(tables)
 
     def group_coefficients(self, group: str | None = None) -> pl.DataFrame:
         """Each group's own intercept and slopes, with its group-level predictors and the groups that hold it."""
@@ -217,7 +216,7 @@ class MixedFit(LinearFit, model="mixed"):
         headings[None, False] = f"Within groups of {groupings[0].name} (level 1)" if two else "Within groups"
         headings |= {(f, True): f"Cross-level: how slopes differ between groups of {groupings[f].name}" for f in order}
         return [
-            Section(heading, table.filter([level == key for level in levels]))
+            Section(heading, serial.rows_at(table, np.flatnonzero([level == key for level in levels])))
             for key, heading in headings.items()
             if key in levels
         ]

@@ -17,6 +17,7 @@ from lineal.models.mixed.groups import group_part
 from lineal.models.mixed.simulation import draw_effects, draw_noise
 from lineal.models.request import run_of
 from lineal.results.prediction import Columns, noise_variance, over_rows
+from lineal.sources import serial
 from lineal.sources.memory import require_memory
 from lineal.sources.source import Run, Source
 
@@ -48,7 +49,7 @@ def simulate(fit: MixedFit, source: Source, reader: Reader, draws: int, seed: in
 
     reader = replace(reader, levels=found)
     parts = over_rows(source, reader, fit.tally, compute, run, exact=coefficients.is_exact, status=False)
-    return pl.concat([results for _, results in parts])
+    return serial.concat([results for _, results in parts])
 
 
 def _groups_in(source: Source, reader: Reader, run: Run) -> dict[str, Levels]:

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import special
 
 from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError, counted
 from lineal.inference.coefficients import Coefficients
-from lineal.lazy import cached_property
+from lineal.lazy import cached_property, special
 from lineal.models import pls
 from lineal.models.request import run_of
 from lineal.numerics.arrays import Array
@@ -23,6 +22,7 @@ from lineal.results.linear import LinearFit
 from lineal.results.prediction import Columns, over_rows
 from lineal.results.summary import Section, Summary, how_chosen, number
 from lineal.results.tables import frame, stacked
+from lineal.sources import serial
 from lineal.sources.opening import Data
 
 _NOTHING_LEFT = 1e-13
@@ -154,7 +154,7 @@ class PLSFit(LinearFit, model="pls"):
         source, fit = self._source(data, purpose), self._detached()
         reader = self._reader(source, responses=False, weights=False)
         parts = over_rows(source, reader, self.tally, lambda new: compute(fit, new), run_of(self.options))
-        return source.answer(pl.concat([results for _, results in parts]))
+        return source.answer(serial.concat([results for _, results in parts]))
 
     def _projected(self, new: NewRows) -> tuple[Array, Array]:
         scaling = self.estimate.scaling

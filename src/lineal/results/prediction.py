@@ -16,6 +16,7 @@ from lineal.design.tally import Tally
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import t_multiplier
 from lineal.results.tables import frame
+from lineal.sources import serial
 from lineal.sources.pool import blas_for
 from lineal.sources.source import Needs, Run, Source, Table
 
@@ -51,7 +52,7 @@ def over_rows(
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
         kept = Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame()
         with blas_for(part.rows, reader.encoding.fixed.width, threads):
-            return kept, pl.concat(map(on_batch, read_new(reader, part, tally, exact, together)))
+            return kept, serial.concat(map(on_batch, read_new(reader, part, tally, exact, together)))
 
     return source.map(needs, on_part, replace(run, batch_rows=max(rows, together)))
 

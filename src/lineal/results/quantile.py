@@ -18,6 +18,7 @@ from lineal.results.linear import LinearFit
 from lineal.results.prediction import Columns, Interval, side_by_side
 from lineal.results.summary import BIASED, Section, Summary, number, p_value
 from lineal.results.tables import frame
+from lineal.sources import serial
 
 _MOST_TABLES = 5  # With more quantiles, the summary has one table of estimates.
 _MOST_TESTED = 500  # The summary leaves a larger test of equal slopes to `equal_slopes`.
@@ -88,7 +89,7 @@ class QuantileFit(LinearFit, model="quantile"):
         )
 
     def summary(self) -> Summary:
-        options, estimate, glance = self.options, self.estimate, self.glance().drop("n", "df_resid", strict=False)
+        options, estimate, glance = self.options, self.estimate, serial.without(self.glance(), "n", "df_resid")
         facts, remarks, sections = [f"tau {self.labels[0]}"] * (len(self.labels) == 1), [], []
         if options.penalty:
             facts.append(f"L1 penalty {options.penalty:.4g}{' on standardised columns' * options.standardize}")
@@ -100,7 +101,7 @@ class QuantileFit(LinearFit, model="quantile"):
         if len(self.labels) == 1:
             remarks.insert(0, f"loss {number(glance['loss'][0])}, pseudo-R² {number(glance['pseudo_r2'][0])}")
         else:
-            sections.append(Section("", glance.drop("penalty", strict=False).cast({"tau": pl.String})))
+            sections.append(Section("", serial.without(glance, "penalty").cast({"tau": pl.String})))
             remarks += self._equality_remark()
         if len(self.labels) <= _MOST_TABLES:
             return self._summary(facts, remarks, sections)

@@ -18,6 +18,7 @@ from lineal.numerics.arrays import Codes
 from lineal.results.fit import Fit
 from lineal.results.many import ManyFits, Piece, in_order
 from lineal.results.prediction import Interval
+from lineal.sources import serial
 from lineal.sources.columns import Kind
 from lineal.sources.opening import Data
 from lineal.sources.source import Needs, Source, Table
@@ -35,7 +36,7 @@ class RoutedFits(ManyFits):
 
     def predict(self, data: Data = None, interval: Interval = None, level: float = 0.95, **more: Any) -> Any:
         source = self._source(data, "predict")
-        return source.answer(pl.concat(each for _, each in self.predict_batches(source, interval, level, **more)))
+        return source.answer(serial.concat(each for _, each in self.predict_batches(source, interval, level, **more)))
 
     def predict_batches(
         self, data: Data, interval: Interval = None, level: float = 0.95, keep: Sequence[str] = (), **more: Any
@@ -67,7 +68,7 @@ class RoutedFits(ManyFits):
         require_columns(needs, source)
         run = replace(run_of(self.options), batch_rows=self._part_rows)
         parts = source.map(needs, lambda part: augment(part, fit._members_of(part)), run)
-        return source.answer(pl.concat(parts), with_rows=True)
+        return source.answer(serial.concat(parts), with_rows=True)
 
     def _predictor(
         self, source: Source, interval: Interval, level: float, more: dict[str, Any]
@@ -102,10 +103,10 @@ class RoutedFits(ManyFits):
             )
             blank = alone(example, Subset(part.slice(0, 0), kinds, bare=True))
             rows = np.flatnonzero(~fitted[members])
-            pieces: list[Piece] = [(rows, blank.clear(len(rows)))] if len(rows) or not part.rows else []
+            pieces: list[Piece] = [(rows, serial.nulls(blank, len(rows)))] if len(rows) or not part.rows else []
             if len(rows := np.flatnonzero(stacked[members])):
                 chosen = part if len(rows) == part.rows else taken(part, rows)
-                pieces.append((rows, pl.concat(together(chosen, members[rows]))))
+                pieces.append((rows, serial.concat(together(chosen, members[rows]))))
             rows = np.flatnonzero((fitted & ~stacked)[members])
             rows = rows[np.argsort(members[rows], kind="stable")]
             ordered = taken(part, rows)

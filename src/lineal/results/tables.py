@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lineal.sources import serial
+
 
 def frame(columns: Mapping[str, Any]) -> pl.DataFrame:
     """From arrays, lists or series. NaN, which marks what is undefined, becomes null."""
@@ -25,6 +27,9 @@ def stacked(tables: Sequence[Mapping[str, Any]], lead: str, labels: Sequence[str
     if len(tables) == 1:
         return frame(tables[0])
     frames = [frame(table) for table in tables]
-    return pl.concat(
-        [each.select(pl.lit(label).alias(lead), pl.all()) for label, each in zip(labels, frames, strict=True)]
-    )
+    return serial.concat(led(each, lead, label) for label, each in zip(labels, frames, strict=True))
+
+
+def led(table: pl.DataFrame, name: str, label: str | float) -> pl.DataFrame:
+    """`table`, after a column that repeats `label`."""
+    return pl.Series(name, [label]).new_from_index(0, table.height).to_frame().hstack(table)

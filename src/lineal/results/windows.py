@@ -24,6 +24,7 @@ from lineal.results.groups import needs_of, without_by
 from lineal.results.many import Members, common_part
 from lineal.results.routing import RoutedFits
 from lineal.results.together import Together, fit_together
+from lineal.sources import serial
 from lineal.sources.columns import Kind
 from lineal.sources.combined import Chained
 from lineal.sources.memory import require_memory
@@ -121,7 +122,7 @@ class WindowFit(RoutedFits):
         )
         places = np.full(self.tally.read, table.rows)  # A row in no window gets the null row after the others.
         places[placed.rows] = np.arange(table.rows)
-        return source.answer(pl.concat([results, results.clear(1)])[places], with_rows=True)
+        return source.answer(serial.rows_at(serial.concat([results, serial.nulls(results, 1)]), places), with_rows=True)
 
     def _described(self) -> str:
         window, order = self.spacing.window, self.spacing.order

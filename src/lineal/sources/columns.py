@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Mask
+from lineal.sources import serial
 
 # Plain numbers and booleans may be NumPy arrays, of any stride; everything else is a polars series.
 Column: TypeAlias = NDArray[Any] | pl.Series
@@ -158,7 +159,7 @@ def as_text(column: Column) -> pl.Series:
     if dtype == pl.Duration:
         return series.dt.to_string("iso")
     if dtype.is_float():
-        return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return serial.shortest_text(series)
     return series.cast(pl.String)
 
 
@@ -190,7 +191,7 @@ def joined(pieces: Sequence[Column]) -> pl.Series:
         ]
     elif not all(dtype.is_numeric() for dtype in types) or any(map(_outgrows_floats, each)):
         each = list(map(as_text, each))
-    return pl.concat([piece.to_frame("v") for piece in each], how="vertical_relaxed", rechunk=True).to_series()
+    return serial.concat([piece.to_frame("v") for piece in each], "vertical_relaxed", rechunk=True).to_series()
 
 
 def _outgrows_floats(series: pl.Series) -> bool:

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lineal.sources.forks import polars_threads_lost
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -33,7 +35,7 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
     if len(first) < 2:
         yield from map(task, first)
         return
-    threads = threads or cores()
+    threads = 1 if polars_threads_lost() else threads or cores()  # One that is stuck would keep the process alive.
     items = chain(iter(first), items)
     del first
     _keep_freed_memory()

@@ -12,9 +12,9 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from lineal.errors import LinealError
+from lineal.lazy import special
 from lineal.models.mixed.optimiser import Model, attempt, noise_in
 from lineal.models.mixed.variances import Entry, entries_of
 from lineal.numerics.arrays import Array

@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-from scipy import special
 
 from lineal.design.design import Design
 from lineal.design.rows import Rows
 from lineal.errors import LinealError
+from lineal.lazy import special
 from lineal.models.mixed.estimate import Estimate
 from lineal.models.mixed.groups import group_part
 from lineal.models.mixed.likelihood import Likelihood, Point

@@ -12,10 +12,10 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import ndtri
 
 from lineal.design.rows import Rows
 from lineal.inference.scores import Clusters, Scores, cluster_meat, cluster_sums, square_root
+from lineal.lazy import special
 from lineal.models.quantile.points import Points, Space
 from lineal.models.quantile.population import Population, Task
 from lineal.models.quantile.search import Problem
@@ -44,8 +44,8 @@ class Bread(NamedTuple):
 
 def bandwidth(tau: float, n: float) -> float:
     """Hall and Sheather's (1988), in units of τ, halved until τ ± h are quantiles."""
-    z = float(ndtri(tau))
-    h = n ** (-1 / 3) * float(ndtri(0.975)) ** (2 / 3) * (1.5 * _normal(z) ** 2 / (2 * z * z + 1)) ** (1 / 3)
+    z = float(special.ndtri(tau))
+    h = n ** (-1 / 3) * float(special.ndtri(0.975)) ** (2 / 3) * (1.5 * _normal(z) ** 2 / (2 * z * z + 1)) ** (1 / 3)
     while not h < tau < 1 - h:
         h /= 2
     return float(h)
@@ -81,7 +81,7 @@ def kernel_densities(population: Population, taus: Sequence[float], fits: Sequen
     quartiles = ends[..., 0] + shares * (ends[..., 1] - ends[..., 0])
     middle = (quartiles[:, 1] - quartiles[:, 0]) / 1.34
     spreads = np.where(middle > 0, np.minimum(sd, middle), sd)
-    widths = [ndtri(tau + bandwidth(tau, n)) - ndtri(tau - bandwidth(tau, n)) for tau in taus] * spreads
+    widths = [special.ndtri(tau + bandwidth(tau, n)) - special.ndtri(tau - bandwidth(tau, n)) for tau in taus] * spreads
     return [partial(_kernel_density, fit, width or np.inf) for fit, width in zip(fits, widths, strict=True)]
 
 

@@ -1,0 +1,167 @@
+"""Every family in awkward places: a read-only install, many threads, a forked child. And kernels that compile once."""
+
+import importlib
+import multiprocessing
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from catalogue import CASES, TESTS, assert_same, table
+
+import lineal
+from lineal.numerics import jit
+
+forks = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks by default")
+quietly = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+def python(script, *arguments, folder=None, **environment):
+    given = {name: str(value) for name, value in (os.environ | environment).items() if value is not None}
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, env=given, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def in_forked_child(function, *arguments):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply_async(function, arguments).get(60)
+
+
+def every_answer(data):
+    answers = {}
+    for case in CASES:
+        fit = case.fit(data)
+        answers[case.name] = fit.tidy(), fit.glance(), fit.predict(data), fit.augment(), str(fit)
+    fit = lineal.rolling("y ~ x", data, 50)
+    return answers | {"rolling": (fit.tidy(), fit.glance(), fit.predict(data), fit.augment(), "")}
+
+
+def assert_same_tables(got, want):
+    assert_same(*(each if isinstance(each, pl.DataFrame) else pl.from_pandas(each) for each in (got, want)))
+
+
+@forks
+@quietly
+@pytest.mark.parametrize("convert", [pl.DataFrame.clone, pl.DataFrame.to_pandas], ids=["polars", "pandas"])
+def test_every_family_works_after_a_fork(convert):
+    data = convert(table())
+    in_parent = every_answer(data)
+    for name, (*tables, text) in in_forked_child(every_answer, data).items():
+        for got, want in zip(tables, in_parent[name], strict=False):
+            assert_same_tables(got, want)
+        assert text == in_parent[name][-1]
+
+
+def long_answers(data):
+    fits = [
+        lineal.ols("y ~ x + text + declared + whole + real + flag", data, cluster="text:whole"),
+        lineal.ols("y ~ ns(x, 3) + factor(real) | text + whole", data),
+        lineal.ols("y ~ x", data, by=["declared", "flag"]),
+        lineal.mixed("y ~ x + (1 | text)", data),
+    ]
+    return [each for fit in fits for each in (fit.tidy(), fit.predict(data))]
+
+
+@forks
+@quietly
+def test_many_batches_and_every_kind_of_factor_work_after_a_fork():
+    rng, n = np.random.default_rng(0), 70_000
+    a, b, c, d = rng.integers(5, size=(4, n))
+    text, declared = np.array(["b", "é", "B ", "a", "10"])[a], pl.Series(b).cast(pl.String).cast(pl.Enum(list("43210")))
+    columns = {
+        "x": rng.normal(size=n),
+        "text": text,
+        "declared": declared,
+        "whole": c,
+        "real": d / 2,
+        "flag": d % 2 > 0,
+    }
+    data = pl.DataFrame(columns | {"y": a + rng.normal(size=n)})
+    data = data.with_columns(pl.when(pl.col("x") < 2).then("text"), pl.when(pl.col("x") > -2).then("declared"))
+    for each in (data, data.to_pandas()):
+        for got, want in zip(in_forked_child(long_answers, each), long_answers(each), strict=True):
+            assert_same_tables(got, want)
+
+
+@forks
+@quietly
+def test_what_needs_polars_threads_after_a_fork_is_an_error_not_a_hang():
+    path = TESTS / "data" / "catalogue.csv"
+    lineal.ols("y ~ x", path)
+    with pytest.raises(lineal.LinealError, match="do not survive a fork.*spawn"):
+        in_forked_child(lineal.ols, "y ~ x", path)
+
+
+AT_ONCE = """
+import pickle, sys, threading, warnings
+from concurrent.futures import ThreadPoolExecutor
+sys.path.insert(0, sys.argv[1])
+from catalogue import CASES, lineal, table
+warnings.simplefilter("ignore")
+data, start = table(), threading.Barrier(2 * len(CASES))
+def fit(case):
+    start.wait()
+    return case.fit(data).tidy()
+with ThreadPoolExecutor(start.parties) as pool:
+    tables = list(pool.map(fit, CASES * 2))
+print(lineal.__file__, pickle.dumps(tables).hex(), sep="\\n")
+"""
+
+
+def test_first_calls_from_many_threads_where_nothing_can_be_written(tmp_path):
+    """Files stand where the caches' folders would go, which stops even the superuser."""
+    package = shutil.copytree(Path(lineal.__file__).parent, tmp_path / "lineal", ignore=lambda *_: ["__pycache__"])
+    for blocked in [tmp_path / "home", *(each.with_name("__pycache__") for each in package.rglob("__init__.py"))]:
+        blocked.touch()
+    before = set(tmp_path.rglob("*"))
+    homeless = {"HOME": tmp_path / "home", "XDG_CACHE_HOME": None, "NUMBA_CACHE_DIR": None}
+    done = python(AT_ONCE, TESTS, folder=tmp_path, NUMBA_OPT=0, **homeless)  # Unoptimised, to compile sooner.
+    where, tables = done.stdout.splitlines()
+    assert Path(where).parent == package
+    assert set(tmp_path.rglob("*")) == before
+    assert done.stderr.count("compiling") == done.stderr.count("set NUMBA_CACHE_DIR") == 1
+    for got, case in zip(pickle.loads(bytes.fromhex(tables)), CASES * 2, strict=True):
+        assert_same(got, case.fit().tidy(), case.rtol, case.rtol)
+
+
+def test_a_cached_kernel_follows_what_it_uses_from_other_files(tmp_path):
+    head = "from lineal.numerics.jit import kernel\n"
+    outer = "from inner import STEP, f\n@kernel\ndef g(x):\n    return f(x) + STEP\n"
+    (tmp_path / "outer.py").write_text(head + outer)
+    script = "import outer; print(outer.g(1), sum(outer.g.outer.stats.cache_hits.values()))"
+    for times, step, printed in [(2, 10, "12 0"), (2, 10, "12 1"), (3, 10, "13 0"), (3, 20, "23 0")]:
+        (tmp_path / "inner.py").write_text(f"{head}STEP = {step}\n@kernel\ndef f(x):\n    return {times} * x\n")
+        done = python(script, folder=tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache", PYTHONDONTWRITEBYTECODE=1)
+        assert done.stdout.strip() == printed
+
+
+def test_no_kernel_is_compiled_twice(tmp_path):
+    rows = table()
+    narrow = rows.cast({pl.Float64: pl.Float32, pl.Int64: pl.Int32})
+    rows.write_parquet(tmp_path / "rows.parquet")
+    backwards = {name: column.to_numpy()[::-1] for name, column in rows.to_dict().items()}
+    for data in (rows.sort("x"), narrow, rows.to_pandas(), backwards, tmp_path / "rows.parquet"):
+        for case in CASES:
+            case.fit(data).predict(data)
+        lineal.rolling("y ~ x", data, 50)
+    estimators, X = importlib.import_module("lineal.sklearn"), rows.select("x", "z", "v").drop_nulls().to_numpy()
+    for estimator in (getattr(estimators, name) for name in estimators.__all__ if "Mixed" not in name):
+        for each in (X, np.ascontiguousarray(X, np.float32), X[::2]):
+            estimator().fit(each[:, :2], each[:, 2]).predict(each[:, :2])
+    modules = [module for name, module in sys.modules.items() if name.startswith("lineal.numerics.")]
+    kernels = [each for module in modules for each in vars(module).values() if isinstance(each, jit._Kernel)]
+    signatures = [(each.__name__, own.signatures) for each in kernels for own in (each.outer, each.inner) if own]
+    assert len(signatures) > 10
+    assert not [each for each in signatures if len(each[1]) > 1]
+
+
+def test_importing_loads_nothing_heavy():
+    loaded = python("import sys, lineal.cli.main; print(*sys.modules)").stdout.split()
+    assert not {"numba", "scipy", "pandas", "pyarrow", "matplotlib", "sklearn", "dask", "rich"} & set(loaded)
