@@ -79,7 +79,7 @@ def _from_pandas(name: str, values: Any) -> Column:
         categories = dtype.categories
         is_range = categories.dtype.name.startswith(("interval", "period"))
         declared = as_text(as_column(name, list(map(str, categories)) if is_range else categories))
-        codes = pl.Series(name, values.codes).replace(-1, None)
+        codes = pl.Series(name, values.codes).set(pl.Series(values.codes < 0), None)
         if len(declared) > _MOST_FOR_ENUM and declared.is_sorted():  # The order is then the default one.
             return declared.cast(pl.Categorical).gather(codes)
         return declared.cast(pl.Enum(declared.unique(maintain_order=True))).gather(codes)
