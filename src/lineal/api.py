@@ -12,14 +12,14 @@ from lineal.models.request import bind, request_of, run_of
 from lineal.results.fit import FAMILIES, Fit
 from lineal.results.groups import GroupedFit
 from lineal.results.windows import WindowFit
-from lineal.sources.forks import never_stuck
+from lineal.sources.guard import guarded
 from lineal.sources.opening import Data
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Fit)
 
 
-@never_stuck
+@guarded
 def fit_model(family: type[F], formula: str, data: Data, options: Common, spacing: Spacing | None = None) -> F:
     """What all three interfaces call. It leaves warning of the notices to them.
 

@@ -21,12 +21,12 @@ from lineal.passes.least_squares import least_squares
 from lineal.results.fit import Fit
 from lineal.results.linear import LinearFit
 from lineal.results.tables import frame
-from lineal.sources.forks import never_stuck
+from lineal.sources.guard import guarded
 
 _NO_TEST = FTest(np.nan, 0, np.nan, np.nan)
 
 
-@never_stuck
+@guarded
 def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) -> pl.DataFrame:
     """A row per fit, from the smallest, each tested against the one before.
 

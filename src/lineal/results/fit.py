@@ -28,7 +28,7 @@ from lineal.results.summary import Summary
 from lineal.sources import serial
 from lineal.sources.columns import Kind
 from lineal.sources.combined import Chained
-from lineal.sources.forks import methods_never_stuck, never_stuck
+from lineal.sources.guard import guard_methods, guarded
 from lineal.sources.opening import Data, open_source
 from lineal.sources.source import Source
 
@@ -38,7 +38,7 @@ if typing.TYPE_CHECKING:
 FAMILIES: dict[str, type[Fit]] = {}
 
 
-@methods_never_stuck
+@guard_methods
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(ABC):
     """A fitted model. It refers to its data while this process lasts, but never saves or pickles them."""
@@ -57,7 +57,7 @@ class Fit(ABC):
     def __init_subclass__(cls, model: str | None = None) -> None:
         if model:
             cls.model, FAMILIES[model] = model, cls
-        methods_never_stuck(cls)
+        guard_methods(cls)
 
     @classmethod
     def options_type(cls) -> type[Common]:
@@ -276,7 +276,7 @@ class Fit(ABC):
         return self.summary()._repr_html_()
 
 
-@never_stuck
+@guarded
 def load(path: str | os.PathLike[str]) -> Fit:
     """A model that `save` wrote. Nothing in the file is run as code."""
     return storage.read(path, Fit)  # type: ignore[type-abstract]

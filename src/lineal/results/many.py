@@ -25,7 +25,7 @@ from lineal.results.summary import Section, Summary
 from lineal.results.tables import frame
 from lineal.results.together import Together
 from lineal.sources import serial
-from lineal.sources.forks import never_stuck
+from lineal.sources.guard import guarded
 from lineal.sources.opening import Data
 from lineal.sources.source import Table, set_aside
 
@@ -134,7 +134,7 @@ class ManyFits(Fit):
         if not callable(method):
             hint = f"; one {self.noun}'s fit, fit[...], may" * (not name.startswith("_"))
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
-        return wraps(method)(never_stuck(partial(self._each, name)))
+        return wraps(method)(guarded(partial(self._each, name)))
 
     def __dir__(self) -> list[str]:
         methods = (name for name in dir(FAMILIES[self.model]) if callable(getattr(FAMILIES[self.model], name, None)))

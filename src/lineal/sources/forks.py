@@ -12,15 +12,10 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import wraps
 from pathlib import Path
-from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from lineal.errors import LinealError
-
-F = TypeVar("F", bound=Callable[..., Any])
-C = TypeVar("C", bound=type)
 
 _PATIENCE = 1.0  # Seconds inside polars with next to no work done, after which a call is stuck.
 _IDLE = 0.005
@@ -32,26 +27,11 @@ def polars_threads_lost() -> bool:
     return _lost
 
 
-def never_stuck(function: F) -> F:
-    """`function`, which raises rather than wait for threads that a fork has left behind."""
-
-    @wraps(function)
-    def guarded(*arguments: Any, **named: Any) -> Any:
-        if not _lost or threading.current_thread().name == _WATCHED:
-            return function(*arguments, **named)
-        return _watched(lambda: function(*arguments, **named))
-
-    return cast(F, guarded)
+def needs_watching() -> bool:
+    return _lost and threading.current_thread().name != _WATCHED
 
 
-def methods_never_stuck(cls: C) -> C:
-    for name, method in list(vars(cls).items()):
-        if isinstance(method, FunctionType) and (name in ("__repr__", "__getitem__") or not name.startswith("_")):
-            setattr(cls, name, never_stuck(method))
-    return cls
-
-
-def _watched(call: Callable[[], Any]) -> Any:
+def watched(call: Callable[[], Any]) -> Any:
     """A wait inside polars cannot be interrupted, so the call gets a thread that can be abandoned."""
     outcome: Future[Any] = Future()
 

@@ -1,23 +1,40 @@
 """Refusing at once what cannot fit in memory."""
 
+import math
+from contextlib import suppress
+from pathlib import Path
+
 from lineal.errors import LinealError
 
 _TRIVIAL = 2**26
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 def require_memory(size: float, what: str, advice: str) -> None:
     """Raise unless `size` more bytes are free. `what` is the subject of the message."""
     if size > _TRIVIAL and size > (free := free_memory()):
-        raise LinealError(f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free. {advice}")
+        raise LinealError(
+            f"{what} needs {size / 1e9:,.1f} GB of memory, and {max(free, 0) / 1e9:,.1f} GB are free. {advice}"
+        )
 
 
 def free_memory() -> float:
     import psutil
 
-    free: float = psutil.virtual_memory().available
+    free: float = min(psutil.virtual_memory().available, _container_room())
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         cap = process.rlimit(psutil.RLIMIT_AS)[0]
         if cap != psutil.RLIM_INFINITY:
             free = min(free, cap - process.memory_info().vms)
     return free
+
+
+def _container_room() -> float:
+    """What a container's limit leaves, by cgroup v2 or v1. Cached files do not count: they give way."""
+    for limit, used in (("memory.max", "anon"), ("memory/memory.limit_in_bytes", "total_rss")):
+        with suppress(OSError, ValueError, KeyError):  # No such file, or the limit is "max".
+            path = _CGROUP / limit
+            usage = dict(map(str.split, path.with_name("memory.stat").read_text().splitlines()))
+            return int(path.read_text()) - int(usage[used])
+    return math.inf
