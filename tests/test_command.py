@@ -60,3 +60,12 @@ def test_csv_output_does_not_run_in_a_spreadsheet(tmp_path, capsys):
     (tmp_path / "d.csv").write_text("y,=x\n1,1\n2,3\n4,4\n")
     main(["fit", str(tmp_path / "d.csv"), "y ~ .", "--format", "csv"])
     assert "\n'=x," in capsys.readouterr().out
+
+
+def test_a_multilevel_model_predicts_for_the_population_without_its_groups(tmp_path, capsys):
+    fit = lineal.mixed("y ~ x + (1 | unit)", table())
+    fit.save(tmp_path / "m.json")
+    (tmp_path / "new.csv").write_text("x\n2\n")
+    assert main(["predict", str(tmp_path / "m.json"), str(tmp_path / "new.csv"), "--population"]) == 0
+    got = pl.read_csv(capsys.readouterr().out.encode())["prediction"][0]
+    assert got == pytest.approx(fit.coef["Intercept"] + 2 * fit.coef["x"])

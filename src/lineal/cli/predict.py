@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from lineal.cli.arguments import AddParser, add_data, data_of
 from lineal.cli.output import add_output, destination, refuse_overwriting, write_tables
+from lineal.errors import LinealError
 from lineal.results.fit import load
+from lineal.results.mixed import MixedFit
 from lineal.sources.source import set_aside
 
 _EXAMPLES = """example:
@@ -20,13 +22,21 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     parser.add_argument("--interval", choices=["confidence", "prediction"], help="for the mean, or for a new response")
     parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
     parser.add_argument("--keep", nargs="+", default=[], metavar="COLUMN", help="copy these columns to the output")
+    parser.add_argument(
+        "--population", action="store_true", help="of a multilevel model: leave out the groups' effects"
+    )
     add_output(parser, "csv")
     parser.set_defaults(run=run)
 
 
 def run(parsed: argparse.Namespace) -> None:
     refuse_overwriting([parsed.output], [parsed.saved, parsed.data])
-    parts = load(parsed.saved).predict_batches(data_of(parsed), parsed.interval, parsed.level, parsed.keep)
+    fit = load(parsed.saved)
+    if parsed.population:
+        if not isinstance(fit, MixedFit):
+            raise LinealError("--population is for a single multilevel model.")
+        fit = fit.population()
+    parts = fit.predict_batches(data_of(parsed), parsed.interval, parsed.level, parsed.keep)
     tables = (
         kept.rename(set_aside(kept.columns, results.columns)).hstack(results) if parsed.keep else results
         for kept, results in parts

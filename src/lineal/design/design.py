@@ -239,6 +239,8 @@ def require_columns(names: Iterable[str], source: Source, nodes: Sequence[Node] 
     """`nodes` let the error point at the name in a formula."""
     known: Collection[str] = source.names
     for name in names:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise LinealError(f"Rename the column {name!r}: polars would take its name for a pattern.")
         if name not in known:
             problem = f"The data have no column {name!r}. {did_you_mean(name, known)}"
             for node in (each for tree in nodes for each in tree.walk()):

@@ -11,7 +11,7 @@ from lineal.design.design import Design
 from lineal.design.encoding import Encoding
 from lineal.models.evidence import Evidence, Scales
 from lineal.models.options import Common, option
-from lineal.models.penalised.estimate import require_columns
+from lineal.models.penalised.estimate import require_predictors
 from lineal.models.per_term import per_column
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.passes.moments import Moments, moments_of
@@ -54,7 +54,7 @@ class Estimate:
 
 
 def fit(design: Design, options: Options) -> Estimate:
-    require_columns(design)
+    require_predictors(design)
     moments = moments_of(design)
     estimate, notices, accurate = posterior(moments, design.encoding, options)
     if not accurate:
@@ -70,6 +70,7 @@ def posterior(moments: Moments, encoding: Encoding, options: Options) -> tuple[E
     units = np.ones(len(scaling.scale)) if options.standardize else scaling.scale
     centre = per_column("prior_mean", options.prior_mean, 0.0, encoding) * units * scaling.usable
     given = per_column("prior_sd", options.prior_sd, np.nan, encoding)
+    given[given > 1e100] = np.inf  # Its square would overflow.
     flat = np.isinf(given) & scaling.usable
     evidence = Evidence(data.about(centre), encoding, n, n - scaling.intercept - flat.sum(), options.noise_sd)
     scales = evidence.best(given, units)

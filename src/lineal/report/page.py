@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from importlib import resources
@@ -49,6 +50,7 @@ _FIGURES = {
     "span": "Span",
 }
 # Text stays text in the pictures, so that the browser sets any script; and the same fit gives the same file.
+_ONE_AT_A_TIME = threading.Lock()  # The warning filters and the settings of matplotlib belong to the whole process.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "lineal", "svg.image_inline": True}
 _METADATA = ("Creator", "Date", "Format", "Type")
 
@@ -85,7 +87,7 @@ def write(fit: Fit, path: str | os.PathLike[str], data: Data = None, title: str 
 def page(fit: Fit, data: Data = None, title: str | None = None) -> str:
     summary = fit.summary()
     data = None if data is None else fit._source(data, "report")
-    with warnings.catch_warnings(record=True) as caught:
+    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")  # Such as of a glyph that only the browser will need.
         warnings.simplefilter("always", LinealWarning)
         tests = [_Table.of(*each) for each in _term_tests(fit)]

@@ -41,7 +41,7 @@ class Estimate:
         return float(self.penalties[self.chosen])
 
 
-def require_columns(design: Design) -> None:
+def require_predictors(design: Design) -> None:
     if not design.encoding.fixed.width:
         raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
 

@@ -2,7 +2,7 @@
 
 from lineal.design.design import Design
 from lineal.models.penalised import elastic_net, ridge
-from lineal.models.penalised.estimate import Estimate, require_columns
+from lineal.models.penalised.estimate import Estimate, require_predictors
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, Penalised, RidgeOptions
 from lineal.models.penalised.samples import hold, is_wide, row_count
 
@@ -25,12 +25,12 @@ def fit_elastic_net(design: Design, options: ElasticNetOptions) -> Estimate:
 def _fit_mixture(design: Design, options: Penalised, l1_ratio: float) -> Estimate:
     if options.penalty == 0:
         return _fit_quadratic(design, options, leave_one_out=False)
-    require_columns(design)
+    require_predictors(design)
     return elastic_net.fit(design, options, l1_ratio, hold(design, is_wide(design)))
 
 
 def _fit_quadratic(design: Design, options: Penalised, leave_one_out: bool) -> Estimate:
-    require_columns(design)
+    require_predictors(design)
     wide, p = is_wide(design), design.encoding.fixed.width
     if options.required_signs(design.encoding).any():
         return elastic_net.fit(design, options, None, hold(design, wide))
