@@ -1,4 +1,4 @@
-"""The results of locally weighted regression. They keep the rows of their own columns, and save them."""
+"""The results of locally weighted regression. They keep their rows, or a digest of them, and save that."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from lineal.inference.margins import At, Names, names_of
 from lineal.models import local
 from lineal.models.local.sample import predictors
 from lineal.models.local.smoother import bisquare
+from lineal.models.local.streaming import Streamed
 from lineal.models.options import argument
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level, t_multiplier
@@ -29,8 +30,6 @@ from lineal.sources import serial
 from lineal.sources.opening import Data
 from lineal.sources.source import set_aside
 
-_DECILES = [k / 10 for k in range(1, 10)]
-_QUARTILES = [0.25, 0.5, 0.75]
 _LEVERAGE_ONE = 1 - 1e-8
 
 
@@ -42,6 +41,11 @@ class SmoothFit(Fit):
     @property
     def predictors(self) -> list[str]:
         return self.encoding.fixed.names[1:]
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether it holds a digest in place of its rows."""
+        return isinstance(self.estimate.smoother, Streamed)
 
     @property
     def terms(self) -> list[str]:
@@ -92,15 +96,13 @@ class SmoothFit(Fit):
                 f"{self.model} averages its slopes over all its own rows. For other points use local_coefficients()."
             )
         check_level(level)
-        smoother, sample = self.estimate.smoother, self.estimate.smoother.sample
+        smoother = self.estimate.smoother
         names = names_of(variables) or self.predictors
         for name in (name for name in names if name not in self.predictors):
             raise LinealError(f"The model has no predictor {name!r}. {did_you_mean(name, self.predictors)}")
         if not smoother.degree:
             raise LinealError("A local fit of degree 0 has no slopes. Use degree 1 or 2.")
-        slopes = smoother.at(sample.x, 1 + len(sample.x)).coefficients[1:]
-        n = sample.total(~np.isnan(slopes[0]))
-        means = [sample.total(np.nan_to_num(each)) / (n or np.nan) for each in slopes]
+        means, n = smoother.mean_slopes()
         table = frame({"term": self.predictors, "estimate": means, "n": [int(n)] * len(means)})
         return table[[self.predictors.index(name) for name in names]]
 
@@ -144,34 +146,33 @@ class SmoothFit(Fit):
         if smoother.robustness is not None:
             rejected = smoother.sample.total(smoother.robustness < 1e-9)
             remarks.append(f"Robust: the bisquare gives {counted(rejected, 'row')} no weight.")
-        remarks.append("Standard errors allow for unequal variance. Saving this model saves the rows of its columns.")
+        saved = "a digest of the rows, some of them whole" if self.is_streamed else "the rows of its columns"
+        remarks.append(f"Standard errors allow for unequal variance. Saving this model saves {saved}.")
         sections = [Section("", self._beside(points, table))]
         return Summary(self.title, self.formula, [", ".join(facts)], sections, remarks, self.notices)
 
     def _statistics(self) -> dict[str, Any]:
         smoother, search, sample = self.estimate.smoother, self.estimate.search, self.estimate.smoother.sample
-        mean = sample.total(sample.weighted(sample.z)) / sample.total(sample.weighted(np.ones(len(sample.z))))
-        rss, total = (sample.total(sample.weighted(np.square(each))) for each in (smoother.residuals, sample.z - mean))
+        totals = smoother.summed()
         return {
-            "n": int(sample.n),
+            "n": int(self.tally.n),
             **self._settings,
             "degree": smoother.degree,
             "edf": self.estimate.edf,
-            "df_resid": sample.total(smoother.freedom),
+            "df_resid": totals.df_resid,
             "sigma": smoother.sigma * sample.unit,
-            "r2": 1 - rss / (total or np.nan),
-            "loss": rss * sample.unit**2,
+            "r2": 1 - totals.rss / (totals.tss or np.nan),
+            "loss": totals.rss * sample.unit**2,
             **({"cv_error": search.errors[search.best]} if search else {}),
         }
 
     @property
     def _rows_together(self) -> int:
         """A batch costs a sweep of the fit's rows, so it must be about as long."""
-        return self.tally.read
+        return len(self.estimate.smoother.sample.y) if self.is_streamed else self.tally.read
 
     def _grid(self) -> Array:
-        sample = self.estimate.smoother.sample
-        levels = np.array([sample.quantiles(x, _DECILES if len(sample.x) == 1 else _QUARTILES) for x in sample.x])
+        levels = self.estimate.smoother.levels()
         medians = levels[:, levels.shape[1] // 2].tolist()
         points = ((*medians[:j], x, *medians[j + 1 :]) for j, own in enumerate(levels.tolist()) for x in own)
         return np.array(list(dict.fromkeys(points))).T

@@ -13,10 +13,13 @@ from lineal.errors import LinealError, counted, listed
 from lineal.models.local.sample import Sample
 from lineal.models.local.selection import Search, choose_bandwidth, choose_span
 from lineal.models.local.smoother import Smoother
+from lineal.models.local.streaming import MOST_EDF, Stream, Survey
 from lineal.models.options import Common, option
 from lineal.sources.memory import require_memory
+from lineal.sources.source import Table
 
 MAX_TERMS = 101  # Of a local polynomial: degree 1 in 100 predictors, or degree 2 in 12.
+MOST_HELD = 1_000_000  # Rows of a file or a cluster, for `local` with one predictor. More are streamed.
 
 _BYTES_A_ROW, _BYTES_A_CELL = 210, 40  # At the peak, which comes with the standard errors.
 _DEGREE = "of the local polynomial: 0, 1 or 2"
@@ -53,6 +56,10 @@ def fit_local(design: Design, options: LocalOptions) -> Estimate:
     if isinstance(options.bandwidth, Sequence) and len(options.bandwidth) not in (1, dims):
         names = listed(design.encoding.fixed.names[1:])
         raise LinealError(f"bandwidth takes one number, or one for each of {names}; got {len(options.bandwidth)}.")
+    if dims == 1 and not isinstance(design.source, Table) and (design.source.rows or math.inf) > MOST_HELD:
+        survey = design.reduce(Survey.of, Survey.merge)
+        if survey.rows > MOST_HELD:
+            return _fit_streamed(design, Stream(design, survey, options.degree), options)
     sample, search = _sample(design, dims), None
     degree = _feasible(options.degree, sample)
     if options.bandwidth is None:
@@ -61,6 +68,20 @@ def fit_local(design: Design, options: LocalOptions) -> Estimate:
             search = choose_bandwidth(Smoother(scored, sample.trimmed_sds(), degree, None, options.threads), show)
     bandwidth = search.chosen if search else np.resize(np.array(options.bandwidth, dtype=float), dims)
     smoother = Smoother(sample, bandwidth, degree, None, options.threads)
+    return _noticed(Estimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
+
+
+def _fit_streamed(design: Design, stream: Stream, options: LocalOptions) -> Estimate:
+    search = None
+    if options.bandwidth is None:  # Its passes show their own progress.
+        search = stream.choose_bandwidth(lambda done: None)
+        if search.edf[search.best] > MOST_EDF:
+            design.notice(
+                f"With streamed rows the search stops soon after {MOST_EDF:,} effective degrees of freedom. "
+                "A narrower bandwidth may fit better."
+            )
+    bandwidth = search.chosen if search else np.array(options.bandwidth, dtype=float).reshape(1)
+    smoother = stream.smoother(bandwidth, options.threads)
     return _noticed(Estimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
 
 
@@ -83,7 +104,8 @@ def fit_loess(design: Design, options: LoessOptions) -> Estimate:
 
 
 def _sample(design: Design, dims: int) -> Sample:
-    rows, what = design.source.rows or design.reduce(len, int.__add__), "Local regression"
+    rows = design.tally.used if hasattr(design, "tally") else design.source.rows or design.reduce(len, int.__add__)
+    what = "Local regression"
     advice = "Use fewer rows, or a basis such as ns(), which reads them a batch at a time."
     require_memory(rows * (_BYTES_A_ROW + _BYTES_A_CELL * dims), f"{what}, which holds its columns,", advice)
     return Sample.of(design.collect(what))
@@ -129,15 +151,15 @@ def _count_predictors(design: Design) -> int:
 
 
 def _noticed(estimate: Estimate, design: Design, degree: int, setting: str) -> Estimate:
-    smoother, sample = estimate.smoother, estimate.smoother.sample
-    if (lower := smoother.own.degree < degree).any():
+    n = design.tally.n
+    if lowered := estimate.smoother.lowered(degree):
         design.notice(
-            f"At {sample.total(sample.per_row(lower)):,.0f} of {counted(sample.n, 'row')} the neighbours do not "
+            f"At {lowered:,.0f} of {counted(n, 'row')} the neighbours do not "
             f"determine a fit of degree {degree}, so a lower degree is used; see status in predict."
         )
-    if not sample.z.any():
+    if estimate.smoother.is_constant:
         design.notice(f"The response {design.encoding.responses[0]} is constant, so R² is undefined.")
-    if sample.n - estimate.edf < 1e-6 * sample.n:
+    if n - estimate.edf < 1e-6 * n:
         design.notice(f"The curve passes through every row, so it has no standard errors. Try a larger {setting}.")
     if estimate.search and estimate.search.left_out:
         design.notice(

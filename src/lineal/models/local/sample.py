@@ -14,7 +14,8 @@ from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import slices
 from lineal.numerics.sorting import in_order, run_starts, spread_over
 
-_TRIMMED = 0.1
+TRIMMED = 0.1
+DECILES = [k / 10 for k in range(1, 10)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +25,16 @@ class Sample:
     weights: Array | None
     counts: Array | None
     order: Codes | None = field(default=None, metadata={"transient": True})  # Where each row came from.
+    frame: tuple[float, float] | None = None  # The `level` and `unit` of a larger whole.
 
     @staticmethod
-    def of(rows: Rows) -> Sample:
+    def of(rows: Rows, frame: tuple[float, float] | None = None) -> Sample:
         x, order = in_order(predictors(rows))
         weights, counts = (None if each is None else each.take(order) for each in (rows.weights, rows.counts))
-        return Sample(x, rows.y[0].take(order), weights, counts, order)
+        return Sample(x, rows.y[0].take(order), weights, counts, order, frame)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"x": self.x, "y": self.y, "weights": self.weights, "counts": self.counts}
+        return {"x": self.x, "y": self.y, "weights": self.weights, "counts": self.counts, "frame": self.frame}
 
     def is_own(self, x: Array) -> bool:
         """Whether these are the sample's points as they were given, so that `order` sorts them."""
@@ -61,14 +63,18 @@ class Sample:
     @cached_property
     def level(self) -> float:
         """A typical response. Being one of them, it leaves a flat stretch exactly zero."""
+        if self.frame:
+            return self.frame[0]
         some = np.sort(self.y[:: max(len(self.y) // 1000, 1)])
         return float(some[len(some) // 2])
 
     @cached_property
     def unit(self) -> float:
         """A power of two near the responses' spread."""
+        if self.frame:
+            return self.frame[1]
         centred = self.y - self.level
-        return math.ldexp(1.0, math.frexp(math.sqrt(np.einsum("i,i", centred, centred) / len(centred)))[1] - 1)
+        return unit_near(math.sqrt(np.einsum("i,i", centred, centred) / len(centred)))
 
     @cached_property
     def z(self) -> Array:
@@ -124,7 +130,7 @@ class Sample:
         for j, column in enumerate(self.x):
             order = column.argsort() if j else slice(None)
             ends, column = np.append(0, np.cumsum(counts[order])), column[order]
-            cut = math.ceil(_TRIMMED * self.n)
+            cut = math.ceil(TRIMMED * self.n)
             trimmed = np.diff(ends.clip(cut, max(self.n - cut, cut)))
             sds.append(_sd(column, trimmed) or _sd(column, counts[order]) or 1.0)
         return np.array(sds)
@@ -132,6 +138,10 @@ class Sample:
 
 def predictors(rows: Rows) -> Array:
     return rows.X.dense().T[1:]
+
+
+def unit_near(spread: float) -> float:
+    return math.ldexp(1.0, math.frexp(spread)[1] - 1)
 
 
 def _sd(values: Array, counts: Array) -> float:

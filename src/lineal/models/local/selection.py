@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from lineal.models.local.smoother import Smoother
 from lineal.numerics.arrays import Array
 
 MOST_SCORED = 2_000  # With several predictors, where each site's fit reads many others.
+FEWEST_EDF = 1000  # That the search reaches before it gives up on narrower windows.
+MIDDLE = [0.1, 0.9]
 
 _OCTAVE = 16  # Candidates lie on a grid with this many steps to a halving.
 _WIDEST = 16  # Bandwidth, in trimmed SDs.
@@ -40,11 +42,12 @@ class Search:
         return self.settings[self.best]
 
 
-def choose_bandwidth(smoother: Smoother, show: Show) -> Search:
-    def bandwidths(steps: Steps) -> Array:
-        return _WIDEST * smoother.scale * 2 ** (-np.array(steps) / _OCTAVE)
+def bandwidths(sds: Array) -> Callable[[Steps], Array]:
+    return lambda steps: _WIDEST * sds * 2 ** (-np.array(steps) / _OCTAVE)
 
-    trials = _Trials(smoother.sample, bandwidths, lambda scale: replace(smoother, scale=scale), power=2)
+
+def choose_bandwidth(smoother: Smoother, show: Show) -> Search:
+    trials = _trials(smoother.sample, bandwidths(smoother.scale), lambda scale: replace(smoother, scale=scale), power=2)
     return trials.search(len(smoother.scale), show)
 
 
@@ -57,21 +60,28 @@ def choose_span(smoother: Smoother, robust: bool, show: Show) -> Search:
         return np.array([max(round(n * 2 ** (-steps[0] / _OCTAVE)), fewest) / n])
 
     def search(start: Smoother) -> Search:
-        trials = _Trials(start.sample, span, lambda each: start.with_span(float(each[0])), power=1 if robust else 2)
+        trials = _trials(start.sample, span, lambda each: start.with_span(float(each[0])), power=1 if robust else 2)
         return trials.search(1, show)
 
     first = search(smoother)
     return search(smoother.with_span(float(first.chosen[0])).robust()) if robust else first
 
 
-class _Trials:
-    def __init__(
-        self, sample: Sample, setting: Callable[[Steps], Array], smoother: Callable[[Array], Smoother], power: int
-    ) -> None:
-        self.sample, self.setting, self.smoother, self.power = sample, setting, smoother, power
-        self.tried: dict[tuple[float, ...], tuple[float, float]] = {}
+def _trials(
+    sample: Sample, setting: Callable[[Steps], Array], smoother: Callable[[Array], Smoother], power: int
+) -> Trials:
+    scoring = Scoring(sample, np.array([sample.quantiles(column, MIDDLE) for column in sample.x]))
+    enough = min(sample.sites.shape[1] / 2, max(FEWEST_EDF, sample.n / 100))
+    return Trials(
+        setting, lambda each: scoring.totals(smoother(each), power), lambda: enough, sample.n, sample.unit, power
+    )
+
+
+class Scoring:
+    def __init__(self, sample: Sample, middle: Array) -> None:
+        """`middle` has a row per predictor: its quantiles at `MIDDLE`."""
         # The error at a row far from all others is that of an extrapolation, and would swamp the rest.
-        low, high = np.array([sample.quantiles(column, [0.1, 0.9]) for column in sample.x]).T[..., None]
+        low, high = middle.T[..., None]
         margin = np.where(high > low, _FAR * (high - low), np.inf)
         scored = ((sample.sites >= low - margin) & (sample.sites <= high + margin)).all(axis=0)
         self.left_out = int(sample.total(sample.per_row(~scored)))
@@ -81,17 +91,38 @@ class _Trials:
         self.scored, rows = None if scored.all() else scored, sample.per_row(scored)
         self.rows, self.weight = sample.total(rows), sample.total(sample.weighted(rows))
 
+    def totals(self, smoother: Smoother, power: int) -> Array:
+        """Of the scored rows' errors, weights, leverages and counts; then the rows that are too far out."""
+        sample, (errors, leverage) = smoother.sample, smoother.left_out(self.scored)
+        with np.errstate(over="ignore"):
+            error = sample.total(sample.weighted(np.abs(errors) ** power))
+        return np.array([error, self.weight, sample.total(leverage), self.rows, self.left_out])
+
+
+@dataclass
+class Trials:
+    setting: Callable[[Steps], Array]
+    score: Callable[[Array], Array]  # Gives `Scoring.totals` for a setting.
+    enough: Callable[[], float]  # The effective degrees of freedom past which a worse fit ends the halving.
+    n: float
+    unit: float
+    power: int
+    most: float = math.inf  # Those past which even a better fit does.
+    tried: dict[tuple[float, ...], tuple[float, float]] = field(default_factory=dict)
+    left_out: int = 0
+
     def search(self, dims: int, show: Show) -> Search:
-        sample, best = self.sample, (0,) * dims
+        best = (0,) * dims
         # A fast wave looks like noise until the window is narrow, so a rising error is no reason to stop.
-        enough = min(sample.sites.shape[1] / 2, max(1000, sample.n / 100))
         for halving in range(_MOST_HALVINGS):
             steps = (halving * _OCTAVE,) * dims
             if self._is_better(steps, best):
                 best = steps
-            elif self._trial(steps)[1] > enough:
+            elif self._trial(steps)[1] > self.enough():
                 break
-            show(math.log1p(min(self._trial(steps)[1], enough)) / math.log1p(enough) / 2)
+            if self._trial(steps)[1] > self.most:
+                break
+            show(math.log1p(min(self._trial(steps)[1], self.enough())) / math.log1p(self.enough()) / 2)
         in_turn = 1 < dims <= _MOST_MOVED
         moves = [np.ones(dims, dtype=int), *np.eye(dims, dtype=int)[: dims * in_turn]]
         sizes = (16, 8, 4) if in_turn else (8, 4, 2, 1)
@@ -106,7 +137,7 @@ class _Trials:
                     break
         settings = sorted(self.tried, reverse=True)
         errors, edf = np.array([self.tried[each] for each in settings]).T
-        errors = np.where(np.isinf(errors), np.nan, errors) * sample.unit**self.power
+        errors = np.where(np.isinf(errors), np.nan, errors) * self.unit**self.power
         return Search(np.array(settings), errors, edf.copy(), settings.index(tuple(self.setting(best))), self.left_out)
 
     def _is_better(self, steps: Steps, best: Steps) -> bool:
@@ -115,11 +146,9 @@ class _Trials:
 
     def _trial(self, steps: Steps) -> tuple[float, float]:
         """The mean error and the effective degrees of freedom."""
-        setting, sample = self.setting(steps), self.sample
+        setting = self.setting(steps)
         if tuple(setting) not in self.tried:
-            errors, leverage = self.smoother(setting).left_out(self.scored)
-            with np.errstate(over="ignore"):
-                error = sample.total(sample.weighted(np.abs(errors) ** self.power)) / self.weight
-            edf = sample.total(leverage) * sample.n / self.rows
-            self.tried[tuple(setting)] = math.inf if math.isnan(error) else error, edf
+            error, weight, leverage, rows, left_out = self.score(setting).tolist()
+            self.tried[tuple(setting)] = math.inf if math.isnan(error) else error / weight, leverage * self.n / rows
+            self.left_out = int(left_out)
         return self.tried[tuple(setting)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lineal.lazy import cached_property
-from lineal.models.local.sample import Sample
+from lineal.models.local.sample import DECILES, Sample
 from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import Problem
@@ -19,9 +19,21 @@ from lineal.numerics.sorting import in_order, run_starts, spread_over
 REWEIGHTINGS = 3
 
 _NEARLY_ONE = 1 - 1e-4  # Above this leverage, residual / (1 - leverage) has too few digits.
-_LEAST_FREEDOM = 1e-6
+LEAST_FREEDOM = 1e-6
 _MOST_INFLATION = 3
+_QUARTILES = [0.25, 0.5, 0.75]
 _REJECTED = 1e-14  # The most weight that a row beyond the bisquare's cutoff has.
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over the rows."""
+
+    edf: float
+    lowered: float  # The rows at which the degree is.
+    df_resid: float
+    rss: float
+    tss: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +88,7 @@ class Smoother:
     @cached_property
     def own(self) -> Curve:
         """The fit at each site."""
-        return solve(self._problem, self.sample.sites, 1, self.threads)
+        return solve(self._fitted, self.sample.sites, 1, self.threads)
 
     @cached_property
     def plain(self) -> Smoother:
@@ -95,6 +107,34 @@ class Smoother:
     def edf(self) -> float:
         return self.sample.total(self.leverage)
 
+    @property
+    def is_constant(self) -> bool:
+        return not self.sample.z.any()
+
+    def lowered(self, degree: int) -> float:
+        """The rows whose fit has less than this degree."""
+        lower = self.own.degree < degree
+        return self.sample.total(self.sample.per_row(lower)) if lower.any() else 0.0
+
+    def summed(self, mean: float | None = None) -> Totals:
+        sample = self.sample
+        if mean is None:
+            mean = sample.total(sample.weighted(sample.z)) / sample.total(sample.weighted(np.ones(len(sample.z))))
+        rss, tss = (sample.total(sample.weighted(np.square(each))) for each in (self.residuals, sample.z - mean))
+        return Totals(self.edf, self.lowered(self.degree), sample.total(self.freedom), rss, tss)
+
+    def mean_slopes(self) -> tuple[list[float], float]:
+        """In the data's units, over the rows that determine them; and their number."""
+        sample = self.sample
+        slopes = self.at(sample.x, 1 + len(sample.x)).coefficients[1:]
+        n = sample.total(~np.isnan(slopes[0]))
+        return [sample.total(np.nan_to_num(each)) / (n or np.nan) for each in slopes], n
+
+    def levels(self) -> Array:
+        """The predictor's deciles; with several, each one's quartiles."""
+        sample = self.sample
+        return np.array([sample.quantiles(x, DECILES if len(sample.x) == 1 else _QUARTILES) for x in sample.x])
+
     def left_out(self, scored: Mask | None = None) -> tuple[Array, Array]:
         """Each row's error when its weight is zero, and its leverage. Both are 0 outside the `scored` sites."""
         sample, sites = self.sample, self.sample.sites
@@ -102,7 +142,7 @@ class Smoother:
             residuals, leverage = self.residuals, self.leverage
         else:
             table = np.zeros((3, len(scored)))
-            table[:, scored] = solve(self._problem, sites.compress(scored, axis=1), 1, self.threads).table
+            table[:, scored] = solve(self._fitted, sites.compress(scored, axis=1), 1, self.threads).table
             curve = Curve(sample.per_row(table), 1)
             residuals, leverage = sample.z - curve.value, self._weighted(curve.unit_leverage)
         if scored is not None:
@@ -133,17 +173,21 @@ class Smoother:
     @cached_property
     def freedom(self) -> Array:
         """The variance of each row's residual as a share of its error's: 1 - 2 lᵢᵢ + wᵢ Σⱼ lᵢⱼ²/wⱼ."""
-        sample, rho = self.sample, np.ones(len(self.sample.y)) if self.robustness is None else self.robustness
-        problem = self._having(rho, rho, self._weighted(rho))
-        variance = sample.per_row(solve(problem, sample.sites, 1, self.threads).variances[0])
+        sample = self.sample
+        variance = sample.per_row(solve(self.with_unit_noise, sample.sites, 1, self.threads).variances[0])
         return np.maximum(1 - 2 * self.leverage + sample.weighted(variance), 0)
+
+    @property
+    def with_unit_noise(self) -> Problem:
+        rho = np.ones(len(self.sample.y)) if self.robustness is None else self.robustness
+        return self._having(rho, rho, self._weighted(rho))
 
     @cached_property
     def sigma(self) -> float:
         """The noise's SD for a row of weight 1, pooled over all rows; NaN where the curve passes through them all."""
         squares, freedom = self._evidence()
         variance, df = self.sample.total(squares * self._inflation), self.sample.total(freedom)
-        return math.sqrt(variance / df) if df > _LEAST_FREEDOM * self.sample.n else math.nan
+        return math.sqrt(variance / df) if df > LEAST_FREEDOM * self.sample.n else math.nan
 
     @cached_property
     def _inflation(self) -> Array | float:
@@ -164,8 +208,8 @@ class Smoother:
     def _with_errors(self) -> Problem:
         """A sandwich: each row's variance comes from its own residual, or without one from the pooled `sigma`."""
         (squares, freedom), rho = self._evidence(), 1.0 if self.robustness is None else self.robustness
-        is_fitted = self.freedom < _LEAST_FREEDOM
-        freedom = np.where(is_fitted, _LEAST_FREEDOM * rho, freedom)
+        is_fitted = self.freedom < LEAST_FREEDOM
+        freedom = np.where(is_fitted, LEAST_FREEDOM * rho, freedom)
         noise = np.where(is_fitted, freedom * self.sigma**2, squares * self._inflation)
         return self._having(noise, freedom, self._weighted(noise / freedom * rho) * self._inflation)
 
@@ -178,6 +222,11 @@ class Smoother:
         stretch = math.sqrt(max(self.span or 1, 1))
         return Problem(sample.sites, sample.site_counts, values, self.scale, self.degree, self.neighbours, stretch)
 
+    @property
+    def _fitted(self) -> Problem:
+        """What the rows are compared with."""
+        return self._problem
+
     def _having(self, noise: Array, freedom: Array, variance: Array) -> Problem:
         more = map(self.sample.per_site, (noise, freedom, variance))
         return replace(self._problem, values=np.array([*self._problem.values, *more]))
@@ -186,7 +235,7 @@ class Smoother:
         return self.sample.weighted(values if self.robustness is None else values * self.robustness)
 
     def _without(self, rows: Codes) -> Array:
-        return solve(self._problem, self.sample.x.take(rows, axis=1), 1, self.threads, leave_out=True).value
+        return solve(self._fitted, self.sample.x.take(rows, axis=1), 1, self.threads, leave_out=True).value
 
 
 def bisquare(u: Array) -> Array:

@@ -1,0 +1,224 @@
+"""Gaussian weights on one predictor, without holding the rows.
+
+One pass makes a digest, which gives the curve anywhere. Another sets each batch against that curve, to add up the
+statistics and to make a digest of the squared residuals, which gives the bands.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.design.quantiles import quantiles
+from lineal.design.rows import Rows
+from lineal.models.local.sample import DECILES, TRIMMED, Sample, predictors, unit_near
+from lineal.models.local.selection import FEWEST_EDF, MIDDLE, Scoring, Search, Show, Trials, bandwidths
+from lineal.models.local.smoother import LEAST_FREEDOM, Smoother, Totals
+from lineal.models.local.solving import solve
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.smoothing.digests import digest
+from lineal.numerics.smoothing.sums import NOISE, WEIGHT, WEIGHTED_Y, Problem
+from lineal.sources.memory import require_memory
+
+S = TypeVar("S")
+
+MOST_EDF = 2 * FEWEST_EDF  # Where the search stops, so that its digest stays small.
+
+_AHEAD = 4  # How many times narrower than its bandwidth the search makes a digest, to serve the next trials too.
+_FEW_POINTS = 2**13  # It does so while the digest has no more.
+_BYTES_A_POINT = 400
+
+
+class Survey(NamedTuple):
+    rows: int
+    level: float  # A typical response.
+    squares: float  # About it, roughly.
+
+    @staticmethod
+    def of(rows: Rows) -> Survey:
+        sample = Sample(predictors(rows), rows.y[0], None, None)
+        return Survey(len(rows), sample.level, float(np.square(sample.y - sample.level).sum()))
+
+    def merge(self, later: Survey) -> Survey:
+        squares = self.squares + later.squares + later.rows * (later.level - self.level) ** 2
+        return Survey(self.rows + later.rows, self.level, squares)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Streamed(Smoother):
+    """Its `sample` is a digest's points, with their mean responses and their weights."""
+
+    values: Array  # The digest's.
+    deciles: Array
+    totals: Totals
+    slope: float
+    sloped: float  # The rows that determine a slope.
+    pooled: float
+
+    @property
+    def sigma(self) -> float:
+        return self.pooled
+
+    def summed(self, mean: float | None = None) -> Totals:
+        return self.totals
+
+    @property
+    def edf(self) -> float:
+        return self.totals.edf
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.totals.tss
+
+    def lowered(self, degree: int) -> float:
+        return self.totals.lowered
+
+    def mean_slopes(self) -> tuple[list[float], float]:
+        return [self.slope], self.sloped
+
+    def levels(self) -> Array:
+        return self.deciles[None]
+
+    @cached_property
+    def _with_errors(self) -> Problem:
+        return Problem(self.sample.x, None, self.values, self.scale, self.degree, 0, 1.0)
+
+    @cached_property
+    def _problem(self) -> Problem:
+        return replace(self._with_errors, values=self.values[:NOISE])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Batch(Smoother):
+    """Some of the rows, beside the curve of them all."""
+
+    whole: Problem  # A digest of `Smoother.with_unit_noise`.
+    pooled: float = 0.0
+
+    @property
+    def sigma(self) -> float:
+        return self.pooled
+
+    @property
+    def with_unit_noise(self) -> Problem:
+        return self.whole
+
+    @cached_property
+    def _fitted(self) -> Problem:
+        return replace(self.whole, values=self.whole.values[:NOISE])
+
+    def _without(self, rows: Codes) -> Array:
+        """A row of overwhelming weight may have no point of its own in the digest."""
+        with np.errstate(all="ignore"):
+            by_leverage = (self.sample.z - self.residuals / (1 - self.leverage))[rows]
+        return np.where(np.isin(self.sample.x[0, rows], self.whole.x[0]), super()._without(rows), by_leverage)
+
+    def findings(self, mean: float) -> tuple[Array, Problem]:
+        """`Totals`; the sum of the slopes and their number; the rows that the curve passes through. And a digest."""
+        sample = self.sample
+        curve = solve(self._fitted, sample.sites, 1 + min(self.degree, 1), self.threads)
+        sloped, slopes = sample.per_row(curve.degree > 0), sample.per_row(curve.coefficients[-1])
+        more = (np.where(sloped, slopes, 0), sloped, self.freedom < LEAST_FREEDOM)
+        return np.array([*vars(self.summed(mean)).values(), *map(sample.total, more)]), digest(self._with_errors)
+
+
+class Stream:
+    def __init__(self, design: Design, survey: Survey, degree: int) -> None:
+        self.design, self.degree, self.n = design, degree, design.tally.n
+        self.frame = survey.level, unit_near(math.sqrt(survey.squares / survey.rows))
+        self.cut = math.ceil(TRIMMED * self.n)
+        ends = np.array([self.cut, self.n - 1 - self.cut]) / (self.n - 1)
+        *deciles, low, high = self._quantiles(np.append(DECILES, ends))
+        self.deciles, self.trimmed_range = np.array(deciles), (low, high)
+        self.finest: Problem | None = None
+
+    def choose_bandwidth(self, show: Show) -> Search:
+        middle = self.deciles[None, [DECILES.index(each) for each in MIDDLE]]
+
+        def score(bandwidth: Array) -> Array:
+            is_small = self.finest is None or self.finest.x.shape[1] <= _FEW_POINTS
+            whole = self._digest(bandwidth, _AHEAD if is_small else 1)
+            return self._against(whole, lambda batch: Scoring(batch.sample, middle).totals(batch, 2), np.add)
+
+        def enough() -> float:
+            assert self.finest is not None
+            return min(self.finest.x.shape[1] / 2, FEWEST_EDF)
+
+        setting = bandwidths(np.array([self._trimmed_sd()]))
+        return Trials(setting, score, enough, self.n, self.frame[1], power=2, most=MOST_EDF).search(1, show)
+
+    def smoother(self, bandwidth: Array, threads: int | None) -> Streamed:
+        whole, (level, unit) = self._digest(bandwidth), self.frame
+        mean = float(whole.values[WEIGHTED_Y].sum() / whole.values[WEIGHT].sum())
+
+        def findings(pooled: float) -> tuple[Array, Problem]:
+            return self._against(
+                whole,
+                lambda batch: replace(batch, pooled=pooled).findings(mean),
+                lambda earlier, later: (earlier[0] + later[0], _merged(earlier[1], later[1])),
+            )
+
+        sums, final = findings(0.0)
+        *statistics, slope, sloped, fitted = sums.tolist()
+        totals = Totals(*statistics)
+        sigma = math.sqrt(totals.rss / totals.df_resid) if totals.df_resid > LEAST_FREEDOM * self.n else math.nan
+        if fitted:  # Such rows take their variance from the others.
+            final = findings(sigma)[1]
+        weights, sums = final.values[:NOISE]
+        sample = Sample(final.x, level + unit * sums / weights, weights, None, frame=self.frame)
+        slope *= unit / bandwidth[0] / (sloped or math.nan)
+        found: dict[str, Any] = {"values": final.values, "deciles": self.deciles, "totals": totals, "pooled": sigma}
+        return Streamed(sample, bandwidth, self.degree, None, threads, slope=slope, sloped=sloped, **found)
+
+    def _digest(self, bandwidth: Array, narrower: float = 1) -> Problem:
+        if self.finest is None or self.finest.scale[0] > bandwidth[0]:
+            frame, degree, scale = self.frame, self.degree, bandwidth / narrower
+            self.finest = self.design.reduce(
+                lambda rows: digest(Smoother(Sample.of(rows, frame), scale, degree, None, 1).with_unit_noise), _merged
+            )
+        return digest(replace(self.finest, scale=bandwidth))
+
+    def _against(self, whole: Problem, summarise: Callable[[_Batch], S], merge: Callable[[S, S], S]) -> S:
+        frame, settings = self.frame, (whole.scale, self.degree, None, 1)
+        return self.design.reduce(lambda rows: summarise(_Batch(Sample.of(rows, frame), *settings, whole=whole)), merge)
+
+    def _quantiles(self, shares: Array) -> Array:
+        def run(summarise: Callable[[Array, Array], S], merge: Callable[[S, S], S]) -> S:
+            return self.design.reduce(lambda rows: summarise(predictors(rows), _counts(rows)), merge)
+
+        steps, found = quantiles(shares), None
+        try:
+            while True:
+                step = steps.send(found)
+                found = run(step[0], step[1])
+        except StopIteration as stop:
+            return np.asarray(stop.value)
+
+    def _trimmed_sd(self) -> float:
+        """As `Sample.trimmed_sds`: the sums of x clipped to that range, less those of the rows at its ends."""
+        (low, high), centre, cut = self.trimmed_range, self.deciles[len(self.deciles) // 2], self.cut
+        if low == high:
+            low, high, cut = -math.inf, math.inf, 0
+
+        def powers(x: Array, counts: Array) -> Array:
+            return np.array([counts.sum(), (x - centre) @ counts, np.square(x - centre) @ counts])
+
+        sums = self.design.reduce(lambda rows: powers(predictors(rows)[0].clip(low, high), _counts(rows)), np.add)
+        n, first, second = sums - powers(np.array([low, high]), np.full(2, cut)) if cut else sums
+        return math.sqrt(max(second - first * first / n, 0) / (n - 1)) or 1.0
+
+
+def _counts(rows: Rows) -> Array:
+    return np.ones(len(rows)) if rows.counts is None else rows.counts
+
+
+def _merged(earlier: Problem, later: Problem) -> Problem:
+    size = _BYTES_A_POINT * (earlier.x.shape[1] + later.x.shape[1])
+    require_memory(size, "Local regression with so narrow a bandwidth", "Use a wider one.")
+    return digest(earlier, later)
