@@ -7,6 +7,7 @@ statistics and to make a digest of the squared residuals, which gives the bands.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -209,7 +210,10 @@ class Stream:
         def powers(x: Array, counts: Array) -> Array:
             return np.array([counts.sum(), (x - centre) @ counts, np.square(x - centre) @ counts])
 
-        sums = self.design.reduce(lambda rows: powers(predictors(rows)[0].clip(low, high), _counts(rows)), np.add)
+        def clipped(rows: Rows) -> Array:
+            return powers(predictors(rows)[0].clip(low, high), _counts(rows))
+
+        sums: Array = self.design.reduce(clipped, operator.add)
         n, first, second = sums - powers(np.array([low, high]), np.full(2, cut)) if cut else sums
         return math.sqrt(max(second - first * first / n, 0) / (n - 1)) or 1.0
 
