@@ -28,6 +28,7 @@ REFUSALS = {
     "local('y ~ .', wide(2000, 13), degree=2)": "limit is 101",
     "rolling('y ~ .', wide(100_000, 40), 100)": "GB of memory",
     "bayes('y ~ x', rows(50)).draws(10**9)": "GB of memory",
+    "ols('y ~ x', rows(50)).augment(pl.concat([pl.LazyFrame(rows(500_000))] * 200))": "does not fit in memory",
 }
 CAPPED = """
 import json, resource, sys

@@ -115,7 +115,7 @@ class Fit(ABC):
     def predict(self, data: Data = None, interval: Interval = None, level: float = 0.95) -> Any:
         """`prediction` and `status` for each row, in order; with an `interval` also `std_error`, `lower`, `upper`."""
         source = self._source(data, "predict")
-        return source.answer(serial.concat([results for _, results in self.predict_batches(source, interval, level)]))
+        return source.answer(serial.concat(results for _, results in self.predict_batches(source, interval, level)))
 
     def predict_batches(
         self, data: Data, interval: Interval = None, level: float = 0.95, keep: Sequence[str] = ()

@@ -85,7 +85,7 @@ class SmoothFit(Fit):
             return dict(zip(names, curve.coefficients, strict=True)) | {f"std_error_{name}": x for name, x in errors}
 
         reader = self._reader(source, responses=False, weights=False)
-        return source.answer(serial.concat([results for _, results in self._over_rows(source, reader, compute)]))
+        return source.answer(serial.concat(results for _, results in self._over_rows(source, reader, compute)))
 
     def slopes(
         self, variables: Names = None, by: Names = None, *, at: At = None, level: float = 0.95, data: Data = None

@@ -154,7 +154,7 @@ class PLSFit(LinearFit, model="pls"):
         source, fit = self._source(data, purpose), self._detached()
         reader = self._reader(source, responses=False, weights=False)
         parts = over_rows(source, reader, self.tally, lambda new: compute(fit, new), run_of(self.options))
-        return source.answer(serial.concat([results for _, results in parts]))
+        return source.answer(serial.concat(results for _, results in parts))
 
     def _projected(self, new: NewRows) -> tuple[Array, Array]:
         scaling = self.estimate.scaling

@@ -1,12 +1,17 @@
 """Refusing at once what cannot fit in memory."""
 
 import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from lineal.errors import LinealError
 
+T = TypeVar("T")
+
 _TRIVIAL = 2**26
+_HEADROOM = 2**28
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -16,6 +21,18 @@ def require_memory(size: float, what: str, advice: str) -> None:
         raise LinealError(
             f"{what} needs {size / 1e9:,.1f} GB of memory, and {max(free, 0) / 1e9:,.1f} GB are free. {advice}"
         )
+
+
+def while_room(parts: Iterable[T], size: Callable[[T], float], what: str, advice: str) -> Iterator[T]:
+    """`parts`, for a caller that keeps them all. It stops short of the end of the memory, where polars would abort."""
+    held = checked = 0.0
+    for part in parts:
+        held += size(part)
+        if held - checked > _TRIVIAL:
+            checked = held
+            if free_memory() < _HEADROOM:
+                raise LinealError(f"{what} does not fit in memory: it has taken {held / 1e9:,.1f} GB so far. {advice}")
+        yield part
 
 
 def free_memory() -> float:

@@ -8,13 +8,15 @@ import polars as pl
 
 from lineal.numerics.arrays import Codes
 from lineal.sources.forks import polars_threads_lost
+from lineal.sources.memory import while_room
 
+PART_AT_A_TIME = "Use fewer rows, or predict_batches(), which gives a part at a time."
 Stacking = Literal["vertical", "vertical_relaxed", "diagonal_relaxed"]
 
 
 def concat(frames: Iterable[pl.DataFrame], how: Stacking = "vertical", *, rechunk: bool = False) -> pl.DataFrame:
     """One below another. Frames whose columns differ are left to polars."""
-    first, *rest = frames
+    first, *rest = while_room(frames, pl.DataFrame.estimated_size, "The result", PART_AT_A_TIME)
     if not rest and not rechunk:
         return first
     if not polars_threads_lost() or any(each.schema != first.schema for each in rest):

@@ -12,7 +12,9 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 import polars as pl
 
+from lineal.sources import serial
 from lineal.sources.columns import Column, Kind, as_series, joined, kind_of
+from lineal.sources.memory import require_memory, while_room
 from lineal.sources.pool import in_parallel
 from lineal.sources.progress import Meter
 
@@ -86,7 +88,9 @@ class Source(ABC):
 
     def _whole(self) -> pl.DataFrame:
         needs: Needs = dict.fromkeys(self.names, "shown")
-        parts = list(self.parts(needs, Run()))
+        what, advice, width = "The whole table", serial.PART_AT_A_TIME, 8 * len(needs)
+        parts = list(while_room(self.parts(needs, Run()), lambda part: width * part.rows, what, advice))
+        require_memory(width * sum(part.rows for part in parts), what, advice)
         return pl.DataFrame({name: joined([part.columns[name] for part in parts]) for name in needs})
 
 
