@@ -18,6 +18,8 @@ from run import duration
 from sweeps.jobs import Job, all_jobs
 from sweeps.tables import TABLES, Sample
 
+from lineal import LinealError
+
 SIZES = (100, 10_000, 1_000_000)
 HEADER = (
     "| Job | Table | Rows | lineal | Fastest peer | Its time | Ratio |\n| --- | --- | ---: | ---: | --- | ---: | ---: |"
@@ -57,7 +59,11 @@ def measure(jobs: list[Job], table: str, sample: Sample, alone: bool, warm: set[
     for job in jobs:
         if cells > job.most_cells:
             continue
-        own, others = seconds(job.lineal), []
+        try:
+            own, others = seconds(job.lineal), []
+        except LinealError as error:  # A small sample of a real table may not support the model.
+            print(f"{job.name} on {len(sample.polars):,} rows of {table} was refused: {error}", file=sys.stderr)
+            continue
         for rival in [] if alone else job.rivals:
             try:
                 others += [(seconds(rival.tool), rival.name)] if cells <= rival.most_cells else []
@@ -78,7 +84,7 @@ def main() -> None:
     lines, warm = [], set()
     try:
         for rows in given.rows:
-            harness.BUDGET = 0.05 if rows <= 10_000 else 0.15
+            harness.BUDGET = 0.03 if rows <= 10_000 else 0.1
             for table in given.tables:
                 jobs = [j for j in all_jobs() if table in j.tables and j.name.startswith(tuple(given.prefixes) or "")]
                 if jobs and (sample := TABLES[table](np.random.default_rng(given.seed), rows)):

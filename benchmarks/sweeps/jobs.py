@@ -74,7 +74,7 @@ def statsmodels_table(fit):
     return fit.params, fit.bse, fit.pvalues, fit.conf_int()
 
 
-def statsmodels(fit=statsmodels_ols, container="pandas", most_cells=6e6, **settings):
+def statsmodels(fit=statsmodels_ols, container="pandas", most_cells=1e6, **settings):
     return Rival("statsmodels", on(container, lambda s, data: statsmodels_table(fit(s, data, **settings))), most_cells)
 
 
@@ -138,16 +138,16 @@ def searched_pls():
 
 # The name, lineal's estimator and options, scikit-learn's counterpart, and the most cells to give that.
 ESTIMATORS = [
-    ("ols", "OLS", {}, linear_model.LinearRegression, 6e7),
-    ("ridge", "Ridge", {"penalty": 1.0}, linear_model.Ridge, 6e7),
+    ("ols", "OLS", {}, linear_model.LinearRegression, 6e6),
+    ("ridge", "Ridge", {"penalty": 1.0}, linear_model.Ridge, 6e6),
     ("ridge-cv", "Ridge", {}, partial(linear_model.RidgeCV, np.geomspace(1e-2, 1e6, 100)), 1e6),
-    ("lasso", "Lasso", {"penalty": 0.05}, partial(linear_model.Lasso, 0.05), 6e7),
-    ("lasso-cv", "Lasso", {}, partial(linear_model.LassoCV, cv=10), 6e6),
-    ("elastic_net-cv", "ElasticNet", {}, partial(linear_model.ElasticNetCV, cv=10, eps=1e-2), 6e6),
+    ("lasso", "Lasso", {"penalty": 0.05}, partial(linear_model.Lasso, 0.05), 6e6),
+    ("lasso-cv", "Lasso", {}, partial(linear_model.LassoCV, cv=10), 1e6),
+    ("elastic_net-cv", "ElasticNet", {}, partial(linear_model.ElasticNetCV, cv=10, eps=1e-2), 1e6),
     ("bayes", "Bayes", {}, linear_model.BayesianRidge, 6e6),
     ("pls", "PLS", {"components": 3}, partial(cross_decomposition.PLSRegression, 3), 6e6),
     ("pls-cv", "PLS", {"max_components": 5}, searched_pls, 1e5),
-    ("sgd", "SGD", {}, lambda: scaled(linear_model.SGDRegressor(random_state=0)), 6e6),
+    ("sgd", "SGD", {}, lambda: scaled(linear_model.SGDRegressor(random_state=0)), 1e6),
 ]
 
 
@@ -168,7 +168,7 @@ def estimators():
         rivals = [Rival("scikit-learn", on("arrays", other), most)]
         yield Job(f"{name}/sklearn", tables, on("arrays", ours), rivals)
         if name == "ols":
-            rivals = [Rival("scikit-learn", after("arrays", other, lambda model, data: model.predict(data[0])))]
+            rivals = [Rival("scikit-learn", after("arrays", other, lambda model, data: model.predict(data[0])), most)]
             yield Job("predict/sklearn", NUMERIC, after("arrays", ours, lambda m, data: m.predict(data[0])), rivals)
         else:
             rivals = [Rival("scikit-learn", on("pandas", with_dummies), most)]
@@ -278,7 +278,7 @@ def files():
         yield from fits("ols", ("narrow", *MIXED), own("ols"), rivals, [kind])
     script = "import sys, pandas as pd, statsmodels.formula.api as smf; d = pd.read_csv(sys.argv[1]); "
     script += "print(smf.ols(sys.argv[2], d).fit().summary())"
-    rivals = [Rival("statsmodels script", on("csv", lambda s, path: process("-c", script, path, s.formula)), 6e6)]
+    rivals = [Rival("statsmodels script", on("csv", lambda s, path: process("-c", script, path, s.formula)), 1e6)]
     ours = on("csv", lambda s, path: process("-m", "lineal", "fit", path, s.formula))
     yield Job("command/csv", ("narrow", "flights"), ours, rivals)
 

@@ -31,9 +31,7 @@ def fit_model(family: type[F], formula: str, data: Data, options: Common, spacin
         return cast(F, WindowFit.fitted(family, request, source, run, options, spacing))
     if options.by is not None:
         return cast(F, GroupedFit.fitted(family, request, source, run, options))
-    design = Design(request, source, run)
-    with design.blas():
-        return family.of(design, options)
+    return family.of(Design(request, source, run), options)
 
 
 def family_of(model: str) -> type[Fit]:

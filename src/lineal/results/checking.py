@@ -23,6 +23,7 @@ from lineal.passes.moments import Moments
 from lineal.results.fit import Fit
 from lineal.results.linear import LinearFit
 from lineal.results.tables import frame, stacked
+from lineal.sources.pool import blas_for
 from lineal.sources.source import Source, Table
 
 S = TypeVar("S")
@@ -219,7 +220,8 @@ def _reduce(
 
     def on_part(part: Table) -> dict[str, S]:
         batches = read_new(reader, part, fit.tally, fit._is_exact, fit._rows_together)
-        return functools.reduce(merged, map(on_batch, batches), {})
+        with blas_for(part.rows, fit.encoding.fixed.width, fit.options.threads):
+            return functools.reduce(merged, map(on_batch, batches), {})
 
     run = run_of(fit.options)
     run = replace(run, batch_rows=max(run.batch_rows, fit._rows_together))

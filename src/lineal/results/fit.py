@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import typing
 from abc import ABC, abstractmethod
@@ -60,6 +61,7 @@ class Fit(ABC):
         guard_methods(cls)
 
     @classmethod
+    @functools.cache
     def options_type(cls) -> type[Common]:
         kind: type[Common] = typing.get_type_hints(cls)["options"]
         return kind
@@ -67,7 +69,8 @@ class Fit(ABC):
     @classmethod
     def of(cls, design: Design, options: Any) -> Self:
         cls.require_suitable(design)
-        return cls._from(design, options, cls._estimate(design, options))
+        with design.blas():
+            return cls._from(design, options, cls._estimate(design, options))
 
     @classmethod
     def require_suitable(cls, design: Design) -> None:
