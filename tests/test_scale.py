@@ -69,6 +69,15 @@ def test_a_cluster_gives_the_same(case, client, monkeypatch):
 
 
 @on_the_cluster
+@pytest.mark.parametrize("options", [{"tolerance": 1e-14}, {"learning_rate": 0.01, "epochs": 3, "shuffle": False}])
+def test_gradient_descent_steps_on_the_workers(client, monkeypatch, options):
+    want = lineal.sgd("y ~ x + g", table(), **options)
+    monkeypatch.setattr("lineal.models.sgd.objective._MOST_HELD_CELLS", 0)
+    monkeypatch.setattr("lineal.design.design.Design.collect", lambda *rest: pytest.fail("rows left the workers"))
+    assert_same(lineal.sgd("y ~ x + g", partitioned(table(), [0, 0, 101, 240]), **options).tidy(), want.tidy(), 1e-5)
+
+
+@on_the_cluster
 def test_a_level_in_one_partition_and_groups_across_all(client):
     frame = table().with_columns(k=pl.when(pl.int_range(240) > 236).then(pl.lit("a")).otherwise(pl.lit("b")))
     frame = frame.with_columns(firm=pl.int_range(240) % 9, x=pl.when(pl.int_range(240) >= 20).then("x"))

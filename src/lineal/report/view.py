@@ -146,6 +146,8 @@ def _own_rows(fit: Fit) -> Data:
     nodes = [*fit.encoding.variables, *formula.responses]
     if not isinstance(fit, SmoothFit) or formula.offsets or not all(isinstance(node, Name) for node in nodes):
         return None
+    if fit.is_streamed:  # It holds a digest of its rows.
+        return None
     own = fit.estimate.smoother.sample
     rows = dict(zip([node.columns[0] for node in nodes], [*own.x, own.y], strict=True))
     for name, values in (("weights", own.weights), ("counts", own.counts)):

@@ -14,8 +14,6 @@ from lineal.design.rows import Rows
 from lineal.models.sgd.coordinates import Columns, Coordinates
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import rounded
-from lineal.sources.combined import Attached
-from lineal.sources.source import Table
 
 S = TypeVar("S")
 
@@ -87,15 +85,14 @@ class Point(NamedTuple):
 
 
 class Objective:
-    """The mean loss plus ½ Σ ridgeⱼ βⱼ². A small table in memory is read once, and stepped over as one batch."""
+    """The mean loss plus ½ Σ ridgeⱼ βⱼ². A small table is read once, and stepped over as one batch."""
 
     def __init__(self, design: Design, columns: Columns, space: Coordinates, ridge: Array, past: Past | None) -> None:
         self.design, self.columns, self.space, self.past = design, columns, space, past
         self.weight, self.pull = columns.margins.weight, space.diagonal(ridge)
         self.past_share = past.weight / self.weight if past else 0.0
         self.mean_weight = self.weight / columns.margins.rows
-        table = design.source.source if isinstance(design.source, Attached) else design.source
-        small = isinstance(table, Table) and table.rows * (space.whole + 8) <= _MOST_HELD_CELLS
+        small = design.tally.used * (space.whole + 8) <= _MOST_HELD_CELLS
         self.held = design.collect() if small else None
         self._steppable = None if self.held is None else steppable(self.held, space, self.mean_weight)
 
