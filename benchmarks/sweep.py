@@ -44,16 +44,15 @@ class Line(NamedTuple):
 
 
 def measure(jobs: list[Job], table: str, sample: Sample, alone: bool, warm: set[Python]) -> Iterator[Line]:
-    """A peer that serves several jobs is timed once. `warm` holds the tools whose imports are behind them."""
+    """A peer that serves several jobs is timed once. `warm` holds the peers whose imports are behind them."""
     known: dict[Python, float] = {}
     cells = sample.cells
 
     def seconds(tool: Python) -> float:
         if tool not in known:
             known[tool] = tool.time(sample).seconds
-            if tool not in warm and known[tool] > 4 * harness.BUDGET:  # It ran once, and may have been importing.
+            if tool not in warm and known[tool] > 4 * harness.BUDGET:  # It ran once, and may have been loading code.
                 known[tool] = tool.time(sample).seconds
-            warm.add(tool)
         return known[tool]
 
     for job in jobs:
@@ -65,8 +64,11 @@ def measure(jobs: list[Job], table: str, sample: Sample, alone: bool, warm: set[
             print(f"{job.name} on {len(sample.polars):,} rows of {table} was refused: {error}", file=sys.stderr)
             continue
         for rival in [] if alone else job.rivals:
+            if cells > rival.most_cells:
+                continue
             try:
-                others += [(seconds(rival.tool), rival.name)] if cells <= rival.most_cells else []
+                others.append((seconds(rival.tool), rival.name))
+                warm.add(rival.tool)
             except Exception as error:
                 print(f"{job.name} on {table}: {rival.name} did not run: {error!r:.150}", file=sys.stderr)
         yield Line(job.name, table, len(sample.polars), own, *min(others, default=()))
