@@ -12,9 +12,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
-from lineal.models.options import Common, alternatives
-
-TRANSIENT = {"transient": True}  # Metadata of a field that is neither saved nor pickled.
+from lineal.models.options import TRANSIENT, Common, alternatives
 
 _MOST_LISTED = 4096  # Longer arrays are written as base64.
 _DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}

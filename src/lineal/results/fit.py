@@ -19,11 +19,10 @@ from lineal.design.reader import Reader
 from lineal.design.syntax import parse
 from lineal.design.tally import NoRowsError, Tally
 from lineal.errors import LinealError, counted, warn_of
-from lineal.models.options import Common
+from lineal.models.options import TRANSIENT, Common
 from lineal.models.request import is_array, request_of, run_of
 from lineal.numerics.distributions import check_level
 from lineal.results import storage
-from lineal.results.codec import TRANSIENT
 from lineal.results.prediction import Columns, Interval, over_rows
 from lineal.results.summary import Summary
 from lineal.sources import serial

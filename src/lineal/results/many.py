@@ -16,10 +16,9 @@ from lineal.design.design import Deferred, Design
 from lineal.errors import LinealError, LinealWarning, listed, warn_of
 from lineal.lazy import cached_property
 from lineal.models import ols
-from lineal.models.options import Common
+from lineal.models.options import TRANSIENT, Common
 from lineal.numerics.arrays import Codes, Mask
 from lineal.passes.stacked import Stack
-from lineal.results.codec import TRANSIENT
 from lineal.results.fit import FAMILIES, Fit
 from lineal.results.summary import Section, Summary
 from lineal.results.tables import frame

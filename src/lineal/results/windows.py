@@ -15,10 +15,9 @@ from lineal.design.levels import UNSEEN
 from lineal.design.windows import Placed, Spacing
 from lineal.errors import LinealError, counted, listed
 from lineal.lazy import cached_property
-from lineal.models.options import Common
+from lineal.models.options import TRANSIENT, Common
 from lineal.numerics.arrays import Array, Codes
 from lineal.passes.stacked import by_window
-from lineal.results.codec import TRANSIENT
 from lineal.results.fit import FAMILIES, Fit
 from lineal.results.groups import needs_of, without_by
 from lineal.results.many import Members, common_part

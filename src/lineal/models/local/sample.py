@@ -10,6 +10,7 @@ import numpy as np
 
 from lineal.design.rows import Rows
 from lineal.lazy import cached_property
+from lineal.models.options import TRANSIENT
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import slices
 from lineal.numerics.sorting import in_order, run_starts, spread_over
@@ -24,7 +25,7 @@ class Sample:
     y: Array
     weights: Array | None
     counts: Array | None
-    order: Codes | None = field(default=None, metadata={"transient": True})  # Where each row came from.
+    order: Codes | None = field(default=None, metadata=TRANSIENT)  # Where each row came from.
     frame: tuple[float, float] | None = None  # The `level` and `unit` of a larger whole.
 
     @staticmethod
