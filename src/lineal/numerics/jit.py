@@ -102,8 +102,8 @@ def _contents(value: Any, names: dict[str, Any]) -> Any:
 
 def _writable(value: Any) -> Any:
     """A read-only array, as pandas and polars lend, is another type to Numba. A copy spares compiling for it."""
-    if type(value) is np.ndarray:
-        return value if value.flags.writeable else value.copy()
+    if isinstance(value, np.ndarray):
+        return value if value.flags.writeable else np.array(value)
     return tuple([_writable(each) for each in value]) if type(value) is tuple else value
 
 
