@@ -15,9 +15,8 @@ def descend(
     anchor: Array,
     drift: Array,
     pull: Array,
-    beta: Array,
-    lag: Array,
-) -> int:
+    start: Array,
+) -> tuple[Array, Array, int]:
     """β ← β + α (mean of wᵢ (ψ(yᵢ - β·xᵢ) - c ψ(yᵢ - anchor·xᵢ)) xᵢ - drift - pull β), a mini-batch at a time.
 
     With c = 0 and no drift this is the rule of Robbins and Monro. With c = 1, and the drift of all rows at the
@@ -26,18 +25,19 @@ def descend(
     A row is its entry of `whole` for the first columns, and `values` in the columns `index`. Only a row that
     touches such a column applies its drift and pull. No row moves its own fit by more than `most` residuals.
 
-    Returns the number of steps. The mean of β after each step from `skipped` on is β - `lag` / their number.
+    Returns the last β, a lag, and the number of steps. The mean of β from step `skipped` on is β - lag / their number.
     """
     whole, values, index, y, weights = rows
     reach, slope, tilt = score
     rate, batch, correction, most, skipped = rule
     k, slots = whole.shape[1], values.shape[1]
-    errors, steps = np.empty(batch), 0
-    for start in range(0, len(order), batch):
-        size = min(batch, len(order) - start)
+    # Allocated here, because NumPy would hand two threads small arrays that share a cache line.
+    beta, lag, errors, steps = start.copy(), np.zeros(len(start)), np.empty(batch), 0
+    for first in range(0, len(order), batch):
+        size = min(batch, len(order) - first)
         share, age = rate / size, float(max(steps - skipped, 0))
         for b in range(size):
-            i = order[start + b]
+            i = order[first + b]
             now, before, length = 0.0, 0.0, 0.0
             for j in range(k):
                 x = whole[i, j]
@@ -54,7 +54,7 @@ def descend(
             gain = share * weights[i]
             errors[b] = error * (gain if gain * slope * length <= most else most / (slope * length))
         for b in range(size):
-            i, error, own = order[start + b], errors[b], rate if b == 0 else 0.0
+            i, error, own = order[first + b], errors[b], rate if b == 0 else 0.0
             for j in range(k):
                 move = error * whole[i, j] - own * (drift[j] + pull[j] * beta[j])
                 beta[j] += move
@@ -66,4 +66,4 @@ def descend(
                     beta[j] += move
                     lag[j] += age * move
         steps += 1
-    return steps
+    return beta, lag, steps

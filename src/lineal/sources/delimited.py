@@ -23,7 +23,7 @@ from lineal.sources.numerals import votes_for_marks
 from lineal.sources.source import Table
 from lineal.sources.spelling import Spelling
 
-BLOCK = 4 * 2**20
+BLOCK = 8 * 2**20
 SAMPLE = 2**19  # The bytes from which each column's spelling is learned, unless they leave it open.
 _BYTES_A_COLUMN = 2**13  # A wide file has larger blocks, or the cost per column would swamp that per value.
 

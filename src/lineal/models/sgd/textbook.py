@@ -64,8 +64,7 @@ def _epoch(objective: Objective, options: Options, loss: Loss, rate: float, beta
 
     def advance(chain: _Chain, rows: Rows) -> _Chain:
         own, order = steppable(rows, space, mean_weight), visiting_order(len(rows), shuffle, seed, epoch)
-        beta, lag = chain.beta.copy(), zeros.copy()
-        steps = descend(own, order, loss.score, rule, zeros, zeros, pull, beta, lag)
+        beta, lag, steps = descend(own, order, loss.score, rule, zeros, zeros, pull, chain.beta)
         return _Chain(beta, chain.total + steps * beta - lag, chain.steps + steps)
 
     def by_whole_batches(chain: _Chain, rows: Rows) -> _Chain:

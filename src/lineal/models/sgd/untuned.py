@@ -166,10 +166,9 @@ class _Search:
         def step(rows: Steppable) -> Array:
             whole, values, index, y, _ = rows
             skipped = len(y) // batch // 4
-            beta, lag = anchor.copy(), np.zeros(len(anchor))
             order = visiting_order(len(y), shuffle, seed, epoch)
             rule = (rate, batch, float(corrected), 1.0, skipped)
-            steps = descend(rows, order, loss.score, rule, anchor, drift, pull, beta, lag)
+            beta, lag, steps = descend(rows, order, loss.score, rule, anchor, drift, pull, anchor)
             touched = np.bincount(index[values != 0], minlength=len(beta)).astype(float)
             touched[: whole.shape[1]] = len(y)
             return np.array([touched * (beta - anchor - average * lag / (steps - skipped)), touched])
