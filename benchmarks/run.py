@@ -1,6 +1,6 @@
 """Time lineal beside its peers, compare their answers, and print the ratios as a Markdown table.
 
-python benchmarks/run.py [PREFIX ...] [--seed N] [--alone]
+python benchmarks/run.py [PREFIX ...] [--seed N] [--rounds N] [--alone]
 """
 
 import argparse
@@ -12,8 +12,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import workloads
-from harness import Case, Peer, R
+from harness import Case, Command, Peer, Python, R, Timing
 
 HEADER = (
     "| Case | Job | lineal | Peak memory | Peer | Peer's time | Ratio | Target | Answers differ by |\n"
@@ -48,17 +49,25 @@ def load_libraries() -> None:
     numba.njit(lambda: 0)()
 
 
-def measure(case: Case, seed: int, alone: bool) -> None:
+def improved(timing: Timing, tool: Python | R | Command, table: pl.DataFrame) -> Timing:
+    """The better of this timing and another."""
+    return timing._replace(seconds=min(timing.seconds, tool.time(table).seconds))
+
+
+def measure(case: Case, seed: int, rounds: int, alone: bool) -> None:
     table = workloads.make(case.data, seed) if isinstance(case.data, str) else case.data(seed)
     load_libraries()
-    own = case.lineal.time(table, memory=True)
-    lead = [case.name, case.job.replace("|", "\\|"), duration(own.seconds), f"{own.megabytes:,.0f} MB"]
+    own, others = case.lineal.time(table, memory=True), {}
     for peer in [] if alone else case.peers:
         try:
-            other, name = peer.tool.time(table), versioned(peer)
-        except (ImportError, OSError, RuntimeError) as error:
+            others[versioned(peer)] = peer, peer.tool.time(table)
+        except (ImportError, OSError, RuntimeError, subprocess.CalledProcessError) as error:
             print(f"{case.name}: {peer.name} did not run: {error}", file=sys.stderr)
-            continue
+    for _ in range(rounds - 1 if others else 0):  # In turns, because a shared machine has slow spells.
+        own = improved(own, case.lineal, table)
+        others = {name: (peer, improved(other, peer.tool, table)) for name, (peer, other) in others.items()}
+    lead = [case.name, case.job.replace("|", "\\|"), duration(own.seconds), f"{own.megabytes:,.0f} MB"]
+    for name, (peer, other) in others.items():
         ours, theirs = (np.asarray(each.answer, dtype=float).ravel() for each in (own, other))
         gap, ratio = np.abs(ours - theirs).max() / np.abs(theirs).max(), other.seconds / own.seconds
         target = "" if peer.target is None else f"{peer.target:g}×" + " **missed**" * (ratio < peer.target)
@@ -73,18 +82,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", help="run the cases whose names start with these")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rounds", type=int, default=3, help="how many turns each tool has")
     parser.add_argument("--alone", action="store_true", help="time lineal only")
     parser.add_argument("--case", help=argparse.SUPPRESS)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     if given.case:
-        return measure(all_cases()[given.case], given.seed, given.alone)
+        return measure(all_cases()[given.case], given.seed, given.rounds, given.alone)
     print(HEADER, flush=True)
     for name in all_cases():
         if name.startswith(tuple(given.prefixes) or ""):  # A process each, so that none inherits another's memory.
-            subprocess.run(
-                [sys.executable, __file__, "--case", name, f"--seed={given.seed}"] + ["--alone"] * given.alone
-            )
+            subprocess.run([sys.executable, __file__, *sys.argv[1:], "--case", name])
 
 
 if __name__ == "__main__":

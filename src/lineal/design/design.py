@@ -100,7 +100,7 @@ class Design:
         for batches of about `least` rows.
         """
         reader = self.reader
-        least = min(least, 8 * _CELLS_A_BATCH // self._vectors(), self.run.batch_rows)
+        least = min(least, 10 * _CELLS_A_BATCH // self._vectors(), self.run.batch_rows)
         rows = max(self._batch_rows() // (4 if exact else 1), least, 1)
         return self._reduce(reader, lambda raw, part: summarise(rows_of(reader, raw, part, exact)), merge, rows)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.doubled import rounded
 from lineal.numerics.matrix import Matrix
+
+_CELLS_IN_CACHE = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +71,13 @@ class Rows:
         return self._combine([self], lambda arrays: arrays[0].take(places, axis=-1))
 
     def split(self, codes: Codes) -> dict[int, Rows]:
-        """The rows that have each code. Sorting all at once reads memory once, where taking each code's would not."""
-        ordered, sizes = self.take(np.argsort(codes, kind="stable")), np.bincount(codes)
+        """The rows that have each code. It sorts `joint` in place, a few vectors at a time, which stay in cache."""
+        order, sizes, vectors = np.argsort(codes, kind="stable"), np.bincount(codes), rounded(self.joint.vectors)
+        step = _CELLS_IN_CACHE // len(order) + 1
+        for first in range(0, len(vectors), step):
+            vectors[first : first + step] = vectors[first : first + step].take(order, axis=1, mode="clip")
+        ordered = replace(self, joint=self.joint.holding(vectors[:0])).take(order)
+        ordered = replace(ordered, joint=ordered.joint.holding(vectors))
         ends = np.cumsum(sizes)
         return {k: ordered.view(slice(ends[k] - sizes[k], ends[k])) for k in np.flatnonzero(sizes).tolist()}
 

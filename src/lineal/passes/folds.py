@@ -136,7 +136,7 @@ def fold_moments(design: Design, folds: Folds) -> FoldMoments:
         return FoldMoments(folds, {k: Moments.of(own, overwrite=True) for k, own in rows.split(folds.of(rows)).items()})
 
     # Each fold of a batch needs enough rows to outweigh the handling of its square matrix.
-    by_fold = design.reduce(summarise, FoldMoments.merge, least=2 * folds.count * design.encoding.fixed.width)
+    by_fold = design.reduce(summarise, FoldMoments.merge, least=8 * folds.count * design.encoding.fixed.width)
     for moments in by_fold.each.values():
         moments.require_in_range()
     return by_fold

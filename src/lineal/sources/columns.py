@@ -30,6 +30,7 @@ _KINDS: dict[type, Kind] = {
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _SECONDS_A_DAY = 86_400
 _MOST_FOR_ENUM = 10_000  # polars checks all categories of an Enum whenever it is asked for the type.
+_WORTH_FILLING = 10_000  # Rows.
 _PLAIN = {pl.Float64, pl.Int64, pl.Float32, pl.Int32}
 
 
@@ -105,6 +106,20 @@ def as_series(column: Column) -> pl.Series:
     return pl.Series(column, nan_to_null=True) if isinstance(column, np.ndarray) else column
 
 
+def as_view(column: Column) -> Column:
+    """As an array where that takes no copy: an array is much quicker to slice."""
+    if isinstance(column, np.ndarray) or column.dtype != pl.Float64 or column.n_chunks() > 1 or column.has_nulls():
+        return column
+    return column.to_numpy()
+
+
+def as_array(series: pl.Series, *, writable: bool = False) -> NDArray[Any]:
+    """`series.to_numpy()`, which is ten times slower where it has to turn nulls into NaN itself."""
+    if series.has_nulls() and len(series) > _WORTH_FILLING and series.dtype in (pl.Float64, pl.Int64):
+        series = serial.filled(series.cast(pl.Float64), np.nan)
+    return series.to_numpy(writable=writable)
+
+
 def as_numbers(column: Column, kind: Kind, name: str, place: Callable[[int], str]) -> NDArray[Any]:
     """The values, with NaN for missing, in the units of `kind`: days for dates, seconds for timestamps."""
     if isinstance(column, pl.Series) and kind in ("date", "timestamp") and kind_of(column) == "text":
@@ -113,7 +128,7 @@ def as_numbers(column: Column, kind: Kind, name: str, place: Callable[[int], str
         return column
     dtype = column.dtype
     if type(dtype) in _PLAIN:
-        return column.to_numpy()
+        return as_array(column)
     found = kind_of_dtype(dtype)
     if found in ("text", "category"):
         text = column.cast(pl.String).str.strip_chars()
@@ -168,7 +183,7 @@ def missing_in(column: Column) -> Mask | None:
     if isinstance(column, pl.Series):
         if not column.dtype.is_float():
             return column.is_null().to_numpy() if column.has_nulls() else None
-        column = column.to_numpy()
+        column = as_array(column)
     if column.dtype.kind != "f":
         return None
     missing: Mask = np.isnan(column)

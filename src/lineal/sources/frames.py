@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
-from lineal.sources.columns import Column, Kind, as_column, kind_of_dtype
+from lineal.sources.columns import Column, Kind, as_array, as_column, kind_of_dtype
 from lineal.sources.source import Needs, Run, Source, Table, row_number, set_aside
 
 
@@ -76,7 +76,7 @@ class PandasTable(Table):
 
 def _for_pandas(column: pl.Series) -> Any:
     if column.dtype != pl.String:
-        return column.to_numpy(writable=True)
+        return as_array(column, writable=True)
     import pandas as pd
 
     if getattr(dtype := pd.Series([""]).dtype, "storage", None) == "pyarrow":

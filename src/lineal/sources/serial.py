@@ -72,8 +72,8 @@ def stripped(text: pl.Series) -> pl.Series:
     return text.str.strip_chars()
 
 
-def filled(series: pl.Series, value: int) -> pl.Series:
-    return series.set(series.is_null(), value) if polars_threads_lost() else series.fill_null(value)
+def filled(series: pl.Series, value: float) -> pl.Series:
+    return series.set(series.is_null(), value)
 
 
 def shortest_text(floats: pl.Series) -> pl.Series:

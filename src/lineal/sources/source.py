@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from lineal.sources import serial
-from lineal.sources.columns import Column, Kind, as_series, joined, kind_of
+from lineal.sources.columns import Column, Kind, as_series, as_view, joined, kind_of
 from lineal.sources.memory import require_memory, while_room
 from lineal.sources.pool import in_parallel
 from lineal.sources.progress import Meter
@@ -151,8 +151,10 @@ class Table(Source):
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         # The cuts depend on the rows alone, so that any number of threads adds in the same order.
-        needed = Table({name: self.columns[name] for name in needs}, self.rows, self.start, self.locate)
-        batches = -(-self.rows // run.batch_rows)
+        batches, columns = -(-self.rows // run.batch_rows), {name: self.columns[name] for name in needs}
+        if batches > 1:
+            columns |= {name: as_view(columns[name]) for name, role in needs.items() if role == "number"}
+        needed = Table(columns, self.rows, self.start, self.locate)
         parts = max(min(batches, _PARTS), -(-batches // _MOST_BATCHES_A_PART), 1)
         return needed.split(parts + parts % 2 if parts > 1 else 1)
 

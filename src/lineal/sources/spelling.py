@@ -49,21 +49,24 @@ class Spelling:
         parser_can = not unknown._sentinels
         if decimal == "." and parser_can and not numbers.has_nulls() and numbers.is_not_nan().any():
             return replace(unknown, kind="number", settled=True, plain=True)
-        text = _stripped(cells)
-        values = text.filter(~unknown._is_no_number(text))
-        if values.is_empty():
+        distinct = unknown._values(cells.unique()).unique()
+        if distinct.is_empty():
             return unknown
-        distinct = values.unique()
         if distinct.str.to_lowercase().is_in(["true", "false"]).all():
             return replace(unknown, kind="flag", settled=True)
+        codes = len(distinct) > 1 and bool(distinct.str.contains("^[A-Z]{2}$").all())
+        text = replace(unknown, kind="text", settled=True, codes=codes)
+        if not distinct.str.contains(r"\d").any():
+            return text
         if dates := Dates.of(distinct, settings.dates):
             return replace(unknown, kind="timestamp" if dates.timed else "date", dates=dates, settled=dates.settled)
         if unit := unit_of(distinct):
             return replace(unknown, kind="number", settled=True, unit=unit)
         meant = distinct.filter(meant_as_numbers(distinct))
-        if 2 * len(meant) <= len(distinct) and 2 * values.is_in(meant.implode()).sum() <= len(values):
-            codes = len(distinct) > 1 and bool(distinct.str.contains("^[A-Z]{2}$").all())
-            return replace(unknown, kind="text", settled=True, codes=codes)
+        if 2 * len(meant) <= len(distinct):
+            values = unknown._values(cells)
+            if 2 * values.is_in(meant.implode()).sum() <= len(values):
+                return text
         numerals = Numerals.of(meant, settings.decimal, decimal)
         others = cells.filter(numbers.is_null()).unique()
         plain = parser_can and numerals.decimal == "." and len(others) < 2
@@ -97,6 +100,11 @@ class Spelling:
     def _is_no_number(self, text: pl.Series) -> pl.Series:
         missing = text.str.to_lowercase().is_in(_NO_NUMBER)
         return missing | text.is_in(self.settings.na) if self.settings.na else missing
+
+    def _values(self, cells: pl.Series) -> pl.Series:
+        """Stripped, and without the words for missing."""
+        text = _stripped(cells)
+        return text.filter(~self._is_no_number(text))
 
     def _parsed_numbers(self, cells: pl.Series) -> tuple[pl.Series, pl.Series]:
         """The numbers, and the rows that hold something else than a number or a word for missing."""
