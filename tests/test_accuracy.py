@@ -6,6 +6,7 @@ import pytest
 from catalogue import TESTS, assert_close, assert_same
 
 import lineal
+from lineal.numerics.tiles import self_product
 from lineal.passes.moments import moments_of
 from lineal.sources.source import Run
 
@@ -155,3 +156,11 @@ def test_refined_moments_serve_a_penalty_as_exact_ones_do(model, options, monkey
     slower = getattr(lineal, model)("y ~ .", data, **options)
     assert_same(fit.tidy(), slower.tidy(), 1e-8)
     assert_same(fit.glance(), slower.glance(), 1e-8)
+
+
+@pytest.mark.parametrize("vectors", [1, 2, 3, 16, 17, 33, 64, 65])
+def test_tiled_cross_products_are_those_of_whole_numbers(vectors, monkeypatch):
+    monkeypatch.setattr("lineal.numerics.tiles._has_small_kernels", lambda: True)
+    whole = np.random.default_rng(vectors).integers(-1000, 1000, (vectors, 6000))
+    for part in (slice(None), slice(7, 7 + 4096), slice(100, 4500)):
+        assert (self_product(whole.astype(float)[:, part]) == whole[:, part] @ whole[:, part].T).all()

@@ -50,8 +50,6 @@ def test_small_sample_tests(name, df):
     fit, want = fitted(name, df), FITS[name][df]
     assert_close(fit.tidy().select("estimate", "std_error", "df").to_numpy().T, want["tidy"], 1e-4)
     for kind, table in enumerate(want["anova"], 1):
-        if kind > 1 and len(table[0]) == 1 and df == "satterthwaite":
-            continue  # For a lone term lmerTest repeats type 1, whose other basis gives slightly other df.
         assert_close(fit.anova(kind).select("df", "df_resid", "statistic").to_numpy().T, table, 1e-4)
 
 

@@ -1,5 +1,6 @@
 """Choosing a subcommand, and turning what goes wrong into one message and an exit code."""
 
+import gc
 import os
 import sys
 import warnings
@@ -15,6 +16,8 @@ COMMANDS = (fit, predict, compare, table, report)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        gc.freeze()  # Searching the modules for garbage, above all at exit, takes a fifth of a small command's time.
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         parser = Parser(prog="lineal", description="Linear regression, all of it.")

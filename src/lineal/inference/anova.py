@@ -27,6 +27,8 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, object
     """`root` is that of the covariance by which types 1 and 2 set a term apart from those left out."""
     if type not in (1, 2, 3) or isinstance(type, bool):
         raise LinealError(f"type must be 1, 2 or 3; got {type!r}.")
+    if len(layout.blocks) == 1:  # The types then test one hypothesis, so they should give it the same df.
+        type = 1
     spans, tests, squares = Spans(wald, layout), [], []
     for k, block in enumerate(layout.blocks):
         others = [j for j in range(len(layout.blocks)) if j != k]
@@ -35,7 +37,7 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, object
         if type == 3:
             contrasts = classical = _apart(own, beyond, own @ spans.cells, beyond @ spans.cells) if len(beyond) else own
         else:
-            contrasts = _uncorrelated(wald, own, beyond, root, in_turn=type == 1 or len(beyond) > 0 or not others)
+            contrasts = _uncorrelated(wald, own, beyond, root, in_turn=type == 1 or len(beyond) > 0)
             classical = own if wald.unit_root is None else _uncorrelated(wald, own, beyond, wald.unit_root, False)
         tests.append(wald.joint(contrasts))
         squares.append(wald.sum_of_squares(classical))

@@ -9,6 +9,7 @@ import numpy as np
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import Doubled, Real, doubled, gram, rounded
 from lineal.numerics.scatter import add_rows
+from lineal.numerics.tiles import self_product
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -125,8 +126,9 @@ class Matrix:
     def _cross(self, a: Array, b: Array) -> Array:
         """A'B, where A and B have this matrix's pattern and the vectors `a` and `b`."""
         k, p = len(self.places), self.width
+        whole = self_product(a[:k]) if a is b else a[:k] @ b[:k].T
         if k == p > 64 and (np.diff(self.places) % p == 1).all():  # Moving four blocks is much quicker than indexing.
-            return np.roll(a @ b.T, self.places[0], axis=(0, 1))
+            return np.roll(whole, self.places[0], axis=(0, 1))
 
         def slot_rows(left: Array, right: Array) -> Array:
             rows = np.zeros((p, p))
@@ -137,5 +139,5 @@ class Matrix:
         product = slot_rows(a, b)
         if len(self.index):
             product[self.places] = (product if a is b else slot_rows(b, a))[:, self.places].T
-        product[self.places[:, None], self.places] = a[:k] @ b[:k].T
+        product[self.places[:, None], self.places] = whole
         return product

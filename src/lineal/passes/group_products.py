@@ -15,6 +15,7 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import rounded
 from lineal.numerics.matrix import Matrix
 from lineal.numerics.outer_sums import add_outer
+from lineal.numerics.tiles import self_product
 from lineal.passes.least_squares import Solution, least_squares
 from lineal.passes.moments import Moments, require_cross_products
 from lineal.passes.rounding import TYPED
@@ -133,7 +134,7 @@ class Sums:
             A, bases = A * root, [u * root for u in bases]
         A = np.ascontiguousarray(A)
         codes = [np.require(rows.groups[each.name], np.int64, ["C", "W"]) for each in groupings]
-        self.AA = A @ A.T
+        self.AA = self_product(A)
         self.own = [_ByGroup(each.size, own, u, u) for each, own, u in zip(groupings, codes, bases, strict=True)]
         self.ZA = [_ByGroup(each.size, own, u, A) for each, own, u in zip(groupings, codes, bases, strict=True)]
         self.cells = {

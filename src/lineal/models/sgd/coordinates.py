@@ -11,6 +11,7 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import Real, rounded
 from lineal.numerics.matrix import Matrix
+from lineal.numerics.tiles import tall_product
 from lineal.passes.least_squares import Solution
 from lineal.passes.margins import Margins, whole_columns
 from lineal.passes.moments import Moments
@@ -138,7 +139,7 @@ class Coordinates:
         if self.mixes:
             moved = basis.copy()
             moved[0] -= self.shift @ basis  # The intercept's column takes the shift away, at no cost.
-            whole = _tiled_product(vectors[:k].T, moved[X.places])
+            whole = tall_product(vectors[:k].T, moved[X.places])
             for values, columns in zip(vectors[k:], X.index, strict=True):
                 whole += moved[columns] * values[:, None]
             return whole, none, none.astype(np.int64)
@@ -147,20 +148,6 @@ class Coordinates:
         order, index = np.argsort(X.places), np.ascontiguousarray(self._coordinate_of[X.index].T)
         whole = np.multiply(vectors[order].T - self.shift[X.places[order]], basis[:k], order="C")
         return whole, np.multiply(vectors[k:].T, basis[index], order="C"), index
-
-
-def _tiled_product(tall: Array, small: Array) -> Array:
-    """In tiles of rows small enough for BLAS to multiply without repacking them, which is twice as quick."""
-    tile = min(2**19 // max(small.size, 1), 256) // 8 * 8
-    if tile < 64:
-        return tall @ small
-    product, tiles = np.empty((len(tall), small.shape[1])), len(tall) // tile
-    cut = tiles * tile
-    np.matmul(
-        tall[:cut].reshape(tiles, tile, len(small)), small, out=product[:cut].reshape(tiles, tile, small.shape[1])
-    )
-    product[cut:] = tall[cut:] @ small
-    return product
 
 
 def _reciprocal(values: Array) -> Array:

@@ -1,0 +1,50 @@
+"""Products of long, narrow matrices, in tiles small enough for BLAS to multiply without repacking them."""
+
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from lineal.numerics.arrays import Array
+
+_TILE = 256
+_BAND = 16
+_MOST_VECTORS = 64
+_LEAST_TILES = 16
+_WITH_SMALL_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}  # OpenBLAS's names for processors with AVX-512.
+
+
+def self_product(vectors: Array) -> Array:
+    """`vectors @ vectors.T`; up to three times as quick for a few long vectors."""
+    k, n = vectors.shape
+    if not (1 < k <= _MOST_VECTORS and n >= _LEAST_TILES * _TILE and _has_small_kernels()):
+        return vectors @ vectors.T
+    cut, bands = n - n % _TILE, max(-(-k // _BAND), 2)
+    tiles = vectors[:, :cut].reshape(k, -1, _TILE).transpose(1, 0, 2)
+    each = np.zeros((len(tiles), k, k))
+    for start, stop in pairwise(k * band // bands for band in range(bands + 1)):
+        width = stop + (start == 0)  # NumPy would give a square block to the symmetric routine, which repacks.
+        np.matmul(tiles[:, start:stop], tiles[:, :width].transpose(0, 2, 1), out=each[:, start:stop, :width])
+    product = each.sum(axis=0) + vectors[:, cut:] @ vectors[:, cut:].T
+    return np.where(np.tri(k, dtype=bool), product, product.T)
+
+
+def tall_product(tall: Array, small: Array) -> Array:
+    """`tall @ small`; up to twice as quick."""
+    tile = min(2**19 // max(small.size, 1), _TILE) // 8 * 8
+    if tile < 64:
+        return tall @ small
+    product, tiles = np.empty((len(tall), small.shape[1])), len(tall) // tile
+    cut = tiles * tile
+    np.matmul(
+        tall[:cut].reshape(tiles, tile, len(small)), small, out=product[:cut].reshape(tiles, tile, small.shape[1])
+    )
+    product[cut:] = tall[cut:] @ small
+    return product
+
+
+@cache
+def _has_small_kernels() -> bool:
+    from threadpoolctl import threadpool_info
+
+    return any(library.get("architecture") in _WITH_SMALL_KERNELS for library in threadpool_info())
