@@ -132,11 +132,13 @@ class Sums:
         if weights is not None:
             root = np.sqrt(weights)
             A, bases = A * root, [u * root for u in bases]
-        A = np.ascontiguousarray(A)
         codes = [np.require(rows.groups[each.name], np.int64, ["C", "W"]) for each in groupings]
         self.AA = self_product(A)
-        self.own = [_ByGroup(each.size, own, u, u) for each, own, u in zip(groupings, codes, bases, strict=True)]
-        self.ZA = [_ByGroup(each.size, own, u, A) for each, own, u in zip(groupings, codes, bases, strict=True)]
+        # Each group's u[u A]' in one array: with many groups, most of the time goes in reaching it.
+        self.by_group = [
+            _ByGroup(each.size, own, u, np.ascontiguousarray(np.concatenate([u, A])))
+            for each, own, u in zip(groupings, codes, bases, strict=True)
+        ]
         self.cells = {
             (f, g): _ByCell((groupings[f].size, groupings[g].size), codes[f], codes[g], bases[f], bases[g])
             for f, g in combinations(range(len(groupings) * cells), 2)
@@ -144,15 +146,16 @@ class Sums:
 
     def merge(self, later: Sums) -> Sums:
         self.AA += later.AA
-        for mine, theirs in zip(self.own + self.ZA, later.own + later.ZA, strict=True):
+        for mine, theirs in zip(self.by_group, later.by_group, strict=True):
             mine.add(theirs)
         for pair, cells in self.cells.items():
             cells.add(later.cells[pair])
         return self
 
     def products(self) -> Products:
-        own = tuple(np.ascontiguousarray(each.total().transpose(1, 2, 0)) for each in self.own)
-        ZA = np.concatenate([each.total().transpose(1, 0, 2).reshape(-1, len(self.AA)) for each in self.ZA])
+        totals, m = [each.total() for each in self.by_group], len(self.AA)
+        own = tuple(np.ascontiguousarray(each[..., :-m].transpose(1, 2, 0)) for each in totals)
+        ZA = np.concatenate([each[..., -m:].transpose(1, 0, 2).reshape(-1, m) for each in totals])
         return Products(own, tuple(each.total(pair) for pair, each in self.cells.items()), ZA, self.AA)
 
 
