@@ -29,6 +29,7 @@ FITS = [
     ("sgd", TEN, {}),
     ("quantile", TEN, {"cov": None}),
     ("quantile", TEN, {}),
+    ("local", "y ~ x0", {"bandwidth": 0.1}),
     ("local", "y ~ x0", {}),
     ("loess", "y ~ x0", {"span": 0.3}),
     ("mixed", TEN + " + (x0 | g)", {}),
@@ -52,7 +53,8 @@ def main() -> None:
         if model in (given.models or [model]):
             source = open_source(frame)
             getattr(lineal, model)(formula, source, **options)
-            what = formula.removeprefix(TEN).replace("|", "\\|") + ", ".join(f"{k}={v!r}" for k, v in options.items())
+            given_options = [f"{name}={value!r}" for name, value in options.items()]
+            what = " ".join([formula.removeprefix(TEN).replace("|", "\\|"), *given_options]).strip()
             sizes = f"{max(source.sent) / 1e3:,.1f} kB | {sum(source.sent) / 1e3:,.1f} kB"
             print(f"| {model} | {what} | {len(source.sent)} | {sizes} |", flush=True)
 

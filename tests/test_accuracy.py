@@ -158,7 +158,7 @@ def test_refined_moments_serve_a_penalty_as_exact_ones_do(model, options, monkey
     assert_same(fit.glance(), slower.glance(), 1e-8)
 
 
-@pytest.mark.parametrize("vectors", [1, 2, 3, 16, 17, 33, 64, 65])
+@pytest.mark.parametrize("vectors", [1, 2, 3, 16, 17, 31, 32, 33])
 def test_tiled_cross_products_are_those_of_whole_numbers(vectors, monkeypatch):
     monkeypatch.setattr("lineal.numerics.tiles._has_small_kernels", lambda: True)
     whole = np.random.default_rng(vectors).integers(-1000, 1000, (vectors, 6000))

@@ -1,15 +1,13 @@
 """Products of long, narrow matrices, in tiles small enough for BLAS to multiply without repacking them."""
 
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 
 from lineal.numerics.arrays import Array
 
 _TILE = 256
-_BAND = 16
-_MOST_VECTORS = 64
+_MOST_VECTORS = 32
 _LEAST_TILES = 16
 _WITH_SMALL_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}  # OpenBLAS's names for processors with AVX-512.
 
@@ -19,12 +17,12 @@ def self_product(vectors: Array) -> Array:
     k, n = vectors.shape
     if not (1 < k <= _MOST_VECTORS and n >= _LEAST_TILES * _TILE and _has_small_kernels()):
         return vectors @ vectors.T
-    cut, bands = n - n % _TILE, max(-(-k // _BAND), 2)
+    cut, half = n - n % _TILE, k // 2
     tiles = vectors[:, :cut].reshape(k, -1, _TILE).transpose(1, 0, 2)
-    each = np.zeros((len(tiles), k, k))
-    for start, stop in pairwise(k * band // bands for band in range(bands + 1)):
-        width = stop + (start == 0)  # NumPy would give a square block to the symmetric routine, which repacks.
-        np.matmul(tiles[:, start:stop], tiles[:, :width].transpose(0, 2, 1), out=each[:, start:stop, :width])
+    each, across = np.zeros((len(tiles), k, k)), tiles.transpose(0, 2, 1)
+    # Two blocks cover the lower triangle. Neither is square: NumPy would give that to a routine that repacks.
+    np.matmul(tiles[:, :half], across[..., : half + 1], out=each[:, :half, : half + 1])
+    np.matmul(tiles[:, half:], across, out=each[:, half:])
     product = each.sum(axis=0) + vectors[:, cut:] @ vectors[:, cut:].T
     return np.where(np.tri(k, dtype=bool), product, product.T)
 
