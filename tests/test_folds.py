@@ -81,3 +81,16 @@ def test_an_outlier_in_one_fold_costs_the_others_no_digits():
 def test_impossible_folds_are_refused(given, message):
     with pytest.raises(lineal.LinealError, match=message):
         lineal.lasso("y ~ x", table(), **given)
+
+
+def test_a_long_table_gives_each_fold_its_own_rows_and_is_left_as_it_was():
+    rng, n = np.random.default_rng(0), 70_000
+    x, y, w = rng.normal(size=n), rng.normal(size=n), rng.uniform(0.5, 2, n)
+    data = {"x": x.copy(), "y": y.copy(), "w": w.copy()}
+    fold, found = fold_of(data), fold_moments(*prepared(data, weights="w")).each
+    for k, moments in found.items():
+        own = fold == k
+        want = np.cov(x[own], y[own], aweights=w[own], bias=True) * w[own].sum()
+        assert_close(moments.scatter[1:, 1:], want, 1e-10)
+    assert len(found) == 10
+    assert (data["x"] == x).all() and (data["y"] == y).all()

@@ -176,3 +176,19 @@ def test_users_text_stays_text():
     fit = lineal.ols("y ~ g", {"y": [1, 2, 3, 5], "g": ["\x01", "<script>\x1b[2J"] * 2})
     assert "<script>" not in fit._repr_html_()
     assert "g[<script>\\x1b[2J]" in str(fit)
+
+
+def test_nulls_in_long_chunked_columns_drop_their_rows_and_come_back_as_gaps():
+    rng, n = np.random.default_rng(0), 150_000
+    x, k, y = rng.normal(size=n), rng.integers(9, size=n), rng.normal(size=n)
+    no_x, no_k = rng.random((2, n)) < 0.05
+    whole = pl.DataFrame({"y": y, "x": pl.Series(x).set(pl.Series(no_x), None), "k": k})
+    whole = whole.with_columns(whole["k"].set(pl.Series(no_k), None))
+    data, kept = pl.concat([whole[:40_001], whole[40_001:]], rechunk=False), ~(no_x | no_k)
+    X = np.column_stack([np.ones(n), x, k])
+    beta = np.linalg.lstsq(X[kept], y[kept])[0]
+    fit = lineal.ols("y ~ x + k", data)
+    assert_close(fit.tidy()["estimate"], beta, 1e-9)
+    predictions = fit.predict(data.to_pandas())["prediction"].to_numpy()
+    assert (np.isnan(predictions) == ~kept).all()
+    assert_close(predictions[kept], X[kept] @ beta, 1e-9, 1e-12)
