@@ -57,17 +57,17 @@ def improved(timing: Timing, tool: Python | R | Command, table: pl.DataFrame) ->
 def measure(case: Case, seed: int, rounds: int, alone: bool) -> None:
     table = workloads.make(case.data, seed) if isinstance(case.data, str) else case.data(seed)
     load_libraries()
-    own, others = case.lineal.time(table, memory=True), {}
+    own, others = case.lineal.time(table, memory=True), []
     for peer in [] if alone else case.peers:
         try:
-            others[versioned(peer)] = peer, peer.tool.time(table)
+            others.append((peer, versioned(peer), peer.tool.time(table)))
         except (ImportError, OSError, RuntimeError, subprocess.CalledProcessError) as error:
             print(f"{case.name}: {peer.name} did not run: {error}", file=sys.stderr)
     for _ in range(rounds - 1 if others else 0):  # In turns, because a shared machine has slow spells.
         own = improved(own, case.lineal, table)
-        others = {name: (peer, improved(other, peer.tool, table)) for name, (peer, other) in others.items()}
+        others = [(peer, name, improved(other, peer.tool, table)) for peer, name, other in others]
     lead = [case.name, case.job.replace("|", "\\|"), duration(own.seconds), f"{own.megabytes:,.0f} MB"]
-    for name, (peer, other) in others.items():
+    for peer, name, other in others:
         ours, theirs = (np.asarray(each.answer, dtype=float).ravel() for each in (own, other))
         gap, ratio = np.abs(ours - theirs).max() / np.abs(theirs).max(), other.seconds / own.seconds
         target = "" if peer.target is None else f"{peer.target:g}×" + " **missed**" * (ratio < peer.target)

@@ -76,7 +76,7 @@ class Rows:
         step = _CELLS_IN_CACHE // len(order) + 1
         for first in range(0, len(vectors), step):
             vectors[first : first + step] = vectors[first : first + step].take(order, axis=1, mode="clip")
-        ordered = replace(self, joint=self.joint.holding(vectors[:0])).take(order)
+        ordered = replace(self, joint=self.joint.holding(vectors[:0])).take(order)  # All but the vectors.
         ordered = replace(ordered, joint=ordered.joint.holding(vectors))
         ends = np.cumsum(sizes)
         return {k: ordered.view(slice(ends[k] - sizes[k], ends[k])) for k in np.flatnonzero(sizes).tolist()}

@@ -69,8 +69,7 @@ class Spelling:
                 return text
         numerals = Numerals.of(meant, settings.decimal, decimal)
         others = cells.filter(numbers.is_null()).unique()
-        plain = parser_can and numerals.decimal == "." and len(others) < 2
-        plain = plain and bool(unknown._is_no_number(_stripped(others)).all())
+        plain = parser_can and numerals.decimal == "." and len(others) < 2 and unknown._values(others).is_empty()
         gap = others[0] if plain and len(others) else None
         settled = not numerals.is_ambiguous(meant).any()
         return replace(unknown, kind="number", numerals=numerals, settled=settled, plain=plain, gap=gap)
