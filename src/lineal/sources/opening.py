@@ -10,7 +10,8 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.sources.files import Scan
-from lineal.sources.frames import PandasTable, Query, mapping_table, records_table
+from lineal.sources.frames import PandasTable, mapping_table, records_table
+from lineal.sources.queries import Query
 from lineal.sources.source import Source, Table
 
 Data: TypeAlias = Any  # A frame, a mapping of arrays, a path or a `scan`; pandas and Arrow are not imported to say so.
