@@ -27,7 +27,7 @@ class Case(NamedTuple):
         return getattr(lineal, self.model)(self.formula, table() if data is None else data, **self.options | more)
 
 
-CASES = [Case(**case) for path in sorted(TESTS.glob("cases/*.json")) for case in json.loads(path.read_text())]
+CASES = [Case(**case) for path in sorted(TESTS.glob("cases/*.json")) for case in json.loads(path.read_text("utf-8"))]
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
 
@@ -50,10 +50,3 @@ def assert_same(got, want, rtol=1e-9, atol=1e-11):
 
 def assert_close(got, want, rtol=1e-9, atol=0.0):
     np.testing.assert_allclose(np.asarray(got, dtype=float), np.asarray(want, dtype=float), rtol=rtol, atol=atol)
-
-
-if __name__ == "__main__":  # Saves the cases that have no file yet. A file that is there must never be rewritten.
-    for case in CASES:
-        path = TESTS / "saved" / f"{case.name}.json"
-        if not path.exists():
-            case.fit().save(path)

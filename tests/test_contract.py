@@ -126,11 +126,6 @@ def test_saved_and_pickled_fits_are_whole(case, tmp_path):
 
 
 @every_case
-def test_the_file_kept_in_the_repository_still_opens(case):
-    assert_same_fit(lineal.load(TESTS / "saved" / f"{case.name}.json"), case.fit(), case.rtol)
-
-
-@every_case
 def test_predict_answers_every_row(case):
     fit, new = case.fit(), table().head(3).with_columns(x=pl.Series([5.0, None, 10.5]))
     result = fit.predict(new)

@@ -63,7 +63,7 @@ junk = st.recursive(
 
 
 @search
-@given(st.sampled_from(sorted((TESTS / "saved").glob("*.json"))), st.data())
+@given(st.sampled_from(sorted((TESTS / "saved").glob("*/*.json"))), st.data())
 def test_any_edit_of_a_model_file_with_its_checksum_renewed(tmp_path_factory, saved, data):
     document = json.loads(saved.read_text())
     parent, key = document, "fit"
