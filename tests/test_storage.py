@@ -57,3 +57,10 @@ def test_no_rows_are_saved_or_pickled(tmp_path):
     assert max((tmp_path / "model.json").stat().st_size, len(pickle.dumps(fit))) < 10_000
     with pytest.raises(lineal.LinealError, match="augment needs the fit's rows"):
         lineal.load(tmp_path / "model.json").augment()
+
+
+def test_a_fault_of_the_loader_is_not_called_damage(path, monkeypatch):
+    monkeypatch.setattr("lineal.results.storage.decode", lambda *arguments: 1 / 0)
+    with pytest.raises(lineal.LinealError, match="fault of lineal's") as caught:
+        lineal.load(path)
+    assert "damaged" not in str(caught.value)

@@ -56,6 +56,8 @@ def decode(data: Any, hint: Any) -> Any:
         except (TypeError, KeyError):
             continue
     origin, arguments = typing.get_origin(last) or last, typing.get_args(last)
+    if hasattr(origin, "__value__"):  # An alias made by the `type` statement, as NDArray is from NumPy 2.5.
+        return decode(data, origin.__value__)
     if origin is np.ndarray:
         return _decode_array(data)
     if origin is pl.Series:

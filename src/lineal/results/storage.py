@@ -39,13 +39,16 @@ def read(path: str | os.PathLike[str], kind: type[T]) -> T:
             f"{str(path)!r} was saved by a newer lineal, in format {version}; this one reads up to {VERSION}. "
             "Upgrade lineal."
         )
+    if version != VERSION or document.get("sha256") != checksum(document.get("fit")):
+        raise LinealError(f"{str(path)!r} is damaged: it has changed since it was saved. Fit and save the model again.")
     try:
-        if version != VERSION or document["sha256"] != checksum(document["fit"]):
-            raise ValueError("it has changed since it was saved")
         fit: T = decode(document["fit"], kind)
         repr(fit)  # Parts that are each well formed may still not belong together.
     except Exception as error:
-        raise LinealError(f"{str(path)!r} is damaged: {error}. Fit and save the model again.") from None
+        raise LinealError(
+            f"{str(path)!r} is as it was written, but lineal cannot open it: {error}. "
+            "Unless another program wrote it, this is a fault of lineal's: keep the file, and report it."
+        ) from error
     return fit
 
 
