@@ -3,11 +3,12 @@
 import json
 import subprocess
 import sys
+import threading
 
 import pytest
 
 import lineal
-from lineal.sources import memory
+from lineal.sources import cgroups, memory, pool
 
 REFUSALS = {
     "ols('y ~ ' + '(' * 41 + 'x' + ')' * 41, rows(50))": "40 levels",
@@ -67,10 +68,42 @@ def test_memory_that_runs_out_unforeseen_is_named(monkeypatch):
         lineal.ols("y ~ x", {"y": [1, 2, 4], "x": [1, 2, 3]})
 
 
-def test_a_container_limit_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_CGROUP", tmp_path)
-    (tmp_path / "memory.stat").write_text("anon 3000\nfile 5000\n")
-    (tmp_path / "memory.max").write_text("10000\n")
-    assert memory.free_memory() == 7000
-    (tmp_path / "memory.max").write_text("max\n")
-    assert memory.free_memory() > 10_000
+def control_groups(folder, monkeypatch, membership, files):
+    for name, text in {"membership": membership, **files}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text + "\n", encoding="utf-8")
+    monkeypatch.setattr(cgroups, "_MOUNT", folder)
+    monkeypatch.setattr(cgroups, "_MEMBERSHIP", folder / "membership")
+    monkeypatch.setattr(pool, "_cpu_quota", cgroups.cpu_quota)
+
+
+@pytest.mark.parametrize("holder", ["", "jobs/", "jobs/mine/"])
+def test_the_limits_of_its_own_group_or_an_enclosing_one_count(tmp_path, monkeypatch, holder):
+    files = {"jobs/mine/memory.max": "max", "jobs/mine/cpu.max": "max 100000", "jobs/other/cpu.max": "1 100000"}
+    limits = {"memory.stat": "anon 3000\nfile 5000", "memory.max": "10000", "cpu.max": "50000 100000"}
+    control_groups(tmp_path, monkeypatch, "0::/jobs/mine", files | {holder + name: limits[name] for name in limits})
+    assert (memory.free_memory(), cgroups.cpu_quota(), pool.cores()) == (7000, 0.5, 1)
+
+
+def test_the_limits_of_version_1_groups_count(tmp_path, monkeypatch):
+    files = {"memory/a/memory.stat": "total_rss 10", "memory/a/memory.limit_in_bytes": "50"}
+    files |= {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}
+    files |= {"cpu/b/cpu.cfs_quota_us": "250", "cpu/b/cpu.cfs_period_us": "100"}
+    control_groups(tmp_path, monkeypatch, "4:memory:/a\n2:cpu,cpuacct:/b", files)
+    assert (memory.free_memory(), cgroups.cpu_quota()) == (40, 2.5)
+
+
+def test_a_blas_with_a_limit_for_each_thread_is_held_in_the_workers(monkeypatch):
+    class PerThread(threading.local):
+        internal_api, threads = "mkl", 8
+
+        def get_num_threads(self):
+            return self.threads
+
+        def set_num_threads(self, threads):
+            self.threads = threads
+
+    library = PerThread()
+    monkeypatch.setattr(pool, "_libraries", lambda scipy_loaded: [library])
+    assert list(pool.in_parallel(lambda _: library.threads, range(6), threads=3)) == [1] * 6
+    assert library.threads == 8

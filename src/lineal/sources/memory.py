@@ -1,18 +1,15 @@
 """Refusing at once what cannot fit in memory."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import TypeVar
 
 from lineal.errors import LinealError
+from lineal.sources.cgroups import memory_room
 
 T = TypeVar("T")
 
 _TRIVIAL = 2**26
 _HEADROOM = 2**28
-_CGROUP = Path("/sys/fs/cgroup")
 
 
 def require_memory(size: float, what: str, advice: str) -> None:
@@ -38,20 +35,10 @@ def while_room(parts: Iterable[T], size: Callable[[T], float], what: str, advice
 def free_memory() -> float:
     import psutil
 
-    free: float = min(psutil.virtual_memory().available, _container_room())
+    free: float = min(psutil.virtual_memory().available, memory_room())
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         cap = process.rlimit(psutil.RLIMIT_AS)[0]
         if cap != psutil.RLIM_INFINITY:
             free = min(free, cap - process.memory_info().vms)
     return free
-
-
-def _container_room() -> float:
-    """What a container's limit leaves, by cgroup v2 or v1. Cached files do not count: they give way."""
-    for limit, used in (("memory.max", "anon"), ("memory/memory.limit_in_bytes", "total_rss")):
-        with suppress(OSError, ValueError, KeyError):  # No such file, or the limit is "max".
-            path = _CGROUP / limit
-            usage = dict(map(str.split, path.with_name("memory.stat").read_text().splitlines()))
-            return int(path.read_text()) - int(usage[used])
-    return math.inf

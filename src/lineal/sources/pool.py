@@ -1,5 +1,6 @@
 """Running tasks on threads, each with one BLAS thread."""
 
+import math
 import os
 import sys
 import threading
@@ -13,16 +14,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lineal.sources.cgroups import cpu_quota
 from lineal.sources.forks import polars_threads_lost
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _WORTH_BLAS_THREADS = 500**3  # Multiplications: some milliseconds of work.
+_cpu_quota = cache(cpu_quota)
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many threads can really run at once, within any container's quota."""
+    present = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(present, _cpu_quota()))
 
 
 def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Iterator[R]:
@@ -43,7 +48,7 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
         if threads == 1:
             yield from map(task, items)
             return
-        pool = ThreadPoolExecutor(threads, thread_name_prefix="lineal")
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="lineal", initializer=_limit_this_thread)
         pending: deque[Future[R]] = deque()
         try:
             for item in items:
@@ -76,30 +81,54 @@ def _keep_freed_memory() -> None:
 
 
 class _BlasLimit:
-    """Holds BLAS to one thread while any caller needs it; the last to leave restores it."""
+    """Holds BLAS to one thread while any caller needs it.
+
+    OpenBLAS has one limit for the process, which the last caller to leave restores. MKL has one for each thread,
+    which each caller sets and restores for itself.
+    """
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self.lock, self.holders = threading.Lock(), 0
+        self.lock = threading.Lock()
+        self.holders = 0
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self.lock:
             if self.holders == 0:
-                self.before = [(each, each.get_num_threads()) for each in _libraries("scipy.linalg" in sys.modules)]
-                for library, _ in self.before:
-                    library.set_num_threads(1)
+                self.before = _limit_to_one(per_thread=False)
             self.holders += 1
+        before = _limit_this_thread()
         try:
             yield
         finally:
+            _restore(before)
             with self.lock:
                 self.holders -= 1
                 if self.holders == 0:
-                    for library, threads in self.before:
-                        library.set_num_threads(threads)
+                    _restore(self.before)
+
+
+def _limit_this_thread() -> list[tuple[Any, int]]:
+    return _limit_to_one(per_thread=True)
+
+
+def _limit_to_one(*, per_thread: bool) -> list[tuple[Any, int]]:
+    """Limit the libraries whose limits have this scope, and return the number of threads that each had."""
+    libraries = [
+        each for each in _libraries("scipy.linalg" in sys.modules) if (each.internal_api == "mkl") == per_thread
+    ]
+    before = [(library, library.get_num_threads()) for library in libraries]
+    for library in libraries:
+        library.set_num_threads(1)
+    return before
+
+
+def _restore(before: list[tuple[Any, int]]) -> None:
+    for library, threads in before:
+        library.set_num_threads(threads)
 
 
 @cache
