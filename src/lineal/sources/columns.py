@@ -1,6 +1,6 @@
 """One column of a batch: what kind it is, and its values as numbers or as labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -27,6 +27,14 @@ _KINDS: dict[type, Kind] = {
     pl.Enum: "category",
     pl.Null: "number",
 }
+_MEASURES: dict[Kind, str] = {
+    "number": "numbers",
+    "float32": "numbers",
+    "flag": "numbers",
+    "date": "dates",
+    "timestamp": "dates",
+    "duration": "durations",
+}
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _SECONDS_A_DAY = 86_400
 _MOST_FOR_ENUM = 10_000  # polars checks all categories of an Enum whenever it is asked for the type.
@@ -42,6 +50,18 @@ def kind_of(column: Column) -> Kind:
 
 def kind_of_dtype(dtype: pl.DataType) -> Kind:
     return _KINDS.get(type(dtype)) or ("number" if dtype.is_numeric() else "other")
+
+
+def common_kind(name: str, kinds: Iterable[Kind]) -> Kind:
+    """The kind of a column whose pieces have these kinds. It is the first one unless another holds more."""
+    first, *others = found = list(dict.fromkeys(kinds))
+    measures = {_MEASURES[kind] for kind in found if kind in _MEASURES}
+    if len(measures) > 1:
+        raise LinealError(f"Column {name!r} holds {' and '.join(sorted(measures))} in different parts of the data.")
+    for narrow, wide in (("flag", "number"), ("flag", "float32"), ("number", "float32"), ("date", "timestamp")):
+        if first == narrow and wide in others:
+            first = others[others.index(wide)]
+    return first
 
 
 def as_column(name: str, values: Any) -> Column:

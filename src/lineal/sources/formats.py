@@ -13,9 +13,11 @@ import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
 from lineal.lazy import cached_property
-from lineal.sources.columns import Kind, as_text, kind_of_dtype
+from lineal.sources.columns import Kind, as_text, common_kind, kind_of_dtype
 from lineal.sources.disk import File
 from lineal.sources.header import names_for
+from lineal.sources.metadata import Metadata
+from lineal.sources.partitions import partition_columns
 from lineal.sources.settings import Settings
 from lineal.sources.source import Role, Table
 
@@ -43,6 +45,7 @@ class Format(ABC):
     """One file, or a stretch of one. It can be sent to a worker."""
 
     size: int  # Roughly, the bytes that holding it takes.
+    metadata = Metadata()
 
     def __init__(self, file: File, cells: Sequence[str], wanted: Collection[str]) -> None:
         self.file, names = file, names_for(cells, wanted)
@@ -132,11 +135,19 @@ class Columnar(Typed):
 
     def __init__(self, file: File, wanted: Collection[str]) -> None:
         scan = pl.scan_ipc if file.signature.startswith(b"ARROW1") else pl.scan_parquet
-        self.scan = partial(scan, file.path, glob=False)
+        self.scan: Callable[[], pl.LazyFrame] = partial(scan, file.path, glob=False)
         with file.reading(pl.exceptions.PolarsError):
             self.schema = self.scan().collect_schema()
             super().__init__(file, self.schema.names(), wanted, self.scan().select(pl.len()).collect().item())
         self.size = max(self.size, file.size)
+
+    def add_constant(self, value: pl.Series) -> None:
+        """Give every row of the file the one value in `value`, as a further column."""
+        scan, literal = self.scan, pl.lit(value).first()
+        self.scan = lambda: scan().with_columns(literal)
+        self.schema[value.name] = value.dtype
+        self.places[value.name] = len(self.cells)
+        self.cells.append(value.name)
 
     def kind(self, name: str) -> Kind | None:
         dtype = self.schema[self.cells[self.place_of(name)]]
@@ -211,3 +222,22 @@ class Statistical(Typed):
         with self.file.reading(pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
             read = getattr(pyreadstat, self.reader)
             return read(self.file.path, output_format="polars", encoding=self.encoding, **arguments)
+
+
+def add_partition_columns(each: Sequence[Format], wanted: Collection[str]) -> None:
+    """Give Parquet and Arrow files the columns that the names of their folders hold."""
+    files = [one for one in each if isinstance(one, Columnar)]
+    if len(files) == len(each):
+        for column in partition_columns([one.file.path for one in files], wanted):
+            for k, one in enumerate(files):
+                if column.name not in one.schema:
+                    one.add_constant(column.slice(k, 1))
+
+
+def kind_across(each: Sequence[Format], name: str) -> Kind:
+    """A column's kind in several files. The first text file with a value decides for the text files after it."""
+    kinds: list[Kind] = []
+    for one in each:
+        if (isinstance(one, Typed) or not kinds) and (kind := one.kind(name)):
+            kinds.append(kind)
+    return common_kind(name, kinds or ["number"])
