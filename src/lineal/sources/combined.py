@@ -50,6 +50,9 @@ class Attached(Source):
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
         return self.source.answer(results, with_rows=with_rows)
 
+    def tables_in_memory(self) -> list[Table]:
+        return self.source.tables_in_memory()
+
     def _inner(self, needs: Needs) -> Needs:
         return {name: role for name, role in needs.items() if name not in self.arrays}
 
@@ -75,6 +78,9 @@ class Chained(Source):
 
     def kind(self, name: str) -> Kind:
         return self.sources[0].kind(name)
+
+    def tables_in_memory(self) -> list[Table]:
+        return [table for source in self.sources for table in source.tables_in_memory()]
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         rows = 0

@@ -61,6 +61,13 @@ class Source(ABC):
         """The name under which to ask, with the role "text", for a column as it was typed."""
         return name
 
+    def tables_in_memory(self) -> list[Table]:
+        """The tables behind this source whose arrays the caller may still edit."""
+        return []
+
+    def require_known_order(self, consequence: str) -> None:  # noqa: B027
+        """Raise an error if the caller cannot know the order of the rows. `consequence` ends its first sentence."""
+
     def map(self, needs: Needs, task: Callable[[Table], S], run: Run) -> Iterator[S]:
         """`task` of every part, in order."""
         with run.meter(run.progress) as show:
@@ -129,6 +136,9 @@ class Table(Source):
 
     def kind(self, name: str) -> Kind:
         return kind_of(self.columns[name])
+
+    def tables_in_memory(self) -> list[Table]:
+        return [self]
 
     def place(self, row: int) -> str:
         return self.locate(self.start + row)
