@@ -24,7 +24,7 @@ quietly = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def python(script, *arguments, folder=None, **environment):
     given = {name: str(value) for name, value in (os.environ | environment).items() if value is not None}
     command = [sys.executable, "-c", script, *map(str, arguments)]
-    done = subprocess.run(command, cwd=folder, env=given, capture_output=True, text=True, timeout=200)
+    done = subprocess.run(command, cwd=folder, env=given, capture_output=True, encoding="utf-8", timeout=200)
     assert done.returncode == 0, done.stderr
     return done
 
@@ -131,15 +131,41 @@ def test_first_calls_from_many_threads_where_nothing_can_be_written(tmp_path):
         assert_same(got, case.fit().tidy(), case.rtol, case.rtol)
 
 
-def test_a_cached_kernel_follows_what_it_uses_from_other_files(tmp_path):
+def test_a_cached_kernel_follows_other_files_and_survives_a_truncated_cache(tmp_path):
+    package = shutil.copytree(Path(lineal.__file__).parent, tmp_path / "lineal", ignore=lambda *_: ["__pycache__"])
     head = "from lineal.numerics.jit import kernel\n"
-    outer = "from inner import STEP, f\n@kernel\ndef g(x):\n    return f(x) + STEP\n"
-    (tmp_path / "outer.py").write_text(head + outer)
-    script = "import outer; print(outer.g(1), sum(outer.g.outer.stats.cache_hits.values()))"
-    for times, step, printed in [(2, 10, "12 0"), (2, 10, "12 1"), (3, 10, "13 0"), (3, 20, "23 0")]:
-        (tmp_path / "inner.py").write_text(f"{head}STEP = {step}\n@kernel\ndef f(x):\n    return {times} * x\n")
+    outer = "from lineal.numerics.inner import STEP, f\n@kernel\ndef g(x):\n    return f(x) + STEP\n"
+    (package / "numerics" / "outer.py").write_text(head + outer, encoding="utf-8")
+    script = "from lineal.numerics.outer import g; print(g(1), sum(g.compiled.stats.cache_hits.values()))"
+
+    def value_and_hits(times, step):
+        inner = f"{head}STEP = {step}\n@kernel\ndef f(x):\n    return {times} * x\n"
+        (package / "numerics" / "inner.py").write_text(inner, encoding="utf-8")
         done = python(script, folder=tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache", PYTHONDONTWRITEBYTECODE=1)
-        assert done.stdout.strip() == printed
+        return done.stdout.strip()
+
+    assert value_and_hits(2, 10) == "12 0"
+    for ending in ("nbi", "nbc"):
+        (file,) = tmp_path.rglob(f"*.{ending}")
+        file.write_bytes(file.read_bytes()[:40])
+        assert value_and_hits(2, 10) == "12 0"
+    assert value_and_hits(2, 10) == "12 1"
+    assert value_and_hits(3, 20) == "23 0"
+
+
+WITHOUT_JIT = """
+import pickle, sys
+sys.path.insert(0, sys.argv[1])
+from catalogue import CASES, table
+print(pickle.dumps([case.fit(table()).tidy() for case in CASES]).hex())
+"""
+
+
+def test_every_family_works_where_numba_is_switched_off():
+    done = python(WITHOUT_JIT, TESTS, NUMBA_DISABLE_JIT=1)
+    assert "RuntimeWarning" not in done.stderr
+    for got, case in zip(pickle.loads(bytes.fromhex(done.stdout)), CASES, strict=True):
+        assert_same(got, case.fit().tidy(), case.rtol, case.rtol)
 
 
 def test_no_kernel_is_compiled_twice(tmp_path):
@@ -157,7 +183,7 @@ def test_no_kernel_is_compiled_twice(tmp_path):
             estimator().fit(each[:, :2], each[:, 2]).predict(each[:, :2])
     modules = [module for name, module in sys.modules.items() if name.startswith("lineal.numerics.")]
     kernels = [each for module in modules for each in vars(module).values() if isinstance(each, jit._Kernel)]
-    signatures = [(each.__name__, own.signatures) for each in kernels for own in (each.outer, each.inner) if own]
+    signatures = [(each.__name__, each.compiled.signatures) for each in kernels if each.compiled]
     assert len(signatures) > 10
     assert not [each for each in signatures if len(each[1]) > 1]
 

@@ -1,12 +1,18 @@
-"""Numba kernels that cost nothing until they are called, and are compiled once."""
+"""Numba kernels that cost nothing until they are called, and are compiled once.
+
+Numba notices a change to a kernel's own file, but not to the kernels and constants that it takes from other files.
+So each kernel is cached under a hash of all source files in this package, which is where kernels belong.
+"""
 
 import hashlib
 import os
+import pickle
 import sys
 import threading
 from collections.abc import Callable
 from functools import cache, update_wrapper
-from types import CodeType, FunctionType
+from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -26,78 +32,71 @@ if hasattr(os, "register_at_fork"):
 
 def kernel(function: F) -> F:
     """Compile `function` on first use: serial, without the GIL, cached on disk. Kernels may call each other."""
-    return cast(F, _Kernel(function, fastmath=()))
+    return cast(F, _Kernel(function, fastmath=False))
 
 
 def reordering_kernel(function: F) -> F:
     """A `kernel` whose sums may be reordered and fused, so that they vectorise. NaN and infinity still behave."""
-    return cast(F, _Kernel(function, fastmath=("reassoc", "contract", "nsz")))
+    return cast(F, _Kernel(function, fastmath={"reassoc", "contract", "nsz"}))
 
 
 class _Kernel:
-    def __init__(self, function: Any, fastmath: tuple[str, ...]) -> None:
-        self.function, self.fastmath = function, fastmath
-        self.outer: Any = None  # Numba's dispatcher for calls from Python,
-        self.inner: Any = None  # and the one for calls from kernels.
+    """A function that imports Numba, and is compiled or loaded from the cache, when it is first called."""
+
+    def __init__(self, function: Any, fastmath: set[str] | bool) -> None:
+        self.function = function
+        self.options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "no_cfunc_wrapper": True}
+        self.compiled: Any = None
         update_wrapper(self, function)
+        _unregistered.append(self)
 
     def __call__(self, *given: Any) -> Any:
         arguments = _writable(given)
-        if self.outer is None:
-            self._prepare(arguments)
-        return self.outer(*arguments)
-
-    def _prepare(self, arguments: tuple[Any, ...]) -> None:
-        with _preparing:
-            if self.outer is not None:
-                return
-            # Numba files a kernel under its name, and notices changes to that kernel's own file alone.
-            named = FunctionType(self.function.__code__, self.function.__globals__)
-            named.__qualname__ = f"{self.function.__qualname__}_{self.fingerprint()}"
-            signature = tuple(map(_numba().typeof, arguments))
-            try:
-                outer = self._dispatcher(named, cache=True)
-                outer.compile(signature)
-            except (RuntimeError, OSError):  # No folder for the cache is writable, or its disk is full.
-                _announce(_NOT_KEPT)
-                outer = self._dispatcher(named)
-                outer.compile(signature)
-            self.outer = outer
-
-    @property
-    def _numba_type_(self) -> Any:
-        """How Numba sees this object when another kernel calls it. The caller's cached code includes this one's."""
-        if self.inner is None:
-            self.inner = self._dispatcher(self.function, no_cpython_wrapper=True)
-            build, plain = self.inner.compile, _numba().types.unliteral
-            self.inner.compile = lambda types: build(tuple(map(plain, types)))  # Not once more for each constant.
-        return self.inner._numba_type_
-
-    def _dispatcher(self, function: Any, **options: bool) -> Any:
-        fastmath = set(self.fastmath) or False
-        return _numba().njit(nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True, **options)(
-            function
-        )
-
-    def fingerprint(self) -> str:
-        """A hash of the code, with the constants that it reads and the kernels that it calls, wherever they are."""
-        parts = (self.fastmath, _contents(self.function.__code__, self.function.__globals__))
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+        if self.compiled is None:
+            with _preparing:
+                if self.compiled is None:
+                    self.compiled = self._compile(arguments)
+        return self.compiled(*arguments)
 
     def __reduce__(self) -> str:
-        return self.function.__qualname__
+        return str(self.function.__qualname__)
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Any:
+        numba = _numba()
+        if numba.config.DISABLE_JIT:
+            return np.errstate(all="ignore")(self.function)  # Compiled code does not warn of overflow or 0/0 either.
+        while _unregistered:
+            _unregistered.pop()._register()
+        named = FunctionType(self.function.__code__, self.function.__globals__)
+        named.__qualname__ = f"{self.function.__qualname__}_{_source_hash()}"
+        signature = tuple(map(numba.typeof, arguments))
+        try:
+            compiled = numba.njit(cache=True, **self.options)(named)
+            try:
+                compiled.compile(signature)
+            except (EOFError, ValueError, pickle.UnpicklingError):  # A file of the cache is damaged.
+                compiled.recompile()  # This empties the kernel's cache.
+                compiled.compile(signature)
+        except (RuntimeError, OSError):  # No folder for the cache is writable, or its disk is full.
+            _announce(_NOT_KEPT)
+            compiled = numba.njit(**self.options)(named)
+            compiled.compile(signature)
+        return compiled
+
+    def _register(self) -> None:
+        """Let other kernels call this one, as `register_jitable` does for a plain function."""
+        options = self.options | {"no_cpython_wrapper": True}
+        _numba().extending.overload(self, jit_options=options, strict=False)(lambda *types: self.function)
 
 
-def _contents(value: Any, names: dict[str, Any]) -> Any:
-    """What of `value` ends up in compiled code, in a form whose `repr` is the same in every process."""
-    if isinstance(value, CodeType):
-        used = (*value.co_consts, *(names.get(name, name) for name in value.co_names))
-        return value.co_code, value.co_names, _contents(used, names)
-    if isinstance(value, _Kernel):
-        return value.fingerprint()
-    if isinstance(value, tuple):
-        return [_contents(each, names) for each in value]
-    return value.tobytes() if isinstance(value, np.ndarray) else getattr(value, "__name__", value)
+_unregistered: list[_Kernel] = []
+_announced: set[str] = set()
+
+
+@cache
+def _source_hash() -> str:
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
 def _writable(value: Any) -> Any:
@@ -105,9 +104,6 @@ def _writable(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value if value.flags.writeable else np.array(value)
     return tuple([_writable(each) for each in value]) if type(value) is tuple else value
-
-
-_announced: set[str] = set()
 
 
 def _announce(outlook: str) -> None:
@@ -118,7 +114,9 @@ def _announce(outlook: str) -> None:
 
 @cache
 def _numba() -> Any:
+    """Numba, with a listener on its event API that tells the user why a first call is slow."""
     import numba
+    import numba.extending
     from numba.core import event
 
     class Announcer(event.Listener):  # type: ignore[misc]
