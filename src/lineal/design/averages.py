@@ -74,7 +74,7 @@ class Predictors:
             if name in self.columns("number"):
                 numbers[name] = as_numbers(values, self.encoding.kinds[name], name, lambda _: "at=").astype(float)
         position, locate = (base.position, base.locate) if base else (np.arange(size), lambda _: "the reference grid")
-        return Batch(numbers, labels, position, locate, self.encoding.learned)
+        return Batch(numbers, labels, position, locate, self.encoding.learned, kinds=self.encoding.kinds)
 
     def sums(self, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
         """For each of `size` groups of rows, the weighted sum of the design's row."""
@@ -124,7 +124,8 @@ class Predictors:
 
         def at(values: Any, exact: bool = False) -> Real:
             numbers = {**batch.numbers, name: values}
-            return Batch(numbers, batch.labels, batch.position, batch.locate, batch.learned, exact).values(node)
+            moved = Batch(numbers, batch.labels, batch.position, batch.locate, batch.learned, exact, batch.kinds)
+            return moved.values(node)
 
         step = float(2.0 ** np.round(np.log2(scale)))
         if is_monomial(node, batch.learned):  # In 32 digits a tiny step does, however the powers cancel later.

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from lineal.design import polynomials, splines, waves  # noqa: F401  (they register their functions)
+from lineal.design.periods import period_length
 from lineal.design.syntax import Call, Chain, Constant, Name, Node, Prefix
 from lineal.design.transforms import TRANSFORMS, Transform
-from lineal.errors import did_you_mean
+from lineal.errors import LinealError, did_you_mean
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.doubled import Real, doubled, rounded
-from lineal.sources.columns import Column, Kind, as_text
+from lineal.sources.columns import Column, Kind, as_numbers, as_text, kind_of
 from lineal.sources.source import Role
 
-_UNARY = "sqrt exp expm1 log1p log2 log10 abs sign floor ceil sin cos tan sinh cosh tanh".split()
+_UNARY = "sqrt cbrt exp expm1 log1p log2 log10 abs sign floor ceil trunc sin cos tan sinh cosh tanh".split()
 _FUNCTIONS: dict[str, tuple[Callable[..., Array], int, int]] = {  # The function; its fewest and most arguments.
     **{name: (getattr(np, name), 1, 1) for name in _UNARY},
     **{f"a{name}": (getattr(np, f"arc{name}"), 1, 1) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "log": (lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base), 1, 2),
     "logit": (lambda p: np.log(p) - np.log1p(-p), 1, 1),
+    "expit": (lambda x: 1 / (1 + np.exp(-x)), 1, 1),
+    "atan2": (np.arctan2, 2, 2),
     "round": (lambda x, digits=0: np.rint(x * 10.0**digits) / 10.0**digits, 1, 2),
     "ceiling": (np.ceil, 1, 1),
     "pmin": (np.minimum, 2, 2),
@@ -41,7 +45,10 @@ _LOGIC: dict[str, Callable[[Any, Any], Any]] = {
     "&": np.logical_and,
     "|": np.logical_or,
 }
+_STEP_FUNCTIONS = ("sign", "floor", "ceil", "ceiling", "trunc", "round")
 _MOST_EXACT_POWER = 64
+
+FUNCTION_NAMES = frozenset((*_FUNCTIONS, *TRANSFORMS, "factor", "offset", "I", "c", "cbind", ""))
 
 
 def bare(node: Node) -> Node:
@@ -79,9 +86,9 @@ def key_parts(node: Node) -> tuple[Node, ...]:
     if isinstance(node, Chain) and node.operator == ":":
         return tuple(part for child in node.children for part in key_parts(child))
     if isinstance(node, Call) and node.function == "factor":
-        if len(node.arguments) != 1 or any(key != "ref" for key, _ in node.keywords):
-            raise node.place.error("factor() takes one column, and ref= for its baseline.")
-        return (bare(node.arguments[0]),)
+        if len(node.arguments) != 1 or any(key not in ("ref", "base", "levels") for key, _ in node.keywords):
+            raise node.place.error("factor() takes one column, ref= for its baseline, and levels= for their order.")
+        return key_parts(node.arguments[0])
     return (bare(node),)
 
 
@@ -117,6 +124,48 @@ def setting(node: Node) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
+def settings_of(call: Call, kinds: Mapping[str, Kind]) -> tuple[list[Any], dict[str, Any]]:
+    """The settings after a transform's columns, by position and by name. A period's unit becomes its column's."""
+    columns = data_arguments(call)
+    by_position = [setting(node) for node in call.arguments[len(columns) :]]
+    by_name = {key: setting(node) for key, node in call.keywords}
+    if call.function != "fourier":
+        return by_position, by_name
+    column = bare(columns[0])
+    kind = kinds.get(column.name) if isinstance(column, Name) else None
+    try:
+        if isinstance(by_name.get("period"), str):
+            by_name["period"] = period_length(by_name["period"], kind)
+        if len(by_position) > 1 and isinstance(by_position[1], str):
+            by_position[1] = period_length(by_position[1], kind)
+    except LinealError as error:
+        raise call.place.error(str(error)) from None
+    return by_position, by_name
+
+
+def unknown_function(call: Call, others: Iterable[str] = ()) -> LinealError:
+    """The error for a function that is neither lineal's nor among the `others` that a formula may call."""
+    known = sorted(name for name in (*FUNCTION_NAMES, *others) if len(name) > 1)
+    hint = did_you_mean(call.function.rpartition(".")[2], known)
+    if not hint.startswith("Did"):
+        hint = "Make the column beforehand, or pass a function of your own with functions=."
+    return call.place.error(f"There is no function {call.function!r}. {hint}")
+
+
+def _is_step(node: Node) -> bool:
+    """Whether the value of `node` jumps at a threshold, where the last bit of an operand decides it."""
+    if isinstance(node, Chain):
+        return node.operator in _LOGIC or node.operator in ("%in%", "%%")
+    return isinstance(node, Call) and node.function in _STEP_FUNCTIONS
+
+
+def _as_decimals(values: Array) -> Array:
+    """Each single-precision value as the shortest decimal that gives it: 0.2 for 0.20000000298."""
+    single = values.astype(np.float32)
+    decimals = pl.Series(single).cast(pl.String).cast(pl.Float64).to_numpy()
+    return np.where(single == values, decimals, values)
+
+
 def _text_match(node: Node) -> tuple[Name, list[str]] | None:
     """The column and texts of `g == "a"`, `g != "a"` or `g %in% c("a", "b")`."""
     if isinstance(node, Chain) and node.operator in ("==", "!=", "%in%") and len(node.rest) == 1:
@@ -129,7 +178,10 @@ def _text_match(node: Node) -> tuple[Name, list[str]] | None:
 
 
 class Batch:
-    """Some rows' columns, on which variables are evaluated. `position` is each row's place in its source."""
+    """Some rows' columns, on which variables are evaluated. `position` is each row's place in its source.
+
+    `kinds` are the columns' kinds in the fit. `stored` are the columns as these rows' source holds them.
+    """
 
     def __init__(
         self,
@@ -139,9 +191,12 @@ class Batch:
         locate: Callable[[int], str],
         learned: Mapping[str, Transform] | None = None,
         exact: bool = False,
+        kinds: Mapping[str, Kind] | None = None,
+        stored: Mapping[str, Column] | None = None,
     ) -> None:
         self.numbers, self.labels, self.position, self.locate = numbers, labels, position, locate
         self.learned, self.exact = learned or {}, exact
+        self.kinds, self.stored = kinds or {}, stored or {}
         self.known: dict[str, Real] = {}
 
     def __len__(self) -> int:
@@ -184,7 +239,11 @@ class Batch:
         if matched := _text_match(node):
             found = as_text(self.labels[matched[0].name]).is_in(matched[1]).cast(float).to_numpy()
             return 1 - found if isinstance(node, Chain) and node.operator == "!=" else found
+        if _is_step(node) and (singles := list(filter(self._is_single, node.columns))):
+            return self._in_decimals(singles).vector(node)
         match node:
+            case Chain(operator="<" | "<=" | ">" | ">=", first=first, rest=((symbol, second),)):
+                return self._logic(self._compared(first, second), symbol, self._compared(second, first))
             case Constant(value=float(value) | bool(value)):
                 return np.full(len(self), float(value))
             case Prefix(operator="!"):
@@ -199,6 +258,26 @@ class Batch:
             case Call():
                 return self._call(node)
         raise node.place.error(f"{node.text} is not a number. Text can only be compared with a column, by == or !=.")
+
+    def _is_single(self, name: str) -> bool:
+        if name not in self.numbers:
+            return False
+        return self.kinds.get(name) == "float32" or (name in self.stored and kind_of(self.stored[name]) == "float32")
+
+    def _in_decimals(self, singles: list[str]) -> Batch:
+        """These rows, with the single-precision columns as their user wrote them, so that 0.2 is not above 0.2."""
+        numbers = {**self.numbers, **{name: _as_decimals(rounded(self.numbers[name])) for name in singles}}
+        kinds = {name: kind for name, kind in self.kinds.items() if kind != "float32"}
+        return Batch(numbers, self.labels, self.position, self.locate, self.learned, kinds=kinds)
+
+    def _compared(self, node: Node, other: Node) -> Real:
+        """One side of an inequality. Text that is compared with a column of dates is a date."""
+        if isinstance(node, Constant) and isinstance(node.value, str) and isinstance(other, Name):
+            kind = self.kinds.get(other.name)
+            if kind in ("date", "timestamp"):
+                (time,) = as_numbers(pl.Series([node.value]), kind, other.name, lambda _: "the formula")
+                return np.full(len(self), time)
+        return self.operand(node)
 
     def _combine(self, left: Real, step: tuple[str, Node]) -> Real:
         symbol, node = step
@@ -223,15 +302,12 @@ class Batch:
             return self.values(inner)
         if call.text in self.learned:
             return self.learned[call.text](*map(self.operand, data_arguments(call)))
-        if call.function in ("factor", "offset", "c", "I", *TRANSFORMS):
+        if call.function in ("factor", "offset", "c", "cbind", "I", *TRANSFORMS):
             raise call.place.error(f"{call.function}() cannot be used like this.")
         if call.function not in _FUNCTIONS:
-            hint = did_you_mean(call.function.removeprefix("np."), [*_FUNCTIONS, *TRANSFORMS, "factor", "offset", "I"])
-            hint = "Did you mean 'factor'?" if call.function == "C" else hint
-            raise call.place.error(f"There is no function {call.function!r}. {hint}")
+            raise unknown_function(call)
         function, fewest, most = _FUNCTIONS[call.function]
         if not fewest <= len(call.children) <= most or any(key not in ("base", "digits") for key, _ in call.keywords):
-            raise call.place.error(
-                f"{call.function}() takes {fewest}{f' or {most}' * (most > fewest)} plain arguments."
-            )
+            count = f"{fewest} or {most}" if most > fewest else str(fewest)
+            raise call.place.error(f"{call.function}() takes {count} plain argument{'s' if most > 1 else ''}.")
         return function(*map(self.vector, call.children))

@@ -95,7 +95,9 @@ class Grouping:
         """The key's columns in the rows that have them all, and which those are where that is not every row."""
         used = {name for node in self.nodes for name, role in reads(node, as_key=True) if role == "number"}
         numbers = {n: as_numbers(part.columns[n], self.kinds[n], n, part.place).astype(float) for n in used}
-        batch = Batch(numbers, part.columns, np.arange(part.start, part.start + part.rows), part.locate)
+        batch = Batch(
+            numbers, part.columns, np.arange(part.start, part.start + part.rows), part.locate, kinds=self.kinds
+        )
         columns = [column for node in self.nodes for column in batch.key(node)]
         computed = [batch.vector(node) for node in self.nodes if not isinstance(node, Name)]
         gaps = [missing_in(column) for column in (*(part.columns[name] for name in self.kinds), *computed)]

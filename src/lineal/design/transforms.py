@@ -77,15 +77,60 @@ class Scale(Transform, function="scale"):
     sd: float
 
     @classmethod
-    def learn(cls, dims: int) -> Learning[Self]:
+    def learn(cls, dims: int, center: object = True, scale: object = True, ddof: int = 1) -> Learning[Self]:
+        """As in R, `center` and `scale` are each True, False or a number, and the scale is taken about the centre."""
         require_one_column(dims)
+        ddof = whole_number("ddof", ddof, 0, 1)
         spread = yield Step(Spread.of, Spread.merge)
-        if spread.squares == 0:
+        mean = spread.mean if center is True else 0.0 if center is False else float(numbers("center", [center], 1)[0])
+        if scale is not True:
+            return cls(mean, 1.0 if scale is False else positive("scale", scale))
+        squares = spread.squares + spread.n * (spread.mean - mean) ** 2
+        if squares == 0 or spread.n <= ddof:
             raise LinealError("The column is constant, so it cannot be scaled.")
-        return cls(spread.mean, math.sqrt(spread.squares / (spread.n - 1)))
+        return cls(mean, math.sqrt(squares / (spread.n - ddof)))
 
     def __call__(self, *x: Real) -> Real:
         return (x[0] - self.mean) / self.sd
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic(Transform):
+    """One number from the rows of the fit, as in `I(x - mean(x))`. New rows get the same number."""
+
+    value: float
+
+    def __call__(self, *x: Real) -> Real:
+        return np.full(x[0].shape, self.value)
+
+
+class MeanOf(Statistic, function="mean"):
+    @staticmethod
+    def learn(dims: int) -> Learning[Statistic]:
+        require_one_column(dims)
+        spread = yield Step(Spread.of, Spread.merge)
+        return Statistic(spread.mean)
+
+
+class SdOf(Statistic, function="sd"):
+    @staticmethod
+    def learn(dims: int, ddof: int = 1) -> Learning[Statistic]:
+        scale = yield from Scale.learn(dims, ddof=ddof)
+        return Statistic(scale.sd)
+
+
+class MinOf(Statistic, function="min"):
+    @staticmethod
+    def learn(dims: int) -> Learning[Statistic]:
+        require_one_column(dims)
+        return Statistic((yield Step(lambda x, counts: float(x.min()), min)))
+
+
+class MaxOf(Statistic, function="max"):
+    @staticmethod
+    def learn(dims: int) -> Learning[Statistic]:
+        require_one_column(dims)
+        return Statistic((yield Step(lambda x, counts: float(x.max()), max)))
 
 
 class Spread(NamedTuple):
