@@ -72,6 +72,12 @@ def listing(values, sep=","):
     return "".join(f"{k}{sep}{value}\n" for k, value in [("k", "v"), *enumerate(values)])
 
 
+def as_r_writes(sep):
+    """With row names that the header does not name, and a backslash before a quote within a value."""
+    rows = [[f'"{k + 1}"', str(Y[k]), str(X[k]), f'"{G[k]}"', '"a  \\"b\\" c"'] for k in range(40)]
+    return "".join(sep.join(row) + "\n" for row in [[f'"{name}"' for name in TABLE.columns], *rows])
+
+
 FORMS = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";"),
@@ -99,6 +105,13 @@ FORMS = {
     "inch marks": CLEAN.replace("n1", "5'1\""),
     "line breaks in quotes": TABLE.with_columns(note=pl.lit('a,\n"b"\n\nc')).write_csv(),
     "short rows": CLEAN.replace(",n3\n", "\n"),
+    "spaces between fields": CLEAN.replace(",", " "),
+    "aligned with spaces and tabs": "  " + CLEAN.replace(",", " \t  ").replace("\n", " \r\n "),
+    "NumPy's header": "# " + CLEAN.replace(",", " "),
+    "a comment as header": "# " + CLEAN,
+    "a comment above the header": "# y x région note\n" + CLEAN.replace(",", " "),
+    "backslashes before quotes": TABLE.write_csv(quote_style="non_numeric").replace('"n1', '"27\\" n1'),
+    **{f"R's write.table with {sep!r}": as_r_writes(sep) for sep in " \t,"},
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -179,7 +192,13 @@ def test_labels_that_differ_stay_apart(save):
         (with_cell(29, 3, '"open'), r"quote in line 29 "),
         (CLEAN.replace("note\n", "note\nEUR,kg,,\n"), r"'y' has 'EUR' in line 2 .*skip=2"),
         (CLEAN + "1e5,2e3,,\n".replace("1e5", "Total"), r"line 42 .*'Total'.*skip=42"),
-        (TABLE.with_columns(x=pl.format("{} kg", "x")).write_csv(), r"in line 2 .*unit 'kg'"),
+        (with_cell(4, 3, '"open').replace("n3\n", 'n3"\n'), r"quote in line 4 "),
+        (with_cell(4, 3, '"open').replace(",n3\n", ',"n3\n'), r"quote in line 4 "),
+        (CLEAN + "Total,,,\nSource: a survey\n", r"line 42 .*'Total'.*skip=42"),
+        (CLEAN.replace(",n3\n", "\n").replace(",", " "), r"3 fields in line 5 .*ragged"),
+        ("y x z région\n" + TABLE.drop("note").write_csv(include_header=False, separator=" "), "3 fields in line 2 "),
+        ("y,x,région,z\n1,2,a,3\n1,a,3\n4,5,b,6\n", r"3 fields in line 3 .*ragged"),
+        ("1,2,3\n4,5,6\n", r"no header.*names="),
         (CLEAN.encode("cp1252"), r"not UTF-8 text in line 1\..*encoding="),
         (CLEAN.encode("utf-16-le"), r"not UTF-8 text.*encoding="),
         (CLEAN.replace("note", "x"), r"more than one column named 'x'"),
@@ -224,6 +243,7 @@ def test_later_rows_can_settle_the_decimal_mark(save):
 def test_dates(save, form, time):
     moments = [datetime.datetime(2025, 3, 4, 15 if time else 0)] * 30 + [datetime.datetime(2025, 3, 31)]
     path = save(listing([f'"{moment:{form}{time}}"' for moment in moments]))
+    moments = [moment.replace(tzinfo=datetime.UTC) for moment in moments] if "Z" in time else moments
     assert column_of(path) == [moment if time else moment.date() for moment in moments]
     assert open_source(path, ["v"]).kind("v") == ("timestamp" if time else "date")
 
@@ -234,6 +254,103 @@ def test_ambiguous_dates_need_their_form(save):
         lineal.ols("y ~ day", path)
     assert_close(lineal.ols("y ~ day", lineal.scan(path, dates="%d/%m/%Y")).coef["day"], 2)
     assert column_of(lineal.scan(save(listing(["03/04/25"])), dates="%m/%d/%y")) == [datetime.date(2025, 3, 4)]
+
+
+@pytest.mark.parametrize("sep", [",", ";", "\t", "  "])
+def test_a_file_with_no_header(save, sep):
+    path = save("\ufeff" + TABLE.write_csv(include_header=False).replace(",", sep))
+    assert_clean(lineal.scan(path, names=TABLE.columns))
+    with pytest.raises(lineal.LinealError, match="4 fields in line 1 "):
+        assert_clean(lineal.scan(path, names=TABLE.columns[:3]))
+    assert_clean(lineal.scan(save(CLEAN.replace("y,x", "a,b")), names=TABLE.columns, skip=1))
+
+
+def test_short_rows_where_the_user_allows_them(save):
+    assert column_of(lineal.scan(save("u,w,v\n1,2,3\n4,5\n6,7,8\n"), ragged=True)) == [3, None, 8]
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [
+        ("a,1 b,2 c,4 Subtotal,7 d,3 e,5 f,1 Subtotal,9", 5),
+        ("Total,10 a,1 b,2 c,7", 2),
+        ("a,1 b,2 c,7 East-total,10 d,1", 5),
+    ],
+)
+def test_totals_anywhere_are_refused(save, rows, line):
+    with pytest.raises(lineal.LinealError, match=f"line {line} .*sum up"):
+        column_of(save("k,v\n" + rows.replace(" ", "\n")))
+
+
+def test_a_name_that_holds_the_word_total_is_an_observation(save):
+    assert column_of(save("k,v\nAlien,1\nHeat,2\nTotal Recall,7\n")) == [1, 2, 7]
+
+
+def test_percentages(save):
+    path = save(listing(["12%", "0,5 %", "-150%", "NA"], ";"))
+    assert column_of(lineal.scan(path, percent="points")) == [12, 0.5, -150, None]
+    assert column_of(lineal.scan(path, percent="fraction")) == [0.12, 0.005, -1.5, None]
+
+
+@pytest.mark.parametrize("form", ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B-%Y", "%YM%m", "%Y-%b", "%YQ{}", "Q{} %Y"])
+def test_months_and_quarters_are_their_first_days(save, form):
+    days = [datetime.date(year, month, 1) for year in (2020, 2021) for month in (1, 4, 7, 10)]
+    assert column_of(save(listing([day.strftime(form.format(day.month // 3 + 1)) for day in days]))) == days
+
+
+def test_seasons_are_not_months(save):
+    assert open_source(save(listing(["2009-10", "2010-11", "2011-12"])), ["v"]).kind("v") == "text"
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d 00:00:00", "%Y-%m-%dT00:00:00-05:00", '"%A, %B %dth, %Y"'])
+def test_more_ways_to_write_a_day(save, form):
+    days = [datetime.date(2025, 3, 4), datetime.date(2025, 9, 5)]
+    path = save(listing([day.strftime(form) for day in days]))
+    assert (column_of(path), open_source(path, ["v"]).kind("v")) == (days, "date")
+
+
+def test_ambiguous_dates_are_not_left_as_labels(save):
+    with pytest.raises(lineal.LinealError, match="more than one date"):
+        column_of(save(listing(["1/1/2018", "2/1/2018"])), role="label")
+
+
+def levels_in(save, *files):
+    paths = [
+        save("id,y\n" + "".join(f"{each},{k}\n" for each in ids for k in (0, 1)), f"{number}.csv")
+        for number, ids in enumerate(files)
+    ]
+    return sorted(name[11:-1] for name in lineal.ols("y ~ 0 + factor(id)", paths).coef)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["250", "250.0", "250.00", "3.1", "003.1", "V10.1"],
+        ["1.1", *(f"2.{k}" for k in range(100)), "1.10"],
+        ["38259E508", "38259E509", "12E3", "12345"],
+        [*map(str, range(100)), "9007199254740993", "9007199254740992"],
+    ],
+)
+def test_codes_stay_as_typed(save, ids):
+    assert levels_in(save, ["NA", *ids]) == sorted(ids)
+
+
+def test_a_number_has_one_label_across_files(save):
+    assert levels_in(save, ["1", "2"], ["1.0", "2.0", "2.50"]) == ["1", "2", "2.5"]
+    assert levels_in(save, ["1.10", "1.20"], ["1.1", "1.10"]) == ["1.1", "1.10", "1.20"]
+
+
+@pytest.mark.parametrize("form", ["{!s}", "{:.9g}", "{:.18e}"])
+def test_single_precision_is_known_by_its_digits(save, form):
+    a, b, y = np.random.default_rng(1).gamma(3, 10, (3, 200)).astype("f4")
+    rows = [",".join(form.format(value) for value in row) for row in zip(y, a, b, a + b, strict=True)]
+    assert lineal.ols("y ~ a + b + total", save("\n".join(["y,a,b,total", *rows]))).coef["total"] is None
+
+
+@pytest.mark.parametrize("digits", [3, 6, 9, 17])
+def test_rounded_doubles_are_not_single_precision(save, digits):
+    values = np.random.default_rng(1).normal(size=100).round(digits)
+    assert open_source(save(listing(values)), ["v"]).kind("v") == "number"
 
 
 def test_levels_that_differ_only_in_case_get_a_notice(save):
@@ -343,6 +460,25 @@ def test_cells_keep_their_digits_and_types(tmp_path):
     assert [open_source(path, ["v"]).kind(name) for name in ("day", "ok")] == ["date", "flag"]
 
 
+@pytest.mark.parametrize(
+    ("style", "seconds"), [("[h]:mm:ss", [270, 0, 200_000]), ("[h]:mm", [10**7, 10**6]), ("h:mm:ss", [270.5, 80_000])]
+)
+def test_durations_in_a_workbook(tmp_path, style, seconds):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(1, 1, ["k", *range(len(seconds))])
+        sheet.write_column(1, 2, ["v", *(each / 86400 for each in seconds)], book.add_format({"num_format": style}))
+    assert [span.total_seconds() for span in column_of(path)] == seconds
+
+
+def test_workbooks_need_no_pyarrow(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", Data=[["y", "x"], [1, 2], [2, "#REF!"], [3, 5]])
+    code = "import sys; sys.modules['pyarrow'] = None; import lineal; lineal.ols('y ~ x', sys.argv[1])"
+    assert b"'#REF!' in row 5" in subprocess.run([sys.executable, "-c", code, path], capture_output=True).stderr
+
+
 def test_a_file_that_changes_never_gives_a_mixed_fit(save, request):
     path = save(CLEAN)
     fit = lineal.ols(FORMULA, path)
@@ -402,7 +538,17 @@ def test_a_lazy_frame_over_a_file_that_changes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "option", [{"sep": ";;"}, {"decimal": "x"}, {"encoding": "klingon"}, {"skip": 0}, {"dates": "dmy"}, {"sheet": 1.5}]
+    "option",
+    [
+        {"sep": ";;"},
+        {"decimal": "x"},
+        {"encoding": "klingon"},
+        {"skip": 0},
+        {"dates": "dmy"},
+        {"sheet": 1.5},
+        {"names": [1]},
+        {"percent": True},
+    ],
 )
 def test_bad_options_are_named(option):
     with pytest.raises(lineal.LinealError, match=next(iter(option))):

@@ -9,7 +9,9 @@ import polars as pl
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
 _TIME = r"(,? |T)\d\d?:\d\d"
-_TIMES = (" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z")
+_TIMES = (" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+_ZONE = r"(Z| UTC| ?[-+]\d\d(:?\d\d)?)"
+_MIDNIGHT = rf"(,? |T)(0?0:00(:00(\.0+)?)?{_ZONE}?|12:00(:00)? AM)$"
 
 # Each shape, and the formats that it may stand for. A year of two digits is never guessed.
 _SHAPES: dict[str, tuple[str, ...]] = {
@@ -21,11 +23,43 @@ _SHAPES: dict[str, tuple[str, ...]] = {
     r"\d\d?/\d\d?/\d\d": ("%d/%m/%y", "%m/%d/%y"),
     r"[0-3]\d\.[01]\d\.\d\d": ("%d.%m.%y",),
     **{rf"\d\d?{s}{_MONTH}{s}\d\d": (f"%d{s}%B{s}%y",) for s in "- "},
+    # A month stands for its first day.
+    **{rf"[12]\d{{3}}{s}\d\d?": (f"%Y{s}%m",) for s in "-/Mm"},
+    **{rf"\d\d?{s}[12]\d{{3}}": (f"%m{s}%Y",) for s in "-/"},
+    **{rf"{_MONTH}{s}\d{{4}}": (f"%B{s}%Y",) for s in ("-", " ", "/", "")},
+    **{rf"\d{{4}}{s}{_MONTH}": (f"%Y{s}%B",) for s in "- "},
+    rf"{_MONTH}-\d\d": ("%B-%y",),
 }
+_DURATION = r"^(-?)(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$"
 
 
 def _whole(shape: str) -> str:
     return f"^({shape})({_TIME}.*)?$"
+
+
+def _tidied(text: pl.Series) -> pl.Series:
+    """Without weekdays and the "st" of 1st, and with each quarter as its first month."""
+    text = text.str.replace(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "").str.replace(r"Sept\b", "Sep")
+    text = text.str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
+    if text.str.contains("[Qq][1-4]").any():
+        for quarter, month in zip("1234", ("01", "04", "07", "10"), strict=True):
+            form = rf"^(?i:(\d{{4}})[- ]?q{quarter}|q{quarter}[- /]?(\d{{4}}))$"
+            text = text.str.replace(form, f"${{1}}${{2}}-{month}")
+    return text
+
+
+def _are_seasons(text: pl.Series) -> bool:
+    """Whether the values are pairs of years, such as 2010-11 and 2011-12, rather than months."""
+    pairs = (re.fullmatch(r"(\d{4})[-/](\d\d)", value) for value in text)
+    return len(text) > 1 and all(pair and (int(pair[1]) + 1) % 100 == int(pair[2]) for pair in pairs)
+
+
+def read_durations(text: pl.Series) -> pl.Series:
+    """Hours, minutes and seconds, such as 27:04:30.5, as durations; null for anything else."""
+    sign, *parts = text.str.extract_groups(_DURATION).struct.unnest()
+    hours, minutes, seconds = (part.cast(pl.Float64) for part in parts)
+    microseconds = 1e6 * (3600 * hours + 60 * minutes + seconds) * (1 - 2 * (sign == "-").cast(pl.Int8))
+    return microseconds.round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
 
 
 @dataclass(frozen=True)
@@ -36,36 +70,43 @@ class Dates:
     formats: tuple[str, ...]
     timed: bool
     settled: bool
+    zoned: bool = False
 
     @staticmethod
     def of(text: pl.Series, given: str | None) -> Dates | None:
         """From a column's stripped values, or None if most of them are not dates."""
-        timed = bool(text.str.contains(_TIME).any())
+        text = _tidied(text)
+        timed = bool((text.str.contains(_TIME) & ~text.str.contains(_MIDNIGHT)).any())
+        zoned = timed and bool(text.str.contains(rf"{_TIME}[\d:.]*{_ZONE}$").any())
         if given:
             shape = re.sub("%.", lambda code: r"\d{4}" if code[0] == "%Y" else r"\w+", given.replace(".", r"\."))
             shape = shape.replace(r"\w+", r"\d\d?") if "%b" not in given.lower() else shape
             if 2 * text.str.contains(_whole(shape)).sum() > len(text):
-                return Dates(shape, (given,), timed, True)
-        if 2 * text.str.contains(_whole("|".join(_SHAPES))).sum() <= len(text):
+                return Dates(shape, (given,), timed, True, zoned)
+        if 2 * text.str.contains(_whole("|".join(_SHAPES))).sum() <= len(text) or _are_seasons(text):
             return None
         shape = max(_SHAPES, key=lambda shape: int(text.str.contains(_whole(shape)).sum()))
-        failures = {each: Dates(shape, (each,), timed, True).read(text).null_count() for each in _SHAPES[shape]}
+        failures = {each: Dates(shape, (each,), timed, True, zoned).read(text).null_count() for each in _SHAPES[shape]}
         if 2 * min(failures.values()) > len(text):
             return None
         best = tuple(each for each, count in failures.items() if count == min(failures.values()))
-        return Dates(shape, best, timed, len(best) == 1 and "%Y" in best[0])
+        return Dates(shape, best, timed, len(best) == 1 and "%Y" in best[0], zoned)
 
     def read(self, text: pl.Series) -> pl.Series:
         """Timestamps, in UTC where they give an offset; null for what is not one, and for all while unsettled."""
-        read = pl.Series(text.name, dtype=pl.Datetime("us")).extend_constant(None, len(text))
+        read = pl.Series(text.name, dtype=pl.Datetime("us", "UTC" if self.zoned else None)).extend_constant(
+            None, len(text)
+        )
         if not self.settled:
             return read
+        text = _tidied(text if self.timed else text.str.replace(_MIDNIGHT, ""))
         text = text.set(~text.str.contains(_whole(self.shape)).fill_null(True), None)
         text = text.str.replace(r"(\d)(?:T|, )(\d\d?:)", "$1 $2").str.replace(r"(Z| UTC)$", "+00:00")
-        for time in (*_TIMES, "") if self.timed else ("", *_TIMES):
+        times = (*_TIMES, "") if self.timed else ("", *_TIMES)
+        for time in (f"{time}%#z" for time in _TIMES) if self.zoned else times:
             if read.null_count() > text.null_count():
                 more = text.str.to_datetime(self.formats[0] + time, strict=False, time_unit="us")
-                read = read.zip_with(read.is_not_null(), more.dt.replace_time_zone(None))
+                read = read.zip_with(read.is_not_null(), more)
         return read
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,13 +19,16 @@ from lineal.sources.blocks import Block, Text
 from lineal.sources.columns import Kind
 from lineal.sources.fields import Fields
 from lineal.sources.formats import Format, Mapper, Need, Piece
-from lineal.sources.header import find_header
-from lineal.sources.numerals import votes_for_marks
+from lineal.sources.header import find_header, given_header
+from lineal.sources.numerals import meant_as_numbers, votes_for_marks
+from lineal.sources.settings import option
 from lineal.sources.source import Table
 from lineal.sources.spelling import Spelling
+from lineal.sources.totals import may_hold_total, total_row
 
 BLOCK = 8 * 2**20
 SAMPLE = 2**19  # The bytes from which each column's spelling is learned, unless they leave it open.
+_TAIL = 2**16  # The bytes at a file's end that are searched for a row of totals, besides the sample.
 _BYTES_A_COLUMN = 2**13  # A wide file has larger blocks, or the cost per column would swamp that per value.
 
 
@@ -37,15 +41,19 @@ class Delimited(Format):
         lines = start.splitlines(keepends=True)[:1000]
         text.decoded(b"".join(lines), 0)
         decoded = [line.decode("utf-8-sig") if k == 0 else line.decode() for k, line in enumerate(lines)]
-        header = find_header(decoded, wanted, text.settings.sep)
+        names, sep = text.settings.names, text.settings.sep
+        header = given_header(decoded, names, sep) if names else find_header(decoded, wanted, sep)
         if header is None:
             raise LinealError(f"There is no table in {name}: it is empty.")
+        if wanted and not header.found and meant_as_numbers(pl.Series(header.cells)).all():
+            raise LinealError(f"{name} seems to have no header. Name its columns, in order, with names= (--names).")
         super().__init__(text.file, header.cells, wanted)
         self.fields = Fields(text, header, name, unit)
-        self.start = sum(map(len, lines[: header.lines]))
+        self.start = sum(map(len, lines[: header.lines])) or 3 * start.startswith(codecs.BOM_UTF8)
         self.stop: int | None = None
         self.block = max(BLOCK, _BYTES_A_COLUMN * header.width if header.width > 500 else 0)
         self.spellings: dict[int, Spelling] = {}
+        self.coded: dict[int, bool] = {}
 
     @cached_property
     def size(self) -> int:  # type: ignore[override]
@@ -63,15 +71,29 @@ class Delimited(Format):
     def kind(self, name: str) -> Kind | None:
         return self._spelling(name).kind
 
+    def holds_codes(self, name: str) -> bool:
+        """Whether the column spells one number in two ways, as the codes 250, 250.0 and 250.00 do."""
+        place, spelling = self.place_of(name), self._spelling(name)
+        if place not in self.coded:
+            cells = pl.Series(dtype=pl.String)
+            for block in () if spelling.regular else self._blocks(self.block):
+                cells = cells.append(self.fields.of(block, [place], {})[str(place)]).unique()
+            self.coded[place] = spelling.merged(cells) is not None
+        vars(self).pop("_sample", None)
+        return self.coded[place]
+
     def pieces(self, needs: Mapping[str, Need]) -> Iterator[Piece]:
         spellings = self._spellings(needs)
         places = {key: self.place_of(need.name) for key, need in needs.items()}
-        direct = {key for key, each in spellings.items() if each.plain and needs[key][1:] == ("number", "number")}
+        direct = {key for key, need in needs.items() if need.role == "number" and need.kind in ("number", "float32")}
+        direct = {key for key in direct if spellings[key].plain}
         as_text = {place for key, place in places.items() if key not in direct}
         numbers = {places[key]: spellings[key].gap for key in direct if places[key] not in as_text}
 
         def load(block: Block) -> Table:
             frame, place = self.fields.of(block, set(places.values()), numbers), partial(self.fields.place, block)
+            if block.last and may_hold_total(block.data[-_TAIL:]):
+                self._all_fields(block)
             fields, columns = dict(zip(frame.columns, frame.get_columns(), strict=True)), {}
             for key, need in needs.items():
                 cells = fields[str(places[key])]
@@ -112,8 +134,18 @@ class Delimited(Format):
 
     @cached_property
     def _sample(self) -> pl.DataFrame:
-        block = next(self._blocks(SAMPLE))
-        return self.fields.of(block._replace(last=False), range(self.fields.header.width), {})
+        return self._all_fields(next(self._blocks(SAMPLE)))
+
+    def _all_fields(self, block: Block) -> pl.DataFrame:
+        """Every column of the block as text. A row of totals is refused, since it would pass for an observation."""
+        frame = self.fields.of(block, range(self.fields.header.width), {})
+        if may_hold_total(block.data) and (total := total_row(frame, block.last)):
+            place, line = self.fields.place(block, total[0])
+            raise LinealError(
+                f"The row in {place} is marked {total[1]!r}, so it seems to sum up others. "
+                f"Pass {option('skip', line)} to leave it out, or rename it if it is an observation."
+            )
+        return frame
 
     @cached_property
     def _decimal(self) -> str | None:

@@ -13,15 +13,16 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
 from lineal.sources.blocks import Block, Text, count, with_line_feeds
 from lineal.sources.header import Header
+from lineal.sources.numerals import meant_as_numbers
 from lineal.sources.settings import option
 
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-_TAIL = 2**16
+_RUN_OF_SPACES = r'("(?:[^"\\\n]|\\.)*")|( ) +'  # A quoted value, which is kept, or spaces, of which one is kept.
 
 
 @dataclass(frozen=True)
@@ -38,23 +39,31 @@ class Fields:
 
         `numbers` gives each such column's word for a missing value, if it has one.
         """
-        data = with_line_feeds(block.data)
-        if not data.isascii():
-            self.text.decoded(data, block.offset)
-        frame = None
-        if self.header.sep != " ":
+        data, frame = self._regular(block), None
+        if is_well_quoted(data, self.header.sep):
             frame = self._parsed(data, places, numbers)
             if frame is None and numbers:
                 frame = self._parsed(data, places, {})
-        if frame is None:
-            frame = self._parsed_slowly(block)
-        if block.last:
-            self._refuse_total(block, frame.height)
-        return frame
+        return self._parsed_slowly(block) if frame is None else frame
 
     def place(self, block: Block, row: int) -> tuple[str, int]:
         line = self.text.line_at(block.offset) + next(islice(self._rows(block), row, None))[0]
         return f"{self.unit} {line:,} of {self.name}", line
+
+    def _regular(self, block: Block) -> bytes:
+        """The block's lines in the dialect that polars reads: one separator between fields, and "" for a quote."""
+        data, sep = with_line_feeds(block.data), self.header.sep
+        if not data.isascii():
+            self.text.decoded(data, block.offset)
+        if sep == " ":
+            text = pl.Series([data.decode().replace("\t", " ")]).str.replace_all(r"(?m)^ +|[ \r]+$", "")
+            text = text.str.replace_all(_RUN_OF_SPACES, "$1$2") if b'"' in data else text.str.replace_all("  +", " ")
+            data = text[0].encode()
+        if b"\\" in data and not is_well_quoted(data, sep):
+            doubled = data.replace(b'\\"', b'""')
+            if is_well_quoted(doubled, sep):
+                return doubled
+        return data
 
     def _parsed(self, data: bytes, places: Collection[int], numbers: Mapping[int, str | None]) -> pl.DataFrame | None:
         sep, width, named = self.header.sep, self.header.width, len(self.header.cells)
@@ -66,17 +75,18 @@ class Fields:
         def read(columns: list[int] | None) -> pl.DataFrame:
             return pl.read_csv(given, separator=sep, schema=schema, columns=columns, null_values=gaps or None)
 
+        lines = count(data, "\n") + (not data.endswith(b"\n"))
         try:
             frame = None
             # Reading only some columns hides long rows. But if none is short, a count of separators shows them.
-            if 3 * len(places) < 2 * width and width == named:
-                lines = count(data, "\n") + (not data.endswith(b"\n"))
-                if count(data, sep) == lines * (width - 1):
-                    frame = read(sorted({*places, width - 1}))
-                    if frame.height != lines or _is_blank(frame[str(width - 1)]).any():
-                        frame = None
+            if 3 * len(places) < 2 * width and width == named and count(data, sep) == lines * (width - 1):
+                frame = read(sorted({*places, width - 1}))
+                if frame.height != lines or _is_blank(frame[str(width - 1)]).any():
+                    frame = None
             if frame is None:
                 frame = read(None)
+                if frame.height < lines and self._may_swallow_rows(frame):
+                    return None
                 if (blank := _blank_rows(frame)) is not None:
                     if gaps:  # A row of NA is no blank row, but looks like one here.
                         return None
@@ -85,13 +95,37 @@ class Fields:
             return None
         if not all(_is_blank(frame[str(j)]).all() for j in range(named, width)):
             return None
-        texts = (frame[str(j)] for j in places if j not in numbers)
-        if b'"' in data and any(column.str.contains('^ +"').any() for column in texts):
-            return None
+        last = frame[str(named - 1)]
+        if last.has_nulls() and self._needs_full_rows(last):
+            separators, needed = count(data, sep), frame.height * (named - 1)
+            if b'"' in data:
+                texts = (column for column in frame if column.dtype == pl.String)
+                separators -= sum(int(column.str.count_matches(sep, literal=True).sum()) for column in texts)
+            if separators < needed:
+                return None
         return frame
+
+    def _needs_full_rows(self, last: pl.Series) -> bool:
+        """Whether a short row could lack any of its fields, rather than only a note in the `last` column."""
+        if self.text.settings.ragged:
+            return False
+        values = last.drop_nulls().head(100).cast(pl.String).str.strip_chars()
+        return self.header.sep == " " or values.is_empty() or 2 * meant_as_numbers(values).sum() > len(values)
+
+    def _may_swallow_rows(self, frame: pl.DataFrame) -> bool:
+        """Whether a value of several lines has just the separators that as many whole rows would have."""
+        sep = f"\\x{ord(self.header.sep):02x}"
+        for column in (column for column in frame if column.dtype == pl.String):
+            column = column.filter(column.str.contains(rf"[{sep}\n] *-?[\d.,]+ *[{sep}\r\n]"))
+            breaks = column.str.count_matches("\n", literal=True)
+            separators = column.str.count_matches(self.header.sep, literal=True)
+            if ((breaks > 0) & (separators == breaks * (self.header.width - 1))).any():
+                return True
+        return False
 
     def _parsed_slowly(self, block: Block) -> pl.DataFrame:
         width, named, rows = self.header.width, len(self.header.cells), list[list[str]]()
+        short: tuple[int, int] | None = None
         for _, cells in self._rows(block):
             if extra := cells[width:] if not any(map(str.strip, cells[named:])) else cells[named:]:
                 place, line = self.place(block, len(rows))
@@ -100,23 +134,32 @@ class Fields:
                     f"the last column, {self.header.cells[-1]!r}. Put quotes round any value that holds "
                     f"{self.header.sep!r}, name another separator with sep= (--sep), or pass {option('skip', line)}."
                 )
+            if len(cells) < named and (len(cells) > 1 or self.header.sep == " "):  # A lone cell may be a footnote.
+                short = short or (len(rows), len(cells))
             rows.append(cells + [""] * (width - len(cells)))
         columns = zip(*rows, strict=True) if rows else [()] * width
-        return pl.DataFrame([pl.Series(str(j), each, pl.String).replace("", None) for j, each in enumerate(columns)])
+        frame = pl.DataFrame([pl.Series(str(j), each, pl.String).replace("", None) for j, each in enumerate(columns)])
+        if short and self._needs_full_rows(frame[str(named - 1)]):
+            place, line = self.place(block, short[0])
+            raise LinealError(
+                f"There are {short[1]} fields in {place}, but {named} columns are named. Correct it; or pass "
+                f"ragged=True (--ragged) if it is the last values that are missing, or {option('skip', line)}."
+            )
+        return frame
 
     def _rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, after the number of lines before it in the block."""
-        sep, text = self.header.sep, self.text.decoded(block.data, block.offset)
-        if sep != " " and '" ' in text:  # Spaces after a closing quote.
+        sep, text = self.header.sep, self._regular(block).decode()
+        if sep != " " and not is_well_quoted(text.encode(), sep):  # Spaces after a closing quote.
             between = re.escape(sep)
             text = re.sub(rf'((?:^|{between}) *"(?:[^"]|"")*+") +(?={between}|\r|$)', r"\1", text, flags=re.MULTILINE)
-        lines = io.StringIO(text, newline=None)
-        reader = csv.reader(
-            map(str.strip, lines) if sep == " " else lines, delimiter=sep, skipinitialspace=True, strict=True
-        )
+        lines = io.StringIO(text, newline=None).readlines()
+        reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=True)
         before = 0
         try:
             for cells in reader:
+                if reader.line_num > before + 1 and self._are_rows(lines[before : reader.line_num]):
+                    raise csv.Error
                 if any(map(str.strip, cells)):
                     yield before, cells
                 before = reader.line_num
@@ -127,17 +170,23 @@ class Fields:
                 f'Close it, write a quote within it as "", or pass {option("skip", line)}.'
             ) from None
 
-    def _refuse_total(self, block: Block, rows: int) -> None:
-        """A last row of totals would pass for an observation."""
-        tail = block.data[-_TAIL:].decode(errors="ignore").rstrip(f' \t\r\n"{self.header.sep}')
-        last = tail.rpartition("\n")[2]
-        word = last.lstrip(f' "{self.header.sep}').partition(self.header.sep)[0].strip(' "')
-        if _TOTAL.fullmatch(word) and block.data.count(word.encode()) == 1 and rows:
-            place, line = self.place(block, rows - 1)
-            raise LinealError(
-                f"The last row, {place}, begins with {word!r}, so it seems to sum up the others. "
-                f"Pass {option('skip', line)} to leave it out, or rename it if it is an observation."
-            )
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether lines that stray quotes have joined are each a whole row, with numbers in the same columns."""
+        rows = (line.split(self.header.sep) for line in lines)
+        numeric, *others = {tuple(bool(re.fullmatch(r"\s*-?[\d.,]+\s*", cell)) for cell in row) for row in rows}
+        return not others and len(numeric) == self.header.width and any(numeric)
+
+
+def is_well_quoted(data: bytes, sep: str) -> bool:
+    """Whether every quote opens a field, closes one, or is doubled within one."""
+    if b'"' not in data:
+        return True
+    codes = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    is_edge = np.zeros(256, dtype=bool)
+    is_edge[list(f'{sep}"\r\n'.encode())] = True
+    before, after = codes.take(quotes[::2] - 1, mode="clip"), codes.take(quotes[1::2] + 1, mode="clip")
+    return len(quotes) % 2 == 0 and bool(is_edge.take(before).all() and is_edge.take(after).all())
 
 
 def _is_blank(column: pl.Series) -> pl.Series:

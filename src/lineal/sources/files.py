@@ -29,13 +29,16 @@ _MOST_READERS = 4  # polars parses each piece on all cores; a few at once only f
 class Scan:
     """A file, a glob, a list of files or an open stream, and what settles how to read it.
 
-    sep: the character between fields; by default whichever of , ; | and tab shows the formula's columns
+    sep: the character between fields; by default whichever of , ; | tab and spaces shows the formula's columns
     decimal: the decimal mark, "." or ","; the other may then part thousands
     na: more words or numbers that mean missing; with "" among them, the only ones in text columns
     encoding: of the text; by default UTF-8
     sheet: a workbook's sheet, by name or by number from 1; by default the one that holds the formula's columns
     dates: the form of dates that could be read in two ways, such as "%d/%m/%Y"
     skip: the numbers of lines that are not data, such as a row of units
+    names: the names of the columns, in order, for a file with no header
+    percent: "fraction" to read 12% as 0.12, or "points" to read it as 12
+    ragged: whether a row may leave out its last fields, which are then missing
     scheduler: the address of a Dask scheduler, or a client, whose workers see the files at the same paths
     """
 
@@ -50,11 +53,23 @@ class Scan:
         sheet: str | int | None = None,
         dates: str | None = None,
         skip: int | Sequence[int] | None = None,
+        names: Sequence[str] | None = None,
+        percent: str | None = None,
+        ragged: bool = False,
         scheduler: Any = None,
     ) -> None:
         self.path, self.scheduler = path, scheduler
         self.settings = Settings.checked(
-            sep=sep, decimal=decimal, na=na, encoding=encoding, sheet=sheet, dates=dates, skip=skip
+            sep=sep,
+            decimal=decimal,
+            na=na,
+            encoding=encoding,
+            sheet=sheet,
+            dates=dates,
+            skip=skip,
+            names=names,
+            percent=percent,
+            ragged=ragged,
         )
 
     def __repr__(self) -> str:
@@ -64,6 +79,7 @@ class Scan:
     def open(self, wanted: Collection[str]) -> Source:
         """Where `wanted` maps each column to the kind that a model knows it by, it is read as that kind."""
         each = [_open(file, self.settings, wanted) for file in self._files()]
+        formats.add_partition_columns(each, wanted)
         files = Files(each, wanted if isinstance(wanted, Mapping) else {})
         if self.scheduler is not None:
             from lineal.sources.cluster import SharedFiles
@@ -107,7 +123,7 @@ def _open(file: File, settings: Settings, wanted: Collection[str]) -> Format:
     is_columnar = suffix == ".parquet" or file.signature.startswith((b"PAR1\x15", b"ARROW1\0"))
     if not is_columnar and suffix not in Statistical.READERS:
         return Delimited(Text.of(file, settings), wanted)
-    for name in ("na", "skip", "decimal", "dates"):
+    for name in ("na", "skip", "decimal", "dates", "names", "percent"):
         if getattr(settings, name):
             raise LinealError(f"{name} is for text files and workbooks, but the columns of {file.name} have types.")
     return Columnar(file, wanted) if is_columnar else Statistical(file, suffix, settings, wanted)
@@ -118,6 +134,7 @@ class Files(Source):
 
     def __init__(self, each: Sequence[Format], kinds: Mapping[str, Kind]) -> None:
         self.each, self.kinds = each, dict(kinds)
+        self.metadata = each[0].metadata
         sizes = [len(one.rows) for one in each if isinstance(one, Typed)]
         self.rows = sum(sizes) if len(sizes) == len(each) else None
 
@@ -127,17 +144,24 @@ class Files(Source):
 
     def kind(self, name: str) -> Kind:
         if name not in self.kinds:
-            self.kinds[name] = next(filter(None, (one.kind(name) for one in self.each)), "number")
+            self.kinds[name] = formats.kind_across(self.each, name)
         return self.kinds[name]
 
     def as_typed(self, name: str) -> str:
         return _AS_TYPED + name
 
     def spelled_out(self, needs: Needs) -> dict[str, Need]:
-        return {
-            key: Need(key.removeprefix(_AS_TYPED), role, "text" if role == "text" else self.kind(key))
-            for key, role in needs.items()
-        }
+        return {key: Need(key.removeprefix(_AS_TYPED), role, self._kind_as(key, role)) for key, role in needs.items()}
+
+    def _kind_as(self, name: str, role: Role) -> Kind:
+        """The kind that a column is read as. If one file holds codes such as 1.1 and 1.10, all files keep theirs."""
+        if role == "text":
+            return "text"
+        kind = self.kind(name)
+        texts = (one for one in self.each if isinstance(one, Delimited))
+        if role == "label" and kind in ("number", "float32") and any(one.holds_codes(name) for one in texts):
+            return "text"
+        return kind
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         return read(self.each, self.spelled_out(needs), run)
@@ -166,7 +190,7 @@ class Held(Source):
     """Small files: read from the disk once, and each column parsed once."""
 
     def __init__(self, files: Files) -> None:
-        self.files = files
+        self.files, self.metadata = files, files.metadata
         self.columns: dict[tuple[str, Role], Column] = {}
         self.stretches: list[Table] = []
         for one in files.each:

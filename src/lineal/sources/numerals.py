@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -13,8 +14,6 @@ _CURRENCY = r"\p{Sc}"
 _SPACED = r"^[-+]?[1-9][0-9]{0,2}([\s'’][0-9]{3})+([.,][0-9]*)?$"
 # What was meant as a number, whether or not it can be read as one: 12%, (3.5) and <0.01 are not levels of a factor.
 _MEANT = r"^[(<>≤≥~]?\s*[-+−–]?\s*\p{Sc}?\s*[-+−–(]?[.,]?[0-9][0-9.,\s'’]*([eE][-+−]?[0-9]+)?\s*[%\p{Sc}]?\s*[-)]?$"
-_WITH_UNIT = r"^[-+−]?[0-9][0-9.,]*\s*([\p{L}°][\p{L}/²³]{0,7})$"
-_MOST_DOSES = 8
 
 
 def _plain(mark: str) -> str:
@@ -41,7 +40,7 @@ class Numerals:
         currency = currencies[0] if len(currencies) else None
         if decimal:
             return Numerals(decimal, True, currency)
-        text = _bare(text, currency)
+        text = _bare(text.str.strip_chars_end("% \xa0\u202f"), currency)
         votes = votes_for_marks(text)
         mark = max(votes, key=votes.__getitem__) if any(votes.values()) else otherwise
         grouped = mark is not None and (text.str.contains(_grouped(mark)) & ~text.str.contains(AMBIGUOUS)).any()
@@ -55,8 +54,11 @@ class Numerals:
             text = text.str.replace(",", ".", literal=True)
         return text.cast(pl.Float64, strict=False)
 
-    def read(self, text: pl.Series) -> pl.Series:
+    def read(self, text: pl.Series, percent: str | None = None) -> pl.Series:
         """The numbers among stripped values; null for the others, and for any that could be read in two ways."""
+        if percent:
+            numbers = self.read(text.str.replace(r"\s*%$", ""))
+            return _where(text.str.ends_with("%"), numbers / 100, numbers) if percent == "fraction" else numbers
         text, mark = _bare(text, self.currency), self.decimal
         if mark is not None:
             grouped = text.str.contains(_grouped(mark)) & (self.grouped | ~text.str.contains(AMBIGUOUS))
@@ -64,6 +66,7 @@ class Numerals:
         return self.quickly(text)
 
     def is_ambiguous(self, text: pl.Series) -> pl.Series:
+        text = text.str.strip_chars_end("% \xa0\u202f")
         return _bare(text, self.currency).str.contains(AMBIGUOUS) & self.read(text).is_null()
 
 
@@ -73,10 +76,17 @@ def votes_for_marks(text: pl.Series) -> dict[str, int]:
     return {mark: int((fits[mark] & ~fits[other]).sum()) for mark, other in OTHER_MARK.items()}
 
 
-def unit_of(distinct: pl.Series) -> str | None:
-    """The unit after all of many numbers. A few, such as doses, are more likely the levels of a factor."""
-    units = distinct.str.extract(_WITH_UNIT).drop_nulls()
-    return units[0] if len(units) > max(_MOST_DOSES, len(distinct) / 2) and units.n_unique() == 1 else None
+def are_single_precision(numbers: pl.Series) -> bool:
+    """Whether the numbers were float32 before they were written: many digits, and float32 gives back every one."""
+    values, long = numbers.head(100).to_list(), 0
+    for value in values:
+        digits = len(repr(abs(value)).partition("e")[0].replace(".", "").strip("0"))
+        if digits > 7:
+            single = np.float32(value if abs(value) < 1e38 else 0)
+            if value not in (float(f"{float(single):.{digits}g}"), float(str(single))):
+                return False
+            long += not value.is_integer()
+    return long >= max(3, len(values) / 10)
 
 
 def meant_as_numbers(text: pl.Series) -> pl.Series:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,9 +19,24 @@ class Settings:
     sheet: str | int | None = None
     dates: str | None = None
     skip: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+    percent: str | None = None
+    ragged: bool = False
 
     @staticmethod
-    def checked(*, sep: Any, decimal: Any, na: Any, encoding: Any, sheet: Any, dates: Any, skip: Any) -> Settings:
+    def checked(
+        *,
+        sep: Any,
+        decimal: Any,
+        na: Any,
+        encoding: Any,
+        sheet: Any,
+        dates: Any,
+        skip: Any,
+        names: Any,
+        percent: Any,
+        ragged: Any,
+    ) -> Settings:
         sep = "\t" if sep in ("\\t", "tab") else sep
         if sep is not None and not (isinstance(sep, str) and len(sep.encode()) == 1 and sep not in '"\r\n'):
             raise LinealError(f"sep must be one ASCII character, such as ';', or 'tab'; got {sep!r}.")
@@ -32,12 +48,19 @@ class Settings:
             raise LinealError(f"There is no encoding {encoding!r}. Common ones are 'cp1252' and 'utf-16'.") from None
         if not isinstance(sheet, str | int | None):
             raise LinealError(f"sheet must be a name, or a number from 1; got {sheet!r}.")
-        if dates is not None and not (isinstance(dates, str) and "%y" in dates.lower() and "%d" in dates):
+        if dates is not None and not (isinstance(dates, str) and "%y" in dates.lower() and re.search("%[mbB]", dates)):
             raise LinealError(f"dates must be a format such as '%d/%m/%Y' or '%m/%d/%y'; got {dates!r}.")
         if not all(isinstance(line, int) and line > 0 for line in _several(skip)):
             raise LinealError(f"skip must be the numbers of lines, counted from 1; got {skip!r}.")
+        if not all(isinstance(name, str) for name in _several(names)):
+            raise LinealError(f"names must be a list of the columns' names, in order; got {names!r}.")
+        if percent not in (None, "fraction", "points"):
+            raise LinealError(f"percent must be 'fraction' (12% is 0.12) or 'points' (12% is 12); got {percent!r}.")
         words = tuple(str(word).strip() for word in _several(na))
-        return Settings(sep, decimal, words, encoding, sheet, dates, tuple(sorted(set(_several(skip)))))
+        lines = tuple(sorted(set(_several(skip))))
+        return Settings(
+            sep, decimal, words, encoding, sheet, dates, lines, tuple(_several(names)), percent, bool(ragged)
+        )
 
 
 def option(name: str, value: object) -> str:

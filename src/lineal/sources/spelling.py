@@ -11,8 +11,8 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.sources.columns import Kind, as_text
-from lineal.sources.dates import ISO, Dates
-from lineal.sources.numerals import Numerals, meant_as_numbers, unit_of
+from lineal.sources.dates import ISO, Dates, read_durations
+from lineal.sources.numerals import Numerals, are_single_precision, meant_as_numbers
 from lineal.sources.settings import Settings, option
 from lineal.sources.source import Role
 
@@ -23,7 +23,8 @@ _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", 
 _NO_NUMBER = sorted({*map(str.lower, _MISSING), "none", "nil", "missing", "n.a.", "n.a", "..", *"-–—?", "--", "#nv"})
 _SPREADSHEET_ERROR = r"^#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)$"
 _INVISIBLE = r"^[\s\x00\u200b\ufeff]+|[\s\x00\u200b\ufeff]+$"
-_EXACT_INTEGERS = 2**53
+# Codes that only look like numbers: with a leading zero, too long for a float, or with an E among the digits.
+_CODE = r"^(0[0-9]|-?[0-9]{16,}$|[0-9]+[Ee][0-9]+$)"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Spelling:
     settled: bool = False  # Whether more cells could tell nothing that these lack.
     plain: bool = False  # Whether the CSV parser can read the numbers itself,
     gap: str | None = None  # given this word for a missing one.
-    unit: str | None = None
+    regular: bool = True  # Whether the numbers all have one number of decimals, so that each has one spelling.
     codes: bool = False  # Whether the values are like country codes, among which NA is Namibia.
 
     @staticmethod
@@ -48,7 +49,7 @@ class Spelling:
         numbers = cells.cast(pl.Float64, strict=False)
         parser_can = not unknown._sentinels
         if decimal == "." and parser_can and not numbers.has_nulls() and numbers.is_not_nan().any():
-            return replace(unknown, kind="number", settled=True, plain=True)
+            return replace(unknown, kind=_precision(numbers), settled=True, plain=True, regular=_is_regular(cells))
         distinct = unknown._values(cells.unique()).unique()
         if distinct.is_empty():
             return unknown
@@ -60,8 +61,8 @@ class Spelling:
             return text
         if dates := Dates.of(distinct, settings.dates):
             return replace(unknown, kind="timestamp" if dates.timed else "date", dates=dates, settled=dates.settled)
-        if unit := unit_of(distinct):
-            return replace(unknown, kind="number", settled=True, unit=unit)
+        if 2 * read_durations(distinct.head(100)).null_count() < len(distinct.head(100)):
+            return replace(unknown, kind="duration", settled=True)
         meant = distinct.filter(meant_as_numbers(distinct))
         if 2 * len(meant) <= len(distinct):
             values = unknown._values(cells)
@@ -72,7 +73,8 @@ class Spelling:
         plain = parser_can and numerals.decimal == "." and len(others) < 2 and unknown._values(others).is_empty()
         gap = others[0] if plain and len(others) else None
         settled = not numerals.is_ambiguous(meant).any()
-        return replace(unknown, kind="number", numerals=numerals, settled=settled, plain=plain, gap=gap)
+        kind, regular = _precision(numerals.quickly(cells).drop_nulls()), _is_regular(meant)
+        return replace(unknown, kind=kind, numerals=numerals, settled=settled, plain=plain, gap=gap, regular=regular)
 
     def read(self, cells: pl.Series, kind: Kind, role: Role, place: Place) -> pl.Series:
         """`kind` is the column's in the whole source, or in the model that will read it."""
@@ -80,16 +82,34 @@ class Spelling:
             return cells
         if role == "shown":
             try:
-                return self.read(cells, kind, "label", lambda row: ("", 0))
+                return self._shown(cells, kind)
             except LinealError:
                 return cells
         if kind == "flag":
             return self._flags(cells, place)
         if kind in ("date", "timestamp"):
-            return self._dates(cells, role, place)
+            return self._dates(cells, place)
+        if kind == "duration" and self.kind == "duration":
+            return self._durations(cells, place)
         if role == "number":
             return self._numbers(cells, place)
         return self._labels(cells, place) if kind in ("text", "category") else self._numbered_labels(cells, place)
+
+    def merged(self, cells: pl.Series) -> tuple[str, str] | None:
+        """Two different cells that read as the same number, if there are any."""
+        text, seen = self._values(cells.unique()).unique().sort(), dict[float, str]()
+        numbers = self._parsed_numbers(text)[0].fill_nan(None)
+        repeated = numbers.is_duplicated() & numbers.is_not_null()
+        for cell, number in zip(text.filter(repeated), numbers.filter(repeated), strict=True):
+            if seen.setdefault(number, cell) != cell:
+                return seen[number], cell
+        return None
+
+    def _shown(self, cells: pl.Series, kind: Kind) -> pl.Series:
+        """Beside results, fractions are numbers however many zeros they end in."""
+        if kind in ("number", "float32") and cells.str.contains("[.,]").any():
+            return self._numbers(cells, lambda row: ("", 0))
+        return self.read(cells, kind, "label", lambda row: ("", 0))
 
     @property
     def _sentinels(self) -> list[float]:
@@ -116,7 +136,7 @@ class Spelling:
             if len(rows):
                 if numerals.decimal is None:  # The first decimal comes late in the file.
                     numerals = Numerals.of(text, None, None)
-                more = numerals.read(text)
+                more = numerals.read(text, self.settings.percent)
                 numbers, wrong = numbers.scatter(rows, more), rows.filter(more.is_null())
         if self._sentinels:
             numbers = numbers.set(numbers.is_in(self._sentinels).fill_null(False), None)
@@ -127,8 +147,8 @@ class Spelling:
         if wrong.is_empty():
             return numbers
         row = wrong[0]
-        value = _stripped(cells.slice(row, 1))
-        readings = {mark: replace(self.numerals, decimal=mark, grouped=True).read(value)[0] for mark in ".,"}
+        value, percent = _stripped(cells.slice(row, 1)), self.settings.percent
+        readings = {mark: replace(self.numerals, decimal=mark, grouped=True).read(value, percent)[0] for mark in ".,"}
         if None not in readings.values():
             ways = [f"{option('decimal', mark)} for {number:.15g}" for mark, number in readings.items()]
             _refuse(cells, row, place, f"could be read in two ways. Pass {ways[0]}, or {ways[1]}.")
@@ -136,10 +156,9 @@ class Spelling:
             advice = f"Correct it, or pass {option('decimal', mark)} if the whole file is written so."
             _refuse(cells, row, place, f"has another decimal mark than the file is read with. {advice}")
         labels = f" If the values are labels, write factor({_in_formula(cells.name)})."
-        if self.unit and value[0].endswith(self.unit):
-            _refuse(cells, row, place, f"is a number with the unit {self.unit!r}. Save it without the unit.{labels}")
-        if value[0].endswith("%"):
-            _refuse(cells, row, place, f"could be a share or a percentage. Save the column as plain numbers.{labels}")
+        if value[0].endswith("%") and not percent:
+            both = f"{option('percent', 'fraction')} to read 12% as 0.12, or {option('percent', 'points')} for 12"
+            _refuse(cells, row, place, f"is a percentage. Pass {both}.{labels}")
         _refuse(cells, row, place, f"is not a number. {_remedies(value[0], place(row)[1])}{labels}")
 
     def _labels(self, cells: pl.Series, place: Place) -> pl.Series:
@@ -161,13 +180,15 @@ class Spelling:
     def _numbered_labels(self, cells: pl.Series, place: Place) -> pl.Series:
         """Integers or floats where that keeps labels apart, else text. A value has one name in any batch."""
         integers = cells.cast(pl.Int64, strict=False)
-        if integers.null_count() == cells.null_count() and not self._sentinels and not _is_padded(cells).any():
+        others = cells.filter(integers.is_null()) if integers.null_count() > cells.null_count() else cells.clear()
+        if self._values(others.unique()).is_empty() and not self._sentinels and not cells.str.contains("^0[0-9]").any():
             return integers
         text, (numbers, wrong) = self._labels(cells, place), self._parsed_numbers(cells)
+        verbatim = text.str.contains(_CODE).fill_null(False).scatter(wrong, True) & text.is_not_null()
+        if pair := self.merged(text.filter(~verbatim)):
+            problem = f"could be the label {pair[0]!r} or another. Write it one way, or save the column as Parquet."
+            _refuse(cells, (text == pair[1]).arg_true()[0], place, problem)
         numbers = numbers.fill_nan(None)
-        too_long = (numbers.abs() >= _EXACT_INTEGERS) & text.str.contains(r"^-?[0-9]+$")
-        verbatim = (_is_padded(text) | too_long).fill_null(False).scatter(wrong, True)
-        verbatim = verbatim & text.is_not_null()
         return text.zip_with(verbatim, as_text(numbers)) if verbatim.any() else numbers
 
     def _flags(self, cells: pl.Series, place: Place) -> pl.Series:
@@ -178,9 +199,14 @@ class Spelling:
         flags = true.set(~(true | false).fill_null(False), None)
         return text.zip_with(other, as_text(flags)) if other.any() else flags
 
-    def _dates(self, cells: pl.Series, role: Role, place: Place) -> pl.Series:
-        if role == "label" and not self.dates.settled:  # Groups differ in either reading.
-            return self._labels(cells, place)
+    def _durations(self, cells: pl.Series, place: Place) -> pl.Series:
+        text = _stripped(cells)
+        read = read_durations(text)
+        for row in (read.is_null() & ~self._is_no_number(text)).arg_true().head(1):
+            _refuse(cells, row, place, f"is not a time like 1:04:30. {_remedies(text[row], place(row)[1])}")
+        return read
+
+    def _dates(self, cells: pl.Series, place: Place) -> pl.Series:
         typed = cells.unique(maintain_order=True).drop_nulls()
         text = _stripped(typed)
         read = self.dates.read(text)
@@ -201,8 +227,14 @@ def _stripped(cells: pl.Series) -> pl.Series:
     return cells.str.replace_all(_INVISIBLE, "")
 
 
-def _is_padded(text: pl.Series) -> pl.Series:
-    return text.str.contains(r"^0[0-9]+$")
+def _precision(numbers: pl.Series) -> Kind:
+    return "float32" if are_single_precision(numbers) else "number"
+
+
+def _is_regular(text: pl.Series) -> bool:
+    first = text[0] if len(text) else ""
+    decimals = len(re.split("[.,]", first)[-1]) if re.search("[.,]", first) else 0
+    return bool(text.str.contains(rf"^-?[0-9]+[.,][0-9]{{{decimals}}}$" if decimals else "^-?[0-9]+$").all())
 
 
 def _in_formula(name: str) -> str:
