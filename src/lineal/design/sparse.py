@@ -28,6 +28,7 @@ def sparse_predictors(design: Design) -> tuple[Any, Rows] | None:
     left, offsets = (", ".join(node.text for node in formula.responses), [node.text for node in formula.offsets])
     text = " + ".join([f"cbind({left}) ~ 1", *(f"offset({each})" for each in offsets)])
     rest = Design(replace(design.request, formula=text), design.source, design.run)
+    rest.checksums = design.checksums
     rows = rest.collect()
     X = table.X[rows.position].tocsc()[:, [table.place_of[name] for name in names]].astype(float)
     X.sum_duplicates()

@@ -31,6 +31,7 @@ from lineal.passes.rounding import exact_relatives, grains, products
 
 _GRAM_ERROR = 2 * EPSILON
 _EXACT_FLOOR = 2.0**-49  # The square root of the error in double-double cross-products.
+_FLOAT_FLOOR = 2.0**-24  # The same for float64 cross-products.
 _FLOAT_IS_ENOUGH = 1e4  # Up to this condition number, predictions in float64 keep 12 digits.
 _NEEDS_POLISH = 1e8
 _LOOKS_DEPENDENT = 1e-9
@@ -100,6 +101,26 @@ def solve(moments: Moments, encoding: Encoding) -> Solution | None:
     if isinstance(moments.gram, Doubled):
         return _solve_exactly(moments, encoding, None)
     return _solve_in_float(moments, encoding, skipping=False)
+
+
+def with_new_rows(moments: Moments, design: Design, later: Moments) -> Moments:
+    """The moments of earlier rows merged with `later`, those of a design, in enough digits for `solve`.
+
+    The earlier sums were good enough for the earlier rows, so it is the new rows that may need to be read again.
+    """
+    merged = moments.merge(later)
+    if isinstance(merged.gram, Doubled) or solve(merged, design.encoding) is not None:
+        return merged
+    return moments.extended().merge(moments_of(design, exact=True))
+
+
+def rests_on_rounding(moments: Moments, encoding: Encoding) -> bool:
+    """Whether the rounding of earlier float64 sums leaves the solution fewer than eight digits."""
+    if moments.float_lengths is None:
+        return False
+    basis = rounded(_solve_exactly(moments, encoding, None).basis)
+    lengths = moments.float_lengths[int(not encoding.fixed.intercept) :][: len(basis)]
+    return bool(_GRAM_ERROR * np.square(lengths @ np.abs(basis)).max(initial=0) > 1e-8)
 
 
 def _solve_in_float(moments: Moments, encoding: Encoding, *, skipping: bool) -> Solution | None:
@@ -220,6 +241,8 @@ def _solve_exactly(moments: Moments, encoding: Encoding, design: Design | None) 
     s = power_of_two_above(np.sqrt(np.maximum(G.high.diagonal(), 0)))
     C = G * (1 / s) * (1 / s[:, None])
     typed, floor = grains(encoding) * (lengths / s)[:p], _EXACT_FLOOR + _EXACT_FLOOR**2 * lengths / s
+    if moments.float_lengths is not None:
+        floor += _FLOAT_FLOOR * moments.float_lengths[int(not intercept) :] / s
 
     def noise(j: int, combination: Array) -> float:
         own = typed[: j + 1]

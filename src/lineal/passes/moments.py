@@ -26,6 +26,8 @@ class Moments:
     log_weights: float  # Σ log w, a constant in the likelihood.
     shift: Array
     gram: Real
+    # Where some rows of a double-double `gram` were summed in float64: each shifted column's length over those rows.
+    float_lengths: Array | None = None
 
     @staticmethod
     def of(rows: Rows, *, overwrite: bool = False) -> Moments:
@@ -52,7 +54,14 @@ class Moments:
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         gram = light.about(heavy.shift).gram
         gram += heavy.gram
-        return Moments(self.n + other.n, self.log_weights + other.log_weights, heavy.shift, gram)
+        lengths = [each.float_lengths for each in (self, other) if each.float_lengths is not None]
+        float_lengths = np.linalg.norm(lengths, axis=0) if lengths else None
+        return Moments(self.n + other.n, self.log_weights + other.log_weights, heavy.shift, gram, float_lengths)
+
+    def extended(self) -> Moments:
+        """These float64 moments as double-double numbers, with a record that they are no more accurate than before."""
+        lengths = np.sqrt(np.maximum(rounded(self.gram).diagonal(), 0))
+        return replace(self, gram=doubled(self.gram), float_lengths=lengths)
 
     def about(self, shift: Array) -> Moments:
         """The same rows with another shift."""
@@ -71,7 +80,11 @@ class Moments:
         shift, zeros = np.zeros(width), np.zeros((width, width))
         gram: Any = doubled(zeros) if isinstance(self.gram, Doubled) else zeros
         shift[places], gram[np.ix_(places, places)] = self.shift, self.gram
-        return replace(self, shift=shift, gram=gram)
+        float_lengths = None
+        if self.float_lengths is not None:
+            float_lengths = np.zeros(width)
+            float_lengths[places] = self.float_lengths
+        return replace(self, shift=shift, gram=gram, float_lengths=float_lengths)
 
     def require_in_range(self) -> None:
         squares = rounded(self.gram).diagonal()

@@ -116,7 +116,7 @@ class Fit(ABC):
 
     def predict(self, data: Data = None, interval: Interval = None, level: float = 0.95) -> Any:
         """`prediction` and `status` for each row, in order; with an `interval` also `std_error`, `lower`, `upper`."""
-        source = self._source(data, "predict")
+        source = self._source_to_predict(data)
         return source.answer(serial.concat(results for _, results in self.predict_batches(source, interval, level)))
 
     def predict_batches(
@@ -206,6 +206,7 @@ class Fit(ABC):
                 f"{purpose} needs the fit's rows, and a loaded, unpickled or updated model does not hold them. "
                 "Pass the data, or fit the model again."
             )
+        self.design.checksums.require_unchanged(self.design.tally)
         return self.design
 
     @property
@@ -240,6 +241,13 @@ class Fit(ABC):
             return self.require_design(purpose).source
         kinds: dict[str, Kind] = {**dict.fromkeys(keep, "text"), **self._kinds}
         return open_source(data, kinds)
+
+    def _source_to_predict(self, data: Data) -> Source:
+        """Predictions come without their rows, so the caller must know the order of any new rows."""
+        source = self._source(data, "predict")
+        if data is not None:
+            source.require_known_order("predictions cannot be matched with them (augment gives both together)")
+        return source
 
     @property
     def _kinds(self) -> dict[str, Kind]:

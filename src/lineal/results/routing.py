@@ -35,7 +35,7 @@ class RoutedFits(ManyFits):
         """The member that predicts for each of these groups."""
 
     def predict(self, data: Data = None, interval: Interval = None, level: float = 0.95, **more: Any) -> Any:
-        source = self._source(data, "predict")
+        source = self._source_to_predict(data)
         return source.answer(serial.concat(each for _, each in self.predict_batches(source, interval, level, **more)))
 
     def predict_batches(

@@ -1,13 +1,11 @@
 """Adding rows to a fit that is a function of its moments, without reading the earlier rows again."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from lineal.design.design import Design
 from lineal.models.request import request_of, run_of
-from lineal.numerics.doubled import Doubled, doubled
-from lineal.passes.least_squares import solve
+from lineal.numerics.doubled import Doubled
+from lineal.passes.least_squares import rests_on_rounding, with_new_rows
 from lineal.passes.moments import Moments, moments_of
 from lineal.results.fit import Fit
 from lineal.sources.source import Source
@@ -17,7 +15,7 @@ def merged_moments(fit: Fit, moments: Moments, rows: Source) -> tuple[Design, Mo
     """A design with the encoding and tally of all rows, and their moments.
 
     None where the earlier rows are at hand and a fit to all would have other columns: new knots, or a new baseline.
-    Without them, what was learned stays as it is.
+    Also None where reading them again would give more digits. Without them, what was learned stays as it is.
     """
     old = fit.encoding
     if fit.design is not None and any(not each.is_monomial for each in old.learned.values()):
@@ -34,9 +32,8 @@ def merged_moments(fit: Fit, moments: Moments, rows: Source) -> tuple[Design, Mo
         responses = range(first + new.fixed.width, len(later.shift))
         places = [0] * first + [first + place[name] for name in old.fixed.names] + [*responses]
         moments = moments.placed(np.array(places), len(later.shift))
-    merged = moments.merge(later)
-    if not isinstance(merged.gram, Doubled) and solve(merged, new) is None:
-        # The earlier sums were good enough for the earlier rows, so what calls for more digits lies in the new ones.
-        merged = replace(moments, gram=doubled(moments.gram)).merge(moments_of(design, exact=True))
+    merged = with_new_rows(moments, design, later)
+    if fit.design is not None and rests_on_rounding(merged, new):
+        return None
     design.tally = fit.tally.merge(design.tally)
     return design, merged

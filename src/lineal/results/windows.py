@@ -111,7 +111,7 @@ class WindowFit(RoutedFits):
         """
         if data is not None or self.design is None or self.held is None:
             return super().augment(data)
-        (table, placed), source = self.held, self.design.source
+        (table, placed), source = self.held, self.require_design("augment").source
         ends = np.searchsorted(placed.stops, placed.ends)  # The first window to end with each row, or after it.
         own = np.where(np.append(placed.stops, -1)[ends] == placed.ends, ends, UNSEEN)
         before = np.where(np.append(self.groups, UNSEEN)[ends - 1] == placed.groups, ends - 1, UNSEEN)

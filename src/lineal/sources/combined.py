@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
-from lineal.sources.columns import Column, Kind, as_column, kind_of
-from lineal.sources.frames import PandasTable
+from lineal.sources.columns import Column, Kind, as_column, common_kind, kind_of
 from lineal.sources.source import Needs, Run, Source, Table
 
 S = TypeVar("S")
@@ -17,16 +17,17 @@ class Attached(Source):
     """A source, and arrays given beside it with one value per row, such as weights."""
 
     def __init__(self, source: Source, arrays: Mapping[str, Any]) -> None:
-        self.source = source
+        source.require_known_order(f"the array {next(iter(arrays))} cannot be matched with them")
+        self.source, self.metadata = source, source.metadata
         self.rows = source.rows
         if self.rows is None:
             self.rows = source.reduce({}, lambda part: part.rows, int.__add__, Run())
-        self.arrays = {name: as_column(name, values) for name, values in arrays.items()}
+        self.arrays = {name: _copied(as_column(name, values)) for name, values in arrays.items()}
         for name, values in arrays.items():
             if len(values) != self.rows:
                 raise LinealError(f"The array {name} has {len(values):,} values, but the data have {self.rows:,} rows.")
             index = values.index if hasattr(values, "iloc") else None
-            if isinstance(source, PandasTable) and index is not None and not index.equals(source.pandas.index):
+            if self.metadata.index is not None and index is not None and not index.equals(self.metadata.index):
                 raise LinealError(f"The series {name} has another index than the data. Align it, or pass an array.")
 
     @property
@@ -57,6 +58,11 @@ class Attached(Source):
         return {name: role for name, role in needs.items() if name not in self.arrays}
 
 
+def _copied(column: Column) -> Column:
+    """The caller may fill the same array with other weights, as a loop of reweighted fits does."""
+    return column.copy() if isinstance(column, np.ndarray) else column
+
+
 def _beside(part: Table, arrays: Mapping[str, Column]) -> Table:
     return part.beside({name: values[part.start : part.start + part.rows] for name, values in arrays.items()})
 
@@ -68,6 +74,7 @@ class Chained(Source):
         self.sources: list[Source] = [
             each for source in sources for each in (source.sources if isinstance(source, Chained) else [source])
         ]
+        self.metadata = self.sources[0].metadata
         sizes = [source.rows for source in self.sources]
         self.rows = None if None in sizes else sum(filter(None, sizes))
 
@@ -77,7 +84,9 @@ class Chained(Source):
         return dict.fromkeys(name for name in first if all(name in names for names in later)).keys()
 
     def kind(self, name: str) -> Kind:
-        return self.sources[0].kind(name)
+        first = self.sources[0].kind(name)
+        common = common_kind(name, (source.kind(name) for source in self.sources))
+        return first if first in ("date", "flag") else common  # A model keeps the unit that it was fitted in.
 
     def tables_in_memory(self) -> list[Table]:
         return [table for source in self.sources for table in source.tables_in_memory()]

@@ -13,11 +13,12 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, NamedTuple
 
 from lineal.errors import LinealError
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
+_SAMPLED_BLOCKS, _BLOCK_SIZE = 16, 2**14
 
 IN_USE: weakref.WeakSet[File] = weakref.WeakSet()  # The inputs of fits that are still alive.
 
@@ -29,7 +30,8 @@ class File:
         self.path, self.name = os.path.abspath(path), name or repr(path)
         with self.reading(), open(self.path, "rb") as file:
             self.stamp, self.signature = _stamp(self.path), file.read(8)
-        self.size = self.stamp[0]
+            self.size = self.stamp.size
+            self.checksum = _sampled_checksum(file, self.size)
         self.compression = next((name for key, name in _COMPRESSIONS.items() if self.signature.startswith(key)), None)
         IN_USE.add(self)
 
@@ -73,8 +75,34 @@ class File:
 
     def require_unchanged(self) -> None:
         with self.reading():
-            if _stamp(self.path) != self.stamp:
+            stamp = _stamp(self.path)
+            if stamp != self.stamp and not self._has_same_content(stamp):
                 raise LinealError(f"The file {self.name} has changed since the fit began to read it. Fit again.")
+        self.stamp = stamp
+
+    def _has_same_content(self, stamp: Stamp) -> bool:
+        """New permissions, owners or links change a file's time of status, but not its time of modification."""
+        is_checked_whole = self.size <= _SAMPLED_BLOCKS * _BLOCK_SIZE
+        if stamp.size != self.size or (stamp.modified != self.stamp.modified and not is_checked_whole):
+            return False
+        with open(self.path, "rb") as file:
+            return _sampled_checksum(file, self.size) == self.checksum
+
+
+class Stamp(NamedTuple):
+    """A file's size, and the times at which its content and its status last changed."""
+
+    size: int
+    modified: int
+    status_changed: int
+
+
+class TemporaryFolder:
+    """A folder that is removed when nothing refers to it any longer."""
+
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(prefix="lineal-")
+        weakref.finalize(self, _remove, self.path, os.getpid())
 
 
 class Recoded(io.RawIOBase):
@@ -111,6 +139,8 @@ def files_of(pattern: str) -> list[File]:
         raise LinealError(f"No file matches {pattern!r}.")
     path = paths[0] if paths else pattern
     if os.path.isdir(path):
+        if parts := _parquet_files(path):
+            return [File(part) for part in parts]
         raise LinealError(f"{path!r} is a folder. Name its files with a glob, such as {os.path.join(path, '*.csv')!r}.")
     if os.path.exists(path) and not os.path.isfile(path):
         with open(path, "rb") as pipe:
@@ -118,11 +148,31 @@ def files_of(pattern: str) -> list[File]:
     return [File(path) for path in paths or [path]]
 
 
-def _stamp(path: str) -> tuple[int, int, int]:
+def _parquet_files(folder: str) -> list[str]:
+    """The Parquet files below a folder. Names that begin with _ or . are a writer's own records, and hold no rows."""
+    found = glob.glob(os.path.join("**", "*.parquet"), root_dir=folder, recursive=True)
+    visible = [path for path in found if not any(part.startswith("_") for part in path.split(os.sep))]
+    return sorted(filter(os.path.isfile, (os.path.join(folder, path) for path in visible)))
+
+
+def _stamp(path: str) -> Stamp:
     status = os.stat(path)
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _sampled_checksum(file: BinaryIO, size: int) -> int:
+    """The checksum of blocks spread evenly from a file's start to its end. They cover the whole of a small file."""
+    checksum = 0
+    for k in range(_SAMPLED_BLOCKS if size > _BLOCK_SIZE else 1):
+        file.seek(max(size - _BLOCK_SIZE, 0) * k // (_SAMPLED_BLOCKS - 1))
+        checksum = zlib.crc32(file.read(_BLOCK_SIZE), checksum)
+    return checksum
 
 
 def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner and os.path.exists(path):  # A forked child must leave its parent's copy alone.
+    if os.getpid() != owner:  # A forked child must leave its parent's copy alone.
+        return
+    if os.path.isdir(path):
+        shutil.rmtree(path, ignore_errors=True)
+    elif os.path.exists(path):
         os.unlink(path)

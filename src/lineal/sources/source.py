@@ -15,6 +15,7 @@ import polars as pl
 from lineal.sources import serial
 from lineal.sources.columns import Column, Kind, as_series, as_view, joined, kind_of
 from lineal.sources.memory import require_memory, while_room
+from lineal.sources.metadata import Metadata
 from lineal.sources.pool import in_parallel
 from lineal.sources.progress import Meter
 
@@ -44,6 +45,7 @@ class Source(ABC):
     """Rows that can be read any number of times, always in the same order."""
 
     rows: int | None = None  # How many, where that is known without reading them.
+    metadata = Metadata()
 
     @property
     @abstractmethod

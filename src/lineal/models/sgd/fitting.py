@@ -15,8 +15,8 @@ from lineal.models.sgd.coordinates import Columns, Coordinates
 from lineal.models.sgd.objective import Descent, Objective, Past, Sums
 from lineal.models.sgd.options import Options
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.doubled import Doubled, doubled, rounded
-from lineal.passes.least_squares import Solution, dependencies, least_squares, solve
+from lineal.numerics.doubled import Doubled, rounded
+from lineal.passes.least_squares import Solution, dependencies, least_squares, solve, with_new_rows
 from lineal.passes.margins import Margins
 from lineal.passes.moments import moments_of
 from lineal.passes.standardised import Scaling
@@ -62,11 +62,10 @@ def update(earlier: Estimate, encoding: Encoding, design: Design, options: Optio
     if moments is None:
         margins = columns.margins.merge(design.reduce(Margins.of, Margins.merge))
         return _descended(design, options, replace(columns, margins=margins), None, old)
-    merged = moments.merge(moments_of(design, exact=isinstance(moments.gram, Doubled)))
+    later = moments_of(design, exact=isinstance(moments.gram, Doubled))
+    merged = with_new_rows(moments, design, later) if _needs_rank(options) else moments.merge(later)
     if _needs_rank(options):
-        if (solution := solve(merged, design.encoding)) is None:
-            merged = replace(moments, gram=doubled(moments.gram)).merge(moments_of(design, exact=True))
-            solution = solve(merged, design.encoding)
+        solution = solve(merged, design.encoding)
         assert solution is not None
         design.notices += dependencies(solution, design.encoding)
     margins = Margins.within(merged, columns.margins.rows + design.tally.used)
