@@ -6,7 +6,7 @@ from catalogue import assert_close, table
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.compose import make_column_transformer
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
@@ -65,8 +65,6 @@ def test_a_splitter_gives_the_folds():
         curve = Lasso(cv=cv, penalty=penalties, standardize=False).fit(X, y, groups=groups).fit_.cv_curve()
         want = linear_model.LassoCV(alphas=penalties, cv=list(cv.split(X, y, groups)), tol=1e-12).fit(X, y)
         assert_close(curve["error"], want.mse_path_.mean(axis=1), 1e-7)
-    with pytest.raises(lineal.LinealError, match="cv_ordered"):
-        Lasso(cv=TimeSeriesSplit(3)).fit(X, y)
 
 
 @pytest.mark.parametrize(("kind", "rtol"), [(OLS, 1e-9), (Bayes, 1e-6), (SGD, 1e-2)])

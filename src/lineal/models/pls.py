@@ -214,7 +214,7 @@ def _curve(
     """`errors` gives a split's squared errors, by number of components and response, and its held-out weight."""
     threads = options.threads if len(whole.scaling.scale) >= _WORTH_THREADS else 1
     each = list(in_parallel(errors, splits, threads))
-    longest = max(2, *(len(squares) for squares, _ in each))
+    longest = max([2, *(len(squares) for squares, _ in each)])
     # A fold that has run out of components keeps its last fit.
     padded = [
         np.pad((squares / whole.y_scale**2).mean(axis=1), (0, longest - len(squares)), "edge") for squares, _ in each

@@ -8,7 +8,7 @@ from typing import Literal
 from lineal.design.design import Design
 from lineal.errors import LinealError
 from lineal.models.options import Common, Groups, PerRow, option
-from lineal.passes.folds import Folds
+from lineal.passes.folds import Folds, GivenFolds
 
 _FOLDS = 10
 
@@ -27,6 +27,8 @@ class Validated(Common):
             raise LinealError("Give only one of cv_groups, cv_time and cv_ordered.")
 
     def folds(self, design: Design) -> Folds:
+        if design.source.given_folds is not None:
+            return GivenFolds.from_table(design.source.given_folds)
         count = self.cv or _FOLDS
         if self.cv_groups is not None:
             return Folds.by_group(design, "cv_groups", count, self.seed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,13 +11,14 @@ import numpy as np
 
 from lineal.design.design import Design
 from lineal.design.rows import Rows
-from lineal.errors import LinealError
+from lineal.errors import LinealError, counted
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.tags import tags_of
 from lineal.passes.moments import Moments, require_cross_products
 
 _DEALT = 2**14  # About how many entries the table of shuffled folds has.
 _TIME_SAMPLE = 2**16  # The cuts in time are quantiles of at most this many rows.
+_UNUSED, _TRAINING, _FIRST_TEST = 0, 1, 2  # A row's part in a repeat of given splits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +91,74 @@ class Folds:
         for k in self.tested(np.unique(fold).tolist()):
             yield fold < k if self.is_forward else fold != k, fold == k
 
+    def repeats(self) -> Sequence[Folds]:
+        """Each dealing of the rows to folds. Only given splits have more than one."""
+        return [self]
+
+    def shares(self, weights: Sequence[float]) -> Array:
+        """What each split counts for in the mean error, from the weights of their held-out rows."""
+        return np.array(weights) / sum(weights)
+
     def described(self, splits: int) -> str:
         how = " in time order" if self.is_forward else f" by {self.group}" if self.group else ""
         return f"{splits}-fold cross-validation{how}"
+
+
+@dataclass(frozen=True, eq=False)
+class GivenFolds(Folds):
+    """The splits of a scikit-learn splitter, which may test a row many times or never.
+
+    Consecutive splits that divide the same rows, and test none twice, make one repeat. `table` has a row per repeat
+    and a column per row of the data: 0 if the repeat leaves the row unused, 1 if it only trains on it, and otherwise
+    the fold in which it is tested.
+    """
+
+    table: Codes
+
+    @staticmethod
+    def table_of(splits: Iterable[tuple[Codes, Codes]], rows: int) -> Codes:
+        """The table for pairs of training rows and test rows."""
+        repeats: list[Codes] = []
+        for number, (training, test) in enumerate(splits, 1):
+            training, test = np.arange(rows)[training], np.arange(rows)[test]
+            uses = np.bincount(np.append(training, test), minlength=rows)
+            if uses.max() > 1 or not len(training) or not len(test):
+                raise LinealError(f"Split {number} of cv must have rows to train on and to test, and no row twice.")
+            continues = repeats and np.array_equal(repeats[-1] != _UNUSED, uses)
+            if not (continues and (repeats[-1][test] == _TRAINING).all()):
+                repeats.append(uses.astype(np.int32))
+            repeats[-1][test] = repeats[-1].max() + 1
+        if not repeats:
+            raise LinealError("cv has no splits. If it is a generator that was used before, pass a list of its splits.")
+        return np.array(repeats)
+
+    @staticmethod
+    def from_table(table: Codes) -> GivenFolds:
+        return GivenFolds(int(table.max()) + 1, table)
+
+    def of(self, rows: Rows) -> Codes:
+        """Each row's fold; with several repeats, a row of them for each."""
+        return self.table[0, rows.position] if len(self.table) == 1 else self.table[:, rows.position]
+
+    def tested(self, present: Sequence[int]) -> Sequence[int]:
+        """A split whose training rows or test rows all have weight zero is passed over."""
+        used = [k for k in present if k != _UNUSED]
+        return [k for k in used if k >= _FIRST_TEST] if len(used) > 1 else []
+
+    def masks(self, fold: Codes) -> Iterator[tuple[Mask, Mask]]:
+        for repeat in np.atleast_2d(fold):
+            for k in self.tested(np.unique(repeat).tolist()):
+                yield (repeat != k) & (repeat != _UNUSED), repeat == k
+
+    def repeats(self) -> Sequence[Folds]:
+        return [GivenFolds.from_table(repeat[None]) for repeat in self.table]
+
+    def shares(self, weights: Sequence[float]) -> Array:
+        """As in scikit-learn, every split counts the same."""
+        return np.full(len(weights), 1 / len(weights))
+
+    def described(self, splits: int) -> str:
+        return f"cross-validation on {counted(splits, 'given split')}"
 
 
 class Split(NamedTuple):
@@ -115,7 +181,7 @@ class FoldMoments:
 
     def splits(self) -> Iterator[Split]:
         """Training moments are sums of other folds: taking a fold from the total would lose digits to its outliers."""
-        present = sorted(self.each)
+        present = sorted(self.each.keys() - {_UNUSED} if isinstance(self.folds, GivenFolds) else self.each)
         tested = self.folds.tested(present)
         after: dict[int, Moments] = {}
         if not self.folds.is_forward:
@@ -128,10 +194,31 @@ class FoldMoments:
             before = _both(self.each[k], before)
 
 
-def fold_moments(design: Design, folds: Folds) -> FoldMoments:
-    """One pass."""
-    require_cross_products(design, copies=10 + 6 * folds.count)
+@dataclass(frozen=True, eq=False)
+class RepeatedMoments:
+    """The folds' moments for each repeat of the cross-validation."""
 
+    folds: Folds
+    repeats: Sequence[FoldMoments]
+
+    @property
+    def total(self) -> Moments:
+        return self.repeats[0].total
+
+    def splits(self) -> Iterator[Split]:
+        for repeat in self.repeats:
+            yield from repeat.splits()
+
+
+def fold_moments(design: Design, folds: Folds) -> FoldMoments | RepeatedMoments:
+    """One pass for each repeat."""
+    repeats = folds.repeats()
+    require_cross_products(design, copies=10 + 6 * sum(repeat.count for repeat in repeats))
+    each = [_moments_by_fold(design, repeat) for repeat in repeats]
+    return each[0] if len(each) == 1 else RepeatedMoments(folds, each)
+
+
+def _moments_by_fold(design: Design, folds: Folds) -> FoldMoments:
     def summarise(rows: Rows) -> FoldMoments:
         return FoldMoments(folds, {k: Moments.of(own, overwrite=True) for k, own in rows.split(folds.of(rows)).items()})
 
@@ -153,7 +240,9 @@ class ErrorCurve:
     @staticmethod
     def of(squares: Sequence[Array], weights: Sequence[float], folds: Folds) -> ErrorCurve:
         """From each split's weighted sums of squared errors, one per candidate, and its held-out weight."""
-        shares = np.array(weights) / sum(weights)
+        if not weights:
+            raise LinealError("No split of cv has rows of positive weight both to train on and to test.")
+        shares = folds.shares(weights)
         each = np.array(squares) / np.array(weights)[:, None]
         error = shares @ each
         size = np.where(error > 0, error, 1.0)  # Squares of squares could overflow.

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import inspect
+import numbers
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lineal.api import family_of, fit_model
 from lineal.design.syntax import quoted
 from lineal.errors import LinealError, warn_of
 from lineal.models.options import Common
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Codes
+from lineal.passes.folds import GivenFolds
 from lineal.results.fit import Fit
 from lineal.results.linear import LinearFit
 from lineal.sources.matrices import MatrixTable, matrix
 
 _COMMON = ("seed", "threads")
+_FOLDS_IN_A_REFIT = 10  # A splitter's folds belong to its rows, so `fit_.update` and `compare` deal others.
 
 
 class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,11 +44,15 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         cls.__doc__ = "\n".join([inspect.cleandoc(cls.__doc__ or ""), "", *(f"{x.name}: {x.help}" for x in own)])
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._fit(*self._checked(X, y, reset=True), sample_weight, {})
+        X, y = self._checked(X, y, reset=True)
+        return self._fit(X, y, self._weights(sample_weight, X))
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
         return self._predict(validate_data(self, X, reset=False, accept_sparse=self._sparse))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fit_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -58,18 +65,27 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return "csr" if issubclass(self.family, LinearFit) else False
 
     def _checked(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
+        if reset:
+            self._forget()
         several = "responses" in self.family.takes
         X, y = validate_data(self, X, y, reset=reset, accept_sparse=self._sparse, multi_output=several, y_numeric=True)
         self._flat = y.ndim == 1
         return X, np.asarray(y, dtype=float)
 
-    def _fit(self, X: Any, y: Array, sample_weight: Any, per_row: Mapping[str, Any], **given: Any) -> Self:
-        """`per_row` are options with a value per row; `given` replace parameters."""
-        per_row = {**per_row, **self._weights(sample_weight, X)}
+    def _forget(self) -> None:
+        """If the new fit fails, the old coefficients must not be left beside the new features."""
+        for name in ("fit_", "coef_", "intercept_"):
+            if hasattr(self, name):
+                delattr(self, name)
+
+    def _fit(self, X: Any, y: Array, per_row: Mapping[str, Any], folds: Codes | None = None, **given: Any) -> Self:
+        """`per_row` are options with a value per row, `folds` are a splitter's, and `given` replace parameters."""
         options = {name: value for name, value in self.get_params(deep=False).items() if name not in self.more}
         options |= given | {name: self._column(name) for name in per_row}
         formula = f"{' + '.join(map(quoted, self._responses(y)))} ~ {self._terms()}"
-        return self._fitted(self.family, formula, self._table(X, y, per_row), options)
+        table = self._table(X, y, per_row)
+        table.given_folds = folds
+        return self._fitted(self.family, formula, table, options)
 
     def _fitted(self, family: type[Fit], formula: str, table: MatrixTable, options: Mapping[str, Any]) -> Self:
         checked = family.options_type().checked(options)
@@ -97,11 +113,14 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """In scikit-learn a whole-number weight stands for that many rows."""
         if sample_weight is None:
             return {}
-        weights = _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
+        weights = _checked_weights(sample_weight, X.shape[0])
         return {"weights" if (weights % 1).any() else "counts": weights}
 
     def _names(self) -> list[str]:
-        return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+        """A term for each feature. One whose name cannot be a term's is called by its position."""
+        if not hasattr(self, "feature_names_in_"):
+            return [f"x{j}" for j in range(self.n_features_in_)]
+        return [name if _can_be_term(name) else self._column(f"x{j}") for j, name in enumerate(self.feature_names_in_)]
 
     def _column(self, name: str) -> str:
         """A name that no feature has."""
@@ -151,30 +170,57 @@ class UpdatingEstimator(LinearEstimator):
         given = self._weights(sample_weight, X)
         per_row = {"weights": np.ones(len(y)), "counts": np.ones(len(y))} | given
         if first:
-            return self._fit(X, y, None, per_row)
+            return self._fit(X, y, per_row)
         if any(getattr(self.fit_.options, name) is None for name in given):
             raise LinealError("fit() had no sample_weight of this kind. To vary it, use partial_fit from the start.")
         return self._keep(self.fit_._updated(self._table(X, y, per_row)))
 
 
 class TunedEstimator(LinearEstimator):
-    """`cv` may also be a splitter, or a list of splits, whose test sets partition the rows."""
+    """`cv` may also be any splitter, or a list of splits."""
 
     cv: Any
+    cv_ordered: bool
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """The rows of each of the `groups` stay in one fold."""
         X, y = self._checked(X, y, reset=True)
-        if self.cv is None or isinstance(self.cv, int | float | str | np.integer):
-            return self._fit(X, y, sample_weight, {} if groups is None else {"cv_groups": groups})
-        fold = np.full(len(y), -1)
-        for k, (train, test) in enumerate(self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv):
-            if (fold[test] >= 0).any() or len(train) + len(test) != len(y):
-                break
-            fold[test] = k
-        if fold.min() < 0:
-            raise LinealError("cv must test each row once, and train on all others. For time order, use cv_ordered.")
-        return self._fit(X, y, sample_weight, {"cv_groups": fold}, cv=int(fold.max()) + 1)
+        per_row = self._weights(sample_weight, X)
+        if self.cv is not None and not isinstance(self.cv, int | float | str | np.number):
+            if self.cv_ordered:
+                raise LinealError("Give a splitter as cv, or cv_ordered, but not both.")
+            splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
+            folds = GivenFolds.table_of(splits, len(y))
+            return self._fit(X, y, per_row, folds, cv=_FOLDS_IN_A_REFIT)
+        if groups is not None:
+            return self._fit(X, y, {**per_row, "cv_groups": groups})
+        if "counts" in per_row and self._leaves_one_out():
+            per_row = {"weights": per_row["counts"]}  # With counts, a row would be predicted from its own copies.
+        return self._fit(X, y, per_row)
+
+    def _leaves_one_out(self) -> bool:
+        """Whether the tuning leaves out one observation at a time. Folds hold whole rows, whatever their counts."""
+        return False
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> Array:
+    """A finite weight for each row, of which none is negative and some are positive."""
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(rows, sample_weight)
+    weights: Array = check_array(sample_weight, ensure_2d=False, dtype=float, copy=True, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise LinealError(f"sample_weight must have the shape {(rows,)}, a weight for each row; got {weights.shape}.")
+    if (weights < 0).any():
+        raise LinealError(f"sample_weight must not be negative; got {weights.min():g}.")
+    if not weights.any():
+        raise LinealError("Every sample_weight is zero. At least one must be non-zero.")
+    return weights
+
+
+def _can_be_term(name: str) -> bool:
+    """'.' skips a column with no name, and polars takes some names for patterns."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return name not in ("", "Intercept") and not is_pattern
 
 
 def _initialiser(defaults: Mapping[str, Any]) -> Any:

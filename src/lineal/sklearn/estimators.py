@@ -1,5 +1,16 @@
-"""The estimators that need nothing but their family's name."""
+"""The estimators of all models but the multilevel one."""
 
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from lineal.models.local.sample import Sample
+from lineal.numerics.arrays import Array
+from lineal.numerics.sorting import in_order
+from lineal.results.bayes import BayesFit
 from lineal.sklearn.base import Estimator, LinearEstimator, TunedEstimator, UpdatingEstimator
 
 
@@ -9,6 +20,12 @@ class OLS(UpdatingEstimator, model="ols"):
 
 class Ridge(TunedEstimator, model="ridge"):
     """Ridge regression; by default with the penalty that leave-one-out chooses."""
+
+    penalty: Any
+
+    def _leaves_one_out(self) -> bool:
+        is_tuned = self.penalty is None or np.size(self.penalty) > 1
+        return is_tuned and self.cv is None and not self.cv_ordered
 
 
 class Lasso(TunedEstimator, model="lasso"):
@@ -21,6 +38,17 @@ class ElasticNet(TunedEstimator, model="elastic_net"):
 
 class Bayes(UpdatingEstimator, model="bayes"):
     """Bayesian regression with a normal prior; by default with scales from the data."""
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The posterior mean; with `return_std`, also the SD of a new response, which includes the noise."""
+        mean = super().predict(X)
+        if not return_std:
+            return mean
+        fit = self.fit_
+        assert isinstance(fit, BayesFit)
+        table = self._table(validate_data(self, X, reset=False, accept_sparse=self._sparse))
+        of_mean = fit.predict(table, interval="confidence")["std_error"].to_numpy()
+        return mean, np.hypot(of_mean, fit.estimate.noise_sd * fit.coefficients[0].widening)
 
 
 class SGD(UpdatingEstimator, model="sgd"):
@@ -35,9 +63,33 @@ class Quantile(LinearEstimator, model="quantile"):
     """Quantile regression. With several `tau`, `predict` has a column for each."""
 
 
-class Local(Estimator, model="local"):
+class LocalEstimator(Estimator):
+    """A local regression, whose window is by default chosen by leaving out one row at a time."""
+
+    window: ClassVar[str]  # The parameter that sets its width.
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = self._checked(X, y, reset=True)
+        per_row = self._weights(sample_weight, X)
+        if "counts" in per_row and getattr(self, self.window) is None and not _finds_copies(X, y, per_row["counts"]):
+            per_row = {"weights": per_row["counts"]}  # With counts, a row would be predicted from its own copies.
+        return self._fit(X, y, per_row)
+
+
+class Local(LocalEstimator, model="local"):
     """Local regression with Gaussian weights."""
 
+    window = "bandwidth"
 
-class Loess(Estimator, model="loess"):
+
+class Loess(LocalEstimator, model="loess"):
     """Local regression with tricube weights on the nearest rows."""
+
+    window = "span"
+
+
+def _finds_copies(X: Array, y: Array, counts: Array) -> bool:
+    """Whether the model itself would leave out the copies of a row together, as it does where they are common."""
+    used = counts > 0
+    x, order = in_order(np.ascontiguousarray(X[used].T, dtype=float))
+    return Sample(x, y[used][order], None, counts[used][order]).has_copies

@@ -6,18 +6,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from lineal.api import family_of
 from lineal.design.syntax import quoted
 from lineal.errors import LinealError, did_you_mean, warn_of
 from lineal.numerics.arrays import Array
+from lineal.results.fit import Fit
 from lineal.sklearn.base import LinearEstimator
 
 
 class Mixed(LinearEstimator, model="mixed"):
-    """A multilevel model with a random intercept per group. `coef_` holds the fixed effects.
+    """A multilevel model with a random intercept per group.
+
+    `coef_` holds the fixed effect of each column of X, which is zero for a column of groups.
 
     groups: the name or index of the column of X that holds the groups; or pass `groups` to `fit` and `predict`
     slopes: the names or indices of the columns that have a random slope too
@@ -33,6 +35,7 @@ class Mixed(LinearEstimator, model="mixed"):
         if self.groups is None:
             X, y = self._checked(X, y, reset=True)
         else:
+            self._forget()
             X, groups = self._split(X, groups, reset=True)
             X, y = check_X_y(X, y, y_numeric=True)
             self._flat = True
@@ -57,8 +60,15 @@ class Mixed(LinearEstimator, model="mixed"):
             X, groups = self._split(X, groups, reset=False)
             X = check_array(X)
         if groups is None or not self.fit_.encoding.groups:
-            return X @ self.coef_ + self.intercept_
+            slopes = self.coef_ if self.groups is None else np.delete(self.coef_, self._index(self.groups))
+            return X @ slopes + self.intercept_
         return self._predictions(self.fit_, self._table(X, None, {"group": groups}))
+
+    def _keep(self, fit: Fit) -> Self:
+        super()._keep(fit)
+        if self.groups is not None:
+            self.coef_ = np.insert(self.coef_, self._index(self.groups), 0.0)
+        return self
 
     def _split(self, X: Any, groups: Any, *, reset: bool) -> tuple[Any, Any]:
         if groups is not None:
@@ -67,7 +77,11 @@ class Mixed(LinearEstimator, model="mixed"):
         validate_data(self, X, reset=reset, skip_check_array=True)
         place = self._index(self.groups)
         others = [j for j in range(self.n_features_in_) if j != place]
-        return _safe_indexing(X, others, axis=1), _safe_indexing(X, place, axis=1)
+        if hasattr(X, "iloc"):
+            return X.iloc[:, others], X.iloc[:, place]
+        if hasattr(X, "column_names"):  # An Arrow table.
+            return X.select(others), X.column(place).to_pylist()
+        return X[:, others], X[:, place]
 
     def _names(self) -> list[str]:
         place = None if self.groups is None else self._index(self.groups)

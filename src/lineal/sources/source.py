@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 import polars as pl
 
+from lineal.numerics.arrays import Codes
 from lineal.sources import serial
 from lineal.sources.columns import Column, Kind, as_series, as_view, joined, kind_of
 from lineal.sources.memory import require_memory, while_room
@@ -46,6 +47,7 @@ class Source(ABC):
 
     rows: int | None = None  # How many, where that is known without reading them.
     metadata = Metadata()
+    given_folds: Codes | None = None  # Splits that came with the rows, as `GivenFolds.table` describes them.
 
     @property
     @abstractmethod

@@ -107,7 +107,9 @@ class Sample:
         if agree[tied].mean() < 0.8:
             return False
         shares = np.unique(self.y[starts], return_counts=True)[1] / len(starts)
-        return bool(shares @ shares < 0.25)
+        sizes, sites = np.unique(self.site_counts[tied].clip(max=10), return_counts=True)
+        by_chance = [np.sum(shares**size) for size in sizes]  # That so many responses would all agree.
+        return bool(np.average(by_chance, weights=sites) < 0.25)
 
     def by_site(self) -> Sample:
         """A row per site, with the mean response and the total weight."""
