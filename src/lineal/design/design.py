@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from lineal.design.checksums import Checksums
 from lineal.design.encoding import Encoding, groupings
 from lineal.design.expressions import Batch
 from lineal.design.learning import factor_notices, learn
@@ -59,6 +60,7 @@ class Design:
         """With a `known` encoding, the columns stay as they were but for new levels."""
         self.request, self.source, self.run = request, source, run
         self.notices: list[str] = []
+        self.checksums = Checksums(source, run)
         encoding = known or _unlearned(request, source)
         formula = encoding.formula
         own = [node for texts in request.groups.values() for node in groupings(texts)]
@@ -110,9 +112,9 @@ class Design:
 
     def stream(self) -> Iterator[Rows]:
         """The batches in order, in this thread, for a method that cannot be split."""
-        tally = None
+        tally, batches = None, self.checksums.batches(self.reader, self._batch_rows())
         for part in self.source.parts(self.reader.needs, replace(self.run, batch_rows=self._batch_rows())):
-            for raw in self.reader.raw(part, self._batch_rows()):
+            for raw in batches(part):
                 raw, own = self.reader.complete(raw, part)
                 tally = _merged(Tally.merge, tally, own)
                 if own.used:
@@ -123,10 +125,11 @@ class Design:
     def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
         """One pass in order, for a method that cannot be split. On a cluster `state` travels, and the rows stay."""
         reader, batch_rows = self.reader, self._batch_rows()
+        batches = self.checksums.batches(reader, batch_rows)
 
         def on_part(now: tuple[Tally | None, S], part: Table) -> tuple[Tally | None, S]:
             tally, state = now
-            for raw in reader.raw(part, batch_rows):
+            for raw in batches(part):
                 raw, own = reader.complete(raw, part)
                 tally = _merged(Tally.merge, tally, own)
                 state = step(state, rows_of(reader, raw, part)) if own.used else state
@@ -177,11 +180,13 @@ class Design:
     def _pass(
         self, reader: Reader, on_batch: Callable[[Raw, Table], tuple[Tally, S | None]], merge: Merge[S], batch_rows: int
     ) -> S:
+        batches = self.checksums.batches(reader, batch_rows)
+
         def both(earlier: tuple[Tally, S | None], later: tuple[Tally, S | None]) -> tuple[Tally, S | None]:
             return earlier[0].merge(later[0]), _merged(merge, earlier[1], later[1])
 
         def on_part(part: Table) -> tuple[Tally, S | None]:
-            return functools.reduce(both, (on_batch(raw, part) for raw in reader.raw(part, batch_rows)))
+            return functools.reduce(both, (on_batch(raw, part) for raw in batches(part)))
 
         tally, result = self.source.reduce(reader.needs, on_part, both, replace(self.run, batch_rows=batch_rows))
         self._count(tally)
