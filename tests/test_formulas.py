@@ -14,7 +14,7 @@ from lineal.design.design import Design, Request
 from lineal.sources.opening import open_source
 from lineal.sources.source import Run
 
-RECORDED = json.loads((TESTS / "recorded" / "coding.json").read_text())
+RECORDED = json.loads((TESTS / "recorded" / "coding.json").read_text(encoding="utf-8"))
 
 
 def model_matrix(formula, data):

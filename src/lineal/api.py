@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from lineal.design.design import Design
+from lineal.design.spellings import with_random_intercept
 from lineal.design.windows import Spacing
 from lineal.errors import LinealError, did_you_mean, warn_of
 from lineal.models.options import Common
@@ -25,7 +26,9 @@ def fit_model(family: type[F], formula: str, data: Data, options: Common, spacin
 
     With `by` or a `spacing` of windows the result holds many fits of the family, and answers to its methods.
     """
-    source, options = bind(formula, data, options)
+    formula, source, options = bind(formula, data, options)
+    if "random" in family.takes and "absorbed" not in family.takes:
+        formula = with_random_intercept(formula)
     request, run = request_of(formula, options), run_of(options)
     if spacing is not None:
         return cast(F, WindowFit.fitted(family, request, source, run, options, spacing))

@@ -30,7 +30,7 @@ class Parser(argparse.ArgumentParser):
         raise LinealError(f"{message}. See '{self.prog} --help'.")
 
 
-def add_data(parser: argparse.ArgumentParser) -> None:
+def add_data(parser: argparse.ArgumentParser, names_flags: Sequence[str] = ("--names", "--column-names")) -> None:
     parser.add_argument(
         "data",
         metavar="DATA",
@@ -44,18 +44,32 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--sheet", metavar="NAME", help="a workbook's sheet, by name or by number from 1")
     group.add_argument("--dates", metavar="FORM", help="how dates are written, such as %%d/%%m/%%Y")
     group.add_argument("--skip", nargs="+", action="extend", type=int, metavar="LINE", help="lines that are not data")
+    group.add_argument(
+        *names_flags,
+        dest="column_names",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        metavar="A,B,...",
+        help="the columns' names, for a file with no header",
+    )
+    group.add_argument("--percent", choices=["fraction", "points"], help="read 12%% as 0.12, or as 12")
+    group.add_argument("--ragged", action="store_true", help="let rows omit their last fields")
     group.add_argument("--scheduler", metavar="ADDRESS", help="read and fit on this Dask cluster")
 
 
 def data_of(parsed: argparse.Namespace) -> Scan:
     settings = ("sep", "decimal", "na", "encoding", "sheet", "dates", "skip", "scheduler")
+    given = {name: getattr(parsed, name) for name in settings}
+    newer = {"names": parsed.column_names, "percent": parsed.percent, "ragged": parsed.ragged}
+    given |= {name: value for name, value in newer.items() if value}
+    if parsed.data == "-" and sys.stdin is None:
+        raise LinealError("Standard input is closed. Name a file in place of '-'.")
     path = sys.stdin.buffer if parsed.data == "-" else parsed.data
-    return Scan(path, **{name: getattr(parsed, name) for name in settings})
+    return Scan(path, **given)
 
 
 def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     """The formula, `--model`, and the options of the model that `arguments` choose."""
-    parser.add_argument("formula", metavar="FORMULA", help='such as "log(y) ~ x + a*b"')
+    parser.add_argument("formula", metavar="FORMULA", help="in single quotes, such as 'log(y) ~ x + a*b'")
     parser.add_argument(
         "--model",
         metavar="NAME",

@@ -9,9 +9,10 @@ from typing import get_args
 
 from lineal.api import fit_model
 from lineal.cli.arguments import AddParser, Parser, add_data, add_model, data_of, options_of
+from lineal.cli.formats import write_document
 from lineal.cli.names import names_of
-from lineal.cli.output import add_output, destination, refuse_overwriting, write_json, write_tables
-from lineal.design.terms import sides
+from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
+from lineal.design.spellings import columns_named
 from lineal.errors import LinealError, warn_of
 from lineal.results.contest.entrants import columns_of
 from lineal.results.contest.options import Metric, Options
@@ -20,16 +21,17 @@ from lineal.results.fit import Fit, load
 from lineal.sources.opening import open_source
 
 _EXAMPLES = """examples:
-  lineal compare wages.csv "wage ~ ." --model ols lasso pls
-  lineal compare wages.csv "wage ~ age" "log(wage) ~ age" "wage ~ age --model loess --span 0.5" saved.json
-  lineal compare schools.csv "score ~ ses" "score ~ ses + (1 | school)" --cv-groups school"""
+  lineal compare wages.csv 'wage ~ .' --model ols lasso pls
+  lineal compare wages.csv 'wage ~ age' 'log(wage) ~ age' 'wage ~ age --model loess --span 0.5' saved.json
+  lineal compare schools.csv 'score ~ ses' 'score ~ ses + (1 | school)' --cv-groups school"""
+_FACTS = ("response", "metric", "method", "best", "remarks", "notices")
 _SETTINGS = ("cv", "cv_groups", "cv_time", "cv_ordered", "metric", "tau", "weights", "seed", "threads", "progress")
 
 
 def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     about = "Cross-validate models on the same rows, folds and response scale."
     parser = add_parser("compare", help="find which model predicts best", description=about, epilog=_EXAMPLES)
-    add_data(parser)
+    add_data(parser, names_flags=["--column-names"])
     add = parser.add_argument
     add(
         "models",
@@ -63,6 +65,7 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
 def run(parsed: argparse.Namespace) -> None:
     paths = [each for each in parsed.models if "~" not in each or each.endswith(".json")]
     refuse_overwriting([parsed.output], [parsed.data, *paths])
+    format = format_of(parsed)
     options = Options.checked({name: getattr(parsed, name) for name in _SETTINGS})
     if parsed.model and len(paths) == len(parsed.models):
         raise LinealError("--model goes with a formula, and these are all saved models.")
@@ -73,9 +76,7 @@ def run(parsed: argparse.Namespace) -> None:
     wanted = [
         column
         for _, each in entries
-        for column in (
-            columns_of(each) if isinstance(each, Fit) else [c for s in sides(each.formula) for c in s.columns]
-        )
+        for column in (columns_of(each) if isinstance(each, Fit) else columns_named(each.formula))
     ]
     source = open_source(data_of(parsed), wanted)
     fits = [
@@ -83,16 +84,13 @@ def run(parsed: argparse.Namespace) -> None:
         for _, each in entries
     ]
     result = cross_validate(dict(zip(names, fits, strict=True)), source, options)
-    with destination(parsed.output) as file:
-        if parsed.format == "text":
-            file.write(f"{result}\n".encode())
-        elif parsed.format == "csv":
-            write_tables([result.tidy()], "csv", file)
+    with destination(parsed.output, format) as file:
+        if format == "text":
+            write_text(str(result), file)
         else:
-            about = {name: getattr(result, name) for name in ("response", "metric", "method", "best", "remarks")}
             tables = {"tidy": result.tidy(), "differences": result.differences(), "folds": result.folds()}
-            write_json({**about, **tables, "notices": result.notices}, file)
-    if parsed.format != "text" or parsed.output:
+            write_document(tables, {name: getattr(result, name) for name in _FACTS}, format, file)
+    if format != "text" or parsed.output:
         warn_of(result.notices)
 
 

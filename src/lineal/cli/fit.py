@@ -8,7 +8,8 @@ import polars as pl
 
 from lineal.api import fit_model
 from lineal.cli.arguments import AddParser, add_data, add_model, data_of, options_of
-from lineal.cli.output import add_output, destination, refuse_overwriting, write_json, write_tables
+from lineal.cli.formats import write_document, write_tables
+from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.cli.questions import HEADINGS, add_questions, answer, questions_of
 from lineal.design.windows import Spacing
 from lineal.errors import LinealError, warn_of
@@ -16,9 +17,9 @@ from lineal.numerics.distributions import check_level
 from lineal.results.summary import printable, text_table
 
 _EXAMPLES = """examples:
-  lineal fit wages.csv "log(wage) ~ education + gender*union" --save wage.json
-  lineal fit wages.csv "log(wage) ~ education + gender*union" --anova --slopes union --within gender --check
-  cat wages.csv | lineal fit - "wage ~ ." --weights hours --format csv"""
+  lineal fit wages.csv 'log(wage) ~ education + gender*union' --save wage.json
+  lineal fit wages.csv 'log(wage) ~ education + gender*union' --anova --slopes union --within gender --check
+  cat wages.csv | lineal fit - 'wage ~ .' --weights hours --format csv"""
 
 
 def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
@@ -26,7 +27,7 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add_data(parser)
     add_model(parser, arguments)
     add_output(parser, "text")
-    parser.add_argument("--level", type=float, default=0.95, help="of the intervals in JSON and CSV (default: 0.95)")
+    parser.add_argument("--level", type=float, default=0.95, help="of the intervals in a table (default: 0.95)")
     parser.add_argument("--save", metavar="FILE", help="save the model, for 'lineal predict'")
     add_questions(parser)
     windows = parser.add_argument_group("windows")
@@ -42,24 +43,22 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
 def run(parsed: argparse.Namespace) -> None:
     refuse_overwriting([parsed.save, parsed.output], [parsed.data])
     check_level(parsed.level)
-    asked, spacing = questions_of(parsed), _spacing(parsed)
-    fit = fit_model(parsed.family, parsed.formula, data_of(parsed), options_of(parsed), spacing)
-    answers = {question: answer(fit, question, parsed) for question in asked}
-    with destination(parsed.output) as file:
+    format = format_of(parsed)
+    asked, spacing = questions_of(parsed, format), _spacing(parsed)
+    with destination(parsed.output, format) as file:
+        fit = fit_model(parsed.family, parsed.formula, data_of(parsed), options_of(parsed), spacing)
+        answers = {question: answer(fit, question, parsed) for question in asked}
         if parsed.save:
             fit.save(parsed.save)
-        if parsed.format == "text":
-            file.write(
-                "\n".join(
-                    [f"{fit}\n", *(f"{HEADINGS[name]}\n{_text(table)}\n" for name, table in answers.items())]
-                ).encode()
-            )
-        elif parsed.format == "csv":
-            write_tables([*answers.values()] or [fit.tidy(parsed.level)], "csv", file)
+        if format == "text":
+            sections = [f"{HEADINGS[name]}\n{_text(table)}" for name, table in answers.items()]
+            write_text("\n\n".join([str(fit), *sections]), file)
+        elif format in ("json", "xlsx"):
+            tables = {**answers, "tidy": fit.tidy(parsed.level), "glance": fit.glance()}
+            write_document(tables, {"model": fit.model, "formula": fit.formula, "notices": fit.notices}, format, file)
         else:
-            tables = {"tidy": fit.tidy(parsed.level), "glance": fit.glance(), **answers}
-            write_json({"model": fit.model, "formula": fit.formula, **tables, "notices": fit.notices}, file)
-    if parsed.format != "text" or parsed.output:
+            write_tables([*answers.values()] or [fit.tidy(parsed.level)], format, file)
+    if format != "text" or parsed.output:
         warn_of(fit.notices)
 
 

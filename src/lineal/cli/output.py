@@ -1,25 +1,29 @@
-"""Where a subcommand's answer goes, and its tables as text, JSON or CSV."""
+"""Where a subcommand's answer goes: to a file that is written whole, or to standard output."""
 
 import argparse
-import json
-import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import polars as pl
-
+from lineal.cli.formats import BINARY_FORMATS, TABLE_FORMATS, format_for
 from lineal.errors import LinealError
-from lineal.results.summary import text_table
 from lineal.sources.disk import paths_of
 from lineal.sources.output import atomic_write
 
+_FORMATS = ("text", *TABLE_FORMATS)
 
-def add_output(parser: argparse.ArgumentParser, default: str | None) -> None:
-    parser.add_argument("--format", choices=["text", "json", "csv"], default=default, help="how to write the answer")
+
+def add_output(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument("--format", choices=_FORMATS, help=f"by default from the output's ending, else {default}")
     parser.add_argument("--output", "-o", metavar="FILE", help="write the answer here rather than to standard output")
+    parser.set_defaults(default_format=default)
+
+
+def format_of(parsed: argparse.Namespace) -> str:
+    """The format that the flags of `add_output` choose."""
+    return format_for(parsed.output, parsed.format, parsed.default_format, _FORMATS)
 
 
 def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
@@ -37,46 +41,21 @@ def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str]) -> 
 
 
 @contextmanager
-def destination(path: str | None) -> Iterator[BinaryIO]:
-    if path is None or path == "-":
-        yield sys.stdout.buffer
-    else:
+def destination(path: str | None, format: str) -> Iterator[BinaryIO]:
+    """The file at `path`, or standard output where there is none."""
+    if path is not None and path != "-":
         with atomic_write(path) as file:
             yield file
-
-
-def write_tables(tables: Iterable[pl.DataFrame], format: str, file: BinaryIO) -> None:
-    """The parts of one table, written as they come."""
-    if format == "text":
-        file.write(f"{text_table(pl.concat(tables), most=None)}\n".encode())
-    elif format == "csv":
-        for k, table in enumerate(tables):
-            file.write(_inert(table).write_csv(include_header=k == 0).encode())
+    elif sys.stdout is None:
+        raise LinealError("Standard output is closed. Name a file with --output.")
+    elif format in BINARY_FORMATS and sys.stdout.isatty():
+        raise LinealError(f"A terminal cannot show {format}. Name a file with --output.")
     else:
-        rows = (table.write_json()[1:-1] for table in tables if table.height)
-        file.write(b"[" + next(rows, "").encode())
-        for more in rows:
-            file.write(f",{more}".encode())
-        file.write(b"]\n")
+        yield sys.stdout.buffer
+        sys.stdout.flush()
 
 
-def write_json(document: dict[str, Any], file: BinaryIO) -> None:
-    def plain(value: Any) -> Any:
-        if isinstance(value, pl.DataFrame):
-            return [{name: plain(cell) for name, cell in row.items()} for row in value.to_dicts()]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    text = json.dumps({name: plain(value) for name, value in document.items()}, indent=2, default=str)
-    file.write(f"{text}\n".encode())
-
-
-def _inert(table: pl.DataFrame) -> pl.DataFrame:
-    """With a quote before text that a spreadsheet would run as a formula. Signed numbers stay as they are."""
-
-    def guarded(text: pl.Series) -> pl.Series:
-        runs = text.str.contains(r"^[=@\t\r]|^[-+].") & ~text.str.contains(r"^[-+][\d.,\s]+([eE][-+]?\d+)?%?$")
-        return ("'" + text).zip_with(runs, text).alias(text.name) if runs.any() else text
-
-    texts = table.select(pl.selectors.by_dtype(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
-    names = guarded(pl.Series(table.columns, dtype=pl.String))
-    return table.with_columns(map(guarded, texts)).rename(dict(zip(table.columns, names, strict=True)))
+def write_text(text: str, file: BinaryIO) -> None:
+    """Write text for a person to read: in the console's encoding on standard output, and in UTF-8 in a file."""
+    is_console = sys.stdout is not None and file is sys.stdout.buffer
+    file.write(f"{text}\n".encode(sys.stdout.encoding if is_console else "utf-8", "backslashreplace"))

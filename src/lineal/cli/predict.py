@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Sequence
 
 from lineal.cli.arguments import AddParser, add_data, data_of
-from lineal.cli.output import add_output, destination, refuse_overwriting, write_tables
+from lineal.cli.formats import as_text_table, write_tables
+from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.errors import LinealError
 from lineal.results.fit import load
 from lineal.results.mixed import MixedFit
@@ -31,6 +32,7 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
 
 def run(parsed: argparse.Namespace) -> None:
     refuse_overwriting([parsed.output], [parsed.saved, parsed.data])
+    format = format_of(parsed)
     fit = load(parsed.saved)
     if parsed.population:
         if not isinstance(fit, MixedFit):
@@ -41,5 +43,8 @@ def run(parsed: argparse.Namespace) -> None:
         kept.rename(set_aside(kept.columns, results.columns)).hstack(results) if parsed.keep else results
         for kept, results in parts
     )
-    with destination(parsed.output) as file:
-        write_tables(tables, parsed.format, file)
+    with destination(parsed.output, format) as file:
+        if format == "text":
+            write_text(as_text_table(tables), file)
+        else:
+            write_tables(tables, format, file, "predictions")

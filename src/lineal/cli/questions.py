@@ -7,12 +7,15 @@ from typing import Any, get_args
 import polars as pl
 
 from lineal.api import family_of, fit_model
+from lineal.design.averages import Predictors
+from lineal.design.spellings import with_random_intercept
 from lineal.design.terms import has_random_term
 from lineal.errors import LinealError
 from lineal.inference.margins import Adjust, Over
 from lineal.results.comparing import anova
 from lineal.results.fit import Fit
 from lineal.results.many import ManyFits, common_part
+from lineal.sources.columns import as_numbers
 
 HEADINGS = {
     "test": "Hypotheses",
@@ -36,7 +39,7 @@ _QUALIFIERS = {
 
 def add_questions(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("tests and diagnostics").add_argument
-    add("--test", action="append", metavar="HYPOTHESIS", help='a Wald test, such as "a = b"; may be repeated')
+    add("--test", action="append", metavar="HYPOTHESIS", help="a Wald test, such as 'a = b'; may be repeated")
     add("--anova", type=int, nargs="?", const=2, choices=[1, 2, 3], metavar="TYPE", help="test each term (type 2)")
     add("--against", action="append", metavar="FORMULA", help="compare with this smaller model; may be repeated")
     add("--likelihood-ratio", action="store_true", default=None, help="compare by likelihood ratio rather than F")
@@ -52,13 +55,14 @@ def add_questions(parser: argparse.ArgumentParser) -> None:
     add("--influence", action="store_true", default=None, help="leverage, studentised residuals and DFBETAS by row")
 
 
-def questions_of(parsed: argparse.Namespace) -> list[str]:
+def questions_of(parsed: argparse.Namespace, format: str) -> list[str]:
     asked = [name for name in HEADINGS if getattr(parsed, name) is not None]
     for name, users in _QUALIFIERS.items():
         if getattr(parsed, name) is not None and not set(users) & set(asked):
             raise LinealError(f"--{name.replace('_', '-')} goes with {' or '.join(f'--{each}' for each in users)}.")
-    if len(asked) > 1 and parsed.format == "csv":
-        raise LinealError(f"CSV holds one table. Ask for --{asked[0]} or --{asked[1]}, or use --format json.")
+    if len(asked) > 1 and format not in ("text", "json", "xlsx"):
+        name = "Parquet" if format == "parquet" else format.upper()
+        raise LinealError(f"{name} holds one table. Ask for --{asked[0]} or --{asked[1]}, or write JSON or xlsx.")
     return asked
 
 
@@ -84,20 +88,23 @@ def _refitted(fit: Fit, formula: str) -> Fit:
     source = fit.require_design("--against").source
     if isinstance(fit, ManyFits):
         raise LinealError("--against compares single fits, so it cannot go with --by or windows.")
-    if fit.encoding.formula.random and not has_random_term(formula):
+    if fit.encoding.formula.random and not has_random_term(with_random_intercept(formula)):
         family = family_of("ols")
         return fit_model(family, formula, source, family.options_type()(**vars(common_part(fit.options))))
     return fit_model(family_of(fit.model), formula, source, fit.options)
 
 
 def _settings(fit: Fit, words: list[str]) -> dict[str, Any]:
-    settings = {}
+    """The values of `--at`, which are read as the same text would be in a column of new rows."""
+    settings: dict[str, Any] = {}
     for word in words:
         name, equals, values = word.partition("=")
         if not equals:
             raise LinealError(f"--at takes COLUMN=VALUES, such as x=1,2; got {word!r}.")
         texts = pl.Series(values.split(","))
-        numbers = texts.cast(pl.Float64, strict=False)
-        is_numeric = fit.encoding.kinds.get(name) not in ("text", "category") and not numbers.has_nulls()
-        settings[name] = (numbers if is_numeric else texts).to_list()
+        kind = fit.encoding.kinds.get(name)
+        if kind in ("number", "float32", "duration") and name in Predictors(fit.encoding).columns("number"):
+            settings[name] = as_numbers(texts, kind, name, lambda _: "--at")
+        else:
+            settings[name] = texts.to_list()
     return settings

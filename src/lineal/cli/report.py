@@ -4,11 +4,12 @@ import argparse
 from collections.abc import Sequence
 
 from lineal.cli.arguments import AddParser, add_data, add_model, fit_of
+from lineal.cli.formats import format_for
 from lineal.cli.output import destination, refuse_overwriting
 from lineal.errors import warn_of
 
 _EXAMPLES = """example:
-  lineal report schools.csv "mathach ~ ses*sector + (ses | school)" --output report.html"""
+  lineal report schools.csv 'mathach ~ ses*sector + (ses | school)' --output report.html"""
 
 
 def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
@@ -28,10 +29,11 @@ def run(parsed: argparse.Namespace) -> None:
     from lineal.report.page import page
 
     refuse_overwriting([parsed.save, parsed.output], [parsed.data])
-    with destination(parsed.output) as file:
+    format = format_for(parsed.output, None, "html", ["html"])
+    with destination(parsed.output, format) as file:
         fit = fit_of(parsed)
         text = page(fit, title=parsed.title)
         if parsed.save:
             fit.save(parsed.save)
-        file.write(text.encode())
+        file.write(text.encode("utf-8", "backslashreplace"))
     warn_of(fit.notices)

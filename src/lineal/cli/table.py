@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import get_args
 
-from lineal.cli.arguments import AddParser
-from lineal.cli.names import names_of
-from lineal.cli.output import destination, refuse_overwriting
-from lineal.report.table import Below, table
-from lineal.report.typesetting import FORMATS
-from lineal.results.fit import load
+import polars as pl
 
+from lineal.cli.arguments import AddParser
+from lineal.cli.formats import TABLE_FORMATS, format_for, write_tables
+from lineal.cli.names import names_of
+from lineal.cli.output import destination, refuse_overwriting, write_text
+from lineal.report.table import Below, table
+from lineal.report.typesetting import FORMATS, Figure, Table
+from lineal.results.fit import load
+from lineal.results.naming import distinct
+
+_FORMATS = (*FORMATS.values(), *TABLE_FORMATS)
 _EXAMPLES = """example:
   lineal table short.json long.json --names Short Long --stars --drop Intercept --output wages.tex"""
 
@@ -31,13 +36,15 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add("--label", nargs=2, action="append", default=[], metavar=("TERM", "TEXT"), help="rename; may be repeated")
     add("--statistics", nargs="*", metavar="NAME", help="the statistics to show after n, such as r2 aic")
     add("--caption", metavar="TEXT", help="a title for the table")
-    add("--format", choices=list(FORMATS.values()), help="by default from the output's ending, else text")
+    add("--format", choices=_FORMATS, help="by default from the output's ending, else text")
     add("--output", "-o", metavar="FILE", help="write the table here rather than to standard output")
     parser.set_defaults(run=run)
 
 
 def run(parsed: argparse.Namespace) -> None:
     refuse_overwriting([parsed.output], parsed.saved)
+    default = FORMATS.get(PurePath(parsed.output or "").suffix.lower(), "text")
+    format = format_for(parsed.output, parsed.format, default, _FORMATS)
     names = names_of(parsed.names, [PurePath(path).stem for path in parsed.saved])
     given = {name: getattr(parsed, name) for name in ("level", "stars", "digits", "keep", "drop", "statistics")}
     made = table(
@@ -47,6 +54,23 @@ def run(parsed: argparse.Namespace) -> None:
         caption=parsed.caption,
         **given,
     )
-    format = parsed.format or FORMATS.get(PurePath(parsed.output or "").suffix.lower(), "text")
-    with destination(parsed.output) as file:
-        file.write(f"{getattr(made, format)()}\n".encode())
+    with destination(parsed.output, format) as file:
+        if format in TABLE_FORMATS:
+            write_tables([_as_frame(made)], format, file)
+        elif format == "text":
+            write_text(made.text(), file)
+        else:
+            file.write(f"{getattr(made, format)()}\n".encode("utf-8", "backslashreplace"))
+
+
+def _as_frame(made: Table) -> pl.DataFrame:
+    """The cells as they are printed, with the caption and the notes in the last rows of the first column."""
+    heading, *rows = (
+        [cell.text + cell.stars if isinstance(cell, Figure) else cell for cell in row]
+        for block in (made.head, *made.blocks)
+        for row in block
+    )
+    blanks = [""] * (len(heading) - 1)
+    rows += [[note, *blanks] for note in (made.caption, *made.notes) if note]
+    cells = [[cell or None for cell in row] for row in rows]
+    return pl.DataFrame(cells, schema=dict.fromkeys(distinct(["term", *heading[1:]]), pl.String), orient="row")

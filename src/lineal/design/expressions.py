@@ -48,7 +48,7 @@ _LOGIC: dict[str, Callable[[Any, Any], Any]] = {
 _STEP_FUNCTIONS = ("sign", "floor", "ceil", "ceiling", "trunc", "round")
 _MOST_EXACT_POWER = 64
 
-FUNCTION_NAMES = frozenset((*_FUNCTIONS, *TRANSFORMS, "factor", "offset", "I", "c", "cbind", ""))
+FUNCTION_NAMES = frozenset((*_FUNCTIONS, *TRANSFORMS, "factor", "offset", "I", "c", "cbind", "pi", ""))
 
 
 def bare(node: Node) -> Node:
@@ -246,6 +246,8 @@ class Batch:
                 return self._logic(self._compared(first, second), symbol, self._compared(second, first))
             case Constant(value=float(value) | bool(value)):
                 return np.full(len(self), float(value))
+            case Call(function="pi", arguments=(), keywords=()):
+                return np.full(len(self), np.pi)
             case Prefix(operator="!"):
                 return self._logic(self.operand(node.operand), "==", np.zeros(len(self)))
             case Prefix():
@@ -302,7 +304,7 @@ class Batch:
             return self.values(inner)
         if call.text in self.learned:
             return self.learned[call.text](*map(self.operand, data_arguments(call)))
-        if call.function in ("factor", "offset", "c", "cbind", "I", *TRANSFORMS):
+        if call.function in ("factor", "offset", "c", "cbind", "pi", "I", *TRANSFORMS):
             raise call.place.error(f"{call.function}() cannot be used like this.")
         if call.function not in _FUNCTIONS:
             raise unknown_function(call)

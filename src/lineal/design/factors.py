@@ -19,6 +19,8 @@ def arranged(node: Node, levels: Levels) -> Levels:
     try:
         if "levels" in settings:
             levels = _in_order(levels, settings["levels"])
+        if isinstance(settings.get("base"), str):  # formulaic names the level here, and R gives its position.
+            settings["ref"] = settings.pop("base")
         if "base" in settings:
             levels = _with_baseline(levels, _code_at(levels, settings["base"]))
         if "ref" in settings:

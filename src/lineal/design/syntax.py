@@ -142,18 +142,36 @@ class Chain(Node):
 
 
 _LEVELS = (("~",), ("|", "||"), ("&",), ("!",), ("==", "!=", "<", "<=", ">", ">="), ("+", "-"), ("*", "/"))
-_PRECEDENCE = {op: rank for rank, ops in enumerate((*_LEVELS, ("%in%", "%%"), (":",), ("sign",), ("^",))) for op in ops}
+_PRECEDENCE = {
+    op: rank for rank, ops in enumerate((*_LEVELS, ("%in%", "%%", "%/%"), (":",), ("sign",), ("^",))) for op in ops
+}
 _WORDS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None, "NULL": None}
 _PUNCTUATION = r"""\s!-\-/:-@\[-^`{-~"""  # Every other character, of any script, may be part of a name.
 _NAME = rf"(?:[^{_PUNCTUATION}0-9.]|\.(?=[^{_PUNCTUATION}0-9]))[^{_PUNCTUATION}]*"
 _IS_NAME = re.compile(_NAME).fullmatch
 _TOKEN = re.compile(
-    rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{_NAME})
+    rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)|(?P<name>(?:\w+::)?{_NAME})
     |(?P<quoted>`(?:[^`]|``)+`)|(?P<string>"[^"]*"|'[^']*')
-    |(?P<symbol>\*\*|\|\||[=!<>]=|%in%|%%|[-+*/:^~|&!<>()\[\],=.])|(?P<end>\Z)|(?P<stray>.))""",
+    |(?P<symbol>\*\*|\|\||&&|[=!<>]=|%in%|%%|%/%|[-+*/:^~|&!<>()\[\]{{}},=.])|(?P<end>\Z)|(?P<stray>.))""",
     re.VERBOSE | re.DOTALL,
 )
 _QUOTE_ADVICE = "Put a name with spaces or symbols in `backticks`."
+_SYNONYMS = {"**": "^", "&&": "&"}
+_ADVICE = {  # For what other languages would allow where lineal expects an operator.
+    "$": f"Name a column by itself, as in x for data$x. {_QUOTE_ADVICE}",
+    "[": "Name a column by itself, as in x for data['x']. For a slope in each group, write factor(g):x.",
+    "%": f"Write %% for a remainder. {_QUOTE_ADVICE}",
+    "=": "A formula reads like y ~ x, and a comparison like I(x == 1).",
+    ".": "Write a function, as in as.numeric(x > 0), for a method.",
+    "and": "Write & for 'and'.",
+    "or": "Write | for 'or', inside I().",
+    "in": "Write I(g %in% c('a', 'b')).",
+    "if": "Write ifelse(test, yes, no).",
+}
+
+
+def _advice(word: str) -> str:
+    return _ADVICE.get("." if word.startswith(".") else word, _QUOTE_ADVICE)
 
 
 def quoted(name: str) -> str:
@@ -169,9 +187,9 @@ def parse(source: str) -> Node:
     parser = _Parser(source)
     tree = parser.expression(0, 0)
     if parser.kind != "end":
-        if parser.word in (")", "]"):
+        if parser.word in (")", "]", "}"):
             raise parser.place.error(f"This {parser.word!r} closes nothing.")
-        raise parser.place.error(f"Expected an operator such as '+' before {parser.word!r}. {_QUOTE_ADVICE}")
+        raise parser.place.error(f"Expected an operator such as '+' before {parser.word!r}. {_advice(parser.word)}")
     return tree
 
 
@@ -186,12 +204,13 @@ class _Parser:
         token = next(self.tokens)
         self.kind = token.lastgroup or ""
         self.word, self.place = token[self.kind], Place(self.source, token.start(self.kind))
-        if self.word == "**":
-            self.word = "^"
+        self.word = _SYNONYMS.get(self.word, self.word)
         if self.kind == "stray":
             unclosed = self.word in "`'\""
             raise self.place.error(
-                "This quote is never closed." if unclosed else f"{self.word!r} has no meaning here. {_QUOTE_ADVICE}"
+                "This quote is never closed."
+                if unclosed
+                else f"{self.word!r} has no meaning here. {_advice(self.word)}"
             )
 
     def accept(self, symbol: str) -> bool:
@@ -220,12 +239,12 @@ class _Parser:
         kind, word, place = self.kind, self.word, self.place
         if kind == "end":
             raise place.error("The formula ends too soon: expected a column, a number or '('.")
-        if kind == "symbol" and word not in "([.-+!":
-            example = " A formula reads like y ~ x." if word == "~" else ""
+        if kind == "symbol" and word not in "([{.-+!":
+            example = {"~": " A formula reads like y ~ x.", "/": " Write floor(a/b) for a // b."}.get(word, "")
             raise place.error(f"Expected a column, a number or '(', but found {word!r}.{example}")
         self.advance()
         if kind == "number":
-            return Constant(place, float(word))
+            return Constant(place, float(word.removesuffix("L")))
         if kind == "string":
             return Constant(place, word[1:-1])
         if kind == "quoted":
@@ -238,8 +257,13 @@ class _Parser:
             return Dot(place)
         if word == "[":
             return self.call(place, "c", "]", depth)
+        if word == "{":  # formulaic's {x + 1}.
+            return self.call(place, "I", "}", depth)
         if word == "(":
             inner = self.expression(0, depth + 1)
+            if self.accept(","):  # Python's tuple.
+                others = self.call(place, "c", ")", depth)
+                return Call(place, "c", (inner, *others.arguments), others.keywords)
             self.close(place, ")")
             return Call(place, "", (inner,))
         return Prefix(place, word, self.expression(_PRECEDENCE["!" if word == "!" else "sign"], depth + 1))
@@ -263,4 +287,4 @@ class _Parser:
         if self.kind == "end":
             raise opened.error(f"This is never closed: a {closer!r} is missing.")
         if not self.accept(closer):
-            raise self.place.error(f"Expected {closer!r} or an operator before {self.word!r}. {_QUOTE_ADVICE}")
+            raise self.place.error(f"Expected {closer!r} or an operator before {self.word!r}. {_advice(self.word)}")

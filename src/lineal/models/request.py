@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from lineal.design.design import Request
+from lineal.design.spellings import columns_named, respelled
+from lineal.design.synonyms import CONSTANTS
 from lineal.design.syntax import Call, parse, quoted
 from lineal.design.terms import sides
 from lineal.errors import LinealError
@@ -16,31 +18,40 @@ from lineal.sources.source import Run, Source
 Options = TypeVar("Options", bound=Common)
 
 
-def bind(formula: str, data: Data, options: Options) -> tuple[Source, Options]:
-    """The source, with any arrays among the options as columns; and options that name columns as a formula would."""
+def bind(formula: str, data: Data, options: Options) -> tuple[str, Source, Options]:
+    """The formula in lineal's spelling, the source, and the options with their columns named as a formula would.
+
+    Any arrays among the options become columns of the source.
+    """
     if options.functions:  # Those that the formula does not call would only stop the model from being saved.
         called = {node.function for side in sides(formula) for node in side.walk() if isinstance(node, Call)}
         options = replace(options, functions={name: f for name, f in options.functions.items() if name in called})
     given = {name: getattr(options, name) for name, each in options.declared().items() if each.reads}
     given = {name: value for name, value in given.items() if value is not None}
     texts = {name: _texts(value) for name, value in given.items()}
-    wanted = [name for side in sides(formula) for name in side.columns]
+    functions = options.functions or {}
+    wanted = columns_named(formula, functions)
     for text in (text for each in texts.values() for text in each):
         wanted.append(text)
         with suppress(LinealError):  # A column's name need not be an expression.
-            wanted += parse(text).columns
+            wanted += parse(respelled(text, CONSTANTS, functions)).columns
     source = open_source(data, wanted)
+    formula = respelled(formula, source.names, functions)
     if not given:
-        return source, options
+        return formula, source, options
     arrays = {f"({name})": value for name, value in given.items() if not texts[name]}
     source = Attached(source, arrays) if arrays else source
     named: dict[str, Any] = {}
     for name, each in texts.items():
-        spelled = tuple(quoted(text) if text in source.names else text for text in each or [f"({name})"])
-        if len(spelled) > 1 and options.declared()[name].reads == "numbers":
+        is_grouping = options.declared()[name].reads != "numbers"
+        spelled = tuple(
+            quoted(text) if text in source.names else respelled(text, source.names, functions, is_grouping)
+            for text in each or [f"({name})"]
+        )
+        if len(spelled) > 1 and not is_grouping:
             raise LinealError(f"{name} takes one column or expression; got {len(spelled)}.")
         named[name] = spelled[0] if len(spelled) == 1 else spelled
-    return source, replace(options, **named)
+    return formula, source, replace(options, **named)
 
 
 def request_of(formula: str, options: Common) -> Request:

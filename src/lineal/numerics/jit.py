@@ -10,6 +10,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, update_wrapper
 from pathlib import Path
 from types import FunctionType
@@ -109,7 +110,8 @@ def _writable(value: Any) -> Any:
 def _announce(outlook: str) -> None:
     if not _announced & {outlook, _NOT_KEPT} and sys.stderr is not None:
         _announced.add(outlook)
-        print(f"lineal: compiling for this machine; {outlook}", file=sys.stderr)
+        with suppress(OSError):  # A standard error that is full or closed must not stop a fit.
+            print(f"lineal: compiling for this machine; {outlook}", file=sys.stderr)
 
 
 @cache

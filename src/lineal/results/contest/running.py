@@ -120,7 +120,7 @@ def _refereeing(
     if options.weights is None and "weights" not in taken:
         notices.append("The fits have different weights, so the errors are unweighted. Pass weights= to weigh them.")
     formula = f"{scale.text if isinstance(scale, Name) else f'I({scale.text})'} ~ 1"
-    source, options = bind(formula, pool.base, replace(options, functions=entrants[0].options.functions))
+    formula, source, options = bind(formula, pool.base, replace(options, functions=entrants[0].options.functions))
     options = replace(options, **{option: getattr(entrants[0].options, option) for option in taken})
     known, nodes = {**entrants[0].columns, **pool.add(source)}, request_of(formula, options).option_nodes()
     read = [name for node in (scale, *nodes) for name in node.columns]
