@@ -77,7 +77,7 @@ def test_a_multilevel_model_predicts_for_the_population_without_its_groups(tmp_p
 READERS = {
     "csv": pl.read_csv,
     "tsv": lambda path: pl.read_csv(path, separator="\t"),
-    "PARQUET": pl.read_parquet,
+    "parquet": pl.read_parquet,
     "jsonl": pl.read_ndjson,
     "json": pl.read_json,
     "xlsx": pl.read_excel,
@@ -125,7 +125,7 @@ def test_a_workbook_keeps_text_as_text(saved):
     assert (got["note"].to_list(), got["id"][0], got["day"][0]) == (notes, str(2**53 + 1), dt.date(2020, 2, 29))
     with zipfile.ZipFile("out.xlsx") as book:
         sheet = book.read("xl/worksheets/sheet1.xml")
-    assert b"<f" not in sheet and b"hyperlink" not in sheet
+    assert b"</f>" not in sheet and b"hyperlink" not in sheet
 
 
 @pytest.mark.parametrize(

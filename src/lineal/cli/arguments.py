@@ -57,14 +57,11 @@ def add_data(parser: argparse.ArgumentParser, names_flags: Sequence[str] = ("--n
 
 
 def data_of(parsed: argparse.Namespace) -> Scan:
-    settings = ("sep", "decimal", "na", "encoding", "sheet", "dates", "skip", "scheduler")
-    given = {name: getattr(parsed, name) for name in settings}
-    newer = {"names": parsed.column_names, "percent": parsed.percent, "ragged": parsed.ragged}
-    given |= {name: value for name, value in newer.items() if value}
+    settings = ("sep", "decimal", "na", "encoding", "sheet", "dates", "skip", "percent", "ragged", "scheduler")
     if parsed.data == "-" and sys.stdin is None:
         raise LinealError("Standard input is closed. Name a file in place of '-'.")
     path = sys.stdin.buffer if parsed.data == "-" else parsed.data
-    return Scan(path, **given)
+    return Scan(path, names=parsed.column_names, **{name: getattr(parsed, name) for name in settings})
 
 
 def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
@@ -94,10 +95,13 @@ def _write_parquet(tables: Iterable[pl.DataFrame], file: BinaryIO) -> None:
             table.write_parquet(buffer, compression="lz4")
             path.write_bytes(buffer.getbuffer())
             parts.append(pl.scan_parquet(path, glob=False))
+        whole = Path(folder, "whole.parquet")
         try:
-            pl.concat(parts, how="vertical_relaxed").sink_parquet(file)
+            pl.concat(parts, how="vertical_relaxed").sink_parquet(whole)
         except pl.exceptions.PolarsError as error:  # It is how polars reports a full disk.
             raise OSError(str(error)) from error
+        with whole.open("rb") as written:
+            shutil.copyfileobj(written, file)
 
 
 def _flat(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,6 @@
 """Choosing a subcommand, and turning what goes wrong into one message and an exit code."""
 
 import gc
-import io
 import os
 import sys
 import warnings
@@ -21,9 +20,8 @@ COMMANDS = (fit, predict, compare, table, report)
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         gc.freeze()  # Searching the modules for garbage, above all at exit, takes a fifth of a small command's time.
+        _reopen_standard_output()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # The help has Greek letters, which a console may lack.
     try:
         try:
             _run(arguments)
@@ -43,6 +41,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say(f"error: Cannot {f'use {error.filename!r}' if error.filename else 'write'}: {error.strerror or error}.")
         return 2
     return 0
+
+
+def _reopen_standard_output() -> None:
+    """Escape the characters that the console lacks. Buffer too: an unbuffered write can fall short with no error."""
+    if sys.stdout is not None and sys.stdout is sys.__stdout__:
+        encoding = sys.stdout.encoding
+        sys.stdout = open(sys.stdout.fileno(), "w", encoding=encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115
 
 
 def _run(arguments: list[str]) -> None:
