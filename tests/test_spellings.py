@@ -51,7 +51,8 @@ COLUMNS = {
     ("as.numeric(z > 0)", "as.integer(z > 0)", "int(z > 0)", "I(z > 0 && x > 0)", "(z > 0)"): [z > 0],
     ("I(-1 < z < 1)",): [abs(z) < 1],
     ("I(k %in% 2:4)", "k.isin([2, 4])", "np.isin(k, (2, 4))"): [k < 5],
-    ("as.numeric(g == 'b')", "g.isin(['b'])"): [g == "b"],
+    ("as.numeric(g == 'b')", "g.isin(['b'])", "I(C(g) == 'b')"): [g == "b"],
+    ("as.numeric(k)", "as.numeric(as.character(k))"): [k],
     ("I(k %/% 4)",): [k // 4],
     ("I(x - mean(x))", "I(x - np.mean(x))", "I(x - x.mean())", "I(x - mean(x, na.rm=TRUE))",
      "scale(x, scale=FALSE)", "scale(x, center=T, scale=F)"): [x - x.mean()],
@@ -95,6 +96,11 @@ def test_a_bar_without_brackets_in_a_multilevel_model():
     assert lineal.mixed("y ~ x + (1 | g^h)", DATA).formula == "y ~ x + (1 | g:h)"
     with pytest.raises(lineal.LinealError, match=r"x \+ \(1 \| g\)"):
         lineal.mixed("y ~ x | g", DATA)
+
+
+def test_marginal_means_of_a_combined_factor():
+    want = [np.mean([y[cells == a + b].mean() for b in "uv"]) for a in "abc"]
+    assert_close(lineal.ols("y ~ interaction(g, h)", DATA).means("g")["estimate"], want)
 
 
 def test_options_take_the_same_spellings():

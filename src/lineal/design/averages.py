@@ -61,7 +61,8 @@ class Predictors:
     def column(self, name: object) -> str:
         """The column that a user means, who may write `factor(year)` for `year`."""
         known = self.columns()
-        spellings = {node.text: node.columns[0] for node in self.factors if isinstance(key_parts(node)[0], Name)}
+        plain = [node for node in self.factors if list(map(type, key_parts(node))) == [Name]]
+        spellings = {node.text: node.columns[0] for node in plain}
         if not isinstance(name, str) or not (name in known or name in spellings):
             raise LinealError(f"No term of the model uses a column {name!r}. {did_you_mean(str(name), known)}")
         return name if name in known else spellings[name]
@@ -94,7 +95,7 @@ class Predictors:
                 key = batch.key(each.node)
                 codes[text] = each.levels.codes(*key)
                 for row in np.flatnonzero(codes[text] == UNSEEN)[:1]:
-                    level = as_text(key[0])[int(row)]
+                    level = ":".join(as_text(column)[int(row)] for column in key)
                     raise LinealError(f"{text} has no level {level!r}. {did_you_mean(level, each.levels.labels)}")
         sums = np.zeros((size, width))
         vectors = itertools.chain.from_iterable(block.vectors(batch, codes) for block in blocks if block.width)
@@ -168,9 +169,10 @@ class Averages:
         """A factor's levels, or a number column's mean."""
         encoding = self.predictors.encoding
         for node in self.predictors.factors:
-            if isinstance(part := key_parts(node)[0], Name) and part.name == name:
-                levels = encoding.levels[node.text]
-                return levels.values.cast(pl.Boolean) if levels.flag else levels.values
+            whole = encoding.levels[node.text]
+            for part, levels in zip(key_parts(node), whole.parts or [whole], strict=True):
+                if isinstance(part, Name) and part.name == name:
+                    return levels.values.cast(pl.Boolean) if levels.flag else levels.values
         if name in self.predictors.columns("label"):
             return Grouping.learn([quoted(name)], self.source, self.run).keys.to_series()
         return pl.Series([self._means[name]])

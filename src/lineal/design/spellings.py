@@ -135,6 +135,8 @@ class _Speller:
                 pairs = itertools.pairwise(map(self.expression, node.children))
                 steps = [f"{a} {symbol} {b}" for (a, b), (symbol, _) in zip(pairs, node.rest, strict=True)]
                 return f"({' & '.join(steps)})"
+            case Chain(operator="==" | "!="):  # factor(g) == 'a' compares the labels of g.
+                return _joined(node, [self.factor(child)[0] for child in node.children])
             case Chain():
                 return _joined(node, [self.expression(child) for child in node.children])
             case Call():
@@ -190,7 +192,7 @@ class _Speller:
             raise call.place.error(f"{call.function}() takes {count} plain argument{'s' if count > 1 else ''}.")
         if template == "I({})":
             (only,) = call.arguments  # I() of a comparison would be a factor, and the user asks for a number.
-            return f"I(1 * {self.operand(only)})" if is_logical(only) else f"I({self.expression(only)})"
+            return f"I(1 * {self.operand(only)})" if is_logical(only) else f"I({self.factor(only)[0]})"
         return template.format(*map(self.operand, call.arguments))
 
     def method(self, call: Call) -> str:

@@ -91,6 +91,7 @@ ADVICE = {
         ("sw", "sw0", "csw", "csw0"), "Fit each formula, and put the fits side by side with lineal.table()."
     ),
     **dict.fromkeys(("cc", "harmonic"), "Write fourier(x, 3, period=12) for a periodic curve."),
+    **dict.fromkeys(("median", "quantile"), "Work it out beforehand, and write the number."),
     "pol": "Write poly(x, 2, raw=True) for powers.",
     "lspline": "Write bs(x, knots=[1, 2], degree=1) for a linear spline.",
     "astype": "Write factor(x) for labels, or I(x) for numbers.",
