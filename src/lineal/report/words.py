@@ -84,8 +84,8 @@ def _changes(fit: Fit, block: Block) -> Iterator[tuple[int, tuple[str, float]]]:
     node = variable.node
     if variable.levels is not None:
         if variable.contrast and len(variable.levels) <= _MOST_READINGS:
-            part, (baseline, *others) = key_parts(node)[0], variable.levels.labels
-            name = part.name if isinstance(part, Name) else part.text
+            baseline, *others = variable.levels.labels
+            name = ":".join(part.name if isinstance(part, Name) else part.text for part in key_parts(node))
             for column, level in zip(block.columns, others, strict=True):
                 yield column, (f"Where {name} is {level} rather than {baseline}", 1.0)
     elif isinstance(node, Name):
