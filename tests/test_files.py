@@ -102,6 +102,7 @@ FORMS = {
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "both forms of accent": CLEAN.replace("café", "cafe\u0301", 3),
     "separator after rows": CLEAN.replace("\n", ",\n").replace("note,", "note"),
+    "separator after the header": "y,région,x,\n" + TABLE.select("y", "région", "x").write_csv(include_header=False),
     "inch marks": CLEAN.replace("n1", "5'1\""),
     "line breaks in quotes": TABLE.with_columns(note=pl.lit('a,\n"b"\n\nc')).write_csv(),
     "short rows": CLEAN.replace(",n3\n", "\n"),
@@ -273,13 +274,25 @@ def test_short_rows_where_the_user_allows_them(save):
     ("rows", "line"),
     [
         ("a,1 b,2 c,4 Subtotal,7 d,3 e,5 f,1 Subtotal,9", 5),
+        ("a,1 b,2 c,6 Average,3", 5),
         ("Total,10 a,1 b,2 c,7", 2),
         ("a,1 b,2 c,7 East-total,10 d,1", 5),
     ],
 )
 def test_totals_anywhere_are_refused(save, rows, line):
-    with pytest.raises(lineal.LinealError, match=f"line {line} .*sum up"):
+    with pytest.raises(lineal.LinealError, match=f"total .* line {line} "):
         column_of(save("k,v\n" + rows.replace(" ", "\n")))
+
+
+def test_a_last_row_of_sums_with_any_label(save):
+    with pytest.raises(lineal.LinealError, match="line 5 .*'Toutes'"):
+        column_of(save("k,u,v\na,1,2\nb,3,4\nc,5,9\nToutes,9,15\n"))
+
+
+def test_dates_of_digits_alone_where_the_user_says_so(save):
+    path = lineal.scan(save("v,w\n20250331,1234567\n20250401,20250401\n"), dates="%Y%m%d")
+    assert column_of(path) == [datetime.date(2025, 3, 31), datetime.date(2025, 4, 1)]
+    assert column_of(path, "w") == [1234567, 20250401]
 
 
 def test_a_name_that_holds_the_word_total_is_an_observation(save):
@@ -290,6 +303,8 @@ def test_percentages(save):
     path = save(listing(["12%", "0,5 %", "-150%", "NA"], ";"))
     assert column_of(lineal.scan(path, percent="points")) == [12, 0.5, -150, None]
     assert column_of(lineal.scan(path, percent="fraction")) == [0.12, 0.005, -1.5, None]
+    with pytest.raises(lineal.LinealError, match="'15' in line 3 .*lacks the %"):
+        column_of(lineal.scan(save(listing(["12%", "15"])), percent="fraction"))
 
 
 @pytest.mark.parametrize("form", ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B-%Y", "%YM%m", "%Y-%b", "%YQ{}", "Q{} %Y"])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+_YEAR = r"(?:1[6-9]|2[01])\d\d"
 _TIME = r"(,? |T)\d\d?:\d\d"
 _TIMES = (" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _ZONE = r"(Z| UTC| ?[-+]\d\d(:?\d\d)?)"
@@ -24,8 +25,8 @@ _SHAPES: dict[str, tuple[str, ...]] = {
     r"[0-3]\d\.[01]\d\.\d\d": ("%d.%m.%y",),
     **{rf"\d\d?{s}{_MONTH}{s}\d\d": (f"%d{s}%B{s}%y",) for s in "- "},
     # A month stands for its first day.
-    **{rf"[12]\d{{3}}{s}\d\d?": (f"%Y{s}%m",) for s in "-/Mm"},
-    **{rf"\d\d?{s}[12]\d{{3}}": (f"%m{s}%Y",) for s in "-/"},
+    **{rf"{_YEAR}{s}\d\d": (f"%Y{s}%m",) for s in "-/Mm"},
+    **{rf"\d\d{s}{_YEAR}": (f"%m{s}%Y",) for s in "-/"},
     **{rf"{_MONTH}{s}\d{{4}}": (f"%B{s}%Y",) for s in ("-", " ", "/", "")},
     **{rf"\d{{4}}{s}{_MONTH}": (f"%Y{s}%B",) for s in "- "},
     rf"{_MONTH}-\d\d": ("%B-%y",),
@@ -38,7 +39,8 @@ def _whole(shape: str) -> str:
 
 
 def _tidied(text: pl.Series) -> pl.Series:
-    """Without weekdays and the "st" of 1st, and with each quarter as its first month."""
+    """Without weekdays and the "st" of 1st, with two digits for a month, and a quarter as its first month."""
+    text = text.str.replace(r"^(\d{4}[-/Mm])(\d)$", "${1}0$2").str.replace(r"^\d[-/]\d{4}$", "0$0")
     text = text.str.replace(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "").str.replace(r"Sept\b", "Sep")
     text = text.str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
     if text.str.contains("[Qq][1-4]").any():

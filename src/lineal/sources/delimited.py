@@ -24,7 +24,7 @@ from lineal.sources.numerals import meant_as_numbers, votes_for_marks
 from lineal.sources.settings import option
 from lineal.sources.source import Table
 from lineal.sources.spelling import Spelling
-from lineal.sources.totals import may_hold_total, total_row
+from lineal.sources.totals import last_row_is_sum, may_hold_total, total_row
 
 BLOCK = 8 * 2**20
 SAMPLE = 2**19  # The bytes from which each column's spelling is learned, unless they leave it open.
@@ -79,7 +79,7 @@ class Delimited(Format):
             for block in () if spelling.regular else self._blocks(self.block):
                 cells = cells.append(self.fields.of(block, [place], {})[str(place)]).unique()
             self.coded[place] = spelling.merged(cells) is not None
-        vars(self).pop("_sample", None)
+            vars(self).pop("_sample", None)
         return self.coded[place]
 
     def pieces(self, needs: Mapping[str, Need]) -> Iterator[Piece]:
@@ -98,7 +98,8 @@ class Delimited(Format):
             for key, need in needs.items():
                 cells = fields[str(places[key])]
                 if key in spellings and cells.dtype == pl.String:
-                    cells = spellings[key].read(cells.alias(need.name), need.kind, need.role, place)
+                    kind = "text" if need.role == "shown" and self.coded.get(places[key]) else need.kind
+                    cells = spellings[key].read(cells.alias(need.name), kind, need.role, place)
                 columns[key] = cells
             return Table(columns, frame.height, 0, partial(self._locate, block.offset))
 
@@ -139,11 +140,14 @@ class Delimited(Format):
     def _all_fields(self, block: Block) -> pl.DataFrame:
         """Every column of the block as text. A row of totals is refused, since it would pass for an observation."""
         frame = self.fields.of(block, range(self.fields.header.width), {})
-        if may_hold_total(block.data) and (total := total_row(frame, block.last)):
-            place, line = self.fields.place(block, total[0])
+        row = total_row(frame, block.last) if may_hold_total(block.data) else None
+        if row is None and block.last and last_row_is_sum(frame):
+            row = len(frame) - 1
+        if row is not None:
+            place, line = self.fields.place(block, row)
             raise LinealError(
-                f"The row in {place} is marked {total[1]!r}, so it seems to sum up others. "
-                f"Pass {option('skip', line)} to leave it out, or rename it if it is an observation."
+                f"A total seems to stand in {place}, which begins with {next(filter(None, frame.row(row)))!r}. "
+                f"Pass {option('skip', line)} to leave it out, or rename or move it if it is an observation."
             )
         return frame
 

@@ -39,11 +39,10 @@ class Fields:
 
         `numbers` gives each such column's word for a missing value, if it has one.
         """
-        data, frame = self._regular(block), None
-        if is_well_quoted(data, self.header.sep):
-            frame = self._parsed(data, places, numbers)
-            if frame is None and numbers:
-                frame = self._parsed(data, places, {})
+        data = self._regular(block)
+        frame = self._parsed(data, places, numbers)
+        if frame is None and numbers:
+            frame = self._parsed(data, places, {})
         return self._parsed_slowly(block) if frame is None else frame
 
     def place(self, block: Block, row: int) -> tuple[str, int]:
@@ -66,7 +65,9 @@ class Fields:
         return data
 
     def _parsed(self, data: bytes, places: Collection[int], numbers: Mapping[int, str | None]) -> pl.DataFrame | None:
-        sep, width, named = self.header.sep, self.header.width, len(self.header.cells)
+        """None where polars refuses the rows or may have misread them."""
+        sep, width = self.header.sep, self.header.width
+        few = 3 * len(places) < 2 * width and width == len(self.header.cells)
         schema = {str(j): pl.Float64 if j in numbers else pl.String for j in range(width)}
         gaps = {str(j): word for j, word in numbers.items() if word is not None}
         # polars takes the width, and any compression, from the first line; so give it one that cannot mislead.
@@ -75,35 +76,48 @@ class Fields:
         def read(columns: list[int] | None) -> pl.DataFrame:
             return pl.read_csv(given, separator=sep, schema=schema, columns=columns, null_values=gaps or None)
 
-        lines = count(data, "\n") + (not data.endswith(b"\n"))
         try:
-            frame = None
             # Reading only some columns hides long rows. But if none is short, a count of separators shows them.
-            if 3 * len(places) < 2 * width and width == named and count(data, sep) == lines * (width - 1):
+            lines = count(data, "\n") + (not data.endswith(b"\n")) if few or b'"' in data else None
+            frame = None
+            if few and lines and count(data, sep) == lines * (width - 1):
                 frame = read(sorted({*places, width - 1}))
-                if frame.height != lines or _is_blank(frame[str(width - 1)]).any():
-                    frame = None
-            if frame is None:
+            if frame is None or frame.height != lines or _is_blank(frame[str(width - 1)]).any():
                 frame = read(None)
-                if frame.height < lines and self._may_swallow_rows(frame):
-                    return None
-                if (blank := _blank_rows(frame)) is not None:
-                    if gaps:  # A row of NA is no blank row, but looks like one here.
-                        return None
-                    frame = frame.filter(~blank)
         except pl.exceptions.PolarsError:
             return None
-        if not all(_is_blank(frame[str(j)]).all() for j in range(named, width)):
+        if b'"' in data and not self._quotes_are_sound(data, frame, lines):
             return None
-        last = frame[str(named - 1)]
-        if last.has_nulls() and self._needs_full_rows(last):
-            separators, needed = count(data, sep), frame.height * (named - 1)
-            if b'"' in data:
-                texts = (column for column in frame if column.dtype == pl.String)
-                separators -= sum(int(column.str.count_matches(sep, literal=True).sum()) for column in texts)
-            if separators < needed:
+        if (blank := _blank_rows(frame)) is not None:
+            if gaps:  # A row of NA is no blank row, but looks like one here.
                 return None
-        return frame
+            frame = frame.filter(~blank)
+        return frame if self._rows_are_whole(data, frame) else None
+
+    def _quotes_are_sound(self, data: bytes, frame: pl.DataFrame, lines: int | None) -> bool:
+        """Whether quotes have joined no fields or rows. If each line gave a full row, they cannot have."""
+        sep, texts = self.header.sep, _texts(frame)
+        if frame.height == lines and not frame[:, -1].has_nulls():
+            return not any(column.str.contains('^ +"').any() for column in texts)
+        # Rows that were taken for one value leave in it a number, and the separators of as many rows as it has lines.
+        edge = rf"[\x{ord(sep):02x}\r\n]"
+        for column in texts if frame.height != lines else ():
+            values = column.filter(column.str.contains(rf"{edge} *-?[\d.,]+ *{edge}"))
+            breaks, separators = (values.str.count_matches(each, literal=True) for each in ("\n", sep))
+            if ((breaks > 0) & (separators == breaks * (self.header.width - 1))).any():
+                return False
+        return is_well_quoted(data, sep)
+
+    def _rows_are_whole(self, data: bytes, frame: pl.DataFrame) -> bool:
+        """Whether every row has the header's fields, with nothing after them."""
+        sep, last = self.header.sep, frame.get_column(str(self.header.named - 1), default=None)
+        if not all(_is_blank(frame[str(j)]).all() for j in range(len(self.header.cells), self.header.width)):
+            return False
+        if last is None or not last.has_nulls() or not self._needs_full_rows(last):
+            return True
+        texts = _texts(frame) if b'"' in data else []
+        quoted = sum(int(column.str.count_matches(sep, literal=True).sum()) for column in texts)
+        return count(data, sep) - quoted == frame.height * (self.header.width - 1)
 
     def _needs_full_rows(self, last: pl.Series) -> bool:
         """Whether a short row could lack any of its fields, rather than only a note in the `last` column."""
@@ -111,17 +125,6 @@ class Fields:
             return False
         values = last.drop_nulls().head(100).cast(pl.String).str.strip_chars()
         return self.header.sep == " " or values.is_empty() or 2 * meant_as_numbers(values).sum() > len(values)
-
-    def _may_swallow_rows(self, frame: pl.DataFrame) -> bool:
-        """Whether a value of several lines has just the separators that as many whole rows would have."""
-        sep = f"\\x{ord(self.header.sep):02x}"
-        for column in (column for column in frame if column.dtype == pl.String):
-            column = column.filter(column.str.contains(rf"[{sep}\n] *-?[\d.,]+ *[{sep}\r\n]"))
-            breaks = column.str.count_matches("\n", literal=True)
-            separators = column.str.count_matches(self.header.sep, literal=True)
-            if ((breaks > 0) & (separators == breaks * (self.header.width - 1))).any():
-                return True
-        return False
 
     def _parsed_slowly(self, block: Block) -> pl.DataFrame:
         width, named, rows = self.header.width, len(self.header.cells), list[list[str]]()
@@ -134,16 +137,18 @@ class Fields:
                     f"the last column, {self.header.cells[-1]!r}. Put quotes round any value that holds "
                     f"{self.header.sep!r}, name another separator with sep= (--sep), or pass {option('skip', line)}."
                 )
-            if len(cells) < named and (len(cells) > 1 or self.header.sep == " "):  # A lone cell may be a footnote.
+            if len(cells) < self.header.named and (
+                len(cells) > 1 or self.header.sep == " "
+            ):  # A lone cell may be a footnote.
                 short = short or (len(rows), len(cells))
             rows.append(cells + [""] * (width - len(cells)))
         columns = zip(*rows, strict=True) if rows else [()] * width
         frame = pl.DataFrame([pl.Series(str(j), each, pl.String).replace("", None) for j, each in enumerate(columns)])
-        if short and self._needs_full_rows(frame[str(named - 1)]):
+        if short and self._needs_full_rows(frame[str(self.header.named - 1)]):
             place, line = self.place(block, short[0])
             raise LinealError(
-                f"There are {short[1]} fields in {place}, but {named} columns are named. Correct it; or pass "
-                f"ragged=True (--ragged) if it is the last values that are missing, or {option('skip', line)}."
+                f"There are {short[1]} fields in {place}, but {self.header.named} columns are named. Correct it; "
+                f"or pass ragged=True (--ragged) if the last values are the missing ones, or {option('skip', line)}."
             )
         return frame
 
@@ -187,6 +192,10 @@ def is_well_quoted(data: bytes, sep: str) -> bool:
     is_edge[list(f'{sep}"\r\n'.encode())] = True
     before, after = codes.take(quotes[::2] - 1, mode="clip"), codes.take(quotes[1::2] + 1, mode="clip")
     return len(quotes) % 2 == 0 and bool(is_edge.take(before).all() and is_edge.take(after).all())
+
+
+def _texts(frame: pl.DataFrame) -> list[pl.Series]:
+    return [column for column in frame if column.dtype == pl.String]
 
 
 def _is_blank(column: pl.Series) -> pl.Series:

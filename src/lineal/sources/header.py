@@ -23,6 +23,11 @@ class Header:
     width: int  # The fields in a row: more than the cells where the rows end in a separator and the header does not.
     found: int  # How many of the wanted columns it holds.
 
+    @property
+    def named(self) -> int:
+        """The number of fields up to the last one that has a name."""
+        return next((j for j in range(len(self.cells), 1, -1) if self.cells[j - 1].strip()), 1)
+
 
 class _Row(NamedTuple):
     cells: list[str]
@@ -81,7 +86,7 @@ def _aligned(header: _Row, rows: Sequence[_Row], sep: str, keys: Collection[str]
     if widths == {len(header.cells) + 1} and any(row.cells[-1].strip() for row in rows):
         names = [row.cells[0] for row in rows]
         quoted = header.quoted and all(row.quoted for row in rows) and len(set(names)) == len(names)
-        counted = sep != "," and names == [str(k + 1) for k in range(len(names))]
+        counted = sep != "," and any(names == [str(start + k) for k in range(len(names))] for start in (0, 1))
         if quoted or counted:
             return ["", *header.cells]
     bare = first.lstrip("# ")

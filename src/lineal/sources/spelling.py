@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import NoReturn, TypeAlias
 
 import polars as pl
@@ -48,6 +49,10 @@ class Spelling:
         cells = cells.drop_nulls()
         numbers = cells.cast(pl.Float64, strict=False)
         parser_can = not unknown._sentinels
+        if settings.dates and re.fullmatch("(%[Yymd])+", settings.dates) and len(present := unknown._values(cells)):
+            compact = Dates(rf"\d{{{len(date(2000, 1, 1).strftime(settings.dates))}}}", (settings.dates,), False, True)
+            if not compact.read(present).has_nulls():  # Such as 20250331, which is otherwise a number.
+                return replace(unknown, kind="date", dates=compact, settled=True)
         if decimal == "." and parser_can and not numbers.has_nulls() and numbers.is_not_nan().any():
             return replace(unknown, kind=_precision(numbers), settled=True, plain=True, regular=_is_regular(cells))
         distinct = unknown._values(cells.unique()).unique()
@@ -144,6 +149,9 @@ class Spelling:
 
     def _numbers(self, cells: pl.Series, place: Place) -> pl.Series:
         numbers, wrong = self._parsed_numbers(cells)
+        if self.settings.percent == "fraction" and (signed := cells.str.contains("%", literal=True)).any():
+            for row in (~signed & (numbers.abs() > 1)).arg_true().head(1):
+                _refuse(cells, row, place, "lacks the % that others in the column have. Correct it.")
         if wrong.is_empty():
             return numbers
         row = wrong[0]
@@ -181,7 +189,8 @@ class Spelling:
         """Integers or floats where that keeps labels apart, else text. A value has one name in any batch."""
         integers = cells.cast(pl.Int64, strict=False)
         others = cells.filter(integers.is_null()) if integers.null_count() > cells.null_count() else cells.clear()
-        if self._values(others.unique()).is_empty() and not self._sentinels and not cells.str.contains("^0[0-9]").any():
+        padded = cells.str.starts_with("0") & (cells.str.len_bytes() > 1)
+        if not self._sentinels and not padded.any() and (others.is_empty() or self._values(others.unique()).is_empty()):
             return integers
         text, (numbers, wrong) = self._labels(cells, place), self._parsed_numbers(cells)
         verbatim = text.str.contains(_CODE).fill_null(False).scatter(wrong, True) & text.is_not_null()
