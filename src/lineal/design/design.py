@@ -14,7 +14,8 @@ import polars as pl
 
 from lineal.design.checksums import Checksums
 from lineal.design.encoding import Encoding, groupings
-from lineal.design.expressions import Batch
+from lineal.design.expressions import Batch, key_parts
+from lineal.design.labels import refuse_amounts
 from lineal.design.learning import factor_notices, learn
 from lineal.design.levels import UNSEEN, Levels
 from lineal.design.reader import LARGEST, Raw, Reader, refuse_undefined
@@ -23,10 +24,11 @@ from lineal.design.syntax import Dot, Name, Node, parse
 from lineal.design.tally import NoRowsError, Tally
 from lineal.design.terms import sides
 from lineal.errors import LinealError, did_you_mean
-from lineal.sources.columns import as_numbers, as_text
+from lineal.sources.columns import Kind, as_numbers, as_text
 from lineal.sources.memory import require_memory
 from lineal.sources.pool import blas_for
 from lineal.sources.source import Run, Source, Table
+from lineal.sources.times import zone_of
 
 S = TypeVar("S")
 Merge = Callable[[S, S], S]
@@ -61,7 +63,7 @@ class Design:
         self.request, self.source, self.run = request, source, run
         self.notices: list[str] = []
         self.checksums = Checksums(source, run)
-        encoding = known or _unlearned(request, source)
+        encoding = _with_precision_of(source, known) if known else _unlearned(request, source)
         formula = encoding.formula
         own = [node for texts in request.groups.values() for node in groupings(texts)]
         groups = list({node.text: node for node in (*encoding.groups, *own)}.values())
@@ -112,7 +114,8 @@ class Design:
 
     def stream(self) -> Iterator[Rows]:
         """The batches in order, in this thread, for a method that cannot be split."""
-        tally, batches = None, self.checksums.batches(self.reader, self._batch_rows())
+        tally = None
+        batches = self.checksums.batches(self.reader, self._batch_rows())
         for part in self.source.parts(self.reader.needs, replace(self.run, batch_rows=self._batch_rows())):
             for raw in batches(part):
                 raw, own = self.reader.complete(raw, part)
@@ -217,9 +220,24 @@ class Design:
             is_text = isinstance(node, Name) and old.kinds[node.name] == "text"
             if is_text and 0.5 < levels[node.text].numeric_share < 1:
                 self._refuse_stray_word(node)
+            if is_text and levels[node.text].numeric_share <= 0.5:
+                refuse_amounts(node.columns[0], node.text, levels[node.text], self.tally.used)
             self.notices += factor_notices(node, levels[node.text], is_text)
         kept = {node.text: levels[node.text] for node in (*old.factors, *old.groups)}
-        self.reader = replace(self.reader, encoding=replace(old, learned=learned, levels=kept), levels=levels)
+        encoding = replace(old, kinds=old.kinds | self._codes_as_text(levels), learned=learned, levels=kept)
+        self.reader = replace(self.reader, encoding=encoding, levels=levels)
+
+    def _codes_as_text(self, levels: Mapping[str, Levels]) -> dict[str, Kind]:
+        """The columns of codes such as 250 and 250.0, which new rows must give as text to keep them apart."""
+        return {
+            part.name: "text"
+            for node in self.reader.keys
+            for part, own in zip(key_parts(node), levels[node.text].parts or [levels[node.text]], strict=True)
+            if isinstance(part, Name)
+            and self.encoding.kinds.get(part.name) in ("number", "float32")
+            and part.name not in self.reader.stacked
+            and own.has_equal_numbers
+        }
 
     def _refuse_stray_word(self, node: Node) -> None:
         (name,) = node.columns
@@ -261,11 +279,35 @@ def _unlearned(request: Request, source: Source) -> Encoding:
     dot: tuple[str, ...] = ()
     if "." in request.formula and any(isinstance(node, Dot) for node in formula[1].walk()):
         taken = {"", *request.also, *(node.name for node in options if isinstance(node, Name))}
+        taken.update(source.metadata.index_names)
         dot = tuple(name for name in source.names if name not in taken)
     kinds = {name: source.kind(name) for name in (*names, *dot)}
-    if request.functions:
-        return Encoding(request.formula, kinds, dot, dict(request.keys), functions=dict(request.functions))
+    zones = _zones(source, [name for name, kind in kinds.items() if kind in ("date", "timestamp")])
+    labels = {name: dict(codes) for name, codes in source.metadata.value_labels.items() if name in kinds}
+    if request.functions or zones or labels:
+        keys, functions = dict(request.keys), dict(request.functions)
+        return Encoding(request.formula, kinds, dot, keys, functions=functions, zones=zones, value_labels=labels)
     return _shared(request.formula, tuple(kinds.items()), dot, tuple(request.keys.items()))
+
+
+def _zones(source: Source, names: Sequence[str]) -> dict[str, str]:
+    """The time zone of each of these columns, as the source's first rows show it."""
+
+    def zones(part: Table) -> dict[str, str]:
+        return {name: zone_of(part.columns[name]) for name in names}
+
+    if not names:
+        return {}
+    if isinstance(source, Table):
+        return zones(source)
+    return next(source.map(dict.fromkeys(names, "label"), zones, Run(threads=1, progress=False)))
+
+
+def _with_precision_of(source: Source, known: Encoding) -> Encoding:
+    """A column has the precision of its coarsest rows, so new rows in float32 lower that of a model's column."""
+    doubles = [name for name, kind in known.kinds.items() if kind == "number" and name in source.names]
+    singles: dict[str, Kind] = {name: "float32" for name in doubles if source.kind(name) == "float32"}
+    return replace(known, kinds=known.kinds | singles) if singles else known
 
 
 @functools.lru_cache(maxsize=8)

@@ -7,14 +7,21 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+import polars as pl
+from numpy.typing import NDArray
+
 from lineal.design.expressions import is_factor
 from lineal.design.layout import Layout, variables_of
 from lineal.design.levels import Levels
 from lineal.design.syntax import Name, Node, parse
 from lineal.design.terms import Formula, Terms, expand, groups
 from lineal.design.transforms import Transform
+from lineal.errors import listed
 from lineal.lazy import cached_property
-from lineal.sources.columns import Kind
+from lineal.sources.columns import Column, Kind, as_numbers, as_series, as_text, kind_of
+from lineal.sources.times import in_zone
+
+_UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-01", "duration": "seconds"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +33,37 @@ class Encoding:
     learned: dict[str, Transform] = field(default_factory=dict)
     levels: dict[str, Levels] = field(default_factory=dict)  # Of the factors and the groupings, by their text.
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # The user's own, by name.
+    zones: dict[str, str] = field(default_factory=dict)  # Of each column of dates or timestamps; empty if it has none.
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # By column, the label of each code.
+
+    def numbers(self, name: str, column: Column, place: Callable[[int], str]) -> NDArray[Any]:
+        """A column's values in the model's units. A value label stands for its code."""
+        if name in self.value_labels and kind_of(column) in ("text", "category"):
+            column = as_text(column).replace({label: code for code, label in self.value_labels[name].items()})
+        return as_numbers(column, self.kinds[name], name, place, self.zones.get(name))
+
+    def labels(self, name: str, column: Column) -> Column:
+        """A column's values as the model's levels name them. A code stands for its value label."""
+        kind = self.kinds.get(name)
+        if kind in ("date", "timestamp") and isinstance(column, pl.Series) and column.dtype == pl.Datetime:
+            return in_zone(column, self.zones.get(name), name, as_dates=kind == "date")
+        if kind == "category" and name in self.value_labels and as_series(column).dtype != pl.Enum:
+            labels = self.value_labels[name]
+            is_text = kind_of(column) in ("text", "category")
+            codes = {code: label for code, label in labels.items() if not (is_text and code in labels.values())}
+            return as_text(column).replace(codes)
+        return column
+
+    @property
+    def units(self) -> list[str]:
+        """A sentence for each unit in which the formula counts dates, timestamps or durations."""
+        nodes = (*self.formula.responses, *self.numerics, *self.formula.offsets)
+        counted: dict[str, list[str]] = {}
+        for name in dict.fromkeys(name for node in nodes for name in node.columns):
+            if unit := _UNITS.get(self.kinds[name]):
+                in_utc = self.kinds[name] == "timestamp" and self.zones.get(name)
+                counted.setdefault(f"{unit} UTC" if in_utc else unit, []).append(name)
+        return [f"The unit of {listed(names)} is {unit}." for unit, names in counted.items()]
 
     @cached_property
     def formula(self) -> Formula:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from lineal.design.expressions import Batch, data_arguments, key_parts, setting
+from lineal.design.expressions import Batch, data_arguments, key_parts, settings_of
+from lineal.design.factors import arranged
 from lineal.design.levels import Levels, levels_of, merge_seen, see
 from lineal.design.reader import Reader, refuse_undefined
 from lineal.design.syntax import Call, Name, Node
@@ -19,6 +20,7 @@ from lineal.design.transforms import TRANSFORMS, Learning, Transform
 from lineal.design.user_functions import UserFunction
 from lineal.errors import LinealError, listed
 from lineal.numerics.arrays import Array
+from lineal.sources.columns import Kind
 
 Functions = Mapping[str, Callable[..., Any]]
 
@@ -39,7 +41,7 @@ def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Le
     learned, levels = dict(reader.encoding.learned), dict[str, Levels]()
     functions = reader.encoding.functions
     calls = {call.text: call for call in _transforms_in(reader.computed, functions) if call.text not in learned}
-    learners = {text: _start(call, functions) for text, call in calls.items()}
+    learners = {text: _start(call, functions, reader.encoding.kinds) for text, call in calls.items()}
     tasks: dict[str, _Task] = {}
 
     def advance(text: str, result: Any) -> None:
@@ -63,7 +65,7 @@ def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Le
         for text, result in zip(ready, results, strict=False):
             advance(text, result)
         for node, seen in zip(keys, results[len(ready) :], strict=True):
-            levels[node.text] = _with_baseline(node, levels_of(seen))
+            levels[node.text] = arranged(node, levels_of(seen))
     return learned, levels
 
 
@@ -115,25 +117,16 @@ def _levels_task(node: Node) -> _Task:
     return _Task(on_batch, merge_seen)
 
 
-def _with_baseline(node: Node, levels: Levels) -> Levels:
-    if isinstance(node, Call) and node.function == "factor" and node.keywords:
-        baseline = setting(node.keywords[0][1])
-        with _pointing_at(node):
-            return levels.starting_at(str(baseline) if isinstance(baseline, list | None) else baseline)
-    return levels
-
-
 def _transforms_in(nodes: Sequence[Node], functions: Functions) -> Iterator[Call]:
     calls = (each for node in nodes for each in node.walk() if isinstance(each, Call))
     return (call for call in calls if call.function in TRANSFORMS or call.function in functions)
 
 
-def _start(call: Call, functions: Functions) -> Learning[Transform]:
+def _start(call: Call, functions: Functions, kinds: Mapping[str, Kind]) -> Learning[Transform]:
     dims = len(data_arguments(call))
     if not dims:
         raise call.place.error(f"{call.function}() needs a column.")
-    settings = [setting(node) for node in call.arguments[dims:]]
-    named = {key: setting(node) for key, node in call.keywords}
+    settings, named = settings_of(call, kinds)
     if call.function in functions:
         return UserFunction(call.function, functions[call.function], tuple(settings), named).probed()
     learner = TRANSFORMS[call.function].learn

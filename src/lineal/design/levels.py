@@ -10,12 +10,12 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from lineal.errors import LinealError, did_you_mean
+from lineal.errors import LinealError
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 from lineal.numerics.index import Index
 from lineal.sources import serial
-from lineal.sources.columns import Column, as_series, as_text
+from lineal.sources.columns import Column, as_series, as_text, in_one_type, joined, widened
 
 UNSEEN = -1
 Seen = list[pl.DataFrame]  # Rows of a key's columns. Those of a short frame are distinct.
@@ -52,6 +52,14 @@ class Levels:
         """Of the labels, those that read as numbers."""
         return 1 - serial.stripped(self.labels).cast(pl.Float64, strict=False).null_count() / len(self)
 
+    @property
+    def has_equal_numbers(self) -> bool:
+        """Whether two labels, such as 250 and 250.0, would be one if they were read as numbers."""
+        if self.values.dtype != pl.String:
+            return False
+        numbers = self.values.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+        return len(np.unique(numbers)) < len(numbers)
+
     def codes(self, *columns: Column) -> Codes:
         """Each row's place among the levels, or `UNSEEN`."""
         if not self.parts:
@@ -60,22 +68,31 @@ class Levels:
         cells = np.ravel_multi_index(each, [len(part) for part in self.parts], mode="clip")
         return np.where(np.min(each, axis=0) == UNSEEN, UNSEEN, self._find(cells))
 
-    def starting_at(self, baseline: object) -> Levels:
-        (code,) = self.codes(pl.Series([baseline]))
-        if code == UNSEEN:
-            shown = as_text(pl.Series([baseline]))[0]
-            raise LinealError(f"No row has the level {shown!r}. {did_you_mean(shown, self.labels)}")
-        return replace(self, values=self.values.gather([code, *(i for i in range(len(self)) if i != code)]))
-
     def extended(self, later: Levels) -> Levels:
         """With the new levels of `later`, and the same baseline."""
+        if self.parts:
+            return self._with_cells_of(later)
         new = later.values.filter(self._find(later.values) == UNSEEN)
         if new.is_empty():
             return self
-        values = serial.concat([self.values.to_frame("v"), new.to_frame("v")], how="vertical_relaxed").to_series()
+        values = joined([self.values, new])
         if self.values.is_sorted():
             values = values.head(1).append(serial.ordered(values.slice(1)))
+        if self.flag and not later.flag:
+            raise LinealError(f"A column that held True and False now holds {as_text(new)[0]!r}. Fit all rows again.")
         return replace(self, values=values)
+
+    def _with_cells_of(self, later: Levels) -> Levels:
+        """`extended` for combinations, whose cells are numbered anew when a part gains a level."""
+        parts = tuple(old.extended(new) for old, new in zip(self.parts, later.parts, strict=True))
+
+        def cells(levels: Levels) -> Codes:
+            codes = np.unravel_index(levels.values.to_numpy(), [len(part) for part in levels.parts])
+            moved = [part.codes(own.values)[each] for part, own, each in zip(parts, levels.parts, codes, strict=True)]
+            return np.ravel_multi_index(moved, [len(part) for part in parts])
+
+        old = cells(self)
+        return Levels(pl.Series(np.concatenate([old, np.setdiff1d(cells(later), old)])), parts=parts)
 
     def _find(self, column: Column) -> Codes:
         if self.values.dtype == pl.String:
@@ -172,9 +189,10 @@ def _distinct(seen: Seen) -> pl.DataFrame:
     if len(seen) == 1 and len(seen[0]) < _MANY_ROWS:
         return seen[0]
     types = [frame.dtypes for frame in seen]  # Not a set: hashing an enum walks its categories in Python.
-    if types.count(types[0]) < len(types) and not all(dtype.is_numeric() for each in types for dtype in each):
-        seen = [pl.DataFrame([as_text(column) for column in frame]) for frame in seen]
-    frame = serial.concat(seen, how="vertical_relaxed")
+    if types.count(types[0]) < len(types):
+        columns = [in_one_type(pieces) for pieces in zip(*seen, strict=True)]
+        seen = [pl.DataFrame(list(row)) for row in zip(*columns, strict=True)]
+    frame = serial.concat(seen)
     return _unique(frame.to_series()).to_frame() if frame.width == 1 else serial.unique_rows(frame)
 
 
@@ -205,8 +223,10 @@ def _physical(column: pl.Series) -> Codes:
 
 def _plain(series: pl.Series) -> pl.Series:
     """Without the types whose values would not compare with the same values in another table."""
-    if series.dtype in (pl.Float32, pl.Decimal):
-        return series.cast(pl.String).cast(pl.Float64)
+    if isinstance(series.dtype, pl.Decimal) and not series.dtype.scale:
+        series = series.cast(pl.Int128)
+    if series.dtype in (pl.Float16, pl.Float32, pl.Decimal):
+        return widened(series)
     if series.dtype in (pl.UInt64, pl.Int128):
         narrow = series.cast(pl.Int64, strict=False)
         return narrow if narrow.null_count() == series.null_count() else series.cast(pl.String)

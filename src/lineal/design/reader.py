@@ -22,7 +22,7 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.doubled import Real, doubled, rounded
 from lineal.numerics.matrix import Matrix
-from lineal.sources.columns import Column, as_numbers, filtered, missing_in
+from lineal.sources.columns import Column, filtered, missing_in
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.source import Needs, Table
 
@@ -103,13 +103,13 @@ class Reader:
         def numbers(name: str) -> Any:
             if name == _CONSTANT:
                 return np.broadcast_to(1.0, part.rows)
-            return as_numbers(part.columns[name], self.encoding.kinds[name], name, part.place)
+            return self.encoding.numbers(name, part.columns[name], part.place)
 
         if isinstance(part, MatrixTable):
             stack = part.stacker(self.stacked, numbers)
         else:
             stack = partial(_stack, list(map(numbers, self.stacked)))
-        labelled = {name: part.columns[name] for name in self.labelled}
+        labelled = {name: self.encoding.labels(name, part.columns[name]) for name in self.labelled}
         pieces = max(-(-part.rows // batch_rows), 1)
         for piece in range(pieces):
             start, stop = part.rows * piece // pieces, part.rows * (piece + 1) // pieces
@@ -118,7 +118,8 @@ class Reader:
 
     def batch(self, raw: Raw, part: Table, exact: bool = False) -> Batch:
         numbers = dict(zip(self.stacked, raw.block, strict=True))
-        return Batch(numbers, raw.labels, raw.position, part.locate, self.encoding.learned, exact)
+        learned, kinds = self.encoding.learned, self.encoding.kinds
+        return Batch(numbers, raw.labels, raw.position, part.locate, learned, exact, kinds, part.columns)
 
     def missing(self, raw: Raw, part: Table, low: Array, high: Array) -> dict[str, Mask]:
         """The missing rows of each column that has some. `low` and `high` are the block's extremes."""

@@ -9,6 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from lineal.design.design import Design
+from lineal.design.encoding import groupings
+from lineal.design.labels import require_time_order
 from lineal.errors import LinealError
 from lineal.inference import bootstrap, sandwich
 from lineal.inference.cr2 import bias_reduced
@@ -191,13 +193,9 @@ def _periods(design: Design) -> tuple[str, int] | None:
     if len(times) > 1:
         raise LinealError(f"time takes one column; got {len(times)}.")
     for text, levels in times.items():
-        labels = levels.labels if design.encoding.kinds.get(text.strip("`")) == "text" else None
-        if labels is not None and not (
-            labels.str.contains(r"^\d{4}(\D\D?\d+)*$").all() and labels.str.len_bytes().n_unique() == 1
-        ):
-            raise LinealError(
-                f"time needs numbers, dates or text such as '2025-03' that sorts by time, but {text} holds "
-                f"{labels[0]!r}. Convert the column."
-            )
+        (node,) = groupings([text])
+        kinds = {design.encoding.kinds[name] for name in node.columns}
+        if kinds & {"text", "category"}:
+            require_time_order(text, levels, may_be_declared="text" not in kinds)
         return text, len(levels)
     return None

@@ -223,6 +223,7 @@ class LinearFit(Fit):
                 table.pop("df", None)
             tables.append(Section(f"{self.outcome} {label}" if len(self.labels) > 1 else "", frame(table)))
         lead = ", ".join([self._rows_counted, *facts])
+        remarks = [*remarks, *self.encoding.units]
         return Summary(self.title, self.formula, [lead], [*tables, *sections], remarks, self.notices)
 
     def _noise_sd(self, outcome: int) -> float:

@@ -149,6 +149,7 @@ class SmoothFit(Fit):
         saved = "a digest of the rows, some of them whole" if self.is_streamed else "the rows of its columns"
         remarks.append(f"Standard errors allow for unequal variance. Saving this model saves {saved}.")
         sections = [Section("", self._beside(points, table))]
+        remarks += self.encoding.units
         return Summary(self.title, self.formula, [", ".join(facts)], sections, remarks, self.notices)
 
     def _statistics(self) -> dict[str, Any]:

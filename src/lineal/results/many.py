@@ -124,7 +124,7 @@ class ManyFits(Fit):
             else:
                 across = _spread(tidy, tidy.columns[keys : tidy.columns.index("estimate")])
                 sections = [Section(f"Estimates across {self.noun}s", across)]
-        remarks = [f"tidy() and glance() give each {self.noun}'s figures in full."]
+        remarks = [f"tidy() and glance() give each {self.noun}'s figures in full.", *self.encoding.units]
         return Summary(self.title, self.formula, facts, sections, remarks, self.notices)
 
     def __getattr__(self, name: str) -> Any:

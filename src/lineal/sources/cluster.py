@@ -15,11 +15,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
+import polars as pl
+
 from lineal.errors import LinealError
-from lineal.sources.columns import Kind
+from lineal.sources.columns import Kind, common_kind
 from lineal.sources.files import Files, read
 from lineal.sources.formats import Format, Need
 from lineal.sources.frames import PandasTable
+from lineal.sources.metadata import Metadata
 from lineal.sources.pool import single_blas_thread
 from lineal.sources.source import Needs, Run, Source, Table
 
@@ -137,13 +140,27 @@ class DaskFrame(Distributed):
         self.labels = {str(label): label for label in frame.columns}
         self.surveys: dict[frozenset[str], list[Shard]] = {}
         self.wanted, self.persisted = wanted, False
+        self.metadata = Metadata(index_names=self.example.metadata.index_names)
+        self.kinds: dict[str, Kind] = {}
 
     @property
     def names(self) -> Collection[str]:
         return self.example.names
 
     def kind(self, name: str) -> Kind:
-        return self.example.kind(name)
+        if name not in self.kinds:
+            column = self.example.columns[name]
+            if isinstance(column, pl.Series) and column.dtype == pl.Datetime:
+                tasks = [dask.delayed(_kind_in)(each, name) for each in self._partitions([name])]
+                self.kinds[name] = common_kind(name, self._results(tasks, Run(progress=False)))
+            else:
+                self.kinds[name] = self.example.kind(name)
+        return self.kinds[name]
+
+    def _partitions(self, names: Sequence[str]) -> Any:
+        """The partitions with these columns. The levels of the index come with any column."""
+        labels = [self.labels[name] for name in names if name in self.labels]
+        return self.frame[labels or list(self.labels.values())[:1]].to_delayed()
 
     def reduce(self, needs: Needs, summarise: Callable[[Table], S], merge: Callable[[S, S], S], run: Run) -> S:
         try:
@@ -162,7 +179,7 @@ class DaskFrame(Distributed):
         """Dask may cut a frame otherwise for other columns, so each choice of columns is counted once."""
         key, names = frozenset(needs), sorted(needs)
         if key not in self.surveys:
-            partitions = self.frame[[self.labels[name] for name in names or list(self.names)[:1]]].to_delayed()
+            partitions = self._partitions(names)
             marks = self._results([dask.delayed(_mark)(each) for each in partitions], run)
             starts = list(accumulate((rows for rows, _ in marks), initial=0))
             self.counted = starts.pop()
@@ -171,6 +188,10 @@ class DaskFrame(Distributed):
                 for each, start, mark in zip(partitions, starts, marks, strict=True)
             ]
         return self.surveys[key]
+
+
+def _kind_in(partition: Any, name: str) -> Kind:
+    return PandasTable(partition).kind(name)
 
 
 def _mark(partition: Any) -> tuple[int, int]:
@@ -200,6 +221,7 @@ class SharedFiles(Distributed):
         super().__init__(_connect(scheduler) if isinstance(scheduler, str) else scheduler)
         if not isinstance(self.client, distributed.Client):
             raise LinealError(f"scheduler must be an address or a Dask client; got {scheduler!r:.60}.")
+        self.metadata = files.metadata
         self.files, self.starts = files, list[int]()
         self.stretches: list[Format] = []
 

@@ -1,6 +1,6 @@
 """One column of a batch: what kind it is, and its values as numbers or as labels."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Mask
 from lineal.sources import serial
+from lineal.sources.times import SECONDS_A_DAY, TICKS_A_SECOND, all_midnights, in_utc, in_zone, zone_of
+from lineal.sources.values import in_named_zone, in_polars_units, series_of
 
 # Plain numbers and booleans may be NumPy arrays, of any stride; everything else is a polars series.
 Column: TypeAlias = NDArray[Any] | pl.Series
@@ -17,6 +19,7 @@ Kind = Literal["number", "float32", "flag", "date", "timestamp", "duration", "te
 
 _KINDS: dict[type, Kind] = {
     pl.Float32: "float32",
+    pl.Float16: "float32",
     pl.Boolean: "flag",
     pl.Date: "date",
     pl.Datetime: "timestamp",
@@ -35,17 +38,17 @@ _MEASURES: dict[Kind, str] = {
     "timestamp": "dates",
     "duration": "durations",
 }
-_TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-_SECONDS_A_DAY = 86_400
 _MOST_FOR_ENUM = 10_000  # polars checks all categories of an Enum whenever it is asked for the type.
 _WORTH_FILLING = 10_000  # Rows.
 _PLAIN = {pl.Float64, pl.Int64, pl.Float32, pl.Int32}
 
 
 def kind_of(column: Column) -> Kind:
+    """The kind of a whole column. Timestamps that are all midnights are dates."""
     if isinstance(column, np.ndarray):
         return "flag" if column.dtype == np.bool_ else "float32" if column.dtype == np.float32 else "number"
-    return kind_of_dtype(column.dtype)
+    kind = kind_of_dtype(column.dtype)
+    return "date" if kind == "timestamp" and all_midnights(column) else kind
 
 
 def kind_of_dtype(dtype: pl.DataType) -> Kind:
@@ -65,36 +68,60 @@ def common_kind(name: str, kinds: Iterable[Kind]) -> Kind:
 
 
 def as_column(name: str, values: Any) -> Column:
-    """A list, array or series from any library as a column, without a copy where possible."""
+    """A list, array or series from any library as a column, without a copy where possible.
+
+    Every value that a user gives in memory comes through here.
+    """
     if isinstance(values, pl.Series):
-        return values
-    if type(values).__module__.startswith("pandas"):
-        return _from_pandas(name, values)
-    if isinstance(values, np.ma.MaskedArray):
-        return as_series(as_column(name, values.data)).scatter(np.flatnonzero(values.mask), None)
+        return series_of(name, values.to_list()) if values.dtype == pl.Object else values
     if isinstance(values, np.ndarray):
-        if values.ndim != 1:
-            raise LinealError(f"Column {name!r} must have one dimension; its shape is {values.shape}.")
-        if values.dtype.kind in "fiub":
-            return values
-        if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in ("D", *_TICKS_A_SECOND):
-            values = values.astype(f"{values.dtype.kind}8[us]")
-        if values.dtype.kind == "O":
-            values = values.tolist()
-    if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
-        raise LinealError(f"Column {name!r} must be a list or an array of values; got {values!r}.")
+        return _from_numpy(name, values)
     if isinstance(values, list | tuple):
-        values = [None if isinstance(value, float) and value != value else value for value in values]
-    try:
-        return pl.Series(name, values, strict=False)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise LinealError(f"Column {name!r} does not hold plain numbers, text or dates: {error}") from None
+        return series_of(name, values)
+    library = type(values).__module__.partition(".")[0]
+    if isinstance(values, str | bytes | Mapping | set | frozenset) or not hasattr(values, "__len__"):
+        raise LinealError(f"Column {name!r} must be a list or an array of values; got {values!r:.60}.")
+    if len(shape := getattr(values, "shape", ())) > 1:
+        raise LinealError(f"Column {name!r} must have one dimension; its shape is {shape}.")
+    if library == "pyarrow":
+        return _from_arrow(name, values)
+    if library == "pandas" or hasattr(values, "iloc"):
+        return _from_pandas(name, values)
+    return _from_numpy(name, np.asarray(values)) if hasattr(values, "__array__") else series_of(name, list(values))
+
+
+def _from_numpy(name: str, values: NDArray[Any]) -> Column:
+    if values.ndim != 1:
+        raise LinealError(f"Column {name!r} must have one dimension; its shape is {values.shape}.")
+    kind = values.dtype.kind
+    if isinstance(values, np.ma.MaskedArray):
+        if kind not in "fiub":
+            return series_of(name, list(values))
+        return as_series(_from_numpy(name, values.data)).clone().scatter(np.flatnonzero(values.mask), None)
+    if not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    if kind == "f" and values.itemsize not in (4, 8):
+        return values.astype(np.float32 if values.itemsize < 4 else np.float64)
+    if kind in "fiub":
+        return values
+    if kind in "mM":
+        return pl.Series(name, in_polars_units(values))
+    return pl.Series(name, values) if kind == "U" else series_of(name, values.tolist())
+
+
+def _from_arrow(name: str, values: Any) -> pl.Series:
+    """An Arrow array. A dictionary of text declares the order of its levels, as it does for pandas and R."""
+    series = pl.Series(name, values)
+    if series.dtype != pl.Categorical:
+        return series
+    chunks = getattr(values, "chunks", [values])
+    return with_order(series, merged_order([chunk.dictionary.drop_null().to_pylist() for chunk in chunks]))
 
 
 def _from_pandas(name: str, values: Any) -> Column:
     dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return as_column(name, values.to_numpy())
+        return _from_numpy(name, values.to_numpy())
     values = getattr(values, "array", values)
     if dtype.name == "category":
         categories = dtype.categories
@@ -104,22 +131,53 @@ def _from_pandas(name: str, values: Any) -> Column:
         if len(declared) > _MOST_FOR_ENUM and declared.is_sorted():  # The order is then the default one.
             return declared.cast(pl.Categorical).gather(codes)
         return declared.cast(pl.Enum(declared.unique(maintain_order=True))).gather(codes)
+    if dtype.name.startswith("Sparse"):
+        if dtype.subtype.kind in "iub" and values.isna().any():
+            return _from_numpy(name, values.astype(float).to_dense())
+        return _from_numpy(name, np.asarray(values))
     if dtype.name.startswith("period"):
-        return as_column(name, values.to_timestamp().to_numpy())
-    if dtype.name.startswith("interval"):
-        return pl.Series(name, [None if gap else str(each) for each, gap in zip(values, values.isna(), strict=True)])
-    if getattr(dtype, "tz", None) is not None and hasattr(values, "tz_convert"):
-        return as_column(name, values.tz_convert(None).to_numpy())
+        return _from_numpy(name, values.to_timestamp().to_numpy())
     if hasattr(values, "_pa_array"):
-        return pl.Series(name, values.__arrow_array__())
-    if dtype.kind in "fiub":
+        return _from_arrow(name, values.__arrow_array__())
+    if (zone := getattr(dtype, "tz", None)) is not None:
+        return in_named_zone(as_series(_from_numpy(name, values.tz_convert(None).to_numpy())), zone)
+    if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
         filled = pl.Series(name, values.to_numpy(dtype=dtype.numpy_dtype, na_value=0))
         return filled.scatter(np.flatnonzero(values.isna()), None)
-    objects = values.to_numpy(dtype=object, na_value=None).tolist()
-    try:
-        return pl.Series(name, objects, dtype=pl.String) if isinstance(objects[0], str) else as_column(name, objects)
-    except (TypeError, IndexError):
-        return as_column(name, objects)
+    return series_of(name, np.asarray(values, dtype=object).tolist())
+
+
+def merged_order(orders: Sequence[Sequence[str]]) -> list[str]:
+    """One order of levels that agrees, as far as it can, with the order that each piece of a column declares."""
+    if all(list(order) == sorted(order) for order in orders):
+        return sorted({level for order in orders for level in order})
+    longest, *others = sorted(orders, key=len, reverse=True)
+    merged, known = list(dict.fromkeys(longest)), set(longest)
+    for order in others:
+        waiting: list[str] = []
+        for level in dict.fromkeys(order):
+            if level not in known:
+                waiting.append(level)
+            elif waiting:
+                place = merged.index(level)
+                merged[place:place], waiting = waiting, []
+        merged += waiting
+        known.update(order)
+    return merged
+
+
+def with_order(labels: pl.Series, order: Sequence[str]) -> pl.Series:
+    """The labels with their levels in this order, and after them any that the order lacks."""
+    if list(order) == sorted(order):
+        return labels
+    text = labels.cast(pl.String)
+    others = sorted(set(serial.unique(text.drop_nulls()).to_list()).difference(order))
+    return text.cast(pl.Enum([*order, *others]))
+
+
+def widened(singles: pl.Series) -> pl.Series:
+    """float32 values as the float64 values that were written: 0.1, not 0.10000000149."""
+    return singles.cast(pl.String).cast(pl.Float64)
 
 
 def as_series(column: Column) -> pl.Series:
@@ -140,28 +198,38 @@ def as_array(series: pl.Series, *, writable: bool = False) -> NDArray[Any]:
     return series.to_numpy(writable=writable)
 
 
-def as_numbers(column: Column, kind: Kind, name: str, place: Callable[[int], str]) -> NDArray[Any]:
-    """The values, with NaN for missing, in the units of `kind`: days for dates, seconds for timestamps."""
-    if isinstance(column, pl.Series) and kind in ("date", "timestamp") and kind_of(column) == "text":
-        column = _parsed(column, _parse_timestamps(column), "a date like 2025-03-31", name, place)
+def as_numbers(
+    column: Column, kind: Kind, name: str, place: Callable[[int], str], zone: str | None = None
+) -> NDArray[Any]:
+    """The values, with NaN for missing, in the units of `kind`: days for dates, seconds for timestamps.
+
+    `zone` is the time zone that the model knows the column by, as `in_zone` takes it.
+    """
     if isinstance(column, np.ndarray):
         return column
     dtype = column.dtype
     if type(dtype) in _PLAIN:
         return as_array(column)
     found = kind_of_dtype(dtype)
+    if found in ("text", "category") and kind in ("date", "timestamp"):
+        text = column.cast(pl.String)
+        column = _parsed(text, _parse_timestamps(text), "a date like 2025-03-31", name, place)
+        dtype, found = column.dtype, "timestamp"
     if found in ("text", "category"):
         text = column.cast(pl.String).str.strip_chars()
         if kind == "flag":
             text = text.str.to_lowercase().replace({"true": "1", "false": "0"})
         return _parsed(column, text.cast(pl.Float64, strict=False), "a number", name, place).to_numpy()
     if found in ("date", "timestamp", "duration"):
-        if kind not in ("date", "timestamp", "duration"):
-            raise LinealError(f"Column {name!r} holds a {found}, but the model was fitted with plain numbers there.")
+        if _MEASURES.get(kind) != _MEASURES[found]:
+            fitted = _MEASURES[kind] if kind in ("date", "timestamp", "duration") else "plain numbers"
+            raise LinealError(f"Column {name!r} holds a {found}, but the model was fitted with {fitted} there.")
+        if found != "duration":
+            column = in_zone(column, zone, name, as_dates=kind == "date")
         ticks = column.to_physical().cast(pl.Float64).to_numpy()
         if found == "date":
-            return ticks if kind == "date" else ticks * _SECONDS_A_DAY
-        return ticks / (_TICKS_A_SECOND[getattr(dtype, "time_unit", "ns")] * (_SECONDS_A_DAY if kind == "date" else 1))
+            return ticks if kind == "date" else ticks * SECONDS_A_DAY
+        return ticks / (TICKS_A_SECOND[getattr(dtype, "time_unit", "ns")] * (SECONDS_A_DAY if kind == "date" else 1))
     if found == "other":
         raise LinealError(f"Column {name!r} holds {dtype}; a model needs numbers, text, booleans or dates.")
     return column.cast(pl.Float64).to_numpy()
@@ -190,7 +258,7 @@ def as_text(column: Column) -> pl.Series:
     if dtype == pl.Boolean:
         return series.cast(pl.String).str.to_titlecase()
     if dtype == pl.Datetime:
-        return series.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+        return in_utc(series).dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
     if dtype == pl.Duration:
         return series.dt.to_string("iso")
     if dtype.is_float():
@@ -215,18 +283,45 @@ def filtered(column: Column, keep: Mask) -> Column:
 
 
 def joined(pieces: Sequence[Column]) -> pl.Series:
-    """One column from its pieces; as text if no other type holds all their values."""
-    each = [as_series(piece) for piece in pieces]
-    types = {piece.dtype for piece in each if piece.null_count() < len(piece)} or {each[0].dtype}
-    if len(types) == 1:
-        (dtype,) = types
-        each = [
-            piece if piece.dtype == dtype else pl.Series(dtype=dtype).extend_constant(None, len(piece))
-            for piece in each
-        ]
-    elif not all(dtype.is_numeric() for dtype in types) or any(map(_outgrows_floats, each)):
-        each = list(map(as_text, each))
-    return serial.concat([piece.to_frame("v") for piece in each], "vertical_relaxed", rechunk=True).to_series()
+    """One column from its pieces."""
+    each = in_one_type([as_series(piece) for piece in pieces])
+    return serial.concat([piece.to_frame("v") for piece in each], rechunk=True).to_series()
+
+
+def in_one_type(pieces: Sequence[pl.Series]) -> list[pl.Series]:
+    """The pieces of a column in a type that holds all their values; as text if no other does."""
+    filled = [piece for piece in pieces if piece.null_count() < len(piece)] or [pieces[0]]
+    types = [piece.dtype for piece in filled]  # Not a set: hashing an enum walks its categories in Python.
+    dtype = types[0] if types.count(types[0]) == len(types) else _common_type(filled)
+
+    def converted(piece: pl.Series) -> pl.Series:
+        if piece.dtype == dtype:
+            return piece
+        if piece.null_count() == len(piece):
+            return pl.Series(piece.name, dtype=dtype).extend_constant(None, len(piece))
+        if dtype in (pl.String, pl.Enum):
+            return as_text(piece).cast(dtype)
+        return widened(piece) if piece.dtype == pl.Float32 else piece.cast(dtype)
+
+    return list(map(converted, pieces))
+
+
+def _common_type(pieces: Sequence[pl.Series]) -> pl.DataType:
+    types = [piece.dtype for piece in pieces]
+    if all(dtype.is_numeric() or dtype == pl.Boolean for dtype in types) and not any(map(_outgrows_floats, pieces)):
+        return pl.Int64() if all(dtype.is_integer() or dtype == pl.Boolean for dtype in types) else pl.Float64()
+    if all(dtype in (pl.Date, pl.Datetime) for dtype in types):
+        zones = list(dict.fromkeys(map(zone_of, pieces)))
+        if len(zones) > 1 and "" in zones:
+            raise LinealError("A column has a time zone in some parts of the data and none in others. Give all one.")
+        return pl.Datetime("us", zones[0] or None)
+    if all(dtype == pl.Duration for dtype in types):
+        return pl.Duration("us")
+    orders = [dtype.categories.to_list() for dtype in types if isinstance(dtype, pl.Enum)]
+    if not orders or (order := merged_order(orders)) == sorted(order):
+        return pl.String()
+    others = {label for piece in pieces if piece.dtype != pl.Enum for label in as_text(serial.unique(piece))}
+    return pl.Enum([*order, *sorted(others.difference(order, [None]))])
 
 
 def _outgrows_floats(series: pl.Series) -> bool:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import copy
+import json
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,8 +16,10 @@ import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
 from lineal.lazy import cached_property
-from lineal.sources.columns import Kind, as_text, common_kind, kind_of_dtype
+from lineal.sources.columns import Kind, as_text, common_kind, kind_of, kind_of_dtype, merged_order, with_order
+from lineal.sources.dictionaries import dictionaries
 from lineal.sources.disk import File
+from lineal.sources.frames import arrow_table, stored_index
 from lineal.sources.header import names_for
 from lineal.sources.metadata import Metadata
 from lineal.sources.partitions import partition_columns
@@ -89,9 +94,26 @@ class Typed(Format):
     def __init__(self, file: File, cells: Sequence[str], wanted: Collection[str], rows: int) -> None:
         super().__init__(file, cells, wanted)
         self.cells, self.rows, self.size = list(cells), range(rows), 8 * rows * len(cells)
+        self.kinds: dict[str, Kind | None] = {}
 
     @abstractmethod
     def _read(self, columns: Sequence[str], rows: range) -> pl.DataFrame: ...
+
+    @abstractmethod
+    def _kind(self, column: str) -> Kind | None:
+        """The kind of the column that has this name in the file, if its timestamps are not dates."""
+
+    def kind(self, name: str) -> Kind | None:
+        own = self.cells[self.place_of(name)]
+        if own not in self.kinds:
+            kind = self._kind(own)
+            if kind == "timestamp" and all(kind_of(each) != "timestamp" for each in self._stretches(own)):
+                kind = "date"
+            self.kinds[own] = kind
+        return self.kinds[own]
+
+    def _stretches(self, column: str) -> Iterator[pl.Series]:
+        return (self._slice([column], rows)[column] for rows in self._ranges(_CELLS_A_PIECE))
 
     def _column(self, column: pl.Series, need: Need) -> pl.Series:
         return column
@@ -134,12 +156,18 @@ class Columnar(Typed):
     """Parquet, or Arrow's own file format."""
 
     def __init__(self, file: File, wanted: Collection[str]) -> None:
-        scan = pl.scan_ipc if file.signature.startswith(b"ARROW1") else pl.scan_parquet
+        self.is_ipc = file.signature.startswith(b"ARROW1")
+        scan = pl.scan_ipc if self.is_ipc else pl.scan_parquet
         self.scan: Callable[[], pl.LazyFrame] = partial(scan, file.path, glob=False)
         with file.reading(pl.exceptions.PolarsError):
             self.schema = self.scan().collect_schema()
             super().__init__(file, self.schema.names(), wanted, self.scan().select(pl.len()).collect().item())
+            notes = {} if self.is_ipc else pl.read_parquet_metadata(file.path)
         self.size = max(self.size, file.size)
+        unnamed = [name for name in self.cells if re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)]
+        self.metadata = Metadata(index_names=(*stored_index(json.loads(notes.get("pandas", "{}"))), *unnamed))
+        self.is_from_polars = b"_PL_CATEGORICAL" in base64.b64decode(notes.get("ARROW:schema", ""))
+        self.orders: dict[str, list[str]] = {}
 
     def add_constant(self, value: pl.Series) -> None:
         """Give every row of the file the one value in `value`, as a further column."""
@@ -149,9 +177,41 @@ class Columnar(Typed):
         self.places[value.name] = len(self.cells)
         self.cells.append(value.name)
 
-    def kind(self, name: str) -> Kind | None:
-        dtype = self.schema[self.cells[self.place_of(name)]]
+    def _kind(self, column: str) -> Kind | None:
+        dtype = self.schema[column]
+        if dtype == pl.Categorical:
+            self._order(column)  # While the file is still there, as a held one need not stay.
         return None if dtype == pl.Null else kind_of_dtype(dtype)
+
+    def _column(self, column: pl.Series, need: Need) -> pl.Series:
+        is_ordered = column.dtype == pl.Categorical and need.role == "label"
+        return with_order(column, self._order(column.name)) if is_ordered else column
+
+    def _order(self, column: str) -> list[str]:
+        """The order that the file declares for a category's levels. A polars categorical declares none."""
+        if column not in self.orders:
+            with self.file.reading(pl.exceptions.PolarsError):
+                if self.is_ipc:
+                    self.orders[column] = self._order_in_ipc(column)
+                else:
+                    self.orders[column] = (
+                        [] if self.is_from_polars else merged_order(dictionaries(self.file.path, column))
+                    )
+        return self.orders[column]
+
+    def _order_in_ipc(self, column: str) -> list[str]:
+        with open(self.file.path, "rb") as file:
+            if b"_PL_CATEGORICAL" in file.read(2**20):
+                return []
+        try:
+            from pyarrow import feather
+        except ImportError:
+            raise LinealError(
+                f"Reading the order of the levels of {column!r} in {self.file.name} needs pyarrow. "
+                "Install it, or save the table as Parquet."
+            ) from None
+        dtype = arrow_table(feather.read_table(self.file.path, [column])).columns[column].dtype
+        return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
 
     def _read(self, columns: Sequence[str], rows: range) -> pl.DataFrame:
         with self.file.reading(pl.exceptions.PolarsError):
@@ -177,42 +237,44 @@ class Statistical(Typed):
             rows = self._call(usecols=about.column_names[:1])[0].height
         super().__init__(file, about.column_names, wanted, rows)
         self.labels: dict[str, dict[Any, str]] = about.variable_value_labels
-        self.factors: dict[str, bool] = {}
+        self.singles = {name for name, stored in about.readstat_variable_types.items() if stored == "float"}
+        labelled = {name: self._codes(self.cells[place]) for name, place in self.places.items()}
+        self.metadata = Metadata(value_labels={name: codes for name, codes in labelled.items() if codes})
 
     @cached_property
     def schema(self) -> pl.Schema:
         return self._slice(self.cells, self.rows[: max(2**16 // len(self.cells), 16)]).schema
 
-    def kind(self, name: str) -> Kind | None:
-        own = self.cells[self.place_of(name)]
-        dtype = self.schema[own]
-        for rows in self._ranges(_CELLS_A_PIECE):
-            dtype = self._slice([own], rows)[own].dtype if dtype == pl.Null else dtype
-        if own not in self.factors:
-            known = list(self._codes(own))
-            columns = (self._slice([own], rows)[own] for rows in self._ranges(_CELLS_A_PIECE))
-            self.factors[own] = bool(known) and all(as_text(each.unique()).is_in(known).all() for each in columns)
-        return "category" if self.factors[own] else None if dtype == pl.Null else kind_of_dtype(dtype)
+    def _kind(self, column: str) -> Kind | None:
+        dtype = self.schema[column]
+        if dtype == pl.Null:
+            dtype = next((each.dtype for each in self._stretches(column) if each.dtype != pl.Null), dtype)
+        known = list(self._codes(column))
+        if known and all(as_text(each.unique()).is_in(known).all() for each in self._stretches(column)):
+            return "category"
+        return None if dtype == pl.Null else kind_of_dtype(dtype)
 
     def _codes(self, column: str) -> dict[str, str]:
-        """Each code's label, but for those of Stata's .a to .z, which are missing."""
+        """Each code's label, but for those of Stata's .a to .z, which are missing. Codes never share a label."""
         labels = self.labels.get(column, {})
-        codes = sorted(code for code in labels if not isinstance(code, str))
-        return {str(code).removesuffix(".0"): labels[code] for code in codes}
+        codes = {str(code).removesuffix(".0"): labels[code] for code in sorted(c for c in labels if type(c) is not str)}
+        shared = {label for label, count in Counter(codes.values()).items() if count > 1}
+        return {code: f"{label} ({code})" if label in shared else label for code, label in codes.items()}
 
     def _column(self, column: pl.Series, need: Need) -> pl.Series:
         if column.dtype == pl.String:
             return column.replace("", None)  # These programs have no other missing text.
         if need.role != "number" and need.kind in ("category", "text") and (codes := self._codes(column.name)):
-            shared = {label for label, count in Counter(codes.values()).items() if count > 1}
-            codes = {code: f"{label} ({code})" if label in shared else label for code, label in codes.items()}
             text = as_text(column).replace(codes)
             return text.cast(pl.Enum(list(codes.values()))) if text.is_in(list(codes.values())).all() else text
         return column
 
     def _read(self, columns: Sequence[str], rows: range) -> pl.DataFrame:
         frame: pl.DataFrame = self._call(usecols=list(columns), row_offset=rows.start, row_limit=len(rows))[0]
-        return frame
+        # pyreadstat widens Stata's float, which would hide how few digits it has.
+        return pl.DataFrame(
+            [each.cast(pl.Float32) if each.name in self.singles and each.dtype.is_float() else each for each in frame]
+        )
 
     def _call(self, **arguments: Any) -> Any:
         try:

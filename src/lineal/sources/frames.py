@@ -1,20 +1,24 @@
 """pandas frames and mappings of arrays as sources."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from lineal.errors import LinealError
 from lineal.sources.columns import Column, as_array, as_column
+from lineal.sources.metadata import Metadata
 from lineal.sources.source import Table, set_aside
+
+_POLARS_MARKS = {b"_PL_CATEGORICAL", b"_PL_CATEGORICAL2"}  # A polars categorical declares no order.
 
 
 class _Converted(Mapping[str, Column]):
     """Columns that are converted when first read, so that those a model does not use cost nothing."""
 
-    def __init__(self, data: Any, keys: Collection[Any], rows: int | None = None) -> None:
-        self.data, self.rows = data, rows
+    def __init__(self, values_of: Callable[[Any], Any], keys: Collection[Any], rows: int | None = None) -> None:
+        self.values_of, self.rows = values_of, rows
         self.done: dict[str, Column] = {}
         self.original = {str(key): key for key in keys}
         names = [str(key) for key in keys]
@@ -24,7 +28,7 @@ class _Converted(Mapping[str, Column]):
         if name not in self.done:
             if name in self.repeated:
                 raise LinealError(f"The data have more than one column named {name!r}. Rename all but one.")
-            column = as_column(name, self.data[self.original[name]])
+            column = as_column(name, self.values_of(self.original[name]))
             if self.rows is not None and len(column) != self.rows:
                 raise LinealError(f"Column {name!r} has {len(column):,} values, but the first has {self.rows:,}.")
             self.done[name] = column
@@ -48,17 +52,72 @@ def records_table(rows: Sequence[Mapping[Any, Any]]) -> Table:
 
 def mapping_table(data: Mapping[Any, Any]) -> Table:
     """A mapping of single values is one row."""
-    if data and all(isinstance(value, str) or not hasattr(value, "__len__") for value in data.values()):
+    if data and all(map(_is_single, data.values())):
         return records_table([data])
-    columns = _Converted(dict(data), data.keys())
+    paired, index = paired_by_index(data)
+    columns = _Converted(paired.__getitem__, paired.keys())
     columns.rows = len(columns[next(iter(columns))]) if columns else 0
-    return Table(columns, columns.rows)
+    table = Table(columns, columns.rows)
+    if index is not None:
+        table.metadata = Metadata(index=index)
+    return table
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def paired_by_index(columns: Mapping[Any, Any]) -> tuple[dict[Any, Any], Any]:
+    """The columns with any pandas series among them in the order of the first one's index, and that index."""
+    series = {name: values for name, values in columns.items() if hasattr(values, "iloc")}
+    paired = dict(columns)
+    if not series:
+        return paired, None
+    first, *others = series
+    index = series[first].index
+    for name in others:
+        own = series[name].index
+        if own.equals(index):
+            continue
+        # A list or an array has no index, so nothing says which series' order it follows.
+        is_shuffled = len(own) == len(index) and own.is_unique and index.is_unique and index.isin(own).all()
+        if len(series) < len(columns) or not is_shuffled:
+            raise LinealError(
+                f"The series {name!r} has another index than {first!r}. "
+                "Align them, or pass arrays to pair their values by position."
+            )
+        paired[name] = series[name].reindex(index)
+    return paired, index
+
+
+def arrow_table(data: Any) -> Table:
+    """Any table that offers Arrow's stream. One of pyarrow's keeps its declared levels and stored pandas index."""
+    frame = pl.DataFrame(data)
+    if not type(data).__module__.startswith("pyarrow") or not hasattr(data, "column"):
+        return Table.of(frame)
+    columns: dict[str, Column] = {column.name: column for column in frame}
+    for field in data.schema:
+        if frame[field.name].dtype == pl.Categorical and not _POLARS_MARKS.intersection(field.metadata or ()):
+            columns[field.name] = as_column(field.name, data.column(field.name))
+    table = Table(columns, frame.height)
+    table.metadata = Metadata(index_names=stored_index(data.schema.pandas_metadata))
+    return table
+
+
+def stored_index(pandas_metadata: Mapping[str, Any] | None) -> tuple[str, ...]:
+    """The columns of an Arrow table or a Parquet file in which pandas has stored its index."""
+    return tuple(name for name in (pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str))
 
 
 class PandasTable(Table):
+    """A pandas frame. The named levels of its index are columns too, unless a column has the same name."""
+
     def __init__(self, frame: Any) -> None:
         self.pandas = frame.copy(deep=False)  # Later edits to the caller's frame then leave these rows alone.
-        super().__init__(_Converted(self.pandas, frame.columns.tolist()), len(frame))
+        keys = frame.columns.tolist()
+        levels = [name for name in frame.index.names if isinstance(name, str) and name not in keys]
+        self.metadata = Metadata(index_names=tuple(levels), index=self.pandas.index)
+        super().__init__(_Converted(partial(_column_or_level, self.pandas, levels), keys + levels), len(frame))
 
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
         import pandas as pd
@@ -70,6 +129,10 @@ class PandasTable(Table):
         renamed = set_aside(self.names, results.columns)
         rows = self.pandas.rename(columns=renamed) if renamed else self.pandas
         return pd.concat([rows, answer], axis=1)
+
+
+def _column_or_level(frame: Any, levels: Collection[str], key: Any) -> Any:
+    return frame.index.get_level_values(key) if key in levels else frame[key]
 
 
 def _for_pandas(column: pl.Series) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
 from lineal.sources.columns import Column, Kind, as_column
+from lineal.sources.frames import paired_by_index
 from lineal.sources.source import Needs, Run, Table, row_number
 
 
@@ -18,6 +19,13 @@ def matrix(X: Any, /, names: Sequence[str] | None = None, **columns: Any) -> Mat
 
     Its columns are `names`, or x0, x1, ...; `columns` are more, each with a value per row.
     """
+    if hasattr(X, "iloc"):
+        paired = paired_by_index({"(X)": X, **columns})[0]
+        columns = {name: paired[name] for name in columns}
+    else:
+        columns = paired_by_index(columns)[0]
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "fiub":
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
     if X.ndim != 2 or X.dtype.kind not in "fiub":
         raise LinealError(f"X must be a matrix of numbers; got {X.dtype} with the shape {X.shape}.")
@@ -48,7 +56,7 @@ class MatrixTable(Table):
     def kind(self, name: str) -> Kind:
         if name in self.others:
             return super().kind(name)
-        return "float32" if self.X.dtype.char == "f" else "number"
+        return "float32" if self.X.dtype.char in "ef" else "number"
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         for empty in Table({}, self.rows).parts({}, run):

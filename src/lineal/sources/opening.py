@@ -10,7 +10,7 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.sources.files import Scan
-from lineal.sources.frames import PandasTable, mapping_table, records_table
+from lineal.sources.frames import PandasTable, arrow_table, mapping_table, records_table
 from lineal.sources.queries import Query
 from lineal.sources.source import Source, Table
 
@@ -44,7 +44,7 @@ def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
 
         return DaskFrame(data, wanted)
     if hasattr(data, "__arrow_c_stream__") and type(data).__name__ != "Series":
-        return Table.of(pl.DataFrame(data))
+        return arrow_table(data)
     raise LinealError(
         f"data must be a pandas, polars, Arrow or Dask table, a mapping of arrays or a path; got {type(data).__name__}."
     )

@@ -10,6 +10,7 @@ import numpy as np
 from lineal.numerics.arrays import Codes, Mask
 from lineal.sources.columns import Kind
 from lineal.sources.matrices import MatrixTable
+from lineal.sources.metadata import Metadata
 from lineal.sources.source import Needs, Run, Source, Table
 
 S = TypeVar("S")
@@ -36,7 +37,20 @@ class Chosen:
 
 def selected(source: Source, columns: Mapping[str, str], chosen: Chosen | None = None) -> Source:
     """`columns` maps each new name to the source's. Rows are numbered anew, but errors name their old places."""
-    return narrowed(source, columns, chosen) if isinstance(source, Table) else _Selection(source, columns, chosen)
+    if not isinstance(source, Table):
+        return _Selection(source, columns, chosen)
+    table = narrowed(source, columns, chosen)
+    table.metadata = _renamed(source.metadata, columns)
+    return table
+
+
+def _renamed(metadata: Metadata, columns: Mapping[str, str]) -> Metadata:
+    return Metadata(
+        index_names=tuple(name for name, old in columns.items() if old in metadata.index_names),
+        value_labels={
+            name: metadata.value_labels[old] for name, old in columns.items() if old in metadata.value_labels
+        },
+    )
 
 
 def narrowed(part: Table, columns: Mapping[str, str], chosen: Chosen | None = None) -> Table:
@@ -61,6 +75,7 @@ def _in_old_words(locate: Callable[[int], str], old: int, rows: Codes, new: int)
 class _Selection(Source):
     def __init__(self, source: Source, columns: Mapping[str, str], chosen: Chosen | None) -> None:
         self.source, self.columns, self.chosen = source, columns, chosen
+        self.metadata = _renamed(source.metadata, columns)
         self.rows = source.rows if chosen is None else len(chosen)
 
     @property

@@ -45,14 +45,13 @@ def in_zone(times: pl.Series, zone: str | None, name: str, *, as_dates: bool) ->
     time without one cannot be compared, so that is an error unless they are plain dates.
     """
     own = zone_of(times)
-    if zone is not None and bool(own) != bool(zone) and times.null_count() < len(times):
-        if not (as_dates and all_midnights(times)):
-            these = f"the time zone {own}" if own else "no time zone"
-            fitted = f"the time zone {zone}" if zone else "none"
-            raise LinealError(
-                f"Column {name!r} has {these} here, but the model's rows have {fitted}. "
-                "Give both a time zone, or neither."
-            )
+    differ = zone is not None and bool(own) != bool(zone) and times.null_count() < len(times)
+    if differ and not (as_dates and all_midnights(times)):
+        these = f"the time zone {own}" if own else "no time zone"
+        fitted = f"the time zone {zone}" if zone else "none"
+        raise LinealError(
+            f"Column {name!r} has {these} here, but the model's rows have {fitted}. Give both a time zone, or neither."
+        )
     if not as_dates:
         return in_utc(times)
     if own and zone and not all_midnights(times):
