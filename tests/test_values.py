@@ -221,7 +221,7 @@ def test_time_is_never_ordered_as_text(dtype):
     for fit in (
         lambda: lineal.ols("y ~ x", as_text, cov="HAC", time="t", lags=4),
         lambda: lineal.ols("y ~ x", as_text, cov="HAC", time="factor(t)", lags=4),
-        lambda: lineal.ols("y ~ x", as_text, window=12, order="t"),
+        lambda: lineal.rolling("y ~ x", as_text, window=12, order="t"),
         lambda: lineal.ridge("y ~ x", as_text, cv_time="t"),
     ):
         with pytest.raises(LinealError, match="01/01/2018"):

@@ -27,7 +27,7 @@ from lineal.errors import LinealError, did_you_mean
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes
 from lineal.numerics.doubled import Real, doubled, rounded
-from lineal.sources.columns import as_numbers, as_text
+from lineal.sources.columns import as_text
 from lineal.sources.source import Role, Run, Source, Table
 
 Held: TypeAlias = Mapping[str, pl.Series]  # For some columns, a value in each of several settings.
@@ -71,11 +71,13 @@ class Predictors:
         """`base` with the `held` columns replaced. Each has one value, or one per row."""
         numbers, labels = (dict(base.numbers), dict(base.labels)) if base else ({}, {})
         for name, values in held.items():
-            labels[name] = values = values if len(values) == size else values.new_from_index(0, size)
+            values = values if len(values) == size else values.new_from_index(0, size)
+            labels[name] = self.encoding.labels(name, values)
             if name in self.columns("number"):
-                numbers[name] = as_numbers(values, self.encoding.kinds[name], name, lambda _: "at=").astype(float)
+                numbers[name] = self.encoding.numbers(name, values, lambda _: "at=").astype(float)
         position, locate = (base.position, base.locate) if base else (np.arange(size), lambda _: "the reference grid")
-        return Batch(numbers, labels, position, locate, self.encoding.learned, kinds=self.encoding.kinds)
+        encoding = self.encoding
+        return Batch(numbers, labels, position, locate, encoding.learned, kinds=encoding.kinds, zones=encoding.zones)
 
     def sums(self, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
         """For each of `size` groups of rows, the weighted sum of the design's row."""
@@ -125,7 +127,16 @@ class Predictors:
 
         def at(values: Any, exact: bool = False) -> Real:
             numbers = {**batch.numbers, name: values}
-            moved = Batch(numbers, batch.labels, batch.position, batch.locate, batch.learned, exact, batch.kinds)
+            moved = Batch(
+                numbers,
+                batch.labels,
+                batch.position,
+                batch.locate,
+                batch.learned,
+                exact,
+                batch.kinds,
+                zones=batch.zones,
+            )
             return moved.values(node)
 
         step = float(2.0 ** np.round(np.log2(scale)))

@@ -282,16 +282,21 @@ def _unlearned(request: Request, source: Source) -> Encoding:
         taken.update(source.metadata.index_names)
         dot = tuple(name for name in source.names if name not in taken)
     kinds = {name: source.kind(name) for name in (*names, *dot)}
-    zones = _zones(source, [name for name, kind in kinds.items() if kind in ("date", "timestamp")])
-    labels = {name: dict(codes) for name, codes in source.metadata.value_labels.items() if name in kinds}
+    zones, labels = time_zones(source, kinds), value_labels(source, kinds)
     if request.functions or zones or labels:
         keys, functions = dict(request.keys), dict(request.functions)
         return Encoding(request.formula, kinds, dot, keys, functions=functions, zones=zones, value_labels=labels)
     return _shared(request.formula, tuple(kinds.items()), dot, tuple(request.keys.items()))
 
 
-def _zones(source: Source, names: Sequence[str]) -> dict[str, str]:
-    """The time zone of each of these columns, as the source's first rows show it."""
+def value_labels(source: Source, names: Collection[str]) -> dict[str, dict[str, str]]:
+    """The label of each code, for those of these columns that have value labels."""
+    return {name: dict(codes) for name, codes in source.metadata.value_labels.items() if name in names}
+
+
+def time_zones(source: Source, kinds: Mapping[str, Kind]) -> dict[str, str]:
+    """The time zone of each column of dates or timestamps, as the source's first rows show it."""
+    names = [name for name, kind in kinds.items() if kind in ("date", "timestamp")]
 
     def zones(part: Table) -> dict[str, str]:
         return {name: zone_of(part.columns[name]) for name in names}

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-import polars as pl
 from numpy.typing import NDArray
 
 from lineal.design.expressions import is_factor
@@ -18,8 +17,7 @@ from lineal.design.terms import Formula, Terms, expand, groups
 from lineal.design.transforms import Transform
 from lineal.errors import listed
 from lineal.lazy import cached_property
-from lineal.sources.columns import Column, Kind, as_numbers, as_series, as_text, kind_of
-from lineal.sources.times import in_zone
+from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text, kind_of
 
 _UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-01", "duration": "seconds"}
 
@@ -44,15 +42,7 @@ class Encoding:
 
     def labels(self, name: str, column: Column) -> Column:
         """A column's values as the model's levels name them. A code stands for its value label."""
-        kind = self.kinds.get(name)
-        if kind in ("date", "timestamp") and isinstance(column, pl.Series) and column.dtype == pl.Datetime:
-            return in_zone(column, self.zones.get(name), name, as_dates=kind == "date")
-        if kind == "category" and name in self.value_labels and as_series(column).dtype != pl.Enum:
-            labels = self.value_labels[name]
-            is_text = kind_of(column) in ("text", "category")
-            codes = {code: label for code, label in labels.items() if not (is_text and code in labels.values())}
-            return as_text(column).replace(codes)
-        return column
+        return as_labels(column, self.kinds.get(name), name, self.zones.get(name), self.value_labels.get(name))
 
     @property
     def units(self) -> list[str]:

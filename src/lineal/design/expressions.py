@@ -180,7 +180,7 @@ def _text_match(node: Node) -> tuple[Name, list[str]] | None:
 class Batch:
     """Some rows' columns, on which variables are evaluated. `position` is each row's place in its source.
 
-    `kinds` are the columns' kinds in the fit. `stored` are the columns as these rows' source holds them.
+    `kinds` and `zones` are the columns' in the fit. `stored` are the columns as these rows' source holds them.
     """
 
     def __init__(
@@ -193,10 +193,11 @@ class Batch:
         exact: bool = False,
         kinds: Mapping[str, Kind] | None = None,
         stored: Mapping[str, Column] | None = None,
+        zones: Mapping[str, str] | None = None,
     ) -> None:
         self.numbers, self.labels, self.position, self.locate = numbers, labels, position, locate
         self.learned, self.exact = learned or {}, exact
-        self.kinds, self.stored = kinds or {}, stored or {}
+        self.kinds, self.stored, self.zones = kinds or {}, stored or {}, zones or {}
         self.known: dict[str, Real] = {}
 
     def __len__(self) -> int:
@@ -277,7 +278,8 @@ class Batch:
         if isinstance(node, Constant) and isinstance(node.value, str) and isinstance(other, Name):
             kind = self.kinds.get(other.name)
             if kind in ("date", "timestamp"):
-                (time,) = as_numbers(pl.Series([node.value]), kind, other.name, lambda _: "the formula")
+                text, zone = pl.Series([node.value]), self.zones.get(other.name)
+                (time,) = as_numbers(text, kind, other.name, lambda _: "the formula", zone)
                 return np.full(len(self), time)
         return self.operand(node)
 

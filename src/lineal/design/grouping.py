@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from lineal.design.design import require_columns
+from lineal.design.design import require_columns, time_zones, value_labels
 from lineal.design.encoding import groupings
 from lineal.design.expressions import Batch, key_parts, reads
 from lineal.design.levels import UNSEEN, Levels, Seen, levels_of, merge_seen, see
@@ -18,7 +18,7 @@ from lineal.design.syntax import Name, Node
 from lineal.errors import LinealError, listed
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes, Mask
-from lineal.sources.columns import Column, Kind, as_numbers, filtered, joined, missing_in
+from lineal.sources.columns import Column, Kind, as_labels, as_numbers, filtered, joined, missing_in
 from lineal.sources.memory import require_memory
 from lineal.sources.source import Needs, Run, Source, Table
 
@@ -32,13 +32,18 @@ class Grouping:
     texts: tuple[str, ...]
     kinds: dict[str, Kind]
     levels: Levels
+    zones: dict[str, str] = field(default_factory=dict)  # These two are as in `Encoding`.
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @staticmethod
     def learn(texts: Sequence[str], source: Source, run: Run) -> Grouping:
         nodes = groupings(texts)
         names = [name for node in nodes for name in node.columns]
         require_columns(names, source, nodes)
-        blank = Grouping(tuple(texts), {name: source.kind(name) for name in names}, Levels(pl.Series()))
+        kinds = {name: source.kind(name) for name in names}
+        blank = Grouping(
+            tuple(texts), kinds, Levels(pl.Series()), time_zones(source, kinds), value_labels(source, kinds)
+        )
 
         def summarise(part: Table) -> Seen:
             return see(blank._present(part)[0])
@@ -94,10 +99,11 @@ class Grouping:
     def _present(self, part: Table) -> tuple[list[Column], Mask | None]:
         """The key's columns in the rows that have them all, and which those are where that is not every row."""
         used = {name for node in self.nodes for name, role in reads(node, as_key=True) if role == "number"}
-        numbers = {n: as_numbers(part.columns[n], self.kinds[n], n, part.place).astype(float) for n in used}
-        batch = Batch(
-            numbers, part.columns, np.arange(part.start, part.start + part.rows), part.locate, kinds=self.kinds
-        )
+        stored, kinds, zones = part.columns, self.kinds, self.zones
+        numbers = {n: as_numbers(stored[n], kinds[n], n, part.place, zones.get(n)).astype(float) for n in used}
+        labels = {n: as_labels(stored[n], kinds[n], n, zones.get(n), self.value_labels.get(n)) for n in kinds}
+        position = np.arange(part.start, part.start + part.rows)
+        batch = Batch(numbers, labels, position, part.locate, kinds=kinds, stored=stored, zones=zones)
         columns = [column for node in self.nodes for column in batch.key(node)]
         computed = [batch.vector(node) for node in self.nodes if not isinstance(node, Name)]
         gaps = [missing_in(column) for column in (*(part.columns[name] for name in self.kinds), *computed)]
@@ -147,7 +153,9 @@ class Partition:
         if held is None or held[0] != round:
             self.held = held = (round, *self._read(self.wanted & (self._rounds == round)))
         _, table, bounds = held
-        return Subset(table.slice(bounds[group], bounds[group + 1]), self.kinds)
+        subset = Subset(table.slice(bounds[group], bounds[group + 1]), self.kinds)
+        subset.metadata = replace(self.source.metadata, index=None)
+        return subset
 
     @cached_property
     def _rounds(self) -> Codes:

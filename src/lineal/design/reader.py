@@ -118,8 +118,8 @@ class Reader:
 
     def batch(self, raw: Raw, part: Table, exact: bool = False) -> Batch:
         numbers = dict(zip(self.stacked, raw.block, strict=True))
-        learned, kinds = self.encoding.learned, self.encoding.kinds
-        return Batch(numbers, raw.labels, raw.position, part.locate, learned, exact, kinds, part.columns)
+        learned, kinds, zones = self.encoding.learned, self.encoding.kinds, self.encoding.zones
+        return Batch(numbers, raw.labels, raw.position, part.locate, learned, exact, kinds, part.columns, zones)
 
     def missing(self, raw: Raw, part: Table, low: Array, high: Array) -> dict[str, Mask]:
         """The missing rows of each column that has some. `low` and `high` are the block's extremes."""

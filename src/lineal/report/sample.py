@@ -19,7 +19,7 @@ from lineal.models.request import run_of
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.results.fit import Fit
 from lineal.results.pls import PLSFit
-from lineal.sources.columns import as_numbers, as_series, as_text
+from lineal.sources.columns import as_series, as_text
 from lineal.sources.source import Needs, Source, Table
 
 MOST_ROWS = 10_000
@@ -113,9 +113,9 @@ def _sampled(fit: Fit, reader: Reader, part: Table, positions: Codes, suffixes: 
         for name in dict.fromkeys(names):
             column = part.columns[name][places[kept]]
             if reader.needs[name] == "label":
-                columns[name] = as_text(column)
+                columns[name] = as_text(fit.encoding.labels(name, column))
             else:
-                values = as_numbers(column, fit.encoding.kinds[name], name, part.place)
+                values = fit.encoding.numbers(name, column, part.place)
                 columns[name] = as_series(values.astype(float))
         n = float(figures["count"].sum())
         yield Sample({name: x[kept] for name, x in figures.items()}, pl.DataFrame(columns), len(places), n)

@@ -26,7 +26,6 @@ from lineal.passes.stacked import Solutions, Stack
 from lineal.results.ols import OLSFit
 from lineal.results.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
 from lineal.results.tables import frame
-from lineal.sources.columns import as_numbers
 from lineal.sources.source import Table
 
 _MOST_COLUMNS = 64
@@ -148,7 +147,7 @@ class Together:
         if low is not None:
             tally = replace(tally, low=tally.low - np.inf, high=tally.high + np.inf)
         measured = {name for node in self.encoding.numerics for name, role in reads(node) if role == "number"}
-        columns = {n: as_numbers(part.columns[n], self.encoding.kinds[n], n, part.place) for n in measured}
+        columns = {n: self.encoding.numbers(n, part.columns[n], part.place) for n in measured}
         for new in read_new(reader, part, tally, False):
             rows = new.rows.position - part.start
             own = codes[rows]

@@ -235,6 +235,22 @@ def as_numbers(
     return column.cast(pl.Float64).to_numpy()
 
 
+def as_labels(
+    column: Column, kind: Kind | None, name: str, zone: str | None, labels: Mapping[str, str] | None
+) -> Column:
+    """The values as a model's levels name them: times in the model's `zone`, and codes by their value `labels`."""
+    if kind in ("date", "timestamp") and isinstance(column, pl.Series) and column.dtype == pl.Datetime:
+        return in_zone(column, zone, name, as_dates=kind == "date")
+    if kind != "category" or not labels:
+        return column
+    if kind_of(column) in ("text", "category"):  # Text that is both a code and a label is the label.
+        known = set(labels.values())
+        labels = {code: label for code, label in labels.items() if code not in known}
+        if isinstance(column.dtype, pl.Enum) and labels.keys().isdisjoint(column.dtype.categories):
+            return column
+    return as_text(column).replace(labels)
+
+
 def _parse_timestamps(text: pl.Series) -> pl.Series:
     try:
         return text.str.to_datetime(strict=False).set(~text.str.contains(r"^\d{4}-").fill_null(False), None)

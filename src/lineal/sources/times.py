@@ -25,6 +25,8 @@ def in_utc(times: pl.Series) -> pl.Series:
 
 def all_midnights(times: pl.Series) -> bool:
     """Whether no timestamp has a time of day in its own zone, so that the column holds dates."""
+    if times.dtype == pl.Date:
+        return True
     day = SECONDS_A_DAY * TICKS_A_SECOND[getattr(times.dtype, "time_unit", "us")]
     for some in (times.head(64), times):  # The first few settle it for most columns that have times of day.
         if (wall_clock(some).to_physical().drop_nulls().to_numpy() % day).any():

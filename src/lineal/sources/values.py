@@ -68,7 +68,7 @@ def _plain(value: Any) -> Any:
             return _plain(value[()])
         case np.datetime64() | np.timedelta64():
             return in_polars_units(np.array([value]), "us")[0].item()
-        case np.float32() | np.float16():
+        case np.floating() if value.itemsize < 8:
             return _plain(float(str(value)))  # The number as it was written: 0.1, not 0.10000000149.
         case np.bool_():
             return bool(value)
