@@ -97,7 +97,9 @@ def _checksums(raw: Raw) -> Array:
 
 
 def _finite_sum(values: Array, weights: Array) -> float:
-    return float(np.where(np.isfinite(values), values, _STAND_IN) @ weights)
+    values = values.astype(float)
+    values[~np.isfinite(values)] = _STAND_IN
+    return float(values @ weights)
 
 
 def _label_sum(column: np.ndarray | pl.Series, weights: Array) -> float:

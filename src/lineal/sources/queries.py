@@ -29,7 +29,7 @@ _ROUNDING = 1e-12  # A sum within a query, such as a column's mean, may be round
 
 # The steps of a query plan, as `explain` prints them, whose result may differ between runs.
 _MAY_VARY = re.compile(
-    r"AGGREGATE|UNIQUE|JOIN|SORT|PYTHON|OPAQUE|maintain_order: false"
+    r"AGGREGATE\[|UNIQUE\[|\bJOIN\b|SORT BY|OPAQUE_PYTHON|maintain_order: false"
     r"|\.(shuffle|sample\w*|unique\w*|value_counts|mode|top_k\w*|bottom_k\w*|sort_by|rank|python_udf|map\w*)\("
 )
 _UNORDERED = "maintain_order: false"
@@ -70,7 +70,7 @@ class Query(Source):
         """The plan may say that the order is left open. Where it does not say, a second run must agree."""
         if not _MAY_VARY.search(self.plan):
             return
-        after_last_sort = self.plan.partition("SORT")[0]  # A plan is printed from its last step to its first.
+        after_last_sort = self.plan.partition("SORT BY")[0]  # A plan is printed from its last step to its first.
         if _UNORDERED in after_last_sort or not self._is_repeatable:
             raise LinealError(
                 f"The rows of this lazy frame may come in another order each time that it is run, so {consequence}. "
