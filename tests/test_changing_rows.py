@@ -45,7 +45,7 @@ def test_a_query_whose_order_varies(step, most_held, monkeypatch):
     assert_close(comparison.errors.mean(axis=0), [1, 2], 0.1)
 
 
-@pytest.mark.parametrize("step", ["group_by", "unique", "shuffle"])
+@pytest.mark.parametrize("step", UNORDERED)
 def test_nothing_is_paired_by_position_with_rows_of_unknown_order(step):
     data = columns()
     query, weights = UNORDERED[step](pl.LazyFrame(data)), 1.0 + data["g"]
@@ -54,6 +54,14 @@ def test_nothing_is_paired_by_position_with_rows_of_unknown_order(step):
     with pytest.raises(lineal.LinealError, match="another order"):
         lineal.ols("y ~ x", data).predict(query)
     fit = lineal.ols("y ~ x", query.sort("id"), weights=weights)
+    assert_close(fit.coef["x"], np.polyfit(data["x"], data["y"], 1, w=np.sqrt(weights))[0])
+
+
+def test_a_join_that_keeps_its_order_takes_an_array():
+    data = columns()
+    rows, weights = pl.LazyFrame(data), 1.0 + data["g"]
+    query = rows.drop("x").join(rows.select("id", "x").reverse(), on="id", maintain_order="left")
+    fit = lineal.ols("y ~ x", query, weights=weights)
     assert_close(fit.coef["x"], np.polyfit(data["x"], data["y"], 1, w=np.sqrt(weights))[0])
 
 

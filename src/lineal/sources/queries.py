@@ -9,6 +9,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,8 @@ _MAY_VARY = re.compile(
     r"|\.(shuffle|sample\w*|unique\w*|value_counts|mode|top_k\w*|bottom_k\w*|sort_by|rank|python_udf|map\w*)\("
 )
 _UNORDERED = "maintain_order: false"
+_JOIN_ON_KEYS = re.compile(r"(INNER|LEFT|RIGHT|FULL) JOIN")
+_UNORDERED_JOIN = b"maintain_order\xa4None"  # The printed plan omits this setting, and the serialised one has it.
 
 
 class Query(Source):
@@ -70,12 +73,19 @@ class Query(Source):
         """The plan may say that the order is left open. Where it does not say, a second run must agree."""
         if not _MAY_VARY.search(self.plan):
             return
-        after_last_sort = self.plan.partition("SORT BY")[0]  # A plan is printed from its last step to its first.
-        if _UNORDERED in after_last_sort or not self._is_repeatable:
+        if self._leaves_order_open() or not self._is_repeatable:
             raise LinealError(
                 f"The rows of this lazy frame may come in another order each time that it is run, so {consequence}. "
-                "Collect it first, or end the query with a sort by columns that identify each row."
+                "Collect it first, use maintain_order, or end the query with a sort by columns that identify each row."
             )
+
+    def _leaves_order_open(self) -> bool:
+        after_last_sort = self.plan.partition("SORT BY")[0]  # A plan is printed from its last step to its first.
+        if _JOIN_ON_KEYS.search(after_last_sort):
+            with suppress(pl.exceptions.PolarsError):  # A query that calls Python may not be serialisable.
+                if _UNORDERED_JOIN in self.query.serialize():
+                    return True
+        return _UNORDERED in after_last_sort
 
     @cached_property
     def _result(self) -> "_Result":
