@@ -45,9 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _reopen_standard_output() -> None:
     """Escape the characters that the console lacks. Buffer too: an unbuffered write can fall short with no error."""
-    if sys.stdout is not None and sys.stdout is sys.__stdout__:
-        encoding = sys.stdout.encoding
-        sys.stdout = open(sys.stdout.fileno(), "w", encoding=encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115
+    console = sys.__stdout__
+    if console is not None and sys.stdout is console:
+        sys.stdout = open(console.fileno(), "w", encoding=console.encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115
 
 
 def _run(arguments: list[str]) -> None:
