@@ -237,3 +237,11 @@ def test_a_threshold_sees_single_precision_as_it_was_written(term, want):
 def test_a_date_compares_with_text(limit):
     data = {"d": [dt.date(2020, 1, day) for day in range(1, 6)], "y": [0, 0, 1, 1, 1]}
     assert_close(list(lineal.ols(f"y ~ I(d >= {limit})", data).coef.values()), [0, 1], atol=1e-12)
+
+
+@pytest.mark.parametrize("limit", ["2024-01-02", "2024-01-02 00:00", "2024-01-02T05:00:00+00:00"])
+def test_a_time_in_a_formula_is_in_its_columns_zone(limit):
+    start = dt.datetime(2024, 1, 1)
+    times = pl.datetime_range(start, start + dt.timedelta(hours=47), "1h", time_zone="America/New_York", eager=True)
+    fit = lineal.ols(f"y ~ I(t >= '{limit}')", {"t": times, "y": [0] * 24 + [1] * 24})
+    assert_close(list(fit.coef.values()), [0, 1], atol=1e-12)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
@@ -46,6 +47,7 @@ _LOGIC: dict[str, Callable[[Any, Any], Any]] = {
     "|": np.logical_or,
 }
 _STEP_FUNCTIONS = ("sign", "floor", "ceil", "ceiling", "trunc", "round")
+_HAS_OFFSET = re.compile(r":\d\d(\.\d+)?\s*(Z|[-+]\d)").search
 _MOST_EXACT_POWER = 64
 
 FUNCTION_NAMES = frozenset((*_FUNCTIONS, *TRANSFORMS, "factor", "offset", "I", "c", "cbind", "pi", ""))
@@ -166,6 +168,16 @@ def _as_decimals(values: Array) -> Array:
     return np.where(single == values, decimals, values)
 
 
+def _time_in(text: str, name: str, kind: Kind, zone: str | None) -> float:
+    """A date or time in a formula, on the scale of the column `name`. With no offset, it is in that column's zone."""
+    time = pl.Series([text])
+    if zone and not _HAS_OFFSET(text):
+        seconds = as_numbers(time, "timestamp", name, lambda _: "the formula")
+        clock = pl.Series(np.rint(seconds * 1e6).astype("datetime64[us]"))
+        time = clock.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    return float(as_numbers(time, kind, name, lambda _: "the formula", zone)[0])
+
+
 def _text_match(node: Node) -> tuple[Name, list[str]] | None:
     """The column and texts of `g == "a"`, `g != "a"` or `g %in% c("a", "b")`."""
     if isinstance(node, Chain) and node.operator in ("==", "!=", "%in%") and len(node.rest) == 1:
@@ -278,9 +290,7 @@ class Batch:
         if isinstance(node, Constant) and isinstance(node.value, str) and isinstance(other, Name):
             kind = self.kinds.get(other.name)
             if kind in ("date", "timestamp"):
-                text, zone = pl.Series([node.value]), self.zones.get(other.name)
-                (time,) = as_numbers(text, kind, other.name, lambda _: "the formula", zone)
-                return np.full(len(self), time)
+                return np.full(len(self), _time_in(node.value, other.name, kind, self.zones.get(other.name)))
         return self.operand(node)
 
     def _combine(self, left: Real, step: tuple[str, Node]) -> Real:
