@@ -350,8 +350,21 @@ def test_codes_stay_as_typed(save, ids):
     assert levels_in(save, ["NA", *ids]) == sorted(ids)
 
 
+def test_codes_stay_as_typed_in_new_rows(save):
+    fit = lineal.ols("y ~ factor(id)", save("id,y\n1.1,0\n1.1,2\n1.10,4\n1.10,6\n"))
+    assert_close(fit.predict(save("id\n1.10\n", "new.csv"))["prediction"], [5])
+    assert fit.augment()["id"].to_list() == ["1.1", "1.1", "1.10", "1.10"]
+
+
+@pytest.mark.parametrize("form", ["{} kg", "${}M", "{} m2"])
+def test_amounts_are_not_labels(save, form):
+    with pytest.raises(lineal.LinealError, match=r"factor\(x\)"):
+        lineal.ols(FORMULA, save(TABLE.with_columns(x=pl.Series([form.format(x) for x in X])).write_csv()))
+
+
 def test_a_number_has_one_label_across_files(save):
     assert levels_in(save, ["1", "2"], ["1.0", "2.0", "2.50"]) == ["1", "2", "2.5"]
+    assert levels_in(save, ["0", "1"], ["false", "TRUE"]) == ["0", "1"]
     assert levels_in(save, ["1.10", "1.20"], ["1.1", "1.10"]) == ["1.1", "1.10", "1.20"]
 
 
@@ -578,5 +591,5 @@ def test_rows_in_other_containers():
     months = pd.period_range("2025-01", periods=40, freq="M")
     frame = pd.DataFrame({"y": Y, "bin": pd.cut(X, [0, 50, 200]), "month": months})
     assert_close(lineal.ols("y ~ bin", frame).coef["bin[(50, 200]]"], Y[X > 50].mean() - Y[(X > 0) & (X <= 50)].mean())
-    seconds = (months.to_timestamp() - pd.Timestamp(0)).total_seconds()
-    assert_close(lineal.ols("y ~ month", frame).coef["month"], np.polyfit(seconds, Y, 1)[0])
+    days = (months.to_timestamp() - pd.Timestamp(0)).days
+    assert_close(lineal.ols("y ~ month", frame).coef["month"], np.polyfit(days, Y, 1)[0])

@@ -76,7 +76,7 @@ class Delimited(Format):
         place, spelling = self.place_of(name), self._spelling(name)
         if place not in self.coded:
             cells = pl.Series(dtype=pl.String)
-            for block in () if spelling.regular else self._blocks(self.block):
+            for block in () if spelling.has_fixed_decimals(self._sample[str(place)]) else self._blocks(self.block):
                 cells = cells.append(self.fields.of(block, [place], {})[str(place)]).unique()
             self.coded[place] = spelling.merged(cells) is not None
             vars(self).pop("_sample", None)

@@ -98,7 +98,7 @@ class Fields:
         """Whether quotes have joined no fields or rows. If each line gave a full row, they cannot have."""
         sep, texts = self.header.sep, _texts(frame)
         if frame.height == lines and not frame[:, -1].has_nulls():
-            return not any(column.str.contains('^ +"').any() for column in texts)
+            return not any(c.str.starts_with(" ").any() and c.str.contains('^ +"').any() for c in texts)
         # Rows that were taken for one value leave in it a number, and the separators of as many rows as it has lines.
         edge = rf"[\x{ord(sep):02x}\r\n]"
         for column in texts if frame.height != lines else ():

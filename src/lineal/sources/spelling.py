@@ -39,7 +39,6 @@ class Spelling:
     settled: bool = False  # Whether more cells could tell nothing that these lack.
     plain: bool = False  # Whether the CSV parser can read the numbers itself,
     gap: str | None = None  # given this word for a missing one.
-    regular: bool = True  # Whether the numbers all have one number of decimals, so that each has one spelling.
     codes: bool = False  # Whether the values are like country codes, among which NA is Namibia.
 
     @staticmethod
@@ -54,7 +53,7 @@ class Spelling:
             if not compact.read(present).has_nulls():  # Such as 20250331, which is otherwise a number.
                 return replace(unknown, kind="date", dates=compact, settled=True)
         if decimal == "." and parser_can and not numbers.has_nulls() and numbers.is_not_nan().any():
-            return replace(unknown, kind=_precision(numbers), settled=True, plain=True, regular=_is_regular(cells))
+            return replace(unknown, kind=_precision(numbers), settled=True, plain=True)
         distinct = unknown._values(cells.unique()).unique()
         if distinct.is_empty():
             return unknown
@@ -78,8 +77,8 @@ class Spelling:
         plain = parser_can and numerals.decimal == "." and len(others) < 2 and unknown._values(others).is_empty()
         gap = others[0] if plain and len(others) else None
         settled = not numerals.is_ambiguous(meant).any()
-        kind, regular = _precision(numerals.quickly(cells).drop_nulls()), _is_regular(meant)
-        return replace(unknown, kind=kind, numerals=numerals, settled=settled, plain=plain, gap=gap, regular=regular)
+        kind = _precision(numerals.quickly(cells).drop_nulls())
+        return replace(unknown, kind=kind, numerals=numerals, settled=settled, plain=plain, gap=gap)
 
     def read(self, cells: pl.Series, kind: Kind, role: Role, place: Place) -> pl.Series:
         """`kind` is the column's in the whole source, or in the model that will read it."""
@@ -99,6 +98,12 @@ class Spelling:
         if role == "number":
             return self._numbers(cells, place)
         return self._labels(cells, place) if kind in ("text", "category") else self._numbered_labels(cells, place)
+
+    def has_fixed_decimals(self, cells: pl.Series) -> bool:
+        """Whether all values have the same number of decimals, so that no number is spelled in two ways."""
+        text = self._values(cells.unique())
+        decimals = text.str.extract(r"^-?(?:0|[1-9][0-9]*)([.,][0-9]+|)$").str.len_bytes()
+        return not decimals.has_nulls() and decimals.n_unique() <= 1
 
     def merged(self, cells: pl.Series) -> tuple[str, str] | None:
         """Two different cells that read as the same number, if there are any."""
@@ -187,6 +192,8 @@ class Spelling:
 
     def _numbered_labels(self, cells: pl.Series, place: Place) -> pl.Series:
         """Integers or floats where that keeps labels apart, else text. A value has one name in any batch."""
+        if self.kind == "flag" and (flags := self._flags(cells, place)).dtype == pl.Boolean:
+            return flags.cast(pl.Int64)  # An earlier file wrote 0 and 1.
         integers = cells.cast(pl.Int64, strict=False)
         others = cells.filter(integers.is_null()) if integers.null_count() > cells.null_count() else cells.clear()
         padded = cells.str.starts_with("0") & (cells.str.len_bytes() > 1)
@@ -238,12 +245,6 @@ def _stripped(cells: pl.Series) -> pl.Series:
 
 def _precision(numbers: pl.Series) -> Kind:
     return "float32" if are_single_precision(numbers) else "number"
-
-
-def _is_regular(text: pl.Series) -> bool:
-    first = text[0] if len(text) else ""
-    decimals = len(re.split("[.,]", first)[-1]) if re.search("[.,]", first) else 0
-    return bool(text.str.contains(rf"^-?[0-9]+[.,][0-9]{{{decimals}}}$" if decimals else "^-?[0-9]+$").all())
 
 
 def _in_formula(name: str) -> str:
