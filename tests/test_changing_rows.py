@@ -65,6 +65,15 @@ def test_a_join_that_keeps_its_order_takes_an_array():
     assert_close(fit.coef["x"], np.polyfit(data["x"], data["y"], 1, w=np.sqrt(weights))[0])
 
 
+def test_fits_to_two_runs_of_one_query_can_be_compared():
+    """A group's mean may differ in its last digit between the runs."""
+    data = pl.LazyFrame(columns()).group_by(pl.col("id") % 50).mean()
+    nudged = data.with_columns(pl.col("y") * (1 + 2**-52))
+    comparison = lineal.compare({"signal": lineal.ols("y ~ x", data), "noise": lineal.ols("y ~ noise", nudged)})
+    signal, noise = comparison.errors.mean(axis=0)
+    assert signal < noise
+
+
 def test_a_streamed_query_whose_rows_change_places(tmp_path):
     data = pl.DataFrame(columns())
     data.write_csv(path := tmp_path / "rows.csv")

@@ -153,11 +153,15 @@ class Design:
         return Rows.join(self.reduce(lambda batch: [batch], operator.iadd))
 
     def fingerprint(self, columns: Sequence[str]) -> int:
-        """A hash of these columns in the rows used, whatever their order."""
+        """A hash of these columns in the rows used, whatever their order.
+
+        Numbers count to seven digits, since two runs of one query may round a group's mean differently.
+        """
         stacked = self.reader.stacked
 
         def summarise(raw: Raw, part: Table) -> int:
-            values = {n: raw.block[stacked.index(n)] if n in stacked else as_text(raw.labels[n]) for n in columns}
+            leading = (raw.block.view(np.uint64) + 2**28) >> 29
+            values = {n: leading[stacked.index(n)] if n in stacked else as_text(raw.labels[n]) for n in columns}
             return int(pl.DataFrame(values).hash_rows().to_numpy().sum())
 
         return self._reduce(self.reader, summarise, int.__add__, self._batch_rows()) % 2**64

@@ -148,6 +148,10 @@ class Partition:
         self.wanted = np.ones(len(grouping), dtype=bool) if wanted is None else wanted
         self.held: tuple[int, Table, Codes] | None = None
 
+    def holds(self, group: int) -> bool:
+        """Whether the group's rows are at hand, so that `table` will not read the source."""
+        return self.held is not None and self.held[0] == self._rounds[group]
+
     def table(self, group: int) -> Table:
         round, held = int(self._rounds[group]), self.held
         if held is None or held[0] != round:

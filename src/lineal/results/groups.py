@@ -123,6 +123,8 @@ class GroupedFit(RoutedFits):
         return groups
 
     def _rows_of(self, k: int) -> Table:
+        if not self._partition.holds(k):
+            self.require_design("This")  # The rows are about to be read again, so they must not have been edited.
         return self._partition.table(k)
 
     @cached_property
