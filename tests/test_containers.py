@@ -198,3 +198,8 @@ def test_an_update_with_new_combinations(tmp_path):
     lineal.ols("y ~ factor(a:b)", pl.concat([data[:4]] * 2)).save(tmp_path / "m.json")
     updated = lineal.load(tmp_path / "m.json").update(data[4:])
     assert updated.predict(data)["prediction"].to_list() == approx(data["y"].to_list(), abs=1e-9)
+
+
+def test_a_categorical_of_numbers_in_parquet_is_a_factor(tmp_path):
+    pd.DataFrame({"g": pd.Categorical([1, 2, 10] * 2), "y": [0, 5, 1] * 2}).to_parquet(tmp_path / "t.parquet")
+    assert lineal.ols("y ~ g", tmp_path / "t.parquet").coef == approx({"Intercept": 0, "g[2]": 5, "g[10]": 1})

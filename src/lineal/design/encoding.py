@@ -18,6 +18,7 @@ from lineal.design.transforms import Transform
 from lineal.errors import listed
 from lineal.lazy import cached_property
 from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text, kind_of
+from lineal.sources.times import zone_of
 
 _UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-01", "duration": "seconds"}
 
@@ -42,7 +43,14 @@ class Encoding:
 
     def labels(self, name: str, column: Column) -> Column:
         """A column's values as the model's levels name them. A code stands for its value label."""
+        if name not in self.zones and zone_of(column) and self._has_dates_as_levels(name):
+            return as_labels(column, "date", name, "UTC", None)
         return as_labels(column, self.kinds.get(name), name, self.zones.get(name), self.value_labels.get(name))
+
+    def _has_dates_as_levels(self, name: str) -> bool:
+        """Whether the levels are dates. In a model saved with no zones, only this shows local midnights."""
+        own = [self.levels[node.text] for node in (*self.factors, *self.groups) if list(node.columns) == [name]]
+        return any(levels.labels.str.len_bytes().max() == len("2025-03-31") for levels in own)
 
     @property
     def units(self) -> list[str]:

@@ -165,7 +165,11 @@ class Columnar(Typed):
             notes = {} if self.is_ipc else pl.read_parquet_metadata(file.path)
         self.size = max(self.size, file.size)
         unnamed = [name for name in self.cells if re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)]
-        self.metadata = Metadata(index_names=(*stored_index(json.loads(notes.get("pandas", "{}"))), *unnamed))
+        from_pandas = json.loads(notes.get("pandas", "{}"))
+        self.metadata = Metadata(index_names=(*stored_index(from_pandas), *unnamed))
+        described = from_pandas.get("columns", ())
+        # Parquet stores a pandas categorical of numbers as plain numbers.
+        self.categorical = {each.get("field_name") for each in described if each.get("pandas_type") == "categorical"}
         self.is_from_polars = b"_PL_CATEGORICAL" in base64.b64decode(notes.get("ARROW:schema", ""))
         self.orders: dict[str, list[str]] = {}
 
@@ -181,6 +185,8 @@ class Columnar(Typed):
         dtype = self.schema[column]
         if dtype == pl.Categorical:
             self._order(column)  # While the file is still there, as a held one need not stay.
+        if column in self.categorical:
+            return "category"
         return None if dtype == pl.Null else kind_of_dtype(dtype)
 
     def _column(self, column: pl.Series, need: Need) -> pl.Series:
