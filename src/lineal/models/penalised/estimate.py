@@ -17,6 +17,7 @@ from lineal.passes.folds import ErrorCurve
 from lineal.passes.standardised import Scaling, anchored
 
 _STILL_FALLING = 0.995  # The ratio of the last two errors below which a smaller penalty would be clearly better.
+_ROUNDING = 1e-14  # Of the error at the largest penalty. Moments give the errors no more closely than this.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,12 @@ def require_predictors(design: Design) -> None:
 
 
 def choice(curve: ErrorCurve | None, options: Penalised) -> int:
-    return curve.choose(options.rule) if curve else 0
+    """The chosen penalty's place. Errors at the level of rounding cannot be ranked, and mean that none is needed."""
+    if curve is None:
+        return 0
+    if curve.error[-1] < _ROUNDING * curve.error[0]:
+        return len(curve.error) - 1
+    return curve.choose(options.rule)
 
 
 def estimate_from(
