@@ -61,7 +61,9 @@ def table(rows: int) -> pl.DataFrame:
 def timed(call: str, path: Path, cache: str) -> tuple[float, float, bool]:
     """The seconds with imports and without, and whether the process said that it compiled."""
     command = [sys.executable, "-c", SCRIPT.format(call=call, path=str(path))]
-    done = subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, capture_output=True, text=True)
+    done = subprocess.run(
+        command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, capture_output=True, text=True, encoding="utf-8"
+    )
     if done.returncode:
         raise RuntimeError(done.stderr)
     whole, fitting = json.loads(done.stdout)

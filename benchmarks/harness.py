@@ -64,12 +64,13 @@ class R:
                   runs <- c(runs, as.numeric(Sys.time() - start, units = "secs"))
                 }}
                 answer <- as.numeric({self.answer})
-                jsonlite::write_json(list(min(runs), answer), "out.json", digits = NA, na = "null")"""
+                jsonlite::write_json(list(min(runs), answer), "out.json", digits = NA, na = "null")""",
+                encoding="utf-8",
             )
-            done = subprocess.run(["Rscript", "job.R"], cwd=folder, capture_output=True, text=True)
+            done = subprocess.run(["Rscript", "job.R"], cwd=folder, capture_output=True, text=True, encoding="utf-8")
             if done.returncode:
                 raise RuntimeError(done.stderr[-300:])
-            (seconds,), answer = json.loads(Path(folder, "out.json").read_text())
+            (seconds,), answer = json.loads(Path(folder, "out.json").read_text(encoding="utf-8"))
         return Timing(seconds, np.array(answer, dtype=float))
 
 
@@ -86,7 +87,7 @@ class Command:
             runs = []
             while len(runs) < 2 or sum(runs) < 2 * BUDGET:
                 start = time.perf_counter()
-                process = psutil.Popen(self.arguments, cwd=folder, stdout=subprocess.PIPE, text=True)
+                process = psutil.Popen(self.arguments, cwd=folder, stdout=subprocess.PIPE, text=True, encoding="utf-8")
                 with PeakMemory(process) as peak:
                     output = process.communicate()[0]
                     runs.append(time.perf_counter() - start)

@@ -72,11 +72,11 @@ def lme4_criteria(seeds, folder):
     for seed in wanted:
         *call, table = design(seed)
         table.write_csv(folder / f"{seed}.csv")
-        (folder / f"{seed}.call").write_text(json.dumps(call))
+        (folder / f"{seed}.call").write_text(json.dumps(call), encoding="utf-8")
     if wanted:
-        (folder / "fit.R").write_text(LME4)
+        (folder / "fit.R").write_text(LME4, encoding="utf-8")
         subprocess.run(["Rscript", "fit.R", *map(str, wanted)], cwd=folder, check=True, capture_output=True)
-    return [json.loads((folder / f"{seed}.json").read_text())[0] for seed in seeds]
+    return [json.loads((folder / f"{seed}.json").read_text(encoding="utf-8"))[0] for seed in seeds]
 
 
 def main():

@@ -8,7 +8,7 @@ from catalogue import TESTS, assert_close, table
 
 import lineal
 
-R = json.loads((TESTS / "recorded" / "tests.json").read_text())
+R = json.loads((TESTS / "recorded" / "tests.json").read_text(encoding="utf-8"))
 DATA = table().with_columns(h=pl.Series(np.array(["p", "q", "r"])[np.arange(1, 241) * 7 % 11 % 3])).drop_nulls()
 HOLED = DATA.filter((pl.col("g") != "east") | (pl.col("h") != "q"))
 FULL = "y ~ g*h + x*g + z"

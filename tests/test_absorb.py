@@ -10,7 +10,7 @@ from catalogue import TESTS, assert_close, assert_same, table
 import lineal
 from lineal.sources.source import Run
 
-RECORDED = json.loads((TESTS / "recorded" / "errors.json").read_text())
+RECORDED = json.loads((TESTS / "recorded" / "errors.json").read_text(encoding="utf-8"))
 
 
 def rows():

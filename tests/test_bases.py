@@ -13,7 +13,7 @@ import lineal
 from lineal.design.quantiles import quantiles
 from lineal.sources.source import Run
 
-RECORDED = json.loads((TESTS / "recorded" / "curves.json").read_text())
+RECORDED = json.loads((TESTS / "recorded" / "curves.json").read_text(encoding="utf-8"))
 EVERY_BASIS = "y ~ poly(x, v, degree=2) + g*bs(z, df=5) + ns(w, 4) + rbf(site, 3) + fourier(y2, 2)"
 
 

@@ -161,7 +161,7 @@ def test_a_decimal_after_many_integers(save, sep, late):
 
 
 def test_a_decimal_after_a_million_integers(tmp_path):
-    (tmp_path / "a.csv").write_text("y\n" + "1\n" * 10**6 + "1000002.5\n")
+    (tmp_path / "a.csv").write_text("y\n" + "1\n" * 10**6 + "1000002.5\n", encoding="utf-8")
     assert_close(lineal.ols("y ~ 1", tmp_path / "a.csv").coef["Intercept"], 2000002.5 / 1000001)
 
 
@@ -538,10 +538,10 @@ def test_outputs_are_whole_and_never_over_an_input(save, tmp_path, capsys):
     for data, output in [(path, path), (tmp_path / "*.csv", path), (path, model)]:
         assert main(["predict", str(model), str(data), "--output", str(output)]) == 2
         assert "would replace" in capsys.readouterr().err
-    assert path.read_text() == CLEAN
-    out.write_text("earlier")
+    assert path.read_text(encoding="utf-8") == CLEAN
+    out.write_text("earlier", encoding="utf-8")
     assert main(["predict", str(model), str(save(with_cell(41, 1, "oops"))), "--output", str(out)]) == 2
-    assert out.read_text() == "earlier"
+    assert out.read_text(encoding="utf-8") == "earlier"
     assert sorted(each.name for each in tmp_path.iterdir()) == ["data.csv", "m.json", "out.txt"]
 
 
@@ -558,9 +558,9 @@ def test_a_fault_in_a_column_that_the_model_does_not_use_stops_nothing(save):
 
 
 def test_a_lazy_frame_over_a_file_that_changes(tmp_path):
-    (path := tmp_path / "a.csv").write_text(CLEAN)
+    (path := tmp_path / "a.csv").write_text(CLEAN, encoding="utf-8")
     fit = lineal.ols(FORMULA, pl.scan_csv(path))
-    path.write_text(with_cell(2, 0, "9"))
+    path.write_text(with_cell(2, 0, "9"), encoding="utf-8")
     with pytest.raises(lineal.LinealError, match="other values"):
         fit.augment()
 

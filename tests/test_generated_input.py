@@ -65,13 +65,13 @@ junk = st.recursive(
 @search
 @given(st.sampled_from(sorted((TESTS / "saved").glob("*/*.json"))), st.data())
 def test_any_edit_of_a_model_file_with_its_checksum_renewed(tmp_path_factory, saved, data):
-    document = json.loads(saved.read_text())
+    document = json.loads(saved.read_text(encoding="utf-8"))
     parent, key = document, "fit"
     while isinstance(child := parent[key], dict | list) and child and data.draw(st.integers(0, 7)):
         parent, key = child, data.draw(st.sampled_from(list(child) if isinstance(child, dict) else range(len(child))))
     parent[key] = data.draw(junk)
     document["sha256"] = checksum(document["fit"])
     path = tmp_path_factory.getbasetemp() / "edited.json"
-    path.write_text(json.dumps(document))
+    path.write_text(json.dumps(document), encoding="utf-8")
     with suppress(lineal.LinealError):
         assert str(lineal.load(path))

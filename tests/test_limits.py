@@ -53,7 +53,7 @@ for call in json.loads(sys.argv[1]):
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap")
 def test_limits_are_refusals_under_a_cap_on_memory():
     command = [sys.executable, "-c", CAPPED, json.dumps(list(REFUSALS))]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=100, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     for message, (call, wanted) in zip(done.stdout.splitlines(), REFUSALS.items(), strict=True):
         assert wanted in message, call

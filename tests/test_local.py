@@ -9,7 +9,7 @@ from catalogue import TESTS, assert_close, assert_same, table
 
 import lineal
 
-RECORDED = json.loads((TESTS / "recorded" / "curves.json").read_text())
+RECORDED = json.loads((TESTS / "recorded" / "curves.json").read_text(encoding="utf-8"))
 both = pytest.mark.parametrize("model", [lineal.local, lineal.loess], ids=["local", "loess"])
 
 

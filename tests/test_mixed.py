@@ -10,7 +10,7 @@ from catalogue import TESTS, assert_close, dataset
 
 import lineal
 
-RECORDED = json.loads((TESTS / "recorded" / "mixed.json").read_text())
+RECORDED = json.loads((TESTS / "recorded" / "mixed.json").read_text(encoding="utf-8"))
 FITS = RECORDED["fits"]
 every_fit = pytest.mark.parametrize("name", FITS)
 

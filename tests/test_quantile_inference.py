@@ -10,7 +10,7 @@ from quantile_problems import problem
 
 import lineal
 
-FROM_R = json.loads((TESTS / "recorded" / "quantile.json").read_text())
+FROM_R = json.loads((TESTS / "recorded" / "quantile.json").read_text(encoding="utf-8"))
 TAUS = [0.213, 0.537, 0.853]
 
 

@@ -80,11 +80,15 @@ def test_the_command_writes_the_librarys_page(tmp_path, capsys):
 
 def test_a_failure_leaves_files_as_they_were(tmp_path):
     data, old = shutil.copy(CSV, tmp_path), tmp_path / "old.html"
-    old.write_text("old")
+    old.write_text("old", encoding="utf-8")
     assert main(["report", data, "y ~ x", "-o", data]) == main(["report", data, "y ~ q", "-o", str(old)]) == 2
     with pytest.raises(lineal.LinealError, match="no column 'y'"):
         lineal.ols("y ~ x", table()).report(old, table().drop("y"))
-    assert old.read_text() == "old" and pl.read_csv(data).equals(table()) and len(list(tmp_path.iterdir())) == 2
+    assert (
+        old.read_text(encoding="utf-8") == "old"
+        and pl.read_csv(data).equals(table())
+        and len(list(tmp_path.iterdir())) == 2
+    )
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
@@ -93,7 +97,7 @@ def test_a_browser_shows_markup_and_any_script_as_text(tmp_path):
     data = data.rename({"y": RESPONSE, "x": NUMBER, "g": FACTOR})
     drawn = pictures(written(lineal.ols(f"`{RESPONSE}` ~ `{NUMBER}` + `{FACTOR}`", data), tmp_path, title=TITLE))
     assert {RESPONSE, NUMBER, FACTOR, LEVEL} <= set(drawn[0].itertext())
-    (tmp_path / "probe.html").write_text(PROBE)
+    (tmp_path / "probe.html").write_text(PROBE, encoding="utf-8")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync allow-file-access-from-files dump-dom"
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)

@@ -99,7 +99,7 @@ def test_a_level_in_one_partition_and_groups_across_all(client):
 @on_the_cluster
 def test_positions_are_true_on_every_source(client, in_pieces, tmp_path, monkeypatch):
     frame = pl.DataFrame({"k": range(3000), "note": "a\nb\n\nc"})
-    (tmp_path / "a.csv").write_text(frame.write_csv().replace('"\n', '"\n,\n'))
+    (tmp_path / "a.csv").write_text(frame.write_csv().replace('"\n', '"\n,\n'), encoding="utf-8")
     frame.write_parquet(tmp_path / "a.parquet")
     scans = [lineal.scan(tmp_path / name, scheduler=each) for name in ("a.csv", "a.parquet") for each in (None, client)]
 
@@ -120,7 +120,7 @@ def test_the_command_on_a_cluster(client, in_pieces, tmp_path, capsys):
     assert capsys.readouterr().out == f"{want}\n"
     assert main(["predict", model, str(FILE), *cluster]) == 0
     assert_same(pl.read_csv(io.StringIO(capsys.readouterr().out)), want.predict(table()))
-    (tmp_path / "bad.csv").write_text("y,x\n" + "1,2\n" * 9000 + "1,oops\n")
+    (tmp_path / "bad.csv").write_text("y,x\n" + "1,2\n" * 9000 + "1,oops\n", encoding="utf-8")
     assert main(["fit", str(tmp_path / "bad.csv"), "y ~ x", *cluster]) == 2
     assert "'oops' in line 9,002" in capsys.readouterr().err
 
@@ -147,7 +147,7 @@ def test_a_worker_lost_in_mid_fit(client, tmp_path):
 
     def load(k):
         if k == 5:
-            with log.open("a") as file:
+            with log.open("a", encoding="utf-8") as file:
                 file.write("x")
             if log.stat().st_size == 3:  # After the count and the pass that learns the polynomial.
                 os._exit(1)
@@ -198,7 +198,7 @@ def test_progress_in_a_notebook(in_pieces, monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT and links")
 def test_ctrl_c_stops_the_work_and_leaves_no_output(tmp_path):
-    (tmp_path / "rows").write_text("y,x\n" + "1,2\n3,5\n4,4\n" * 300_000)
+    (tmp_path / "rows").write_text("y,x\n" + "1,2\n3,5\n4,4\n" * 300_000, encoding="utf-8")
     for k in range(500):  # Half a billion rows.
         (tmp_path / f"{k}.csv").symlink_to(tmp_path / "rows")
     command = [sys.executable, "-m", "lineal", "fit", "*.csv", "y ~ x", "--progress", "--output", "out.txt"]

@@ -12,7 +12,7 @@ from scipy import stats
 import lineal
 from lineal.sources.source import Run
 
-RECORDED = json.loads((TESTS / "recorded" / "errors.json").read_text())
+RECORDED = json.loads((TESTS / "recorded" / "errors.json").read_text(encoding="utf-8"))
 FORMULA = "y ~ x + log(z) + g*v"
 KINDS = [
     {"cov": "HC1"},

@@ -26,7 +26,7 @@ def path(tmp_path):
     ],
 )
 def test_a_damaged_file_gets_a_clear_error(path, damage, message):
-    path.write_text(damage(path.read_text()))
+    path.write_text(damage(path.read_text(encoding="utf-8")), encoding="utf-8")
     with pytest.raises(lineal.LinealError, match=message):
         lineal.load(path)
 
@@ -34,7 +34,9 @@ def test_a_damaged_file_gets_a_clear_error(path, damage, message):
 def test_reformatting_is_no_damage(path):
     want = str(lineal.load(path))
     path.write_text(
-        json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True), encoding="utf-8-sig", newline="\r\n"
+        json.dumps(json.loads(path.read_text(encoding="utf-8")), indent=4, sort_keys=True),
+        encoding="utf-8-sig",
+        newline="\r\n",
     )
     assert str(lineal.load(path)) == want
 

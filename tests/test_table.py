@@ -85,7 +85,7 @@ def test_the_command_writes_the_same_table_from_saved_models(tmp_path):
     paths = [str(tmp_path / name) for name in ("a.json", "b.json", "out.tex")]
     assert main(["table", *paths[:2], "--stars", "--output", paths[2]]) == 0
     lineal.table(fits, stars=True).save(tmp_path / "want.tex")
-    assert (tmp_path / "out.tex").read_text() == (tmp_path / "want.tex").read_text()
+    assert (tmp_path / "out.tex").read_text(encoding="utf-8") == (tmp_path / "want.tex").read_text(encoding="utf-8")
     assert main(["table", *paths[:2], "--output", paths[0]]) == 2
 
 

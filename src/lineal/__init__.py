@@ -23,7 +23,7 @@ from lineal.results.fit import Fit, load
 from lineal.sources.files import scan
 from lineal.sources.matrices import matrix
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Fit",
