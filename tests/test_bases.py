@@ -10,7 +10,7 @@ import pytest
 from catalogue import TESTS, assert_close, assert_same, table
 
 import lineal
-from lineal.design.quantiles import quantiles
+from lineal.formula.quantiles import quantiles
 from lineal.sources.source import Run
 
 RECORDED = json.loads((TESTS / "recorded" / "curves.json").read_text(encoding="utf-8"))

@@ -168,7 +168,7 @@ def test_any_source_in_any_batches_gives_the_same(container, tmp_path, monkeypat
         source = pytest.importorskip("dask.dataframe").from_pandas(data.to_pandas(), npartitions=5)
     else:
         source = data.lazy() if container == "lazy" else data.to_pandas()
-    monkeypatch.setattr("lineal.results.contest.running.run_of", lambda options: Run(batch_rows=40))
+    monkeypatch.setattr("lineal.selection.running.run_of", lambda options: Run(batch_rows=40))
     assert_same(compared(source), want, rtol=1e-7)
 
 

@@ -6,10 +6,10 @@ import pytest
 from catalogue import assert_close, table
 
 import lineal
-from lineal.design.design import Design
-from lineal.models.request import bind, request_of
-from lineal.models.validation import Validated
-from lineal.passes.folds import fold_moments
+from lineal.rows.design import Design
+from lineal.rows.request import bind, request_of
+from lineal.rows.validation import Validated
+from lineal.solvers.folds import fold_moments
 from lineal.sources.source import Run
 
 

@@ -10,7 +10,7 @@ import pytest
 from catalogue import TESTS, assert_close, table
 
 import lineal
-from lineal.design.design import Design, Request
+from lineal.rows.design import Design, Request
 from lineal.sources.opening import open_source
 from lineal.sources.source import Run
 
@@ -24,7 +24,7 @@ def model_matrix(formula, data):
 
 @pytest.mark.parametrize("most_dense", [0, 8])
 def test_random_formulas_are_coded_as_in_r(most_dense, monkeypatch):
-    monkeypatch.setattr("lineal.design.layout._MOST_DENSE_CELLS", most_dense or 1)
+    monkeypatch.setattr("lineal.formula.layout._MOST_DENSE_CELLS", most_dense or 1)
     for case in RECORDED["cases"]:
         names, X = model_matrix(case["formula"], RECORDED["data"])
         assert [re.sub(r"[\[\]]", "", name) for name in names] == [n.strip("()") for n in case["names"]], case[

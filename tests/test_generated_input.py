@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import lineal
-from lineal.design.transforms import TRANSFORMS
-from lineal.results.storage import checksum
+from lineal.fit.storage.file import checksum
+from lineal.formula.transforms import TRANSFORMS
 
 EXAMPLES = int(os.environ.get("LINEAL_EXAMPLES", "300"))
 search = settings(

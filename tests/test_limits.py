@@ -8,7 +8,8 @@ import threading
 import pytest
 
 import lineal
-from lineal.sources import cgroups, memory, pool
+from lineal.runtime import cgroups, memory
+from lineal.runtime import threads as pool
 
 REFUSALS = {
     "ols('y ~ ' + '(' * 41 + 'x' + ')' * 41, rows(50))": "40 levels",

@@ -18,7 +18,7 @@ def streamed(monkeypatch, tmp_path):
     def fit(data, **options):
         data.write_parquet(tmp_path / "rows.parquet")
         with monkeypatch.context() as patch:
-            patch.setattr("lineal.models.local.MOST_HELD", 100)
+            patch.setattr("lineal.models.local.estimate.MOST_HELD", 100)
             patch.setattr("lineal.sources.formats.SMALL", 0)
             patch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=data.height // 5))
             fit = lineal.local("y ~ x", tmp_path / "rows.parquet", **options)
@@ -82,7 +82,7 @@ def test_it_keeps_few_points_and_is_saved_whole(streamed, tmp_path):
 
 
 def test_a_curve_without_noise_ends_the_search_and_says_so(streamed, monkeypatch):
-    for module in ("lineal.models.local", "lineal.models.local.streaming"):
+    for module in ("lineal.models.local.estimate", "lineal.models.local.streaming"):
         monkeypatch.setattr(f"{module}.MOST_EDF", 20)
     fit = streamed(rows("uniform").with_columns(y=pl.col("x").sin()))
     assert 20 < fit.glance()["edf"][0] < 80
@@ -100,7 +100,7 @@ def test_a_constant_column_still_fits(streamed, column):
 def test_dask_partitions_send_digests_and_no_rows(monkeypatch):
     data = rows("gap", 4)
     want = lineal.local("y ~ x", data, bandwidth=0.5)
-    monkeypatch.setattr("lineal.models.local.MOST_HELD", 100)
-    monkeypatch.setattr("lineal.design.design.Design.collect", lambda *rest: pytest.fail("rows were collected"))
+    monkeypatch.setattr("lineal.models.local.estimate.MOST_HELD", 100)
+    monkeypatch.setattr("lineal.rows.design.Design.collect", lambda *rest: pytest.fail("rows were collected"))
     got = lineal.local("y ~ x", dd.from_pandas(data.to_pandas(), npartitions=3), bandwidth=0.5)
     assert_same(got.tidy(), want.tidy(), 1e-7, 1e-8)

@@ -7,7 +7,7 @@ from catalogue import assert_close, assert_same
 from factorial import DATA, HOLED, R, assert_recorded, fitted
 
 import lineal
-from lineal.numerics.ranges import range_p_value
+from lineal.numerics.studentised_range import range_p_value
 
 CURVED = "y ~ poly(x, 3)*g + log(z) + h + x:v"
 

@@ -153,7 +153,7 @@ def test_a_model_that_cannot_be_identified_says_why(formula, message):
 
 
 def test_a_crossed_model_beyond_memory_is_refused_with_its_size(monkeypatch):
-    monkeypatch.setattr("lineal.sources.memory.free_memory", lambda: 1e8)
+    monkeypatch.setattr("lineal.runtime.memory.free_memory", lambda: 1e8)
     rng = np.random.default_rng(0)
     data = {"y": rng.random(60_000), "a": rng.integers(3000, size=60_000), "b": rng.integers(3000, size=60_000)}
     with pytest.raises(lineal.LinealError, match=r"Crossing a \(3,000 groups\) and b .* needs 0.\d GB"):
@@ -214,7 +214,7 @@ def test_simulated_responses_have_the_fitted_covariance(monkeypatch):
     given = fit.simulate(new, draws=1000, conditional=True)[:2]
     assert_close(given.mean_horizontal(), fit.predict(new[:2])["prediction"], 0.015)
     whole = fit.simulate(draws=2)
-    monkeypatch.setattr("lineal.results.mixed_simulation.run_of", lambda options: Run(batch_rows=17))
+    monkeypatch.setattr("lineal.models.mixed.new_responses.run_of", lambda options: Run(batch_rows=17))
     assert_same(fit.simulate(draws=2), whole)
 
 

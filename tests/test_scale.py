@@ -19,7 +19,8 @@ from distributed import Client, LocalCluster
 
 import lineal
 from lineal.cli.main import main
-from lineal.sources import delimited, formats, progress
+from lineal.runtime import progress
+from lineal.sources import delimited, formats
 from lineal.sources.opening import open_source
 from lineal.sources.source import Run
 
@@ -73,7 +74,7 @@ def test_a_cluster_gives_the_same(case, client, monkeypatch):
 def test_gradient_descent_steps_on_the_workers(client, monkeypatch, options):
     want = lineal.sgd("y ~ x + g", table(), **options)
     monkeypatch.setattr("lineal.models.sgd.objective._MOST_HELD_CELLS", 0)
-    monkeypatch.setattr("lineal.design.design.Design.collect", lambda *rest: pytest.fail("rows left the workers"))
+    monkeypatch.setattr("lineal.rows.design.Design.collect", lambda *rest: pytest.fail("rows left the workers"))
     assert_same(lineal.sgd("y ~ x + g", partitioned(table(), [0, 0, 101, 240]), **options).tidy(), want.tidy(), 1e-5)
 
 

@@ -169,6 +169,6 @@ def test_divergence_raises():
 def test_no_fit_falls_short_in_silence(monkeypatch):
     assert "before it had converged" in lineal.sgd(FORMULA, table(), epochs=1).notices[-1]
     assert "short of least squares" in lineal.sgd("y ~ x", table(), learning_rate=1e-6, epochs=2).notices[-1]
-    monkeypatch.setattr("lineal.models.sgd.untuned.MOST_EPOCHS", 1)
+    monkeypatch.setattr("lineal.models.sgd.svrg.MOST_EPOCHS", 1)
     with pytest.raises(lineal.LinealError, match="has not converged after 1 epoch"):
         lineal.sgd(FORMULA, table())

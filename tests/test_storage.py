@@ -62,7 +62,7 @@ def test_no_rows_are_saved_or_pickled(tmp_path):
 
 
 def test_a_fault_of_the_loader_is_not_called_damage(path, monkeypatch):
-    monkeypatch.setattr("lineal.results.storage.decode", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("lineal.fit.storage.file.decode", lambda *arguments: 1 / 0)
     with pytest.raises(lineal.LinealError, match="fault of lineal's") as caught:
         lineal.load(path)
     assert "damaged" not in str(caught.value)

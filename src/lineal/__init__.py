@@ -16,10 +16,10 @@ from lineal.families import (
     rolling,
     sgd,
 )
+from lineal.fit.base import Fit, load
 from lineal.report.table import table
-from lineal.results.comparing import anova
-from lineal.results.contest import compare
-from lineal.results.fit import Fit, load
+from lineal.selection.compare import compare
+from lineal.selection.nested import anova
 from lineal.sources.files import scan
 from lineal.sources.matrices import matrix
 

@@ -4,16 +4,16 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from lineal.design.design import Design
-from lineal.design.spellings import with_random_intercept
-from lineal.design.windows import Spacing
 from lineal.errors import LinealError, did_you_mean, warn_of
-from lineal.models.options import Common
-from lineal.models.request import bind, request_of, run_of
-from lineal.results.fit import FAMILIES, Fit
-from lineal.results.groups import GroupedFit
-from lineal.results.windows import WindowFit
-from lineal.sources.guard import guarded
+from lineal.fit.base import FAMILIES, Fit
+from lineal.formula.spellings import with_random_intercept
+from lineal.grouped.groups import GroupedFit
+from lineal.grouped.spacing import Spacing
+from lineal.grouped.windows import WindowFit
+from lineal.options import Common
+from lineal.rows.design import Design
+from lineal.rows.request import bind, request_of, run_of
+from lineal.runtime.guard import guarded
 from lineal.sources.opening import Data
 
 P = ParamSpec("P")

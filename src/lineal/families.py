@@ -3,26 +3,26 @@
 from typing import Any, cast
 
 from lineal.api import entry, family_of, fit_model
-from lineal.design.windows import Spacing
 from lineal.errors import LinealError, warn_of
-from lineal.models.bayes import Options as BayesOptions
-from lineal.models.local import LocalOptions, LoessOptions
+from lineal.grouped.spacing import Spacing
+from lineal.grouped.windows import WindowFit
+from lineal.models.bayes.estimate import Options as BayesOptions
+from lineal.models.bayes.fit import BayesFit
+from lineal.models.local.estimate import LocalOptions, LoessOptions
+from lineal.models.local.fit import LocalFit, LoessFit
 from lineal.models.mixed.estimate import Options as MixedOptions
-from lineal.models.ols import Options as OLSOptions
+from lineal.models.mixed.fit import MixedFit
+from lineal.models.ols import absorbed_fit as absorbed  # noqa: F401  Loading a model needs its class to exist.
+from lineal.models.ols.estimate import Options as OLSOptions
+from lineal.models.ols.fit import OLSFit
+from lineal.models.penalised.fit import ElasticNetFit, LassoFit, RidgeFit
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, RidgeOptions
-from lineal.models.pls import Options as PLSOptions
-from lineal.models.quantile import Options as QuantileOptions
-from lineal.models.sgd import Options as SGDOptions
-from lineal.results import absorbed  # noqa: F401  Loading a model needs its class to exist.
-from lineal.results.bayes import BayesFit
-from lineal.results.local import LocalFit, LoessFit
-from lineal.results.mixed import MixedFit
-from lineal.results.ols import OLSFit
-from lineal.results.penalised import ElasticNetFit, LassoFit, RidgeFit
-from lineal.results.pls import PLSFit
-from lineal.results.quantile import QuantileFit
-from lineal.results.sgd import SGDFit
-from lineal.results.windows import WindowFit
+from lineal.models.pls.estimate import Options as PLSOptions
+from lineal.models.pls.fit import PLSFit
+from lineal.models.quantile.estimate import Options as QuantileOptions
+from lineal.models.quantile.fit import QuantileFit
+from lineal.models.sgd.fit import SGDFit
+from lineal.models.sgd.options import Options as SGDOptions
 from lineal.sources.opening import Data
 
 ols = entry(OLSFit, OLSOptions, "Least squares, which is also Gaussian maximum likelihood.")

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NoReturn, TypeAlias
 
 from lineal.api import fit_model
-from lineal.design.terms import has_random_term
 from lineal.errors import LinealError, did_you_mean, listed
-from lineal.models.options import Common, Declared, alternatives
-from lineal.results.fit import FAMILIES, Fit
+from lineal.fit.base import FAMILIES, Fit
+from lineal.formula.terms import has_random_term
+from lineal.options import Common, Declared, alternatives
 from lineal.sources.files import Scan
 
 AddParser: TypeAlias = Callable[..., argparse.ArgumentParser]

@@ -12,12 +12,12 @@ from lineal.cli.arguments import AddParser, Parser, add_data, add_model, data_of
 from lineal.cli.formats import write_document
 from lineal.cli.names import names_of
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
-from lineal.design.spellings import columns_named
 from lineal.errors import LinealError, warn_of
-from lineal.results.contest.entrants import columns_of
-from lineal.results.contest.options import Metric, Options
-from lineal.results.contest.running import cross_validate
-from lineal.results.fit import Fit, load
+from lineal.fit.base import Fit, load
+from lineal.formula.spellings import columns_named
+from lineal.selection.candidates import columns_of
+from lineal.selection.options import Metric, Options
+from lineal.selection.running import cross_validate
 from lineal.sources.opening import open_source
 
 _EXAMPLES = """examples:

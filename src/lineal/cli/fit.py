@@ -11,10 +11,10 @@ from lineal.cli.arguments import AddParser, add_data, add_model, data_of, option
 from lineal.cli.formats import write_document, write_tables
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.cli.questions import HEADINGS, add_questions, answer, questions_of
-from lineal.design.windows import Spacing
 from lineal.errors import LinealError, warn_of
+from lineal.fit.summary import printable, text_table
+from lineal.grouped.spacing import Spacing
 from lineal.numerics.distributions import check_level
-from lineal.results.summary import printable, text_table
 
 _EXAMPLES = """examples:
   lineal fit wages.csv 'log(wage) ~ education + gender*union' --save wage.json

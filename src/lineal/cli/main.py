@@ -12,7 +12,7 @@ import lineal
 from lineal.cli import compare, fit, predict, report, table
 from lineal.cli.arguments import Parser
 from lineal.errors import LinealError, LinealWarning
-from lineal.results.summary import printable
+from lineal.fit.summary import printable
 
 COMMANDS = (fit, predict, compare, table, report)
 

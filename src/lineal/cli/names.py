@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lineal.errors import LinealError, counted
-from lineal.results.naming import distinct
+from lineal.fit.naming import distinct
 
 
 def names_of(given: Sequence[str] | None, defaults: Sequence[str]) -> list[str]:

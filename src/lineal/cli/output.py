@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 from lineal.cli.formats import BINARY_FORMATS, TABLE_FORMATS, format_for
 from lineal.errors import LinealError
+from lineal.runtime.writing import atomic_write
 from lineal.sources.disk import paths_of
-from lineal.sources.output import atomic_write
 
 _FORMATS = ("text", *TABLE_FORMATS)
 

@@ -7,8 +7,8 @@ from lineal.cli.arguments import AddParser, add_data, data_of
 from lineal.cli.formats import as_text_table, write_tables
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.errors import LinealError
-from lineal.results.fit import load
-from lineal.results.mixed import MixedFit
+from lineal.fit.base import load
+from lineal.models.mixed.fit import MixedFit
 from lineal.sources.source import set_aside
 
 _EXAMPLES = """example:

@@ -7,14 +7,14 @@ from typing import Any, get_args
 import polars as pl
 
 from lineal.api import family_of, fit_model
-from lineal.design.averages import Predictors
-from lineal.design.spellings import with_random_intercept
-from lineal.design.terms import has_random_term
 from lineal.errors import LinealError
+from lineal.fit.base import Fit
+from lineal.formula.spellings import with_random_intercept
+from lineal.formula.terms import has_random_term
+from lineal.grouped.many import ManyFits, common_part
+from lineal.inference.averages import Predictors
 from lineal.inference.margins import Adjust, Over
-from lineal.results.comparing import anova
-from lineal.results.fit import Fit
-from lineal.results.many import ManyFits, common_part
+from lineal.selection.nested import anova
 from lineal.sources.columns import as_numbers
 
 HEADINGS = {

@@ -11,10 +11,10 @@ from lineal.cli.arguments import AddParser
 from lineal.cli.formats import TABLE_FORMATS, format_for, write_tables
 from lineal.cli.names import names_of
 from lineal.cli.output import destination, refuse_overwriting, write_text
+from lineal.fit.base import load
+from lineal.fit.naming import distinct
 from lineal.report.table import Below, table
 from lineal.report.typesetting import FORMATS, Figure, Table
-from lineal.results.fit import load
-from lineal.results.naming import distinct
 
 _FORMATS = (*FORMATS.values(), *TABLE_FORMATS)
 _EXAMPLES = """example:

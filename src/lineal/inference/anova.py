@@ -13,12 +13,12 @@ from functools import reduce
 
 import numpy as np
 
-from lineal.design.layout import Block, Layout
 from lineal.errors import LinealError
+from lineal.formula.layout import Block, Layout
 from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
-from lineal.numerics.doubled import Real
+from lineal.numerics.double_double import Real
 
 _TRACE = 1e-9  # An entry of a unit vector below this is rounding.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.design.layout import Layout
+from lineal.formula.layout import Layout
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.distributions import f_p_value, t_p_value
 from lineal.sources.source import row_number

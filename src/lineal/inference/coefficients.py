@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.inference.wild import WildDraws
+from lineal.inference.covariance.wild import WildDraws
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import check_level, t_multiplier, t_p_value
-from lineal.numerics.doubled import Doubled, Real, rounded
+from lineal.numerics.double_double import Doubled, Real, rounded
 from lineal.numerics.matrix import Matrix
-from lineal.passes.least_squares import Solution
+from lineal.solvers.least_squares import Solution
 
 _TRACE = 1e-12  # An unknown part of a variance below this share is rounding.
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from lineal.design.layout import Layout
-from lineal.design.syntax import Call, Chain, Constant, Name, Node, Prefix, parse
 from lineal.errors import LinealError, did_you_mean
+from lineal.formula.layout import Layout
+from lineal.formula.syntax import Call, Chain, Constant, Name, Node, Prefix, parse
 from lineal.inference.wald import Wald
 from lineal.numerics.arrays import Array
 

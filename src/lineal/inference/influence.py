@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lineal.inference.regression import LEVERAGE_ONE
+from lineal.inference.covariance.regression import LEVERAGE_ONE
 from lineal.numerics.arrays import Array
 
 

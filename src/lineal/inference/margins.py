@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 import polars as pl
 
-from lineal.design.averages import Averages, crossed
-from lineal.design.grouping import Grouping
-from lineal.design.syntax import quoted
-from lineal.design.tally import Tally
 from lineal.errors import LinealError
+from lineal.formula.syntax import quoted
+from lineal.inference.averages import Averages, crossed
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import t_multiplier
-from lineal.numerics.ranges import range_p_value, range_quantile
+from lineal.numerics.studentised_range import range_p_value, range_quantile
+from lineal.rows.grouping import Grouping
+from lineal.rows.tally import Tally
 from lineal.sources.columns import as_column, as_series, as_text
 from lineal.sources.source import set_aside
 

@@ -11,7 +11,7 @@ import numpy as np
 from lineal.inference.coefficients import Coefficients, wald_table
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import f_p_value
-from lineal.numerics.doubled import Real, doubled, rounded
+from lineal.numerics.double_double import Real, doubled, rounded
 from lineal.numerics.matrix import Matrix
 
 _SINGULAR = 1e-7  # A root taken from a singular covariance has noise of about this share.

@@ -1,1 +1,1 @@
-"""A module or folder per family: its options, and the fit from a design to plain numbers."""
+"""A folder for each model, with its options, its estimation, its fit and its plots."""

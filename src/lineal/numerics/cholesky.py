@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lineal.numerics.arrays import Array, Mask
-from lineal.numerics.doubled import Doubled, cut, doubled, total
+from lineal.numerics.double_double import Doubled, cut, doubled, total
 
 _SMALL = 64  # Up to this size NumPy's general inverse is quicker than importing SciPy's triangular one.
 _MOST_FOR_NEWTON = 1e5

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.doubled import Doubled, Real, doubled, gram, rounded
+from lineal.numerics.double_double import Doubled, Real, doubled, gram, rounded
 from lineal.numerics.scatter import add_rows
 from lineal.numerics.tiles import self_product
 

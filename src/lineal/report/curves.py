@@ -9,19 +9,19 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from lineal.design.syntax import Name
 from lineal.errors import LinealError, listed
+from lineal.fit.base import Fit
+from lineal.fit.linear import LinearFit
+from lineal.fit.prediction import Interval
+from lineal.formula.syntax import Name
 from lineal.lazy import cached_property
+from lineal.models.mixed.fit import MixedFit
+from lineal.models.quantile.fit import QuantileFit
 from lineal.numerics.arrays import Array
 from lineal.report import marks
 from lineal.report.canvas import GREY, Panel, legend, plain, short
 from lineal.report.slices import Slices
 from lineal.report.view import Outcome, View
-from lineal.results.fit import Fit
-from lineal.results.linear import LinearFit
-from lineal.results.mixed import MixedFit
-from lineal.results.prediction import Interval
-from lineal.results.quantile import QuantileFit
 
 _POINTS = 160
 _MOST_QUANTILES = 9

@@ -9,21 +9,21 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from lineal.errors import LinealError, did_you_mean
+from lineal.fit.base import Fit
+from lineal.fit.linear import LinearFit
+from lineal.fit.summary import number
+from lineal.grouped.groups import GroupedFit
+from lineal.grouped.many import ManyFits
+from lineal.grouped.windows import WindowFit
+from lineal.models.bayes.fit import BayesFit
+from lineal.models.mixed.fit import MixedFit
+from lineal.models.ols.absorbed_fit import AbsorbedFit
+from lineal.models.quantile.fit import QuantileFit
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import t_multiplier
 from lineal.report import marks
 from lineal.report.canvas import GREY, Panel, legend, plain
 from lineal.report.view import MOST_PANELS, View, titled
-from lineal.results.absorbed import AbsorbedFit
-from lineal.results.bayes import BayesFit
-from lineal.results.fit import Fit
-from lineal.results.groups import GroupedFit
-from lineal.results.linear import LinearFit
-from lineal.results.many import ManyFits
-from lineal.results.mixed import MixedFit
-from lineal.results.quantile import QuantileFit
-from lineal.results.summary import number
-from lineal.results.windows import WindowFit
 
 MOST_TERMS = 30
 _MOST_QUANTILES = 5

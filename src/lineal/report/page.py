@@ -16,18 +16,18 @@ import matplotlib.style
 import polars as pl
 
 import lineal
-from lineal.design.averages import Predictors
 from lineal.errors import LinealError, LinealWarning
+from lineal.fit.base import Fit
+from lineal.fit.linear import LinearFit
+from lineal.fit.summary import cells, number
+from lineal.grouped.many import ManyFits
+from lineal.inference.averages import Predictors
 from lineal.report import words
 from lineal.report.canvas import figure_of, notes_of
 from lineal.report.plots import KINDS, Plotter, kinds_of
 from lineal.report.view import Settings
-from lineal.results.fit import Fit
-from lineal.results.linear import LinearFit
-from lineal.results.many import ManyFits
-from lineal.results.summary import cells, number
+from lineal.runtime.writing import atomic_write
 from lineal.sources.opening import Data
-from lineal.sources.output import atomic_write
 
 _MOST_ROWS = 200
 _MOST_CHECKED = 12  # Groups: each takes passes of its own.

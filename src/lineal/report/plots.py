@@ -10,25 +10,26 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lineal.errors import LinealError, did_you_mean, listed
-from lineal.report import curves, estimates, latent, residuals, tuning
+from lineal.fit.base import Fit
+from lineal.fit.linear import LinearFit
+from lineal.grouped.groups import GroupedFit
+from lineal.grouped.many import ManyFits
+from lineal.grouped.windows import WindowFit
+from lineal.models.bayes.fit import BayesFit
+from lineal.models.local.fit import SmoothFit
+from lineal.models.mixed.fit import MixedFit
+from lineal.models.ols.absorbed_fit import AbsorbedFit
+from lineal.models.ols.fit import OLSFit
+from lineal.models.penalised.fit import PenalisedFit
+from lineal.models.pls import plots as latent
+from lineal.models.pls.fit import PLSFit
+from lineal.models.quantile.fit import QuantileFit
+from lineal.models.sgd.fit import SGDFit
+from lineal.report import curves, estimates, residuals, tuning
 from lineal.report.canvas import Panel, draw_on, figure_of
 from lineal.report.sample import MOST_COLUMNS
 from lineal.report.slices import Slices
 from lineal.report.view import MOST_PANELS, Settings, View, titled, view_of, views_of_groups
-from lineal.results.absorbed import AbsorbedFit
-from lineal.results.bayes import BayesFit
-from lineal.results.fit import Fit
-from lineal.results.groups import GroupedFit
-from lineal.results.linear import LinearFit
-from lineal.results.local import SmoothFit
-from lineal.results.many import ManyFits
-from lineal.results.mixed import MixedFit
-from lineal.results.ols import OLSFit
-from lineal.results.penalised import PenalisedFit
-from lineal.results.pls import PLSFit
-from lineal.results.quantile import QuantileFit
-from lineal.results.sgd import SGDFit
-from lineal.results.windows import WindowFit
 from lineal.sources.opening import Data
 
 

@@ -12,14 +12,14 @@ from scipy import special
 
 from lineal.api import fit_model
 from lineal.errors import LinealError
-from lineal.models.local import LoessOptions
+from lineal.fit.base import Fit
+from lineal.models.local.estimate import LoessOptions
+from lineal.models.local.fit import LoessFit
 from lineal.numerics.arrays import Array
 from lineal.report import marks
 from lineal.report.canvas import GREY, Panel
 from lineal.report.sample import TAIL, Sample
 from lineal.report.view import Outcome, View, titled
-from lineal.results.fit import Fit
-from lineal.results.local import LoessFit
 
 _NAMED = 3
 _FEWEST_FOR_TREND = 10

@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from lineal.design.averages import Predictors
-from lineal.design.design import require_columns
-from lineal.design.grouping import Subset, taken
-from lineal.design.new_rows import NewRows, read_new
-from lineal.design.reader import Reader
 from lineal.errors import LinealError
-from lineal.models.request import run_of
+from lineal.fit.base import Fit
+from lineal.inference.averages import Predictors
+from lineal.models.pls.fit import PLSFit
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.results.fit import Fit
-from lineal.results.pls import PLSFit
+from lineal.rows.design import require_columns
+from lineal.rows.grouping import Subset, taken
+from lineal.rows.new_rows import NewRows, read_new
+from lineal.rows.reader import Reader
+from lineal.rows.request import run_of
 from lineal.sources.columns import as_series, as_text
 from lineal.sources.source import Needs, Source, Table
 

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lineal.design.averages import Predictors
-from lineal.design.expressions import key_parts
-from lineal.design.syntax import Name
 from lineal.errors import LinealError, listed
+from lineal.fit.base import Fit
+from lineal.fit.prediction import Interval
+from lineal.fit.summary import number
+from lineal.formula.expressions import key_parts
+from lineal.formula.syntax import Name
+from lineal.inference.averages import Predictors
 from lineal.lazy import cached_property
+from lineal.models.mixed.fit import MixedFit
 from lineal.numerics.arrays import Array
 from lineal.report.sample import Sample
 from lineal.report.view import View
-from lineal.results.fit import Fit
-from lineal.results.mixed import MixedFit
-from lineal.results.prediction import Interval
-from lineal.results.summary import number
 
 _SECONDS_A_DAY = 86_400
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
-from lineal.design.layout import INTERCEPT
 from lineal.errors import LinealError, did_you_mean, listed
+from lineal.fit.base import Fit
+from lineal.fit.linear import LinearFit
+from lineal.fit.naming import Fits, named
+from lineal.fit.summary import number, p_value
+from lineal.formula.layout import INTERCEPT
+from lineal.grouped.groups import GroupedFit
+from lineal.models.mixed.fit import MixedFit
 from lineal.numerics.distributions import check_level
 from lineal.report.typesetting import Figure, Row, Table
-from lineal.results.fit import Fit
-from lineal.results.groups import GroupedFit
-from lineal.results.linear import LinearFit
-from lineal.results.mixed import MixedFit
-from lineal.results.naming import Fits, named
-from lineal.results.summary import number, p_value
 
 Below = Literal["std_error", "interval", "statistic", "p_value"]
 

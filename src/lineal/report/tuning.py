@@ -7,16 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from lineal.fit.summary import number
+from lineal.models.local.fit import SmoothFit
+from lineal.models.penalised.fit import PenalisedFit
+from lineal.models.pls.fit import PLSFit
+from lineal.models.sgd.fit import SGDFit
 from lineal.numerics.arrays import Array
 from lineal.report import marks
 from lineal.report.canvas import Panel, legend
 from lineal.report.estimates import chosen_terms
 from lineal.report.view import View
-from lineal.results.local import SmoothFit
-from lineal.results.penalised import PenalisedFit
-from lineal.results.pls import PLSFit
-from lineal.results.sgd import SGDFit
-from lineal.results.summary import number
 
 _MOST_PATHS = 300
 

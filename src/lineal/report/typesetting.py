@@ -12,10 +12,10 @@ from itertools import chain
 from pathlib import PurePath
 from typing import NamedTuple
 
-from lineal.design.syntax import display_width
 from lineal.errors import LinealError
-from lineal.results.summary import printable
-from lineal.sources.output import atomic_write
+from lineal.fit.summary import printable
+from lineal.formula.syntax import display_width
+from lineal.runtime.writing import atomic_write
 
 FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".html": "html"}
 

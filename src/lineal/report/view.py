@@ -9,14 +9,14 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from lineal.design.syntax import Name, parse
 from lineal.errors import LinealError, did_you_mean, listed
+from lineal.fit.base import Fit
+from lineal.formula.syntax import Name, parse
+from lineal.grouped.groups import GroupedFit
+from lineal.models.local.fit import SmoothFit
+from lineal.models.quantile.fit import QuantileFit
 from lineal.numerics.distributions import check_level
 from lineal.report.sample import Sample, samples
-from lineal.results.fit import Fit
-from lineal.results.groups import GroupedFit
-from lineal.results.local import SmoothFit
-from lineal.results.quantile import QuantileFit
 from lineal.sources.opening import Data
 
 F = TypeVar("F", bound=Fit, covariant=True)

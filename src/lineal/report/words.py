@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from lineal.design.averages import Predictors
-from lineal.design.expressions import key_parts
-from lineal.design.layout import Block
-from lineal.design.syntax import Call, Name, Node
 from lineal.errors import counted, listed
-from lineal.results.fit import Fit
-from lineal.results.linear import LinearFit
-from lineal.results.many import ManyFits
-from lineal.results.summary import number
+from lineal.fit.base import Fit
+from lineal.fit.linear import LinearFit
+from lineal.fit.summary import number
+from lineal.formula.expressions import key_parts
+from lineal.formula.layout import Block
+from lineal.formula.syntax import Call, Name, Node
+from lineal.grouped.many import ManyFits
+from lineal.inference.averages import Predictors
 
 _MOST_READINGS = 8
 _UNITS = {"date": "day", "timestamp": "second", "duration": "second"}

@@ -13,13 +13,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lineal.api import family_of, fit_model
-from lineal.design.syntax import quoted
 from lineal.errors import LinealError, warn_of
-from lineal.models.options import Common
+from lineal.fit.base import Fit
+from lineal.fit.linear import LinearFit
+from lineal.formula.syntax import quoted
 from lineal.numerics.arrays import Array, Codes
-from lineal.passes.folds import GivenFolds
-from lineal.results.fit import Fit
-from lineal.results.linear import LinearFit
+from lineal.options import Common
+from lineal.solvers.folds import GivenFolds
 from lineal.sources.matrices import MatrixTable, matrix
 
 _COMMON = ("seed", "threads")

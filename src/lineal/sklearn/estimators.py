@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import validate_data
 
+from lineal.models.bayes.fit import BayesFit
 from lineal.models.local.sample import Sample
 from lineal.numerics.arrays import Array
 from lineal.numerics.sorting import in_order
-from lineal.results.bayes import BayesFit
 from lineal.sklearn.base import Estimator, LinearEstimator, TunedEstimator, UpdatingEstimator
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from lineal.api import family_of
-from lineal.design.syntax import quoted
 from lineal.errors import LinealError, did_you_mean, warn_of
+from lineal.fit.base import Fit
+from lineal.formula.syntax import quoted
 from lineal.numerics.arrays import Array
-from lineal.results.fit import Fit
 from lineal.sklearn.base import LinearEstimator
 
 

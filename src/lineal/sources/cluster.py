@@ -18,12 +18,12 @@ from typing import Any, NamedTuple, TypeVar
 import polars as pl
 
 from lineal.errors import LinealError
+from lineal.runtime.threads import single_blas_thread
 from lineal.sources.columns import Kind, common_kind
 from lineal.sources.files import Files, read
 from lineal.sources.formats import Format, Need
 from lineal.sources.frames import PandasTable
 from lineal.sources.metadata import Metadata
-from lineal.sources.pool import single_blas_thread
 from lineal.sources.source import Needs, Run, Source, Table
 
 try:

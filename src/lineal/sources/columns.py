@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Mask
-from lineal.sources import serial
+from lineal.runtime import serial
 from lineal.sources.times import SECONDS_A_DAY, TICKS_A_SECOND, all_midnights, in_utc, in_zone, zone_of
 from lineal.sources.values import in_named_zone, in_polars_units, series_of
 

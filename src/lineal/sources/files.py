@@ -11,13 +11,13 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.lazy import cached_property
+from lineal.runtime.threads import cores, in_parallel
 from lineal.sources import formats
 from lineal.sources.blocks import Text
 from lineal.sources.columns import Column, Kind, joined
 from lineal.sources.delimited import Delimited
 from lineal.sources.disk import File, files_of
 from lineal.sources.formats import Columnar, Format, Need, Piece, Statistical, Typed
-from lineal.sources.pool import cores, in_parallel
 from lineal.sources.settings import Settings
 from lineal.sources.source import Needs, Role, Run, Source, Table
 from lineal.sources.workbooks import open_sheet

@@ -17,7 +17,7 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
-from lineal.numerics.tags import tags_of
+from lineal.numerics.row_hash import tags_of
 from lineal.sources import times
 from lineal.sources.columns import Kind, kind_of_dtype
 from lineal.sources.disk import TemporaryFolder

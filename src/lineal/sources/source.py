@@ -13,12 +13,12 @@ import numpy as np
 import polars as pl
 
 from lineal.numerics.arrays import Codes
-from lineal.sources import serial
+from lineal.runtime import serial
+from lineal.runtime.memory import require_memory, while_room
+from lineal.runtime.progress import Meter
+from lineal.runtime.threads import in_parallel
 from lineal.sources.columns import Column, Kind, as_series, as_view, joined, kind_of
-from lineal.sources.memory import require_memory, while_room
 from lineal.sources.metadata import Metadata
-from lineal.sources.pool import in_parallel
-from lineal.sources.progress import Meter
 
 S = TypeVar("S")
 

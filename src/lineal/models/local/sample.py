@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from lineal.design.rows import Rows
 from lineal.lazy import cached_property
-from lineal.models.options import TRANSIENT
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import slices
 from lineal.numerics.sorting import in_order, run_starts, spread_over
+from lineal.options import TRANSIENT
+from lineal.rows.rows import Rows
 
 TRIMMED = 0.1
 DECILES = [k / 10 for k in range(1, 10)]

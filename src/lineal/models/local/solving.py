@@ -12,7 +12,7 @@ from lineal.numerics.smoothing.rotations import rotated
 from lineal.numerics.smoothing.sums import NOISE, Method, Problem, slices
 from lineal.numerics.smoothing.triangles import Curve, factorised, fill, is_accurate
 from lineal.numerics.smoothing.tricube import TricubeLine
-from lineal.sources.pool import in_parallel
+from lineal.runtime.threads import in_parallel
 
 _FEW_SITES = 48  # In a window of no more, rotations are the fastest method too.
 _CELLS = 2**17

@@ -15,9 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from lineal.design.design import Design
-from lineal.design.quantiles import quantiles
-from lineal.design.rows import Rows
+from lineal.formula.quantiles import quantiles
 from lineal.models.local.sample import DECILES, TRIMMED, Sample, predictors, unit_near
 from lineal.models.local.selection import FEWEST_EDF, MIDDLE, Scoring, Search, Show, Trials, bandwidths
 from lineal.models.local.smoother import LEAST_FREEDOM, Smoother, Totals
@@ -25,7 +23,9 @@ from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.smoothing.digests import digest
 from lineal.numerics.smoothing.sums import NOISE, WEIGHT, WEIGHTED_Y, Problem
-from lineal.sources.memory import require_memory
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.runtime.memory import require_memory
 
 S = TypeVar("S")
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lineal.design.design import Design
 from lineal.errors import LinealError, listed
 from lineal.lazy import cached_property
+from lineal.models.mixed.group_products import Grouping, Products, products_of, survey
 from lineal.models.mixed.identification import require_groups
 from lineal.models.mixed.likelihood import Likelihood, Point
 from lineal.models.mixed.optimiser import Model
@@ -17,13 +17,13 @@ from lineal.models.mixed.search import best_optimum
 from lineal.models.mixed.small_sample import SmallSample, kenward_roger, satterthwaite
 from lineal.models.mixed.system import System, principal_axes
 from lineal.models.mixed.terms import Term, count_parameters, terms_of
-from lineal.models.options import Common, option
 from lineal.numerics.arrays import Array
-from lineal.numerics.doubled import rounded
-from lineal.passes.group_products import Grouping, Products, products_of, survey
-from lineal.passes.least_squares import Solution
-from lineal.passes.moments import Moments
-from lineal.sources.pool import blas_for
+from lineal.numerics.double_double import rounded
+from lineal.options import Common, option
+from lineal.rows.design import Design
+from lineal.runtime.threads import blas_for
+from lineal.solvers.least_squares import Solution
+from lineal.solvers.moments import Moments
 
 
 @dataclass(frozen=True, kw_only=True)

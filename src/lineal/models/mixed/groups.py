@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.design.levels import UNSEEN
-from lineal.design.rows import Rows
+from lineal.formula.levels import UNSEEN
 from lineal.models.mixed.estimate import Estimate
+from lineal.models.mixed.group_products import Grouping
 from lineal.models.mixed.terms import Term
 from lineal.numerics.arrays import Array, Codes
-from lineal.passes.group_products import Grouping
+from lineal.rows.rows import Rows
 
 
 class Effects(NamedTuple):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineal.design.design import Design
 from lineal.errors import LinealError, listed
 from lineal.models.mixed.likelihood import Point
 from lineal.numerics.arrays import Array
+from lineal.rows.design import Design
 
 
 def require_groups(design: Design) -> None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.design.encoding import Encoding
-from lineal.design.layout import INTERCEPT, Layout
+from lineal.formula.encoding import Encoding
+from lineal.formula.layout import INTERCEPT, Layout
 from lineal.models.mixed.estimate import Problem
 from lineal.models.mixed.groups import Effects
 from lineal.numerics.arrays import Array, Codes

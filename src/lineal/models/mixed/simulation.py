@@ -9,17 +9,17 @@ from itertools import chain
 
 import numpy as np
 
-from lineal.design.design import Design
-from lineal.design.rows import Rows
 from lineal.errors import LinealError
 from lineal.lazy import special
 from lineal.models.mixed.estimate import Estimate
+from lineal.models.mixed.group_products import Products, Sums
 from lineal.models.mixed.groups import group_part
 from lineal.models.mixed.likelihood import Likelihood, Point
 from lineal.models.mixed.optimiser import minimise
 from lineal.models.mixed.variances import variances_at
 from lineal.numerics.arrays import Array, Codes
-from lineal.passes.group_products import Products, Sums
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
 
 _MOST_DRAWS_A_PASS = 100
 _CELLS_A_PASS = 2**23

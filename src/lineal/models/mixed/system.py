@@ -9,12 +9,12 @@ import numpy as np
 
 from lineal.errors import listed
 from lineal.lazy import cached_property
+from lineal.models.mixed.group_products import Cells, Grouping, Products
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.elimination import pattern_of
 from lineal.numerics.outer_sums import add_symmetric_product
 from lineal.numerics.sparse_cholesky import Cholesky
-from lineal.passes.group_products import Cells, Grouping, Products
-from lineal.sources.memory import require_memory
+from lineal.runtime.memory import require_memory
 
 _FLOOR = 1e-20  # Stands for an SD of zero. It only scales columns, so dividing by it later loses no digits.
 _FAINT = 0.01  # Below this, 1 - M⁻¹ on the diagonal is summed directly rather than subtracted.

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.design.encoding import Encoding
 from lineal.errors import LinealError, listed
+from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
+from lineal.models.mixed.group_products import Grouping
 from lineal.numerics.arrays import Array, Codes
-from lineal.passes.group_products import Grouping
 
 MOST_PARAMETERS = 1000
 _COLLINEAR = 1e-7

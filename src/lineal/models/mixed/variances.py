@@ -11,7 +11,7 @@ import numpy as np
 from lineal.models.mixed.estimate import Estimate
 from lineal.models.mixed.terms import Term
 from lineal.numerics.arrays import Array
-from lineal.numerics.doubled import rounded
+from lineal.numerics.double_double import rounded
 
 
 class Entry(NamedTuple):

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from lineal.design.design import Design
-from lineal.design.rows import Rows
 from lineal.models.penalised.estimate import Estimate, choice, estimate_from, residual_squares
 from lineal.models.penalised.options import Penalised
 from lineal.models.penalised.samples import Path, Sample, Summarised, samples
 from lineal.models.penalised.solvers import Penalty
 from lineal.models.penalised.tracing import TIGHT, Tracer, rounds
 from lineal.numerics.arrays import Array
-from lineal.passes.folds import ErrorCurve
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.solvers.folds import ErrorCurve
 
 _LEAST_L1 = 1e-3  # No penalty takes ridge to zero, so its path starts where one with this share of lasso would.
 _MOST_RIDGE = 10

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.design.design import Design
-from lineal.design.rows import Rows
 from lineal.errors import LinealError
 from lineal.models.penalised.options import Penalised
 from lineal.models.penalised.samples import Path, Sample, is_flat
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.doubled import rounded
-from lineal.passes.folds import ErrorCurve
-from lineal.passes.standardised import Scaling, anchored
+from lineal.numerics.double_double import rounded
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.solvers.folds import ErrorCurve
+from lineal.solvers.standardised import Scaling, anchored
 
 _STILL_FALLING = 0.995  # The ratio of the last two errors below which a smaller penalty would be clearly better.
 _ROUNDING = 1e-14  # Of the error at the largest penalty. Moments give the errors no more closely than this.

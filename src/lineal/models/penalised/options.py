@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from lineal.design.encoding import Encoding
-from lineal.models.options import option
-from lineal.models.per_term import per_column
-from lineal.models.validation import Validated
+from lineal.formula.encoding import Encoding
+from lineal.formula.per_term import per_column
 from lineal.numerics.arrays import Array
+from lineal.options import option
+from lineal.rows.validation import Validated
 
 
 @dataclass(frozen=True, kw_only=True)

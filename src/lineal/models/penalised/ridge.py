@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from lineal.design.design import Design
-from lineal.design.rows import Rows
 from lineal.errors import LinealError
 from lineal.models.penalised.estimate import Estimate, choice, estimate_from
 from lineal.models.penalised.options import Penalised
 from lineal.models.penalised.samples import Path, Sample, Summarised, samples
 from lineal.numerics.arrays import Array
-from lineal.numerics.doubled import rounded
-from lineal.passes.folds import ErrorCurve
-from lineal.passes.refinement import with_more_digits
-from lineal.passes.spectrum import Spectrum
-from lineal.passes.standardised import anchored
-from lineal.sources.pool import in_parallel
+from lineal.numerics.double_double import rounded
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.runtime.threads import in_parallel
+from lineal.solvers.folds import ErrorCurve
+from lineal.solvers.refinement import with_more_digits
+from lineal.solvers.spectrum import Spectrum
+from lineal.solvers.standardised import anchored
 
 _LEAST_ROOM = 1e-12  # Where 1 - leverage is less, the other rows cannot predict this one.
 _LEAST_SHARE = 1e-8  # Of the smallest eigenvalue: a smaller penalty would leave no digits in 1 - leverage.

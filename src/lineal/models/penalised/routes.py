@@ -1,10 +1,10 @@
 """Which method fits a request."""
 
-from lineal.design.design import Design
 from lineal.models.penalised import elastic_net, ridge
 from lineal.models.penalised.estimate import Estimate, require_predictors
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, Penalised, RidgeOptions
 from lineal.models.penalised.samples import hold, is_wide, row_count
+from lineal.rows.design import Design
 
 _MOST_DECOMPOSED = 3000  # Rows or columns, whichever are fewer: the work grows with their cube.
 _MOST_CELLS = 10**8  # Of a sparse matrix that is made dense for it.

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from lineal.design.design import Design
-from lineal.design.encoding import Encoding
-from lineal.design.rows import Rows
-from lineal.design.sparse import sparse_predictors
+from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
-from lineal.numerics.doubled import rounded
-from lineal.passes.folds import Folds, fold_moments
-from lineal.passes.moments import MAX_COLUMNS, Moments, moments_of
-from lineal.passes.spectrum import Root
-from lineal.passes.standardised import Scaling, Standardised
+from lineal.numerics.double_double import rounded
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.rows.sparse import sparse_predictors
+from lineal.solvers.folds import Folds, fold_moments
+from lineal.solvers.moments import MAX_COLUMNS, Moments, moments_of
+from lineal.solvers.spectrum import Root
+from lineal.solvers.standardised import Scaling, Standardised
 
 _FEW_COLUMNS = 256  # Up to this many, moments are cheap whatever the rows.
 _MANY_COLUMNS = 2000  # Beyond this many, a matrix of cross-products for each fold takes gigabytes.

@@ -14,7 +14,7 @@ from lineal.models.penalised.samples import Held, Path, Sample
 from lineal.models.penalised.solvers import Descent, Penalty, solve_exactly
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.lasso import ROUNDING
-from lineal.sources.pool import in_parallel
+from lineal.runtime.threads import in_parallel
 
 _FEW_COLUMNS = 400  # Up to this many, all are in the working set.
 _WORTH_THREADS = 64

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.design.rows import Rows
 from lineal.lazy import cached_property
 from lineal.numerics import band
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cholesky import triangular_inverse
-from lineal.numerics.doubled import Doubled, Real, power_of_two_above, rounded
+from lineal.numerics.double_double import Doubled, Real, power_of_two_above, rounded
 from lineal.numerics.matrix import Matrix
-from lineal.numerics.tags import tags_of
-from lineal.passes.least_squares import Solution
-from lineal.passes.moments import Moments
+from lineal.numerics.row_hash import tags_of
+from lineal.rows.rows import Rows
+from lineal.solvers.least_squares import Solution
+from lineal.solvers.moments import Moments
 
 _WORST_CONDITION = 300.0  # Beyond it, columns are replaced by orthonormal combinations of them.
 _FAR_FROM_ZERO = 8.0

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from lineal.design.design import Design
-from lineal.design.rows import Rows
 from lineal.models.quantile.points import Coordinates, Points
 from lineal.models.quantile.search import Problem, Search, first_guess, proven, sample_size, solved
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
-from lineal.numerics.tags import tags_of, uniform
-from lineal.passes.moments import Moments, require_cross_products
-from lineal.sources.pool import in_parallel, single_blas_thread
+from lineal.numerics.row_hash import tags_of, uniform
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.runtime.threads import in_parallel, single_blas_thread
+from lineal.solvers.moments import Moments, require_cross_products
 
 S = TypeVar("S")
 View: TypeAlias = Callable[[Rows, Points], Points]

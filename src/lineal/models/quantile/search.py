@@ -19,9 +19,9 @@ from lineal.models.quantile.points import Points, Space
 from lineal.models.quantile.sieve import Sieve, Sifted
 from lineal.models.quantile.vertex import Vertex, descend, measured
 from lineal.numerics.arrays import Array
-from lineal.numerics.doubled import rounded
-from lineal.numerics.tags import odd_number
-from lineal.sources.memory import require_memory
+from lineal.numerics.double_double import rounded
+from lineal.numerics.row_hash import odd_number
+from lineal.runtime.memory import require_memory
 
 MOST_SAMPLED = 60_000
 _SAMPLING = 4.5

@@ -10,7 +10,7 @@ from lineal.models.quantile.points import Points
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics import band
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.doubled import rounded
+from lineal.numerics.double_double import rounded
 
 _PRIORITY, _DISTANCE, _CHANCE, _PSI, _TIED = range(5)
 _MOST_PIECES = 32

@@ -13,17 +13,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from lineal.design.rows import Rows
-from lineal.inference.scores import Clusters, Scores, cluster_meat, cluster_sums, square_root
+from lineal.inference.covariance.scores import Clusters, Scores, cluster_meat, cluster_sums, square_root
 from lineal.lazy import special
 from lineal.models.quantile.points import Points, Space
 from lineal.models.quantile.population import Population, Task
 from lineal.models.quantile.search import Problem
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
-from lineal.numerics.doubled import rounded
+from lineal.numerics.double_double import rounded
 from lineal.numerics.matrix import Matrix
-from lineal.numerics.tags import tags_of, uniform
+from lineal.numerics.row_hash import tags_of, uniform
+from lineal.rows.rows import Rows
 
 Density: TypeAlias = Callable[[Rows, Points], Array]
 

@@ -10,7 +10,7 @@ from lineal.errors import LinealError
 from lineal.models.quantile.points import Points, Space
 from lineal.numerics import simplex
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
-from lineal.numerics.doubled import rounded
+from lineal.numerics.double_double import rounded
 
 ROUNDING = 2.0**-44  # Of a residual, relative to its row's size and the largest coefficient.
 _MOST_ROUNDING = 2.0**-32

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.design.encoding import Encoding
+from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.doubled import Real, rounded
+from lineal.numerics.double_double import Real, rounded
 from lineal.numerics.matrix import Matrix
 from lineal.numerics.tiles import tall_product
-from lineal.passes.least_squares import Solution
-from lineal.passes.margins import Margins, whole_columns
-from lineal.passes.moments import Moments
+from lineal.solvers.least_squares import Solution
+from lineal.solvers.mean_variance import Margins, whole_columns
+from lineal.solvers.moments import Moments
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from lineal.design.design import Design
-from lineal.design.rows import Rows
 from lineal.models.sgd.coordinates import Columns, Coordinates
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.doubled import rounded
+from lineal.numerics.double_double import rounded
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
 
 S = TypeVar("S")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lineal.errors import LinealError
-from lineal.models.options import Common, option
+from lineal.options import Common, option
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.design.rows import Rows
 from lineal.errors import LinealError
 from lineal.models.sgd.objective import Descent, Loss, Objective, steppable, visiting_order
 from lineal.models.sgd.options import Options
 from lineal.numerics.arrays import Array
 from lineal.numerics.descent import descend
+from lineal.rows.rows import Rows
 
 MOST_EPOCHS = 20_000
 _PATIENCE = 10

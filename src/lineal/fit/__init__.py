@@ -1,0 +1,1 @@
+"""What every fitted model can do: its tables, predictions, checks and summary, and being saved."""

@@ -1,0 +1,292 @@
+"""What every fit can do, whatever its family."""
+
+from __future__ import annotations
+
+import functools
+import os
+import typing
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
+
+import polars as pl
+
+from lineal.errors import LinealError, counted, warn_of
+from lineal.fit.prediction import Columns, Interval, over_rows
+from lineal.fit.storage import file as storage
+from lineal.fit.summary import Summary
+from lineal.formula.encoding import Encoding, groupings
+from lineal.formula.syntax import parse
+from lineal.numerics.distributions import check_level
+from lineal.options import TRANSIENT, Common
+from lineal.rows.design import Design
+from lineal.rows.new_rows import NewRows
+from lineal.rows.reader import Reader
+from lineal.rows.request import is_array, request_of, run_of
+from lineal.rows.tally import NoRowsError, Tally
+from lineal.runtime import serial
+from lineal.runtime.guard import guard_methods, guarded
+from lineal.sources.columns import Kind
+from lineal.sources.combined import Chained
+from lineal.sources.opening import Data, open_source
+from lineal.sources.source import Source
+
+if typing.TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FAMILIES: dict[str, type[Fit]] = {}
+
+
+@guard_methods
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Fit(ABC):
+    """A fitted model. It refers to its data while this process lasts, but never saves or pickles them."""
+
+    model: ClassVar[str]
+    title: ClassVar[str]
+    takes: ClassVar[frozenset[str]] = frozenset()  # Which of "responses", "random" and "absorbed" a formula may have.
+
+    options: Common
+    encoding: Encoding
+    tally: Tally
+    notices: list[str]
+    estimate: Any  # Each family declares its own type.
+    design: Design | None = field(default=None, metadata=TRANSIENT)
+
+    def __init_subclass__(cls, model: str | None = None) -> None:
+        if model:
+            cls.model, FAMILIES[model] = model, cls
+        guard_methods(cls)
+
+    @classmethod
+    @functools.cache
+    def options_type(cls) -> type[Common]:
+        kind: type[Common] = typing.get_type_hints(cls)["options"]
+        return kind
+
+    @classmethod
+    def of(cls, design: Design, options: Any) -> Self:
+        cls.require_suitable(design)
+        with design.blas():
+            return cls._from(design, options, cls._estimate(design, options))
+
+    @classmethod
+    def require_suitable(cls, design: Design) -> None:
+        formula = design.encoding.formula
+        for part, present, advice in (
+            ("responses", len(formula.responses) > 1, "takes one response. Fit each on its own, or use I(a + b)."),
+            ("random", formula.random, "takes no random term such as (1 | g). Use mixed."),
+            ("absorbed", formula.absorbed, "does not absorb factors after '|'. Use ols, or add them as terms."),
+        ):
+            if present and part not in cls.takes:
+                raise LinealError(f"{cls.model} {advice}")
+
+    @classmethod
+    def _from(cls, design: Design, options: Common, estimate: Any) -> Self:
+        encoding, tally, notices = design.encoding, design.tally, design.tally.notices + design.notices
+        return cls(options=options, encoding=encoding, tally=tally, notices=notices, estimate=estimate, design=design)
+
+    @staticmethod
+    @abstractmethod
+    def _estimate(design: Design, options: Any) -> Any:
+        """The family's numbers, which become the field `estimate`."""
+
+    @abstractmethod
+    def tidy(self, level: float = 0.95) -> pl.DataFrame:
+        """A row per coefficient."""
+
+    @abstractmethod
+    def glance(self) -> pl.DataFrame:
+        """A row per model."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """What `print` and a notebook show."""
+
+    @abstractmethod
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns: ...
+
+    @abstractmethod
+    def _augment(self, new: NewRows) -> Columns: ...
+
+    @property
+    def formula(self) -> str:
+        return self.encoding.text
+
+    def predict(self, data: Data = None, interval: Interval = None, level: float = 0.95) -> Any:
+        """`prediction` and `status` for each row, in order; with an `interval` also `std_error`, `lower`, `upper`."""
+        source = self._source_to_predict(data)
+        return source.answer(serial.concat(results for _, results in self.predict_batches(source, interval, level)))
+
+    def predict_batches(
+        self, data: Data, interval: Interval = None, level: float = 0.95, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """`predict` a part at a time, each after the columns to `keep`, for data larger than memory."""
+        if interval not in (None, "confidence", "prediction"):
+            raise LinealError(f"interval must be 'confidence', 'prediction' or None; got {interval!r}.")
+        check_level(level)
+        source, fit = self._source(data, "predict", keep), self._detached()
+        reader = self._reader(source, responses=False, weights=interval == "prediction")
+        if interval == "prediction" and self.options.weights is not None and "weights" not in reader.numbers:
+            named = f", {self.options.weights}," * (not is_array(self.options, "weights")) or ","
+            warn_of([f"The new rows lack the weights{named} so intervals are for rows of weight 1."])
+
+        def compute(new: NewRows) -> Columns:
+            return fit._predict(new, interval, level)
+
+        return self._over_rows(source, reader, compute, keep=keep)
+
+    def augment(self, data: Data = None) -> Any:
+        """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics."""
+        source = self._source(data, "augment")
+        return source.answer(serial.concat(self._augmented(source, self._detached()._augment)), with_rows=True)
+
+    def check(self, data: Data = None) -> pl.DataFrame:
+        """A row per assumption, with a statistic, a `status`, and a sentence of `advice`."""
+        from lineal.fit.checking import check
+
+        return check(self, self._source(data, "check"))
+
+    def vif(self, data: Data = None) -> pl.DataFrame:
+        """How many times the other terms inflate the variance of each term's coefficients."""
+        from lineal.fit.checking import vif
+
+        return vif(self, lambda: self._source(data, "vif"))
+
+    def update(self, rows: Data) -> Self:
+        """A new fit to the earlier rows and these."""
+        source = open_source(rows, self._kinds)
+        for name in self.options.declared():
+            if is_array(self.options, name) and f"({name})" not in source.names:
+                raise LinealError(f"This fit had an array for {name}, which new rows lack. Fit with a column for it.")
+        try:
+            updated = self._updated(source)
+        except NoRowsError as error:  # A stream may bring a batch that is empty, or all missing.
+            tally, own = self.tally.merge(error.tally), self.notices[len(self.tally.notices) :]
+            updated = replace(self._detached(), tally=tally, notices=tally.notices + own)
+        warn_of(updated.notices)
+        return updated
+
+    def plot(self, kind: str | None = None, ax: Any = None, *, data: Data = None, **settings: Any) -> Figure:
+        """A matplotlib figure; by default of the kind that suits the model. `plot_kinds` lists the others."""
+        from lineal.report.plots import plot
+
+        return plot(self, kind, ax, data, settings)
+
+    @property
+    def plot_kinds(self) -> list[str]:
+        """The kinds of plot that this fit has, the default first."""
+        from lineal.report.plots import kinds_of
+
+        return kinds_of(self)
+
+    def report(self, path: str | os.PathLike[str], data: Data = None, *, title: str | None = None) -> None:
+        """Write one self-contained HTML file: the model in words, its tables, notices, checks and plots."""
+        from lineal.report.page import write
+
+        write(self, path, data, title)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, whole or not at all. `lineal.load` reads it."""
+        storage.write(self, path)
+
+    def _updated(self, rows: Source) -> Self:
+        design = self.require_design("update")
+        return self.of(Design(design.request, Chained(design.source, rows), design.run), self.options)
+
+    def comparable(self, others: Sequence[Fit]) -> Self:
+        """This fit, or a refit of it, whose likelihood can be compared with those of `others`."""
+        return self
+
+    def require_design(self, purpose: str) -> Design:
+        """The fit's own rows, for what cannot be computed without them."""
+        if self.design is None:
+            raise LinealError(
+                f"{purpose} needs the fit's rows, and a loaded, unpickled or updated model does not hold them. "
+                "Pass the data, or fit the model again."
+            )
+        self.design.checksums.require_unchanged(self.design.tally)
+        return self.design
+
+    @property
+    def _rows_counted(self) -> str:
+        """How every summary begins."""
+        weights = "an array" if is_array(self.options, "weights") else self.options.weights
+        return counted(self.tally.n, "row") + f" weighted by {weights}" * (weights is not None)
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether rows must be read as double-double numbers."""
+        return False
+
+    @property
+    def _rows_together(self) -> int:
+        """How many rows to predict at a time, for a model that gains from many; 0 leaves it to the source."""
+        return 0
+
+    def _over_rows(
+        self, source: Source, reader: Reader, compute: Callable[[NewRows], Columns], **settings: Any
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        settings |= {"exact": self._is_exact, "together": self._rows_together}
+        return over_rows(source, reader, self.tally, compute, run_of(self.options), **settings)
+
+    def _augmented(self, source: Source, compute: Callable[[NewRows], Columns]) -> Iterator[pl.DataFrame]:
+        """What `compute` gives for rows with their responses, a part at a time."""
+        reader = self._reader(source, responses=True, weights=True)
+        return (results for _, results in self._over_rows(source, reader, compute, status=False))
+
+    def _source(self, data: Data, purpose: str, keep: Sequence[str] = ()) -> Source:
+        if data is None:
+            return self.require_design(purpose).source
+        kinds: dict[str, Kind] = {**dict.fromkeys(keep, "text"), **self._kinds}
+        return open_source(data, kinds)
+
+    def _source_to_predict(self, data: Data) -> Source:
+        """Predictions come without their rows, so the caller must know the order of any new rows."""
+        source = self._source(data, "predict")
+        if data is not None:
+            source.require_known_order("predictions cannot be matched with them (augment gives both together)")
+        return source
+
+    @property
+    def _kinds(self) -> dict[str, Kind]:
+        """Of the columns that it reads."""
+        return self.encoding.kinds
+
+    def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
+        """Responses, weights and the fit's own groupings are read only where the source has them."""
+        request, encoding = request_of(self.formula, self.options), self.encoding
+
+        def has(*names: str) -> bool:
+            return all(name in source.names for name in names)
+
+        numbers = {name: node for name, text in request.numbers.items() if has(*(node := parse(text)).columns)}
+        own = [node for texts in request.groups.values() for node in groupings(texts) if has(*node.columns)]
+        known = [name for node in encoding.formula.responses for name in node.columns]
+        return Reader(
+            encoding,
+            encoding.formula.responses if responses and has(*known) else (),
+            encoding.groups,
+            numbers if weights else {},
+            also=[name for node in own for name in node.columns] if responses else (),
+        )
+
+    def _detached(self) -> Self:
+        """Without the data, so that it can go to a worker."""
+        return replace(self, design=None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {f.name: None if f.metadata == TRANSIENT else getattr(self, f.name) for f in fields(self)}
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+@guarded
+def load(path: str | os.PathLike[str]) -> Fit:
+    """A model that `save` wrote. Nothing in the file is run as code."""
+    return storage.read(path, Fit)  # type: ignore[type-abstract]

@@ -1,0 +1,289 @@
+"""What a fit with coefficients adds: their tables, and prediction from them."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted, listed, warn_of
+from lineal.fit import maketables
+from lineal.fit.base import Fit
+from lineal.fit.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
+from lineal.fit.summary import Section, Summary
+from lineal.fit.tables import frame, stacked
+from lineal.inference import margins
+from lineal.inference.anova import anova
+from lineal.inference.averages import Averages, Predictors
+from lineal.inference.coefficients import Coefficients
+from lineal.inference.hypotheses import hypothesis_test
+from lineal.inference.margins import Adjust, At, Names, Over
+from lineal.inference.wald import Wald
+from lineal.numerics.arrays import Array
+from lineal.numerics.distributions import check_level
+from lineal.numerics.double_double import Real
+from lineal.rows.new_rows import NewRows
+from lineal.rows.request import run_of
+from lineal.sources.opening import Data
+from lineal.sources.source import set_aside
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LinearFit(Fit):
+    """It has one or more outcomes, such as responses or quantiles, each with its own coefficients."""
+
+    outcome: ClassVar[str] = "response"  # The name of the column that tells the outcomes apart.
+
+    @property
+    @abstractmethod
+    def coefficients(self) -> Sequence[Coefficients]:
+        """One per outcome."""
+
+    @property
+    def labels(self) -> Sequence[str | float]:
+        """One per outcome."""
+        return self.encoding.responses
+
+    @property
+    def terms(self) -> list[str]:
+        return self.encoding.fixed.names
+
+    @property
+    def coef(self) -> dict[Any, Any]:
+        """From term to estimate, None where there is none. With several outcomes, one such mapping for each."""
+        each = [
+            {term: None if x != x else x for term, x in zip(self.terms, own.estimate.tolist(), strict=True)}
+            for own in self.coefficients
+        ]
+        return each[0] if len(each) == 1 else dict(zip(self.labels, each, strict=True))
+
+    def vcov(self) -> Array:
+        """The estimates' covariance matrix, in the order of `tidy`. With several outcomes, a stack of them."""
+        each = [self._with_errors(own).covariance for own in self.coefficients]
+        return each[0] if len(each) == 1 else np.array(each)
+
+    def tidy(self, level: float = 0.95) -> pl.DataFrame:
+        return stacked(
+            [{"term": self.terms, **own.table(level)} for own in self.coefficients], self.outcome, self.labels
+        )
+
+    def test(self, hypothesis: str | Sequence[str], level: float = 0.95) -> pl.DataFrame:
+        """A Wald test of equations such as "a = b" or "2*a - b = 1, c = 0", all together."""
+        parts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
+        if not all(isinstance(each, str) for each in parts):
+            raise LinealError(f"A hypothesis is text such as 'a = b', or a list of such; got {hypothesis!r:.60}.")
+        text, layout = ", ".join(map(str, parts)), self.encoding.fixed
+        table = self._by_outcome(lambda k: hypothesis_test(self.wald(k, tested=True), layout, text, level))
+        return _with_notices(table, "hypothesis")
+
+    def anova(self, type: int = 2) -> pl.DataFrame:
+        """An F test for each term.
+
+        Type 1 tests it after the earlier terms, type 2 after all that do not contain it, and type 3 after all others.
+        """
+
+        def table(k: int) -> Mapping[str, Any]:
+            return anova(self.wald(k, tested=True), self.encoding.fixed, type, self._anova_root(type, k))
+
+        return _with_notices(self._by_outcome(table), "term")
+
+    def slopes(
+        self, variables: Names = None, by: Names = None, *, at: At = None, level: float = 0.95, data: Data = None
+    ) -> pl.DataFrame:
+        """Average marginal effects, through any interactions and bases; for a factor, each level less its baseline.
+
+        The average is over the rows, or those of each group of `by`, with the columns in `at` set to its values.
+        """
+        return self._margins(margins.slopes(self._averages(data, "slopes"), self.tally, variables, by, at), level)
+
+    def means(
+        self,
+        factors: Names = None,
+        by: Names = None,
+        *,
+        at: At = None,
+        over: Over = "balanced",
+        level: float = 0.95,
+        data: Data = None,
+    ) -> pl.DataFrame:
+        """The predicted mean at each level of `factors`.
+
+        "balanced" weighs the other factors' levels equally and holds numbers at their means; "rows" takes the rows.
+        """
+        if self.encoding.absorbed:
+            raise LinealError("Marginal means would lack the absorbed effects. Use contrasts() for their differences.")
+        return self._margins(margins.means(self._averages(data, "means"), factors, by, at, over), level)
+
+    def contrasts(
+        self,
+        factors: Names,
+        by: Names = None,
+        *,
+        at: At = None,
+        over: Over = "balanced",
+        adjust: Adjust = "tukey",
+        level: float = 0.95,
+        data: Data = None,
+    ) -> pl.DataFrame:
+        """The differences between each pair of `means`, with tests and intervals adjusted for their number."""
+        return self._margins(margins.pairs(self._averages(data, "contrasts"), factors, by, at, over), level, adjust)
+
+    def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
+        """What tests contrasts of an outcome's coefficients. `tested` refuses a fit with no standard errors."""
+        own = self.coefficients[outcome]
+        return Wald(
+            self._with_errors(own) if tested else own,
+            lambda contrasts: self.contrast_df(contrasts, outcome),
+            lambda contrasts: self.contrast_scale(contrasts, outcome),
+            self._unit_root(outcome),
+        )
+
+    @property
+    def error_kind(self) -> str | None:
+        """The kind of its standard errors, in a few words; None if it has none."""
+        return None
+
+    @property
+    def __maketables_coef_table__(self) -> Any:
+        return maketables.coefficient_table(self)
+
+    def __maketables_stat__(self, key: str) -> Any:
+        return maketables.statistic(self, key)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self.encoding.responses[0]
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(node.text for node in self.encoding.absorbed) or None
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "se_type", *(key for key in ("r2", "pseudo_r2") if self.__maketables_stat__(key) is not None)]
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether its tests are those of least squares with independent errors of one variance."""
+        return False
+
+    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
+        """What a small-sample method multiplies the F statistic of these contrasts by."""
+        return 1.0
+
+    def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
+        """The denominator degrees of freedom for testing together the rows of `contrasts` times the estimates."""
+        return float(np.fmin.reduce(np.atleast_1d(self.coefficients[outcome].df)))
+
+    def _unit_root(self, outcome: int) -> Real | None:
+        """The root of the classical covariance at a residual variance of 1, where sums of squares have a meaning."""
+        return None
+
+    def _anova_root(self, type: int, outcome: int) -> Real:
+        """The root of the covariance by which types 1 and 2 set a term apart from the terms that they leave out."""
+        unit, root = self._unit_root(outcome), self.coefficients[outcome].root
+        assert root is not None
+        return unit if type == 1 and unit is not None else root
+
+    def _averages(self, data: Data, purpose: str) -> Averages:
+        source = self._source(data, purpose)
+        reader = self._reader(source, responses=True, weights=True)
+        return Averages(Predictors(self.encoding), reader, source, run_of(self.options))
+
+    def _margins(self, found: margins.Margins, level: float, adjust: Adjust = "none") -> pl.DataFrame:
+        check_level(level)
+        contrasts, constants = found.contrasts[:, :-1], found.contrasts[:, -1]
+        valid = self.wald().estimable(contrasts)
+        if not valid.all():
+            lost = counted((~valid).sum(), "row")
+            warn_of(
+                [f"The fitted rows do not determine {lost} of this table, as with an empty cell, so those are null."]
+            )
+
+        def table(k: int) -> Mapping[str, Any]:
+            own = margins.adjusted(self.wald(k).each(contrasts, constants, level, valid), found.among, adjust, level)
+            taken = [*own, *[self.outcome] * (len(self.labels) > 1)]
+            return {**found.labels.rename(set_aside(found.labels.columns, taken)).to_dict(), **own}
+
+        return self._by_outcome(table)
+
+    def _by_outcome(self, table: Callable[[int], Mapping[str, Any]]) -> pl.DataFrame:
+        return stacked([table(k) for k in range(len(self.labels))], self.outcome, self.labels)
+
+    def _summary(self, facts: Sequence[str], remarks: Sequence[str], sections: Sequence[Section] = ()) -> Summary:
+        """The row count and `facts`, a table of coefficients per outcome, then `sections` and `remarks`."""
+        tables = []
+        for label, own in zip(self.labels, self.coefficients, strict=True):
+            table = {"term": self.terms, **own.table(0.95)}
+            if np.ndim(own.df) == 0:
+                table.pop("df", None)
+            tables.append(Section(f"{self.outcome} {label}" if len(self.labels) > 1 else "", frame(table)))
+        lead = ", ".join([self._rows_counted, *facts])
+        remarks = [*remarks, *self.encoding.units]
+        return Summary(self.title, self.formula, [lead], [*tables, *sections], remarks, self.notices)
+
+    def _noise_sd(self, outcome: int) -> float:
+        """The SD of a new response of weight 1 about its mean."""
+        raise LinealError(f"{self.model} has no prediction intervals.")
+
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        means = self._fitted(new)
+        if interval is None:
+            return side_by_side([{"prediction": mean} for mean in means], self.labels)
+        outcomes, unit_noise = [], noise_variance(new, 1.0) if interval == "prediction" else None
+        for k, (mean, own) in enumerate(zip(means, self.coefficients, strict=True)):
+            variance = np.where(np.isnan(mean), np.nan, self._with_errors(own).variance(new.rows.X))
+            noise = 0.0 if unit_noise is None else unit_noise * self._noise_sd(k) ** 2
+            df = np.fmin.reduce(np.atleast_1d(own.df))
+            outcomes.append(with_interval(mean, np.sqrt(variance), np.sqrt(variance + noise), df, level))
+        return side_by_side(outcomes, self.labels)
+
+    def _augment(self, new: NewRows) -> Columns:
+        rows, outcomes = new.rows, list[Columns]()
+        for k, fitted in enumerate(self._fitted(new)):
+            outcomes.append({"fitted": fitted})
+            if rows.responses:
+                residual = np.where(np.isnan(fitted), np.nan, self._residual(new, k, fitted))
+                outcomes[k] = {"fitted": fitted, "residual": residual, **self._diagnostics(new, k, residual)}
+        return side_by_side(outcomes, self.labels)
+
+    def _fitted(self, new: NewRows) -> list[Array]:
+        """Each outcome's prediction, NaN where the fitted rows do not determine it."""
+        X, offset = new.rows.X, 0.0 if new.rows.offset is None else new.rows.offset
+        estimable = self.coefficients[0].estimable(X)
+        new.mark(~estimable, "not estimable")
+        return [np.where(estimable, own.predict(X) + offset, np.nan) for own in self.coefficients]
+
+    def _residual(self, new: NewRows, outcome: int, fitted: Array) -> Array:
+        rows = new.rows
+        residual: Array = rows.y[outcome % rows.responses] - (fitted if rows.offset is None else fitted - rows.offset)
+        return np.where(np.isfinite(residual), residual, np.nan)
+
+    def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
+        return {}
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.coefficients[0].is_exact
+
+    def _with_errors(self, coefficients: Coefficients) -> Coefficients:
+        if coefficients.root is None:
+            raise LinealError(f"This {self.model} fit has no standard errors, so no covariance, tests or intervals.")
+        return coefficients
+
+
+def _with_notices(tests: pl.DataFrame, name: str) -> pl.DataFrame:
+    """Warn of the tests that are null, and say why."""
+    reasons = {
+        "the other terms already give its columns": pl.col("df") == 0,
+        "its covariance is singular or undefined, as with too few clusters or an exact fit": pl.col("df") > 0,
+    }
+    if tests["statistic"].has_nulls():
+        null = tests.filter(pl.col("statistic").is_null())
+        found = {reason: null.filter(which)[name].unique(maintain_order=True) for reason, which in reasons.items()}
+        warn_of([f"No test for {listed(each.to_list())}: {reason}." for reason, each in found.items() if len(each)])
+    return tests

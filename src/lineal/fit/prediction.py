@@ -1,0 +1,84 @@
+"""Running a fit over rows, for `predict` and `augment`: one output row per input row, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from lineal.fit.tables import frame
+from lineal.numerics.arrays import Array
+from lineal.numerics.distributions import t_multiplier
+from lineal.rows.design import require_columns
+from lineal.rows.new_rows import NewRows, batch_rows, read_new
+from lineal.rows.reader import Reader
+from lineal.rows.tally import Tally
+from lineal.runtime import serial
+from lineal.runtime.threads import blas_for
+from lineal.sources.source import Needs, Run, Source, Table
+
+Interval: TypeAlias = Literal["confidence", "prediction"] | None
+Columns: TypeAlias = Mapping[str, Array]  # A value for each of `NewRows.rows`.
+
+
+def over_rows(
+    source: Source,
+    reader: Reader,
+    tally: Tally,
+    compute: Callable[[NewRows], Columns],
+    run: Run,
+    *,
+    exact: bool = False,
+    status: bool = True,
+    keep: Sequence[str] = (),
+    together: int = 0,
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """For each part of the source: the columns to `keep`, as they were typed, and what `compute` gives.
+
+    `together` is the fewest rows for a batch, where the source has them.
+    """
+    require_columns([*reader.needs, *keep], source)
+    typed = {name: source.as_typed(name) for name in keep}
+    needs: Needs = {**dict.fromkeys(typed.values(), "text"), **reader.needs}
+    threads, rows = run.threads, min(run.batch_rows, 2 * batch_rows(reader.encoding))
+
+    def on_batch(new: NewRows) -> pl.DataFrame:
+        columns: dict[str, object] = {name: new.spread(values) for name, values in compute(new).items()}
+        return frame(columns | ({"status": new.status.series()} if status else {}))
+
+    def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
+        kept = Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame()
+        with blas_for(part.rows, reader.encoding.fixed.width, threads):
+            return kept, serial.concat(map(on_batch, read_new(reader, part, tally, exact, together)))
+
+    return source.map(needs, on_part, replace(run, batch_rows=max(rows, together)))
+
+
+def with_interval(prediction: Array, std_error: Array, spread: Array, df: Array | float, level: float) -> Columns:
+    """`std_error` is that of the mean; `spread` is that of what the interval is for."""
+    margin = t_multiplier(level, df) * spread
+    return {
+        "prediction": prediction,
+        "std_error": std_error,
+        "lower": prediction - margin,
+        "upper": prediction + margin,
+    }
+
+
+def side_by_side(outcomes: Sequence[Columns], labels: Sequence[str | float]) -> Columns:
+    """Where there are several outcomes, each column's name ends in its outcome's label."""
+    if len(outcomes) == 1:
+        return outcomes[0]
+    return {f"{name}_{label}": x for label, each in zip(labels, outcomes, strict=True) for name, x in each.items()}
+
+
+def noise_variance(new: NewRows, sigma: float) -> Array:
+    """σ²/w of each new row; without weights in the new rows, that of a row of weight 1."""
+    weights = new.rows.weights
+    if weights is None:
+        return np.full(len(new.rows), sigma**2)
+    new.mark(~(weights > 0), "no weight for the interval")
+    return sigma**2 / np.where(weights > 0, weights, np.nan)

@@ -1,0 +1,122 @@
+"""What a formula has learned from the data: all that is needed to turn new rows into the same columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from numpy.typing import NDArray
+
+from lineal.errors import listed
+from lineal.formula.expressions import is_factor
+from lineal.formula.layout import Layout, variables_of
+from lineal.formula.levels import Levels
+from lineal.formula.syntax import Name, Node, parse
+from lineal.formula.terms import Formula, Terms, expand, groups
+from lineal.formula.transforms import Transform
+from lineal.lazy import cached_property
+from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text, kind_of
+from lineal.sources.times import zone_of
+
+_UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-01", "duration": "seconds"}
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    text: str
+    kinds: dict[str, Kind]  # Of every column that the formula or an option reads.
+    dot: tuple[str, ...]  # The columns that '.' stands for.
+    keys: dict[str, tuple[str, ...]]  # For options that prediction needs too, such as `absorb`: their groupings.
+    learned: dict[str, Transform] = field(default_factory=dict)
+    levels: dict[str, Levels] = field(default_factory=dict)  # Of the factors and the groupings, by their text.
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # The user's own, by name.
+    zones: dict[str, str] = field(default_factory=dict)  # Of each column of dates or timestamps; empty if it has none.
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # By column, the label of each code.
+
+    def numbers(self, name: str, column: Column, place: Callable[[int], str]) -> NDArray[Any]:
+        """A column's values in the model's units. A value label stands for its code."""
+        if name in self.value_labels and kind_of(column) in ("text", "category"):
+            column = as_text(column).replace({label: code for code, label in self.value_labels[name].items()})
+        return as_numbers(column, self.kinds[name], name, place, self.zones.get(name))
+
+    def labels(self, name: str, column: Column) -> Column:
+        """A column's values as the model's levels name them. A code stands for its value label."""
+        if name not in self.zones and zone_of(column) and self._has_dates_as_levels(name):
+            return as_labels(column, "date", name, "UTC", None)
+        return as_labels(column, self.kinds.get(name), name, self.zones.get(name), self.value_labels.get(name))
+
+    def _has_dates_as_levels(self, name: str) -> bool:
+        """Whether the levels are dates. In a model saved with no zones, only this shows local midnights."""
+        own = [self.levels[node.text] for node in (*self.factors, *self.groups) if list(node.columns) == [name]]
+        return any(levels.labels.str.len_bytes().max() == len("2025-03-31") for levels in own)
+
+    @property
+    def units(self) -> list[str]:
+        """A sentence for each unit in which the formula counts dates, timestamps or durations."""
+        nodes = (*self.formula.responses, *self.numerics, *self.formula.offsets)
+        counted: dict[str, list[str]] = {}
+        for name in dict.fromkeys(name for node in nodes for name in node.columns):
+            if unit := _UNITS.get(self.kinds[name]):
+                in_utc = self.kinds[name] == "timestamp" and self.zones.get(name)
+                counted.setdefault(f"{unit} UTC" if in_utc else unit, []).append(name)
+        return [f"The unit of {listed(names)} is {unit}." for unit, names in counted.items()]
+
+    @cached_property
+    def formula(self) -> Formula:
+        return _expanded(self.text, self.dot, tuple(self.kinds.items()))
+
+    @cached_property
+    def variables(self) -> list[Node]:
+        """The predictors, fixed or random, before they are multiplied into terms."""
+        parts = (self.formula.fixed, *(term.effects for term in self.formula.random))
+        return variables_of([term for part in parts for term in part.terms])
+
+    @cached_property
+    def factors(self) -> list[Node]:
+        return [node for node in self.variables if is_factor(node, self.kinds)]
+
+    @cached_property
+    def numerics(self) -> list[Node]:
+        return [node for node in self.variables if not is_factor(node, self.kinds)]
+
+    @property
+    def absorbed(self) -> list[Node]:
+        """From `| a + b` in the formula and from the `absorb` option."""
+        return variables_of([self.formula.absorbed, groupings(self.keys.get("absorb", ()))])
+
+    @cached_property
+    def groups(self) -> list[Node]:
+        """The groupings that prediction needs."""
+        random = tuple(term.group for term in self.formula.random)
+        return variables_of([random, self.formula.absorbed, *map(groupings, self.keys.values())])
+
+    @cached_property
+    def fixed(self) -> Layout:
+        if self.absorbed:  # They hold the constant.
+            return self.layout(Terms(False, self.formula.fixed.terms), spanned=True)
+        return self.layout(self.formula.fixed)
+
+    @cached_property
+    def random(self) -> tuple[Layout, ...]:
+        """The columns of each random term's effects."""
+        return tuple(self.layout(term.effects) for term in self.formula.random)
+
+    @property
+    def responses(self) -> list[str]:
+        return [node.name if isinstance(node, Name) else node.text for node in self.formula.responses]
+
+    def layout(self, terms: Terms, spanned: bool = False) -> Layout:
+        return Layout.of(terms, {node.text: self.levels[node.text] for node in self.factors}, self.learned, spanned)
+
+
+def groupings(texts: Iterable[str]) -> tuple[Node, ...]:
+    """The groupings in an option's texts, each of which may read `a`, `a + b` or `a:b`."""
+    return tuple(node for text in texts for node in groups(parse(text)))
+
+
+@lru_cache(maxsize=32)
+def _expanded(text: str, dot: tuple[str, ...], kinds: tuple[tuple[str, Kind], ...]) -> Formula:
+    by_name = dict(kinds)
+    return expand(text, dot, lambda node: is_factor(node, by_name))

@@ -1,0 +1,179 @@
+"""Which columns a formula's terms become, in R's order and coding, and the vectors that hold them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.formula.expressions import Batch, bare
+from lineal.formula.levels import Levels
+from lineal.formula.syntax import Name, Node
+from lineal.formula.terms import Term, Terms
+from lineal.formula.transforms import Transform
+from lineal.lazy import cached_property
+from lineal.numerics.arrays import Codes
+from lineal.numerics.double_double import Real
+
+INTERCEPT = "Intercept"
+MAX_COLUMNS = 1_000_000
+_MOST_DENSE_CELLS = 8  # Up to this many, dummy columns are quicker than codes.
+
+
+class Variable(NamedTuple):
+    """One variable's part in a term. A factor under `contrast` has no column for its baseline."""
+
+    node: Node
+    levels: Levels | None = None
+    contrast: bool = False
+    basis: tuple[str, ...] | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) - self.contrast if self.levels is not None else len(self.basis or " ")
+
+    @property
+    def names(self) -> list[str]:
+        name = self.node.name if isinstance(self.node, Name) else self.node.text
+        labels = self.levels.labels.to_list()[self.contrast :] if self.levels is not None else self.basis
+        return [name] if labels is None else [f"{name}[{label}]" for label in labels]
+
+
+class Block(NamedTuple):
+    """A term's columns: every product of its variables' columns, the first variable varying fastest."""
+
+    variables: tuple[Variable, ...]
+    start: int
+    width: int
+    cells: int  # How many combinations of levels have columns.
+
+    @property
+    def name(self) -> str:
+        return ":".join(each.node.name if isinstance(each.node, Name) else each.node.text for each in self.variables)
+
+    @property
+    def columns(self) -> range:
+        return range(self.start, self.start + self.width)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.cells <= _MOST_DENSE_CELLS
+
+    def names(self) -> list[str]:
+        if len(self.variables) == 1:
+            return self.variables[0].names
+        return [":".join(parts[::-1]) for parts in itertools.product(*(each.names for each in self.variables[::-1]))]
+
+    def vectors(self, batch: Batch, codes: Mapping[str, Codes]) -> Iterator[tuple[Real, Codes | int]]:
+        """Each vector with its column, or for a slot with each row's column."""
+        cell: Codes | int = self.start
+        cells, factors, numbers, stride = [self.start], [], [], 1
+        for variable in self.variables:
+            text = variable.node.text
+            if variable.levels is not None:
+                own = codes[text] - variable.contrast
+                factors.append(own >= 0)
+                cell = cell + stride * np.maximum(own, 0)
+                cells = [each + stride * k for k in range(variable.width) for each in cells] if self.is_dense else []
+            elif variable.basis is None:
+                numbers.append([(batch.operand(variable.node), 0)])
+            else:
+                numbers.append([(batch.values(variable.node)[k], stride * k) for k in range(variable.width)])
+            stride *= variable.width
+        present = [reduce(mul, factors).astype(float)] if factors else []
+        for choice in itertools.product(*numbers):
+            values = reduce(mul, [each for each, _ in choice] + present)
+            step = sum(each for _, each in choice)
+            if not self.is_dense:
+                yield values, cell + step
+            else:
+                yield from ((values if len(cells) == 1 else values * (cell == each), each + step) for each in cells)
+
+
+@dataclass(frozen=True)
+class Layout:
+    intercept: bool
+    blocks: tuple[Block, ...]
+    width: int
+
+    @staticmethod
+    def of(
+        terms: Terms, levels: Mapping[str, Levels], learned: Mapping[str, Transform], spanned: bool = False
+    ) -> Layout:
+        """`levels` holds those of the factors among the terms' variables, and no others.
+
+        `spanned` says that absorbed factors hold the constant.
+        """
+        blocks: list[Block] = []
+        start, has_constant = int(terms.intercept), terms.intercept or spanned
+        holders: dict[str, list[frozenset[str]]] = {}  # The earlier terms that hold each variable.
+        for term in terms.terms:
+            if not levels and not learned:  # Nothing to code, and there may be thousands of terms.
+                blocks.append(Block(tuple(map(Variable, term)), start, 1, 1))
+                start += 1
+                continue
+            texts, variables = frozenset(node.text for node in term), []
+            for node in term:
+                if node.text in levels:
+                    contrast = has_constant and _is_spanned(texts - {node.text}, holders)
+                    variables.append(Variable(node, levels[node.text], contrast))
+                    has_constant = True  # As in R, the first factor stands in for a missing intercept.
+                else:
+                    transform = learned.get(bare(node).text)
+                    variables.append(Variable(node, basis=transform.labels if transform else None))
+            for text in texts:
+                holders.setdefault(text, []).append(texts)
+            width = math.prod(each.width for each in variables)
+            cells = math.prod(each.width for each in variables if each.levels is not None)
+            blocks.append(Block(tuple(variables), start, width, cells))
+            start += width
+        layout = Layout(terms.intercept, tuple(blocks), start)
+        layout.refuse_beyond(MAX_COLUMNS)
+        return layout
+
+    @cached_property
+    def names(self) -> list[str]:
+        names = [INTERCEPT] * self.intercept + [name for block in self.blocks for name in block.names()]
+        if len(set(names)) < len(names):
+            twice = next(a for a, b in itertools.pairwise(sorted(names)) if a == b)
+            raise LinealError(f"Two coefficients would be named {twice!r}. Rename the column.")
+        return names
+
+    @cached_property
+    def vector_counts(self) -> tuple[int, int]:
+        """How many vectors are whole columns, the intercept aside, and how many are slots."""
+        return (
+            sum(block.width for block in self.blocks if block.is_dense),
+            sum(block.width // block.cells for block in self.blocks if not block.is_dense),
+        )
+
+    def block_of(self, column: int) -> Block | None:
+        return next((block for block in self.blocks if column in block.columns), None)
+
+    def refuse_beyond(self, most: int) -> None:
+        if self.width <= most:
+            return
+        widest = max(self.blocks, key=lambda block: block.width)
+        advice = "Use fewer terms, or lasso."
+        if widest.cells > 1:
+            advice = (
+                f"{widest.name} alone has {widest.width:,}. If it identifies rows, leave it out; "
+                "if it identifies groups, use absorb= or a random term."
+            )
+        raise LinealError(f"The design has {self.width:,} columns, and this model takes {most:,} at most. {advice}")
+
+
+def variables_of(terms: Sequence[Term]) -> list[Node]:
+    return list({node.text: node for term in terms for node in term}.values())
+
+
+def _is_spanned(margin: frozenset[str], holders: Mapping[str, list[frozenset[str]]]) -> bool:
+    """R's rule: a factor drops its baseline where the term without it is empty or within an earlier term."""
+    return not margin or any(margin <= earlier for earlier in holders.get(min(margin), ()))

@@ -1,0 +1,233 @@
+"""The levels of a factor or a grouping, and each row's code among them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError
+from lineal.lazy import cached_property
+from lineal.numerics.arrays import Codes
+from lineal.numerics.index import Index
+from lineal.runtime import serial
+from lineal.sources.columns import Column, as_series, as_text, in_one_type, joined, widened
+
+UNSEEN = -1
+Seen = list[pl.DataFrame]  # Rows of a key's columns. Those of a short frame are distinct.
+
+_LOOKUP_SLACK = 16  # Integers are coded by a table where that is at most this many times longer than the levels.
+_MANY_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """`values` are integers, floats or text, baseline first. For `a:b` they number the cells of the `parts`."""
+
+    values: pl.Series
+    flag: bool = False
+    parts: tuple[Levels, ...] = ()
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the cached tables: hashes of text hold only in the process that made them."""
+        return {"values": self.values, "flag": self.flag, "parts": self.parts}
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def labels(self) -> pl.Series:
+        if self.parts:
+            codes = np.unravel_index(self.values.to_numpy(), [len(part) for part in self.parts])
+            each = [part.labels.gather(own) for part, own in zip(self.parts, codes, strict=True)]
+            return reduce(lambda left, right: left + ":" + right, each)
+        return as_text(self.values.cast(pl.Boolean) if self.flag else self.values)
+
+    @cached_property
+    def numeric_share(self) -> float:
+        """Of the labels, those that read as numbers."""
+        return 1 - serial.stripped(self.labels).cast(pl.Float64, strict=False).null_count() / len(self)
+
+    @property
+    def has_equal_numbers(self) -> bool:
+        """Whether two labels, such as 250 and 250.0, would be one if they were read as numbers."""
+        if self.values.dtype != pl.String:
+            return False
+        numbers = self.values.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+        return len(np.unique(numbers)) < len(numbers)
+
+    def codes(self, *columns: Column) -> Codes:
+        """Each row's place among the levels, or `UNSEEN`."""
+        if not self.parts:
+            return self._find(columns[0])
+        each = [part.codes(column) for part, column in zip(self.parts, columns, strict=True)]
+        cells = np.ravel_multi_index(each, [len(part) for part in self.parts], mode="clip")
+        return np.where(np.min(each, axis=0) == UNSEEN, UNSEEN, self._find(cells))
+
+    def extended(self, later: Levels) -> Levels:
+        """With the new levels of `later`, and the same baseline."""
+        if self.parts:
+            return self._with_cells_of(later)
+        new = later.values.filter(self._find(later.values) == UNSEEN)
+        if new.is_empty():
+            return self
+        values = joined([self.values, new])
+        if self.values.is_sorted():
+            values = values.head(1).append(serial.ordered(values.slice(1)))
+        if self.flag and not later.flag:
+            raise LinealError(f"A column that held True and False now holds {as_text(new)[0]!r}. Fit all rows again.")
+        return replace(self, values=values)
+
+    def _with_cells_of(self, later: Levels) -> Levels:
+        """`extended` for combinations, whose cells are numbered anew when a part gains a level."""
+        parts = tuple(old.extended(new) for old, new in zip(self.parts, later.parts, strict=True))
+
+        def cells(levels: Levels) -> Codes:
+            codes = np.unravel_index(levels.values.to_numpy(), [len(part) for part in levels.parts])
+            moved = [part.codes(own.values)[each] for part, own, each in zip(parts, levels.parts, codes, strict=True)]
+            return np.ravel_multi_index(moved, [len(part) for part in parts])
+
+        old = cells(self)
+        return Levels(pl.Series(np.concatenate([old, np.setdiff1d(cells(later), old)])), parts=parts)
+
+    def _find(self, column: Column) -> Codes:
+        if self.values.dtype == pl.String:
+            series = as_series(column)
+            if isinstance(dtype := series.dtype, pl.Enum) and len(series) >= _MANY_ROWS:
+                return self._by_category(dtype.categories).take(_physical(series))
+            text = series if dtype == pl.String else as_text(series)
+            if len(self) < _MANY_ROWS or not self._index.is_distinct:
+                return _physical(text.cast(self._enum, strict=False))
+            # An enum would be built again for every batch, which costs as much as the levels are many.
+            codes = self._index.find(_hashes(text))
+            return np.where(self.values.gather(np.maximum(codes, 0)).eq_missing(text).to_numpy(), codes, UNSEEN)
+        numbers = self._as_numbers(column)
+        if numbers.dtype.kind == "i" and self._lookup is not None:
+            before, table = self._lookup
+            return table.take(np.subtract(numbers, before, dtype=np.int64), mode="clip")
+        return self._index.find(numbers)
+
+    def _by_category(self, declared: pl.Series) -> Codes:
+        """The code of each declared category, then that of null. Every batch of a column asks for the same."""
+        for known, codes in self._categories[:1]:
+            if known.equals(declared):
+                return codes
+        codes = np.append(self._find(declared), UNSEEN)
+        self._categories[:] = [(declared, codes)]
+        return codes
+
+    @cached_property
+    def _categories(self) -> list[tuple[pl.Series, Codes]]:
+        return []
+
+    def _as_numbers(self, column: Column) -> np.ndarray:
+        if isinstance(column, np.ndarray) and column.dtype.kind in "ib":
+            return column.view(np.int8) if column.dtype == np.bool_ else column
+        series = _plain(as_series(column))
+        if not series.dtype.is_numeric() and series.dtype != pl.Boolean:
+            text = as_text(series).str.strip_chars().str.to_lowercase().replace({"true": "1", "false": "0"})
+            series = text.cast(pl.Int64, strict=False)
+            if series.null_count() > text.null_count():
+                series = text.cast(pl.Float64, strict=False)
+        return (series if series.dtype.is_float() else series.cast(pl.Int64)).to_numpy()
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.values)
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(_hashes(self.values) if self.values.dtype == pl.String else self.values.to_numpy())
+
+    @cached_property
+    def _lookup(self) -> tuple[int, Codes] | None:
+        values = self.values.to_numpy()
+        before, after = int(values.min()) - 1, int(values.max()) + 1
+        if values.dtype.kind != "i" or after - before > _LOOKUP_SLACK * len(self) + 2**14 or abs(before) > 2**62:
+            return None
+        table = np.full(after - before + 1, UNSEEN)
+        table[values - before] = np.arange(len(self))
+        return before, table
+
+
+def see(columns: Sequence[Column]) -> Seen:
+    """The mergeable summary from which levels are learned."""
+    if len(columns) == 1:
+        return [_unique(as_series(columns[0]).alias("0"), may_repeat=True).to_frame("0")]
+    return [serial.unique_rows(pl.DataFrame({str(i): _plain(as_series(each)) for i, each in enumerate(columns)}))]
+
+
+def merge_seen(earlier: Seen, later: Seen) -> Seen:
+    seen = earlier + later
+    # Dropping repeats only once they have piled up keeps the work linear in the rows.
+    return [_distinct(seen)] if len(seen) > 256 or sum(map(len, seen)) > 4 * len(seen[0]) + 2**21 else seen
+
+
+def levels_of(seen: Seen) -> Levels:
+    """In declared order where the column has one, else in numeric or code-point order."""
+    frame = _distinct(seen)
+    if frame.width > 1:
+        parts = tuple(levels_of([serial.unique(column).to_frame()]) for column in frame)
+        if math.prod(map(len, parts)) >= 2**63:
+            raise LinealError("These groups have too many combinations to number. Join them into one column.")
+        each = [part.codes(column) for part, column in zip(parts, frame, strict=True)]
+        return Levels(pl.Series(np.sort(np.ravel_multi_index(each, [len(part) for part in parts]))), parts=parts)
+    values = serial.ordered(frame.to_series())
+    if values.dtype == pl.Boolean or values.dtype.is_integer():
+        return Levels(values.cast(pl.Int64), flag=values.dtype == pl.Boolean)
+    if values.dtype.is_float():
+        whole = ((values == values.round()) & (values.abs() < 2**62)).all()
+        return Levels(values.cast(pl.Int64) if whole else values)
+    return Levels(as_text(values))
+
+
+def _distinct(seen: Seen) -> pl.DataFrame:
+    if len(seen) == 1 and len(seen[0]) < _MANY_ROWS:
+        return seen[0]
+    types = [frame.dtypes for frame in seen]  # Not a set: hashing an enum walks its categories in Python.
+    if types.count(types[0]) < len(types):
+        columns = [in_one_type(pieces) for pieces in zip(*seen, strict=True)]
+        seen = [pl.DataFrame(list(row)) for row in zip(*columns, strict=True)]
+    frame = serial.concat(seen)
+    return _unique(frame.to_series()).to_frame() if frame.width == 1 else serial.unique_rows(frame)
+
+
+def _unique(series: pl.Series, *, may_repeat: bool = False) -> pl.Series:
+    """Integers are ticked off in a table where it is short. With `may_repeat`, a wider range is left for later."""
+    is_enum = isinstance(dtype := series.dtype, pl.Enum)
+    if len(series) >= _MANY_ROWS and (is_enum or dtype in (pl.Int32, pl.Int64)) and not series.has_nulls():
+        values = series.to_physical().to_numpy()
+        low, high = int(values.min()), int(values.max())
+        if high - low < 2 * len(values):
+            rows = np.zeros(high - low + 1, dtype=np.uint32)  # For each value, a row that has it, counting from 1.
+            rows[np.subtract(values, low, dtype=np.int64)] = np.arange(1, len(values) + 1, dtype=np.uint32)
+            return series.gather(rows[rows > 0] - 1)
+        if may_repeat and not is_enum and high - low < 2**21:
+            return series
+    return serial.unique(series) if is_enum else _plain(serial.unique(series))
+
+
+def _hashes(text: pl.Series) -> Codes:
+    return text.hash().to_numpy().view(np.int64)
+
+
+def _physical(column: pl.Series) -> Codes:
+    """An enum's codes, with `UNSEEN` for null."""
+    codes = column.to_physical()
+    return (serial.filled(codes.cast(pl.Int64), UNSEEN) if codes.has_nulls() else codes).to_numpy().astype(np.int64)
+
+
+def _plain(series: pl.Series) -> pl.Series:
+    """Without the types whose values would not compare with the same values in another table."""
+    if isinstance(series.dtype, pl.Decimal) and not series.dtype.scale:
+        series = series.cast(pl.Int128)
+    if series.dtype in (pl.Float16, pl.Float32, pl.Decimal):
+        return widened(series)
+    if series.dtype in (pl.UInt64, pl.Int128):
+        narrow = series.cast(pl.Int64, strict=False)
+        return narrow if narrow.null_count() == series.null_count() else series.cast(pl.String)
+    return series.cast(pl.String) if series.dtype == pl.Categorical else series

@@ -1,0 +1,219 @@
+"""R's term algebra: from a formula's tree to its responses, terms, offsets and groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+from lineal.errors import LinealError
+from lineal.formula.syntax import Call, Chain, Constant, Dot, Name, Node, Place, Prefix, parse
+
+MAX_INTERACTIONS = 100_000
+
+Term = tuple[Node, ...]  # The variables that multiply.
+
+
+@dataclass(frozen=True)
+class Terms:
+    intercept: bool
+    terms: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """`(effects | group)`, or `(effects || group)` where the effects are not `correlated`."""
+
+    effects: Terms
+    group: Node
+    correlated: bool
+
+
+@dataclass(frozen=True)
+class Formula:
+    responses: tuple[Node, ...]
+    fixed: Terms
+    offsets: tuple[Node, ...]
+    random: tuple[RandomTerm, ...]
+    absorbed: tuple[Node, ...]
+
+
+def sides(text: str) -> tuple[Node, Node]:
+    if not isinstance(text, str):
+        raise LinealError(f"The first argument is a formula such as 'y ~ x'; got {type(text).__name__}.")
+    tree = parse(text)
+    if not (isinstance(tree, Chain) and tree.operator == "~"):
+        raise Place(text, len(text)).error("A formula needs a response, '~' and predictors, as in y ~ x.")
+    if len(tree.rest) > 1:
+        raise tree.rest[1][1].place.error("A formula has only one '~'.")
+    return tree.first, tree.rest[0][1]
+
+
+def has_random_term(text: str) -> bool:
+    def holds(node: Node) -> bool:
+        if isinstance(node, Call):
+            return not node.function and (_is_bar(node.arguments[0]) or holds(node.arguments[0]))
+        return any(map(holds, node.children))
+
+    return holds(sides(text)[1])
+
+
+def expand(text: str, spare: Sequence[str], is_factor: Callable[[Node], bool]) -> Formula:
+    """What `text` means. '.' stands for the `spare` columns that are neither a response nor a group."""
+    left, right = sides(text)
+    responses = _responses(left)
+    absorbed: tuple[Node, ...] = ()
+    if isinstance(right, Chain) and _is_bar(right):
+        if right.operator == "||" or len(right.rest) > 1:
+            raise right.rest[-1][1].place.error("Write absorbed factors as y ~ x | a + b, random terms as (x | g).")
+        right, absorbed = right.first, groups(right.children[1])
+    grouping = [node.children[1] for node in right.walk() if isinstance(node, Chain) and _is_bar(node)]
+    taken = {name for node in (left, *absorbed, *grouping) for name in node.columns}
+    algebra = _Algebra([name for name in spare if name not in taken], is_factor)
+    fixed = algebra.terms(right)
+    named = {node.text for node in responses}
+    for term in fixed.terms:
+        if len(term) == 1 and term[0].text in named:
+            raise term[0].place.error(f"{term[0].text} is the response, so it cannot be a predictor too.")
+    return Formula(responses, fixed, tuple(algebra.offsets.values()), tuple(algebra.random.values()), absorbed)
+
+
+def groups(tree: Node) -> tuple[Node, ...]:
+    """The grouping factors in `a + b`, `a:b` or `a/b`."""
+    algebra = _Algebra([], lambda node: True)
+    terms = algebra.terms(tree).terms
+    if not terms or algebra.random or algebra.offsets:
+        raise tree.place.error("Expected a column that names the groups.")
+    return tuple(
+        Chain(first.place, first, tuple((":", node) for node in rest)) if rest else first for first, *rest in terms
+    )
+
+
+def _responses(left: Node) -> tuple[Node, ...]:
+    responses: tuple[Node, ...] = (left,)
+    if isinstance(left, Chain) and left.operator in "+-" and any(op == "+" for op, _ in left.rest):
+        if any(op == "-" for op, _ in left.rest):
+            raise left.place.error("'+' joins several responses. Put arithmetic inside I().")
+        responses = left.children
+    elif isinstance(left, Call) and left.function == "cbind" and left.arguments:
+        responses = left.arguments
+    for node in responses:
+        if not node.columns:
+            raise node.place.error("The response must use a column of the data.")
+    return tuple({node.text: node for node in responses}.values())
+
+
+def _is_bar(node: Node) -> bool:
+    return isinstance(node, Chain) and node.operator in ("|", "||")
+
+
+_Set = dict[frozenset[int], None]  # Terms in order, each a set of variables' numbers.
+
+
+@dataclass
+class _Algebra:
+    dot: Sequence[str]
+    is_factor: Callable[[Node], bool]
+    intercept: bool = True
+    variables: list[Node] = field(default_factory=list)
+    numbers: dict[str, int] = field(default_factory=dict)
+    offsets: dict[str, Node] = field(default_factory=dict)
+    random: dict[str, RandomTerm] = field(default_factory=dict)
+    work: int = 0
+
+    def terms(self, tree: Node) -> Terms:
+        found = sorted(self.expand(tree, adding=True), key=len)
+        return Terms(self.intercept, tuple(tuple(self.variables[i] for i in sorted(term)) for term in found))
+
+    def expand(self, node: Node, adding: bool | None) -> _Set:
+        """`adding` is True or False for a term that is added or removed, and None inside a product."""
+        match node:
+            case Constant(value=value):
+                if value not in (0, 1) or isinstance(value, bool):
+                    raise node.place.error(
+                        f"{node.text} is not a term. Put arithmetic inside I(), and odd names in `backticks`."
+                    )
+                if adding is None:
+                    raise node.place.error("0 and 1 cannot be part of an interaction. Put arithmetic inside I().")
+                self.intercept = (value == 1) == adding
+                return {}
+            case Dot():
+                return {self.variable(Name(node.place, name)): None for name in self.dot}
+            case Prefix(operator="+" | "-"):
+                return self.sum([(node.operator, node.operand)], adding)
+            case Chain(operator="+" | "-"):
+                return self.sum([("+", node.first), *node.rest], adding)
+            case Chain(operator="^"):
+                return self.power(node)
+            case Chain(operator="*" | "/" | ":" | "%in%"):
+                return reduce(self.product, node.rest, self.expand(node.first, None))
+            case Call(function="", arguments=(Chain(operator="|" | "||") as bar,)):
+                self.add_random(bar, adding)
+                return {}
+            case Call(function="", arguments=(inner,)):
+                return self.expand(inner, adding)
+            case Call(function="offset"):
+                if not adding or len(node.children) != 1 or node.keywords:
+                    raise node.place.error("offset() takes one expression, and can only be added with '+'.")
+                self.offsets[node.text] = node.arguments[0]
+                return {}
+            case Chain(operator="~" | "|" | "||"):
+                raise node.rest[0][1].place.error(f"{node.operator!r} does not belong here.")
+        return {self.variable(node): None}
+
+    def variable(self, node: Node) -> frozenset[int]:
+        number = self.numbers.setdefault(node.text, len(self.variables))
+        if number == len(self.variables):
+            self.variables.append(node)
+        return frozenset((number,))
+
+    def sum(self, operands: Iterable[tuple[str, Node]], adding: bool | None) -> _Set:
+        terms: _Set = {}
+        for sign, node in operands:
+            if sign == "+":
+                terms |= self.expand(node, adding)
+            else:
+                for term in self.expand(node, None if adding is None else not adding):
+                    terms.pop(term, None)
+        return terms
+
+    def product(self, left: _Set, step: tuple[str, Node]) -> _Set:
+        operator, node = step
+        right = self.expand(node, None)
+        if operator == "/":
+            return left | self.interact({frozenset[int]().union(*left): None}, right, node)
+        if operator == "%in%":
+            return self.interact(left, {frozenset[int]().union(*right): None}, node)
+        crossed = self.interact(left, right, node)
+        return left | right | crossed if operator == "*" else crossed
+
+    def interact(self, left: _Set, right: _Set, node: Node) -> _Set:
+        self.work += len(left) * len(right)
+        if self.work > MAX_INTERACTIONS:
+            raise node.place.error(f"The formula expands to more than {MAX_INTERACTIONS:,} interactions.")
+        return {a | b: None for a in left for b in right}
+
+    def power(self, node: Chain) -> _Set:
+        base, exponent = node.first, node.rest[0][1]
+        while isinstance(base, Call) and not base.function and not _is_bar(base.arguments[0]):
+            base = base.arguments[0]
+        order = exponent.value if isinstance(exponent, Constant) else None
+        single = isinstance(base, Name) or (isinstance(base, Call) and base.function not in ("", "offset"))
+        if single and order != 1 and not exponent.columns and not self.is_factor(base):
+            return {self.variable(Chain(node.place, base, node.rest)): None}
+        if not isinstance(order, float) or order < 1 or not order.is_integer():
+            raise exponent.place.error("The power of a sum or a factor is a whole number from 1. Or use I().")
+        terms = each = self.expand(base, None)
+        for _ in range(int(min(order, len(each))) - 1):
+            terms = self.interact(each, terms, node)
+        return terms
+
+    def add_random(self, bar: Chain, adding: bool | None) -> None:
+        if not adding or len(bar.rest) > 1:
+            raise bar.place.error("A random term reads (x | group), and can only be added with '+'.")
+        inner = _Algebra(self.dot, self.is_factor)
+        effects = inner.terms(bar.first)
+        if inner.random or inner.offsets or not (effects.intercept or effects.terms):
+            raise bar.place.error("Before the '|' a random term needs 1 or predictors, and nothing else.")
+        for group in groups(bar.rest[0][1]):
+            self.random[f"{bar.first.text}|{group.text}"] = RandomTerm(effects, group, bar.operator == "|")

@@ -1,0 +1,283 @@
+"""What fits by group and by window share: many members of one family, and their tables as one."""
+
+from __future__ import annotations
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, wraps
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, LinealWarning, listed, warn_of
+from lineal.fit.base import FAMILIES, Fit
+from lineal.fit.summary import Section, Summary
+from lineal.fit.tables import frame
+from lineal.lazy import cached_property
+from lineal.models.ols import estimate as ols
+from lineal.models.ols.batched import Together
+from lineal.numerics.arrays import Codes, Mask
+from lineal.options import TRANSIENT, Common
+from lineal.rows.design import Deferred, Design
+from lineal.runtime import serial
+from lineal.runtime.guard import guarded
+from lineal.solvers.stacked import Stack
+from lineal.sources.opening import Data
+from lineal.sources.source import Table, set_aside
+
+_MOST_NOTICES = 5
+_SHOWN = 12
+_LABELS = ("response", "tau", "term", "hypothesis", "check")
+BY_ROW = ("influence", "scores", "distances", "local_coefficients")  # They answer each row of their first argument.
+_FILLER = "(filler)"  # Keeps the height of a table that has no other column.
+Piece = tuple[Codes, pl.DataFrame]  # A table, after the member or the input row that each of its rows belongs to.
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """By number: those fitted one at a time, and why others failed. The rest are solved together from the `stack`."""
+
+    family: str
+    fits: dict[str, Fit]
+    reasons: dict[str, str]
+    stack: Stack | None
+
+    @staticmethod
+    def fitted(
+        family: type[Fit], design: Design, options: Common, tables: Iterable[tuple[int, Table]], stack: Stack | None
+    ) -> Members:
+        members = Members(family.model, {}, {}, stack)
+        for k, table in tables:
+            try:
+                members.fits[str(k)] = _fit_alone(family, design, options, table)._detached()
+            except LinealError as error:
+                members.reasons[str(k)] = str(error).partition("\n")[0]
+        return members
+
+
+def _fit_alone(family: type[Fit], design: Design, options: Common, table: Table) -> Fit:
+    return family.of(Design(design.request, table, replace(design.run, progress=False)), replace(options, by=None))
+
+
+def common_part(options: Common) -> Common:
+    return Common(**{name: getattr(options, name) for name in Common.declared()})
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ManyFits(Fit):
+    """Each member equals the fit to its rows alone. A table that one has, all have, led by their `keys`."""
+
+    noun: ClassVar[str]
+
+    estimate: Members
+    given: Common | None = field(default=None, metadata=TRANSIENT)  # The options, with the family's own.
+
+    @property
+    @abstractmethod
+    def keys(self) -> pl.DataFrame:
+        """A row per member, which says what it is."""
+
+    @abstractmethod
+    def _rows_of(self, k: int) -> Table: ...
+
+    @property
+    def model(self) -> str:  # type: ignore[override]
+        return self.estimate.family
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return FAMILIES[self.model].title
+
+    def __len__(self) -> int:
+        return self.keys.height
+
+    def tidy(self, level: float = 0.95) -> pl.DataFrame:
+        """Each member's coefficients; null for one that could not be fitted."""
+        pieces = [_piece(int(k), fit.tidy(level)) for k, fit in self.estimate.fits.items()]
+        if self._stacked.any():
+            pieces.append(self._together.tidy(np.flatnonzero(self._stacked), level))
+        return self._led(pieces + self._nulls(pieces))
+
+    def glance(self) -> pl.DataFrame:
+        """Each member's statistics, and a `status`: "ok", or why it could not be fitted."""
+        pieces = [_piece(int(k), fit.glance()) for k, fit in self.estimate.fits.items()]
+        if self._stacked.any():
+            pieces.append(self._together.glance(np.flatnonzero(self._stacked)))
+        status = pl.Series(["ok"]).new_from_index(0, len(self))
+        if reasons := self.estimate.reasons:
+            failed = sorted(map(int, reasons))
+            status = status.scatter(failed, [reasons[str(k)] for k in failed])
+        return self._led([(at, t.with_columns(status=status[at])) for at, t in pieces + self._nulls(pieces)])
+
+    def summary(self) -> Summary:
+        tidy, glance, keys = self.tidy(), self.glance(), self.keys.width
+        failed = len(self.estimate.reasons)
+        facts = [f"{self._rows_counted}, {self._described()}" + f", {failed:,} not fitted" * bool(failed)]
+        wanted = [*glance.columns[:keys], "response", "tau", "n", "sigma", "r2", "loglik", "loss", "penalty"]
+        sections = [Section("", glance[[name for name in dict.fromkeys(wanted) if name in glance.columns]])]
+        if "estimate" in tidy.columns:
+            if len(self) <= _SHOWN:
+                sections.insert(0, Section("", serial.without(tidy, "df", "statistic")))
+            else:
+                across = _spread(tidy, tidy.columns[keys : tidy.columns.index("estimate")])
+                sections = [Section(f"Estimates across {self.noun}s", across)]
+        remarks = [f"tidy() and glance() give each {self.noun}'s figures in full.", *self.encoding.units]
+        return Summary(self.title, self.formula, facts, sections, remarks, self.notices)
+
+    def __getattr__(self, name: str) -> Any:
+        """The family's other methods that give a table, such as `anova`."""
+        method = None if name.startswith("_") or name == "estimate" else getattr(FAMILIES[self.model], name, None)
+        if not callable(method):
+            hint = f"; one {self.noun}'s fit, fit[...], may" * (not name.startswith("_"))
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
+        return wraps(method)(guarded(partial(self._each, name)))
+
+    def __dir__(self) -> list[str]:
+        methods = (name for name in dir(FAMILIES[self.model]) if callable(getattr(FAMILIES[self.model], name, None)))
+        return sorted({*super().__dir__(), *(name for name in methods if not name.startswith("_"))})
+
+    def check(self, data: Data = None) -> pl.DataFrame:
+        return self._each("check", data=data)
+
+    def vif(self, data: Data = None) -> pl.DataFrame:
+        return self._each("vif", data=data)
+
+    def _each(self, name: str, /, *arguments: Any, **named: Any) -> pl.DataFrame:
+        if name == "simulate":  # The members share a seed, and so would share their noise.
+            raise LinealError(
+                f"simulate() is for one {self.noun} at a time: use fit[...].simulate(), with a seed each."
+            )
+        if named.get("data") is not None or (name in BY_ROW and arguments and arguments[0] is not None):
+            raise LinealError(f"{name}() takes data for one {self.noun} at a time: use fit[...].{name}().")
+        pieces, notices, errors = [], dict[int, Sequence[str]](), dict[int, Sequence[str]]()
+        for k in map(int, np.flatnonzero(self._fitted_members)):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", LinealWarning)
+                try:
+                    table = getattr(self._member(k), name)(*arguments, **named)
+                except LinealError as error:
+                    errors[k] = [str(error)]
+                    continue
+            if not isinstance(table, pl.DataFrame):
+                raise LinealError(f"{name}() is for one {self.noun} at a time: use fit[...].{name}().")
+            pieces.append(_piece(k, table))
+            notices[k] = [str(each.message) for each in caught if each.category is LinealWarning]
+        if not pieces:
+            raise LinealError(next(iter(errors.values()))[0])
+        warn_of(self._gathered(errors | notices))
+        return self._led(pieces + self._nulls(pieces, errors))
+
+    @abstractmethod
+    def _described(self) -> str: ...
+
+    def _finish(self, together: Together | None) -> None:
+        """Keep what has been solved and add what the members have to say; or raise, if none could be fitted."""
+        members = self.estimate
+        if together:
+            vars(self)["_together"] = together
+        if not self._fitted_members.any():
+            raise LinealError(f"No {self.noun} could be fitted. {next(iter(members.reasons.values()))}")
+        self.notices.extend(self._gathered({int(k): [f"Not fitted. {why}"] for k, why in members.reasons.items()}))
+        own = {
+            int(k): [each for each in fit.notices if each not in fit.tally.notices and each not in self.notices]
+            for k, fit in members.fits.items()
+        }
+        if together:
+            own = dict(sorted((own | together.notices(np.flatnonzero(self._stacked))).items()))
+        self.notices.extend(self._gathered(own))
+
+    def _gathered(self, notices: Mapping[int, Sequence[str]]) -> list[str]:
+        """Each sentence once, after the members that it is about."""
+        about: dict[str, list[int]] = {}
+        for k, sentences in notices.items():
+            for sentence in sentences:
+                about.setdefault(sentence, []).append(k)
+        found = sorted(about.items(), key=lambda item: -len(item[1]))
+        lines = [f"{self._named(members)}: {sentence}" for sentence, members in found[:_MOST_NOTICES]]
+        if rest := sorted({k for _, members in found[_MOST_NOTICES:] for k in members}):
+            lines.append(f"{self._named(rest)}: See glance(), and the notices of fit[...].")
+        return lines
+
+    def _named(self, members: Sequence[int]) -> str:
+        names = [":".join(map(str, self.keys.row(k))) for k in members[:3]] + [""] * (len(members) - 3)
+        return f"{self.noun.capitalize()}{'s' * (len(members) > 1)} {listed(names, most=3)}"
+
+    @cached_property
+    def _together(self) -> Together:
+        assert self.estimate.stack is not None
+        return Together(self.estimate.stack, self.encoding, self.tally)
+
+    @cached_property
+    def _fitted_members(self) -> Mask:
+        fitted = np.ones(len(self), dtype=bool)
+        fitted[list(map(int, self.estimate.reasons))] = False
+        return fitted
+
+    @cached_property
+    def _stacked(self) -> Mask:
+        """The members that are solved together."""
+        stacked = self._fitted_members.copy()
+        stacked[list(map(int, self.estimate.fits))] = False
+        return stacked
+
+    def _member(self, k: int) -> Fit:
+        """Its rows are found only if it needs them."""
+        if reason := self.estimate.reasons.get(str(k)):
+            raise LinealError(f"{self._named([k])} could not be fitted. {reason}")
+        if (fit := self.estimate.fits.get(str(k))) is None:
+            fit = self._together.member(k, ols.Options(**vars(replace(self.options, by=None))))
+        design, options = self.design, self.given
+        if design is None or options is None:
+            return fit
+
+        def own_design() -> Design:
+            return _fit_alone(FAMILIES[self.model], design, options, self._rows_of(k)).require_design("This")
+
+        return replace(fit, design=Deferred(own_design))
+
+    def _nulls(self, pieces: Sequence[Piece], also: Iterable[int] = ()) -> list[Piece]:
+        """For each member without a table: the labels of the fullest of the others'."""
+        failed = np.array([*map(int, self.estimate.reasons), *also], dtype=int)
+        if not len(failed):
+            return []
+        fullest = max((table.filter(at == at[0]) if len(at) else table for at, table in pieces), key=len)
+        labels = fullest.with_row_index(_FILLER)[[_FILLER, *(name for name in _LABELS if name in fullest.columns)]]
+        rows = np.tile(np.arange(len(labels)), len(failed))
+        return [(np.repeat(failed, len(labels)), serial.rows_at(labels, rows))]
+
+    def _led(self, pieces: Sequence[Piece]) -> pl.DataFrame:
+        members, table = in_order(pieces)
+        return serial.rows_at(self.keys, members).rename(set_aside(self.keys.columns, table.columns)).hstack(table)
+
+    @staticmethod
+    def _estimate(*arguments: Any, **named: Any) -> NoReturn:
+        raise NotImplementedError("The members' family fits and predicts.")
+
+    _predict = _augment = _estimate
+
+
+def _spread(tidy: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
+    """For each coefficient: how many members estimate it, and the quartiles of their estimates."""
+    parts = serial.partition(tidy[[*labels, "estimate"]], labels)
+    estimates = [part["estimate"].drop_nulls().to_numpy() for part in parts]
+    quartiles = np.array([np.quantile(own if len(own) else [np.nan], np.linspace(0, 1, 5)) for own in estimates])
+    columns = dict(zip(("min", "q25", "median", "q75", "max"), quartiles.T, strict=True))
+    return serial.concat(part[labels].head(1) for part in parts).hstack(
+        frame({"fits": list(map(len, estimates))} | columns)
+    )
+
+
+def _piece(k: int, table: pl.DataFrame) -> Piece:
+    return np.full(table.height, k), table
+
+
+def in_order(pieces: Sequence[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    places = np.concatenate([at for at, _ in pieces])
+    order = np.argsort(places, kind="stable")
+    table = serial.concat([table for _, table in pieces], "diagonal_relaxed", rechunk=True)
+    return places[order], serial.rows_at(serial.without(table, _FILLER), order)

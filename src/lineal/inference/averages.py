@@ -1,0 +1,275 @@
+"""Averages of the design's columns, and of their derivatives, with some variables held at chosen values.
+
+A prediction is linear in the columns, so each average is a contrast of the coefficients. It comes as a row with an
+entry per column and then the average offset.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, did_you_mean
+from lineal.formula.encoding import Encoding
+from lineal.formula.expressions import Batch, is_monomial, key_parts, reads
+from lineal.formula.layout import Block, variables_of
+from lineal.formula.levels import UNSEEN
+from lineal.formula.syntax import Name, Node, quoted
+from lineal.lazy import cached_property
+from lineal.numerics.arrays import EPSILON, Array, Codes
+from lineal.numerics.double_double import Real, doubled, rounded
+from lineal.rows.design import require_columns
+from lineal.rows.grouping import Grouping
+from lineal.rows.reader import Reader, refuse_undefined
+from lineal.sources.columns import as_text
+from lineal.sources.source import Role, Run, Source, Table
+
+Held: TypeAlias = Mapping[str, pl.Series]  # For some columns, a value in each of several settings.
+Sums: TypeAlias = Callable[[Batch, Array, Codes, int], Array]  # As `Predictors.sums`.
+_MOST_CELLS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """The fixed part of a model as a function of the data's columns."""
+
+    encoding: Encoding
+
+    @cached_property
+    def variables(self) -> list[Node]:
+        return variables_of(self.encoding.formula.fixed.terms)
+
+    @cached_property
+    def factors(self) -> list[Node]:
+        return [node for node in self.variables if node in self.encoding.factors]
+
+    @cached_property
+    def numerics(self) -> list[Node]:
+        return [node for node in self.variables if node not in self.factors] + [*self.encoding.formula.offsets]
+
+    def columns(self, role: Role | None = None, nodes: Sequence[Node] | None = None) -> list[str]:
+        nodes = [*self.variables, *self.numerics] if nodes is None else nodes
+        uses = [use for node in nodes for use in reads(node, as_key=node in self.factors)]
+        return list(dict.fromkeys(name for name, own in uses if role in (None, own)))
+
+    def column(self, name: object) -> str:
+        """The column that a user means, who may write `factor(year)` for `year`."""
+        known = self.columns()
+        plain = [node for node in self.factors if list(map(type, key_parts(node))) == [Name]]
+        spellings = {node.text: node.columns[0] for node in plain}
+        if not isinstance(name, str) or not (name in known or name in spellings):
+            raise LinealError(f"No term of the model uses a column {name!r}. {did_you_mean(str(name), known)}")
+        return name if name in known else spellings[name]
+
+    def batch(self, size: int, held: Held, base: Batch | None = None) -> Batch:
+        """`base` with the `held` columns replaced. Each has one value, or one per row."""
+        numbers, labels = (dict(base.numbers), dict(base.labels)) if base else ({}, {})
+        for name, values in held.items():
+            values = values if len(values) == size else values.new_from_index(0, size)
+            labels[name] = self.encoding.labels(name, values)
+            if name in self.columns("number"):
+                numbers[name] = self.encoding.numbers(name, values, lambda _: "at=").astype(float)
+        position, locate = (base.position, base.locate) if base else (np.arange(size), lambda _: "the reference grid")
+        encoding = self.encoding
+        return Batch(numbers, labels, position, locate, encoding.learned, kinds=encoding.kinds, zones=encoding.zones)
+
+    def sums(self, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
+        """For each of `size` groups of rows, the weighted sum of the design's row."""
+        layout = self.encoding.fixed
+        sums = self.term_sums(layout.blocks, self.encoding.formula.offsets, batch, weights, groups, size)
+        sums[:, : layout.intercept] = np.bincount(groups, weights, size)[:, None]
+        return sums
+
+    def term_sums(
+        self, blocks: Sequence[Block], offsets: Sequence[Node], batch: Batch, weights: Array, groups: Codes, size: int
+    ) -> Array:
+        width, codes = self.encoding.fixed.width + 1, {}
+        variables = {each.node.text: each for block in blocks for each in block.variables}
+        refuse_undefined(batch, [*offsets, *(each.node for each in variables.values() if each.levels is None)])
+        for text, each in variables.items():
+            if each.levels is not None:
+                key = batch.key(each.node)
+                codes[text] = each.levels.codes(*key)
+                for row in np.flatnonzero(codes[text] == UNSEEN)[:1]:
+                    level = ":".join(as_text(column)[int(row)] for column in key)
+                    raise LinealError(f"{text} has no level {level!r}. {did_you_mean(level, each.levels.labels)}")
+        sums = np.zeros((size, width))
+        vectors = itertools.chain.from_iterable(block.vectors(batch, codes) for block in blocks if block.width)
+        for values, column in itertools.chain(vectors, ((batch.vector(node), width - 1) for node in offsets)):
+            if isinstance(column, int):
+                sums[:, column] += np.bincount(groups, rounded(values) * weights, size)
+            else:
+                sums += np.bincount(groups * width + column, rounded(values) * weights, sums.size).reshape(size, width)
+        return sums
+
+    def slope_sums(self, name: str, scale: float, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
+        """The same for the derivative by a column, which varies over about `scale`. Terms obey the product rule."""
+        sums, offsets = np.zeros((size, self.encoding.fixed.width + 1)), self.encoding.formula.offsets
+        refuse_undefined(batch, self.numerics)
+        for node in {node.text: node for node in self.numerics if name in node.columns}.values():
+            moved = self.batch(len(batch), {}, batch)
+            moved.known = batch.known | {node.text: self._derivative(node, name, scale, batch)}
+            blocks = [b for b in self.encoding.fixed.blocks if any(each.node.text == node.text for each in b.variables)]
+            sums += self.term_sums(blocks, [n for n in offsets if n.text == node.text], moved, weights, groups, size)
+        return sums
+
+    def _derivative(self, node: Node, name: str, scale: float, batch: Batch) -> Array:
+        """Central differences, extrapolated (Richardson). Each row takes the step at which they agree best."""
+        x = batch.numbers[name]
+        if isinstance(node, Name):
+            return np.ones(len(x))
+
+        def at(values: Any, exact: bool = False) -> Real:
+            numbers = {**batch.numbers, name: values}
+            moved = Batch(
+                numbers,
+                batch.labels,
+                batch.position,
+                batch.locate,
+                batch.learned,
+                exact,
+                batch.kinds,
+                zones=batch.zones,
+            )
+            return moved.values(node)
+
+        step = float(2.0 ** np.round(np.log2(scale)))
+        if is_monomial(node, batch.learned):  # In 32 digits a tiny step does, however the powers cancel later.
+            h = step * 2.0**-40
+            return rounded(at(doubled(x) + h, True) - at(doubled(x) - h, True)) / (2 * h)
+
+        def difference(h: float) -> Array:
+            return (rounded(at(x + h)) - rounded(at(x - h))) / ((x + h) - (x - h))
+
+        size = np.abs(rounded(batch.values(node)))
+        with np.errstate(all="ignore"):
+            slopes = (difference(step * 2.0**-k) for k in range(8, 60, 2))
+            better = ((16 * fine - coarse) / 15 for coarse, fine in itertools.pairwise(slopes))
+            best, error = np.zeros(size.shape), np.full(size.shape, np.inf)
+            for k, (coarse, fine) in enumerate(itertools.pairwise(better)):
+                noise = EPSILON * size / step * 2.0 ** (12 + 2 * k)
+                now = np.abs(fine - coarse) + noise
+                best, error = np.where(now < error, fine, best), np.fmin(now, error)
+                typical = np.abs(best) + np.abs(best).mean(axis=-1, keepdims=True)
+                if ((error <= 1e-10 * typical) | (error <= 4 * noise)).all():
+                    break
+        for row in np.nonzero(~(error <= 1e-4 * (np.abs(best) + size.max() / scale)))[-1][:1]:
+            raise LinealError(
+                f"{node.text} has no slope in {batch.place(row)}, where {name} is {x[row]:g}. "
+                f"Compare values of {name} with contrasts()."
+            )
+        return best
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """Over the complete rows of a source. A row counts as often as its count; precision weights play no part."""
+
+    predictors: Predictors
+    reader: Reader
+    source: Source
+    run: Run
+
+    def values(self, name: str) -> pl.Series:
+        """A factor's levels, or a number column's mean."""
+        encoding = self.predictors.encoding
+        for node in self.predictors.factors:
+            whole = encoding.levels[node.text]
+            for part, levels in zip(key_parts(node), whole.parts or [whole], strict=True):
+                if isinstance(part, Name) and part.name == name:
+                    return levels.values.cast(pl.Boolean) if levels.flag else levels.values
+        if name in self.predictors.columns("label"):
+            return Grouping.learn([quoted(name)], self.source, self.run).keys.to_series()
+        return pl.Series([self._means[name]])
+
+    def balanced(self, held: Held, size: int) -> Array:
+        """For each setting: with the other factors' levels weighed equally, and the other numbers at their means."""
+        predictors, layout = self.predictors, self.predictors.encoding.fixed
+        averages = np.zeros((size, layout.width + 1))
+        averages[:, : layout.intercept] = 1
+        pieces: list[tuple[list[Block], list[Node], list[Node]]]
+        pieces = [([block], [], [each.node for each in block.variables]) for block in layout.blocks]
+        for blocks, offsets, nodes in [*pieces, *(([], [n], [n]) for n in predictors.encoding.formula.offsets)]:
+            names = predictors.columns(None, nodes)
+            others, cells = crossed({name: self.values(name) for name in names if name not in held}, size)
+            settings, places = np.divmod(np.arange(size * cells), cells)
+            grid = {name: held[name][settings] if name in held else others[name][places] for name in names}
+            batch = predictors.batch(size * cells, grid)
+            averages += predictors.term_sums(blocks, offsets, batch, np.ones(len(batch)), settings, size) / cells
+        return averages
+
+    def observed(
+        self, held: Held, size: int, grouping: Grouping | None = None, slope: tuple[str, float] | None = None
+    ) -> Array:
+        """By group and setting: over the rows as they are but for the `held` columns. NaN for a group with no rows."""
+        sums = functools.partial(self.predictors.slope_sums, *slope) if slope else self.predictors.sums
+        return self._over_settings(sums, held, size, grouping)
+
+    def changing(self, name: str, held: Held, size: int, grouping: Grouping | None) -> Array:
+        """`observed` in the terms that use a column, and zero in the others, which cancel between its values."""
+        predictors, count = self.predictors, len(grouping) if grouping else 1
+        blocks = [b for b in predictors.encoding.fixed.blocks if any(name in each.node.columns for each in b.variables)]
+        offsets = [node for node in predictors.encoding.formula.offsets if name in node.columns]
+        nodes = [*offsets, *(each.node for block in blocks for each in block.variables)]
+        if all(column in held for node in nodes for column in node.columns):  # All rows are then alike.
+            one = predictors.term_sums(
+                blocks, offsets, predictors.batch(size, held), np.ones(size), np.arange(size), size
+            )
+            has_rows = self._average(lambda batch, weights, groups: np.zeros((count, 1)), grouping)
+            return one + has_rows[:, None]
+        return self._over_settings(functools.partial(predictors.term_sums, blocks, offsets), held, size, grouping)
+
+    def _over_settings(self, sums: Sums, held: Held, size: int, grouping: Grouping | None) -> Array:
+        predictors, count = self.predictors, len(grouping) if grouping else 1
+
+        def summarise(batch: Batch, weights: Array, groups: Codes) -> Array:
+            settings = ({name: values[k : k + 1] for name, values in held.items()} for k in range(size))
+            each = [sums(predictors.batch(len(batch), own, batch), weights, groups, count) for own in settings]
+            return np.stack(each, axis=1).reshape(count, -1)
+
+        return self._average(summarise, grouping).reshape(count, size, -1)
+
+    @cached_property
+    def _means(self) -> dict[str, float]:
+        names = self.predictors.columns("number")
+        means = self._average(lambda batch, w, groups: np.array([[batch.numbers[name] @ w for name in names]]), None)
+        return dict(zip(names, means[0].tolist(), strict=True))
+
+    def _average(self, sums: Callable[[Batch, Array, Codes], Array], grouping: Grouping | None) -> Array:
+        reader, count = self.reader, len(grouping) if grouping else 1
+        needs = {**reader.needs, **(grouping.needs if grouping else {})}
+        require_columns(needs, self.source)
+
+        def on_batches(part: Table) -> Iterator[Array]:
+            codes = grouping.codes(part) if grouping else np.zeros(part.rows, dtype=int)
+            for raw in reader.raw(part, max(2**19 // len(reader.stacked) // 4, 256)):
+                raw = reader.complete(raw, part)[0]
+                groups = codes[raw.position - part.start]
+                if (groups == UNSEEN).any():
+                    raw, groups = raw.keep(groups != UNSEEN), groups[groups != UNSEEN]
+                if len(groups):
+                    batch = reader.batch(raw, part)
+                    weights = reader.option_values(batch).get("counts", np.ones(len(batch)))
+                    yield np.column_stack([np.bincount(groups, weights, count), sums(batch, weights, groups)])
+
+        total: Any = self.source.reduce(needs, lambda part: sum(on_batches(part)), lambda a, b: a + b, self.run)
+        if np.ndim(total) == 0:
+            raise LinealError("The data have no complete rows to average over.")
+        return total[:, 1:] / np.where(total[:, :1] > 0, total[:, :1], np.nan)
+
+
+def crossed(values: Held, times: int = 1) -> tuple[dict[str, pl.Series], int]:
+    """Every combination, the last column varying fastest, and their number. `times` as many must fit in memory."""
+    shape = [len(each) for each in values.values()]
+    if (size := np.prod(shape, dtype=float)) * times > _MOST_CELLS:
+        raise LinealError(
+            f"The grid has {size * times:,.0f} combinations, and {_MOST_CELLS:,} is the most. Fix some with at=."
+        )
+    places = np.indices(shape).reshape(len(shape), int(size))
+    return {name: each[own] for (name, each), own in zip(values.items(), places, strict=True)}, int(size)

@@ -1,0 +1,103 @@
+"""Each cluster's cross-products, for the methods that leave out, reweight or resample whole clusters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from lineal.inference.covariance.regression import Regression
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.cells import stable_order
+from lineal.rows.rows import Rows
+from lineal.runtime.memory import require_memory
+
+_Pile: TypeAlias = tuple[Codes, Array]  # Rows, and the cluster of each.
+_CELLS_A_STACK = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """For each cluster, F with F'F = [Q e]'W[Q e] over its rows, and with no more rows than columns.
+
+    Q is the orthonormal basis, then any absorbed factors that cross the clusters. e has the residuals, in units of σ.
+    """
+
+    stacks: list[tuple[Codes, Array]]  # Clusters whose F have the same height, and those F.
+    size: int
+    width: int  # Of Q.
+
+    def scores(self) -> Array:
+        """Q'We, as responses × clusters × columns."""
+        return self._each(lambda F: F[:, :, self.width :].transpose(0, 2, 1) @ F[:, :, : self.width]).transpose(1, 0, 2)
+
+    def times(self, direction: Array) -> Array:
+        """Q'WQ `direction`, a row per cluster."""
+        k, used = self.width, len(direction)
+        return self._each(lambda F: np.einsum("gr,grk->gk", F[:, :, :used] @ direction, F[:, :, :k]))
+
+    def _each(self, compute: Callable[[Array], Array]) -> Array:
+        parts = np.concatenate([compute(F) for _, F in self.stacks])
+        ordered = np.empty(parts.shape)
+        ordered[np.concatenate([clusters for clusters, _ in self.stacks])] = parts
+        return ordered
+
+
+def blocks_of(regression: Regression, method: str) -> Blocks:
+    """One pass, for one grouping."""
+    ((text, size),) = regression.clusters.items()
+    columns = white_columns(regression, method, size)
+
+    def summarise(rows: Rows) -> list[_Pile]:
+        values = columns(rows)
+        piles = [(rows.groups[text], values if rows.counts is None else values * np.sqrt(rows.counts)[:, None])]
+        return [_shortened(piles)] if len(rows) > 4 * size * values.shape[1] else piles
+
+    def merge(earlier: list[_Pile], later: list[_Pile]) -> list[_Pile]:
+        piles = earlier + later
+        return [_shortened(piles)] if sum(each.size for _, each in piles) > 4 * piles[0][1].size + 2**23 else piles
+
+    stacks = list(_stacks(regression.reduce(summarise, merge)))
+    return Blocks(stacks, size, stacks[0][1].shape[2] - len(regression.sigma))
+
+
+def white_columns(regression: Regression, method: str, clusters: int) -> Callable[[Rows], Array]:
+    """√w [Q e] for each row."""
+    within, residuals = regression.within, regression.residuals(white=True)
+    crossing = within.crossing(method) if within else None
+    width = regression.solution.rank + len(regression.sigma) + (within.parameters(within.nested) if within else 0)
+    held = min(regression.moments.n, 4 * clusters * width) * width
+    require_memory(32 * held, f"{method} with {width:,} columns", "Use cov='CR1' or 'HC1', or fewer columns.")
+
+    def columns(rows: Rows) -> Array:
+        Q, e = residuals.parts(rows)
+        values = np.hstack([Q.dense(), *([crossing(rows)] if crossing else []), e.T])
+        return values if rows.weights is None else values * np.sqrt(rows.weights)[:, None]
+
+    return columns
+
+
+def _stacks(piles: list[_Pile]) -> Iterator[tuple[Codes, Array]]:
+    codes, values = (np.concatenate(each) for each in zip(*piles, strict=True))
+    piles.clear()
+    order, width = stable_order(codes), values.shape[1]
+    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+    heights = np.diff(starts, append=len(codes))
+    by_height = stable_order(heights)
+    for same in np.split(by_height, np.flatnonzero(np.diff(heights[by_height])) + 1):
+        height = heights[same[0]]
+        step = max(_CELLS_A_STACK // (max(height, width) * width), 1)
+        for first in range(0, len(same), step):
+            rows = order[starts[same[first : first + step], None] + np.arange(height)]
+            yield (
+                codes[rows[:, 0]],
+                np.asarray(np.linalg.qr(values[rows], mode="r")) if height > width else values[rows],
+            )
+
+
+def _shortened(piles: list[_Pile]) -> _Pile:
+    flat = [(np.repeat(clusters, F.shape[1]), F.reshape(-1, F.shape[2])) for clusters, F in _stacks(piles)]
+    codes, values = (np.concatenate(each) for each in zip(*flat, strict=True))
+    return codes, values

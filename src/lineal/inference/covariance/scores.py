@@ -1,0 +1,197 @@
+"""The meat of a sandwich covariance, from any model's scores: by row, by cluster, or along a series.
+
+Each function makes its own passes, and returns one result per outcome, in the coordinates of the scores.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.double_double import rounded
+from lineal.numerics.matrix import Matrix
+from lineal.rows.design import Design
+from lineal.rows.group_sums import GroupSums
+from lineal.rows.rows import Rows
+from lineal.runtime.memory import require_memory
+
+_FEW_CELLS = 2**12
+_NEGLIGIBLE = 1e-13  # An eigenvalue of the meat below this share of its scale is rounding.
+
+
+class Scores(NamedTuple):
+    """Row i's score for outcome k is `u[k, i]` times row i of `Z`. It includes the row's weight but not its count."""
+
+    Z: Matrix
+    u: Array
+
+
+Score: TypeAlias = Callable[[Rows], Scores]
+Reduce: TypeAlias = Callable[[Callable[[Rows], Any], Callable[[Any, Any], Any]], Any]  # Such as `Design.reduce`.
+Clusters: TypeAlias = Mapping[str, int]  # For each grouping's text in `Rows.groups`, how many clusters it has.
+
+
+def clusters_of(design: Design) -> dict[str, int]:
+    return checked_clusters({text: len(levels) for text, levels in design.groups("cluster").items()})
+
+
+def checked_clusters(clusters: dict[str, int]) -> dict[str, int]:
+    if len(clusters) > 2:
+        raise LinealError(f"cluster takes one or two groupings; got {len(clusters)}. Write a:b for the cells of two.")
+    for text, size in clusters.items():
+        if size < 2:
+            raise LinealError(f"Clustered errors need two clusters or more, and {text} has one.")
+    return clusters
+
+
+def row_meat(reduce: Reduce, score: Score) -> Array:
+    """Σ sᵢsᵢ'."""
+    return np.asarray(reduce(lambda rows: outer_sums(score(rows), rows.counts), operator.add))
+
+
+def outer_sums(scores: Scores, counts: Array | None) -> Array:
+    """One batch's part of `row_meat`."""
+    return np.array([rounded(scores.Z.gram(u * u if counts is None else u * u * counts)) for u in scores.u])
+
+
+def cluster_sums(reduce: Reduce, score: Score, text: str, size: int) -> Array:
+    """The sum of each cluster's scores, as outcomes × clusters × columns."""
+    sums = reduce(lambda rows: _sums(_counted(score(rows), rows), rows.groups[text], size), GroupSums.merge)
+    return np.asarray(sums.totals())
+
+
+def cluster_meat(reduce: Reduce, score: Score, clusters: Clusters) -> Array:
+    """G/(G - 1) Σ s_g s_g'. For two groupings, the sum of theirs less that of their cells, with the smaller G.
+
+    Cameron, Gelbach and Miller (2011), Robust inference with multiway clustering.
+    """
+    fewest = min(clusters.values())
+    if len(clusters) == 1:
+        meat = _squared(cluster_sums(reduce, score, *next(iter(clusters.items()))))
+    else:
+        meat = _two_way_meat(reduce, score, clusters)
+    return meat * (fewest / (fewest - 1))
+
+
+def series_meat(reduce: Reduce, score: Score, lags: int) -> Array:
+    """Σ (1 - |i - j|/(lags + 1))₊ sᵢsⱼ' over the rows in their order (Newey and West 1987)."""
+
+    def summarise(rows: Rows) -> Stretch:
+        Z, u = score(rows)
+        return Stretch.of(u[:, :, None] * Z.dense(), lags)
+
+    return np.asarray(reduce(summarise, Stretch.merge).meat)
+
+
+class Stretch(NamedTuple):
+    """Consecutive scores: their own meat, and those at each end that reach other stretches."""
+
+    meat: Array
+    first: Array
+    last: Array
+    lags: int
+
+    @staticmethod
+    def of(scores: Array, lags: int) -> Stretch:
+        """`scores` is outcomes × periods × columns."""
+        ends = scores[:, :lags].copy(), scores[:, max(scores.shape[1] - lags, 0) :].copy()
+        return Stretch(_bartlett(scores, lags), *ends, lags)
+
+    def merge(self, later: Stretch) -> Stretch:
+        lags, seam = self.lags, np.concatenate([self.last, later.first], axis=1)
+        across = _bartlett(seam, lags) - _bartlett(self.last, lags) - _bartlett(later.first, lags)
+        first, last = (np.concatenate(pair, axis=1) for pair in ([self.first, later.first], [self.last, later.last]))
+        return Stretch(self.meat + later.meat + across, first[:, :lags], last[:, max(last.shape[1] - lags, 0) :], lags)
+
+
+def square_root(meat: Array, scale: float = 0.0) -> tuple[Array, bool]:
+    """R with RR' = `meat`, and whether negative eigenvalues had to be set to zero.
+
+    The meat should be in orthonormal coordinates. `scale` is the size that its eigenvalues would usually have.
+    """
+    scale = max(scale, float(meat.diagonal().max(initial=0)))
+    try:
+        root = np.linalg.cholesky(meat)
+        if (root.diagonal() ** 2 > 1e-6 * scale).all():
+            return root, False
+    except np.linalg.LinAlgError:
+        pass
+    values, vectors = np.linalg.eigh(meat)
+    return vectors * np.sqrt(np.where(values > _NEGLIGIBLE * scale, values, 0)), bool(values[0] < -1e-9 * scale)
+
+
+def _bartlett(scores: Array, lags: int) -> Array:
+    """Two scores share lags + 1 - |i - j| of the windows of that length, so square the windows' sums."""
+    outcomes, periods, width = scores.shape
+    running = np.zeros((outcomes, width, periods + lags))
+    np.cumsum(scores.transpose(0, 2, 1), axis=2, out=running[:, :, :periods])
+    running[:, :, periods:] = running[:, :, max(periods - 1, 0), None] if lags else 0
+    running[:, :, lags + 1 :] -= running[:, :, : max(periods - 1, 0)]
+    return _squared(running.transpose(0, 2, 1)) / (lags + 1)
+
+
+def _two_way_meat(reduce: Reduce, score: Score, clusters: Clusters) -> Array:
+    (first, second), (_, stride) = clusters, clusters.values()
+
+    def cells(rows: Rows) -> Codes:
+        return rows.groups[first] * np.int64(stride) + rows.groups[second]
+
+    # Only a cell with several rows needs a sum of its own; in a panel there may be none.
+    every = math.prod(clusters.values())
+    shared = np.append(np.arange(every) if every <= _FEW_CELLS else _repeated(reduce, cells), every)
+
+    def summarise(rows: Rows) -> tuple[Array, list[GroupSums]]:
+        scores, own = _counted(score(rows), rows), cells(rows)
+        found = np.searchsorted(shared, own)
+        alone = shared[found] != own
+        sums = [_sums(scores, rows.groups[text], size) for text, size in clusters.items()]
+        sums.append(_sums(Scores(scores.Z, scores.u * ~alone), found, len(shared)))
+        return outer_sums(scores, alone * 1.0), sums
+
+    def merge(a: tuple[Array, list[GroupSums]], b: tuple[Array, list[GroupSums]]) -> tuple[Array, list[GroupSums]]:
+        return a[0] + b[0], list(map(GroupSums.merge, a[1], b[1]))
+
+    lone, sums = reduce(summarise, merge)
+    by_first, by_second, by_cell = (_squared(each.totals()) for each in sums)
+    return np.asarray(by_first + by_second - by_cell - lone)
+
+
+def _repeated(reduce: Reduce, keys: Callable[[Rows], Codes]) -> Codes:
+    """The keys that several rows have, in order."""
+
+    def twice_at_most(piles: list[Codes]) -> Codes:
+        ordered = np.sort(np.concatenate(piles))
+        return np.append(ordered[:2], ordered[2:][ordered[2:] != ordered[:-2]])
+
+    def merge(earlier: list[Codes], later: list[Codes]) -> list[Codes]:
+        piles = earlier + later
+        return [twice_at_most(piles)] if sum(map(len, piles)) > 4 * len(piles[0]) + 2**21 else piles
+
+    ordered = twice_at_most(reduce(lambda rows: [keys(rows)], merge))
+    return ordered[1:][ordered[1:] == ordered[:-1]]
+
+
+def _counted(scores: Scores, rows: Rows) -> Scores:
+    return scores if rows.counts is None else Scores(scores.Z, scores.u * rows.counts)
+
+
+def _sums(scores: Scores, groups: Codes, size: int) -> GroupSums:
+    _require_table(len(scores.u) * scores.Z.width, size)
+    return GroupSums.of(scores.Z, groups, size, scores.u)
+
+
+@functools.lru_cache(maxsize=4)  # Asked by the first batch only: later ones would count the table twice.
+def _require_table(columns: int, size: int) -> None:
+    what = f"A sum of {columns:,} columns for each of {size:,} clusters"
+    require_memory(24 * columns * size, what, "Use fewer columns, or absorb= for a factor with many levels.")
+
+
+def _squared(sums: Array) -> Array:
+    return np.array([each.T @ each for each in sums])

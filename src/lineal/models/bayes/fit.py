@@ -1,0 +1,153 @@
+"""The result of Bayesian regression."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError
+from lineal.fit.linear import LinearFit
+from lineal.fit.prediction import Columns, Interval
+from lineal.fit.summary import Summary, number
+from lineal.fit.tables import frame
+from lineal.fit.updating import merged_moments
+from lineal.inference.coefficients import Coefficients
+from lineal.inference.wald import Wald
+from lineal.lazy import cached_property
+from lineal.models.bayes import estimate as bayes
+from lineal.numerics.arrays import Array
+from lineal.numerics.distributions import t_multiplier
+from lineal.options import argument
+from lineal.rows.new_rows import NewRows
+from lineal.runtime.memory import require_memory
+from lineal.solvers.standardised import anchored
+from lineal.sources.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior(Coefficients):
+    """A multivariate t, whose scale matrix is `root root'`."""
+
+    @property
+    def widening(self) -> float:
+        """The ratio of its SD to its scale."""
+        df = float(self.df)
+        return float(np.sqrt(1 / (1 - 2 / df))) if df > 2 else np.nan
+
+    @property
+    def covariance(self) -> Array:
+        return super().covariance * self.widening**2
+
+    def table(self, level: float) -> dict[str, Array]:
+        mean, scale = self.estimate, self.std_error
+        margin = t_multiplier(level, self.df) * scale
+        return {
+            "estimate": mean,
+            "std_error": scale * self.widening,
+            "conf_low": mean - margin,
+            "conf_high": mean + margin,
+        }
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BayesFit(LinearFit, model="bayes"):
+    """The posterior is symmetric, so `coef` is its mode as well as its mean."""
+
+    title = "Bayesian regression"
+
+    options: bayes.Options
+    estimate: bayes.Estimate
+
+    _estimate = staticmethod(bayes.fit)
+
+    @cached_property
+    def coefficients(self) -> list[Posterior]:
+        own, scaling = self.estimate, self.estimate.scaling
+        kept = None if scaling.usable.all() else np.append(np.ones(int(scaling.intercept), dtype=bool), scaling.usable)
+        (mean, shift), (root, _) = (anchored(each, scaling.shift, self.encoding.fixed) for each in (own.mean, own.root))
+        return [Posterior(mean, shift, float(scaling.level[0]), root, own.df, kept)]
+
+    def priors(self) -> pl.DataFrame:
+        """Each slope's prior `mean` and `sd`, in its column's own units. A flat prior has an infinite SD."""
+        own = self.estimate
+        mean, sd = np.where(own.scaling.usable, [own.prior_mean, own.prior_sd], np.nan)
+        return frame({"term": self.terms[own.scaling.intercept :], "mean": mean, "sd": sd})
+
+    def evidence(self) -> float:
+        """The logarithm of the responses' density, with the coefficients integrated out."""
+        return self.estimate.log_evidence
+
+    def draws(self, n: int = 4000, seed: int | None = None) -> pl.DataFrame:
+        """`n` independent draws from the posterior: a column per term, and `sigma` for the SD of the noise."""
+        n, seed = argument("n", n, int, "[1, inf)"), argument("seed", seed, int | None, "[0, inf)")
+        require_memory(24.0 * n * len(self.terms), f"A table of {n:,} draws", "Take fewer.")
+        own, rng = self.coefficients[0], np.random.default_rng(self.options.seed if seed is None else seed)
+        stretch = np.ones(n) if np.isinf(own.df) else np.sqrt(own.df / rng.chisquare(own.df, n))
+        values = own.estimate[:, None] + own.raw_root @ rng.standard_normal((own.raw_root.shape[1], n)) * stretch
+        sigma = "sigma"
+        while sigma in self.terms:
+            sigma += "_"
+        return frame({**dict(zip(self.terms, values, strict=True)), sigma: self.estimate.noise_sd * stretch})
+
+    def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
+        if tested:
+            raise LinealError("A posterior has no p-values. Use draws() for the probability of a hypothesis.")
+        return super().wald(outcome)
+
+    @property
+    def error_kind(self) -> str:
+        return "posterior SD"
+
+    def glance(self) -> pl.DataFrame:
+        return frame(self._statistics())
+
+    def summary(self) -> Summary:
+        options, s = self.options, {name: number(value) for name, value in self._statistics().items()}
+        per = "per SD of each column" if options.standardize else "per unit of each column"
+        if np.isnan(self.estimate.shared_sd):
+            prior = f"The prior SD is given{'' if s['prior_sd'] == '-' else ' as ' + s['prior_sd']}, {per}."
+        else:
+            others = " of the other terms" * bool(options.prior_sd)
+            prior = f"The prior SD{others}, {s['prior_sd']} {per}, is set by the evidence."
+        noise = f"The noise is unknown, so the posterior is Student's t with {s['df_resid']} degrees of freedom."
+        remarks = [
+            f"sigma {s['sigma']}, R² {s['r2']}, {s['edf']} effective degrees of freedom",
+            f"log evidence {s['log_evidence']}",
+            prior,
+            "The noise is given, so the posterior is normal." if options.noise_sd else noise,
+        ]
+        return self._summary(["posterior means and SDs", "95% credible intervals"], remarks)
+
+    def _statistics(self) -> dict[str, float]:
+        own, given = self.estimate, self.options.prior_sd
+        prior_sd = given if isinstance(given, float) else own.shared_sd
+        return {
+            "n": int(own.moments.n),
+            "df_resid": own.df if np.isfinite(own.df) else own.moments.n - own.edf,
+            "sigma": own.noise_sd,
+            "r2": 1 - own.rss / (own.total_squares or np.nan),
+            "edf": own.edf,
+            "prior_sd": prior_sd,
+            "penalty": (own.noise_sd / (prior_sd or np.nan)) ** 2,
+            "log_evidence": own.log_evidence,
+        }
+
+    def _noise_sd(self, outcome: int) -> float:
+        return self.estimate.noise_sd
+
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        columns = super()._predict(new, interval, level)
+        return {**columns, "std_error": columns["std_error"] * self.coefficients[0].widening} if interval else columns
+
+    def _updated(self, rows: Source) -> Self:
+        """From the summaries, so a loaded model can be updated too; the new fit then holds no rows."""
+        if merged := merged_moments(self, self.estimate.moments, rows):
+            design, moments = merged
+            estimate, notices, accurate = bayes.posterior(moments, design.encoding, self.options)
+            if accurate:
+                design.notices += notices
+                return self._from(design, self.options, estimate)._detached()
+        return super()._updated(rows)

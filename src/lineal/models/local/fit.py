@@ -1,0 +1,255 @@
+"""The results of locally weighted regression. They keep their rows, or a digest of them, and save that."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted, did_you_mean
+from lineal.fit.base import Fit
+from lineal.fit.prediction import Columns, Interval, noise_variance, with_interval
+from lineal.fit.summary import Section, Summary, how_chosen, number
+from lineal.fit.tables import frame
+from lineal.formula.layout import INTERCEPT
+from lineal.inference.margins import At, Names, names_of
+from lineal.models.local import estimate as local
+from lineal.models.local.sample import predictors
+from lineal.models.local.smoother import bisquare
+from lineal.models.local.streaming import Streamed
+from lineal.numerics.arrays import Array
+from lineal.numerics.distributions import check_level, t_multiplier
+from lineal.numerics.smoothing.sums import monomials
+from lineal.numerics.smoothing.triangles import Curve
+from lineal.options import argument
+from lineal.rows.new_rows import NewRows
+from lineal.runtime import serial
+from lineal.sources.opening import Data
+from lineal.sources.source import set_aside
+
+_LEVERAGE_ONE = 1 - 1e-8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SmoothFit(Fit):
+    options: local.LocalOptions | local.LoessOptions
+    estimate: local.Estimate
+
+    @property
+    def predictors(self) -> list[str]:
+        return self.encoding.fixed.names[1:]
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether it holds a digest in place of its rows."""
+        return isinstance(self.estimate.smoother, Streamed)
+
+    @property
+    def terms(self) -> list[str]:
+        """Of the local polynomial, which is centred on its point: `Intercept` is the curve, a predictor its slope."""
+        basis = monomials(len(self.predictors), self.estimate.smoother.degree)
+        return [
+            ":".join(name + "^2" * (k == 2) for name, k in zip(self.predictors, each, strict=True) if k) or INTERCEPT
+            for each in basis.exponents[: basis.terms].tolist()
+        ]
+
+    @property
+    @abstractmethod
+    def _settings(self) -> dict[str, float]:
+        """The bandwidths or the span, by their names in tables."""
+
+    def tidy(self, level: float = 0.95) -> pl.DataFrame:
+        """The local coefficients at a predictor's deciles; with several, at each one's quartiles in turn."""
+        points, terms = self._grid(), self.terms
+        curve = self.estimate.smoother.at(points, len(terms), with_errors=True)
+        estimates, errors = curve.coefficients.T.ravel(), _std_errors(curve).T.ravel()
+        df = np.repeat(_df(curve), len(terms))
+        margin = t_multiplier(level, df) * errors
+        table = {"term": terms * points.shape[1], "estimate": estimates, "std_error": errors, "df": df}
+        return self._beside(
+            points.repeat(len(terms), axis=1), table | {"conf_low": estimates - margin, "conf_high": estimates + margin}
+        )
+
+    def local_coefficients(self, data: Data = None, std_errors: bool = False) -> Any:
+        """For each row, in order: `prediction`, a `slope_` per predictor, at degree 2 the other terms, and `status`."""
+        source, fit = self._source(data, "local_coefficients"), self._detached()
+        dims, terms, std_errors = len(self.predictors), self.terms, argument("std_errors", std_errors, bool)
+        names = ["prediction", *(f"{'slope' if k < dims else 'coef'}_{term}" for k, term in enumerate(terms[1:]))]
+
+        def compute(new: NewRows) -> Columns:
+            curve = fit._curve(new, len(names), std_errors)
+            errors = zip(names, _std_errors(curve), strict=True) if std_errors else ()
+            return dict(zip(names, curve.coefficients, strict=True)) | {f"std_error_{name}": x for name, x in errors}
+
+        reader = self._reader(source, responses=False, weights=False)
+        return source.answer(serial.concat(results for _, results in self._over_rows(source, reader, compute)))
+
+    def slopes(
+        self, variables: Names = None, by: Names = None, *, at: At = None, level: float = 0.95, data: Data = None
+    ) -> pl.DataFrame:
+        """Each predictor's local slope, averaged over the fit's rows that determine it, and their number `n`."""
+        if by or at or data is not None:
+            raise LinealError(
+                f"{self.model} averages its slopes over all its own rows. For other points use local_coefficients()."
+            )
+        check_level(level)
+        smoother = self.estimate.smoother
+        names = names_of(variables) or self.predictors
+        for name in (name for name in names if name not in self.predictors):
+            raise LinealError(f"The model has no predictor {name!r}. {did_you_mean(name, self.predictors)}")
+        if not smoother.degree:
+            raise LinealError("A local fit of degree 0 has no slopes. Use degree 1 or 2.")
+        means, n = smoother.mean_slopes()
+        table = frame({"term": self.predictors, "estimate": means, "n": [int(n)] * len(means)})
+        return table[[self.predictors.index(name) for name in names]]
+
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
+        """A curve has no one set of coefficients."""
+        raise LinealError(
+            f"{self.model} has other coefficients at every point, so no covariance, tests or marginal means. "
+            "Use predict() with an interval, or ols with a basis such as ns(x, 4)."
+        )
+
+    vcov = test = anova = means = contrasts = _refuse
+
+    def cv_curve(self) -> pl.DataFrame:
+        """Each bandwidth or span that was tried, with its `edf`, leave-one-out `error`, and whether `chosen`."""
+        search = self.estimate.search
+        if search is None:
+            raise LinealError("This fit was given its bandwidth or span, so it tried no others.")
+        settings = dict(zip(self._settings, search.settings.T, strict=True))
+        chosen = np.arange(len(search.errors)) == search.best
+        return frame(settings | {"edf": search.edf, "error": search.errors, "chosen": chosen})
+
+    def glance(self) -> pl.DataFrame:
+        return frame(self._statistics())
+
+    def summary(self) -> Summary:
+        smoother, search = self.estimate.smoother, self.estimate.search
+        s = {name: number(value) for name, value in self._statistics().items()}
+        facts = [self._rows_counted, f"degree {smoother.degree}"]
+        facts += [f"{name.replace('_', ' of ', 1)} {s[name]}" for name in self._settings]
+        points = self._grid()
+        curve = smoother.at(points, min(len(self.terms), 1 + len(points)), with_errors=True)
+        table = {"fitted": curve.value, "std_error": _std_errors(curve)[0]}
+        table |= {f"slope_{name}": x for name, x in zip(self.predictors, curve.coefficients[1:], strict=False)}
+        remarks = [f"sigma {s['sigma']}, R² {s['r2']}, {s['edf']} effective degrees of freedom"]
+        if search:
+            setting = "span" if "span" in s else "bandwidth"
+            remarks += [
+                how_chosen(setting, len(search.errors), "leave-one-out cross-validation"),
+                f"held-out mean {'squared' if smoother.robustness is None else 'absolute'} error {s['cv_error']}",
+            ]
+        if smoother.robustness is not None:
+            rejected = smoother.sample.total(smoother.robustness < 1e-9)
+            remarks.append(f"Robust: the bisquare gives {counted(rejected, 'row')} no weight.")
+        saved = "a digest of the rows, some of them whole" if self.is_streamed else "the rows of its columns"
+        remarks.append(f"Standard errors allow for unequal variance. Saving this model saves {saved}.")
+        sections = [Section("", self._beside(points, table))]
+        remarks += self.encoding.units
+        return Summary(self.title, self.formula, [", ".join(facts)], sections, remarks, self.notices)
+
+    def _statistics(self) -> dict[str, Any]:
+        smoother, search, sample = self.estimate.smoother, self.estimate.search, self.estimate.smoother.sample
+        totals = smoother.summed()
+        return {
+            "n": int(self.tally.n),
+            **self._settings,
+            "degree": smoother.degree,
+            "edf": self.estimate.edf,
+            "df_resid": totals.df_resid,
+            "sigma": smoother.sigma * sample.unit,
+            "r2": 1 - totals.rss / (totals.tss or np.nan),
+            "loss": totals.rss * sample.unit**2,
+            **({"cv_error": search.errors[search.best]} if search else {}),
+        }
+
+    @property
+    def _rows_together(self) -> int:
+        """A batch costs a sweep of the fit's rows, so it must be about as long."""
+        return len(self.estimate.smoother.sample.y) if self.is_streamed else self.tally.read
+
+    def _grid(self) -> Array:
+        levels = self.estimate.smoother.levels()
+        medians = levels[:, levels.shape[1] // 2].tolist()
+        points = ((*medians[:j], x, *medians[j + 1 :]) for j, own in enumerate(levels.tolist()) for x in own)
+        return np.array(list(dict.fromkeys(points))).T
+
+    def _beside(self, points: Array, table: dict[str, Any]) -> pl.DataFrame:
+        renamed = set_aside(self.predictors, table)
+        return frame({renamed.get(name, name): x for name, x in zip(self.predictors, points, strict=True)} | table)
+
+    def _curve(self, new: NewRows, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False) -> Curve:
+        smoother = self.estimate.smoother
+        curve = smoother.at(predictors(new.rows), wanted, with_errors, with_leverage)
+        for degree in range(self.options.degree):
+            new.mark(curve.degree == degree, f"degree lowered to {degree}")
+        if not np.isfinite(curve.value).all():
+            new.mark(~np.isfinite(curve.value), "too far from the data")
+            curve.table[:, ~np.isfinite(curve.value)] = np.nan
+        if new.rows.offset is not None:
+            curve.value[:] += new.rows.offset
+        return curve
+
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        curve = self._curve(new, with_errors=interval is not None)
+        if interval is None:
+            return {"prediction": curve.value}
+        noise = curve.noise * noise_variance(new, 1.0) if interval == "prediction" else 0.0
+        return with_interval(curve.value, _std_errors(curve)[0], np.sqrt(curve.variances[0] + noise), _df(curve), level)
+
+    def _augment(self, new: NewRows) -> Columns:
+        smoother, rows, curve = self.estimate.smoother, new.rows, self._curve(new, with_leverage=True)
+        if not rows.responses:
+            return {"fitted": curve.value}
+        residual = rows.y[0] - (curve.value if rows.offset is None else curve.value - rows.offset)
+        residual = np.where(np.isfinite(residual), residual, np.nan)
+        plain = curve if smoother.robustness is None else smoother.plain.at(predictors(rows), with_leverage=True)
+        weights = 1.0 if rows.weights is None else rows.weights
+        leverage = np.where(new.complete, weights * plain.unit_leverage, np.nan)
+        room = np.where(leverage < _LEVERAGE_ONE, 1 - leverage, np.nan)
+        standardised = residual * np.sqrt(weights / room) / (smoother.sigma * smoother.sample.unit or np.nan)
+        columns = {"fitted": curve.value, "residual": residual, "leverage": leverage, "std_residual": standardised}
+        columns["cooks_d"] = standardised**2 * leverage / room / self.estimate.edf
+        if smoother.cutoff is not None:
+            columns["robust_weight"] = bisquare(np.abs(residual) / smoother.sample.unit / smoother.cutoff)
+        return columns
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LocalFit(SmoothFit, model="local"):
+    title = "Local regression with Gaussian weights"
+
+    options: local.LocalOptions
+
+    _estimate = staticmethod(local.fit_local)
+
+    @property
+    def _settings(self) -> dict[str, float]:
+        names = [f"bandwidth_{name}" for name in self.predictors] if len(self.predictors) > 1 else ["bandwidth"]
+        return dict(zip(names, self.estimate.smoother.scale.tolist(), strict=True))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LoessFit(SmoothFit, model="loess"):
+    title = "LOESS"
+
+    options: local.LoessOptions
+
+    _estimate = staticmethod(local.fit_loess)
+
+    @property
+    def _settings(self) -> dict[str, float]:
+        return {"span": float(self.estimate.smoother.span or 0)}
+
+
+def _std_errors(curve: Curve) -> Array:
+    return np.where(np.isnan(curve.coefficients), np.nan, np.sqrt(curve.variances))
+
+
+def _df(curve: Curve) -> Array:
+    """A sandwich weighs its squared residuals less evenly than the kernel does, and so rests on about half as many."""
+    return np.maximum(curve.effective_rows / 2, 1)

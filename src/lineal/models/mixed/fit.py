@@ -1,0 +1,289 @@
+"""The result of a multilevel model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted, did_you_mean, listed, warn_of
+from lineal.fit.base import Fit
+from lineal.fit.linear import LinearFit
+from lineal.fit.prediction import Columns, Interval, noise_variance, with_interval
+from lineal.fit.summary import Section, Summary, number
+from lineal.fit.tables import frame, led
+from lineal.formula.levels import UNSEEN
+from lineal.inference.coefficients import Coefficients
+from lineal.lazy import cached_property
+from lineal.models.mixed import estimate as mixed
+from lineal.models.mixed.groups import Effects, codes_of, effects_of, group_part, uncertainty
+from lineal.models.mixed.levels import levels_of, own_coefficients
+from lineal.models.mixed.new_responses import simulate
+from lineal.models.mixed.optimiser import Model
+from lineal.models.mixed.profile import profile_intervals
+from lineal.models.mixed.simulation import bootstrap
+from lineal.models.mixed.variances import entries_of, shares, variances_at
+from lineal.numerics.arrays import Array
+from lineal.numerics.distributions import check_level
+from lineal.numerics.double_double import Real
+from lineal.options import argument
+from lineal.rows.new_rows import NewRows
+from lineal.rows.reader import Reader
+from lineal.runtime import serial
+from lineal.sources.opening import Data
+from lineal.sources.source import Source
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MixedFit(LinearFit, model="mixed"):
+    title = "Multilevel model"
+    takes = frozenset({"random"})
+
+    options: mixed.Options
+    estimate: mixed.Estimate
+    for_population: bool = False  # Whether rows are read without their groups.
+
+    _estimate = staticmethod(mixed.fit)
+
+    @cached_property
+    def coefficients(self) -> list[Coefficients]:
+        plain, small_sample = self._unadjusted, self.estimate.small_sample
+        root = plain.root
+        if root is not None and small_sample.inflation is not None:
+            root = root @ small_sample.inflation
+        return [replace(plain, root=root, df=small_sample.df(plain.raw_root / self.estimate.sigma))]
+
+    @property
+    def error_kind(self) -> str:
+        return "Kenward-Roger" if self.options.df == "kenward-roger" else "model-based"
+
+    def glance(self) -> pl.DataFrame:
+        return frame(self._statistics())
+
+    def variances(
+        self, interval: Literal["profile", "bootstrap"] | None = None, level: float = 0.95, draws: int = 1000
+    ) -> pl.DataFrame:
+        """A row for each variance and covariance. An `interval` adds bounds for `sd_or_correlation`."""
+        estimate, problem = self.estimate, self.estimate.problem
+        entries = [(problem.terms[t], a, b) for t, a, b in entries_of(problem.terms)]
+        covariance, scaled = variances_at(problem.terms, estimate.roots, estimate.sigma)
+        others = [None if a == b else term.names[b] for term, a, b in entries]
+        columns = {
+            "group": [*(problem.groupings[term.grouping].name for term, _, _ in entries), "Residual"],
+            "term": pl.Series([*(term.names[a] for term, a, _ in entries), None], dtype=pl.String),
+            "other_term": pl.Series([*others, None], dtype=pl.String),
+            "covariance": covariance,
+            "sd_or_correlation": scaled,
+        }
+        if interval is not None:
+            columns["conf_low"], columns["conf_high"] = self._variance_intervals(interval, level, draws)
+        return frame(columns)
+
+    def effects(self) -> pl.DataFrame:
+        """Each group's departure from the fixed part, as a conditional mean and SD: a row per group and term."""
+        tables = []
+        for term, means, sds in self._effects:
+            group = self.estimate.problem.groupings[term.grouping].name
+            for name, mean, sd in zip(term.names, means, sds, strict=True):
+                table = frame({"level": self.encoding.levels[group].labels, "effect": mean, "sd": sd})
+                tables.append(led(led(table, "term", name), "group", group)[["group", "level", "term", "effect", "sd"]])
+        return serial.concat(tables)
+
+    def group_coefficients(self, group: str | None = None) -> pl.DataFrame:
+        """Each group's own intercept and slopes, with its group-level predictors and the groups that hold it."""
+        problem = self.estimate.problem
+        names = [each.name for each in problem.groupings]
+        if group is None and len(names) > 1:
+            raise LinealError(f"Name the grouping: one of {listed([repr(name) for name in names])}.")
+        if group is not None and group not in names:
+            raise LinealError(f"The model has no grouping {group!r}. {did_you_mean(str(group), names)}")
+        f = names.index(group or names[0])
+        own = own_coefficients(problem, self.encoding, self.coefficients[0].estimate, self._effects, f)
+        return frame({names[f]: self.encoding.levels[names[f]].labels, **own})
+
+    def icc(self) -> pl.DataFrame:
+        """Each grouping's share of the variance that the fixed terms leave. The shares sum to `glance`'s `icc`."""
+        random, groupings = shares(self.estimate)[1], self.estimate.problem.groupings
+        names, sizes = [each.name for each in groupings], [each.size for each in groupings]
+        return frame({"group": names, "n_groups": sizes, "icc": random / (1 + random.sum())})
+
+    def predict(
+        self, data: Data = None, interval: Interval = None, level: float = 0.95, population: bool = False
+    ) -> Any:
+        """With a known group's effects. With `population`, for the average group, and no group columns are needed."""
+        return super(MixedFit, self.population() if population else self).predict(data, interval, level)
+
+    def _updated(self, rows: Source) -> Self:
+        return replace(super()._updated(rows), for_population=self.for_population)
+
+    def population(self) -> Self:
+        """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects."""
+        return replace(self, for_population=True)
+
+    def simulate(self, data: Data = None, draws: int = 1, seed: int | None = None, conditional: bool = False) -> Any:
+        """Responses for each row, with new effects for each group; if `conditional`, known groups keep their own."""
+        draws = argument("draws", draws, int, "[1, inf)")
+        seed = int(argument("seed", self.options.seed if seed is None else seed, int, "[0, inf)"))
+        source = self._source(data, "simulate")
+        reader = self._reader(source, responses=False, weights=True)
+        return source.answer(simulate(self, source, reader, draws, seed, conditional))
+
+    def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
+        return self._joint(contrasts)[0]
+
+    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
+        return self._joint(contrasts)[1]
+
+    def comparable(self, others: Sequence[Fit]) -> Self:
+        """REML's likelihoods compare only where the fixed columns are the same; otherwise this is the ML fit."""
+        same = (isinstance(fit, MixedFit) and fit.options.reml and fit.terms == self.terms for fit in others)
+        return self if all(same) else self._by_ml
+
+    def summary(self) -> Summary:
+        s = {name: number(value) for name, value in self._statistics().items()}
+        method = "REML" if self.options.reml else "ML"
+        groups = [f"{counted(each.size, 'group')} of {each.name}" for each in self.estimate.problem.groupings]
+        facts = [*groups, method, f"{self.options.df.title()} tests", "95% intervals"]
+        remarks = [
+            f"ICC {s['icc']}, marginal R² {s['r2_marginal']}, conditional R² {s['r2_conditional']}",
+            f"{method} log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}",
+        ]
+        remarks += ["Predictions are for the population: they leave out the groups' effects."] * self.for_population
+        summary = self._summary(facts, remarks, [Section("Variances", self.variances())])
+        return replace(summary, sections=[*self._by_level(summary.sections[0].table), *summary.sections[1:]])
+
+    @cached_property
+    def _unadjusted(self) -> Coefficients:
+        """With the covariance that takes the variances as known."""
+        estimate, solution = self.estimate, self.estimate.problem.solution
+        centred = (solution.basis @ estimate.shift[:, None] + solution.centred)[:, 0]
+        return Coefficients.on(solution, centred, solution.level[0], solution.basis @ estimate.root, np.inf)
+
+    @cached_property
+    def _effects(self) -> list[Effects]:
+        return list(effects_of(self.estimate))
+
+    @cached_property
+    def _by_ml(self) -> Self:
+        if not self.options.reml:
+            return self
+        options = replace(self.options, reml=False, df="satterthwaite")
+        estimate = mixed.solve(self.estimate.problem, options)
+        notices = [notice for notice in self.notices if notice not in self.estimate.notices] + estimate.notices
+        return replace(self, options=options, estimate=estimate, notices=notices)
+
+    def _joint(self, contrasts: Array) -> tuple[float, float]:
+        return self.estimate.small_sample.joint(np.atleast_2d(contrasts) @ self._unadjusted.raw_root)
+
+    def _unit_root(self, outcome: int) -> Real:
+        root = self.coefficients[0].root
+        assert root is not None
+        return root * (1 / self.estimate.sigma)
+
+    def _anova_root(self, type: int, outcome: int) -> Real:
+        """As in lmerTest, the design alone says what a term's hypothesis is."""
+        return self.estimate.problem.solution.basis
+
+    def _statistics(self) -> dict[str, Any]:
+        estimate, n, count = self.estimate, self.estimate.problem.moments.n, self.estimate.n_parameters
+        fixed, each = shares(estimate)
+        random = each.sum()
+        return {
+            "n": int(n),
+            "n_parameters": count,
+            "df_resid": int(n) - count,
+            "sigma": estimate.sigma,
+            "icc": random / (random + 1),
+            "r2_marginal": fixed / (fixed + random + 1),
+            "r2_conditional": (fixed + random) / (fixed + random + 1),
+            "loglik": estimate.loglik,
+            "aic": 2 * count - 2 * estimate.loglik,
+            "bic": np.log(n) * count - 2 * estimate.loglik,
+        }
+
+    def _by_level(self, table: pl.DataFrame) -> list[Section]:
+        groupings = self.estimate.problem.groupings
+        levels, two = levels_of(self.estimate.problem, self.encoding), len(groupings) == 1
+        if not two and all(f is None for f, _ in levels[self.encoding.fixed.intercept :]):
+            return [Section("", table)]
+        order = sorted(range(len(groupings)), key=lambda f: groupings[f].size)
+        headings: dict[tuple[int | None, bool], str] = {
+            (f, False): f"Between groups of {groupings[f].name}{' (level 2)' * two}" for f in order
+        }
+        headings[None, False] = f"Within groups of {groupings[0].name} (level 1)" if two else "Within groups"
+        headings |= {(f, True): f"Cross-level: how slopes differ between groups of {groupings[f].name}" for f in order}
+        return [
+            Section(heading, serial.rows_at(table, np.flatnonzero([level == key for level in levels])))
+            for key, heading in headings.items()
+            if key in levels
+        ]
+
+    def _variance_intervals(self, interval: str, level: float, draws: int) -> Array:
+        check_level(level)
+        if interval == "profile":
+            return profile_intervals(Model(self._by_ml.estimate.point, exact=True), level)
+        if interval != "bootstrap":
+            raise LinealError(f"interval must be 'profile', 'bootstrap' or None; got {interval!r}.")
+        draws = argument("draws", draws, int, "[2, inf)")
+        values = bootstrap(self.estimate, self.require_design("The bootstrap"), draws, self.options.seed)
+        if len(values) < draws:
+            failed = f"{draws - len(values):,} of {draws:,} simulated responses could not be fitted"
+            if len(values) < 0.9 * draws:
+                raise LinealError(f"{failed}, so the bootstrap gives no intervals. Simplify the random terms.")
+            warn_of([f"{failed}, and were left out."])
+        defined = [each[~np.isnan(each)] for each in values.T]  # An SD of zero has no correlations.
+        tails = [(1 - level) / 2, (1 + level) / 2]
+        return np.array([np.quantile(each, tails) if len(each) else [-1, 1] for each in defined]).T
+
+    def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
+        reader = super()._reader(source, responses=responses, weights=weights)
+        if not self.for_population:
+            return reader
+        random = {each.name for each in self.estimate.problem.groupings}
+        return replace(reader, groups=[node for node in reader.groups if node.text not in random])
+
+    def _noise_sd(self, outcome: int) -> float:
+        return self.estimate.sigma
+
+    def _fitted(self, new: NewRows) -> list[Array]:
+        groupings = self.estimate.problem.groupings
+        for each in groupings:
+            if each.name in new.rows.groups:
+                new.mark(new.rows.groups[each.name] == UNSEEN, f"new group of {each.name}")
+        return [super()._fitted(new)[0] + group_part(groupings, new.rows, self.estimate.effects)]
+
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        (mean,) = self._fitted(new)
+        if interval is None:
+            return {"prediction": mean}
+        estimate, groupings, small_sample = self.estimate, self.estimate.problem.groupings, self.estimate.small_sample
+        fixed, known, unknown = uncertainty(estimate, new.rows)
+        fixed = fixed @ estimate.root
+        between = np.square(fixed if small_sample.inflation is None else fixed @ small_sample.inflation).sum(axis=1)
+        variance, df = between + known + unknown.sum(axis=0) * (not self.for_population), small_sample.df(fixed)
+        if interval == "prediction" or not self.for_population:
+            between = between + unknown.sum(axis=0)
+            for grouping, codes in zip(groupings, codes_of(groupings, new.rows), strict=True):
+                df = np.fmin(df, np.where(codes == UNSEEN, grouping.size - 1, np.inf))
+        within = known + (noise_variance(new, estimate.sigma) if interval == "prediction" else 0)
+        # Welch's degrees of freedom for the sum of the two parts.
+        total, df_within = between + within, max(estimate.problem.moments.n - estimate.n_parameters, 1)
+        share = between / np.where(total > 0, total, 1)
+        df = 1 / (share**2 / np.nan_to_num(df, nan=df_within) + (1 - share) ** 2 / df_within)
+        return with_interval(mean, np.sqrt(variance) + 0 * mean, np.sqrt(total), df, level)
+
+    def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
+        """Leverage is the weight of a row's own response in its fitted value, which includes its groups' effects."""
+        if self.for_population:
+            return {}
+        estimate, weights = self.estimate, 1.0 if new.rows.weights is None else new.rows.weights
+        fixed, known, unknown = uncertainty(estimate, new.rows)
+        leverage = weights * (np.square(fixed @ estimate.root).sum(axis=1) + known) / estimate.sigma**2
+        leverage = np.where(new.complete & ~np.isnan(residual) & ~unknown.any(axis=0), leverage, np.nan)
+        room = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
+        standardised = residual * np.sqrt(weights / room) / estimate.sigma
+        cooks_d = standardised**2 * leverage / room / (estimate.problem.solution.rank or np.nan)
+        return {"leverage": leverage, "std_residual": standardised, "cooks_d": cooks_d}

@@ -1,0 +1,1 @@
+"""Least squares, which is also Gaussian maximum likelihood."""

@@ -1,0 +1,99 @@
+"""The result of least squares with absorbed factors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted, listed
+from lineal.fit.linear import LinearFit
+from lineal.fit.prediction import Columns, Interval
+from lineal.fit.summary import number
+from lineal.fit.tables import frame, led, stacked
+from lineal.formula.levels import UNSEEN
+from lineal.formula.syntax import Name
+from lineal.models.ols.fit import OLSFit
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.double_double import rounded
+from lineal.rows.new_rows import NewRows
+from lineal.runtime import serial
+from lineal.solvers.absorbed import Absorbed, Effects
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AbsorbedFit(OLSFit):
+    def effects(self) -> pl.DataFrame:
+        """A row per absorbed level. In each `component`, every factor but the first has its first level at zero."""
+
+        def tables(outcome: int) -> Iterator[pl.DataFrame]:
+            for node, own in zip(self.encoding.absorbed, self._absorbed.effects, strict=True):
+                labels = self.encoding.levels[node.text].labels
+                component = np.zeros(len(labels), dtype=np.int64) if own.component is None else own.component
+                columns = {"level": labels, "effect": own.values[:, outcome], "n": own.rows, "component": component + 1}
+                name = node.name if isinstance(node, Name) else node.text
+                yield led(frame(columns), "group", name)
+
+        each = [serial.concat(tables(k)).to_dict() for k in range(len(self.labels))]
+        return stacked(each, self.outcome, self.labels)
+
+    @property
+    def _absorbed(self) -> Absorbed:
+        assert self.estimate.absorbed is not None
+        return self.estimate.absorbed
+
+    def _statistics(self) -> dict[str, Any]:
+        """R² and the likelihood count the effects as coefficients; the F test is of the slopes alone."""
+        estimate, within = self.estimate, super()._statistics()
+        whole = self._classical(estimate.parameters - 1, self._absorbed.total_squares, intercept=True)
+        return whole | {name: within[name] for name in ("statistic", "df", "p_value")} | {"within_r2": within["r2"]}
+
+    def _remarks(self) -> list[str]:
+        each = [
+            f"{node.text} ({counted(len(self.encoding.levels[node.text]), 'level')})" for node in self.encoding.absorbed
+        ]
+        within = listed([number(value) for value in self._statistics()["within_r2"]])
+        return [f"absorbed {listed(each)}; within R² {within}", *super()._remarks()]
+
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        if interval is not None:
+            raise LinealError(
+                "Absorbed effects have no standard errors, so this fit has no intervals for predictions. "
+                "For those, add the factors as terms with factor(), or use mixed."
+            )
+        return super()._predict(new, interval, level)
+
+    def _fitted(self, new: NewRows) -> list[Array]:
+        rows, known = new.rows, np.ones(len(new.rows), dtype=bool)
+        levels = [
+            (own, rows.groups[node.text])
+            for node, own in zip(self.encoding.absorbed, self._absorbed.effects, strict=True)
+        ]
+        for node in self.encoding.absorbed:
+            new.mark(unseen := rows.groups[node.text] == UNSEEN, f"unseen level of {node.text}")
+            known &= ~unseen
+        estimable = self._estimable(new, levels)
+        new.mark(known & ~estimable, "not estimable")
+        means = rounded(rows.X @ self.estimate.solution.centred) + sum(own.values[codes] for own, codes in levels)
+        return list(np.where(known & estimable, means.T + (0.0 if rows.offset is None else rows.offset), np.nan))
+
+    def _estimable(self, new: NewRows, levels: list[tuple[Effects, Codes]]) -> Mask:
+        """Which rows have their levels in one connected set, and obey the dependencies that the fitted rows did."""
+        X, null = new.rows.X, self.estimate.solution.null_space
+        sets = [own.component[codes] for own, codes in levels if own.component is not None]
+        departure, lost = sum(own.freedom[codes] for own, codes in levels) + np.zeros((len(X), 1)), null.shape[1]
+        allowed = np.full(departure.shape[1], 1e-6)
+        if lost:
+            departure[:, :lost] -= rounded(X @ null)
+            allowed[:lost] = self._absorbed.noise @ np.abs(null)
+        connected = np.equal(sets, sets[0]).all(axis=0) if sets else True
+        return np.asarray(connected & (np.abs(departure) <= allowed).all(axis=1))
+
+    def _residual(self, new: NewRows, outcome: int, fitted: Array) -> Array:
+        return LinearFit._residual(self, new, outcome, fitted)
+
+    def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
+        return {}

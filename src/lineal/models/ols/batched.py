@@ -1,0 +1,187 @@
+"""Tables and predictions for many least-squares fits at once, from their stacked moments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lineal.fit.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
+from lineal.fit.tables import frame
+from lineal.formula.encoding import Encoding
+from lineal.formula.expressions import reads
+from lineal.inference.coefficients import obeys, wald_table
+from lineal.inference.influence import standardised
+from lineal.lazy import cached_property
+from lineal.models.ols import estimate as ols
+from lineal.models.ols.fit import OLSFit
+from lineal.numerics.arrays import Array, Codes
+from lineal.options import Common
+from lineal.rows.design import Design
+from lineal.rows.new_rows import NewRows, read_new
+from lineal.rows.reader import Reader
+from lineal.rows.tally import Tally
+from lineal.solvers.least_squares import dependencies
+from lineal.solvers.stacked import Solutions, Stack
+from lineal.sources.source import Table
+
+_MOST_COLUMNS = 64
+
+
+def fit_together(design: Design, options: Common) -> bool:
+    """Whether each member's fit is plain least squares, on the columns that a fit to all rows would have."""
+    encoding = design.encoding
+    return (
+        isinstance(options, ols.Options)
+        and options.is_plain
+        and not (encoding.absorbed or encoding.formula.random or encoding.functions)
+        and all(each.is_monomial for each in encoding.learned.values())
+        and 0 < encoding.fixed.width <= _MOST_COLUMNS
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Together:
+    """`members` and `codes` are places in the stack."""
+
+    stack: Stack
+    encoding: Encoding
+    tally: Tally
+
+    @cached_property
+    def solutions(self) -> Solutions:
+        return Solutions.of(self.stack, self.encoding)
+
+    def member(self, k: int, options: ols.Options) -> OLSFit:
+        tally, estimate = (
+            self.stack.tally(k, self.tally),
+            ols.Estimate(self.solutions.solution(k), self.stack.moments(k)),
+        )
+        notices = tally.notices + self._notices_of(k)
+        return OLSFit(options=options, encoding=self.encoding, tally=tally, notices=notices, estimate=estimate)
+
+    def notices(self, members: Codes) -> dict[int, list[str]]:
+        """Of those members that have any, beyond what their tallies say."""
+        return {k: self._notices_of(k) for k in members[np.isnan(self._df(members))].tolist()}
+
+    def _notices_of(self, k: int) -> list[str]:
+        if self.stack.n[k] > self.solutions.rank[k]:
+            return []
+        return [*dependencies(self.solutions.solution(k), self.encoding), ols.SATURATED]
+
+    def tidy(self, members: Codes, level: float) -> tuple[Codes, pl.DataFrame]:
+        """The rows of each member's table, after whose they are."""
+        own, names = self.solutions, self.encoding.fixed.names
+        estimate, root = own.centred[members], own.basis[members]
+        if self.encoding.fixed.intercept:
+            for values in (estimate, root):
+                values[:, 0] -= np.einsum("gi,gij->gj", own.shift[members], values)
+            estimate[:, 0] += own.level[members]
+        estimate[np.arange(len(names)) >= own.rank[members, None]] = np.nan
+        std_error = self._sigma(members)[:, :, None] * np.sqrt(np.einsum("gij,gij->gi", root, root))[:, None]
+        table = wald_table(estimate.transpose(0, 2, 1), std_error, self._df(members)[:, None, None], level)
+        return self._flattened(members, table, {"term": names})
+
+    def glance(self, members: Codes) -> tuple[Codes, pl.DataFrame]:
+        own, layout = self.solutions, self.encoding.fixed
+        n, rank = self.stack.n[members, None], own.rank[members, None]
+        sums = (own.rss[members], own.total_squares[members], self.stack.log_weights[members, None])
+        table = ols.statistics(n, n - rank, rank - layout.intercept, *sums, layout.intercept)
+        return self._flattened(members, table, {})
+
+    def predict(
+        self, reader: Reader, part: Table, codes: Codes, interval: Interval, level: float
+    ) -> Iterator[pl.DataFrame]:
+        for new, own in self._read(reader, part, codes):
+            centred, means = self._fitted(new, own)
+            outcomes: list[Columns] = [{"prediction": mean} for mean in means]
+            if interval:
+                spread, noise = self._spread(centred, own), noise_variance(new, 1.0) if interval == "prediction" else 0
+                outcomes = [
+                    with_interval(mean, sigma * np.sqrt(spread), sigma * np.sqrt(spread + noise), self._df(own), level)
+                    for mean, sigma in zip(means, self._sigma(own).T, strict=True)
+                ]
+            yield self._framed(new, outcomes).with_columns(new.status.series())
+
+    def augment(self, reader: Reader, part: Table, codes: Codes) -> Iterator[pl.DataFrame]:
+        for new, own in self._read(reader, part, codes):
+            rows, (centred, means) = new.rows, self._fitted(new, own)
+            outcomes: list[Columns] = [{"fitted": mean} for mean in means]
+            if rows.responses:
+                weights = 1.0 if rows.weights is None else rows.weights
+                leverage = np.where(new.complete & ~np.isnan(means[0]), weights * self._spread(centred, own), np.nan)
+                residuals = rows.y - self.solutions.level[own].T - self._from_level(centred, own)
+                for k, (residual, sigma) in enumerate(zip(residuals, self._sigma(own).T, strict=True)):
+                    residual = np.where(np.isfinite(residual) & ~np.isnan(means[k]), residual, np.nan)
+                    more = standardised(leverage, residual * np.sqrt(weights), sigma, centred.shape[1])
+                    outcomes[k] = {**outcomes[k], "residual": residual, **more}
+            yield self._framed(new, outcomes)
+
+    def _df(self, members: Codes) -> Array:
+        df = self.stack.n[members] - self.solutions.rank[members]
+        return np.where(df > 0, df, np.nan)
+
+    def _sigma(self, members: Codes) -> Array:
+        return np.sqrt(self.solutions.rss[members] / self._df(members)[:, None])
+
+    def _flattened(
+        self, members: Codes, table: dict[str, Any], inner: dict[str, list[str]]
+    ) -> tuple[Codes, pl.DataFrame]:
+        """From arrays by member, response and then each of `inner`."""
+        axes = {"response": self.encoding.responses, **inner}
+        shape = (len(members), *map(len, axes.values()))
+        places = [np.broadcast_to(each, shape).ravel() for each in np.indices(shape, sparse=True)]
+        labels = {
+            name: pl.Series(texts).gather(own)
+            for (name, texts), own in zip(axes.items(), places[1:], strict=True)
+            if name in inner or len(texts) > 1
+        }
+        return members[places[0]], frame(labels | {n: np.broadcast_to(x, shape).ravel() for n, x in table.items()})
+
+    def _read(self, reader: Reader, part: Table, codes: Codes) -> Iterator[tuple[NewRows, Codes]]:
+        """Batches with each row's member, whose own ranges say what is an extrapolation."""
+        tally, low, high = self.tally, self.stack.low, self.stack.high
+        if low is not None:
+            tally = replace(tally, low=tally.low - np.inf, high=tally.high + np.inf)
+        measured = {name for node in self.encoding.numerics for name, role in reads(node) if role == "number"}
+        columns = {n: self.encoding.numbers(n, part.columns[n], part.place) for n in measured}
+        for new in read_new(reader, part, tally, False):
+            rows = new.rows.position - part.start
+            own = codes[rows]
+            if low is not None and high is not None:
+                for name in filter(measured.__contains__, reader.stacked):
+                    x, j = columns[name][rows], tally.columns.index(name)
+                    outside = (x < low[j, own]) | (x > high[j, own])
+                    new.mark(outside & (new.status.codes[new.where] == 0), f"extrapolation in {name}")
+            yield new, own
+
+    def _fitted(self, new: NewRows, codes: Codes) -> tuple[Array, Array]:
+        """The rows less their members' shifts, and a vector of predictions per response."""
+        centred = new.rows.X.dense() - self.solutions.shift[codes]
+        offset = 0.0 if new.rows.offset is None else new.rows.offset
+        means = self._from_level(centred, codes) + self.solutions.level[codes].T + offset
+        lost = self.solutions.rank[codes] < centred.shape[1]
+        if lost.any():
+            null, rows = self.solutions.null_space[codes[lost]], centred[lost]
+            sizes = np.abs(rows + self.solutions.shift[codes[lost]]), self.solutions.lengths[codes[lost]]
+            in_row, in_fit = (np.einsum("ij,ijk->ik", each, np.abs(null)) for each in sizes)
+            lost[lost.copy()] = ~obeys(np.abs(np.einsum("ij,ijk->ik", rows, null)), in_row, in_fit)
+            new.mark(lost, "not estimable")
+            means[:, lost] = np.nan
+        return centred, means
+
+    def _from_level(self, centred: Array, codes: Codes) -> Array:
+        return np.einsum("ij,ijr->ri", centred, self.solutions.centred[codes])
+
+    def _spread(self, centred: Array, codes: Codes) -> Array:
+        """x'(X'WX)⁻¹x for each row x and its member's X."""
+        basis, spread = self.solutions.basis, np.zeros(len(codes))
+        for j in range(centred.shape[1]):
+            spread += np.einsum("ij,ij->i", centred[:, : j + 1], basis[codes, : j + 1, j]) ** 2
+        return spread
+
+    def _framed(self, new: NewRows, outcomes: list[Columns]) -> pl.DataFrame:
+        return frame({name: new.spread(x) for name, x in side_by_side(outcomes, self.encoding.responses).items()})

@@ -1,0 +1,172 @@
+"""The result of least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, did_you_mean
+from lineal.fit.summary import Summary, number, p_value
+from lineal.fit.tables import stacked
+from lineal.fit.updating import merged_moments
+from lineal.inference.coefficients import Coefficients
+from lineal.inference.covariance.regression import directions_of
+from lineal.inference.covariance.satterthwaite import Satterthwaite
+from lineal.lazy import cached_property
+from lineal.models.ols import estimate as ols
+from lineal.models.ols.influence import LeastSquaresFit
+from lineal.numerics.arrays import Array
+from lineal.numerics.distributions import f_p_value
+from lineal.numerics.double_double import doubled, rounded
+from lineal.options import Common, argument
+from lineal.rows.design import Design
+from lineal.rows.new_rows import NewRows
+from lineal.solvers.least_squares import dependencies, solve
+from lineal.sources.source import Source
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OLSFit(LeastSquaresFit, model="ols"):
+    title = "Least squares"
+    takes = frozenset({"responses", "absorbed"})
+
+    options: ols.Options
+    estimate: ols.Estimate
+
+    _estimate = staticmethod(ols.fit)
+
+    @classmethod
+    def _from(cls, design: Design, options: Common, estimate: Any) -> Any:
+        if estimate.absorbed is None:
+            return super()._from(design, options, estimate)
+        from lineal.models.ols.absorbed_fit import AbsorbedFit
+
+        fit = super(OLSFit, AbsorbedFit)._from(design, options, estimate)
+        return replace(fit, tally=replace(fit.tally, n=estimate.moments.n))  # Singletons do not count.
+
+    @cached_property
+    def coefficients(self) -> list[Coefficients]:
+        if self.estimate.robust:
+            return list(self.estimate.robust.coefficients)
+        solution, df = self.estimate.solution, self.estimate.df_resid or np.nan
+        return [
+            Coefficients.on(solution, solution.centred[:, k], solution.level[k], solution.basis * sigma, df)
+            for k, sigma in enumerate(self.estimate.sigma)
+        ]
+
+    @property
+    def error_kind(self) -> str:
+        robust = self.estimate.robust
+        return robust.method.replace(" standard errors", "") if robust else self.options.covariance
+
+    def glance(self) -> pl.DataFrame:
+        columns = self._statistics()
+        rows = [{name: values[k] for name, values in columns.items()} for k in range(len(self.labels))]
+        return stacked(rows, self.outcome, self.labels)
+
+    def loglik(self, coef: Mapping[str, float] | Sequence[float] | None = None, sigma: float | None = None) -> float:
+        """The Gaussian log-likelihood. Terms not in `coef` stay at their estimates; `sigma` defaults to its best."""
+        if len(self.labels) > 1:
+            raise LinealError("loglik() is for one response. glance() gives the maximum for each.")
+        sigma = argument("sigma", sigma, float | None, "(0, inf)")
+        coef = argument(
+            "coef",
+            np.asarray(coef) if hasattr(coef, "__array__") else coef,
+            Mapping[str, float] | Sequence[float] | None,
+        )
+        best = np.nan_to_num(self.coefficients[0].estimate)
+        beta = best.copy()
+        if isinstance(coef, Mapping):
+            for term, value in coef.items():
+                if term not in self.terms:
+                    raise LinealError(f"The model has no term {term!r}. {did_you_mean(term, self.terms)}")
+                beta[self.terms.index(term)] = value
+        elif coef is not None:
+            beta = np.asarray(coef, dtype=float)
+        if beta.shape != best.shape or not np.isfinite(beta).all():
+            raise LinealError(f"coef must be a mapping from term to value, or {len(best)} finite numbers.")
+        # RSS(β) = RSS + ‖X(β - b)‖², where X = (X - shift) + 1·shift.
+        moments = self.estimate.moments
+        step = doubled(np.zeros(len(moments.shift)))
+        step[(not self.encoding.fixed.intercept) + np.arange(len(beta))] = doubled(beta) - best
+        step[0] = step[0] + (step * moments.shift).sum()
+        rss = self.estimate.solution.rss + rounded((step * (step[:, None] * moments.gram).sum()).sum())
+        return float(self.estimate.loglik(rss, np.sqrt(rss / moments.n) if sigma is None else np.array([sigma]))[0])
+
+    def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
+        own = self.coefficients[outcome]
+        if not own.has_error(contrasts).all():
+            return np.nan
+        if not isinstance(own.df, np.ndarray):
+            return own.df
+        if len(terms := np.flatnonzero(contrasts.any(axis=0))) == 1:
+            return float(own.df[terms[0]])
+        return self._hotelling(contrasts)[0]
+
+    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
+        is_cr2 = isinstance(self.coefficients[outcome].df, np.ndarray)
+        return self._hotelling(contrasts)[1] if is_cr2 and len(contrasts) > 1 else 1.0
+
+    def summary(self) -> Summary:
+        robust = self.estimate.robust
+        method = robust.method if robust else f"{self.options.covariance} standard errors"
+        return self._summary([method, "95% intervals"], self._remarks())
+
+    def _remarks(self) -> list[str]:
+        remarks, columns, robust = [], self._statistics(), self.estimate.robust
+        for k, label in enumerate(self.labels):
+            s = {name: number(values[k]) for name, values in columns.items()}
+            lead = f"{label}: " if len(self.labels) > 1 else ""
+            name, df = ("Wald F", number(robust.df)) if robust else ("F", s["df_resid"])
+            test = f", {name}({s['df']}, {df}) {s['statistic']}, p {p_value(columns['p_value'][k])}"
+            remarks.append(
+                f"{lead}sigma {s['sigma']}, R² {s['r2']}, adjusted R² {s['adj_r2']}{test * (s['statistic'] != '-')}"
+            )
+            remarks.append(f"{lead}log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}")
+        return remarks
+
+    def _statistics(self) -> dict[str, Any]:
+        solution, robust, intercept = self.estimate.solution, self.estimate.robust, self.encoding.fixed.intercept
+        columns = self._classical(solution.rank - intercept, solution.total_squares, intercept)
+        if robust:
+            columns |= {"statistic": robust.statistic, "p_value": f_p_value(robust.statistic, columns["df"], robust.df)}
+        return columns
+
+    def _classical(self, df: int, total: Array, intercept: bool) -> dict[str, Any]:
+        moments, rss = self.estimate.moments, self.estimate.solution.rss
+        columns = ols.statistics(moments.n, self.estimate.df_resid, df, rss, total, moments.log_weights, intercept)
+        return {name: np.broadcast_to(values, rss.shape) for name, values in columns.items()}
+
+    def _hotelling(self, contrasts: Array) -> tuple[float, float]:
+        return self._satterthwaite.joint(contrasts @ directions_of(self.estimate.solution))
+
+    @cached_property
+    def _satterthwaite(self) -> Satterthwaite:
+        robust = self.estimate.robust
+        if not (robust and robust.satterthwaite):
+            purpose = "With small or very many clusters, CR2 for a combination of coefficients"
+            robust = ols.fit_whole(self.require_design(purpose), self.options).robust
+        assert robust and robust.satterthwaite
+        return robust.satterthwaite
+
+    def _noise_sd(self, outcome: int) -> float:
+        return float(self.estimate.sigma[outcome])
+
+    def _residual(self, new: NewRows, outcome: int, fitted: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            residual = rounded(self.estimate.solution.residuals(new.rows))[outcome]
+        return np.where(np.isfinite(residual), residual, np.nan)
+
+    def _updated(self, rows: Source) -> Self:
+        """From the summaries where that gives the same fit; the new fit then holds no rows."""
+        is_plain = self.options.is_plain and not self.encoding.absorbed
+        if is_plain and (merged := merged_moments(self, self.estimate.moments, rows)):
+            design, moments = merged
+            if solution := solve(moments, design.encoding):
+                design.notices += dependencies(solution, design.encoding)
+                return self._from(design, self.options, ols.estimate_from(solution, moments, design))._detached()
+        return super()._updated(rows)

@@ -1,0 +1,64 @@
+"""What least squares adds to the tests and diagnostics that every linear fit has."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.fit.linear import LinearFit
+from lineal.fit.prediction import Columns, side_by_side
+from lineal.inference.influence import deletion_effects, standardised, studentised
+from lineal.models.ols import estimate as ols
+from lineal.numerics.arrays import Array
+from lineal.numerics.double_double import Real
+from lineal.rows.design import require_columns
+from lineal.rows.new_rows import NewRows
+from lineal.runtime import serial
+from lineal.sources.opening import Data
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LeastSquaresFit(LinearFit):
+    options: ols.Options
+    estimate: ols.Estimate
+
+    @property
+    def is_classical(self) -> bool:
+        return self.options.covariance == "classical"
+
+    def influence(self, data: Data = None) -> Any:
+        """What leaving out each row would change: studentised residuals, DFFITS, and DFBETAS for each coefficient."""
+        if self.encoding.absorbed:
+            raise LinealError("influence() needs each row's leverage, which absorbing hides. Add the factors as terms.")
+        source = self._source(data, "influence")
+        require_columns([name for node in self.encoding.formula.responses for name in node.columns], source)
+        return source.answer(serial.concat(self._augmented(source, self._detached()._influence)))
+
+    def _influence(self, new: NewRows) -> Columns:
+        rows, solution, outcomes = new.rows, self.estimate.solution, []
+        root = self.wald().times(np.eye(len(self.terms)), solution.basis)  # Of (X'WX)⁻¹, at the data's own origin.
+        lengths = np.where(solution.kept, np.linalg.norm(root, axis=1), np.nan)
+        pulls = solution.whiten(rows.X) @ (root.T / lengths) * np.reshape(_root_weights(new), (-1, 1))
+        for k, fitted in enumerate(self._fitted(new)):
+            own = dict(self._diagnostics(new, k, np.where(np.isnan(fitted), np.nan, self._residual(new, k, fitted))))
+            student = studentised(own["std_residual"], self.estimate.df_resid)
+            dffits, dfbetas = deletion_effects(own["leverage"], student, pulls)
+            own |= {"student_residual": student, "dffits": dffits}
+            outcomes.append(own | {f"dfbetas[{term}]": x for term, x in zip(self.terms, dfbetas.T, strict=True)})
+        return side_by_side(outcomes, self.labels)
+
+    def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
+        solution, roots = self.estimate.solution, _root_weights(new)
+        leverage = roots**2 * new.rows.X.shifted(solution.shift).squared_lengths(solution.basis)
+        leverage = np.where(new.complete & ~np.isnan(residual), leverage, np.nan)
+        return standardised(leverage, residual * roots, self.estimate.sigma[outcome], solution.rank)
+
+    def _unit_root(self, outcome: int) -> Real:
+        return self.estimate.solution.basis
+
+
+def _root_weights(new: NewRows) -> Array | float:
+    return 1.0 if new.rows.weights is None else np.sqrt(new.rows.weights)

@@ -1,0 +1,173 @@
+"""The result of partial least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted
+from lineal.fit.linear import LinearFit
+from lineal.fit.prediction import Columns, over_rows
+from lineal.fit.summary import Section, Summary, how_chosen, number
+from lineal.fit.tables import frame, stacked
+from lineal.inference.coefficients import Coefficients
+from lineal.lazy import cached_property, special
+from lineal.models.pls import estimate as pls
+from lineal.numerics.arrays import Array
+from lineal.numerics.distributions import check_level
+from lineal.rows.new_rows import NewRows
+from lineal.rows.request import run_of
+from lineal.runtime import serial
+from lineal.solvers.standardised import anchored
+from lineal.sources.opening import Data
+
+_NOTHING_LEFT = 1e-13
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PLSFit(LinearFit, model="pls"):
+    title = "Partial least squares"
+    takes = frozenset({"responses"})
+
+    options: pls.Options
+    estimate: pls.Estimate
+
+    _estimate = staticmethod(pls.fit)
+
+    @cached_property
+    def coefficients(self) -> list[Coefficients]:
+        scaling = self.estimate.scaling
+        centred, shift = anchored(scaling.centred(self.estimate.beta), scaling.shift, self.encoding.fixed)
+        return [Coefficients(own, shift, float(level)) for own, level in zip(centred.T, scaling.level, strict=True)]
+
+    @property
+    def components(self) -> int:
+        return len(self.estimate.components)
+
+    def glance(self) -> pl.DataFrame:
+        estimate, curve, k = self.estimate, self.estimate.curve, self.components
+        rows = [
+            {
+                "n": int(self.tally.n),
+                "components": self.components,
+                "r2": 1 - residual / (total or np.nan),
+                "x_explained": self._x_shares.sum(),
+                "loss": residual * estimate.weight,
+            }
+            | ({"cv_error": curve.error[k], "cv_std_error": curve.std_error[k]} if curve else {})
+            for residual, total in zip(estimate.residual_variance, estimate.y_variance, strict=True)
+        ]
+        return stacked(rows, self.outcome, self.labels)
+
+    def cv_curve(self) -> pl.DataFrame:
+        """The held-out mean squared `error` for each number of `components`, its `std_error`, and the one `chosen`."""
+        if (curve := self.estimate.curve) is None:
+            raise LinealError("This fit was given its components, so it was not cross-validated. Leave them out.")
+        k = np.arange(len(curve.error))
+        return frame(
+            {"components": k, "error": curve.error, "std_error": curve.std_error, "chosen": k == self.components}
+        )
+
+    def explained(self) -> pl.DataFrame:
+        """The share of the predictors' and of the responses' variance in each component, and in all up to it."""
+        x, y = self._x_shares, self._y_shares
+        k = np.arange(1, self.components + 1)
+        return frame({"component": k, "x": x, "y": y, "x_cumulative": np.cumsum(x), "y_cumulative": np.cumsum(y)})
+
+    def loadings(self) -> pl.DataFrame:
+        """For each component and centred, scaled column: its `loading`, `weight` and `rotation`."""
+        own, names = self.estimate.components, self._predictors
+        return frame(
+            {
+                "component": np.repeat(np.arange(1, len(own) + 1), len(names)),
+                "term": names * len(own),
+                "loading": own.loadings.ravel(),
+                "weight": own.weights.ravel(),
+                "rotation": own.rotations.ravel(),
+            }
+        )
+
+    def y_loadings(self) -> pl.DataFrame:
+        """The slope of each response on each component's scores, in the response's own units."""
+        slopes, names = self.estimate.components.y_loadings * self.estimate.y_scale, self.encoding.responses
+        k = np.repeat(np.arange(1, len(slopes) + 1), len(names))
+        return frame({"component": k, "response": names * len(slopes), "loading": slopes.ravel()})
+
+    def vip(self) -> pl.DataFrame:
+        """Each column's importance in the projection. The squares average 1, so a column above 1 stands out."""
+        shares, usable = self._y_shares, self.estimate.scaling.usable
+        squares = usable.sum() * (shares @ np.square(self.estimate.components.weights)) / (shares.sum() or np.nan)
+        return frame({"term": self._predictors, "vip": np.sqrt(squares)})
+
+    def scores(self, data: Data = None) -> Any:
+        """`score_1`, `score_2`, ... and `status` for each row, by default of those given to the fit."""
+        return self._for_rows(data, "scores", PLSFit._scores)
+
+    def distances(self, data: Data = None) -> Any:
+        """Each row's distance within the components, Hotelling's `t2`; from them, `q`; and `status`."""
+        return self._for_rows(data, "distances", PLSFit._distances)
+
+    def distance_limits(self, level: float = 0.95) -> pl.DataFrame:
+        """The `t2` and `q` within which this share of new rows like the fitted ones should fall."""
+        check_level(level)
+        n, k, (total, squares) = self.tally.n, self.components, self.estimate.leftover
+        t2 = k * (n * n - 1) / (n * (n - k)) * special.fdtri(k, n - k, level) if 0 < k < n else np.nan
+        q = np.nan
+        if total > _NOTHING_LEFT and n > k + 1:  # A scaled χ² with Q's mean and variance (Box, 1954).
+            scale = self.estimate.x_variance * squares / total * n / (n - k - 1)
+            q = scale * special.chdtri(total**2 / squares, 1 - level)
+        return frame({"t2": t2, "q": q})
+
+    def summary(self) -> Summary:
+        remarks, curve = [], self.estimate.curve
+        for label, row in zip(self.labels, self.glance().iter_rows(named=True), strict=True):
+            remarks.append(
+                f"{label}: " * (len(self.labels) > 1) + f"loss {number(row['loss'])}, R² {number(row['r2'])}"
+            )
+        if curve:
+            error, std_error = (number(each[self.components]) for each in (curve.error, curve.std_error))
+            scaled = " of the scaled responses" * (self.options.standardize and len(self.labels) > 1)
+            remarks.append(how_chosen("number of components", len(curve.error) - 1, curve.method, self.options.rule))
+            remarks.append(f"held-out mean squared error{scaled} {error}, SE {std_error}")
+        facts = [counted(self.components, "component") + " of standardised columns" * self.options.standardize]
+        return self._summary(facts, remarks, [Section("Variance explained", self.explained())])
+
+    @property
+    def _predictors(self) -> list[str]:
+        return self.terms[self.encoding.fixed.intercept :]
+
+    @property
+    def _x_shares(self) -> Array:
+        own = self.estimate.components
+        return own.variances * np.square(own.loadings).sum(axis=1) / (self.estimate.x_variance or np.nan)
+
+    @property
+    def _y_shares(self) -> Array:
+        own, total = self.estimate.components, (self.estimate.y_variance / self.estimate.y_scale**2).sum()
+        return own.variances * np.square(own.y_loadings).sum(axis=1) / (total or np.nan)
+
+    def _for_rows(self, data: Data, purpose: str, compute: Callable[[PLSFit, NewRows], Columns]) -> Any:
+        source, fit = self._source(data, purpose), self._detached()
+        reader = self._reader(source, responses=False, weights=False)
+        parts = over_rows(source, reader, self.tally, lambda new: compute(fit, new), run_of(self.options))
+        return source.answer(serial.concat(results for _, results in parts))
+
+    def _projected(self, new: NewRows) -> tuple[Array, Array]:
+        scaling = self.estimate.scaling
+        Z = (new.rows.X.dense()[:, scaling.intercept :] - scaling.centre) * (scaling.usable / scaling.scale)
+        return Z, Z @ self.estimate.components.rotations.T
+
+    def _scores(self, new: NewRows) -> Columns:
+        return {f"score_{k}": score for k, score in enumerate(self._projected(new)[1].T, 1)}
+
+    def _distances(self, new: NewRows) -> Columns:
+        (Z, T), own, n = self._projected(new), self.estimate.components, self.tally.n
+        t2 = np.square(T) @ (1 / own.variances) * (n - self.encoding.fixed.intercept) / n
+        return {"t2": t2, "q": np.square(Z - T @ own.loadings).sum(axis=1)}
+
+    def _augment(self, new: NewRows) -> Columns:
+        return {**super()._augment(new), **self._distances(new)}

@@ -1,0 +1,103 @@
+"""Plots of the components of partial least squares."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
+
+from lineal.models.pls.fit import PLSFit
+from lineal.report import marks
+from lineal.report.canvas import Panel, plain, short
+from lineal.report.estimates import MOST_TERMS
+from lineal.report.view import View
+
+_MOST_COMPONENTS = 4
+
+
+def scores(view: View[PLSFit]) -> list[Panel]:
+    sample, outcome, shares = view.sample, view.outcomes[0], view.fit.explained()["x"]
+    figures, is_flat = sample.figures, view.fit.components == 1
+    response = figures[f"fitted{outcome.suffix}"] + figures[f"residual{outcome.suffix}"]
+    names = [f"Component {k} ({share:.0%} of X)" for k, share in enumerate(shares[:2], 1)]
+
+    def draw(ax: Axes) -> None:
+        marks.rule(ax, x=0, y=None if is_flat else 0)
+        if is_flat:
+            marks.points(ax, figures["score_1"], response)
+            return
+        scale = ScalarMappable(Normalize(*np.quantile(response, [0.005, 0.995])), "viridis")
+        marks.points(ax, figures["score_1"], figures["score_2"], scale.to_rgba(response))
+        bar = ax.figure.colorbar(scale, ax=ax)
+        bar.ax.tick_params(labelsize="small")
+        plain(bar.ax.set_ylabel(short(outcome.response)))
+
+    return [Panel(draw, names[0], outcome.response if is_flat else names[1], "", [sample.note], is_wide=True)]
+
+
+def vip(view: View[PLSFit]) -> list[Panel]:
+    table = view.fit.vip()
+    values = marks.numbers(table, "vip")
+
+    def draw(ax: Axes) -> None:
+        order = np.argsort(-values, kind="stable")
+        ax.barh(np.arange(len(order)), values[order], 0.65, color=marks.lighter([marks.BLUE], 0.15)[0])
+        marks.rule(ax, x=1, dashed=True)
+        marks.label_rows(ax, table["term"].gather(order).to_list())
+
+    def draw_many(ax: Axes) -> None:
+        _along_columns(ax, table, "vip")
+        marks.rule(ax, y=1, dashed=True)
+
+    notes = ["A column beyond the dashed line matters more than the average one."]
+    if len(values) > MOST_TERMS:
+        return [Panel(draw_many, "Column, in the formula's order", "Importance (VIP)", "", notes)]
+    return [Panel(draw, "Importance in the projection (VIP)", "", "", notes, len(values), True)]
+
+
+def loadings(view: View[PLSFit]) -> list[Panel]:
+    parts = view.fit.loadings().partition_by("component")
+    notes = [f"The first {_MOST_COMPONENTS} of {len(parts)} components." * (len(parts) > _MOST_COMPONENTS)]
+
+    def panel(own: pl.DataFrame) -> Panel:
+        title, is_few = f"Component {own['component'][0]}", len(own) <= MOST_TERMS
+
+        def draw(ax: Axes) -> None:
+            marks.rule(ax, x=0 if is_few else None, y=None if is_few else 0)
+            if is_few:
+                ax.barh(np.arange(len(own)), own["loading"], 0.65, color=marks.lighter([marks.BLUE], 0.15)[0])
+                marks.label_rows(ax, own["term"].to_list())
+            else:
+                _along_columns(ax, own, "loading")
+
+        if is_few:
+            return Panel(draw, "Loading", "", title, notes, len(own), True)
+        return Panel(draw, "Column, in the formula's order", "Loading", title, notes, is_wide=True)
+
+    return [panel(own) for own in parts[:_MOST_COMPONENTS]]
+
+
+def distances(view: View[PLSFit]) -> list[Panel]:
+    sample, limits = view.sample, view.fit.distance_limits(view.settings.level)
+    t2, q = sample.figures["t2"], sample.figures["q"]
+
+    def draw(ax: Axes) -> None:
+        marks.points(ax, t2, q)
+        marks.rule(ax, x=limits["t2"][0], y=limits["q"][0], dashed=True)
+        worst = np.argsort(-np.maximum(t2 / (t2.mean() or 1), q / (q.mean() or 1)))[:3]
+        marks.name_points(ax, t2[worst], q[worst], [f"{row:,.0f}" for row in sample.figures["row"][worst]])
+
+    notes = [f"Dashed lines are {view.settings.percent} limits. Numbers are rows of the data, from 1.", sample.note]
+    return [Panel(draw, "Distance within the components (T²)", "Distance from them (Q)", "", notes)]
+
+
+def _along_columns(ax: Axes, table: pl.DataFrame, name: str) -> None:
+    """As a spectrum, with the largest named."""
+    x, y = np.arange(1.0, len(table) + 1), marks.numbers(table, name)
+    marks.curve(ax, x, y, linewidth=1.1)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    largest = np.argsort(-np.abs(y))[:5]
+    marks.name_points(ax, x[largest], y[largest], table["term"].gather(largest).to_list())

@@ -1,1 +1,0 @@
-"""Mergeable summaries of rows, and what can be solved from them."""

@@ -1,1 +1,0 @@
-"""What a user gets back: fits, their tables, predictions and summaries, and saving them."""

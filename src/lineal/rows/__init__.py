@@ -1,0 +1,1 @@
+"""A formula applied to a source, as a stream of batches of numbers."""

@@ -1,0 +1,338 @@
+"""A formula bound to a source: the one way in which a model reads rows."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, did_you_mean
+from lineal.formula.checksums import Checksums
+from lineal.formula.encoding import Encoding, groupings
+from lineal.formula.expressions import Batch, key_parts
+from lineal.formula.labels import refuse_amounts
+from lineal.formula.levels import UNSEEN, Levels
+from lineal.formula.syntax import Dot, Name, Node, parse
+from lineal.formula.terms import sides
+from lineal.rows.learning import factor_notices, learn
+from lineal.rows.reader import LARGEST, Raw, Reader, refuse_undefined
+from lineal.rows.rows import Rows
+from lineal.rows.tally import NoRowsError, Tally
+from lineal.runtime.memory import require_memory
+from lineal.runtime.threads import blas_for
+from lineal.sources.columns import Kind, as_numbers, as_text
+from lineal.sources.source import Run, Source, Table
+from lineal.sources.times import zone_of
+
+S = TypeVar("S")
+Merge = Callable[[S, S], S]
+
+_CELLS_A_BATCH = 2**19
+
+
+@dataclass(frozen=True)
+class Request:
+    """A formula, and the options that name columns, each as the text of an expression."""
+
+    formula: str
+    numbers: Mapping[str, str] = field(default_factory=dict)  # A number per row, such as `weights`.
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Groupings for the fit, such as `cluster`.
+    keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Groupings that prediction needs too.
+    refuse_missing: bool = False
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # The user's own, by name.
+    also: tuple[str, ...] = ()  # Columns that a row must have, though the model does not read them.
+
+    def option_nodes(self) -> list[Node]:
+        texts = [text for each in (*self.groups.values(), *self.keys.values()) for text in each]
+        return [*map(parse, self.numbers.values()), *groupings(texts)]
+
+
+class Design:
+    """`tally` is there after the first pass. `notices` gathers what the result should tell its reader."""
+
+    tally: Tally
+
+    def __init__(self, request: Request, source: Source, run: Run, known: Encoding | None = None) -> None:
+        """With a `known` encoding, the columns stay as they were but for new levels."""
+        self.request, self.source, self.run = request, source, run
+        self.notices: list[str] = []
+        self.checksums = Checksums(source, run)
+        encoding = _with_precision_of(source, known) if known else _unlearned(request, source)
+        formula = encoding.formula
+        own = [node for texts in request.groups.values() for node in groupings(texts)]
+        groups = list({node.text: node for node in (*encoding.groups, *own)}.values())
+        numbers = {name: parse(text) for name, text in request.numbers.items()}
+        self.reader = Reader(
+            encoding, formula.responses, groups, numbers, also=request.also, refuse_missing=request.refuse_missing
+        )
+        if known:
+            require_columns(self.reader.needs, source)
+        if self.reader.computed or self.reader.keys:
+            self._learn()
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.reader.encoding
+
+    def groups(self, option: str) -> dict[str, Levels]:
+        """The groupings that an option names, by the text that finds their codes in `Rows.groups`."""
+        texts = {**self.request.groups, **self.request.keys}.get(option, ())
+        return {node.text: self.reader.levels[node.text] for node in groupings(texts)}
+
+    def blas(self) -> AbstractContextManager[None]:
+        """The BLAS threads that suit a fit. Random effects count as columns."""
+        encoding = self.encoding
+        pairs = zip(encoding.formula.random, encoding.random, strict=True)
+        effects = sum(len(encoding.levels[term.group.text]) * layout.width for term, layout in pairs)
+        return blas_for(self.source.rows, encoding.fixed.width + effects, self.run.threads)
+
+    def notice(self, sentence: str) -> None:
+        if sentence not in self.notices:
+            self.notices.append(sentence)
+
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, exact: bool = False, least: int = 0) -> S:
+        """One pass: the merged summaries of all batches, none of which is empty.
+
+        `merge(earlier, later)` must be associative. Both functions may run on a worker, so they must not refer
+        to this design. With `exact`, the rows hold double-double numbers. A summary that is costly to merge asks
+        for batches of about `least` rows.
+        """
+        reader = self.reader
+        least = min(least, 10 * _CELLS_A_BATCH // self._vectors(), self.run.batch_rows)
+        rows = max(self._batch_rows() // (4 if exact else 1), least, 1)
+        return self._reduce(reader, lambda raw, part: summarise(rows_of(reader, raw, part, exact)), merge, rows)
+
+    def reduce_raw(self, summarise: Callable[[Raw, Table], tuple[Tally, S]], merge: Merge[S]) -> S:
+        """One pass that sees the incomplete rows too. `summarise` also gives the tally of `Reader.complete`."""
+        return self._pass(self.reader, summarise, merge, self._batch_rows())
+
+    def stream(self) -> Iterator[Rows]:
+        """The batches in order, in this thread, for a method that cannot be split."""
+        tally = None
+        batches = self.checksums.batches(self.reader, self._batch_rows())
+        for part in self.source.parts(self.reader.needs, replace(self.run, batch_rows=self._batch_rows())):
+            for raw in batches(part):
+                raw, own = self.reader.complete(raw, part)
+                tally = _merged(Tally.merge, tally, own)
+                if own.used:
+                    yield rows_of(self.reader, raw, part, False)
+        assert tally is not None
+        self._count(tally)
+
+    def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
+        """One pass in order, for a method that cannot be split. On a cluster `state` travels, and the rows stay."""
+        reader, batch_rows = self.reader, self._batch_rows()
+        batches = self.checksums.batches(reader, batch_rows)
+
+        def on_part(now: tuple[Tally | None, S], part: Table) -> tuple[Tally | None, S]:
+            tally, state = now
+            for raw in batches(part):
+                raw, own = reader.complete(raw, part)
+                tally = _merged(Tally.merge, tally, own)
+                state = step(state, rows_of(reader, raw, part)) if own.used else state
+            return tally, state
+
+        start: tuple[Tally | None, S] = None, state
+        tally, state = self.source.fold(reader.needs, on_part, start, replace(self.run, batch_rows=batch_rows))
+        assert tally is not None
+        self._count(tally)
+        return state
+
+    def collect(self, why: str = "This model") -> Rows:
+        """All rows in memory, for a method that must hold them."""
+        rows = self.source.rows
+        if rows is None:
+            rows = self.tally.used if hasattr(self, "tally") else self.reduce(len, int.__add__)
+        require_memory(16 * rows * self._vectors(), f"{why}, which holds its columns,", "Use fewer rows or columns.")
+        return Rows.join(self.reduce(lambda batch: [batch], operator.iadd))
+
+    def fingerprint(self, columns: Sequence[str]) -> int:
+        """A hash of these columns in the rows used, whatever their order.
+
+        Numbers count to seven digits, since two runs of one query may round a group's mean differently.
+        """
+        stacked = self.reader.stacked
+
+        def summarise(raw: Raw, part: Table) -> int:
+            leading = (raw.block.view(np.uint64) + 2**28) >> 29
+            values = {n: leading[stacked.index(n)] if n in stacked else as_text(raw.labels[n]) for n in columns}
+            return int(pl.DataFrame(values).hash_rows().to_numpy().sum())
+
+        return self._reduce(self.reader, summarise, int.__add__, self._batch_rows()) % 2**64
+
+    def _vectors(self) -> int:
+        dense, slots = self.encoding.fixed.vector_counts
+        return dense + 2 * slots + len(self.reader.responses) + len(self.reader.groups) + 2
+
+    def _batch_rows(self, vectors: int | None = None) -> int:
+        """Enough rows to keep BLAS busy, and few enough to stay in cache."""
+        vectors = vectors or self._vectors()
+        # Coding a batch takes many short calls, which threads do not share well.
+        cells = _CELLS_A_BATCH * (4 if self.reader.keys else 1)
+        return min(max(cells // vectors, min(2048, 16 * _CELLS_A_BATCH // vectors), 1), self.run.batch_rows)
+
+    def _reduce(self, reader: Reader, summarise: Callable[[Raw, Table], S], merge: Merge[S], batch_rows: int) -> S:
+        def on_batch(raw: Raw, part: Table) -> tuple[Tally, S | None]:
+            raw, tally = reader.complete(raw, part)
+            return tally, summarise(raw, part) if tally.used else None
+
+        return self._pass(reader, on_batch, merge, batch_rows)
+
+    def _pass(
+        self, reader: Reader, on_batch: Callable[[Raw, Table], tuple[Tally, S | None]], merge: Merge[S], batch_rows: int
+    ) -> S:
+        batches = self.checksums.batches(reader, batch_rows)
+
+        def both(earlier: tuple[Tally, S | None], later: tuple[Tally, S | None]) -> tuple[Tally, S | None]:
+            return earlier[0].merge(later[0]), _merged(merge, earlier[1], later[1])
+
+        def on_part(part: Table) -> tuple[Tally, S | None]:
+            return functools.reduce(both, (on_batch(raw, part) for raw in batches(part)))
+
+        tally, result = self.source.reduce(reader.needs, on_part, both, replace(self.run, batch_rows=batch_rows))
+        self._count(tally)
+        assert result is not None
+        return result
+
+    def _count(self, tally: Tally) -> None:
+        if hasattr(self, "tally"):
+            if (tally.read, tally.used) != (self.tally.read, self.tally.used):
+                raise LinealError("The data have changed since the fit began to read them.")
+            return
+        if not tally.used:
+            raise NoRowsError(tally)
+        size = np.maximum(-tally.low, tally.high)
+        for j in np.flatnonzero((size > 0) & (size < 1 / LARGEST))[:1]:
+            raise LinealError(f"Column {tally.columns[j]!r} has no value above {1 / LARGEST:g} in size. Rescale it.")
+        self.tally = tally
+
+    def _learn(self) -> None:
+        def run(reader: Reader, summarise: Callable[[Batch], Any], merge: Merge[Any]) -> Any:
+            rows = self._batch_rows(len(reader.stacked))
+            return self._reduce(reader, lambda raw, part: summarise(reader.batch(raw, part)), merge, rows)
+
+        old = self.encoding
+        learned, levels = learn(self.reader, run)
+        levels |= {text: known.extended(levels[text]) for text, known in old.levels.items()}
+        for node in old.factors:
+            is_text = isinstance(node, Name) and old.kinds[node.name] == "text"
+            if is_text and 0.5 < levels[node.text].numeric_share < 1:
+                self._refuse_stray_word(node)
+            if is_text and levels[node.text].numeric_share <= 0.5:
+                refuse_amounts(node.columns[0], node.text, levels[node.text], self.tally.used)
+            self.notices += factor_notices(node, levels[node.text], is_text)
+        kept = {node.text: levels[node.text] for node in (*old.factors, *old.groups)}
+        encoding = replace(old, kinds=old.kinds | self._codes_as_text(levels), learned=learned, levels=kept)
+        self.reader = replace(self.reader, encoding=encoding, levels=levels)
+
+    def _codes_as_text(self, levels: Mapping[str, Levels]) -> dict[str, Kind]:
+        """The columns of codes such as 250 and 250.0, which new rows must give as text to keep them apart."""
+        return {
+            part.name: "text"
+            for node in self.reader.keys
+            for part, own in zip(key_parts(node), levels[node.text].parts or [levels[node.text]], strict=True)
+            if isinstance(part, Name)
+            and self.encoding.kinds.get(part.name) in ("number", "float32")
+            and part.name not in self.reader.stacked
+            and own.has_equal_numbers
+        }
+
+    def _refuse_stray_word(self, node: Node) -> None:
+        (name,) = node.columns
+        try:
+            for part in self.source.parts({name: "label"}, self.run):
+                as_numbers(part.columns[name], "number", name, part.place)
+        except LinealError as error:
+            raise LinealError(f"{error} If the values are labels, write factor({node.text}).") from None
+
+
+class Deferred(Design):
+    """A design that is made when something first asks for it."""
+
+    def __init__(self, make: Callable[[], Design]) -> None:
+        self._made = functools.cache(make)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._made(), name)
+
+
+def require_columns(names: Iterable[str], source: Source, nodes: Sequence[Node] = ()) -> None:
+    """`nodes` let the error point at the name in a formula."""
+    known: Collection[str] = source.names
+    for name in names:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise LinealError(f"Rename the column {name!r}: polars would take its name for a pattern.")
+        if name not in known:
+            problem = f"The data have no column {name!r}. {did_you_mean(name, known)}"
+            for node in (each for tree in nodes for each in tree.walk()):
+                if isinstance(node, Name) and node.name == name:
+                    raise node.place.error(problem)
+            raise LinealError(problem)
+
+
+def _unlearned(request: Request, source: Source) -> Encoding:
+    formula, options = sides(request.formula), request.option_nodes()
+    names = [name for node in (*formula, *options) for name in node.columns]
+    require_columns(names, source, [*formula, *options])
+    dot: tuple[str, ...] = ()
+    if "." in request.formula and any(isinstance(node, Dot) for node in formula[1].walk()):
+        taken = {"", *request.also, *(node.name for node in options if isinstance(node, Name))}
+        taken.update(source.metadata.index_names)
+        dot = tuple(name for name in source.names if name not in taken)
+    kinds = {name: source.kind(name) for name in (*names, *dot)}
+    zones, labels = time_zones(source, kinds), value_labels(source, kinds)
+    if request.functions or zones or labels:
+        keys, functions = dict(request.keys), dict(request.functions)
+        return Encoding(request.formula, kinds, dot, keys, functions=functions, zones=zones, value_labels=labels)
+    return _shared(request.formula, tuple(kinds.items()), dot, tuple(request.keys.items()))
+
+
+def value_labels(source: Source, names: Collection[str]) -> dict[str, dict[str, str]]:
+    """The label of each code, for those of these columns that have value labels."""
+    return {name: dict(codes) for name, codes in source.metadata.value_labels.items() if name in names}
+
+
+def time_zones(source: Source, kinds: Mapping[str, Kind]) -> dict[str, str]:
+    """The time zone of each column of dates or timestamps, as the source's first rows show it."""
+    names = [name for name, kind in kinds.items() if kind in ("date", "timestamp")]
+
+    def zones(part: Table) -> dict[str, str]:
+        return {name: zone_of(part.columns[name]) for name in names}
+
+    if not names:
+        return {}
+    if isinstance(source, Table):
+        return zones(source)
+    return next(source.map(dict.fromkeys(names, "label"), zones, Run(threads=1, progress=False)))
+
+
+def _with_precision_of(source: Source, known: Encoding) -> Encoding:
+    """A column has the precision of its coarsest rows, so new rows in float32 lower that of a model's column."""
+    doubles = [name for name, kind in known.kinds.items() if kind == "number" and name in source.names]
+    singles: dict[str, Kind] = {name: "float32" for name in doubles if source.kind(name) == "float32"}
+    return replace(known, kinds=known.kinds | singles) if singles else known
+
+
+@functools.lru_cache(maxsize=8)
+def _shared(formula: str, kinds: tuple[Any, ...], dot: tuple[str, ...], keys: tuple[Any, ...]) -> Encoding:
+    """Fits in a loop then work out their columns once."""
+    return Encoding(formula, dict(kinds), dot, dict(keys))
+
+
+def rows_of(reader: Reader, raw: Raw, part: Table, exact: bool = False) -> Rows:
+    batch = reader.batch(raw, part, exact)
+    refuse_undefined(batch, reader.computed)
+    codes = reader.codes(batch)
+    if any(each.min() == UNSEEN for each in codes.values()):
+        raise LinealError("The data have changed since the fit began to read them.")
+    return reader.rows(raw, batch, codes, {name: batch.vector(node) for name, node in reader.numbers.items()})
+
+
+def _merged(merge: Merge[S], earlier: S | None, later: S | None) -> S | None:
+    return earlier if later is None else later if earlier is None else merge(earlier, later)

@@ -1,0 +1,118 @@
+"""Reading rows to predict: none is dropped, and each has a status that says what, if anything, is wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lineal.formula.encoding import Encoding
+from lineal.formula.expressions import reads
+from lineal.formula.levels import UNSEEN
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.rows.reader import Raw, Reader, extremes, undefined_in
+from lineal.rows.rows import Rows
+from lineal.rows.tally import Tally
+from lineal.sources.source import Table
+
+OK = "ok"
+_CELLS_A_BATCH = 2**19
+
+
+class Status:
+    """A short text per row, kept as codes."""
+
+    def __init__(self, rows: int) -> None:
+        self.codes, self.texts = np.zeros(rows, dtype=np.uint32), [OK]
+
+    def mark(self, rows: Mask | Codes, text: str) -> None:
+        """Add `text` to what these rows already say."""
+        if not len(said := self.codes[rows]):
+            return
+        before, which = np.unique(said, return_inverse=True)
+        self.codes[rows] = len(self.texts) + which
+        self.texts += [f"{self.texts[code]}; {text}" if code else text for code in before]
+
+    def series(self) -> pl.Series:
+        texts = pl.Series("status", self.texts)
+        return texts.gather(self.codes) if len(texts) > 1 else texts.new_from_index(0, len(self.codes))
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """A batch. `rows` are those that can be predicted, at the places `where`; a new group has the code `UNSEEN`.
+
+    Their responses and weights may be NaN; `complete` says which rows a fit would have used.
+    """
+
+    rows: Rows
+    where: Codes
+    complete: Mask
+    status: Status
+
+    def mark(self, rows: Mask, text: str) -> None:
+        if rows.any():
+            self.status.mark(self.where[rows], text)
+
+    def spread(self, values: Array) -> Array:
+        """A value for each of `rows` as one for each row of the batch."""
+        if len(self.where) == len(self.status.codes):
+            return values
+        every = np.full(len(self.status.codes), np.nan)
+        every[self.where] = values
+        return every
+
+
+def read_new(reader: Reader, part: Table, tally: Tally, exact: bool, together: int = 0) -> Iterator[NewRows]:
+    encoding = reader.encoding
+    predictors = [*encoding.numerics, *encoding.formula.offsets]
+    required = {name for node in (*predictors, *reader.keys) for name in node.columns}
+    measured = {name for node in encoding.numerics for name, role in reads(node) if role == "number"}
+    for raw in reader.raw(part, max(batch_rows(encoding), together)):
+        yield _checked(reader, raw, part, required, measured, tally, exact)
+
+
+def batch_rows(encoding: Encoding) -> int:
+    dense, slots = encoding.fixed.vector_counts
+    return max(_CELLS_A_BATCH // (dense + 2 * slots + 2), 256)
+
+
+def _checked(
+    reader: Reader,
+    raw: Raw,
+    part: Table,
+    required: Collection[str],
+    measured: Collection[str],
+    tally: Tally,
+    exact: bool,
+) -> NewRows:
+    size = len(raw.position)
+    status, complete = Status(size), np.ones(size, dtype=bool)
+    low, high = extremes(raw.block)
+    for name, rows in reader.missing(raw, part, low, high).items():
+        complete &= ~rows
+        if name in required:
+            status.mark(rows, f"missing {name}")
+    batch, present = reader.batch(raw, part, exact), status.codes == 0
+    for node in reader.computed:
+        undefined = undefined_in(batch, node)
+        complete &= ~undefined
+        if not any(node is response for response in reader.responses):
+            status.mark(undefined & present, f"{node.text} is undefined")
+    codes = reader.codes(batch)
+    for node in reader.encoding.factors:
+        status.mark((codes[node.text] == UNSEEN) & present, f"unseen level of {node.text}")
+    valid = status.codes == 0
+    ranges = dict(zip(tally.columns, zip(tally.low, tally.high, strict=True), strict=True))
+    for j, name in enumerate(reader.stacked):
+        if name in measured and not ranges[name][0] <= low[j] <= high[j] <= ranges[name][1]:
+            outside = (raw.block[j] < ranges[name][0]) | (raw.block[j] > ranges[name][1])
+            status.mark(outside & (status.codes == 0), f"extrapolation in {name}")
+    if not valid.all():
+        raw, codes = raw.keep(valid), {text: each[valid] for text, each in codes.items()}
+        batch = reader.batch(raw, part, exact)
+    numbers = reader.option_values(batch, allow_missing=True)
+    with np.errstate(invalid="ignore"):
+        return NewRows(reader.rows(raw, batch, codes, numbers), np.flatnonzero(valid), complete[valid], status)

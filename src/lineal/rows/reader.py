@@ -1,0 +1,239 @@
+"""From a source's columns to `Rows`: conversion, the checks on values, and the choice of complete rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from lineal.errors import LinealError, listed
+from lineal.formula.encoding import Encoding
+from lineal.formula.expressions import Batch, key_parts, reads
+from lineal.formula.layout import Layout
+from lineal.formula.levels import Levels
+from lineal.formula.syntax import Name, Node
+from lineal.lazy import cached_property
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.double_double import Real, doubled, rounded
+from lineal.numerics.matrix import Matrix
+from lineal.rows.rows import Rows
+from lineal.rows.tally import Tally
+from lineal.sources.columns import Column, filtered, missing_in
+from lineal.sources.matrices import MatrixTable
+from lineal.sources.source import Needs, Table
+
+LARGEST = 1e60  # Weighted squares of larger values, or of their ratios, could overflow.
+_CONSTANT = ""  # Stands for the column of ones among the names of columns.
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A batch before any row is dropped. `block` has a row per number column."""
+
+    block: Array
+    labels: Mapping[str, Column]
+    position: Codes
+
+    def keep(self, rows: Mask) -> Raw:
+        labels = {name: filtered(column, rows) for name, column in self.labels.items()}
+        return Raw(self.block.compress(rows, axis=1), labels, self.position[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Holds no rows, so it can be sent to a worker."""
+
+    encoding: Encoding
+    responses: Sequence[Node]
+    groups: Sequence[Node]
+    numbers: Mapping[str, Node] = field(default_factory=dict)  # The options with a number per row.
+    levels: Mapping[str, Levels] = field(default_factory=dict)  # Of the groupings that only the fit needs.
+    also: Sequence[str] = ()  # Columns that matter only for where they are missing.
+    refuse_missing: bool = False
+
+    @cached_property
+    def stacked(self) -> tuple[str, ...]:
+        """The number columns, in the order of a design's vectors, so that a plain design needs no second copy."""
+        others = [*self.encoding.numerics, *self.encoding.formula.offsets, *self.numbers.values()]
+        names = [name for node in self.responses for name, role in reads(node) if role == "number"] + [_CONSTANT]
+        for node in others:
+            names += (
+                node.columns if isinstance(node, Name) else [name for name, role in reads(node) if role == "number"]
+            )
+        names += [name for node in self.keys for name, role in reads(node, as_key=True) if role == "number"]
+        return tuple(dict.fromkeys(names))
+
+    @cached_property
+    def keys(self) -> list[Node]:
+        return list({node.text: node for node in (*self.encoding.factors, *self.groups)}.values())
+
+    @cached_property
+    def computed(self) -> list[Node]:
+        """The expressions that can be undefined in a complete row."""
+        parts = [part for node in self.keys for part in key_parts(node)]
+        nodes = [*self.responses, *self.encoding.numerics, *self.encoding.formula.offsets, *parts]
+        return [node for node in nodes if not isinstance(node, Name)]
+
+    @cached_property
+    def labelled(self) -> tuple[str, ...]:
+        uses = [use for node in self.keys for use in reads(node, as_key=True)]
+        uses += [use for node in (*self.computed, *self.numbers.values()) for use in reads(node)]
+        return tuple(dict.fromkeys([*(name for name, role in uses if role == "label"), *self.also]))
+
+    @cached_property
+    def needs(self) -> Needs:
+        needs: dict[str, Any] = dict.fromkeys(self.stacked, "number") | dict.fromkeys(self.labelled, "label")
+        del needs[_CONSTANT]
+        return needs
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the design's vectors are just the first number columns."""
+        terms = self.encoding.formula.fixed.terms
+        if self.computed or self.encoding.factors or self.encoding.formula.offsets or any(len(t) > 1 for t in terms):
+            return False
+        names = [*(node.columns[0] for node in self.responses), _CONSTANT, *(term[0].columns[0] for term in terms)]
+        return tuple(names) == self.stacked[: len(names)]
+
+    def raw(self, part: Table, batch_rows: int) -> Iterator[Raw]:
+        def numbers(name: str) -> Any:
+            if name == _CONSTANT:
+                return np.broadcast_to(1.0, part.rows)
+            return self.encoding.numbers(name, part.columns[name], part.place)
+
+        if isinstance(part, MatrixTable):
+            stack = part.stacker(self.stacked, numbers)
+        else:
+            stack = partial(_stack, list(map(numbers, self.stacked)))
+        labelled = {name: self.encoding.labels(name, part.columns[name]) for name in self.labelled}
+        pieces = max(-(-part.rows // batch_rows), 1)
+        for piece in range(pieces):
+            start, stop = part.rows * piece // pieces, part.rows * (piece + 1) // pieces
+            labels = {name: column[start:stop] for name, column in labelled.items()}
+            yield Raw(stack(start, stop), labels, np.arange(part.start + start, part.start + stop))
+
+    def batch(self, raw: Raw, part: Table, exact: bool = False) -> Batch:
+        numbers = dict(zip(self.stacked, raw.block, strict=True))
+        learned, kinds, zones = self.encoding.learned, self.encoding.kinds, self.encoding.zones
+        return Batch(numbers, raw.labels, raw.position, part.locate, learned, exact, kinds, part.columns, zones)
+
+    def missing(self, raw: Raw, part: Table, low: Array, high: Array) -> dict[str, Mask]:
+        """The missing rows of each column that has some. `low` and `high` are the block's extremes."""
+        found = {name: missing_in(column) for name, column in raw.labels.items()}
+        for j in np.flatnonzero(~(np.maximum(-low, high) <= LARGEST)):
+            name, values = self.stacked[j], raw.block[j]
+            for row in np.flatnonzero(np.abs(values) > LARGEST)[:1]:
+                advice = (
+                    "Make it missing or drop the row." if np.isinf(values[row]) else f"Rescale it to below {LARGEST:g}."
+                )
+                raise LinealError(f"Column {name!r} has {values[row]:g} in {part.locate(raw.position[row])}. {advice}")
+            found[name] = np.isnan(values)
+        return {name: rows for name, rows in found.items() if rows is not None}
+
+    def complete(self, raw: Raw, part: Table) -> tuple[Raw, Tally]:
+        """The rows with no missing value and some weight."""
+        read, (low, high) = len(raw.position), extremes(raw.block)
+        missing = self.missing(raw, part, low, high)
+        if missing:
+            if self.refuse_missing:
+                name, rows = min(missing.items(), key=lambda item: item[1].argmax())
+                place = part.locate(raw.position[rows.argmax()])
+                raise LinealError(f"Column {name!r} is missing in {place}. Fill it in, or use missing='drop'.")
+            raw = raw.keep(~reduce(np.logical_or, missing.values()))
+        complete, n = len(raw.position), None
+        numbers = self.option_values(self.batch(raw, part)) if self.numbers else {}
+        if weighing := [numbers[name] == 0 for name in ("weights", "counts") if name in numbers]:
+            keep = ~reduce(np.logical_or, weighing)
+            raw = raw if keep.all() else raw.keep(keep)
+            n = float(numbers["counts"] @ keep) if "counts" in numbers else None
+        used = len(raw.position)
+        if used < read:
+            low, high = extremes(raw.block)
+        counts = {name: int(rows.sum()) for name, rows in missing.items()}
+        return raw, Tally(read, used, used if n is None else n, complete - used, counts, self.stacked, low, high)
+
+    def option_values(self, batch: Batch, allow_missing: bool = False) -> dict[str, Array]:
+        numbers = {name: batch.vector(node) for name, node in self.numbers.items()}
+        for name, values in numbers.items():
+            least = 0 if name in ("weights", "counts") else -LARGEST
+            wrong = (values < least) | (values > LARGEST) | (np.isnan(values) & (not allow_missing))
+            if name == "counts":
+                wrong |= values % 1 > 0
+            for row in np.flatnonzero(wrong)[:1]:
+                rule = {"weights": "finite and not negative", "counts": "whole numbers from 0"}.get(name, "finite")
+                raise LinealError(
+                    f"{name} must be {rule}, but {self.numbers[name].text} is {values[row]:g} in {batch.place(row)}."
+                )
+        return numbers
+
+    def codes(self, batch: Batch) -> dict[str, Codes]:
+        levels = {**self.encoding.levels, **self.levels}
+        return {node.text: levels[node.text].codes(*batch.key(node)) for node in self.keys}
+
+    def rows(self, raw: Raw, batch: Batch, codes: Mapping[str, Codes], numbers: Mapping[str, Array]) -> Rows:
+        encoding, r = self.encoding, len(self.responses)
+        layout, offsets = encoding.fixed, [batch.operand(node) for node in encoding.formula.offsets]
+        offset = reduce(add, offsets) if offsets else None
+        if self.is_plain and not batch.exact:
+            width = layout.width + (not layout.intercept) + r
+            places = (np.arange(width) - r) % width
+            joint = Matrix(raw.block[:width], places, np.empty((0, len(batch)), dtype=int), width)
+        else:
+            responses = [batch.operand(node) for node in self.responses]
+            joint = _matrix(layout, batch, codes, [y if offset is None else y - offset for y in responses], True)
+        effects = tuple(_matrix(each, batch, codes, [], each.intercept) for each in encoding.random)
+        groups = {node.text: codes[node.text] for node in self.groups}
+        offset = None if offset is None else rounded(offset)
+        numbers = {name: values.copy() for name, values in numbers.items()}  # A pass may overwrite the block.
+        return Rows(joint, r, layout.intercept, batch.position, offset, numbers, groups, effects)
+
+
+def _stack(columns: Sequence[Array], start: int, stop: int) -> Array:
+    return np.concatenate([column[start:stop] for column in columns], dtype=float).reshape(len(columns), stop - start)
+
+
+def extremes(block: Array) -> tuple[Array, Array]:
+    """Each row's least and greatest value; NaN where it holds one."""
+    return block.min(axis=1, initial=np.inf), block.max(axis=1, initial=-np.inf)
+
+
+def undefined_in(batch: Batch, node: Node) -> Mask:
+    wrong: Mask = ~(np.abs(rounded(batch.values(node))) <= LARGEST)
+    return wrong if wrong.ndim == 1 else np.logical_or.reduce(wrong)
+
+
+def refuse_undefined(batch: Batch, nodes: Sequence[Node]) -> None:
+    for node in nodes:
+        for row in np.flatnonzero(undefined_in(batch, node))[:1]:
+            values = [f"{name} is {batch.numbers[name][row]:g}" for name in node.columns if name in batch.numbers]
+            raise LinealError(
+                f"{node.text} is undefined or too large in {batch.place(row)}, where {listed(values)}. "
+                "Drop such rows, or use another transformation."
+            )
+
+
+def _matrix(layout: Layout, batch: Batch, codes: Mapping[str, Codes], responses: list[Real], constant: bool) -> Matrix:
+    """[1, X, responses] if `constant`, else X."""
+    dense, slots = layout.vector_counts
+    moved = int(constant and not layout.intercept)
+    places = [layout.width + moved + k for k in range(len(responses))] + [0] * constant
+    first_slot = len(places) + dense
+    block = np.empty((first_slot + slots, len(batch)))
+    vectors: Any = doubled(block) if batch.exact else block
+    for j, values in enumerate([*responses, 1.0] if constant else []):
+        vectors[j] = values
+    index = np.empty((slots, len(batch)), dtype=int)
+    slot = 0
+    for term in layout.blocks:
+        for values, column in term.vectors(batch, codes) if term.width else ():
+            if isinstance(column, int):
+                vectors[len(places)] = values
+                places.append(column + moved)
+            else:
+                vectors[first_slot + slot], index[slot] = values, column + moved
+                slot += 1
+    return Matrix(vectors, np.array(places, dtype=int), index, layout.width + moved + len(responses))

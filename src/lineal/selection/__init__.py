@@ -1,0 +1,1 @@
+"""Choosing between models, by tests of nested fits or by cross-validation."""

@@ -1,0 +1,192 @@
+"""F and likelihood-ratio tests between fits of the same rows."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, warn_of
+from lineal.fit.base import Fit
+from lineal.fit.linear import LinearFit
+from lineal.fit.tables import frame
+from lineal.formula.encoding import Encoding
+from lineal.formula.syntax import Name
+from lineal.inference.anova import Spans
+from lineal.inference.wald import FTest
+from lineal.numerics.distributions import f_p_value
+from lineal.rows.design import Design
+from lineal.runtime.guard import guarded
+from lineal.solvers.least_squares import least_squares
+
+_NO_TEST = FTest(np.nan, 0, np.nan, np.nan)
+
+
+@guarded
+def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) -> pl.DataFrame:
+    """A row per fit, from the smallest, each tested against the one before.
+
+    `test` is "F" or "LR", for likelihood ratio; by default LR where a fit has random terms, else F.
+    """
+    given = _checked([fit for each in fits for fit in (each if isinstance(each, list | tuple) else [each])])
+    if test not in (None, "F", "LR"):
+        raise LinealError(f"test must be 'F' or 'LR'; got {test!r}.")
+    test = test or ("LR" if any(fit.encoding.formula.random for fit in given) else "F")
+    _require_same_rows(given)
+    notices = []
+    if test == "LR":
+        refits = [fit.comparable([other for other in given if other is not fit]) for fit in given]
+        if any(refit is not fit for refit, fit in zip(refits, given, strict=True)):
+            notices.append("The fits were made again by maximum likelihood, so that their likelihoods compare.")
+        given = refits
+    glances = {fit: fit.glance().row(0, named=True) for fit in given}
+    sizes = {fit: _parameters(fit, glances[fit]) for fit in given}
+    given.sort(key=sizes.__getitem__)
+    tests = [_NO_TEST]
+    for small, large in itertools.pairwise(given):
+        if sizes[small] == sizes[large] or not _is_nested(small, large):
+            notices.append(f"{small.formula} is not a special case of {large.formula}: compare them by AIC or BIC.")
+            tests.append(_NO_TEST)
+        elif test == "LR":
+            tests.append(_likelihood_ratio(glances[small], glances[large], sizes[large] - sizes[small], large))
+        elif all(fit.is_classical for fit in given):
+            tests.append(_variance_ratio(glances[small], glances[large], glances[given[-1]]))
+        else:
+            tests.append(_wald(small, large))
+    warn_of(notices)
+    shown = [name for name in ("loss", "loglik", "aic", "bic") if all(name in each for each in glances.values())]
+    columns: dict[str, Any] = {
+        "formula": [fit.formula for fit in given],
+        "parameters": [sizes[fit] for fit in given],
+        **{name: np.array([glances[fit][name] for fit in given], dtype=float) for name in shown},
+        "df": pl.Series([each.df or None for each in tests], dtype=pl.Int64),
+        **{name: [getattr(each, name) for each in tests] for name in ("statistic", "df_resid", "p_value")},
+    }
+    return frame(columns).drop(["df_resid"] * (test == "LR"))
+
+
+def _checked(fits: Sequence[object]) -> list[LinearFit]:
+    if len(fits) < 2:
+        raise LinealError("anova() compares two or more fits. For the terms of one fit, use fit.anova().")
+    for fit in fits:
+        if not isinstance(fit, LinearFit) or len(fit.labels) > 1:
+            raise LinealError("anova() compares fits that each have one set of coefficients.")
+        fit.wald(tested=True)
+    return [fit for fit in fits if isinstance(fit, LinearFit)]
+
+
+def _require_same_rows(fits: Sequence[LinearFit]) -> None:
+    first = fits[0]
+    for fit in fits[1:]:
+        if fit.encoding.responses != first.encoding.responses:
+            raise LinealError(
+                f"The fits have different responses, {first.encoding.responses[0]} and {fit.encoding.responses[0]}."
+            )
+        if fit.labels != first.labels:
+            raise LinealError(f"The fits differ in {fit.outcome}: {first.labels[0]} and {fit.labels[0]}.")
+        if fit.options.weights != first.options.weights:
+            raise LinealError("The fits have different weights, so they cannot be compared.")
+        if fit.tally.n != first.tally.n:
+            raise LinealError(
+                f"The fits use different rows: {first.tally.n:,.0f} in {first.formula}, and {fit.tally.n:,.0f} in "
+                f"{fit.formula}. Drop the rows that any of them lacks, and fit again."
+            )
+    designs = [fit.design for fit in fits if fit.design is not None]
+    if len(designs) == len(fits):
+        shared = [name for name in designs[0].reader.needs if all(name in each.reader.needs for each in designs)]
+        shared = [name for name in shared if len({each.reader.needs[name] for each in designs}) == 1]
+        marks: list[object] = [each.fingerprint(shared) for each in designs]
+    else:  # Without the rows, their ranges are what can be compared.
+        shared = [name for name in first.tally.columns if all(name in fit.tally.columns for fit in fits)]
+        marks = [[fit.tally.range_of(name) for name in shared] for fit in fits]
+    if any(mark != marks[0] for mark in marks):
+        raise LinealError("The fits use different rows, though as many. Fit them to one table, with no missing values.")
+
+
+def _parameters(fit: LinearFit, glance: dict[str, Any]) -> int:
+    if glance.get("aic") is not None and glance.get("loglik") is not None:
+        return round(glance["aic"] / 2 + glance["loglik"])
+    if fit.is_classical:  # An exact fit has no likelihood.
+        return int(glance["n"] - glance["df_resid"] + 1)
+    return int(np.isfinite(fit.coefficients[0].estimate).sum())
+
+
+def _likelihood_ratio(small: dict[str, Any], large: dict[str, Any], df: int, fit: LinearFit) -> FTest:
+    if "loglik" not in small or "loglik" not in large:
+        raise LinealError(f"{fit.model} has no likelihood. Use test='F'.")
+    if getattr(fit.options, "cluster", None) is not None or getattr(fit.options, "cov", None) not in (
+        None,
+        "classical",
+    ):
+        raise LinealError("A likelihood ratio would ignore the robust standard errors. Use test='F'.")
+    statistic = np.maximum(2 * (np.array(large["loglik"], dtype=float) - np.array(small["loglik"], dtype=float)), 0)
+    return FTest(float(statistic), df, np.inf, float(f_p_value(statistic / df, df, np.inf)))
+
+
+def _variance_ratio(small: dict[str, Any], large: dict[str, Any], largest: dict[str, Any]) -> FTest:
+    df, df_resid = small["df_resid"] - large["df_resid"], largest["df_resid"]
+    statistic = max(small["loss"] - large["loss"], 0) / df / (largest["sigma"] or np.nan) ** 2
+    return FTest(statistic, df, float(df_resid), float(f_p_value(statistic, df, df_resid)))
+
+
+def _wald(small: LinearFit, large: LinearFit) -> FTest:
+    """That the larger fit's further terms are zero, by its own covariance."""
+    inner, outer = _terms(small.encoding), _terms(large.encoding)
+    if not set(inner) <= set(outer) or _other_parts(small.encoding) != _other_parts(large.encoding):
+        raise LinealError(
+            f"An F test of these fits needs {large.formula} to be {small.formula} with more fixed terms. "
+            "Write it so, or use test() on the larger fit" + (", or test='LR'." if large.model == "mixed" else ".")
+        )
+    wald = large.wald(0, tested=True)
+    before, added = ([k for k, term in enumerate(outer) if (term in inner) == wanted] for wanted in (True, False))
+    return wald.joint(Spans(wald, large.encoding.fixed).step(before, added)[0])
+
+
+def _terms(encoding: Encoding) -> list[frozenset[str]]:
+    return [frozenset(node.text for node in term) for term in encoding.formula.fixed.terms]
+
+
+def _other_parts(encoding: Encoding) -> set[tuple[str, ...]]:
+    """What a model has besides its fixed terms."""
+    formula = encoding.formula
+    parts: set[tuple[str, ...]] = {("intercept",)} if encoding.fixed.intercept else set()
+    parts |= {("offset", node.text) for node in formula.offsets} | {("absorbed", n.text) for n in encoding.absorbed}
+    for term, layout in zip(formula.random, encoding.random, strict=True):
+        pairs = itertools.combinations(sorted(layout.names), 2) if term.correlated else ()
+        parts |= {("random", term.group.text, *names) for names in (*zip(layout.names), *pairs)}
+    return parts
+
+
+def _is_nested(small: LinearFit, large: LinearFit) -> bool:
+    """By their terms' names where those settle it, and otherwise by the rank of both fits' columns together."""
+    inner, outer = small.encoding, large.encoding
+    lacking = _other_parts(inner) - _other_parts(outer) - {("intercept",)}
+    if any(part[0] == "random" for part in lacking):
+        return False
+    offsets = {node.text for node in inner.formula.offsets} ^ {node.text for node in outer.formula.offsets}
+    extra = [":".join(sorted(term)) for term in _terms(inner) if term not in _terms(outer)]
+    extra += [f"I({text})" for text in sorted(offsets)] + [f"factor({p[1]})" for p in lacking if p[0] == "absorbed"]
+    constant = inner.fixed.intercept and not (outer.fixed.intercept or outer.absorbed)
+    if not extra and not constant:
+        return True
+    design = large.require_design("Telling whether these fits are nested")
+    if any(name not in design.source.names for node in inner.variables for name in node.columns):
+        return False
+    own = [":".join(node.text for node in term) for term in outer.formula.fixed.terms]
+    if outer.absorbed:
+        named = [node for node in outer.absorbed if isinstance(node, Name)]
+        extra = [text for text in extra if not any(text in (node.text, f"factor({node.text})") for node in named)]
+        if not extra:
+            return True
+
+    def rank(terms: Sequence[str], intercept: bool) -> int:
+        formula = f"{outer.formula.responses[0].text} ~ {' + '.join([str(int(intercept)), *terms])}"
+        request = replace(design.request, formula=formula, keys={}, groups={}, also=tuple(design.reader.needs))
+        return least_squares(Design(request, design.source, design.run))[0].rank
+
+    intercept = outer.fixed.intercept or bool(outer.absorbed)
+    return rank([*own, *extra], intercept or constant) == rank(own, intercept)

@@ -1,0 +1,111 @@
+"""The one scale on which models of `y` and of `log(y)` are compared, and the way back to it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from lineal.errors import LinealError, listed
+from lineal.formula.encoding import Encoding
+from lineal.formula.expressions import bare, setting
+from lineal.formula.syntax import Call, Chain, Constant, Node
+from lineal.numerics.arrays import Array
+
+_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
+
+
+@dataclass(frozen=True)
+class Back:
+    """y = c + d·curve(t), where t = a + b·z for the model's response z. It is increasing."""
+
+    curve: Literal["exp", "square"] | None = None
+    a: float = 0.0
+    b: float = 1.0
+    c: float = 0.0
+    d: float = 1.0
+
+    def spread(self, y: Array, z: Array) -> Array:
+        """Two rows, whose means over the training rows are all that smearing needs of the residuals e in t."""
+        curved, t = (y - self.c) / self.d, self.a + self.b * z
+        if self.curve == "exp":
+            return np.array([curved * np.exp(-t), np.zeros(len(y))])
+        residual = np.sqrt(np.maximum(curved, 0)) - t
+        return np.array([residual, np.square(residual)])
+
+    def __call__(self, z: Array, spread: Array | None = None) -> Array:
+        """The plain inverse; or, with the means of `spread`, the mean of curve(t + e) (Duan's smearing, 1983)."""
+        t = self.a + self.b * z
+        if self.curve == "exp":
+            t = np.exp(t) * (1.0 if spread is None else spread[0])
+        elif self.curve == "square":
+            t = np.square(np.maximum(t, 0)) if spread is None else t * (t + 2 * spread[0]) + spread[1]
+        return self.c + self.d * t
+
+
+def common_scale(encodings: Sequence[Encoding]) -> tuple[Node, list[Back]]:
+    """The outermost expression that all responses share, and the way to it from each."""
+    routes = [{node.text: (node, back) for node, back in _peeled(_response(each))} for each in encodings]
+    for text, (node, _) in routes[0].items():
+        if all(text in route for route in routes):
+            _require_same_functions(node, encodings)
+            return node, [route[text][1] for route in routes]
+    responses = listed(list(dict.fromkeys(each.responses[0] for each in encodings)))
+    raise LinealError(
+        f"The responses {responses} are on different scales, so their errors do not compare. Only one logarithm or "
+        "square root of the same quantity can be undone, with any change of origin and positive change of units."
+    )
+
+
+def _require_same_functions(scale: Node, encodings: Sequence[Encoding]) -> None:
+    for name in (node.function for node in scale.walk() if isinstance(node, Call)):
+        if any(each.functions.get(name) != encodings[0].functions.get(name) for each in encodings):
+            raise LinealError(f"{name}() in the response is not the same function in all fits, so their scales differ.")
+
+
+def _response(encoding: Encoding) -> Node:
+    response, *others = encoding.formula.responses
+    if others:
+        raise LinealError(f"compare() takes one response at a time, and {encoding.text} has several.")
+    for node in response.walk():
+        if isinstance(node, Call) and node.text in encoding.learned and node.function not in encoding.functions:
+            raise LinealError(
+                f"{node.text} is learned from the rows, so its scale would differ in each fold. "
+                f"Fit {listed(node.columns)} itself, or make the column beforehand."
+            )
+    return response
+
+
+def _peeled(node: Node) -> Iterator[tuple[Node, Back]]:
+    back = Back()
+    while True:
+        yield (node := bare(node)), back
+        inner = [child for child in node.children if child.columns]
+        if len(inner) != 1 or (undone := _undone(node, inner[0], back)) is None:
+            return
+        node, back = inner[0], undone
+
+
+def _undone(node: Node, inner: Node, back: Back) -> Back | None:
+    """From the way to `node`, the way to its operand `inner`."""
+    match node:
+        case Call(function="sqrt") | Chain(operator="^", rest=((_, Constant(value=0.5)),)) if not back.curve:
+            return Back("square", back.c, back.d)
+        case Call(function=name, arguments=(first, *_)) if name in _BASES and first is inner and not back.curve:
+            unit = math.log(setting(node.children[1]) if node.children[1:] else _BASES[name])
+            return Back("exp", back.c * unit, back.d * unit, -1.0 * (name == "log1p")) if unit > 0 else None
+        case Chain(operator="+" | "-"):
+            signed = [(1, node.first), *((1 if sign == "+" else -1, each) for sign, each in node.rest)]
+            if any(sign < 0 and each is inner for sign, each in signed):
+                return None
+            return replace(back, c=back.c - sum(sign * setting(each) for sign, each in signed if each is not inner))
+        case Chain(operator="*" | "/"):
+            signed = [(1, node.first), *((1 if sign == "*" else -1, each) for sign, each in node.rest)]
+            if any(sign < 0 and each is inner for sign, each in signed):
+                return None
+            unit = math.prod(float(setting(each)) ** sign for sign, each in signed if each is not inner)
+            return replace(back, c=back.c / unit, d=back.d / unit) if unit > 0 else None
+    return None

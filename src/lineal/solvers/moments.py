@@ -1,0 +1,131 @@
+"""The cross-products of [1, X, y]: the one summary behind least squares, ridge, lasso, Bayes and PLS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.double_double import Doubled, Real, doubled, rounded
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.runtime.memory import require_memory
+
+MAX_COLUMNS = 10_000
+_SAMPLE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """`gram` is A'WA for A = `Rows.joint` - `shift`. Shifting columns to near their means keeps their digits."""
+
+    n: float
+    log_weights: float  # Σ log w, a constant in the likelihood.
+    shift: Array
+    gram: Real
+    # Where some rows of a double-double `gram` were summed in float64: each shifted column's length over those rows.
+    float_lengths: Array | None = None
+
+    @staticmethod
+    def of(rows: Rows, *, overwrite: bool = False) -> Moments:
+        """With `overwrite`, `rows.joint` may be left shifted, which saves a copy."""
+        joint, weights = rows.joint, rows.total_weights
+        whole = rounded(joint.vectors)[: len(joint.places)]
+        sample = whole[:, :: len(rows) // _SAMPLE + 1]
+        first = sample[:, :1]  # Measuring from a value of its own makes the shift of a constant column exact.
+        if weights is None:
+            centre = first[:, 0] + (sample - first).sum(axis=1) / sample.shape[1]
+        else:
+            centre = first[:, 0] + (whole - first) @ weights / weights.sum()
+        shift = np.zeros(joint.width)
+        shift[joint.places] = centre
+        shift[0] = 0.0
+        if overwrite and not isinstance(joint.vectors, Doubled):
+            whole -= shift[joint.places, None]
+        else:
+            joint = joint.shifted(shift)
+        logs = 0.0 if rows.weights is None else np.log(rows.weights) * (1 if rows.counts is None else rows.counts)
+        return Moments(rows.n, float(np.sum(logs)), shift, joint.gram(weights))
+
+    def merge(self, other: Moments) -> Moments:
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        gram = light.about(heavy.shift).gram
+        gram += heavy.gram
+        lengths = [each.float_lengths for each in (self, other) if each.float_lengths is not None]
+        float_lengths = np.linalg.norm(lengths, axis=0) if lengths else None
+        return Moments(self.n + other.n, self.log_weights + other.log_weights, heavy.shift, gram, float_lengths)
+
+    def extended(self) -> Moments:
+        """These float64 moments as double-double numbers, with a record that they are no more accurate than before."""
+        lengths = np.sqrt(np.maximum(rounded(self.gram).diagonal(), 0))
+        return replace(self, gram=doubled(self.gram), float_lengths=lengths)
+
+    def about(self, shift: Array) -> Moments:
+        """The same rows with another shift."""
+        gram = self.gram
+        gap = (doubled(self.shift) if isinstance(gram, Doubled) else self.shift) - shift
+        sums = gram[0] + gap * gram[0, 0] * 0.5
+        if not isinstance(gram, Doubled):
+            moved = np.array([gap, sums]).T @ np.array([sums, gap])
+            moved += gram
+            return replace(self, shift=shift, gram=moved)
+        half = gap[:, None] * sums[None, :]
+        return replace(self, shift=shift, gram=half + half.T + gram)
+
+    def placed(self, places: Codes, width: int) -> Moments:
+        """As part of a wider design whose other columns are zero in these rows."""
+        shift, zeros = np.zeros(width), np.zeros((width, width))
+        gram: Any = doubled(zeros) if isinstance(self.gram, Doubled) else zeros
+        shift[places], gram[np.ix_(places, places)] = self.shift, self.gram
+        float_lengths = None
+        if self.float_lengths is not None:
+            float_lengths = np.zeros(width)
+            float_lengths[places] = self.float_lengths
+        return replace(self, shift=shift, gram=gram, float_lengths=float_lengths)
+
+    def require_in_range(self) -> None:
+        squares = rounded(self.gram).diagonal()
+        if not ((squares == 0) | ((np.abs(squares) > 1e-270) & (squares < 1e270))).all():
+            raise LinealError("A product of columns is too large or too small to square. Rescale the columns.")
+
+    @property
+    def weight(self) -> float:
+        return float(rounded(self.gram)[0, 0])
+
+    @property
+    def mean(self) -> Array:
+        """Of each column of `Rows.joint`."""
+        mean: Array = self.shift + rounded(self.gram)[0] / self.weight
+        return mean
+
+    @property
+    def scatter(self) -> Array:
+        """The cross-products about the means. The constant's row and column are zero."""
+        gram = self.gram
+        scatter = gram[0][:, None] * (-gram[0] / gram[0, 0])[None, :]
+        scatter += gram
+        return rounded(scatter)
+
+    @property
+    def lengths(self) -> Array:
+        """Each column's weighted length, without the shift."""
+        gram = rounded(self.gram)
+        return np.sqrt(np.maximum(gram.diagonal() + self.shift * (2 * gram[0] + self.shift * self.weight), 0))
+
+
+def moments_of(design: Design, *, exact: bool = False) -> Moments:
+    require_cross_products(design, copies=40 if exact else 10)
+    moments = design.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, exact=exact)
+    moments.require_in_range()
+    return moments
+
+
+def require_cross_products(design: Design, copies: int) -> None:
+    """Refuse a design too wide for `copies` square matrices."""
+    layout = design.encoding.fixed
+    layout.refuse_beyond(MAX_COLUMNS)
+    advice = "Use fewer columns, or absorb= for a factor with many levels."
+    require_memory(8 * copies * layout.width**2, f"A design of {layout.width:,} columns", advice)

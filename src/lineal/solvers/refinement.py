@@ -1,0 +1,131 @@
+"""Cross-products with the digits of a QR decomposition, from one more float64 pass.
+
+Near a first solution, only the residuals and their products with X cancel badly. Those come out exact from the
+leading halves of the numbers; what the trailing halves add is small, and so is its rounding. Where the standard errors
+need it, X's own cross-products are formed again in a nearly orthonormal basis, where they lose nothing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from lineal.numerics.arrays import Array
+from lineal.numerics.cholesky import exact_triangular_inverse, triangular_inverse
+from lineal.numerics.double_double import Doubled, doubled, power_of_two_above, rounded
+from lineal.numerics.matrix import Matrix
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.solvers.moments import Moments, moments_of
+from lineal.solvers.rounding import products
+
+FEW_CELLS = 2**14  # Below this an exact pass costs milliseconds, so ask for 12 digits rather than 10.
+_HALF = 2.0**-25  # Vectors on grids of this share of their lengths have an exact inner product, by Cauchy-Schwarz.
+_MOST_OFF_CENTRE = 1e6  # In standard deviations. Beyond it a column's own rounding is near its grid.
+_MOST_CONDITION = 1e4  # The change of basis costs the standard errors this many roundings.
+_STEADY = 100  # Up to this condition number the first cross-products give 11 digits of the standard errors.
+_LEAST_RESIDUAL = 1e-12  # Of the squares that cancel in it.
+_MOST_SPREAD = 4  # Columns per vector. Beyond it, spelling out the factors costs more than an exact pass.
+
+Sums = tuple[Doubled, Array, Array, bool]  # X'We, e'We, the whitened cross-products, and whether the grids held.
+
+
+def with_more_digits(moments: Moments, design: Design) -> Moments:
+    """Refined where that will do, and else exact."""
+    return refined(moments, design) or moments_of(design, exact=True)
+
+
+def refined(moments: Moments, design: Design) -> Moments | None:
+    """Double-double moments that give 10 digits, or None where only an exact pass can."""
+    layout, G = design.encoding.fixed, rounded(moments.gram)
+    p, s = layout.width, np.sqrt(np.maximum(G.diagonal(), 0))
+    if moments.n * len(G) < FEW_CELLS or not layout.intercept or not (s * _MOST_OFF_CENTRE > moments.lengths).all():
+        return None
+    C = G / s / s[:, None]
+    try:
+        T = triangular_inverse(np.linalg.cholesky(C[:p, :p]).T)
+    except np.linalg.LinAlgError:
+        return None
+    z = T.T @ C[:p, p:]
+    beta: Array = T @ z
+    rss = 1 - np.square(z).sum(axis=0)
+    reach, condition = 1 + np.abs(beta).sum(axis=0), np.linalg.norm(T, axis=1).max()
+    has_products = products(design.encoding).any()
+    whiten = condition > _STEADY or has_products
+    if not condition < _MOST_CONDITION or (rss < _LEAST_RESIDUAL * reach**2).any():
+        return None
+    if whiten and p > _MOST_SPREAD * (1 + sum(layout.vector_counts)):
+        return None
+
+    # Everything is scaled by powers of two, which round nothing. `unit` makes the mean weight about 1.
+    unit = power_of_two_above(np.sqrt(moments.weight / design.tally.used))
+    scale = power_of_two_above(s) / unit
+    grid = _HALF * scale
+    shift = _on_grid(moments.shift, grid)
+    beta = beta * s[p:] / s[:p, None]
+    beta[0] += (shift - moments.shift)[:p] @ beta - (shift - moments.shift)[p:]
+    beta = _on_grid(beta, _HALF * power_of_two_above(reach) * scale[p:] / scale[:p, None])
+    combinations = np.vstack([-beta, np.eye(beta.shape[1])])
+    basis = np.vstack([T / s[:p, None], np.zeros((beta.shape[1], p))]) if whiten else None
+
+    def summarise(rows: Rows) -> Sums:
+        return _sums(rows, shift, grid, combinations, basis)
+
+    def merge(a: Sums, b: Sums) -> Sums:
+        return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] and b[3]
+
+    gradient, squares, whitened, held = design.reduce(summarise, merge, exact=bool(has_products))
+    if not held:
+        return None
+    gram = replace(moments, gram=doubled(G)).about(shift).gram
+    assert isinstance(gram, Doubled)
+    if basis is not None:
+        R = exact_triangular_inverse(doubled(T))
+        scaled = R.T @ (doubled((whitened + whitened.T) / 2) @ R)
+        # `basis` was rounded after its division by s, which moves X by no more than the product did.
+        gram[:p, :p] = scaled * s[:p] * s[:p, None]
+    # With y = Xβ + e, the rest follows from X'X, X'e and e'e. Products keep 32 digits among columns of like size.
+    size = scale[:p, None]
+    b, g = beta * size, gradient[:p] * (1 / size)
+    across = gram[:p, :p] * (1 / size) * (1 / size.T) @ b + g
+    gram[:p, p:], gram[p:, :p] = across * size, (across * size).T
+    gram[p:, p:] = b.T @ across + g.T @ b + squares
+    return replace(moments, shift=shift, gram=gram)
+
+
+def _sums(rows: Rows, shift: Array, grid: Array, combinations: Array, basis: Array | None) -> Sums:
+    joint, weights = rows.joint, rows.total_weights
+    vectors, k = rounded(joint.vectors), len(joint.places)
+    leading = np.empty_like(vectors)
+    _on_grid(vectors[:k], grid[joint.places, None], leading[:k])
+    _on_grid(vectors[k:], grid[joint.index], leading[k:])
+    trailing = np.subtract(vectors, leading, out=vectors)
+    if isinstance(joint.vectors, Doubled):
+        trailing += joint.vectors.low
+    leading[:k] -= shift[joint.places, None]
+    held = True
+    if weights is not None:  # Rows of little weight can be longer than their whole weighted column.
+        lengths = np.sqrt(joint.holding(np.square(leading)).transposed_times(np.ones(len(rows))))
+        held = bool((lengths * _HALF <= 4 * grid).all())
+    large, small = joint.holding(leading), joint.holding(trailing)
+    residuals = (rounded(large @ combinations) + rounded(small @ combinations)).T
+    weighted = residuals if weights is None else residuals * weights
+    gradient = doubled(np.zeros(combinations.shape))
+    for j, each in enumerate(weighted):
+        head = _on_grid(each, _HALF * power_of_two_above(np.sqrt(each @ each)))
+        rest = large.transposed_times(each - head) + small.transposed_times(each)
+        gradient[:, j] = doubled(large.transposed_times(head)) + rest
+    whitened: Array = np.zeros(0)
+    if basis is not None:
+        leading += trailing
+        whitened = rounded(Matrix.of(rounded(large @ basis)).gram(weights))
+    return gradient, weighted @ residuals.T, whitened, held
+
+
+def _on_grid(values: Array, grid: Array, out: Array | None = None) -> Array:
+    """The nearest multiples of `grid`, a power of two."""
+    anchor = grid * (1.5 * 2**52)
+    moved = np.add(values, anchor, out=out)
+    moved -= anchor
+    return np.asarray(moved)

@@ -1,0 +1,104 @@
+"""Centring and scaling learned from moments, and the way back to the data's own units."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineal.errors import listed
+from lineal.formula.encoding import Encoding
+from lineal.formula.layout import Layout
+from lineal.numerics.arrays import EPSILON, Array, Mask
+from lineal.numerics.double_double import rounded
+from lineal.solvers.mean_variance import whole_columns
+from lineal.solvers.moments import Moments
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Z = (X - `centre`) / `scale`, for X without its intercept. Responses have their `level` taken off.
+
+    Without an intercept, `centre` and `level` are zero. A column that is not `usable` is zero in Z.
+    """
+
+    intercept: bool
+    centre: Array
+    scale: Array
+    usable: Mask
+    level: Array
+
+    @staticmethod
+    def of(mean: Array, variance: Array, level: Array, intercept: bool, standardize: bool) -> Scaling:
+        """From the weighted means and variances (divisor n) of the columns, and the means of the responses."""
+        sd = np.sqrt(np.maximum(variance, 0))
+        varies = sd > 2 * EPSILON * np.abs(mean)  # Less than this is the rounding of a constant.
+        usable = varies if intercept else varies | (mean != 0)
+        scale = np.where(usable & standardize, np.where(varies, sd, np.abs(mean)), 1.0)
+        return Scaling(intercept, mean * intercept, scale, usable, level * intercept)
+
+    @property
+    def shift(self) -> Array:
+        """`centre` with an entry for the intercept."""
+        return np.append(np.zeros(int(self.intercept)), self.centre)
+
+    def slopes(self, beta: Array) -> Array:
+        """Coefficients of Z, along the first axis, as coefficients of X."""
+        return (beta.T * (self.usable / self.scale)).T
+
+    def centred(self, beta: Array) -> Array:
+        """The same with a zero for the intercept: the fit at x is `level` + (x - `shift`)·`centred(beta)`."""
+        return np.concatenate([np.zeros((int(self.intercept), *beta.shape[1:])), self.slopes(beta)])
+
+    def squared_errors(self, moments: Moments, beta: Array, response: int = 0) -> Array:
+        """Σ w (y - ŷ)² over any rows, from their moments, for each column of `beta`."""
+        slopes, X, y = self.slopes(beta), slice(1, 1 + len(self.scale)), 1 + len(self.scale) + response
+        gram = rounded(moments.gram)
+        gaps = gram[0] / moments.weight
+        level = moments.shift[y] - self.level[response] + gaps[y]
+        bias = level - (moments.shift[X] - self.centre + gaps[X]) @ slopes
+        spread = gram[y, y] + np.sum(slopes * (gram[X, X] @ slopes), axis=0) - 2 * gram[y, X] @ slopes
+        spread -= moments.weight * (gaps[y] - gaps[X] @ slopes) ** 2
+        return np.maximum(spread, 0) + moments.weight * bias**2
+
+    def notices(self, encoding: Encoding) -> list[str]:
+        if self.usable.all():
+            return []
+        names = encoding.fixed.names[self.intercept :]
+        lost = [names[j] for j in np.flatnonzero(~self.usable)]
+        verb, what = "is" if len(lost) == 1 else "are", "constant" if self.intercept else "zero in every row"
+        return [f"{listed(lost)} {verb} {what}, and {verb} left out of the fit."]
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """Z'WZ, Z'Wy and y'Wy, each divided by the total `weight`, with a column of `Zy` per response."""
+
+    scaling: Scaling
+    ZZ: Array
+    Zy: Array
+    yy: Array
+    weight: float
+
+    @staticmethod
+    def of(moments: Moments, encoding: Encoding, standardize: bool) -> Standardised:
+        intercept = encoding.fixed.intercept
+        p, weight, mean = encoding.fixed.width - intercept, moments.weight, moments.mean[1:]
+        products = moments.scatter[1:, 1:]
+        products /= weight
+        flat = products.diagonal() <= 64 * EPSILON * rounded(moments.gram).diagonal()[1:] / weight
+        products[flat], products[:, flat] = 0.0, 0.0
+        scaling = Scaling.of(mean[:p], products.diagonal()[:p], mean[p:], intercept, standardize)
+        if not intercept:
+            products += mean * mean[:, None]
+        factor = scaling.usable / scaling.scale
+        ZZ, Zy = products[:p, :p] * factor, products[:p, p:] * factor[:, None]
+        ZZ *= factor[:, None]
+        return Standardised(scaling, ZZ, Zy, products[p:, p:], weight)
+
+
+def anchored(centred: Array, shift: Array, layout: Layout) -> tuple[Array, Array]:
+    """The same fit for `Matrix.shifted`, which cannot shift a large factor: the intercept takes its part."""
+    kept, centred = shift * whole_columns(layout), centred.copy()
+    centred[0] -= (shift - kept) @ centred
+    return centred, kept
