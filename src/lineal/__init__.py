@@ -1,7 +1,8 @@
 """Linear regression, all of it: one formula, one kind of result."""
 
 from lineal.errors import LinealError, LinealWarning
-from lineal.families import (
+from lineal.fit.base import Fit, load
+from lineal.models import (
     bayes,
     elastic_net,
     expanding,
@@ -16,7 +17,6 @@ from lineal.families import (
     rolling,
     sgd,
 )
-from lineal.fit.base import Fit, load
 from lineal.report.table import table
 from lineal.selection.compare import compare
 from lineal.selection.nested import anova

@@ -2,27 +2,27 @@
 
 from typing import Any, cast
 
-from lineal.api import entry, family_of, fit_model
+from lineal.api import entry, fit_model, model_named
 from lineal.errors import LinealError, warn_of
 from lineal.grouped.spacing import Spacing
 from lineal.grouped.windows import WindowFit
-from lineal.models.bayes.estimate import Options as BayesOptions
+from lineal.models.bayes.estimate import BayesOptions
 from lineal.models.bayes.fit import BayesFit
 from lineal.models.local.estimate import LocalOptions, LoessOptions
 from lineal.models.local.fit import LocalFit, LoessFit
-from lineal.models.mixed.estimate import Options as MixedOptions
+from lineal.models.mixed.estimate import MixedOptions
 from lineal.models.mixed.fit import MixedFit
 from lineal.models.ols import absorbed_fit as absorbed  # noqa: F401  Loading a model needs its class to exist.
-from lineal.models.ols.estimate import Options as OLSOptions
+from lineal.models.ols.estimate import OLSOptions
 from lineal.models.ols.fit import OLSFit
 from lineal.models.penalised.fit import ElasticNetFit, LassoFit, RidgeFit
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, RidgeOptions
-from lineal.models.pls.estimate import Options as PLSOptions
+from lineal.models.pls.estimate import PLSOptions
 from lineal.models.pls.fit import PLSFit
-from lineal.models.quantile.estimate import Options as QuantileOptions
+from lineal.models.quantile.estimate import QuantileOptions
 from lineal.models.quantile.fit import QuantileFit
 from lineal.models.sgd.fit import SGDFit
-from lineal.models.sgd.options import Options as SGDOptions
+from lineal.models.sgd.options import SGDOptions
 from lineal.sources.opening import Data
 
 ols = entry(OLSFit, OLSOptions, "Least squares, which is also Gaussian maximum likelihood.")
@@ -74,7 +74,7 @@ def expanding(
 
 
 def _windows(formula: str, data: Data, spacing: Spacing, model: str, options: dict[str, Any]) -> WindowFit:
-    family = family_of(model)
-    fit = fit_model(family, formula, data, family.options_type().checked(options), spacing)
+    model_class = model_named(model)
+    fit = fit_model(model_class, formula, data, model_class.options_type().checked(options), spacing)
     warn_of(fit.notices)
     return cast(WindowFit, fit)

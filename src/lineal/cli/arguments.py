@@ -9,7 +9,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 
 from lineal.api import fit_model
 from lineal.errors import LinealError, did_you_mean, listed
-from lineal.fit.base import FAMILIES, Fit
+from lineal.fit.base import MODELS, Fit
 from lineal.formula.terms import has_random_term
 from lineal.options import Common, Declared, alternatives
 from lineal.sources.files import Scan
@@ -24,8 +24,8 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if unknown := re.match(r"unrecognized arguments: --([\w-]+)", message):
             name = unknown[1].replace("-", "_")
-            owners = [model for model, family in FAMILIES.items() if name in family.options_type().declared()]
-            if 0 < len(owners) < len(FAMILIES):
+            owners = [model for model, model_class in MODELS.items() if name in model_class.options_type().declared()]
+            if 0 < len(owners) < len(MODELS):
                 message += f". --{unknown[1]} is an option of {listed(owners)}, for 'lineal fit --model'"
         raise LinealError(f"{message}. See '{self.prog} --help'.")
 
@@ -70,14 +70,14 @@ def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None
     parser.add_argument(
         "--model",
         metavar="NAME",
-        help=f"{', '.join(FAMILIES)}; by default mixed for a formula with a random term, else ols. "
+        help=f"{', '.join(MODELS)}; by default mixed for a formula with a random term, else ols. "
         "With --help, shows that model's options",
     )
-    family = _chosen(arguments)
-    parser.set_defaults(family=family)
-    own = parser.add_argument_group(f"options of {family.model}")
+    model_class = _chosen(arguments)
+    parser.set_defaults(model_class=model_class)
+    own = parser.add_argument_group(f"options of {model_class.model}")
     common = parser.add_argument_group("options of every model")
-    for name, declared in family.options_type().declared().items():
+    for name, declared in model_class.options_type().declared().items():
         if not declared.in_command:
             continue
         group = common if name in Common.declared() else own
@@ -85,15 +85,15 @@ def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None
 
 
 def options_of(parsed: argparse.Namespace) -> Common:
-    kind: type[Common] = parsed.family.options_type()
+    kind: type[Common] = parsed.model_class.options_type()
     declared = kind.declared()
     given = {name: _value(declared[name], value) for name, value in vars(parsed).items() if name in declared}
     return kind.checked(given)
 
 
 def fit_of(parsed: argparse.Namespace) -> Fit:
-    family: type[Fit] = parsed.family
-    return fit_model(family, parsed.formula, data_of(parsed), options_of(parsed))
+    model_class: type[Fit] = parsed.model_class
+    return fit_model(model_class, parsed.formula, data_of(parsed), options_of(parsed))
 
 
 def _chosen(arguments: Sequence[str]) -> type[Fit]:
@@ -103,9 +103,9 @@ def _chosen(arguments: Sequence[str]) -> type[Fit]:
     if name is None:
         name = "mixed" if any(map(_is_mixed, arguments)) else "ols"
     name = name.replace("-", "_")
-    if name not in FAMILIES:
-        raise LinealError(f"There is no model {name!r}. {did_you_mean(name, FAMILIES)}")
-    return FAMILIES[name]
+    if name not in MODELS:
+        raise LinealError(f"There is no model {name!r}. {did_you_mean(name, MODELS)}")
+    return MODELS[name]
 
 
 def _is_mixed(argument: str) -> bool:

@@ -16,7 +16,7 @@ from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit, load
 from lineal.formula.spellings import columns_named
 from lineal.selection.candidates import columns_of
-from lineal.selection.options import Metric, Options
+from lineal.selection.options import CompareOptions, Metric
 from lineal.selection.running import cross_validate
 from lineal.sources.opening import open_source
 
@@ -66,7 +66,7 @@ def run(parsed: argparse.Namespace) -> None:
     paths = [each for each in parsed.models if "~" not in each or each.endswith(".json")]
     refuse_overwriting([parsed.output], [parsed.data, *paths])
     format = format_of(parsed)
-    options = Options.checked({name: getattr(parsed, name) for name in _SETTINGS})
+    options = CompareOptions.checked({name: getattr(parsed, name) for name in _SETTINGS})
     if parsed.model and len(paths) == len(parsed.models):
         raise LinealError("--model goes with a formula, and these are all saved models.")
     entries: list[tuple[str, Fit | argparse.Namespace]] = []
@@ -80,7 +80,7 @@ def run(parsed: argparse.Namespace) -> None:
     ]
     source = open_source(data_of(parsed), wanted)
     fits = [
-        each if isinstance(each, Fit) else fit_model(each.family, each.formula, source, options_of(each))
+        each if isinstance(each, Fit) else fit_model(each.model_class, each.formula, source, options_of(each))
         for _, each in entries
     ]
     result = cross_validate(dict(zip(names, fits, strict=True)), source, options)
@@ -107,4 +107,4 @@ def _requested(text: str, models: Sequence[str] | None) -> list[tuple[str, argpa
         parser, arguments = Parser(prog="lineal fit"), [formula, *words, *more]
         add_model(parser, arguments)
         found.append(parser.parse_args(arguments))
-    return [(each.family.model, each) for each in found]
+    return [(each.model_class.model, each) for each in found]

@@ -46,7 +46,7 @@ def run(parsed: argparse.Namespace) -> None:
     format = format_of(parsed)
     asked, spacing = questions_of(parsed, format), _spacing(parsed)
     with destination(parsed.output, format) as file:
-        fit = fit_model(parsed.family, parsed.formula, data_of(parsed), options_of(parsed), spacing)
+        fit = fit_model(parsed.model_class, parsed.formula, data_of(parsed), options_of(parsed), spacing)
         answers = {question: answer(fit, question, parsed) for question in asked}
         if parsed.save:
             fit.save(parsed.save)

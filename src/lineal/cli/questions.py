@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import polars as pl
 
-from lineal.api import family_of, fit_model
+from lineal.api import fit_model, model_named
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
 from lineal.formula.spellings import with_random_intercept
@@ -89,9 +89,9 @@ def _refitted(fit: Fit, formula: str) -> Fit:
     if isinstance(fit, ManyFits):
         raise LinealError("--against compares single fits, so it cannot go with --by or windows.")
     if fit.encoding.formula.random and not has_random_term(with_random_intercept(formula)):
-        family = family_of("ols")
-        return fit_model(family, formula, source, family.options_type()(**vars(common_part(fit.options))))
-    return fit_model(family_of(fit.model), formula, source, fit.options)
+        model_class = model_named("ols")
+        return fit_model(model_class, formula, source, model_class.options_type()(**vars(common_part(fit.options))))
+    return fit_model(model_named(fit.model), formula, source, fit.options)
 
 
 def _settings(fit: Fit, words: list[str]) -> dict[str, Any]:

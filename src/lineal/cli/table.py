@@ -14,7 +14,7 @@ from lineal.cli.output import destination, refuse_overwriting, write_text
 from lineal.fit.base import load
 from lineal.fit.naming import distinct
 from lineal.report.table import Below, table
-from lineal.report.typesetting import FORMATS, Figure, Table
+from lineal.report.typesetting import FORMATS, Figure, RegressionTable
 
 _FORMATS = (*FORMATS.values(), *TABLE_FORMATS)
 _EXAMPLES = """example:
@@ -63,7 +63,7 @@ def run(parsed: argparse.Namespace) -> None:
             file.write(f"{getattr(made, format)()}\n".encode("utf-8", "backslashreplace"))
 
 
-def _as_frame(made: Table) -> pl.DataFrame:
+def _as_frame(made: RegressionTable) -> pl.DataFrame:
     """The cells as they are printed, with the caption and the notes in the last rows of the first column."""
     heading, *rows = (
         [cell.text + cell.stars if isinstance(cell, Figure) else cell for cell in row]

@@ -1,4 +1,4 @@
-"""What every fit can do, whatever its family."""
+"""What every fit can do, whatever its model."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ from lineal.sources.source import Source
 if typing.TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FAMILIES: dict[str, type[Fit]] = {}
+MODELS: dict[str, type[Fit]] = {}
 
 
 @guard_methods
@@ -51,12 +51,12 @@ class Fit(ABC):
     encoding: Encoding
     tally: Tally
     notices: list[str]
-    estimate: Any  # Each family declares its own type.
+    estimate: Any  # Each model declares its own type.
     design: Design | None = field(default=None, metadata=TRANSIENT)
 
     def __init_subclass__(cls, model: str | None = None) -> None:
         if model:
-            cls.model, FAMILIES[model] = model, cls
+            cls.model, MODELS[model] = model, cls
         guard_methods(cls)
 
     @classmethod
@@ -90,7 +90,7 @@ class Fit(ABC):
     @staticmethod
     @abstractmethod
     def _estimate(design: Design, options: Any) -> Any:
-        """The family's numbers, which become the field `estimate`."""
+        """The model's numbers, which become the field `estimate`."""
 
     @abstractmethod
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
@@ -216,7 +216,7 @@ class Fit(ABC):
         return counted(self.tally.n, "row") + f" weighted by {weights}" * (weights is not None)
 
     @property
-    def _is_exact(self) -> bool:
+    def _is_extended(self) -> bool:
         """Whether rows must be read as double-double numbers."""
         return False
 
@@ -228,7 +228,7 @@ class Fit(ABC):
     def _over_rows(
         self, source: Source, reader: Reader, compute: Callable[[NewRows], Columns], **settings: Any
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        settings |= {"exact": self._is_exact, "together": self._rows_together}
+        settings |= {"extended": self._is_extended, "together": self._rows_together}
         return over_rows(source, reader, self.tally, compute, run_of(self.options), **settings)
 
     def _augmented(self, source: Source, compute: Callable[[NewRows], Columns]) -> Iterator[pl.DataFrame]:

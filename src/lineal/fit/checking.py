@@ -1,4 +1,4 @@
-"""`check()` and `vif()` for every family: two passes over the residuals, and a sentence on each finding."""
+"""`check()` and `vif()` for every model: two passes over the residuals, and a sentence on each finding."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from lineal.errors import LinealError
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
 from lineal.fit.tables import frame, stacked
-from lineal.inference.checks import Finding, Residuals, collinearity, inflation, principal_axes
+from lineal.inference.checks import Finding, ResidualSums, collinearity, inflation, principal_axes
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.design import require_columns
 from lineal.rows.new_rows import NewRows, read_new
@@ -100,7 +100,7 @@ def check(fit: Fit, source: Source) -> pl.DataFrame:
 
     firsts = _reduce(fit, source, lambda label, own: first_pass(own), both)
     scales = {label: _standardising(fit, *each) for label, each in firsts.items()}
-    sums = _reduce(fit, source, lambda label, own: scales[label](own), Residuals.merge)
+    sums = _reduce(fit, source, lambda label, own: scales[label](own), ResidualSums.merge)
     tables = []
     for label, (pair, moments) in firsts.items():
         findings = dict(zip(_CHECKS, _findings(fit, sums[label], moments), strict=True))
@@ -121,7 +121,7 @@ def vif(fit: Fit, source: Callable[[], Source]) -> pl.DataFrame:
     return _inflation(fit, moments)
 
 
-def _findings(fit: Fit, sums: Residuals, moments: Moments | None) -> Iterator[Finding]:
+def _findings(fit: Fit, sums: ResidualSums, moments: Moments | None) -> Iterator[Finding]:
     yield from (sums.unequal_variance(), sums.non_linearity(), sums.non_normality())
     is_ordered = fit.options.counts is None
     yield sums.autocorrelation(not fit.encoding.groups) if is_ordered else Finding("Durbin-Watson", np.nan)
@@ -149,7 +149,7 @@ def _row(fit: Fit, name: str, finding: Finding, is_exact: bool) -> dict[str, Any
     return {"check": name, "method": finding.method, **numbers, "status": status, "advice": advice}
 
 
-def _standardising(fit: Fit, pair: Moments, moments: Moments | None) -> Callable[[_Outcome], Residuals]:
+def _standardising(fit: Fit, pair: Moments, moments: Moments | None) -> Callable[[_Outcome], ResidualSums]:
     centre, spread = pair.mean[1], np.sqrt(max(pair.scatter[1, 1], 0) / pair.weight)
     spread = spread if spread > 1e-13 * abs(centre) else np.inf
     size = pair.lengths[2] / np.sqrt(pair.n) or 1.0
@@ -161,12 +161,12 @@ def _standardising(fit: Fit, pair: Moments, moments: Moments | None) -> Callable
             basis = axes[:, kept] / np.sqrt(squares[kept] / moments.weight)
             shift, rest = moments.shift[places], (moments.mean - moments.shift)[places] @ basis
 
-    def summarise(own: _Outcome) -> Residuals:
+    def summarise(own: _Outcome) -> ResidualSums:
         rows, ones = own.rows, np.ones(len(own.rows))
-        Z = np.empty((len(rows), 0)) if basis is None else rounded(rows.X.shifted(shift) @ basis) - rest
+        Z = np.empty((len(rows), 0)) if basis is None else to_float(rows.X.shifted(shift) @ basis) - rest
         weights, counts = (ones if each is None else each for each in (rows.weights, rows.counts))
         f = (own.fitted - centre) / spread
-        return Residuals.of(Z, f, own.residual / size, weights, counts, own.cooks_d, rows.position)
+        return ResidualSums.of(Z, f, own.residual / size, weights, counts, own.cooks_d, rows.position)
 
     return summarise
 
@@ -184,11 +184,11 @@ def _unit_root(fit: Fit) -> Any:
 def _inflation(fit: Fit, moments: Moments | None) -> pl.DataFrame:
     layout = fit.encoding.fixed
     if (unit := _unit_root(fit)) is not None:
-        root = rounded(unit)
+        root = to_float(unit)
     else:
         assert moments is not None
         places = _predictors(fit)
-        products = moments.scatter if layout.intercept else rounded(moments.about(0 * moments.shift).gram)
+        products = moments.scatter if layout.intercept else to_float(moments.about(0 * moments.shift).gram)
         axes, squares = principal_axes(products[places, places])
         root = axes / np.sqrt(squares.clip(1e-20))
     return frame(inflation(layout, root, np.count_nonzero(root, axis=1) > 0))
@@ -210,7 +210,7 @@ def _reduce(
             if used.any():
                 fitted, residual, cooks_d = (columns.get(name + label) for name in ("fitted", "residual", "cooks_d"))
                 assert fitted is not None and residual is not None
-                rows = new.rows if used.all() and not fit._is_exact else new.rows.take(used)
+                rows = new.rows if used.all() and not fit._is_extended else new.rows.take(used)
                 own = _Outcome(rows, fitted[used], residual[used], None if cooks_d is None else cooks_d[used])
                 found[label[1:]] = summarise(label[1:], own)
         return found
@@ -219,7 +219,7 @@ def _reduce(
         return earlier | {key: merge(earlier[key], each) if key in earlier else each for key, each in later.items()}
 
     def on_part(part: Table) -> dict[str, S]:
-        batches = read_new(reader, part, fit.tally, fit._is_exact, fit._rows_together)
+        batches = read_new(reader, part, fit.tally, fit._is_extended, fit._rows_together)
         with blas_for(part.rows, fit.encoding.fixed.width, fit.options.threads):
             return functools.reduce(merged, map(on_batch, batches), {})
 

@@ -254,7 +254,7 @@ class LinearFit(Fit):
     def _fitted(self, new: NewRows) -> list[Array]:
         """Each outcome's prediction, NaN where the fitted rows do not determine it."""
         X, offset = new.rows.X, 0.0 if new.rows.offset is None else new.rows.offset
-        estimable = self.coefficients[0].estimable(X)
+        estimable = self.coefficients[0].can_predict(X)
         new.mark(~estimable, "not estimable")
         return [np.where(estimable, own.predict(X) + offset, np.nan) for own in self.coefficients]
 
@@ -267,8 +267,8 @@ class LinearFit(Fit):
         return {}
 
     @property
-    def _is_exact(self) -> bool:
-        return self.coefficients[0].is_exact
+    def _is_extended(self) -> bool:
+        return self.coefficients[0].is_extended
 
     def _with_errors(self, coefficients: Coefficients) -> Coefficients:
         if coefficients.root is None:

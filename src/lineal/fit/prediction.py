@@ -31,7 +31,7 @@ def over_rows(
     compute: Callable[[NewRows], Columns],
     run: Run,
     *,
-    exact: bool = False,
+    extended: bool = False,
     status: bool = True,
     keep: Sequence[str] = (),
     together: int = 0,
@@ -52,7 +52,7 @@ def over_rows(
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
         kept = Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame()
         with blas_for(part.rows, reader.encoding.fixed.width, threads):
-            return kept, serial.concat(map(on_batch, read_new(reader, part, tally, exact, together)))
+            return kept, serial.concat(map(on_batch, read_new(reader, part, tally, extended, together)))
 
     return source.map(needs, on_part, replace(run, batch_rows=max(rows, together)))
 

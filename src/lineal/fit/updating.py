@@ -3,7 +3,7 @@
 import numpy as np
 
 from lineal.fit.base import Fit
-from lineal.numerics.double_double import Doubled
+from lineal.numerics.double_double import DoubleDouble
 from lineal.rows.design import Design
 from lineal.rows.request import request_of, run_of
 from lineal.solvers.least_squares import rests_on_rounding, with_new_rows
@@ -26,7 +26,7 @@ def merged_moments(fit: Fit, moments: Moments, rows: Source) -> tuple[Design, Mo
         len(levels) > len(old.levels[text]) and not levels.values.is_sorted() for text, levels in new.levels.items()
     ):
         return None
-    later = moments_of(design, exact=isinstance(moments.gram, Doubled))
+    later = moments_of(design, extended=isinstance(moments.gram, DoubleDouble))
     if new.fixed.width > old.fixed.width:
         first, place = int(not new.fixed.intercept), {name: j for j, name in enumerate(new.fixed.names)}
         responses = range(first + new.fixed.width, len(later.shift))

@@ -17,7 +17,7 @@ from lineal.formula.periods import period_length
 from lineal.formula.syntax import Call, Chain, Constant, Name, Node, Prefix
 from lineal.formula.transforms import TRANSFORMS, Transform
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import Real, doubled, rounded
+from lineal.numerics.double_double import Real, to_double_double, to_float
 from lineal.sources.columns import Column, Kind, as_numbers, as_text, kind_of
 from lineal.sources.source import Role
 
@@ -202,13 +202,13 @@ class Batch:
         position: Codes,
         locate: Callable[[int], str],
         learned: Mapping[str, Transform] | None = None,
-        exact: bool = False,
+        extended: bool = False,
         kinds: Mapping[str, Kind] | None = None,
         stored: Mapping[str, Column] | None = None,
         zones: Mapping[str, str] | None = None,
     ) -> None:
         self.numbers, self.labels, self.position, self.locate = numbers, labels, position, locate
-        self.learned, self.exact = learned or {}, exact
+        self.learned, self.extended = learned or {}, extended
         self.kinds, self.stored, self.zones = kinds or {}, stored or {}, zones or {}
         self.known: dict[str, Real] = {}
 
@@ -230,7 +230,7 @@ class Batch:
         return columns
 
     def vector(self, node: Node) -> Array:
-        return rounded(self.operand(node))
+        return to_float(self.operand(node))
 
     def operand(self, node: Node) -> Real:
         values = self.values(node)
@@ -243,7 +243,7 @@ class Batch:
         if node.text not in self.known:
             with np.errstate(all="ignore"):
                 values = self._evaluate(node)
-            self.known[node.text] = doubled(values) if self.exact else values
+            self.known[node.text] = to_double_double(values) if self.extended else values
         return self.known[node.text]
 
     def _evaluate(self, node: Node) -> Real:
@@ -281,7 +281,7 @@ class Batch:
 
     def _in_decimals(self, singles: list[str]) -> Batch:
         """These rows, with the single-precision columns as their user wrote them, so that 0.2 is not above 0.2."""
-        numbers = {**self.numbers, **{name: _as_decimals(rounded(self.numbers[name])) for name in singles}}
+        numbers = {**self.numbers, **{name: _as_decimals(to_float(self.numbers[name])) for name in singles}}
         kinds = {name: kind for name, kind in self.kinds.items() if kind != "float32"}
         return Batch(numbers, self.labels, self.position, self.locate, self.learned, kinds=kinds)
 
@@ -304,11 +304,11 @@ class Batch:
         if symbol in _LOGIC:
             return self._logic(left, symbol, right)
         if symbol in ("^", "%%"):
-            return (np.power if symbol == "^" else np.mod)(rounded(left), rounded(right))
+            return (np.power if symbol == "^" else np.mod)(to_float(left), to_float(right))
         raise node.place.error(f"{symbol!r} has no meaning in arithmetic.")
 
     def _logic(self, left: Real, symbol: str, right: Real) -> Array:
-        a, b = rounded(left), rounded(right)
+        a, b = to_float(left), to_float(right)
         return np.where(np.isnan(a) | np.isnan(b), np.nan, _LOGIC[symbol](a, b))
 
     def _call(self, call: Call) -> Real:

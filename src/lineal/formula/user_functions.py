@@ -11,7 +11,7 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.formula.transforms import Learning, Step, Transform, numbered
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import Real, rounded
+from lineal.numerics.double_double import Real, to_float
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class UserFunction(Transform):
         return None if self.width is None else numbered(self.width)
 
     def __call__(self, *x: Real) -> Real:
-        columns = np.array([rounded(each) for each in x])
+        columns = np.array([to_float(each) for each in x])
         present = np.isfinite(columns).all(axis=0)
         result = np.full((*(() if self.width is None else (self.width,)), len(present)), np.nan)
         if present.any():

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, listed
-from lineal.fit.base import FAMILIES, Fit
+from lineal.fit.base import MODELS, Fit
 from lineal.formula.levels import UNSEEN
 from lineal.grouped.many import BY_ROW, Members, Piece, common_part, in_order
 from lineal.grouped.routing import RoutedFits
 from lineal.lazy import cached_property
-from lineal.models.ols.batched import Together, fit_together
+from lineal.models.ols.batched import BatchedOLS, fit_together
 from lineal.numerics.arrays import Codes
 from lineal.options import Common
 from lineal.rows.design import Design, Request, require_columns
@@ -41,14 +41,14 @@ class GroupedFit(RoutedFits):
     grouping: Grouping
 
     @staticmethod
-    def fitted(family: type[Fit], request: Request, source: Source, run: Run, options: Common) -> GroupedFit:
+    def fitted(model_class: type[Fit], request: Request, source: Source, run: Run, options: Common) -> GroupedFit:
         grouping = Grouping.learn(request.keys["by"], source, run)
         design = Design(without_by(request, grouping), source, run)
-        family.require_suitable(design)
+        model_class.require_suitable(design)
         is_small = len(grouping) <= _FEW_GROUPS and source.rows is not None and source.rows <= _FEW_ROWS
         together, alone = None, np.ones(len(grouping), dtype=bool)
         if fit_together(design, options) and not is_small:
-            together = Together(by_group(design, grouping), design.encoding, design.tally)
+            together = BatchedOLS(by_group(design, grouping), design.encoding, design.tally)
             alone = ~together.solutions.accurate
         else:
             design.reduce(len, int.__add__)  # Bad input is an error of the whole, not a reason of one group.
@@ -59,7 +59,7 @@ class GroupedFit(RoutedFits):
             encoding=design.encoding,
             tally=design.tally,
             notices=design.tally.notices + design.notices,
-            estimate=Members.fitted(family, design, options, tables, together.stack if together else None),
+            estimate=Members.fitted(model_class, design, options, tables, together.stack if together else None),
             design=design,
             given=options,
             grouping=grouping,
@@ -136,7 +136,7 @@ class GroupedFit(RoutedFits):
         design = self.require_design("update")
         assert self.given is not None
         request = replace(design.request, keys={**design.request.keys, "by": self.grouping.texts})
-        return self.fitted(FAMILIES[self.model], request, Chained(design.source, rows), design.run, self.given)
+        return self.fitted(MODELS[self.model], request, Chained(design.source, rows), design.run, self.given)
 
 
 def without_by(request: Request, grouping: Grouping | None, *also: str) -> Request:

@@ -1,4 +1,4 @@
-"""What fits by group and by window share: many members of one family, and their tables as one."""
+"""What fits by group and by window share: many members of one model, and their tables as one."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, LinealWarning, listed, warn_of
-from lineal.fit.base import FAMILIES, Fit
+from lineal.fit.base import MODELS, Fit
 from lineal.fit.summary import Section, Summary
 from lineal.fit.tables import frame
 from lineal.lazy import cached_property
-from lineal.models.ols import estimate as ols
-from lineal.models.ols.batched import Together
+from lineal.models.ols.batched import BatchedOLS
+from lineal.models.ols.estimate import OLSOptions
 from lineal.numerics.arrays import Codes, Mask
 from lineal.options import TRANSIENT, Common
 from lineal.rows.design import Deferred, Design
@@ -40,26 +40,30 @@ Piece = tuple[Codes, pl.DataFrame]  # A table, after the member or the input row
 class Members:
     """By number: those fitted one at a time, and why others failed. The rest are solved together from the `stack`."""
 
-    family: str
+    model: str
     fits: dict[str, Fit]
     reasons: dict[str, str]
     stack: Stack | None
 
     @staticmethod
     def fitted(
-        family: type[Fit], design: Design, options: Common, tables: Iterable[tuple[int, Table]], stack: Stack | None
+        model_class: type[Fit],
+        design: Design,
+        options: Common,
+        tables: Iterable[tuple[int, Table]],
+        stack: Stack | None,
     ) -> Members:
-        members = Members(family.model, {}, {}, stack)
+        members = Members(model_class.model, {}, {}, stack)
         for k, table in tables:
             try:
-                members.fits[str(k)] = _fit_alone(family, design, options, table)._detached()
+                members.fits[str(k)] = _fit_alone(model_class, design, options, table)._detached()
             except LinealError as error:
                 members.reasons[str(k)] = str(error).partition("\n")[0]
         return members
 
 
-def _fit_alone(family: type[Fit], design: Design, options: Common, table: Table) -> Fit:
-    return family.of(Design(design.request, table, replace(design.run, progress=False)), replace(options, by=None))
+def _fit_alone(model_class: type[Fit], design: Design, options: Common, table: Table) -> Fit:
+    return model_class.of(Design(design.request, table, replace(design.run, progress=False)), replace(options, by=None))
 
 
 def common_part(options: Common) -> Common:
@@ -73,7 +77,7 @@ class ManyFits(Fit):
     noun: ClassVar[str]
 
     estimate: Members
-    given: Common | None = field(default=None, metadata=TRANSIENT)  # The options, with the family's own.
+    given: Common | None = field(default=None, metadata=TRANSIENT)  # The options, with the model's own.
 
     @property
     @abstractmethod
@@ -85,11 +89,11 @@ class ManyFits(Fit):
 
     @property
     def model(self) -> str:  # type: ignore[override]
-        return self.estimate.family
+        return self.estimate.model
 
     @property
     def title(self) -> str:  # type: ignore[override]
-        return FAMILIES[self.model].title
+        return MODELS[self.model].title
 
     def __len__(self) -> int:
         return self.keys.height
@@ -128,15 +132,15 @@ class ManyFits(Fit):
         return Summary(self.title, self.formula, facts, sections, remarks, self.notices)
 
     def __getattr__(self, name: str) -> Any:
-        """The family's other methods that give a table, such as `anova`."""
-        method = None if name.startswith("_") or name == "estimate" else getattr(FAMILIES[self.model], name, None)
+        """The model's other methods that give a table, such as `anova`."""
+        method = None if name.startswith("_") or name == "estimate" else getattr(MODELS[self.model], name, None)
         if not callable(method):
             hint = f"; one {self.noun}'s fit, fit[...], may" * (not name.startswith("_"))
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
         return wraps(method)(guarded(partial(self._each, name)))
 
     def __dir__(self) -> list[str]:
-        methods = (name for name in dir(FAMILIES[self.model]) if callable(getattr(FAMILIES[self.model], name, None)))
+        methods = (name for name in dir(MODELS[self.model]) if callable(getattr(MODELS[self.model], name, None)))
         return sorted({*super().__dir__(), *(name for name in methods if not name.startswith("_"))})
 
     def check(self, data: Data = None) -> pl.DataFrame:
@@ -173,7 +177,7 @@ class ManyFits(Fit):
     @abstractmethod
     def _described(self) -> str: ...
 
-    def _finish(self, together: Together | None) -> None:
+    def _finish(self, together: BatchedOLS | None) -> None:
         """Keep what has been solved and add what the members have to say; or raise, if none could be fitted."""
         members = self.estimate
         if together:
@@ -206,9 +210,9 @@ class ManyFits(Fit):
         return f"{self.noun.capitalize()}{'s' * (len(members) > 1)} {listed(names, most=3)}"
 
     @cached_property
-    def _together(self) -> Together:
+    def _together(self) -> BatchedOLS:
         assert self.estimate.stack is not None
-        return Together(self.estimate.stack, self.encoding, self.tally)
+        return BatchedOLS(self.estimate.stack, self.encoding, self.tally)
 
     @cached_property
     def _fitted_members(self) -> Mask:
@@ -228,13 +232,13 @@ class ManyFits(Fit):
         if reason := self.estimate.reasons.get(str(k)):
             raise LinealError(f"{self._named([k])} could not be fitted. {reason}")
         if (fit := self.estimate.fits.get(str(k))) is None:
-            fit = self._together.member(k, ols.Options(**vars(replace(self.options, by=None))))
+            fit = self._together.member(k, OLSOptions(**vars(replace(self.options, by=None))))
         design, options = self.design, self.given
         if design is None or options is None:
             return fit
 
         def own_design() -> Design:
-            return _fit_alone(FAMILIES[self.model], design, options, self._rows_of(k)).require_design("This")
+            return _fit_alone(MODELS[self.model], design, options, self._rows_of(k)).require_design("This")
 
         return replace(fit, design=Deferred(own_design))
 

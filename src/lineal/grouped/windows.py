@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, counted, listed
-from lineal.fit.base import FAMILIES, Fit
+from lineal.fit.base import MODELS, Fit
 from lineal.formula.levels import UNSEEN
 from lineal.grouped.groups import needs_of, without_by
 from lineal.grouped.many import Members, common_part
 from lineal.grouped.routing import RoutedFits
 from lineal.grouped.spacing import Placed, Spacing
 from lineal.lazy import cached_property
-from lineal.models.ols.batched import Together, fit_together
+from lineal.models.ols.batched import BatchedOLS, fit_together
 from lineal.numerics.arrays import Array, Codes
 from lineal.options import TRANSIENT, Common
 from lineal.rows.design import Design, Request, require_columns
@@ -46,13 +46,13 @@ class WindowFit(RoutedFits):
 
     @staticmethod
     def fitted(
-        family: type[Fit], request: Request, source: Source, run: Run, options: Common, spacing: Spacing
+        model_class: type[Fit], request: Request, source: Source, run: Run, options: Common, spacing: Spacing
     ) -> WindowFit:
         grouping = Grouping.learn(request.keys["by"], source, run) if "by" in request.keys else None
         order = [] if spacing.order is None else [spacing.order]
         require_columns(order, source)
         design = Design(without_by(request, grouping, *order), source, run)
-        family.require_suitable(design)
+        model_class.require_suitable(design)
         design.reduce(len, int.__add__)
         wanted = needs_of(design)
         needs = {name: wanted[name] for name in source.names if name in wanted}
@@ -63,7 +63,7 @@ class WindowFit(RoutedFits):
         groups = placed.groups[placed.stops - 1]
         together, alone = None, np.ones(len(groups), dtype=bool)
         if fit_together(design, options):
-            together = Together(by_window(design, table, placed.starts, placed.stops), design.encoding, design.tally)
+            together = BatchedOLS(by_window(design, table, placed.starts, placed.stops), design.encoding, design.tally)
             # Each group's last window predicts, so it is fitted alone and learns its own ranges.
             alone = ~together.solutions.accurate | (np.diff(groups, append=-1) != 0)
         tables = ((k, _window(table, placed, k)) for k in map(int, np.flatnonzero(alone)))
@@ -72,7 +72,7 @@ class WindowFit(RoutedFits):
             encoding=design.encoding,
             tally=design.tally,
             notices=design.tally.notices + design.notices + placed.notices,
-            estimate=Members.fitted(family, design, options, tables, together.stack if together else None),
+            estimate=Members.fitted(model_class, design, options, tables, together.stack if together else None),
             design=design,
             given=options,
             grouping=grouping,
@@ -150,7 +150,7 @@ class WindowFit(RoutedFits):
         assert self.given is not None
         by = {"by": self.grouping.texts} if self.grouping else {}
         request, source = replace(design.request, keys={**design.request.keys, **by}), Chained(design.source, rows)
-        return self.fitted(FAMILIES[self.model], request, source, design.run, self.given, self.spacing)
+        return self.fitted(MODELS[self.model], request, source, design.run, self.given, self.spacing)
 
 
 def _window(table: Subset, placed: Placed, k: int) -> Table:

@@ -1,1 +1,1 @@
-"""Covariances, tests and resampling, shared by the families."""
+"""Covariances, tests and resampling, shared by the models."""

@@ -112,7 +112,7 @@ def _uncorrelated(wald: Wald, own: Array, beyond: Array, root: Real, in_turn: bo
         return own
     if len(beyond):
         own = _apart(own, beyond, spread, wald.times(beyond, root))
-    if in_turn and 1 < len(own) <= root.shape[1] and not wald.own.is_exact:
+    if in_turn and 1 < len(own) <= root.shape[1] and not wald.own.is_extended:
         triangle = np.asarray(np.linalg.qr(wald.times(own[::-1], root).T, mode="r"))
         if (np.abs(triangle.diagonal()) > 1e-6 * np.linalg.norm(triangle, axis=0)).all():
             own = np.linalg.solve(triangle.T / triangle.diagonal(), own[::-1])[::-1]

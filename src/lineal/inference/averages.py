@@ -23,7 +23,7 @@ from lineal.formula.levels import UNSEEN
 from lineal.formula.syntax import Name, Node, quoted
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes
-from lineal.numerics.double_double import Real, doubled, rounded
+from lineal.numerics.double_double import Real, to_double_double, to_float
 from lineal.rows.design import require_columns
 from lineal.rows.grouping import Grouping
 from lineal.rows.reader import Reader, refuse_undefined
@@ -103,9 +103,9 @@ class Predictors:
         vectors = itertools.chain.from_iterable(block.vectors(batch, codes) for block in blocks if block.width)
         for values, column in itertools.chain(vectors, ((batch.vector(node), width - 1) for node in offsets)):
             if isinstance(column, int):
-                sums[:, column] += np.bincount(groups, rounded(values) * weights, size)
+                sums[:, column] += np.bincount(groups, to_float(values) * weights, size)
             else:
-                sums += np.bincount(groups * width + column, rounded(values) * weights, sums.size).reshape(size, width)
+                sums += np.bincount(groups * width + column, to_float(values) * weights, sums.size).reshape(size, width)
         return sums
 
     def slope_sums(self, name: str, scale: float, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
@@ -125,7 +125,7 @@ class Predictors:
         if isinstance(node, Name):
             return np.ones(len(x))
 
-        def at(values: Any, exact: bool = False) -> Real:
+        def at(values: Any, extended: bool = False) -> Real:
             numbers = {**batch.numbers, name: values}
             moved = Batch(
                 numbers,
@@ -133,7 +133,7 @@ class Predictors:
                 batch.position,
                 batch.locate,
                 batch.learned,
-                exact,
+                extended,
                 batch.kinds,
                 zones=batch.zones,
             )
@@ -142,12 +142,12 @@ class Predictors:
         step = float(2.0 ** np.round(np.log2(scale)))
         if is_monomial(node, batch.learned):  # In 32 digits a tiny step does, however the powers cancel later.
             h = step * 2.0**-40
-            return rounded(at(doubled(x) + h, True) - at(doubled(x) - h, True)) / (2 * h)
+            return to_float(at(to_double_double(x) + h, True) - at(to_double_double(x) - h, True)) / (2 * h)
 
         def difference(h: float) -> Array:
-            return (rounded(at(x + h)) - rounded(at(x - h))) / ((x + h) - (x - h))
+            return (to_float(at(x + h)) - to_float(at(x - h))) / ((x + h) - (x - h))
 
-        size = np.abs(rounded(batch.values(node)))
+        size = np.abs(to_float(batch.values(node)))
         with np.errstate(all="ignore"):
             slopes = (difference(step * 2.0**-k) for k in range(8, 60, 2))
             better = ((16 * fine - coarse) / 15 for coarse, fine in itertools.pairwise(slopes))

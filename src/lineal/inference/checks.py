@@ -28,7 +28,7 @@ class Finding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Residuals:
+class ResidualSums:
     """With e the residual, r = e √w, and f the fitted value, all in standard units; and Z a basis of the predictors."""
 
     shape: Array  # The weighted cross-products of [1, f, Z, f², f³, e].
@@ -42,13 +42,13 @@ class Residuals:
     @staticmethod
     def of(
         Z: Array, f: Array, e: Array, weights: Array, counts: Array, cooks_d: Array | None, rows: Codes
-    ) -> Residuals:
+    ) -> ResidualSums:
         r = e * np.sqrt(weights)
         columns = np.vstack([np.ones(len(f)), f, Z.T, f * f, f * f * f, e])
         shape = (columns * (weights * counts)) @ columns.T
         columns[-3] = r * r
         sway = np.abs(r) if cooks_d is None else np.nan_to_num(cooks_d, nan=np.inf)
-        return Residuals(
+        return ResidualSums(
             shape,
             (columns[:-2] * counts) @ columns[:-2].T,
             counts @ np.vander(r, 5, increasing=True),
@@ -58,8 +58,8 @@ class Residuals:
             cooks_d is not None,
         )
 
-    def merge(self, later: Residuals) -> Residuals:
-        return Residuals(
+    def merge(self, later: ResidualSums) -> ResidualSums:
+        return ResidualSums(
             self.shape + later.shape,
             self.spread + later.spread,
             self.powers + later.powers,

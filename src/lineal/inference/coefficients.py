@@ -1,4 +1,4 @@
-"""A vector of coefficients with its uncertainty: what every linear family hands to tables, tests and prediction."""
+"""A vector of coefficients with its uncertainty: what every linear model hands to tables, tests and prediction."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from lineal.inference.covariance.wild import WildDraws
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import check_level, t_multiplier, t_p_value
-from lineal.numerics.double_double import Doubled, Real, rounded
+from lineal.numerics.double_double import DoubleDouble, Real, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.solvers.least_squares import Solution
 
@@ -19,18 +19,18 @@ _TRACE = 1e-12  # An unknown part of a variance below this share is rounding.
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """The fit at x is `level` + (x - `shift`)·`centred`, and the covariance of `centred` is `root root'`.
+    """The fit at x is `y_center` + (x - `x_center`)·`coef`, and the covariance of `coef` is `root root'`.
 
     Working near the means keeps the digits of predictions and their errors where a column is far from zero.
     A shift or level needs an intercept, which is column 0. Rows of X with a part in `null_space` cannot be predicted.
     """
 
-    centred: Real
-    shift: Array
-    level: float = 0.0
+    coef: Real
+    x_center: Array
+    y_center: float = 0.0
     root: Real | None = None  # None where the model has no valid standard errors.
     df: Array | float = np.inf  # Of each coefficient's t statistic.
-    kept: Mask | None = None
+    estimable: Mask | None = None
     null_space: Array | None = None
     lengths: Array | None = None  # Of the columns of X: the scale on which the null space is judged.
     unknown: Real | None = None  # Like `root`, for the part of the covariance that the rows cannot tell.
@@ -40,17 +40,17 @@ class Coefficients:
     @staticmethod
     def on(solution: Solution, centred: Real, level: float, root: Real | None, df: Array | float) -> Coefficients:
         """For a design whose shift and rank `solution` has settled."""
-        deficiency = () if solution.kept.all() else (solution.kept, solution.null_space, solution.lengths)
-        return Coefficients(centred, solution.shift, level, root, df, *deficiency)
+        deficiency = () if solution.estimable.all() else (solution.estimable, solution.null_space, solution.lengths)
+        return Coefficients(centred, solution.x_center, level, root, df, *deficiency)
 
     @property
-    def is_exact(self) -> bool:
-        return isinstance(self.centred, Doubled)
+    def is_extended(self) -> bool:
+        return isinstance(self.coef, DoubleDouble)
 
     @cached_property
     def estimate(self) -> Array:
         """In the data's own origin and units; NaN where a column cannot be estimated."""
-        return self._nulled(self._at_zero(self.centred[:, None], self.level)[:, 0])
+        return self._nulled(self._at_zero(self.coef[:, None], self.y_center)[:, 0])
 
     @cached_property
     def raw_root(self) -> Array:
@@ -81,7 +81,7 @@ class Coefficients:
         check_level(level)
         if self.root is None:
             return {"estimate": self.estimate}
-        table = wald_table(self.estimate, self.std_error, self._defined(self.df + np.zeros(len(self.shift))), level)
+        table = wald_table(self.estimate, self.std_error, self._defined(self.df + np.zeros(len(self.x_center))), level)
         if self.wild is not None:
             table["p_value"] = self.wild.p_value(table["statistic"])
             for name, sign in (("conf_low", 1), ("conf_high", -1)):
@@ -90,36 +90,36 @@ class Coefficients:
         return table
 
     def predict(self, X: Matrix) -> Array:
-        return rounded(X.shifted(self.shift) @ self.centred + self.level)
+        return to_float(X.shifted(self.x_center) @ self.coef + self.y_center)
 
     def variance(self, X: Matrix) -> Array:
         """Of each row's prediction."""
         assert self.root is not None
-        X = X.shifted(self.shift)
+        X = X.shifted(self.x_center)
         variance = X.squared_lengths(self.root)
         if self.unknown is None:
             return variance
         return np.where(X.squared_lengths(self.unknown) <= _TRACE * variance, variance, np.nan)
 
-    def estimable(self, X: Matrix) -> Mask:
+    def can_predict(self, X: Matrix) -> Mask:
         """Which rows obey the dependencies that held among the fitted columns."""
         if self.null_space is None or self.lengths is None:
             return np.ones(len(X), dtype=bool)
-        X, sizes = X.holding(rounded(X.vectors)), np.abs(self.null_space)
-        departure = np.abs(rounded(X.shifted(self.shift) @ self.null_space))
-        return obeys(departure, rounded(X.holding(np.abs(rounded(X.vectors))) @ sizes), self.lengths @ sizes)
+        X, sizes = X.holding(to_float(X.vectors)), np.abs(self.null_space)
+        departure = np.abs(to_float(X.shifted(self.x_center) @ self.null_space))
+        return obeys(departure, to_float(X.holding(np.abs(to_float(X.vectors))) @ sizes), self.lengths @ sizes)
 
     def _at_zero(self, centred: Real, level: float) -> Array:
-        raw = rounded(centred).copy()
-        if level or self.shift.any():
-            if isinstance(centred, Doubled):
-                raw[0] = rounded(centred[0] + level - (centred * self.shift[:, None]).sum())
+        raw = to_float(centred).copy()
+        if level or self.x_center.any():
+            if isinstance(centred, DoubleDouble):
+                raw[0] = to_float(centred[0] + level - (centred * self.x_center[:, None]).sum())
             else:
-                raw[0] += level - self.shift @ centred
+                raw[0] += level - self.x_center @ centred
         return raw
 
     def _nulled(self, values: Array) -> Array:
-        return values if self.kept is None else np.where(self.kept, values.T, np.nan).T
+        return values if self.estimable is None else np.where(self.estimable, values.T, np.nan).T
 
     def _defined(self, values: Array) -> Array:
         values = self._nulled(values)

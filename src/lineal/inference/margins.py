@@ -28,7 +28,7 @@ _MOST_PAIRS = 20_000
 
 
 class Margins(NamedTuple):
-    """A row of `contrasts` ends with a constant, from the offsets. `among` is how many means each family compares."""
+    """A row of `contrasts` ends with a constant, from the offsets. `among` is how many means each model compares."""
 
     labels: pl.DataFrame
     contrasts: Array
@@ -106,7 +106,7 @@ def pairs(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> 
 
 
 def adjusted(table: dict[str, Array], among: int, method: Adjust, level: float) -> dict[str, Array]:
-    """p values and intervals that hold for all pairs of a family at once. Holm's intervals are Bonferroni's."""
+    """p values and intervals that hold for all pairs of a model at once. Holm's intervals are Bonferroni's."""
     if method not in get_args(Adjust):
         raise LinealError(f"adjust must be 'tukey', 'holm', 'bonferroni' or 'none'; got {method!r}.")
     if method == "none" or among == 2 or "p_value" not in table:

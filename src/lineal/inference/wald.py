@@ -11,7 +11,7 @@ import numpy as np
 from lineal.inference.coefficients import Coefficients, wald_table
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import f_p_value
-from lineal.numerics.double_double import Real, doubled, rounded
+from lineal.numerics.double_double import Real, to_double_double, to_float
 from lineal.numerics.matrix import Matrix
 
 _SINGULAR = 1e-7  # A root taken from a singular covariance has noise of about this share.
@@ -26,7 +26,7 @@ class FTest(NamedTuple):
 
 @dataclass(frozen=True)
 class Wald:
-    """One outcome's coefficients, and its family's rules. A contrast is a row with an entry per coefficient."""
+    """One outcome's coefficients, and its model's rules. A contrast is a row with an entry per coefficient."""
 
     own: Coefficients
     df: Callable[[Array], float]
@@ -35,12 +35,12 @@ class Wald:
 
     def times(self, contrasts: Array, centred: Real) -> Array:
         """The contrasts, moved to the columns' means, times a vector or matrix in those coordinates."""
-        moved = (doubled(contrasts) if self.own.is_exact else contrasts) - self._to_means(contrasts)
+        moved = (to_double_double(contrasts) if self.own.is_extended else contrasts) - self._to_means(contrasts)
         width = contrasts.shape[1]
-        return rounded(Matrix(moved.T, np.arange(width), np.empty((0, len(contrasts)), dtype=int), width) @ centred)
+        return to_float(Matrix(moved.T, np.arange(width), np.empty((0, len(contrasts)), dtype=int), width) @ centred)
 
     def estimate(self, contrasts: Array) -> Array:
-        return self.times(contrasts, self.own.centred) + contrasts[:, :1].sum(axis=1) * self.own.level
+        return self.times(contrasts, self.own.coef) + contrasts[:, :1].sum(axis=1) * self.own.y_center
 
     def estimable(self, contrasts: Array) -> Mask:
         """Which contrasts have the same value whichever of the dependent columns is left out."""
@@ -96,12 +96,12 @@ class Wald:
         """
         if self.unit_root is None or self.own.root is None:
             return np.diag(1 / np.linalg.norm(spread, axis=1)), 1.0
-        actual, unit = (np.linalg.norm(rounded(root), axis=1) for root in (self.own.root, self.unit_root))
+        actual, unit = (np.linalg.norm(to_float(root), axis=1) for root in (self.own.root, self.unit_root))
         return _orthonormalising(self.times(contrasts, self.unit_root)), float(max(actual[unit > 0] / unit[unit > 0]))
 
     def _to_means(self, contrasts: Array) -> Real:
         intercept = contrasts[:, :1]
-        return (doubled(intercept) if self.own.is_exact else intercept) * self.own.shift[None, :]
+        return (to_double_double(intercept) if self.own.is_extended else intercept) * self.own.x_center[None, :]
 
 
 def _orthonormalising(rows: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lineal.numerics.arrays import Array, Mask
-from lineal.numerics.double_double import Doubled, cut, doubled, total
+from lineal.numerics.double_double import DoubleDouble, cut, to_double_double, total
 
 _SMALL = 64  # Up to this size NumPy's general inverse is quicker than importing SciPy's triangular one.
 _MOST_FOR_NEWTON = 1e5
@@ -32,15 +32,15 @@ def skipping_inverse_root(C: Array, least: float) -> tuple[Array, Mask]:
     return T, np.append(first_kept, second_kept)
 
 
-def exact_triangular_inverse(R: Doubled) -> Doubled:
+def extended_triangular_inverse(R: DoubleDouble) -> DoubleDouble:
     """The same to 32 digits, by Newton's iteration T ← T + T(I - RT)."""
-    T = doubled(triangular_inverse(R.high))
+    T = to_double_double(triangular_inverse(R.high))
     for _ in range(2):
         T = T + T.high @ (np.eye(len(R)) - R @ T).high
     return T
 
 
-def exact_inverse_root(C: Doubled, noise: Array) -> Doubled | None:
+def extended_inverse_root(C: DoubleDouble, noise: Array) -> DoubleDouble | None:
     """Upper triangular T with T'CT = I, by Newton's iteration from the float64 factor, which is quick.
 
     C's diagonal is at most 1. None unless C is well enough conditioned, and clear of its columns' `noise`.
@@ -51,7 +51,7 @@ def exact_inverse_root(C: Doubled, noise: Array) -> Doubled | None:
         return None
     if not (np.abs(first).max(initial=0) < _MOST_FOR_NEWTON and (noise @ np.abs(first) < 0.25).all()):
         return None
-    T, identity = doubled(first), np.eye(len(C))
+    T, identity = to_double_double(first), np.eye(len(C))
     for _ in range(4):
         error = (T.T @ (C @ T) - identity).high
         T = T - T.high @ (np.triu(error) - identity * error / 2)
@@ -60,14 +60,14 @@ def exact_inverse_root(C: Doubled, noise: Array) -> Doubled | None:
     return None
 
 
-def exact_cholesky(G: Doubled, p: int, noise: Callable[[int, Array], float]) -> tuple[Doubled, Mask]:
+def extended_cholesky(G: DoubleDouble, p: int, noise: Callable[[int, Array], float]) -> tuple[DoubleDouble, Mask]:
     """Rows of R, with R'R = G to 32 digits, for those of the first `p` columns that the earlier ones do not give.
 
     G's diagonal is at most 1. A column is left out where its residual, the combination `c` of columns
     0..j, is no longer than `noise(j, c)`. Returns the rows, and which columns were kept.
     """
     size = len(G)
-    R, kept = doubled(np.zeros((p, size))), np.zeros(p, dtype=bool)
+    R, kept = to_double_double(np.zeros((p, size))), np.zeros(p, dtype=bool)
     pieces = np.zeros((4, p, size))  # R again, as slices that multiply exactly and their remainder.
     inverse = np.zeros((p, p))
     for j in range(p):

@@ -17,117 +17,119 @@ from lineal.numerics.arrays import Array
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Doubled:
+class DoubleDouble:
     high: Array
     low: Array
 
-    __array_ufunc__ = None  # Makes `array + doubled` come here rather than loop in NumPy.
+    __array_ufunc__ = None  # Makes `array + to_double_double` come here rather than loop in NumPy.
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.high.shape
 
     @property
-    def T(self) -> Doubled:
-        return Doubled(self.high.T, self.low.T)
+    def T(self) -> DoubleDouble:
+        return DoubleDouble(self.high.T, self.low.T)
 
-    def copy(self) -> Doubled:
-        return Doubled(self.high.copy(), self.low.copy())
+    def copy(self) -> DoubleDouble:
+        return DoubleDouble(self.high.copy(), self.low.copy())
 
     def __len__(self) -> int:
         return len(self.high)
 
-    def __getitem__(self, index: Any) -> Doubled:
-        return Doubled(self.high[index], self.low[index])
+    def __getitem__(self, index: Any) -> DoubleDouble:
+        return DoubleDouble(self.high[index], self.low[index])
 
     def __setitem__(self, index: Any, value: Operand) -> None:
-        value = doubled(value)
+        value = to_double_double(value)
         self.high[index], self.low[index] = value.high, value.low
 
-    def __neg__(self) -> Doubled:
-        return Doubled(-self.high, -self.low)
+    def __neg__(self) -> DoubleDouble:
+        return DoubleDouble(-self.high, -self.low)
 
-    def __add__(self, other: Operand) -> Doubled:
-        other = doubled(other)
+    def __add__(self, other: Operand) -> DoubleDouble:
+        other = to_double_double(other)
         total, error = _two_sum(self.high, other.high)
-        return Doubled(*_two_sum(total, error + (self.low + other.low)))
+        return DoubleDouble(*_two_sum(total, error + (self.low + other.low)))
 
-    def __sub__(self, other: Operand) -> Doubled:
+    def __sub__(self, other: Operand) -> DoubleDouble:
         return self + -other
 
-    def __rsub__(self, other: Operand) -> Doubled:
+    def __rsub__(self, other: Operand) -> DoubleDouble:
         return -self + other
 
-    def __mul__(self, other: Operand) -> Doubled:
-        other = doubled(other)
+    def __mul__(self, other: Operand) -> DoubleDouble:
+        other = to_double_double(other)
         product, error = _two_product(self.high, other.high)
         error = error + (self.high * other.low + self.low * other.high)
         high = product + error
-        return Doubled(high, error - (high - product))
+        return DoubleDouble(high, error - (high - product))
 
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __truediv__(self, other: Operand) -> Doubled:
-        other = doubled(other)
+    def __truediv__(self, other: Operand) -> DoubleDouble:
+        other = to_double_double(other)
         first = self.high / other.high
-        return doubled(first) + (self - other * first).high / other.high
+        return to_double_double(first) + (self - other * first).high / other.high
 
-    def __rtruediv__(self, other: Operand) -> Doubled:
-        return doubled(other) / self
+    def __rtruediv__(self, other: Operand) -> DoubleDouble:
+        return to_double_double(other) / self
 
-    def __matmul__(self, other: Real) -> Doubled:
-        other = doubled(other)
+    def __matmul__(self, other: Real) -> DoubleDouble:
+        other = to_double_double(other)
         if other.high.ndim == 1:
             return (self @ other[:, None])[:, 0]
         (a, a_rest), (b, b_rest) = _cut_rows(self), _cut_rows(other.T)
         tail = a[0] @ b_rest[2].T + a[1] @ b_rest[1].T + a[2] @ b_rest[0].T + a_rest[2] @ other.high
         return total([tail, *(a[i] @ b[order - i].T for order in (2, 1, 0) for i in range(order + 1))])
 
-    def __rmatmul__(self, other: Array) -> Doubled:
-        return doubled(other) @ self
+    def __rmatmul__(self, other: Array) -> DoubleDouble:
+        return to_double_double(other) @ self
 
-    def sum(self) -> Doubled:
+    def sum(self) -> DoubleDouble:
         """Along the first axis. Unlike a product with ones, it keeps 32 digits whatever the entries' scales."""
-        return reduce(Doubled.__add__, (self[k] for k in range(len(self))))
+        return reduce(DoubleDouble.__add__, (self[k] for k in range(len(self))))
 
-    def sqrt(self) -> Doubled:
-        first = doubled(np.sqrt(self.high))
+    def sqrt(self) -> DoubleDouble:
+        first = to_double_double(np.sqrt(self.high))
         return first + (self - first * first).high / (2 * first.high)
 
 
-Real: TypeAlias = Array | Doubled
+Real: TypeAlias = Array | DoubleDouble
 Operand: TypeAlias = Real | float
 
 
-def doubled(value: Operand) -> Doubled:
-    if isinstance(value, Doubled):
+def to_double_double(value: Operand) -> DoubleDouble:
+    if isinstance(value, DoubleDouble):
         return value
     high = np.asarray(value, dtype=float)
-    return Doubled(high, np.zeros(high.shape))
+    return DoubleDouble(high, np.zeros(high.shape))
 
 
-def rounded(value: Real) -> Array:
-    return value.high if isinstance(value, Doubled) else value
+def to_float(value: Real) -> Array:
+    return value.high if isinstance(value, DoubleDouble) else value
 
 
 def stacked(vectors: Sequence[Real]) -> Real:
-    if isinstance(vectors[0], Doubled):
-        return Doubled(np.array([doubled(v).high for v in vectors]), np.array([doubled(v).low for v in vectors]))
+    if isinstance(vectors[0], DoubleDouble):
+        return DoubleDouble(
+            np.array([to_double_double(v).high for v in vectors]), np.array([to_double_double(v).low for v in vectors])
+        )
     return np.array(vectors)
 
 
-def total(parts: Iterable[Array]) -> Doubled:
+def total(parts: Iterable[Array]) -> DoubleDouble:
     """The sum of float64 arrays, without rounding. Give the smallest first."""
     high: Any = 0.0
     low: Any = 0.0
     for part in parts:
         high, error = _two_sum(high, part)
         low = low + error
-    return Doubled(*_two_sum(high, low))
+    return DoubleDouble(*_two_sum(high, low))
 
 
-def gram(columns: Doubled, cross: Callable[[Array, Array], Array]) -> Doubled:
+def gram(columns: DoubleDouble, cross: Callable[[Array, Array], Array]) -> DoubleDouble:
     """`cross(columns, columns)` to 32 digits, where `cross(a, b)` sums products along the last axis."""
     a, rest = _cut_rows(columns)
     tail = cross(a[0], rest[2]) + cross(a[1] + rest[1] / 2, rest[1])
@@ -135,7 +137,7 @@ def gram(columns: Doubled, cross: Callable[[Array, Array], Array]) -> Doubled:
     return half + half.T
 
 
-def cut(value: Doubled, bound: Array | float, terms: int) -> tuple[list[Array], list[Array]]:
+def cut(value: DoubleDouble, bound: Array | float, terms: int) -> tuple[list[Array], list[Array]]:
     """Three slices of `value`, and what is left after each.
 
     The slices lie on grids set by `bound`, a power of two above every entry, and are so short that
@@ -156,7 +158,7 @@ def power_of_two_above(size: Array) -> Array:
     return np.ldexp(1.0, np.frexp(size)[1])
 
 
-def _cut_rows(value: Doubled) -> tuple[list[Array], list[Array]]:
+def _cut_rows(value: DoubleDouble) -> tuple[list[Array], list[Array]]:
     largest = np.abs(value.high).max(axis=-1, keepdims=True, initial=0.0)
     return cut(value, power_of_two_above(largest), value.shape[-1])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import Doubled, Real, doubled, gram, rounded
+from lineal.numerics.double_double import DoubleDouble, Real, gram, to_double_double, to_float
 from lineal.numerics.scatter import add_rows
 from lineal.numerics.tiles import self_product
 
@@ -49,17 +49,17 @@ class Matrix:
 
     def dense(self) -> Array:
         """Every column in full, in Fortran order. It may be a view: do not write to it."""
-        return self._spread(rounded(self.vectors))
+        return self._spread(to_float(self.vectors))
 
     def __matmul__(self, beta: Real) -> Real:
         """X β for a vector or matrix β; to 32 digits where X is held to 32."""
         vectors, k = self.vectors, len(self.places)
-        if isinstance(vectors, Doubled):
+        if isinstance(vectors, DoubleDouble):
             # Balance X's columns against β's rows: the product's error is relative to the largest of each.
             scale = np.ldexp(1.0, np.frexp(np.abs(self.dense()).max(axis=0, initial=0.0))[1])
-            X = Doubled(self._spread(vectors.high) / scale, self._spread(vectors.low) / scale)
-            return X @ (doubled(beta).T * scale).T
-        beta = rounded(beta)
+            X = DoubleDouble(self._spread(vectors.high) / scale, self._spread(vectors.low) / scale)
+            return X @ (to_double_double(beta).T * scale).T
+        beta = to_float(beta)
         if not len(self.index):
             return (beta[self.places].T @ vectors).T
         product, beta = (
@@ -76,13 +76,13 @@ class Matrix:
         step = max(2**16 // max(root.shape[1], 1), 64)
         lengths = np.empty(len(self))
         for start in range(0, len(self), step):
-            product = rounded(self.take(slice(start, start + step)) @ root)
+            product = to_float(self.take(slice(start, start + step)) @ root)
             lengths[start : start + step] = np.einsum("ij,ij->i", product, product)
         return lengths
 
     def quadratic(self, A: Array) -> Array:
         """x'Ax for each row x and a symmetric A. It loses more digits than `squared_lengths`, but spreads no slot."""
-        vectors, k = rounded(self.vectors), len(self.places)
+        vectors, k = to_float(self.vectors), len(self.places)
         whole, across = vectors[:k], A[:, self.places]
         total = np.einsum("ji,ji->i", across[self.places] @ whole, whole)
         for s, (values, columns) in enumerate(zip(vectors[k:], self.index, strict=True)):
@@ -94,7 +94,7 @@ class Matrix:
 
     def transposed_times(self, v: Array) -> Array:
         """X'v, for a vector v."""
-        vectors, k = rounded(self.vectors), len(self.places)
+        vectors, k = to_float(self.vectors), len(self.places)
         product = np.zeros(self.width)
         product[self.places] = vectors[:k] @ v
         for values, columns in zip(vectors[k:], self.index, strict=True):
@@ -103,13 +103,13 @@ class Matrix:
 
     def add_to(self, totals: Array, groups: Codes, scale: Array) -> None:
         """totals[groups[i]] += scale[i]·xᵢ, for C-contiguous `totals`."""
-        add_rows(totals, groups, scale, rounded(self.vectors), self.places, self.index)
+        add_rows(totals, groups, scale, to_float(self.vectors), self.places, self.index)
 
     def gram(self, weights: Array | None = None) -> Real:
         """X'WX; to 32 digits where X is held to 32."""
         vectors = self.vectors
-        if isinstance(vectors, Doubled):
-            return gram(vectors if weights is None else vectors * doubled(weights).sqrt(), self._cross)
+        if isinstance(vectors, DoubleDouble):
+            return gram(vectors if weights is None else vectors * to_double_double(weights).sqrt(), self._cross)
         if weights is not None:
             vectors = vectors * np.sqrt(weights)
         return self._cross(vectors, vectors)

@@ -7,7 +7,7 @@ import numpy as np
 from lineal.numerics.arrays import Array, Codes
 
 
-def tags_of(position: Codes, seed: int) -> Codes:
+def row_hashes(position: Codes, seed: int) -> Codes:
     """64 random bits for each position, by SplitMix64. No two positions get the same."""
     z = position.astype(np.uint64)
     z += (seed + 1) * 0xD1342543DE82EF95 % 2**64
@@ -24,4 +24,4 @@ def uniform(tags: Codes, salt: int) -> Array:
 
 @cache
 def odd_number(salt: int) -> int:
-    return int(tags_of(np.array([salt]), 0)[0]) | 1
+    return int(row_hashes(np.array([salt]), 0)[0]) | 1

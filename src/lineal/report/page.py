@@ -25,7 +25,7 @@ from lineal.inference.averages import Predictors
 from lineal.report import words
 from lineal.report.canvas import figure_of, notes_of
 from lineal.report.plots import KINDS, Plotter, kinds_of
-from lineal.report.view import Settings
+from lineal.report.view import PlotSettings
 from lineal.runtime.writing import atomic_write
 from lineal.sources.opening import Data
 
@@ -157,7 +157,7 @@ def _checks(fit: Fit, data: Data) -> tuple[list[dict[str, str]], str]:
 
 
 def _pictures(fit: Fit, data: Data) -> Iterator[_Picture]:
-    plotter, kinds = Plotter(fit, Settings(), data), kinds_of(fit, has_rows=data is not None)
+    plotter, kinds = Plotter(fit, PlotSettings(), data), kinds_of(fit, has_rows=data is not None)
     for kind in _worth_showing(fit, kinds):
         try:
             panels = plotter.panels(kind)

@@ -29,7 +29,7 @@ from lineal.report import curves, estimates, residuals, tuning
 from lineal.report.canvas import Panel, draw_on, figure_of
 from lineal.report.sample import MOST_COLUMNS
 from lineal.report.slices import Slices
-from lineal.report.view import MOST_PANELS, Settings, View, titled, view_of, views_of_groups
+from lineal.report.view import MOST_PANELS, PlotSettings, View, titled, view_of, views_of_groups
 from lineal.sources.opening import Data
 
 
@@ -75,7 +75,7 @@ def plot(fit: Fit, kind: str | None, ax: Any, data: Data, given: Mapping[str, An
     if kind not in kinds_of(fit, has_rows=True):
         other = " One window's fit, fit[k], has more." * isinstance(fit, WindowFit)
         raise LinealError(f"This fit has no plot {kind!r}. It has {listed(list(map(repr, kinds)), most=20)}.{other}")
-    panels = Plotter(fit, Settings.checked(given, kind, KINDS[kind].settings.split()), data).panels(kind)
+    panels = Plotter(fit, PlotSettings.checked(given, kind, KINDS[kind].settings.split()), data).panels(kind)
     return figure_of(panels) if ax is None else draw_on(ax, panels)
 
 
@@ -85,7 +85,7 @@ def kinds_of(fit: Fit, has_rows: bool = False) -> list[str]:
     kinds = [] if isinstance(fit, WindowFit) else _kinds(member)
     if isinstance(fit, ManyFits) and isinstance(member, LinearFit):
         kinds = ["fit"] * (kinds[:1] == ["fit"] and len(fit) <= MOST_PANELS) + ["coefficients", *kinds]
-    if not has_rows and view_of(fit, Settings(), None).read is None:
+    if not has_rows and view_of(fit, PlotSettings(), None).read is None:
         kinds = [kind for kind in kinds if not _needs_rows(member, kind)]
     return list(dict.fromkeys(kinds))
 
@@ -93,7 +93,7 @@ def kinds_of(fit: Fit, has_rows: bool = False) -> list[str]:
 class Plotter:
     """Makes any kind's panels for one fit, and reads its rows at most once."""
 
-    def __init__(self, fit: Fit, settings: Settings, data: Data) -> None:
+    def __init__(self, fit: Fit, settings: PlotSettings, data: Data) -> None:
         self.fit, self.view = fit, view_of(fit, settings, data)
         self.groups = views_of_groups(fit, settings, data, MOST_PANELS) if isinstance(fit, GroupedFit) else None
 
@@ -139,11 +139,11 @@ class Plotter:
 
 
 def _needs_rows(fit: Fit, kind: str) -> bool:
-    return KINDS[kind].needs_rows or (kind in ("fit", "surface") and Slices(View(fit, Settings(), None)).needs_rows)
+    return KINDS[kind].needs_rows or (kind in ("fit", "surface") and Slices(View(fit, PlotSettings(), None)).needs_rows)
 
 
 def _kinds(fit: Fit) -> list[str]:
-    slices, is_narrow = Slices(View(fit, Settings(), None)), len(fit.encoding.kinds) <= MOST_COLUMNS
+    slices, is_narrow = Slices(View(fit, PlotSettings(), None)), len(fit.encoding.kinds) <= MOST_COLUMNS
     numbers, factors = (len(slices.numbers), len(slices.factors)) if is_narrow else (0, 0)
     columns = numbers + factors
     shapes = ["fit"] * bool(columns)

@@ -1,4 +1,4 @@
-"""Plots of the residuals, for every family."""
+"""Plots of the residuals, for every model."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from lineal.models.local.fit import LoessFit
 from lineal.numerics.arrays import Array
 from lineal.report import marks
 from lineal.report.canvas import GREY, Panel
-from lineal.report.sample import TAIL, Sample
+from lineal.report.sample import TAIL, PlotSample
 from lineal.report.view import Outcome, View, titled
 
 _NAMED = 3
@@ -30,7 +30,7 @@ class _Residuals:
     """Of one outcome."""
 
     view: View[Fit]
-    sample: Sample
+    sample: PlotSample
     outcome: Outcome
 
     def __getitem__(self, name: str) -> Array:
@@ -143,7 +143,7 @@ def _against_normal(own: _Residuals) -> Panel:
     return own.panel(draw, "Normal quantile", name, "Normality")
 
 
-def _shares_below(values: Array, sample: Sample) -> Array:
+def _shares_below(values: Array, sample: PlotSample) -> Array:
     """Each value's place among those of all rows: exact in the tails, which a sample has whole."""
     order, weights = np.argsort(values, kind="stable")[: np.isfinite(values).sum()], sample.figures["count"]
     weights = weights[order]

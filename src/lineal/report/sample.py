@@ -31,7 +31,7 @@ _SIZES = ("leverage", "cooks_d", "t2", "q")
 
 
 @dataclass(frozen=True)
-class Sample:
+class PlotSample:
     """`figures` are `augment`'s, with each row's `row` number, `count`, `weighted` residual and place in a `draw`."""
 
     figures: Mapping[str, Array]
@@ -39,16 +39,16 @@ class Sample:
     rows: int  # Of all from which these were taken.
     n: float
 
-    def merge(self, later: Sample) -> Sample:
+    def merge(self, later: PlotSample) -> PlotSample:
         figures = {name: np.concatenate([x, later.figures[name]]) for name, x in self.figures.items()}
-        both = Sample(figures, pl.concat([self.columns, later.columns]), self.rows + later.rows, self.n + later.n)
+        both = PlotSample(figures, pl.concat([self.columns, later.columns]), self.rows + later.rows, self.n + later.n)
         return both._take(_worth_keeping(figures))
 
-    def thinned(self) -> Sample:
+    def thinned(self) -> PlotSample:
         """With ever fewer of the less extreme rows. All of them would look like a second cloud around the first."""
         return self._take(_worth_keeping(self.figures, _THINNED))
 
-    def _take(self, kept: Codes) -> Sample:
+    def _take(self, kept: Codes) -> PlotSample:
         figures = {name: x[kept] for name, x in self.figures.items()}
         return replace(self, figures=figures, columns=self.columns[kept] if self.columns.width else self.columns)
 
@@ -69,7 +69,7 @@ def samples(
     suffixes: Sequence[str],
     source: Source,
     members: tuple[Needs, Callable[[Table], Codes]] | None = None,
-) -> dict[int, Sample]:
+) -> dict[int, PlotSample]:
     """For each fit, of the outcomes whose columns end in `suffixes`. `members` tells which fit a row belongs to."""
     fits = {k: fit._detached() for k, fit in fits.items()}
     readers = {k: fit._reader(source, responses=True, weights=True) for k, fit in fits.items()}
@@ -78,16 +78,16 @@ def samples(
     require_columns([*needs, *(name for node in first.encoding.formula.responses for name in node.columns)], source)
     kinds = {name: source.kind(name) for name in needs}
 
-    def on_part(part: Table) -> dict[int, Sample]:
+    def on_part(part: Table) -> dict[int, PlotSample]:
         codes, found = members[1](part) if members else None, {}
         for k, fit in fits.items():
             places = np.arange(part.rows) if codes is None else np.flatnonzero(codes == k)
             own = part if codes is None else Subset(taken(part, places), kinds)
             if len(places) and (each := list(_sampled(fit, readers[k], own, part.start + places, suffixes))):
-                found[k] = functools.reduce(Sample.merge, each)
+                found[k] = functools.reduce(PlotSample.merge, each)
         return found
 
-    def merged(earlier: dict[int, Sample], later: dict[int, Sample]) -> dict[int, Sample]:
+    def merged(earlier: dict[int, PlotSample], later: dict[int, PlotSample]) -> dict[int, PlotSample]:
         return earlier | {k: earlier[k].merge(each) if k in earlier else each for k, each in later.items()}
 
     run = run_of(first.options)
@@ -97,10 +97,10 @@ def samples(
     return found
 
 
-def _sampled(fit: Fit, reader: Reader, part: Table, positions: Codes, suffixes: Sequence[str]) -> Iterator[Sample]:
+def _sampled(fit: Fit, reader: Reader, part: Table, positions: Codes, suffixes: Sequence[str]) -> Iterator[PlotSample]:
     names = Predictors(fit.encoding).columns() if len(reader.needs) <= MOST_COLUMNS else []
     names += [name for node in fit.encoding.groups for name in node.columns if name in reader.needs]
-    for new in read_new(reader, part, fit.tally, fit._is_exact, fit._rows_together):
+    for new in read_new(reader, part, fit.tally, fit._is_extended, fit._rows_together):
         figures, weights = _figures(fit, new, suffixes), new.rows.total_weights
         used = new.complete & np.isfinite(figures[f"residual{suffixes[0]}"]) & (weights is None or weights > 0)
         if not used.any():
@@ -118,7 +118,7 @@ def _sampled(fit: Fit, reader: Reader, part: Table, positions: Codes, suffixes: 
                 values = fit.encoding.numbers(name, column, part.place)
                 columns[name] = as_series(values.astype(float))
         n = float(figures["count"].sum())
-        yield Sample({name: x[kept] for name, x in figures.items()}, pl.DataFrame(columns), len(places), n)
+        yield PlotSample({name: x[kept] for name, x in figures.items()}, pl.DataFrame(columns), len(places), n)
 
 
 def _figures(fit: Fit, new: NewRows, suffixes: Sequence[str]) -> dict[str, Array]:

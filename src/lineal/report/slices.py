@@ -19,7 +19,7 @@ from lineal.inference.averages import Predictors
 from lineal.lazy import cached_property
 from lineal.models.mixed.fit import MixedFit
 from lineal.numerics.arrays import Array
-from lineal.report.sample import Sample
+from lineal.report.sample import PlotSample
 from lineal.report.view import View
 
 _SECONDS_A_DAY = 86_400
@@ -40,7 +40,7 @@ class Slices:
         return Predictors(self.fit.encoding)
 
     @cached_property
-    def sample(self) -> Sample | None:
+    def sample(self) -> PlotSample | None:
         return self.view.sample if self.view.read and self.view.read() else None
 
     @cached_property

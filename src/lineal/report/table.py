@@ -14,7 +14,7 @@ from lineal.formula.layout import INTERCEPT
 from lineal.grouped.groups import GroupedFit
 from lineal.models.mixed.fit import MixedFit
 from lineal.numerics.distributions import check_level
-from lineal.report.typesetting import Figure, Row, Table
+from lineal.report.typesetting import Figure, RegressionTable, Row
 
 Below = Literal["std_error", "interval", "statistic", "p_value"]
 
@@ -63,7 +63,7 @@ def table(
     labels: Mapping[str, str] | None = None,
     statistics: Sequence[str] | None = None,
     caption: str | None = None,
-) -> Table:
+) -> RegressionTable:
     """Coefficients side by side, with n and the kind of standard error: `print` it, or take `.latex()` and the like.
 
     `fits` is a list, or a mapping from headings to fits. `below` is what stands under each estimate. `keep` and `drop`
@@ -99,7 +99,9 @@ def table(
         shown = ["" if x is None else Figure(p_value(x) if name == "p_value" else number(x, digits)) for x in values]
         foot.append([words.get(name, name), *shown])
     notes = [*_legend(below, level, stars), *_notes(given, columns)]
-    return Table(head, [body, _structure(columns, digits), foot], notes, None if caption is None else str(caption))
+    return RegressionTable(
+        head, [body, _structure(columns, digits), foot], notes, None if caption is None else str(caption)
+    )
 
 
 def _columns(name: str, fit: Fit, level: float, group: str = "") -> Iterator[_Column]:

@@ -46,7 +46,7 @@ Row = Sequence[str | Figure]
 
 
 @dataclass(frozen=True, repr=False)
-class Table:
+class RegressionTable:
     """The first cell of a row names it. A rule separates the `head` and each of the `blocks`."""
 
     head: Sequence[Row]
@@ -136,7 +136,7 @@ class Table:
         return [[[figure(c) if isinstance(c, Figure) else words(c) for c in row] for row in block] for block in blocks]
 
 
-def _hanging(table: Table) -> Callable[[Figure], str]:
+def _hanging(table: RegressionTable) -> Callable[[Figure], str]:
     """Stars and closing brackets hang to the right, so that the last digits of a column line up."""
     figures = [cell for block in table.blocks for row in block for cell in row if isinstance(cell, Figure)]
     hang = max([1, *(len(figure.stars) for figure in figures)])

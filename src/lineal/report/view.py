@@ -16,7 +16,7 @@ from lineal.grouped.groups import GroupedFit
 from lineal.models.local.fit import SmoothFit
 from lineal.models.quantile.fit import QuantileFit
 from lineal.numerics.distributions import check_level
-from lineal.report.sample import Sample, samples
+from lineal.report.sample import PlotSample, samples
 from lineal.sources.opening import Data
 
 F = TypeVar("F", bound=Fit, covariant=True)
@@ -26,7 +26,7 @@ _MOST_RESPONSES = 4
 
 
 @dataclass(frozen=True)
-class Settings:
+class PlotSettings:
     x: str | None = None
     y: str | None = None
     color: str | Literal[False] | None = None
@@ -37,13 +37,13 @@ class Settings:
     tau: float | None = None
 
     @staticmethod
-    def checked(given: Mapping[str, Any], kind: str, taken: Sequence[str]) -> Settings:
+    def checked(given: Mapping[str, Any], kind: str, taken: Sequence[str]) -> PlotSettings:
         for name in given:
             if name not in taken:
-                is_known = name in (each.name for each in fields(Settings))
+                is_known = name in (each.name for each in fields(PlotSettings))
                 others = f"It takes {listed(taken, most=8)}." if is_known and taken else did_you_mean(name, taken)
                 raise LinealError(f"The plot {kind!r} has no setting {name!r}. {others}".strip())
-        check_level((settings := Settings(**given)).level)
+        check_level((settings := PlotSettings(**given)).level)
         return settings
 
     @property
@@ -60,15 +60,15 @@ class Outcome(NamedTuple):
 @dataclass(frozen=True)
 class View(Generic[F]):
     fit: F
-    settings: Settings
-    read: Callable[[], Sample | None] | None  # None for a loaded model that was given no data.
+    settings: PlotSettings
+    read: Callable[[], PlotSample | None] | None  # None for a loaded model that was given no data.
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> PlotSample:
         return self.with_tails.thinned()
 
     @property
-    def with_tails(self) -> Sample:
+    def with_tails(self) -> PlotSample:
         if self.read is None:
             self.fit.require_design("This plot")
         if self.read is None or (sample := self.read()) is None:
@@ -86,25 +86,25 @@ class View(Generic[F]):
         return f"The first {shown} of {every} responses; response= chooses another." * is_cut
 
 
-def view_of(fit: Fit, settings: Settings, data: Data) -> View[Any]:
+def view_of(fit: Fit, settings: PlotSettings, data: Data) -> View[Any]:
     data = _own_rows(fit) if data is None and fit.design is None else data
     if data is None and fit.design is None:
         return View(fit, settings, None)
 
     @cache
-    def read() -> Sample:
+    def read() -> PlotSample:
         return samples({0: fit}, [each.suffix for each in outcomes_of(fit, settings)], fit._source(data, "plot"))[0]
 
     return View(fit, settings, read)
 
 
-def views_of_groups(fit: GroupedFit, settings: Settings, data: Data, most: int) -> dict[str, View[Any]]:
+def views_of_groups(fit: GroupedFit, settings: PlotSettings, data: Data, most: int) -> dict[str, View[Any]]:
     """Of the first `most` groups that were fitted, by name. One pass reads the rows of all."""
     members = {int(k): fit._member(int(k)) for k in np.flatnonzero(fit._fitted_members)[:most]}
     grouping, has_rows = fit.grouping, data is not None or fit.design is not None
 
     @cache
-    def read() -> dict[int, Sample]:
+    def read() -> dict[int, PlotSample]:
         suffixes = [each.suffix for each in outcomes_of(next(iter(members.values())), settings)]
         return samples(members, suffixes, fit._source(data, "plot"), (grouping.needs, grouping.codes))
 
@@ -116,7 +116,7 @@ def views_of_groups(fit: GroupedFit, settings: Settings, data: Data, most: int) 
     return {lead + grouping.levels.labels[k]: view(k) for k in members}
 
 
-def outcomes_of(fit: Fit, settings: Settings) -> list[Outcome]:
+def outcomes_of(fit: Fit, settings: PlotSettings) -> list[Outcome]:
     """The responses to show; of several quantiles, the one nearest the median."""
     responses = fit.encoding.responses
     if settings.response is not None and settings.response not in responses:

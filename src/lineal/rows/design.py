@@ -96,17 +96,17 @@ class Design:
         if sentence not in self.notices:
             self.notices.append(sentence)
 
-    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, exact: bool = False, least: int = 0) -> S:
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
         """One pass: the merged summaries of all batches, none of which is empty.
 
         `merge(earlier, later)` must be associative. Both functions may run on a worker, so they must not refer
-        to this design. With `exact`, the rows hold double-double numbers. A summary that is costly to merge asks
+        to this design. With `extended`, the rows hold double-double numbers. A summary that is costly to merge asks
         for batches of about `least` rows.
         """
         reader = self.reader
         least = min(least, 10 * _CELLS_A_BATCH // self._vectors(), self.run.batch_rows)
-        rows = max(self._batch_rows() // (4 if exact else 1), least, 1)
-        return self._reduce(reader, lambda raw, part: summarise(rows_of(reader, raw, part, exact)), merge, rows)
+        rows = max(self._batch_rows() // (4 if extended else 1), least, 1)
+        return self._reduce(reader, lambda raw, part: summarise(rows_of(reader, raw, part, extended)), merge, rows)
 
     def reduce_raw(self, summarise: Callable[[Raw, Table], tuple[Tally, S]], merge: Merge[S]) -> S:
         """One pass that sees the incomplete rows too. `summarise` also gives the tally of `Reader.complete`."""
@@ -325,8 +325,8 @@ def _shared(formula: str, kinds: tuple[Any, ...], dot: tuple[str, ...], keys: tu
     return Encoding(formula, dict(kinds), dot, dict(keys))
 
 
-def rows_of(reader: Reader, raw: Raw, part: Table, exact: bool = False) -> Rows:
-    batch = reader.batch(raw, part, exact)
+def rows_of(reader: Reader, raw: Raw, part: Table, extended: bool = False) -> Rows:
+    batch = reader.batch(raw, part, extended)
     refuse_undefined(batch, reader.computed)
     codes = reader.codes(batch)
     if any(each.min() == UNSEEN for each in codes.values()):

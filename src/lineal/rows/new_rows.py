@@ -65,13 +65,13 @@ class NewRows:
         return every
 
 
-def read_new(reader: Reader, part: Table, tally: Tally, exact: bool, together: int = 0) -> Iterator[NewRows]:
+def read_new(reader: Reader, part: Table, tally: Tally, extended: bool, together: int = 0) -> Iterator[NewRows]:
     encoding = reader.encoding
     predictors = [*encoding.numerics, *encoding.formula.offsets]
     required = {name for node in (*predictors, *reader.keys) for name in node.columns}
     measured = {name for node in encoding.numerics for name, role in reads(node) if role == "number"}
     for raw in reader.raw(part, max(batch_rows(encoding), together)):
-        yield _checked(reader, raw, part, required, measured, tally, exact)
+        yield _checked(reader, raw, part, required, measured, tally, extended)
 
 
 def batch_rows(encoding: Encoding) -> int:
@@ -86,7 +86,7 @@ def _checked(
     required: Collection[str],
     measured: Collection[str],
     tally: Tally,
-    exact: bool,
+    extended: bool,
 ) -> NewRows:
     size = len(raw.position)
     status, complete = Status(size), np.ones(size, dtype=bool)
@@ -95,7 +95,7 @@ def _checked(
         complete &= ~rows
         if name in required:
             status.mark(rows, f"missing {name}")
-    batch, present = reader.batch(raw, part, exact), status.codes == 0
+    batch, present = reader.batch(raw, part, extended), status.codes == 0
     for node in reader.computed:
         undefined = undefined_in(batch, node)
         complete &= ~undefined
@@ -112,7 +112,7 @@ def _checked(
             status.mark(outside & (status.codes == 0), f"extrapolation in {name}")
     if not valid.all():
         raw, codes = raw.keep(valid), {text: each[valid] for text, each in codes.items()}
-        batch = reader.batch(raw, part, exact)
+        batch = reader.batch(raw, part, extended)
     numbers = reader.option_values(batch, allow_missing=True)
     with np.errstate(invalid="ignore"):
         return NewRows(reader.rows(raw, batch, codes, numbers), np.flatnonzero(valid), complete[valid], status)

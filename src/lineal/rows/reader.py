@@ -18,7 +18,7 @@ from lineal.formula.levels import Levels
 from lineal.formula.syntax import Name, Node
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.numerics.double_double import Real, doubled, rounded
+from lineal.numerics.double_double import Real, to_double_double, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
@@ -116,10 +116,10 @@ class Reader:
             labels = {name: column[start:stop] for name, column in labelled.items()}
             yield Raw(stack(start, stop), labels, np.arange(part.start + start, part.start + stop))
 
-    def batch(self, raw: Raw, part: Table, exact: bool = False) -> Batch:
+    def batch(self, raw: Raw, part: Table, extended: bool = False) -> Batch:
         numbers = dict(zip(self.stacked, raw.block, strict=True))
         learned, kinds, zones = self.encoding.learned, self.encoding.kinds, self.encoding.zones
-        return Batch(numbers, raw.labels, raw.position, part.locate, learned, exact, kinds, part.columns, zones)
+        return Batch(numbers, raw.labels, raw.position, part.locate, learned, extended, kinds, part.columns, zones)
 
     def missing(self, raw: Raw, part: Table, low: Array, high: Array) -> dict[str, Mask]:
         """The missing rows of each column that has some. `low` and `high` are the block's extremes."""
@@ -178,7 +178,7 @@ class Reader:
         encoding, r = self.encoding, len(self.responses)
         layout, offsets = encoding.fixed, [batch.operand(node) for node in encoding.formula.offsets]
         offset = reduce(add, offsets) if offsets else None
-        if self.is_plain and not batch.exact:
+        if self.is_plain and not batch.extended:
             width = layout.width + (not layout.intercept) + r
             places = (np.arange(width) - r) % width
             joint = Matrix(raw.block[:width], places, np.empty((0, len(batch)), dtype=int), width)
@@ -187,7 +187,7 @@ class Reader:
             joint = _matrix(layout, batch, codes, [y if offset is None else y - offset for y in responses], True)
         effects = tuple(_matrix(each, batch, codes, [], each.intercept) for each in encoding.random)
         groups = {node.text: codes[node.text] for node in self.groups}
-        offset = None if offset is None else rounded(offset)
+        offset = None if offset is None else to_float(offset)
         numbers = {name: values.copy() for name, values in numbers.items()}  # A pass may overwrite the block.
         return Rows(joint, r, layout.intercept, batch.position, offset, numbers, groups, effects)
 
@@ -202,7 +202,7 @@ def extremes(block: Array) -> tuple[Array, Array]:
 
 
 def undefined_in(batch: Batch, node: Node) -> Mask:
-    wrong: Mask = ~(np.abs(rounded(batch.values(node))) <= LARGEST)
+    wrong: Mask = ~(np.abs(to_float(batch.values(node))) <= LARGEST)
     return wrong if wrong.ndim == 1 else np.logical_or.reduce(wrong)
 
 
@@ -223,7 +223,7 @@ def _matrix(layout: Layout, batch: Batch, codes: Mapping[str, Codes], responses:
     places = [layout.width + moved + k for k in range(len(responses))] + [0] * constant
     first_slot = len(places) + dense
     block = np.empty((first_slot + slots, len(batch)))
-    vectors: Any = doubled(block) if batch.exact else block
+    vectors: Any = to_double_double(block) if batch.extended else block
     for j, values in enumerate([*responses, 1.0] if constant else []):
         vectors[j] = values
     index = np.empty((slots, len(batch)), dtype=int)

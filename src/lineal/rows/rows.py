@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 
 _CELLS_IN_CACHE = 2**16
@@ -44,7 +44,7 @@ class Rows:
     @property
     def y(self) -> Array:
         """One row per response, less any offset."""
-        return rounded(self.joint.vectors)[: self.responses]
+        return to_float(self.joint.vectors)[: self.responses]
 
     @property
     def weights(self) -> Array | None:
@@ -72,7 +72,7 @@ class Rows:
 
     def split(self, codes: Codes) -> dict[int, Rows]:
         """The rows that have each code. It sorts `joint` in place, a few vectors at a time, which stay in cache."""
-        order, sizes, vectors = np.argsort(codes, kind="stable"), np.bincount(codes), rounded(self.joint.vectors)
+        order, sizes, vectors = np.argsort(codes, kind="stable"), np.bincount(codes), to_float(self.joint.vectors)
         step = _CELLS_IN_CACHE // len(order) + 1
         for first in range(0, len(vectors), step):
             vectors[first : first + step] = vectors[first : first + step].take(order, axis=1, mode="clip")
@@ -101,7 +101,7 @@ class Rows:
     @staticmethod
     def _combine(batches: Sequence[Rows], combine: Any) -> Rows:
         def matrix(each: Sequence[Matrix]) -> Matrix:
-            vectors = np.ascontiguousarray(combine([rounded(m.vectors) for m in each]))
+            vectors = np.ascontiguousarray(combine([to_float(m.vectors) for m in each]))
             return Matrix(vectors, each[0].places, combine([m.index for m in each]), each[0].width)
 
         first = batches[0]

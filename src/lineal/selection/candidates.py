@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.fit.base import FAMILIES, Fit
+from lineal.fit.base import MODELS, Fit
 from lineal.formula.encoding import Encoding
 from lineal.grouped.groups import GroupedFit
 from lineal.grouped.many import ManyFits
-from lineal.models.mixed import estimate as mixed
+from lineal.models.mixed.estimate import MixedOptions
 from lineal.models.mixed.fit import MixedFit
-from lineal.models.ols import estimate as ols
-from lineal.models.quantile import estimate as quantile
-from lineal.models.sgd import options as sgd
+from lineal.models.ols.estimate import OLSOptions
+from lineal.models.quantile.estimate import QuantileOptions
+from lineal.models.sgd.options import SGDOptions
 from lineal.options import Common
 from lineal.rows.design import Design, require_columns
 from lineal.rows.request import request_of
@@ -32,10 +32,10 @@ _UNSHOWN = ("threads", "progress", "functions")
 
 @dataclass(frozen=True, eq=False)
 class Entrant:
-    """A family, a formula and options. It holds no rows. `columns` maps the names that it reads to the pool's."""
+    """A model, a formula and options. It holds no rows. `columns` maps the names that it reads to the pool's."""
 
     name: str
-    family: type[Fit]
+    model_class: type[Fit]
     encoding: Encoding
     options: Common
     columns: Mapping[str, str]
@@ -50,14 +50,14 @@ class Entrant:
             raise LinealError(f"{name} is a fit by windows. Compare the plain fit, with folds by cv_time.")
         columns = {column: arrays.get(column, column) for column in columns_of(fit)}
         for_population = isinstance(fit, MixedFit) and fit.for_population
-        return Entrant(name, FAMILIES[fit.model], fit.encoding, options, columns, for_population)
+        return Entrant(name, MODELS[fit.model], fit.encoding, options, columns, for_population)
 
     @property
     def taus(self) -> list[float]:
         """The quantiles that it predicts; none if it predicts the mean."""
-        if isinstance(options := self.options, quantile.Options):
+        if isinstance(options := self.options, QuantileOptions):
             return options.taus
-        return [options.tau] if isinstance(options, sgd.Options) and options.loss == "quantile" else []
+        return [options.tau] if isinstance(options, SGDOptions) and options.loss == "quantile" else []
 
     @property
     def settings(self) -> str:
@@ -74,8 +74,8 @@ class Entrant:
         options = replace(self._without_inference(), threads=run.threads, progress=False)
         request = request_of(self.encoding.text, options)
         if options.by is not None:
-            return GroupedFit.fitted(self.family, request, source, run, options)._portable()
-        fit = self.family.of(Design(request, source, run), options)._detached()
+            return GroupedFit.fitted(self.model_class, request, source, run, options)._portable()
+        fit = self.model_class.of(Design(request, source, run), options)._detached()
         return fit.population() if self.for_population and isinstance(fit, MixedFit) else fit
 
     @contextmanager
@@ -88,13 +88,13 @@ class Entrant:
     def _without_inference(self) -> Common:
         """Standard errors change no prediction, and can cost more than the fit."""
         options = self.options
-        if isinstance(options, mixed.Options):
+        if isinstance(options, MixedOptions):
             return replace(options, df="satterthwaite")
         if self.encoding.dot and request_of(self.encoding.text, options).groups:  # '.' would take in the clusters.
             return options
-        if isinstance(options, ols.Options):
+        if isinstance(options, OLSOptions):
             return replace(options, cov=None, cluster=None, lags=None, time=None, draws=None)
-        return replace(options, cov=None, cluster=None) if isinstance(options, quantile.Options) else options
+        return replace(options, cov=None, cluster=None) if isinstance(options, QuantileOptions) else options
 
 
 class Pool:

@@ -1,10 +1,10 @@
-"""Models of any families, cross-validated on the same rows, folds and response scale."""
+"""Models of any models, cross-validated on the same rows, folds and response scale."""
 
 from lineal.errors import warn_of
 from lineal.fit.naming import Fits, named
 from lineal.options import Groups, PerRow
 from lineal.selection.comparison import Comparison
-from lineal.selection.options import Metric, Options
+from lineal.selection.options import CompareOptions, Metric
 from lineal.selection.running import cross_validate
 from lineal.sources.opening import Data
 
@@ -32,6 +32,6 @@ def compare(
     """
     folds = {"cv": cv, "cv_groups": cv_groups, "cv_time": cv_time, "cv_ordered": cv_ordered, "seed": seed}
     others = {"metric": metric, "tau": tau, "weights": weights, "threads": threads, "progress": progress}
-    comparison = cross_validate(named(fits, "compare()"), data, Options.checked({**folds, **others}))
+    comparison = cross_validate(named(fits, "compare()"), data, CompareOptions.checked({**folds, **others}))
     warn_of(comparison.notices)
     return comparison

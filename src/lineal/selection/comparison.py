@@ -23,7 +23,7 @@ class Comparison:
     """Lists have an entry per model, in the order given. Arrays have a row per fold."""
 
     names: Sequence[str]
-    families: Sequence[str]
+    models: Sequence[str]
     formulas: Sequence[str]
     settings: Sequence[str]  # The options that are not at their defaults.
     response: str
@@ -49,7 +49,7 @@ class Comparison:
         error, std_error = self._mean(self.errors)
         difference, spread = self._mean(self.errors - self.errors[:, [base]])
         spread[base] = np.nan
-        columns = {"name": self.names, "model": self.families, "formula": self.formulas}
+        columns = {"name": self.names, "model": self.models, "formula": self.formulas}
         figures = {"error": error, "std_error": std_error, "difference": difference, "difference_std_error": spread}
         counts = {"n": np.full(len(error), self.rows.sum()), "unpredicted": self.unpredicted}
         return frame(columns | figures | counts)[self._ranked]

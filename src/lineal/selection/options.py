@@ -16,7 +16,7 @@ Metric: TypeAlias = Literal["squared", "absolute", "quantile"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Validated):
+class CompareOptions(Validated):
     metric: Metric | None = option(None, "the loss; by default quantile if all models fit one quantile, else squared")
     tau: float | None = option(None, "the quantile, for the quantile metric", within="(0, 1)")
 
@@ -27,20 +27,20 @@ class Options(Validated):
 
 
 @dataclass(frozen=True)
-class Loss:
+class HeldOutLoss:
     metric: Metric
     tau: float = 0.5  # The quantile that it rewards; for the squared loss, the one that stands in for the mean.
 
     @staticmethod
-    def chosen(options: Options, taus: list[list[float]]) -> Loss:
+    def chosen(options: CompareOptions, taus: list[list[float]]) -> HeldOutLoss:
         """`taus` has each model's quantiles: none for a model of the mean."""
         shared = set.intersection(*map(set, taus))
         metric = options.metric or ("quantile" if options.tau or all(taus) else "squared")
         if metric != "quantile":
-            return Loss(metric)
+            return HeldOutLoss(metric)
         if options.tau is None and len(shared) != 1 and 0.5 not in shared:
             raise LinealError("Give the quantile to compare the models at, such as tau=0.5, or another metric.")
-        return Loss(metric, options.tau or (shared.pop() if len(shared) == 1 else 0.5))
+        return HeldOutLoss(metric, options.tau or (shared.pop() if len(shared) == 1 else 0.5))
 
     def __call__(self, residual: Array) -> Array:
         if self.metric == "quantile":

@@ -19,8 +19,8 @@ from lineal.rows.request import bind, request_of, run_of
 from lineal.rows.rows import Rows
 from lineal.selection.candidates import Entrant, Pool, columns_of, own_data, require_readable, unwrapped
 from lineal.selection.comparison import Comparison
-from lineal.selection.options import Loss, Options
-from lineal.selection.scales import Back, common_scale
+from lineal.selection.options import CompareOptions, HeldOutLoss
+from lineal.selection.scales import InverseTransform, common_scale
 from lineal.selection.scoring import Referee, Score, Scorer
 from lineal.solvers.folds import Folds
 from lineal.sources.opening import Data, open_source
@@ -28,7 +28,7 @@ from lineal.sources.selection import Chosen, selected
 from lineal.sources.source import Needs, Run, Source
 
 
-def cross_validate(fits: Mapping[str, Fit], data: Data, options: Options) -> Comparison:
+def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions) -> Comparison:
     if len(fits) < 2:
         raise LinealError("compare() needs two or more fits. To score one, compare it with the fit of y ~ 1.")
     wanted = [name for fit in fits.values() for name in columns_of(fit)]
@@ -37,7 +37,7 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: Options) -> Com
         Entrant.of(name, fit, pool.add(fit.design.source if fit.design else None)) for name, fit in fits.items()
     ]
     scale, backs = common_scale([each.encoding for each in entrants])
-    loss = Loss.chosen(options, [each.taus for each in entrants])
+    loss = HeldOutLoss.chosen(options, [each.taus for each in entrants])
     notices = _aims(entrants, loss)
     formula, options, columns = _refereeing(scale, entrants, pool, options, notices)
     source, run = pool.source(), replace(run_of(options), progress=False)
@@ -79,7 +79,7 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: Options) -> Com
     scores = _scored(scores, entrants, unpredicted, notices)
     return Comparison(
         names=list(fits),
-        families=[each.family.model for each in entrants],
+        models=[each.model_class.model for each in entrants],
         formulas=[each.encoding.text for each in entrants],
         settings=[each.settings for each in entrants],
         response=scale.name if isinstance(scale, Name) else scale.text,
@@ -94,7 +94,7 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: Options) -> Com
     )
 
 
-def _aims(entrants: Sequence[Entrant], loss: Loss) -> list[str]:
+def _aims(entrants: Sequence[Entrant], loss: HeldOutLoss) -> list[str]:
     """Notices for the models that aim at something other than what the loss rewards."""
     notices = []
     for each in entrants:
@@ -107,8 +107,8 @@ def _aims(entrants: Sequence[Entrant], loss: Loss) -> list[str]:
 
 
 def _refereeing(
-    scale: Node, entrants: Sequence[Entrant], pool: Pool, options: Options, notices: list[str]
-) -> tuple[str, Options, dict[str, str]]:
+    scale: Node, entrants: Sequence[Entrant], pool: Pool, options: CompareOptions, notices: list[str]
+) -> tuple[str, CompareOptions, dict[str, str]]:
     """The formula, options and columns by which rows are dealt and scored. Weights default to the models' own."""
 
     def given(option: str) -> set[str | None]:
@@ -184,10 +184,10 @@ def _scored(
     return scores
 
 
-def _ways_back(entrants: Sequence[Entrant], backs: Sequence[Back], scorer: Scorer) -> list[str]:
+def _ways_back(entrants: Sequence[Entrant], backs: Sequence[InverseTransform], scorer: Scorer) -> list[str]:
     ways: dict[str, list[str]] = {}
     for each, back in zip(entrants, backs, strict=True):
-        if back != Back():
+        if back != InverseTransform():
             smeared = "Duan's smearing, from each fold's training residuals"
             how = smeared if scorer.smears(each, back) else "the plain inverse"
             ways.setdefault(f"{each.encoding.responses[0]} is taken back by {how}", []).append(each.name)

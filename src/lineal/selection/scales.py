@@ -19,7 +19,7 @@ _BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
 
 
 @dataclass(frozen=True)
-class Back:
+class InverseTransform:
     """y = c + d·curve(t), where t = a + b·z for the model's response z. It is increasing."""
 
     curve: Literal["exp", "square"] | None = None
@@ -46,7 +46,7 @@ class Back:
         return self.c + self.d * t
 
 
-def common_scale(encodings: Sequence[Encoding]) -> tuple[Node, list[Back]]:
+def common_scale(encodings: Sequence[Encoding]) -> tuple[Node, list[InverseTransform]]:
     """The outermost expression that all responses share, and the way to it from each."""
     routes = [{node.text: (node, back) for node, back in _peeled(_response(each))} for each in encodings]
     for text, (node, _) in routes[0].items():
@@ -79,8 +79,8 @@ def _response(encoding: Encoding) -> Node:
     return response
 
 
-def _peeled(node: Node) -> Iterator[tuple[Node, Back]]:
-    back = Back()
+def _peeled(node: Node) -> Iterator[tuple[Node, InverseTransform]]:
+    back = InverseTransform()
     while True:
         yield (node := bare(node)), back
         inner = [child for child in node.children if child.columns]
@@ -89,14 +89,14 @@ def _peeled(node: Node) -> Iterator[tuple[Node, Back]]:
         node, back = inner[0], undone
 
 
-def _undone(node: Node, inner: Node, back: Back) -> Back | None:
+def _undone(node: Node, inner: Node, back: InverseTransform) -> InverseTransform | None:
     """From the way to `node`, the way to its operand `inner`."""
     match node:
         case Call(function="sqrt") | Chain(operator="^", rest=((_, Constant(value=0.5)),)) if not back.curve:
-            return Back("square", back.c, back.d)
+            return InverseTransform("square", back.c, back.d)
         case Call(function=name, arguments=(first, *_)) if name in _BASES and first is inner and not back.curve:
             unit = math.log(setting(node.children[1]) if node.children[1:] else _BASES[name])
-            return Back("exp", back.c * unit, back.d * unit, -1.0 * (name == "log1p")) if unit > 0 else None
+            return InverseTransform("exp", back.c * unit, back.d * unit, -1.0 * (name == "log1p")) if unit > 0 else None
         case Chain(operator="+" | "-"):
             signed = [(1, node.first), *((1 if sign == "+" else -1, each) for sign, each in node.rest)]
             if any(sign < 0 and each is inner for sign, each in signed):

@@ -17,8 +17,8 @@ from lineal.numerics.arrays import Array
 from lineal.rows.design import rows_of
 from lineal.rows.reader import Reader
 from lineal.selection.candidates import Entrant
-from lineal.selection.options import Loss
-from lineal.selection.scales import Back
+from lineal.selection.options import HeldOutLoss
+from lineal.selection.scales import InverseTransform
 from lineal.sources.selection import Chosen, narrowed, selected
 from lineal.sources.source import Needs, Run, Source, Table
 
@@ -57,7 +57,7 @@ class Predictor:
     fit: Fit
     needs: Needs  # By the pool's names.
     column: str
-    back: Back
+    back: InverseTransform
     spread: Array | None = None  # What smearing adds; for a multilevel model, a second row is for new groups.
 
     def on_own_scale(self, part: Table, fit: Fit | None = None) -> pl.DataFrame:
@@ -97,14 +97,14 @@ class Score:
 class Scorer:
     pool: Source
     referee: Referee
-    loss: Loss
+    loss: HeldOutLoss
     run: Run
 
-    def smears(self, entrant: Entrant, back: Back) -> bool:
+    def smears(self, entrant: Entrant, back: InverseTransform) -> bool:
         """Squared error rewards the mean, which a curve does not carry over. It does carry over quantiles."""
         return back.curve is not None and self.loss.metric == "squared" and not entrant.taus
 
-    def trained(self, entrant: Entrant, back: Back, needs: Needs, training: Chosen) -> Predictor:
+    def trained(self, entrant: Entrant, back: InverseTransform, needs: Needs, training: Chosen) -> Predictor:
         fit = entrant.fitted(selected(self.pool, entrant.columns, training), self.run)
         column = f"prediction_{self.loss.tau}" if len(entrant.taus) > 1 else "prediction"
         predictor = Predictor(entrant, fit, needs, column, back)

@@ -12,7 +12,7 @@ import polars as pl
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from lineal.api import family_of, fit_model
+from lineal.api import fit_model, model_named
 from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
@@ -27,17 +27,17 @@ _FOLDS_IN_A_REFIT = 10  # A splitter's folds belong to its rows, so `fit_.update
 
 
 class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Its parameters are its family's options, but for those that name columns. `fit_` is the lineal fit."""
+    """Its parameters are its model's options, but for those that name columns. `fit_` is the lineal fit."""
 
-    family: ClassVar[type[Fit]]
+    model_class: ClassVar[type[Fit]]
     more: ClassVar[Mapping[str, Any]] = {}  # Parameters that stand for what a formula would say.
 
     def __init_subclass__(cls, model: str | None = None, **settings: Any) -> None:
         super().__init_subclass__(**settings)
         if model is None:
             return
-        cls.family = family_of(model)
-        declared = cls.family.options_type().declared().values()
+        cls.model_class = model_named(model)
+        declared = cls.model_class.options_type().declared().values()
         own = [each for each in declared if each.name not in Common.declared() and not each.reads]
         own += [each for each in declared if each.name in _COMMON]
         cls.__init__ = _initialiser({**cls.more, **{each.name: each.default for each in own}})  # type: ignore[method-assign]
@@ -57,17 +57,17 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = bool(self._sparse)
-        tags.target_tags.multi_output = "responses" in self.family.takes
+        tags.target_tags.multi_output = "responses" in self.model_class.takes
         return tags
 
     @property
     def _sparse(self) -> str | bool:
-        return "csr" if issubclass(self.family, LinearFit) else False
+        return "csr" if issubclass(self.model_class, LinearFit) else False
 
     def _checked(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
         if reset:
             self._forget()
-        several = "responses" in self.family.takes
+        several = "responses" in self.model_class.takes
         X, y = validate_data(self, X, y, reset=reset, accept_sparse=self._sparse, multi_output=several, y_numeric=True)
         self._flat = y.ndim == 1
         return X, np.asarray(y, dtype=float)
@@ -85,12 +85,12 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         formula = f"{' + '.join(map(quoted, self._responses(y)))} ~ {self._terms()}"
         table = self._table(X, y, per_row)
         table.given_folds = folds
-        return self._fitted(self.family, formula, table, options)
+        return self._fitted(self.model_class, formula, table, options)
 
-    def _fitted(self, family: type[Fit], formula: str, table: MatrixTable, options: Mapping[str, Any]) -> Self:
-        checked = family.options_type().checked(options)
+    def _fitted(self, model_class: type[Fit], formula: str, table: MatrixTable, options: Mapping[str, Any]) -> Self:
+        checked = model_class.options_type().checked(options)
         try:
-            return self._keep(fit_model(family, formula, table, checked))
+            return self._keep(fit_model(model_class, formula, table, checked))
         except LinealError as error:
             raise LinealError(f"{error} (n_samples={table.rows}, n_features={self.n_features_in_})") from None
 
@@ -156,7 +156,7 @@ class LinearEstimator(Estimator):
         """One product, unless that would lose digits or leave quantiles crossed."""
         plain, fit = X @ self.coef_.T + self.intercept_, self.fit_
         assert isinstance(fit, LinearFit)
-        if not fit.coefficients[0].is_exact and (fit.outcome == "response" or len(fit.labels) == 1):
+        if not fit.coefficients[0].is_extended and (fit.outcome == "response" or len(fit.labels) == 1):
             return plain
         careful = super()._predict(X)
         return np.where(np.isnan(careful), plain, careful)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from lineal.models.bayes.fit import BayesFit
-from lineal.models.local.sample import Sample
+from lineal.models.local.sample import LocalSample
 from lineal.numerics.arrays import Array
 from lineal.numerics.sorting import in_order
 from lineal.sklearn.base import Estimator, LinearEstimator, TunedEstimator, UpdatingEstimator
@@ -92,4 +92,4 @@ def _finds_copies(X: Array, y: Array, counts: Array) -> bool:
     """Whether the model itself would leave out the copies of a row together, as it does where they are common."""
     used = counts > 0
     x, order = in_order(np.ascontiguousarray(X[used].T, dtype=float))
-    return Sample(x, y[used][order], None, counts[used][order]).has_copies
+    return LocalSample(x, y[used][order], None, counts[used][order]).has_copies

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
-from lineal.api import family_of
+from lineal.api import model_named
 from lineal.errors import LinealError, did_you_mean, warn_of
 from lineal.fit.base import Fit
 from lineal.formula.syntax import quoted
@@ -44,12 +44,12 @@ class Mixed(LinearEstimator, model="mixed"):
         formula = f"{quoted(self._column('y'))} ~ {self._terms()}"
         if groups is None:
             warn_of(["Mixed was given no groups, so it has fitted least squares."])
-            return self._fitted(family_of("ols"), formula, self._table(X, y, per_row), options)
+            return self._fitted(model_named("ols"), formula, self._table(X, y, per_row), options)
         slopes = [self.slopes] if isinstance(self.slopes, str | int) else self.slopes
         effects = " + ".join(["1", *(quoted(super(Mixed, self)._names()[self._index(each)]) for each in slopes)])
         formula += f" + ({effects} {'|' if self.correlated else '||'} {quoted(self._column('group'))})"
         options |= {name: value for name, value in self.get_params().items() if name not in self.more}
-        return self._fitted(self.family, formula, self._table(X, y, {**per_row, "group": groups}), options)
+        return self._fitted(self.model_class, formula, self._table(X, y, {**per_row, "group": groups}), options)
 
     def predict(self, X: Any, groups: Any = None) -> Array:
         """With each known group's effects. A new group, or no `groups`, gives the population's value."""

@@ -9,17 +9,17 @@ import numpy as np
 
 from lineal.errors import counted, listed
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.solvers.least_squares import Solution, dependencies, solve
 from lineal.solvers.moments import Moments, require_cross_products
-from lineal.solvers.rounding import grains
+from lineal.solvers.rounding import relative_precision
 from lineal.solvers.within import NOISE, Within
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class FactorEffects:
     """One factor's numbers, a row per level."""
 
     values: Array  # A column per response.
@@ -32,7 +32,7 @@ class Effects:
 
 @dataclass(frozen=True, eq=False)
 class Absorbed:
-    effects: tuple[Effects, ...]
+    effects: tuple[FactorEffects, ...]
     parameters: int
     total_squares: Array  # Of each response about its mean, before the factors are projected out.
     noise: Array  # For each column of X, a departure too small to tell from rounding.
@@ -43,7 +43,7 @@ def fit(within: Within) -> tuple[Solution, Moments, Absorbed]:
     require_cross_products(design, copies=10)
     moments, plain = within.reduce_both(_both_moments, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
     lengths = np.sqrt(np.roll(within.squares, -r)[1:])  # Of X, then y.
-    noise = np.append(np.maximum(grains(design.encoding), NOISE), np.full(r, NOISE)) * lengths
+    noise = np.append(np.maximum(relative_precision(design.encoding), NOISE), np.full(r, NOISE)) * lengths
     varies = np.append(True, moments.lengths[1:] > noise)
     moments = moments.about(np.zeros(len(varies)))
     moments = replace(moments, gram=moments.gram * varies * varies[:, None])
@@ -70,7 +70,7 @@ def _both_moments(rows: Rows, sweep: Callable[[Rows], Rows]) -> tuple[Moments, M
 
 
 def _triangle(rows: Rows) -> Array:
-    columns, weights = np.vstack([rounded(rows.X.vectors), rows.y]), rows.total_weights
+    columns, weights = np.vstack([to_float(rows.X.vectors), rows.y]), rows.total_weights
     return np.asarray(np.linalg.qr((columns if weights is None else columns * np.sqrt(weights)).T, mode="r"))
 
 
@@ -101,12 +101,12 @@ def _solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
     )
 
 
-def _effects(within: Within, solution: Solution) -> tuple[Effects, ...]:
-    r, redundancy = len(solution.level), within.redundancy()
+def _effects(within: Within, solution: Solution) -> tuple[FactorEffects, ...]:
+    r, redundancy = len(solution.y_center), within.redundancy()
     several = bool(within.components) and bool(within.components[-1].any())
-    to_effects = np.vstack([np.eye(r), np.zeros((1, r)), -rounded(solution.centred)])
+    to_effects = np.vstack([np.eye(r), np.zeros((1, r)), -to_float(solution.coef)])
     return tuple(
-        Effects(
+        FactorEffects(
             table @ to_effects,
             within.every.by_level(f, within.every.rows).astype(np.int64),
             within.components[f] if several else None,
@@ -128,7 +128,9 @@ def _notices(within: Within, solution: Solution, absorbed: Absorbed) -> list[str
         notices.append(
             f"{listed(names)} cannot be estimated: the effects of {factors} absorb {'them' if names[1:] else 'it'}."
         )
-    others = replace(solution, kept=solution.kept | lost, null_space=solution.null_space[:, ~lost[~solution.kept]])
+    others = replace(
+        solution, estimable=solution.estimable | lost, null_space=solution.null_space[:, ~lost[~solution.estimable]]
+    )
     notices += [f"{sentence[:-1]}, apart from the effects of {factors}." for sentence in dependencies(others, encoding)]
     first = absorbed.effects[0]
     if first.component is not None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lineal.errors import LinealError, counted
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.numerics.row_hash import tags_of
+from lineal.numerics.row_hash import row_hashes
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.solvers.moments import Moments, require_cross_products
@@ -54,7 +54,7 @@ class Folds:
             return keys[kept], times[kept]
 
         _, times = design.reduce(
-            lambda rows: thinned(tags_of(rows.position, 0), _times(rows)),
+            lambda rows: thinned(row_hashes(rows.position, 0), _times(rows)),
             lambda a, b: thinned(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])),
         )
         times = np.sort(times)
@@ -75,7 +75,7 @@ class Folds:
         if self.group is not None:
             return self.table[rows.groups[self.group]]
         run, place = np.divmod(rows.position, self.count)
-        return self.table[tags_of(run, 0) % len(self.table), place]
+        return self.table[row_hashes(run, 0) % len(self.table), place]
 
     def tested(self, present: Sequence[int]) -> Sequence[int]:
         """Of the folds that have rows, those that can be predicted from others."""

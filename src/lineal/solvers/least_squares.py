@@ -15,19 +15,19 @@ from lineal.errors import listed
 from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import EPSILON, Array, Mask
 from lineal.numerics.cholesky import (
-    exact_cholesky,
-    exact_inverse_root,
-    exact_triangular_inverse,
+    extended_cholesky,
+    extended_inverse_root,
+    extended_triangular_inverse,
     skipping_inverse_root,
     triangular_inverse,
 )
-from lineal.numerics.double_double import Doubled, Real, doubled, gram, power_of_two_above, rounded
+from lineal.numerics.double_double import DoubleDouble, Real, gram, power_of_two_above, to_double_double, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.solvers.moments import Moments, moments_of
 from lineal.solvers.refinement import FEW_CELLS, refined
-from lineal.solvers.rounding import exact_relatives, grains, products
+from lineal.solvers.rounding import exact_relatives, products, relative_precision
 
 _GRAM_ERROR = 2 * EPSILON
 _EXACT_FLOOR = 2.0**-49  # The square root of the error in double-double cross-products.
@@ -40,17 +40,17 @@ _MOST_CONFIRMED = 200  # Confirming more dependencies than this costs as much as
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """For A = X - `shift`: A `basis` has orthonormal columns, and y - `level` ≈ A `centred`.
+    """For A = X - `x_center`: A `r_inverse` has orthonormal columns, and y - `y_center` ≈ A `coef`.
 
-    So `basis basis'` is (A'WA)⁻¹. Both have zero rows for the columns that are not `kept`, and each column of
+    So `basis basis'` is (A'WA)⁻¹. Both have zero rows for the columns that are not `estimable`, and each column of
     `null_space` is a combination of A's columns that is zero in every row. The shift is zero without an intercept.
     """
 
-    kept: Mask
-    shift: Array
-    level: Array
-    basis: Real
-    centred: Real  # One column per response.
+    estimable: Mask
+    x_center: Array
+    y_center: Array
+    r_inverse: Real
+    coef: Real  # One column per response.
     null_space: Array
     residual_products: Array  # E'WE, with each response's residual sum of squares on the diagonal.
     total_squares: Array  # About the mean, or about zero without an intercept.
@@ -58,12 +58,12 @@ class Solution:
 
     @property
     def rank(self) -> int:
-        return int(self.kept.sum())
+        return int(self.estimable.sum())
 
     @property
-    def is_exact(self) -> bool:
-        """Whether rows should be read with `exact=True` to be used with this solution."""
-        return isinstance(self.basis, Doubled)
+    def is_extended(self) -> bool:
+        """Whether rows should be read with `extended=True` to be used with this solution."""
+        return isinstance(self.r_inverse, DoubleDouble)
 
     @property
     def rss(self) -> Array:
@@ -71,12 +71,12 @@ class Solution:
 
     def whiten(self, X: Matrix) -> Array:
         """The rows in the orthonormal basis; a row's squared length, times its weight, is its leverage."""
-        return rounded(X.shifted(self.shift) @ self.basis)
+        return to_float(X.shifted(self.x_center) @ self.r_inverse)
 
     def residuals(self, rows: Rows) -> Real:
         """One row per response."""
-        y = rows.joint.vectors[: rows.responses] - self.level[:, None]
-        return y - (rows.X.shifted(self.shift) @ self.centred).T
+        y = rows.joint.vectors[: rows.responses] - self.y_center[:, None]
+        return y - (rows.X.shifted(self.x_center) @ self.coef).T
 
 
 def least_squares(design: Design, moments: Moments | None = None) -> tuple[Solution, Moments]:
@@ -87,10 +87,10 @@ def least_squares(design: Design, moments: Moments | None = None) -> tuple[Solut
         guess = _solve_in_float(moments, design.encoding, skipping=True)
         solution = guess if guess and _dependencies_hold(guess, moments, design) else None
         if solution is None and (better := refined(moments, design)):
-            solution, moments = _solve_exactly(better, design.encoding, None), better
+            solution, moments = _solve_extended(better, design.encoding, None), better
     if solution is None:
-        moments = moments_of(design, exact=True)
-        solution = _solve_exactly(moments, design.encoding, design)
+        moments = moments_of(design, extended=True)
+        solution = _solve_extended(moments, design.encoding, design)
     for sentence in dependencies(solution, design.encoding):
         design.notice(sentence)
     return solution, moments
@@ -98,8 +98,8 @@ def least_squares(design: Design, moments: Moments | None = None) -> tuple[Solut
 
 def solve(moments: Moments, encoding: Encoding) -> Solution | None:
     """From the summary alone, or None where its float64 sums hold too few digits."""
-    if isinstance(moments.gram, Doubled):
-        return _solve_exactly(moments, encoding, None)
+    if isinstance(moments.gram, DoubleDouble):
+        return _solve_extended(moments, encoding, None)
     return _solve_in_float(moments, encoding, skipping=False)
 
 
@@ -109,16 +109,16 @@ def with_new_rows(moments: Moments, design: Design, later: Moments) -> Moments:
     The earlier sums were good enough for the earlier rows, so it is the new rows that may need to be read again.
     """
     merged = moments.merge(later)
-    if isinstance(merged.gram, Doubled) or solve(merged, design.encoding) is not None:
+    if isinstance(merged.gram, DoubleDouble) or solve(merged, design.encoding) is not None:
         return merged
-    return moments.extended().merge(moments_of(design, exact=True))
+    return moments.extended().merge(moments_of(design, extended=True))
 
 
 def rests_on_rounding(moments: Moments, encoding: Encoding) -> bool:
     """Whether the rounding of earlier float64 sums leaves the solution fewer than eight digits."""
     if moments.float_lengths is None:
         return False
-    basis = rounded(_solve_exactly(moments, encoding, None).basis)
+    basis = to_float(_solve_extended(moments, encoding, None).r_inverse)
     lengths = moments.float_lengths[int(not encoding.fixed.intercept) :][: len(basis)]
     return bool(_GRAM_ERROR * np.square(lengths @ np.abs(basis)).max(initial=0) > 1e-8)
 
@@ -127,7 +127,7 @@ def _solve_in_float(moments: Moments, encoding: Encoding, *, skipping: bool) -> 
     """With `skipping`, columns that look dependent are left out, which the rows must then confirm."""
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
     system, shift, lengths = _system(moments, intercept)
-    G = rounded(system)
+    G = to_float(system)
     s = np.sqrt(np.maximum(G.diagonal(), 0))
     if not s[p:].all():
         return None
@@ -143,7 +143,7 @@ def _solve_in_float(moments: Moments, encoding: Encoding, *, skipping: bool) -> 
             return None
     z = T.T @ C[:p, p:]
     beta, residual = T @ z, C[p:, p:] - z.T @ z
-    rss, blurred = residual.diagonal(), (grains(encoding) * size[:p]) @ np.abs(T)
+    rss, blurred = residual.diagonal(), (relative_precision(encoding) * size[:p]) @ np.abs(T)
     if blurred.max(initial=0) > 0.25 or (rss <= np.square(EPSILON * size[p:])).any():
         return None
     # A product formed in float64 was rounded before its shift, so by more than the cross-products are.
@@ -161,21 +161,23 @@ def _solve_in_float(moments: Moments, encoding: Encoding, *, skipping: bool) -> 
 
 def _dependencies_hold(solution: Solution, moments: Moments, design: Design) -> bool:
     """Measure on the rows, where it is not squared, how far each column left out is from the others."""
-    shift, nonzero = solution.shift, solution.lengths[~solution.kept] > 0
+    shift, nonzero = solution.x_center, solution.lengths[~solution.estimable] > 0
     combinations = solution.null_space[:, nonzero]
 
     def summarise(rows: Rows) -> Array:
         A, weights = rows.X.shifted(shift), 1 if rows.total_weights is None else rows.total_weights
-        departures = (rounded(A @ each) for each in combinations.T)
+        departures = (to_float(A @ each) for each in combinations.T)
         return np.array([np.append(A.transposed_times(each * weights), each @ (each * weights)) for each in departures])
 
     if not nonzero.any() or nonzero.sum() > _MOST_CONFIRMED:
         return False
     sums = design.reduce(summarise, operator.add)
-    squares = sums[:, -1] - np.square(sums[:, :-1] @ rounded(solution.basis)).sum(axis=1)
-    spread = np.sqrt(rounded(_system(moments, design.encoding.fixed.intercept)[0]).diagonal()[: len(shift)])
-    for j, combination, square in zip(np.flatnonzero(~solution.kept)[nonzero], combinations.T, squares, strict=True):
-        typed = np.where(exact_relatives(design.encoding, j), 0, grains(design.encoding) * solution.lengths)
+    squares = sums[:, -1] - np.square(sums[:, :-1] @ to_float(solution.r_inverse)).sum(axis=1)
+    spread = np.sqrt(to_float(_system(moments, design.encoding.fixed.intercept)[0]).diagonal()[: len(shift)])
+    for j, combination, square in zip(
+        np.flatnonzero(~solution.estimable)[nonzero], combinations.T, squares, strict=True
+    ):
+        typed = np.where(exact_relatives(design.encoding, j), 0, relative_precision(design.encoding) * solution.lengths)
         if square > (np.abs(combination) @ (typed + _EXACT_FLOOR * spread)) ** 2:
             return False
     return True
@@ -183,13 +185,13 @@ def _dependencies_hold(solution: Solution, moments: Moments, design: Design) -> 
 
 def dependencies(solution: Solution, encoding: Encoding) -> list[str]:
     """A sentence for the columns that cannot be estimated, naming what gives them."""
-    if solution.kept.all():
+    if solution.estimable.all():
         return []
     names, reasons = encoding.fixed.names, dict[str, list[str]]()
-    least_share = max(1e-6, np.sqrt(grains(encoding).max()))
-    for j, combination in zip(np.flatnonzero(~solution.kept), solution.null_space.T, strict=True):
+    least_share = max(1e-6, np.sqrt(relative_precision(encoding).max()))
+    for j, combination in zip(np.flatnonzero(~solution.estimable), solution.null_space.T, strict=True):
         raw = combination.copy()
-        raw[0] -= combination @ solution.shift
+        raw[0] -= combination @ solution.x_center
         shares = np.abs(raw) * solution.lengths
         others = [i for i in np.flatnonzero(shares > least_share * shares.max()) if i != j]
         reason = f"a linear combination of {listed([names[i] for i in others])}" if others else "zero in every row"
@@ -234,13 +236,13 @@ def _is_accurate(
     return bool(steady and (error <= tolerance * np.maximum(size, floor * std_error)).all())
 
 
-def _solve_exactly(moments: Moments, encoding: Encoding, design: Design | None) -> Solution:
+def _solve_extended(moments: Moments, encoding: Encoding, design: Design | None) -> Solution:
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
     system, shift, lengths = _system(moments, intercept)
-    G = doubled(system)
+    G = to_double_double(system)
     s = power_of_two_above(np.sqrt(np.maximum(G.high.diagonal(), 0)))
     C = G * (1 / s) * (1 / s[:, None])
-    typed, floor = grains(encoding) * (lengths / s)[:p], _EXACT_FLOOR + _EXACT_FLOOR**2 * lengths / s
+    typed, floor = relative_precision(encoding) * (lengths / s)[:p], _EXACT_FLOOR + _EXACT_FLOOR**2 * lengths / s
     if moments.float_lengths is not None:
         floor += _FLOAT_FLOOR * moments.float_lengths[int(not intercept) :] / s
 
@@ -250,16 +252,16 @@ def _solve_exactly(moments: Moments, encoding: Encoding, design: Design | None) 
             own = np.where(exact_relatives(encoding, j)[: j + 1], 0, own)
         return float(np.abs(combination) @ (own + floor[: j + 1]))
 
-    T, kept, null_space = exact_inverse_root(C[:p, :p], typed + floor[:p]), np.ones(p, dtype=bool), np.zeros((p, 0))
+    T, kept, null_space = extended_inverse_root(C[:p, :p], typed + floor[:p]), np.ones(p, dtype=bool), np.zeros((p, 0))
     if T is None:
-        R, kept = exact_cholesky(C, p, noise)
-        T, z = exact_triangular_inverse(R[:, np.flatnonzero(kept)]), R[:, p:]
+        R, kept = extended_cholesky(C, p, noise)
+        T, z = extended_triangular_inverse(R[:, np.flatnonzero(kept)]), R[:, p:]
         null_space = np.eye(p)[:, ~kept]
         null_space[kept] = -(T @ R[:, np.flatnonzero(~kept)]).high
     else:
         z = T.T @ C[:p, p:]
     k, r = z.shape
-    basis, beta = doubled(np.zeros((p, k))), doubled(np.zeros((p, r)))
+    basis, beta = to_double_double(np.zeros((p, k))), to_double_double(np.zeros((p, r)))
     basis[kept], beta[kept] = T, T @ z
     residual = (C[p:, p:] - z.T @ z).high * s[p:] * s[p:, None]
     totals = G[p + np.arange(r), p + np.arange(r)] - (G[0, p:] * G[0, p:] / G[0, 0] if intercept else 0.0)
@@ -280,7 +282,7 @@ def _solve_exactly(moments: Moments, encoding: Encoding, design: Design | None) 
     if max(
         condition, (lengths / s)[:p][products(encoding) & kept].max(initial=0)
     ) < _FLOAT_IS_ENOUGH and _survives_rounding(solution):
-        return replace(solution, basis=rounded(solution.basis), centred=rounded(solution.centred))
+        return replace(solution, r_inverse=to_float(solution.r_inverse), coef=to_float(solution.coef))
     return solution
 
 
@@ -288,25 +290,25 @@ def _survives_rounding(solution: Solution) -> bool:
     """Whether float64 coefficients still give the residuals, and the intercept at zero."""
     if not (solution.rss > 1e-8 * solution.total_squares).all():
         return False
-    if not solution.shift.any():
+    if not solution.x_center.any():
         return True
-    centred = rounded(solution.centred)
-    intercept = solution.level + centred[0] - solution.shift @ centred
-    return bool((np.abs(solution.shift) @ np.abs(centred) + np.abs(centred[0]) <= 100 * np.abs(intercept)).all())
+    centred = to_float(solution.coef)
+    intercept = solution.y_center + centred[0] - solution.x_center @ centred
+    return bool((np.abs(solution.x_center) @ np.abs(centred) + np.abs(centred[0]) <= 100 * np.abs(intercept)).all())
 
 
 def _polished(solution: Solution, design: Design) -> Solution:
     """Regress the residuals on the nearly orthonormal basis: that problem is well conditioned."""
     k = solution.rank
 
-    def summarise(rows: Rows) -> Doubled:
-        columns = doubled(np.zeros((k + rows.responses, len(rows))))
-        columns[:k], columns[k:] = (rows.X.shifted(solution.shift) @ solution.basis).T, solution.residuals(rows)
+    def summarise(rows: Rows) -> DoubleDouble:
+        columns = to_double_double(np.zeros((k + rows.responses, len(rows))))
+        columns[:k], columns[k:] = (rows.X.shifted(solution.x_center) @ solution.r_inverse).T, solution.residuals(rows)
         weights = rows.total_weights
-        return gram(columns if weights is None else columns * doubled(weights).sqrt(), lambda a, b: a @ b.T)
+        return gram(columns if weights is None else columns * to_double_double(weights).sqrt(), lambda a, b: a @ b.T)
 
-    G = design.reduce(summarise, Doubled.__add__, exact=True).high
+    G = design.reduce(summarise, DoubleDouble.__add__, extended=True).high
     T = triangular_inverse(np.linalg.cholesky(G[:k, :k]).T)
     z = T.T @ G[:k, k:]
-    basis = doubled(solution.basis) @ T
-    return replace(solution, basis=basis, centred=basis @ z + solution.centred, residual_products=G[k:, k:] - z.T @ z)
+    basis = to_double_double(solution.r_inverse) @ T
+    return replace(solution, r_inverse=basis, coef=basis @ z + solution.coef, residual_products=G[k:, k:] - z.T @ z)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import Doubled, Real, doubled, rounded
+from lineal.numerics.double_double import DoubleDouble, Real, to_double_double, to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.runtime.memory import require_memory
@@ -33,7 +33,7 @@ class Moments:
     def of(rows: Rows, *, overwrite: bool = False) -> Moments:
         """With `overwrite`, `rows.joint` may be left shifted, which saves a copy."""
         joint, weights = rows.joint, rows.total_weights
-        whole = rounded(joint.vectors)[: len(joint.places)]
+        whole = to_float(joint.vectors)[: len(joint.places)]
         sample = whole[:, :: len(rows) // _SAMPLE + 1]
         first = sample[:, :1]  # Measuring from a value of its own makes the shift of a constant column exact.
         if weights is None:
@@ -43,7 +43,7 @@ class Moments:
         shift = np.zeros(joint.width)
         shift[joint.places] = centre
         shift[0] = 0.0
-        if overwrite and not isinstance(joint.vectors, Doubled):
+        if overwrite and not isinstance(joint.vectors, DoubleDouble):
             whole -= shift[joint.places, None]
         else:
             joint = joint.shifted(shift)
@@ -60,15 +60,15 @@ class Moments:
 
     def extended(self) -> Moments:
         """These float64 moments as double-double numbers, with a record that they are no more accurate than before."""
-        lengths = np.sqrt(np.maximum(rounded(self.gram).diagonal(), 0))
-        return replace(self, gram=doubled(self.gram), float_lengths=lengths)
+        lengths = np.sqrt(np.maximum(to_float(self.gram).diagonal(), 0))
+        return replace(self, gram=to_double_double(self.gram), float_lengths=lengths)
 
     def about(self, shift: Array) -> Moments:
         """The same rows with another shift."""
         gram = self.gram
-        gap = (doubled(self.shift) if isinstance(gram, Doubled) else self.shift) - shift
+        gap = (to_double_double(self.shift) if isinstance(gram, DoubleDouble) else self.shift) - shift
         sums = gram[0] + gap * gram[0, 0] * 0.5
-        if not isinstance(gram, Doubled):
+        if not isinstance(gram, DoubleDouble):
             moved = np.array([gap, sums]).T @ np.array([sums, gap])
             moved += gram
             return replace(self, shift=shift, gram=moved)
@@ -78,7 +78,7 @@ class Moments:
     def placed(self, places: Codes, width: int) -> Moments:
         """As part of a wider design whose other columns are zero in these rows."""
         shift, zeros = np.zeros(width), np.zeros((width, width))
-        gram: Any = doubled(zeros) if isinstance(self.gram, Doubled) else zeros
+        gram: Any = to_double_double(zeros) if isinstance(self.gram, DoubleDouble) else zeros
         shift[places], gram[np.ix_(places, places)] = self.shift, self.gram
         float_lengths = None
         if self.float_lengths is not None:
@@ -87,18 +87,18 @@ class Moments:
         return replace(self, shift=shift, gram=gram, float_lengths=float_lengths)
 
     def require_in_range(self) -> None:
-        squares = rounded(self.gram).diagonal()
+        squares = to_float(self.gram).diagonal()
         if not ((squares == 0) | ((np.abs(squares) > 1e-270) & (squares < 1e270))).all():
             raise LinealError("A product of columns is too large or too small to square. Rescale the columns.")
 
     @property
     def weight(self) -> float:
-        return float(rounded(self.gram)[0, 0])
+        return float(to_float(self.gram)[0, 0])
 
     @property
     def mean(self) -> Array:
         """Of each column of `Rows.joint`."""
-        mean: Array = self.shift + rounded(self.gram)[0] / self.weight
+        mean: Array = self.shift + to_float(self.gram)[0] / self.weight
         return mean
 
     @property
@@ -107,18 +107,18 @@ class Moments:
         gram = self.gram
         scatter = gram[0][:, None] * (-gram[0] / gram[0, 0])[None, :]
         scatter += gram
-        return rounded(scatter)
+        return to_float(scatter)
 
     @property
     def lengths(self) -> Array:
         """Each column's weighted length, without the shift."""
-        gram = rounded(self.gram)
+        gram = to_float(self.gram)
         return np.sqrt(np.maximum(gram.diagonal() + self.shift * (2 * gram[0] + self.shift * self.weight), 0))
 
 
-def moments_of(design: Design, *, exact: bool = False) -> Moments:
-    require_cross_products(design, copies=40 if exact else 10)
-    moments = design.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, exact=exact)
+def moments_of(design: Design, *, extended: bool = False) -> Moments:
+    require_cross_products(design, copies=40 if extended else 10)
+    moments = design.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, extended=extended)
     moments.require_in_range()
     return moments
 

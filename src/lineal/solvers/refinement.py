@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from lineal.numerics.arrays import Array
-from lineal.numerics.cholesky import exact_triangular_inverse, triangular_inverse
-from lineal.numerics.double_double import Doubled, doubled, power_of_two_above, rounded
+from lineal.numerics.cholesky import extended_triangular_inverse, triangular_inverse
+from lineal.numerics.double_double import DoubleDouble, power_of_two_above, to_double_double, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
@@ -28,17 +28,17 @@ _STEADY = 100  # Up to this condition number the first cross-products give 11 di
 _LEAST_RESIDUAL = 1e-12  # Of the squares that cancel in it.
 _MOST_SPREAD = 4  # Columns per vector. Beyond it, spelling out the factors costs more than an exact pass.
 
-Sums = tuple[Doubled, Array, Array, bool]  # X'We, e'We, the whitened cross-products, and whether the grids held.
+Sums = tuple[DoubleDouble, Array, Array, bool]  # X'We, e'We, the whitened cross-products, and whether the grids held.
 
 
 def with_more_digits(moments: Moments, design: Design) -> Moments:
     """Refined where that will do, and else exact."""
-    return refined(moments, design) or moments_of(design, exact=True)
+    return refined(moments, design) or moments_of(design, extended=True)
 
 
 def refined(moments: Moments, design: Design) -> Moments | None:
     """Double-double moments that give 10 digits, or None where only an exact pass can."""
-    layout, G = design.encoding.fixed, rounded(moments.gram)
+    layout, G = design.encoding.fixed, to_float(moments.gram)
     p, s = layout.width, np.sqrt(np.maximum(G.diagonal(), 0))
     if moments.n * len(G) < FEW_CELLS or not layout.intercept or not (s * _MOST_OFF_CENTRE > moments.lengths).all():
         return None
@@ -75,14 +75,14 @@ def refined(moments: Moments, design: Design) -> Moments | None:
     def merge(a: Sums, b: Sums) -> Sums:
         return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] and b[3]
 
-    gradient, squares, whitened, held = design.reduce(summarise, merge, exact=bool(has_products))
+    gradient, squares, whitened, held = design.reduce(summarise, merge, extended=bool(has_products))
     if not held:
         return None
-    gram = replace(moments, gram=doubled(G)).about(shift).gram
-    assert isinstance(gram, Doubled)
+    gram = replace(moments, gram=to_double_double(G)).about(shift).gram
+    assert isinstance(gram, DoubleDouble)
     if basis is not None:
-        R = exact_triangular_inverse(doubled(T))
-        scaled = R.T @ (doubled((whitened + whitened.T) / 2) @ R)
+        R = extended_triangular_inverse(to_double_double(T))
+        scaled = R.T @ (to_double_double((whitened + whitened.T) / 2) @ R)
         # `basis` was rounded after its division by s, which moves X by no more than the product did.
         gram[:p, :p] = scaled * s[:p] * s[:p, None]
     # With y = Xβ + e, the rest follows from X'X, X'e and e'e. Products keep 32 digits among columns of like size.
@@ -96,12 +96,12 @@ def refined(moments: Moments, design: Design) -> Moments | None:
 
 def _sums(rows: Rows, shift: Array, grid: Array, combinations: Array, basis: Array | None) -> Sums:
     joint, weights = rows.joint, rows.total_weights
-    vectors, k = rounded(joint.vectors), len(joint.places)
+    vectors, k = to_float(joint.vectors), len(joint.places)
     leading = np.empty_like(vectors)
     _on_grid(vectors[:k], grid[joint.places, None], leading[:k])
     _on_grid(vectors[k:], grid[joint.index], leading[k:])
     trailing = np.subtract(vectors, leading, out=vectors)
-    if isinstance(joint.vectors, Doubled):
+    if isinstance(joint.vectors, DoubleDouble):
         trailing += joint.vectors.low
     leading[:k] -= shift[joint.places, None]
     held = True
@@ -109,17 +109,17 @@ def _sums(rows: Rows, shift: Array, grid: Array, combinations: Array, basis: Arr
         lengths = np.sqrt(joint.holding(np.square(leading)).transposed_times(np.ones(len(rows))))
         held = bool((lengths * _HALF <= 4 * grid).all())
     large, small = joint.holding(leading), joint.holding(trailing)
-    residuals = (rounded(large @ combinations) + rounded(small @ combinations)).T
+    residuals = (to_float(large @ combinations) + to_float(small @ combinations)).T
     weighted = residuals if weights is None else residuals * weights
-    gradient = doubled(np.zeros(combinations.shape))
+    gradient = to_double_double(np.zeros(combinations.shape))
     for j, each in enumerate(weighted):
         head = _on_grid(each, _HALF * power_of_two_above(np.sqrt(each @ each)))
         rest = large.transposed_times(each - head) + small.transposed_times(each)
-        gradient[:, j] = doubled(large.transposed_times(head)) + rest
+        gradient[:, j] = to_double_double(large.transposed_times(head)) + rest
     whitened: Array = np.zeros(0)
     if basis is not None:
         leading += trailing
-        whitened = rounded(Matrix.of(rounded(large @ basis)).gram(weights))
+        whitened = to_float(Matrix.of(to_float(large @ basis)).gram(weights))
     return gradient, weighted @ residuals.T, whitened, held
 
 

@@ -12,7 +12,7 @@ TYPED = 2.0**-48  # A spreadsheet writes 15 digits, so `total = a + b` holds onl
 SINGLE = 2.0**-24
 
 
-def grains(encoding: Encoding) -> Array:
+def relative_precision(encoding: Encoding) -> Array:
     """The relative rounding error of each column of X."""
     grain = np.full(encoding.fixed.width, TYPED)
     if "float32" in encoding.kinds.values():

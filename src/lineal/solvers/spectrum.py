@@ -10,10 +10,10 @@ from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
-from lineal.numerics.cholesky import exact_cholesky
-from lineal.numerics.double_double import Doubled, power_of_two_above
+from lineal.numerics.cholesky import extended_cholesky
+from lineal.numerics.double_double import DoubleDouble, power_of_two_above
 from lineal.solvers.moments import Moments
-from lineal.solvers.rounding import grains
+from lineal.solvers.rounding import relative_precision
 from lineal.solvers.standardised import Scaling, Standardised
 
 _TOLERANCE = 1e-8  # For bounds on relative errors, which are some hundred times the errors themselves.
@@ -29,13 +29,13 @@ class Root:
     R: Array
     z: Array
     rss: float
-    is_exact: bool  # Whether it has the digits of the rows, or only those of float64 cross-products.
+    is_extended: bool  # Whether it has the digits of the rows, or only those of float64 cross-products.
     is_orthogonal: bool = False  # Whether R's rows are.
 
     @staticmethod
     def of(moments: Moments, encoding: Encoding) -> Root:
         own = Standardised.of(moments, encoding, standardize=True)
-        if isinstance(moments.gram, Doubled):
+        if isinstance(moments.gram, DoubleDouble):
             return Root._exactly(moments, encoding, own.scaling)
         usable = own.scaling.usable
         values, vectors = np.linalg.eigh(own.ZZ[np.ix_(usable, usable)])
@@ -43,23 +43,23 @@ class Root:
         R, z = np.zeros((len(values), len(usable))), own.Zy[usable, 0] @ vectors / lengths
         R[:, usable] = (vectors * lengths).T
         rss, size = max(own.yy[0, 0] - z @ z, 0.0) * own.weight, np.sqrt(own.weight)
-        return Root(own.scaling, R * size, z * size, rss, is_exact=False, is_orthogonal=True)
+        return Root(own.scaling, R * size, z * size, rss, is_extended=False, is_orthogonal=True)
 
     @staticmethod
     def _exactly(moments: Moments, encoding: Encoding, scaling: Scaling) -> Root:
         p, first = encoding.fixed.width, int(not scaling.intercept)
         G = (moments.about(np.zeros(len(moments.shift))) if first else moments).gram[first:, first:]
-        assert isinstance(G, Doubled)
+        assert isinstance(G, DoubleDouble)
         s = power_of_two_above(np.sqrt(np.maximum(G.high.diagonal(), 0)))
         C, lengths = G * (1 / s) * (1 / s[:, None]), moments.lengths[first:] / s
-        noise = grains(encoding) * lengths[:p] + _EXACT_FLOOR
-        T, _ = exact_cholesky(C, p, lambda j, combination: float(np.abs(combination) @ noise[: j + 1]))
+        noise = relative_precision(encoding) * lengths[:p] + _EXACT_FLOOR
+        T, _ = extended_cholesky(C, p, lambda j, combination: float(np.abs(combination) @ noise[: j + 1]))
         rest = float((C[p:, p:] - T[:, p:].T @ T[:, p:]).high[0, 0])
         rest *= rest > (EPSILON * lengths[p] + _EXACT_FLOOR) ** 2
         square = np.zeros((p, p + 1))
         square[: len(T)] = T.high * s
         square = square[1 - first :, 1 - first :]
-        return Root(scaling, scaling.slopes(square[:, :-1].T).T, square[:, -1], rest * s[p] ** 2, is_exact=True)
+        return Root(scaling, scaling.slopes(square[:, :-1].T).T, square[:, -1], rest * s[p] ** 2, is_extended=True)
 
     def about(self, beta: Array) -> Root:
         """For y - Zβ in place of y."""
@@ -113,7 +113,7 @@ class Spectrum:
         # No eigenvalue of Z'Z exceeds its trace, and an orthogonal root shows them all.
         squares = np.einsum("ij,ij->i", root.R, root.R)
         blur = EPSILON * reach * (squares.max(initial=0) if root.is_orthogonal else squares.sum())
-        if root.is_exact and not squared:
+        if root.is_extended and not squared:
             null = d <= 16 * EPSILON * blur
             d, z, rss, blur = d * ~null, z * ~null, rss + np.square(z[null]).sum(), np.zeros(len(d))
         return Spectrum(root, basis, d, z, shrunk, float(rss), blur)
@@ -164,7 +164,7 @@ class Spectrum:
         if (self.blur > _TOLERANCE * self.precision(at)[:, 0]).any():
             return False
         error = EPSILON * self.z @ self.z + self.blur @ np.square(self.theta(at)[:, 0])
-        return self.root.is_exact or bool(error <= _TOLERANCE * self.residual_squares(at)[0])
+        return self.root.is_extended or bool(error <= _TOLERANCE * self.residual_squares(at)[0])
 
 
 def _svd(A: Array, squared: bool, graded: bool) -> tuple[Array, Array, Array]:
@@ -191,7 +191,7 @@ def _svd(A: Array, squared: bool, graded: bool) -> tuple[Array, Array, Array]:
 def _refuse_dependent(T: Array, free: Codes, root: Root, encoding: Encoding) -> None:
     pivots = np.zeros(len(free))
     pivots[: min(T.shape)] = np.abs(T.diagonal())
-    if (lost := free[pivots <= (1e-12 if root.is_exact else 1e-6) * np.linalg.norm(T, axis=0)]).size:
+    if (lost := free[pivots <= (1e-12 if root.is_extended else 1e-6) * np.linalg.norm(T, axis=0)]).size:
         names = [encoding.fixed.names[j + root.scaling.intercept] for j in lost]
         raise LinealError(
             f"{listed(names)} cannot be told apart from the other columns that are left free of a penalty or prior. "

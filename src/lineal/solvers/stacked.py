@@ -19,7 +19,7 @@ from lineal.rows.tally import Tally
 from lineal.runtime.memory import require_memory
 from lineal.solvers.least_squares import Solution
 from lineal.solvers.moments import Moments
-from lineal.solvers.rounding import grains
+from lineal.solvers.rounding import relative_precision
 from lineal.sources.source import Table
 
 _TOLERANCE = 1e-10
@@ -139,10 +139,10 @@ class Solutions:
     accurate: Mask
     rank: Codes
     null_space: Array
-    shift: Array
-    level: Array
-    basis: Array
-    centred: Array
+    x_center: Array
+    y_center: Array
+    r_inverse: Array
+    coef: Array
     residual_products: Array
     total_squares: Array
     lengths: Array
@@ -177,7 +177,7 @@ class Solutions:
         reach = squares[:, p:] + np.einsum("gi,gir->gr", squares[:, :p], centred**2)
         growth = np.maximum((variances * squares[:, :p]).sum(axis=1), np.where(is_short, 0, (reach / rss).max(axis=1)))
         accurate = EPSILON * np.maximum(2, np.sqrt(stack.counts[:, _USED]) / 8) * growth <= _TOLERANCE
-        accurate &= (grains(encoding) * lengths[:, :p] * np.sqrt(variances)).sum(axis=1) <= 0.25
+        accurate &= (relative_precision(encoding) * lengths[:, :p] * np.sqrt(variances)).sum(axis=1) <= 0.25
         rounding = np.square(EPSILON * lengths[:, p:])
         is_clear = ((totals == 0) | (totals > rounding)).all(axis=1)
         accurate &= np.where(is_short, is_clear, (stack.n > p) & (rss > rounding).all(axis=1))
@@ -190,8 +190,14 @@ class Solutions:
 
     def solution(self, k: int) -> Solution:
         rank = self.rank[k]
-        kept = np.arange(self.shift.shape[1]) < rank
-        own = (self.shift[k], self.level[k], self.basis[k, :, :rank], self.centred[k], self.null_space[k, :, rank:])
+        kept = np.arange(self.x_center.shape[1]) < rank
+        own = (
+            self.x_center[k],
+            self.y_center[k],
+            self.r_inverse[k, :, :rank],
+            self.coef[k],
+            self.null_space[k, :, rank:],
+        )
         return Solution(kept, *own, self.residual_products[k], self.total_squares[k], self.lengths[k])
 
 

@@ -10,7 +10,7 @@ from lineal.errors import listed
 from lineal.formula.encoding import Encoding
 from lineal.formula.layout import Layout
 from lineal.numerics.arrays import EPSILON, Array, Mask
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.solvers.mean_variance import whole_columns
 from lineal.solvers.moments import Moments
 
@@ -53,7 +53,7 @@ class Scaling:
     def squared_errors(self, moments: Moments, beta: Array, response: int = 0) -> Array:
         """Σ w (y - ŷ)² over any rows, from their moments, for each column of `beta`."""
         slopes, X, y = self.slopes(beta), slice(1, 1 + len(self.scale)), 1 + len(self.scale) + response
-        gram = rounded(moments.gram)
+        gram = to_float(moments.gram)
         gaps = gram[0] / moments.weight
         level = moments.shift[y] - self.level[response] + gaps[y]
         bias = level - (moments.shift[X] - self.centre + gaps[X]) @ slopes
@@ -86,7 +86,7 @@ class Standardised:
         p, weight, mean = encoding.fixed.width - intercept, moments.weight, moments.mean[1:]
         products = moments.scatter[1:, 1:]
         products /= weight
-        flat = products.diagonal() <= 64 * EPSILON * rounded(moments.gram).diagonal()[1:] / weight
+        flat = products.diagonal() <= 64 * EPSILON * to_float(moments.gram).diagonal()[1:] / weight
         products[flat], products[:, flat] = 0.0, 0.0
         scaling = Scaling.of(mean[:p], products.diagonal()[:p], mean[p:], intercept, standardize)
         if not intercept:

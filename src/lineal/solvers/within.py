@@ -13,7 +13,7 @@ from lineal.errors import LinealError, listed
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cells import CellCounts
 from lineal.numerics.crossed import Crossed
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.numerics.scatter import subtract_rows
 from lineal.rows.design import Design
@@ -48,13 +48,13 @@ class _Sweep:
             piece = rows if len(rows) <= step else rows.take(slice(start, start + step))
             joint, places = piece.joint, (np.arange(rows.joint.width) - rows.responses) % rows.joint.width
             plain = np.array_equal(joint.places, places)
-            vectors = np.ascontiguousarray(rounded(joint.vectors) if plain else joint.dense().T[places])
+            vectors = np.ascontiguousarray(to_float(joint.vectors) if plain else joint.dense().T[places])
             yield replace(piece, joint=Matrix(vectors, places, joint.index[:0], joint.width))
 
     def __call__(self, piece: Rows) -> Rows:
         """It overwrites the piece."""
         for text, table in self.tables.items():
-            subtract_rows(rounded(piece.joint.vectors), table, piece.groups[text])
+            subtract_rows(to_float(piece.joint.vectors), table, piece.groups[text])
         clusters = {cluster_key(text): codes[piece.groups[text]] for text, codes in self.renumbered.items()}
         return replace(piece, groups={**piece.groups, **clusters}) if clusters else piece
 
@@ -191,7 +191,7 @@ class Within:
         require_memory(48 * width * sum(self.sizes), f"{method} with these absorbed factors", "Use cov='CR1'.")
         index = np.array([cells.codes[f] + start for f, start in zip(others, starts, strict=False)])
         dummies = Matrix(np.ones(index.shape), np.arange(0), index, width)
-        gram = rounded(dummies.gram(cells.weight))
+        gram = to_float(dummies.gram(cells.weight))
         sums, effects, squares = [np.zeros((self.sizes[f], width)) for f in nested], [], gram.diagonal().copy()
         if nested:
             for f, own in zip(nested, sums, strict=True):
@@ -211,7 +211,7 @@ class Within:
         sweep = _Sweep(dict(zip(texts, self.tables, strict=False)), {}, {})
 
         def summarise(piece: Rows) -> tuple[list[GroupSums], Array, Any]:
-            vectors, weights = rounded(sweep(piece).joint.vectors), piece.total_weights
+            vectors, weights = to_float(sweep(piece).joint.vectors), piece.total_weights
             vectors[piece.responses] = 0  # The constant is to stay as it is.
             columns, scales = Matrix.of(vectors.T), (np.ones(len(piece)) if weights is None else weights)[None]
             sums = [GroupSums.of(columns, piece.groups[text], sizes[f], scales) for f, text in enumerate(texts)]

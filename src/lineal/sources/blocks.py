@@ -20,7 +20,7 @@ _LONGEST_LINE = 2**26
 _STEP = 2**22
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     data: bytes
     offset: int
     done: float  # The share of the file that it completes.
@@ -57,7 +57,7 @@ class Text:
         with self._opened(offset - 1) as (stream, _):
             return offset - 1 + len(self._line(stream))
 
-    def blocks(self, size: int, start: int, stop: int | None = None) -> Iterator[Block]:
+    def blocks(self, size: int, start: int, stop: int | None = None) -> Iterator[TextBlock]:
         """At least one. `start` and `stop` are where rows begin."""
         line = self.line_at(start) if self.settings.skip else 0
         with self._opened(start) as (stream, disk):
@@ -68,7 +68,7 @@ class Text:
                 if self.content is None:
                     self.file.require_unchanged()
                 done = disk.tell() / max(self.file.size if self.content is None else len(self.content), 1)
-                yield Block(self.without_skipped(data, line), start, done, ended)
+                yield TextBlock(self.without_skipped(data, line), start, done, ended)
                 if ended or len(data) >= left:
                     return
                 start += len(data)

@@ -199,11 +199,11 @@ def _mark(partition: Any) -> tuple[int, int]:
     import pandas as pd
 
     glance = partition.iloc[:: len(partition) // _GLANCE + 1, :_GLANCE]
-    rounded = {
+    to_float = {
         k: column.astype("float32") if column.dtype == float else column.astype(str)
         for k, (_, column) in enumerate(glance.items())
     }
-    return len(partition), zlib.crc32(pd.util.hash_pandas_object(pd.DataFrame(rounded), index=False).to_numpy())
+    return len(partition), zlib.crc32(pd.util.hash_pandas_object(pd.DataFrame(to_float), index=False).to_numpy())
 
 
 def _open_partition(names: list[str], start: int, mark: tuple[int, int], partition: Any, run: Run) -> Iterator[Table]:

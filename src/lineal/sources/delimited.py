@@ -15,7 +15,7 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.lazy import cached_property
 from lineal.sources import formats
-from lineal.sources.blocks import Block, Text
+from lineal.sources.blocks import Text, TextBlock
 from lineal.sources.columns import Kind
 from lineal.sources.fields import Fields
 from lineal.sources.formats import Format, Mapper, Need, Piece
@@ -90,7 +90,7 @@ class Delimited(Format):
         as_text = {place for key, place in places.items() if key not in direct}
         numbers = {places[key]: spellings[key].gap for key in direct if places[key] not in as_text}
 
-        def load(block: Block) -> Table:
+        def load(block: TextBlock) -> Table:
             frame, place = self.fields.of(block, set(places.values()), numbers), partial(self.fields.place, block)
             if block.last and may_hold_total(block.data[-_TAIL:]):
                 self._all_fields(block)
@@ -126,7 +126,7 @@ class Delimited(Format):
             shard.start, shard.stop = stretch
         return shards
 
-    def _blocks(self, size: int) -> Iterator[Block]:
+    def _blocks(self, size: int) -> Iterator[TextBlock]:
         return self.fields.text.blocks(size, self.start, self.stop)
 
     def _locate(self, offset: int, row: int) -> str:
@@ -137,7 +137,7 @@ class Delimited(Format):
     def _sample(self) -> pl.DataFrame:
         return self._all_fields(next(self._blocks(SAMPLE)))
 
-    def _all_fields(self, block: Block) -> pl.DataFrame:
+    def _all_fields(self, block: TextBlock) -> pl.DataFrame:
         """Every column of the block as text. A row of totals is refused, since it would pass for an observation."""
         frame = self.fields.of(block, range(self.fields.header.width), {})
         row = total_row(frame, block.last) if may_hold_total(block.data) else None

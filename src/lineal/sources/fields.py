@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
-from lineal.sources.blocks import Block, Text, count, with_line_feeds
+from lineal.sources.blocks import Text, TextBlock, count, with_line_feeds
 from lineal.sources.header import Header
 from lineal.sources.numerals import meant_as_numbers
 from lineal.sources.settings import option
@@ -34,7 +34,7 @@ class Fields:
     name: str
     unit: str = "line"
 
-    def of(self, block: Block, places: Collection[int], numbers: Mapping[int, str | None]) -> pl.DataFrame:
+    def of(self, block: TextBlock, places: Collection[int], numbers: Mapping[int, str | None]) -> pl.DataFrame:
         """At least the columns at `places`, as text; those among `numbers` as floats, if all goes well.
 
         `numbers` gives each such column's word for a missing value, if it has one.
@@ -45,11 +45,11 @@ class Fields:
             frame = self._parsed(data, places, {})
         return self._parsed_slowly(block) if frame is None else frame
 
-    def place(self, block: Block, row: int) -> tuple[str, int]:
+    def place(self, block: TextBlock, row: int) -> tuple[str, int]:
         line = self.text.line_at(block.offset) + next(islice(self._rows(block), row, None))[0]
         return f"{self.unit} {line:,} of {self.name}", line
 
-    def _regular(self, block: Block) -> bytes:
+    def _regular(self, block: TextBlock) -> bytes:
         """The block's lines in the dialect that polars reads: one separator between fields, and "" for a quote."""
         data, sep = with_line_feeds(block.data), self.header.sep
         if not data.isascii():
@@ -59,9 +59,9 @@ class Fields:
             text = text.str.replace_all(_RUN_OF_SPACES, "$1$2") if b'"' in data else text.str.replace_all("  +", " ")
             data = text[0].encode()
         if b"\\" in data and not is_well_quoted(data, sep):
-            doubled = data.replace(b'\\"', b'""')
-            if is_well_quoted(doubled, sep):
-                return doubled
+            to_double_double = data.replace(b'\\"', b'""')
+            if is_well_quoted(to_double_double, sep):
+                return to_double_double
         return data
 
     def _parsed(self, data: bytes, places: Collection[int], numbers: Mapping[int, str | None]) -> pl.DataFrame | None:
@@ -126,7 +126,7 @@ class Fields:
         values = last.drop_nulls().head(100).cast(pl.String).str.strip_chars()
         return self.header.sep == " " or values.is_empty() or 2 * meant_as_numbers(values).sum() > len(values)
 
-    def _parsed_slowly(self, block: Block) -> pl.DataFrame:
+    def _parsed_slowly(self, block: TextBlock) -> pl.DataFrame:
         width, named, rows = self.header.width, len(self.header.cells), list[list[str]]()
         short: tuple[int, int] | None = None
         for _, cells in self._rows(block):
@@ -152,7 +152,7 @@ class Fields:
             )
         return frame
 
-    def _rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, block: TextBlock) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, after the number of lines before it in the block."""
         sep, text = self.header.sep, self._regular(block).decode()
         if sep != " " and not is_well_quoted(text.encode(), sep):  # Spaces after a closing quote.

@@ -91,7 +91,7 @@ class Scan:
         for one in each:
             if (size := size + one.size) > formats.SMALL:
                 return files
-        return Held(files)
+        return HeldFiles(files)
 
     def _files(self) -> list[File]:
         if hasattr(self.path, "read"):
@@ -186,7 +186,7 @@ def read(each: Sequence[Format], needs: Mapping[str, Need], run: Run, start: int
             show(done, start)
 
 
-class Held(Source):
+class HeldFiles(Source):
     """Small files: read from the disk once, and each column parsed once."""
 
     def __init__(self, files: Files) -> None:

@@ -17,7 +17,7 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
-from lineal.numerics.row_hash import tags_of
+from lineal.numerics.row_hash import row_hashes
 from lineal.sources import times
 from lineal.sources.columns import Kind, kind_of_dtype
 from lineal.sources.disk import TemporaryFolder
@@ -154,7 +154,7 @@ class _Checksums:
         self.sums: dict[str, Array] = {}
 
     def add(self, frame: pl.DataFrame) -> None:
-        weights = tags_of(np.arange(self.rows, self.rows + frame.height), 0) * 2.0**-63
+        weights = row_hashes(np.arange(self.rows, self.rows + frame.height), 0) * 2.0**-63
         self.rows += frame.height
         for column in frame:
             if kind_of_dtype(column.dtype) != "other":

@@ -154,7 +154,7 @@ def _written(value: Any) -> str | None:
 
 
 def _noun(kind: type) -> str:
-    return next(noun for family, noun in _NOUNS if issubclass(kind, family))
+    return next(noun for model_class, noun in _NOUNS if issubclass(kind, model_class))
 
 
 def _mixture(name: str, values: Sequence[Any]) -> LinealError:

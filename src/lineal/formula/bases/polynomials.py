@@ -15,7 +15,7 @@ from lineal.errors import LinealError
 from lineal.formula.transforms import MAX_COLUMNS, Learning, Step, Transform, flag, whole_number
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import Real, rounded, stacked
+from lineal.numerics.double_double import Real, stacked, to_float
 from lineal.numerics.lanczos import lanczos
 
 MAX_DEGREE = 50
@@ -75,7 +75,7 @@ class Polynomial(Transform, function="poly"):
     def __call__(self, *x: Real) -> Real:
         tables: list[list[Array]] | list[list[Real]]
         if self.recurrences:
-            tables = [recurrence(rounded(column)) for recurrence, column in zip(self.recurrences, x, strict=True)]
+            tables = [recurrence(to_float(column)) for recurrence, column in zip(self.recurrences, x, strict=True)]
         else:
             tables = [list(itertools.accumulate([column] * self.degree, mul)) for column in x]
         return stacked([reduce(mul, [tables[j][k - 1] for j, k in enumerate(each) if k]) for each in self.powers])

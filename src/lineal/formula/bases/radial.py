@@ -22,14 +22,14 @@ from lineal.formula.transforms import (
     whole_number,
 )
 from lineal.numerics.arrays import EPSILON, Array
-from lineal.numerics.double_double import Real, rounded
+from lineal.numerics.double_double import Real, to_float
 
 _BUMPS = 5
 _FARTHEST = 20.0  # In widths. A bump is zero beyond it, so that sums of squares do not underflow.
 
 
 @dataclass(frozen=True, eq=False)
-class Bumps(Transform, function="rbf"):
+class RadialBasis(Transform, function="rbf"):
     """exp(-Σⱼ (xⱼ - cⱼ)² / 2 widthⱼ²) for each c on the grid of the columns' centres."""
 
     centers: Array  # A row per column.
@@ -67,7 +67,7 @@ class Bumps(Transform, function="rbf"):
     def __call__(self, *x: Real) -> Real:
         each = []
         for column, centers, width in zip(x, self.centers, self.widths, strict=True):
-            u = rounded(column) - centers[:, None]
+            u = to_float(column) - centers[:, None]
             u *= 1 / width
             u *= u
             u *= -0.5
@@ -99,7 +99,7 @@ class Fourier(Transform, function="fourier"):
         return tuple(f"{wave}{k}" for k in numbered(self.order) for wave in ("sin", "cos"))
 
     def __call__(self, *x: Real) -> Real:
-        angle = 2 * np.pi / self.period * np.fmod(rounded(x[0]) - self.origin, self.period)
+        angle = 2 * np.pi / self.period * np.fmod(to_float(x[0]) - self.origin, self.period)
         turn, basis = np.exp(1j * angle), np.empty((self.order, 2, len(angle)))
         for k, wave in enumerate(itertools.accumulate([turn] * self.order, np.multiply)):
             basis[k, 0], basis[k, 1] = wave.imag, wave.real

@@ -21,7 +21,7 @@ from lineal.formula.transforms import (
 )
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import Real, rounded
+from lineal.numerics.double_double import Real, to_float
 
 MAX_DEGREE = 20
 MAX_DF = 1_000
@@ -54,7 +54,7 @@ class BSpline(Transform, function="bs"):
         return numbered(len(self.knots) - 2 + self.degree + self.intercept)
 
     def __call__(self, *x: Real) -> Real:
-        return _b_splines(rounded(x[0]), self.knots, self.degree)[1 - self.intercept :]
+        return _b_splines(to_float(x[0]), self.knots, self.degree)[1 - self.intercept :]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ class NaturalSpline(Transform, function="ns"):
         return np.hstack([free, free @ slopes.T])
 
     def __call__(self, *x: Real) -> Real:
-        values, low, high = rounded(x[0]), self.knots[0], self.knots[-1]
+        values, low, high = to_float(x[0]), self.knots[0], self.knots[-1]
         beyond = np.minimum(values - low, 0), np.maximum(values - high, 0)
         return self._combinations @ np.vstack([_b_splines(values.clip(low, high), self.knots, 3), *beyond])
 

@@ -19,7 +19,7 @@ _CELLS_A_STACK = 2**19
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks:
+class ClusterBlocks:
     """For each cluster, F with F'F = [Q e]'W[Q e] over its rows, and with no more rows than columns.
 
     Q is the orthonormal basis, then any absorbed factors that cross the clusters. e has the residuals, in units of σ.
@@ -45,7 +45,7 @@ class Blocks:
         return ordered
 
 
-def blocks_of(regression: Regression, method: str) -> Blocks:
+def blocks_of(regression: Regression, method: str) -> ClusterBlocks:
     """One pass, for one grouping."""
     ((text, size),) = regression.clusters.items()
     columns = white_columns(regression, method, size)
@@ -60,7 +60,7 @@ def blocks_of(regression: Regression, method: str) -> Blocks:
         return [_shortened(piles)] if sum(each.size for _, each in piles) > 4 * piles[0][1].size + 2**23 else piles
 
     stacks = list(_stacks(regression.reduce(summarise, merge)))
-    return Blocks(stacks, size, stacks[0][1].shape[2] - len(regression.sigma))
+    return ClusterBlocks(stacks, size, stacks[0][1].shape[2] - len(regression.sigma))
 
 
 def white_columns(regression: Regression, method: str, clusters: int) -> Callable[[Rows], Array]:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.random import Generator
 
 from lineal.errors import counted, listed
-from lineal.inference.covariance.blocks import Blocks, blocks_of, white_columns
-from lineal.inference.covariance.regression import Regression, Spread, span
+from lineal.inference.covariance.blocks import ClusterBlocks, blocks_of, white_columns
+from lineal.inference.covariance.regression import CovarianceEstimate, Regression, span
 from lineal.inference.covariance.sandwich import by_clusters, cluster_scale
 from lineal.inference.covariance.scores import square_root
 from lineal.inference.covariance.wild import WildDraws
@@ -27,7 +27,7 @@ _FEW_CLUSTERS = 12  # Up to this many, signs alone give too few distinct draws.
 _SIX_POINTS = np.sqrt([0.5, 1, 1.5]) * [[-1], [1]]  # Webb (2023).
 
 
-def pairs(regression: Regression, names: list[str], draws: int, seed: int, run: Run) -> Spread:
+def pairs(regression: Regression, names: list[str], draws: int, seed: int, run: Run) -> CovarianceEstimate:
     """The covariance of the estimates over resamples of the clusters, or of the rows."""
     blocks, counts = (blocks_of(regression, "The bootstrap"), None) if regression.clusters else _rows(regression)
     size, width, k = blocks.size, blocks.width, regression.solution.rank
@@ -52,7 +52,7 @@ def pairs(regression: Regression, names: list[str], draws: int, seed: int, run: 
 
     chunks = _draw(resample, draws, max(size, full**2), seed, run)
     steps, determined = (np.concatenate(each) for each in zip(*chunks, strict=True))
-    kept = regression.solution.kept
+    kept = regression.solution.estimable
     determined, unknown = determined[:, kept], None
     if determined.all():
         deviations = (steps - steps.mean(axis=0)).transpose(2, 1, 0) / np.sqrt(draws - 1)
@@ -72,10 +72,10 @@ def pairs(regression: Regression, names: list[str], draws: int, seed: int, run: 
     method = f"pairs bootstrap standard errors{what} from {counted(draws, 'draw')}"
     roots = [square_root(each @ each.T, 1.0)[0] for each in deviations]
     df = size - 1 if regression.clusters else regression.df_resid
-    return Spread(method, roots, df, unknown, "rows that most draws lack")
+    return CovarianceEstimate(method, roots, df, unknown, "rows that most draws lack")
 
 
-def wild(regression: Regression, draws: int, seed: int, run: Run) -> Spread:
+def wild(regression: Regression, draws: int, seed: int, run: Run) -> CovarianceEstimate:
     """CR1, and the bootstrap of each t statistic with its null imposed (Cameron, Gelbach and Miller 2008)."""
     blocks, k = blocks_of(regression, "The wild bootstrap"), regression.solution.rank
     size, scores, directions = blocks.size, blocks.scores(), regression.directions
@@ -86,7 +86,7 @@ def wild(regression: Regression, draws: int, seed: int, run: Run) -> Spread:
         terms, moved = np.zeros((len(scores), 5, len(directions), many)), v @ scores
         # A draw with one weight for all repeats the observed statistic, however large: its slope must be exactly zero.
         varied = np.ptp(v, axis=1, keepdims=True) > 0
-        for j in np.flatnonzero(regression.solution.kept):
+        for j in np.flatnonzero(regression.solution.estimable):
             direction = directions[j] / np.linalg.norm(directions[j])
             # Imposing a value δ from the estimate adds δ·pull to the clusters' scores.
             pull = blocks.times(direction)
@@ -110,7 +110,7 @@ def wild(regression: Regression, draws: int, seed: int, run: Run) -> Spread:
         f"CR1 standard errors {by_clusters(regression)}, p-values and intervals from "
         f"{counted(draws, 'draw')} of the restricted wild bootstrap"
     )
-    return Spread(method, roots, size - 1, wild=[WildDraws(each) for each in terms])
+    return CovarianceEstimate(method, roots, size - 1, wild=[WildDraws(each) for each in terms])
 
 
 def _draw(task: Callable[[Generator, int], R], draws: int, cells: int, seed: int, run: Run) -> list[R]:
@@ -128,7 +128,7 @@ def _draw(task: Callable[[Generator, int], R], draws: int, cells: int, seed: int
     return chunks
 
 
-def _rows(regression: Regression) -> tuple[Blocks, Array | None]:
+def _rows(regression: Regression) -> tuple[ClusterBlocks, Array | None]:
     """Each row as a cluster, and the counts. Rows are numbered by their orthonormal values: in no order or units."""
     columns = white_columns(regression, "The bootstrap", int(regression.moments.n))
 
@@ -143,5 +143,5 @@ def _rows(regression: Regression) -> tuple[Blocks, Array | None]:
     order, step = np.argsort(keys), max(2**19 // values.shape[1] ** 2, 1)
     pieces = np.split(np.arange(len(order)), range(step, len(order), step))
     stacks: list[tuple[Codes, Array]] = [(piece, values[order[piece], None]) for piece in pieces]
-    blocks = Blocks(stacks, len(order), values.shape[1] - len(regression.sigma))
+    blocks = ClusterBlocks(stacks, len(order), values.shape[1] - len(regression.sigma))
     return blocks, counts[order] if (counts > 1).any() else None

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from lineal.inference.covariance.blocks import blocks_of
-from lineal.inference.covariance.regression import LEVERAGE_ONE, Regression, Spread, span
+from lineal.inference.covariance.regression import LEVERAGE_ONE, CovarianceEstimate, Regression, span
 from lineal.inference.covariance.sandwich import by_clusters
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.inference.covariance.scores import square_root
@@ -17,7 +17,7 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.runtime.threads import in_parallel
 
 
-def bias_reduced(regression: Regression, threads: int | None) -> Spread:
+def bias_reduced(regression: Regression, threads: int | None) -> CovarianceEstimate:
     blocks, k = blocks_of(regression, "CR2"), regression.solution.rank
 
     def adjust(stack: tuple[Codes, Array]) -> tuple[Array, Array, Array, Array]:
@@ -38,4 +38,4 @@ def bias_reduced(regression: Regression, threads: int | None) -> Spread:
     df = satterthwaite.each(directions / np.where(lengths > 0, lengths, 1))
     method = f"CR2 standard errors {by_clusters(regression)} with Satterthwaite degrees of freedom"
     roots, cause = [square_root(meat, 1.0)[0] for meat in meats], "a single cluster"
-    return Spread(method, roots, df, span(alone), cause, satterthwaite=satterthwaite)
+    return CovarianceEstimate(method, roots, df, span(alone), cause, satterthwaite=satterthwaite)

@@ -14,7 +14,7 @@ from lineal.inference.covariance.scores import Reduce, Scores
 from lineal.inference.covariance.wild import WildDraws
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import Doubled, rounded
+from lineal.numerics.double_double import DoubleDouble, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.solvers.least_squares import Solution
@@ -40,16 +40,18 @@ class Residuals:
     def parts(self, rows: Rows) -> tuple[Matrix, Array]:
         """The rows, in the orthonormal basis if `whitens`, and each response's residuals. It may overwrite `rows`."""
         solution, Z = self.solution, rows.X
-        if isinstance(Z.vectors, Doubled):
-            Z = Z.shifted(solution.shift)
-        elif solution.shift.any():
-            Z.vectors[: len(Z.places)] -= solution.shift[Z.places, None]
-        residuals = rows.joint.vectors[: rows.responses] - solution.level[:, None] - (Z @ solution.centred).T
-        return Matrix.of(rounded(Z @ solution.basis)) if self.whitens else Z, rounded(residuals) * self.unit[:, None]
+        if isinstance(Z.vectors, DoubleDouble):
+            Z = Z.shifted(solution.x_center)
+        elif solution.x_center.any():
+            Z.vectors[: len(Z.places)] -= solution.x_center[Z.places, None]
+        residuals = rows.joint.vectors[: rows.responses] - solution.y_center[:, None] - (Z @ solution.coef).T
+        return Matrix.of(to_float(Z @ solution.r_inverse)) if self.whitens else Z, to_float(residuals) * self.unit[
+            :, None
+        ]
 
     def white(self, meat: Array) -> Array:
         """Sums of squares of the scores, in the orthonormal basis."""
-        basis = rounded(self.solution.basis)
+        basis = to_float(self.solution.r_inverse)
         return meat if self.whitens else basis.T @ meat @ basis
 
 
@@ -66,10 +68,10 @@ class Regression:
 
     def residuals(self, *, white: bool = False) -> Residuals:
         solution, r = self.solution, len(self.sigma)
-        squares = rounded(self.moments.gram).diagonal()[:-r][-len(solution.shift) :]
-        spread = squares if solution.shift.any() else np.square(solution.lengths)
-        inflation = np.square(rounded(solution.basis)).sum(axis=1) * spread
-        whitens = white or solution.is_exact or bool(inflation.max() > _MOST_INFLATION)
+        squares = to_float(self.moments.gram).diagonal()[:-r][-len(solution.x_center) :]
+        spread = squares if solution.x_center.any() else np.square(solution.lengths)
+        inflation = np.square(to_float(solution.r_inverse)).sum(axis=1) * spread
+        whitens = white or solution.is_extended or bool(inflation.max() > _MOST_INFLATION)
         return Residuals(solution, 1 / np.where(self.sigma > 0, self.sigma, np.inf), whitens)
 
     @cached_property
@@ -79,10 +81,10 @@ class Regression:
 
 
 def directions_of(solution: Solution) -> Array:
-    return Coefficients.on(solution, solution.centred[:, 0], 0.0, solution.basis, np.nan).raw_root
+    return Coefficients.on(solution, solution.coef[:, 0], 0.0, solution.r_inverse, np.nan).raw_root
 
 
-class Spread(NamedTuple):
+class CovarianceEstimate(NamedTuple):
     """A covariance, as roots in the orthonormal basis and in units of σ."""
 
     method: str

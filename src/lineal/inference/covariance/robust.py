@@ -9,16 +9,16 @@ import numpy as np
 from lineal.errors import listed
 from lineal.formula.encoding import Encoding
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.covariance.regression import Regression, Spread
+from lineal.inference.covariance.regression import CovarianceEstimate, Regression
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 
 _NO_VARIANCE = 1e-12  # Relative to the classical variance.
 
 
 @dataclass(frozen=True, eq=False)
-class Robust:
+class RobustCovariance:
     method: str
     coefficients: tuple[Coefficients, ...]  # One per response.
     statistic: Array  # The Wald F that every coefficient but the intercept is zero, for each response,
@@ -26,18 +26,18 @@ class Robust:
     satterthwaite: Satterthwaite | None = None
 
 
-def robust_of(regression: Regression, spread: Spread, encoding: Encoding) -> Robust:
+def robust_of(regression: Regression, spread: CovarianceEstimate, encoding: Encoding) -> RobustCovariance:
     solution, directions, first = regression.solution, regression.directions, int(encoding.fixed.intercept)
     classical, coefficients = np.square(directions).sum(axis=1), []
     for k, (root, sigma) in enumerate(zip(spread.roots, regression.sigma, strict=True)):
         own = Coefficients.on(
-            solution, solution.centred[:, k], solution.level[k], solution.basis @ root * sigma, spread.df
+            solution, solution.coef[:, k], solution.y_center[k], solution.r_inverse @ root * sigma, spread.df
         )
         if sigma > 0:
             if spread.unknown is not None:
-                own = replace(own, unknown=solution.basis @ spread.unknown * sigma)
-            unknown = solution.kept & ~own.has_error(np.eye(len(classical)))
-            flat = solution.kept & ~unknown & (np.square(directions @ root).sum(axis=1) < _NO_VARIANCE * classical)
+                own = replace(own, unknown=solution.r_inverse @ spread.unknown * sigma)
+            unknown = solution.estimable & ~own.has_error(np.eye(len(classical)))
+            flat = solution.estimable & ~unknown & (np.square(directions @ root).sum(axis=1) < _NO_VARIANCE * classical)
             for lost, cause in ((unknown, spread.cause), (flat, "residuals that are zero, or cancel in each cluster")):
                 if names := [encoding.fixed.names[j] for j in np.flatnonzero(lost)]:
                     subject = "have no standard errors: each" if names[1:] else "has no standard error: it"
@@ -47,13 +47,15 @@ def robust_of(regression: Regression, spread: Spread, encoding: Encoding) -> Rob
     # The basis is triangular with the intercept first, so the other coefficients are zero where its later ones are.
     slopes, cr2 = np.eye(solution.rank)[first:], spread.satterthwaite
     df, scale = cr2.joint(slopes) if cr2 and len(slopes) else (float(np.fmax.reduce(np.atleast_1d(spread.df))), 1.0)
-    white = np.linalg.solve(rounded(solution.basis)[solution.kept], rounded(solution.centred)[solution.kept])[first:]
+    white = np.linalg.solve(
+        to_float(solution.r_inverse)[solution.estimable], to_float(solution.coef)[solution.estimable]
+    )[first:]
     is_known = spread.unknown is None or not (np.abs(spread.unknown[first:]) > 1e-6).any()
     statistic = [
         _wald(z / sigma, root[first:]) * scale if sigma > 0 and is_known and len(z) else np.nan
         for z, root, sigma in zip(white.T, spread.roots, regression.sigma, strict=True)
     ]
-    return Robust(spread.method, tuple(coefficients), np.array(statistic), df, cr2)
+    return RobustCovariance(spread.method, tuple(coefficients), np.array(statistic), df, cr2)
 
 
 def _wald(z: Array, root: Array) -> float:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lineal.errors import LinealError, counted
-from lineal.inference.covariance.regression import LEVERAGE_ONE, Regression, Spread, span
+from lineal.inference.covariance.regression import LEVERAGE_ONE, CovarianceEstimate, Regression, span
 from lineal.inference.covariance.scores import (
     Scores,
     Stretch,
@@ -21,25 +21,25 @@ from lineal.inference.covariance.scores import (
     square_root,
 )
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.rows.rows import Rows
 
 
-def heteroskedastic(regression: Regression, kind: str) -> Spread:
+def heteroskedastic(regression: Regression, kind: str) -> CovarianceEstimate:
     """HC0 to HC3 of MacKinnon and White (1985)."""
     if kind in ("HC2", "HC3"):
         return _leverage_adjusted(regression, kind)
     score = regression.residuals()
     scale = regression.moments.n / regression.df_resid if kind == "HC1" else 1
     meat = score.white(row_meat(regression.reduce, score)) * scale
-    return Spread(f"{kind} standard errors", _roots(regression, meat), regression.df_resid)
+    return CovarianceEstimate(f"{kind} standard errors", _roots(regression, meat), regression.df_resid)
 
 
-def clustered(regression: Regression) -> Spread:
+def clustered(regression: Regression) -> CovarianceEstimate:
     """CR1, for one grouping or two."""
     score, clusters = regression.residuals(), regression.clusters
     meat = score.white(cluster_meat(regression.reduce, score, clusters)) * cluster_scale(regression)
-    return Spread(
+    return CovarianceEstimate(
         f"CR1 standard errors {by_clusters(regression)}", _roots(regression, meat), min(clusters.values()) - 1
     )
 
@@ -57,7 +57,7 @@ def by_clusters(regression: Regression) -> str:
     return f"by {' and '.join(each)}"
 
 
-def newey_west(regression: Regression, lags: int | None, time: tuple[str, int] | None) -> Spread:
+def newey_west(regression: Regression, lags: int | None, time: tuple[str, int] | None) -> CovarianceEstimate:
     """Over the rows in their order, or over the periods of `time`. Rows of one period are summed (Driscoll-Kraay)."""
     score, n = regression.residuals(), int(regression.moments.n)
     periods = time[1] if time else n
@@ -73,11 +73,11 @@ def newey_west(regression: Regression, lags: int | None, time: tuple[str, int] |
     name, df = ("Driscoll-Kraay", periods - 1) if periods < n else ("Newey-West", regression.df_resid)
     rule = " (by the Newey-West rule)" * (lags is None)
     method = f"{name} standard errors with {counted(chosen, 'lag')}{rule} in {time[0] if time else 'row'} order"
-    return Spread(method, _roots(regression, score.white(meat)), df)
+    return CovarianceEstimate(method, _roots(regression, score.white(meat)), df)
 
 
-def _leverage_adjusted(regression: Regression, kind: str) -> Spread:
-    score, basis = regression.residuals(), rounded(regression.solution.basis)
+def _leverage_adjusted(regression: Regression, kind: str) -> CovarianceEstimate:
+    score, basis = regression.residuals(), to_float(regression.solution.r_inverse)
     absorbed = regression.within.leverage(kind) if regression.within else None
     bread = basis @ basis.T
 
@@ -86,19 +86,19 @@ def _leverage_adjusted(regression: Regression, kind: str) -> Spread:
         Z, u = score(rows)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         if score.whitens:
-            leverage = np.einsum("ij,ij->j", rounded(Z.vectors), rounded(Z.vectors))
+            leverage = np.einsum("ij,ij->j", to_float(Z.vectors), to_float(Z.vectors))
         else:
             leverage = Z.quadratic(bread)
         leverage = weights * (leverage + absorbed(rows) if absorbed else leverage)
         room = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf)
         meat = outer_sums(Scores(Z, u / (room if kind == "HC3" else np.sqrt(room))), rows.counts)
         exact = np.flatnonzero(room == np.inf)
-        alone = rounded(Z.take(exact).gram(weights[exact])) if len(exact) else np.zeros(meat.shape[1:])
+        alone = to_float(Z.take(exact).gram(weights[exact])) if len(exact) else np.zeros(meat.shape[1:])
         return np.concatenate([meat, alone[None]])
 
     sums = score.white(regression.reduce(summarise, operator.add))
     roots, cause = _roots(regression, sums[:-1]), "a row with leverage 1"
-    return Spread(f"{kind} standard errors", roots, regression.df_resid, span(sums[-1]), cause)
+    return CovarianceEstimate(f"{kind} standard errors", roots, regression.df_resid, span(sums[-1]), cause)
 
 
 def _roots(regression: Regression, meats: Sequence[Array] | Array) -> list[Array]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.design import Design
 from lineal.rows.group_sums import GroupSums
@@ -58,7 +58,7 @@ def row_meat(reduce: Reduce, score: Score) -> Array:
 
 def outer_sums(scores: Scores, counts: Array | None) -> Array:
     """One batch's part of `row_meat`."""
-    return np.array([rounded(scores.Z.gram(u * u if counts is None else u * u * counts)) for u in scores.u])
+    return np.array([to_float(scores.Z.gram(u * u if counts is None else u * u * counts)) for u in scores.u])
 
 
 def cluster_sums(reduce: Reduce, score: Score, text: str, size: int) -> Array:

@@ -21,7 +21,7 @@ from lineal.solvers.standardised import Scaling
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Common):
+class BayesOptions(Common):
     prior_sd: float | Mapping[str, float] | Sequence[float] | None = option(
         None,
         "the slopes' prior SD, for all or by term; inf is flat; by default, from the evidence",
@@ -35,7 +35,7 @@ class Options(Common):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class BayesEstimate:
     """The posterior of the coefficients about the means is `mean` + `root` t, for a spherical t with `df`."""
 
     moments: Moments
@@ -53,7 +53,7 @@ class Estimate:
     total_squares: float
 
 
-def fit(design: Design, options: Options) -> Estimate:
+def fit(design: Design, options: BayesOptions) -> BayesEstimate:
     require_predictors(design)
     moments = moments_of(design)
     estimate, notices, accurate = posterior(moments, design.encoding, options)
@@ -63,7 +63,7 @@ def fit(design: Design, options: Options) -> Estimate:
     return estimate
 
 
-def posterior(moments: Moments, encoding: Encoding, options: Options) -> tuple[Estimate, list[str], bool]:
+def posterior(moments: Moments, encoding: Encoding, options: BayesOptions) -> tuple[BayesEstimate, list[str], bool]:
     """Also its notices, and whether the moments held enough digits for it."""
     data = Root.of(moments, encoding)
     scaling, n = data.scaling, moments.n
@@ -86,7 +86,7 @@ def posterior(moments: Moments, encoding: Encoding, options: Options) -> tuple[E
     lengths = np.abs(np.linalg.qr(data.R[:, flat]).R.diagonal()) * scaling.scale[flat] if flat.any() else 1.0
     constant = (moments.log_weights - first * np.log(moments.weight)) / 2 - np.sum(np.log(lengths))
     total = data.rss + float(data.z @ data.z)
-    estimate = Estimate(
+    estimate = BayesEstimate(
         moments,
         scaling,
         scaling.centred(centre + scales.mode),
@@ -104,7 +104,7 @@ def posterior(moments: Moments, encoding: Encoding, options: Options) -> tuple[E
     return estimate, scaling.notices(encoding) + _notices(scales, options, n), spectrum.is_accurate(scales.penalty)
 
 
-def _notices(scales: Scales, options: Options, n: float) -> list[str]:
+def _notices(scales: Scales, options: BayesOptions, n: float) -> list[str]:
     notices = []
     if options.noise_sd is None and scales.spectrum.df_left(n) <= 0:
         notices.append("The columns can fit any response, so the data say little about the noise. Give noise_sd.")

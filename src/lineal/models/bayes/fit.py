@@ -18,6 +18,7 @@ from lineal.inference.coefficients import Coefficients
 from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.models.bayes import estimate as bayes
+from lineal.models.bayes.estimate import BayesEstimate, BayesOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import t_multiplier
 from lineal.options import argument
@@ -58,8 +59,8 @@ class BayesFit(LinearFit, model="bayes"):
 
     title = "Bayesian regression"
 
-    options: bayes.Options
-    estimate: bayes.Estimate
+    options: BayesOptions
+    estimate: BayesEstimate
 
     _estimate = staticmethod(bayes.fit)
 

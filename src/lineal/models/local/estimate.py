@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lineal.errors import LinealError, counted, listed
-from lineal.models.local.sample import Sample
-from lineal.models.local.selection import Search, choose_bandwidth, choose_span
+from lineal.models.local.sample import LocalSample
+from lineal.models.local.selection import BandwidthSearch, choose_bandwidth, choose_span
 from lineal.models.local.smoother import Smoother
 from lineal.models.local.streaming import MOST_EDF, Stream, Survey
 from lineal.options import Common, option
@@ -45,13 +45,13 @@ class LoessOptions(Common):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class LocalEstimate:
     smoother: Smoother
     edf: float  # The trace of the hat matrix, before any robust reweighting.
-    search: Search | None  # None where the bandwidth or span was given.
+    search: BandwidthSearch | None  # None where the bandwidth or span was given.
 
 
-def fit_local(design: Design, options: LocalOptions) -> Estimate:
+def fit_local(design: Design, options: LocalOptions) -> LocalEstimate:
     dims = _count_predictors(design)
     if isinstance(options.bandwidth, Sequence) and len(options.bandwidth) not in (1, dims):
         names = listed(design.encoding.fixed.names[1:])
@@ -68,10 +68,10 @@ def fit_local(design: Design, options: LocalOptions) -> Estimate:
             search = choose_bandwidth(Smoother(scored, sample.trimmed_sds(), degree, None, options.threads), show)
     bandwidth = search.chosen if search else np.resize(np.array(options.bandwidth, dtype=float), dims)
     smoother = Smoother(sample, bandwidth, degree, None, options.threads)
-    return _noticed(Estimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
+    return _noticed(LocalEstimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
 
 
-def _fit_streamed(design: Design, stream: Stream, options: LocalOptions) -> Estimate:
+def _fit_streamed(design: Design, stream: Stream, options: LocalOptions) -> LocalEstimate:
     search = None
     if options.bandwidth is None:  # Its passes show their own progress.
         search = stream.choose_bandwidth(lambda done: None)
@@ -82,10 +82,10 @@ def _fit_streamed(design: Design, stream: Stream, options: LocalOptions) -> Esti
             )
     bandwidth = search.chosen if search else np.array(options.bandwidth, dtype=float).reshape(1)
     smoother = stream.smoother(bandwidth, options.threads)
-    return _noticed(Estimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
+    return _noticed(LocalEstimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
 
 
-def fit_loess(design: Design, options: LoessOptions) -> Estimate:
+def fit_loess(design: Design, options: LoessOptions) -> LocalEstimate:
     dims = _count_predictors(design)
     sample, search = _sample(design, dims), None
     degree = _feasible(options.degree, sample)
@@ -99,19 +99,19 @@ def fit_loess(design: Design, options: LoessOptions) -> Estimate:
         with design.run.meter(design.run.progress, "choosing the span") as show:
             search = choose_span(replace(smoother, sample=_scored(sample, design, "span")), options.robust, show)
         smoother = smoother.with_span(float(search.chosen[0]))
-    estimate = Estimate(smoother.robust() if options.robust else smoother, smoother.edf, search)
+    estimate = LocalEstimate(smoother.robust() if options.robust else smoother, smoother.edf, search)
     return _noticed(estimate, design, options.degree, "span")
 
 
-def _sample(design: Design, dims: int) -> Sample:
+def _sample(design: Design, dims: int) -> LocalSample:
     rows = design.tally.used if hasattr(design, "tally") else design.source.rows or design.reduce(len, int.__add__)
     what = "Local regression"
     advice = "Use fewer rows, or a basis such as ns(), which reads them a batch at a time."
     require_memory(rows * (_BYTES_A_ROW + _BYTES_A_CELL * dims), f"{what}, which holds its columns,", advice)
-    return Sample.of(design.collect(what))
+    return LocalSample.of(design.collect(what))
 
 
-def _scored(sample: Sample, design: Design, setting: str) -> Sample:
+def _scored(sample: LocalSample, design: Design, setting: str) -> LocalSample:
     """The rows to choose by. A row's copy would predict it exactly, and call for a curve through every row."""
     if not sample.has_copies:
         return sample
@@ -121,7 +121,7 @@ def _scored(sample: Sample, design: Design, setting: str) -> Sample:
     return sample.by_site()
 
 
-def _feasible(degree: int, sample: Sample) -> int:
+def _feasible(degree: int, sample: LocalSample) -> int:
     """A quadratic with too many terms is refused, unless it has more than there are sites and so would be lowered."""
     dims, sites = sample.sites.shape
     if (terms := math.comb(dims + degree, dims)) <= MAX_TERMS:
@@ -150,7 +150,7 @@ def _count_predictors(design: Design) -> int:
     return dims
 
 
-def _noticed(estimate: Estimate, design: Design, degree: int, setting: str) -> Estimate:
+def _noticed(estimate: LocalEstimate, design: Design, degree: int, setting: str) -> LocalEstimate:
     n = design.tally.n
     if lowered := estimate.smoother.lowered(degree):
         design.notice(

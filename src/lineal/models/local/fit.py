@@ -17,6 +17,7 @@ from lineal.fit.tables import frame
 from lineal.formula.layout import INTERCEPT
 from lineal.inference.margins import At, Names, names_of
 from lineal.models.local import estimate as local
+from lineal.models.local.estimate import LocalEstimate
 from lineal.models.local.sample import predictors
 from lineal.models.local.smoother import bisquare
 from lineal.models.local.streaming import Streamed
@@ -36,7 +37,7 @@ _LEVERAGE_ONE = 1 - 1e-8
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SmoothFit(Fit):
     options: local.LocalOptions | local.LoessOptions
-    estimate: local.Estimate
+    estimate: LocalEstimate
 
     @property
     def predictors(self) -> list[str]:

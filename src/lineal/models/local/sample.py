@@ -20,7 +20,7 @@ DECILES = [k / 10 for k in range(1, 10)]
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class LocalSample:
     x: Array  # A row per predictor.
     y: Array
     weights: Array | None
@@ -29,10 +29,10 @@ class Sample:
     frame: tuple[float, float] | None = None  # The `level` and `unit` of a larger whole.
 
     @staticmethod
-    def of(rows: Rows, frame: tuple[float, float] | None = None) -> Sample:
+    def of(rows: Rows, frame: tuple[float, float] | None = None) -> LocalSample:
         x, order = in_order(predictors(rows))
         weights, counts = (None if each is None else each.take(order) for each in (rows.weights, rows.counts))
-        return Sample(x, rows.y[0].take(order), weights, counts, order, frame)
+        return LocalSample(x, rows.y[0].take(order), weights, counts, order, frame)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"x": self.x, "y": self.y, "weights": self.weights, "counts": self.counts, "frame": self.frame}
@@ -111,10 +111,10 @@ class Sample:
         by_chance = [np.sum(shares**size) for size in sizes]  # That so many responses would all agree.
         return bool(np.average(by_chance, weights=sites) < 0.25)
 
-    def by_site(self) -> Sample:
+    def by_site(self) -> LocalSample:
         """A row per site, with the mean response and the total weight."""
         weights = self.per_site(self.weighted(np.ones(len(self.y))))
-        return Sample(
+        return LocalSample(
             self.sites, self.level + self.unit * self.per_site(self.weighted(self.z)) / weights, weights, None
         )
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from lineal.models.local.sample import Sample
+from lineal.models.local.sample import LocalSample
 from lineal.models.local.smoother import Smoother
 from lineal.numerics.arrays import Array
 
@@ -28,7 +28,7 @@ Steps = tuple[int, ...]  # How far each setting is below its widest.
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class BandwidthSearch:
     """The candidates, widest first."""
 
     settings: Array  # A row each: the bandwidths, or the span.
@@ -46,12 +46,12 @@ def bandwidths(sds: Array) -> Callable[[Steps], Array]:
     return lambda steps: _WIDEST * sds * 2 ** (-np.array(steps) / _OCTAVE)
 
 
-def choose_bandwidth(smoother: Smoother, show: Show) -> Search:
+def choose_bandwidth(smoother: Smoother, show: Show) -> BandwidthSearch:
     trials = _trials(smoother.sample, bandwidths(smoother.scale), lambda scale: replace(smoother, scale=scale), power=2)
     return trials.search(len(smoother.scale), show)
 
 
-def choose_span(smoother: Smoother, robust: bool, show: Show) -> Search:
+def choose_span(smoother: Smoother, robust: bool, show: Show) -> BandwidthSearch:
     """A robust fit is scored by absolute error: first without its weights, then with those of that first choice."""
     n, dims = smoother.sample.n, len(smoother.scale)
     fewest = min(math.comb(dims + smoother.degree, dims) + 3, n)
@@ -59,7 +59,7 @@ def choose_span(smoother: Smoother, robust: bool, show: Show) -> Search:
     def span(steps: Steps) -> Array:
         return np.array([max(round(n * 2 ** (-steps[0] / _OCTAVE)), fewest) / n])
 
-    def search(start: Smoother) -> Search:
+    def search(start: Smoother) -> BandwidthSearch:
         trials = _trials(start.sample, span, lambda each: start.with_span(float(each[0])), power=1 if robust else 2)
         return trials.search(1, show)
 
@@ -68,7 +68,7 @@ def choose_span(smoother: Smoother, robust: bool, show: Show) -> Search:
 
 
 def _trials(
-    sample: Sample, setting: Callable[[Steps], Array], smoother: Callable[[Array], Smoother], power: int
+    sample: LocalSample, setting: Callable[[Steps], Array], smoother: Callable[[Array], Smoother], power: int
 ) -> Trials:
     scoring = Scoring(sample, np.array([sample.quantiles(column, MIDDLE) for column in sample.x]))
     enough = min(sample.sites.shape[1] / 2, max(FEWEST_EDF, sample.n / 100))
@@ -78,7 +78,7 @@ def _trials(
 
 
 class Scoring:
-    def __init__(self, sample: Sample, middle: Array) -> None:
+    def __init__(self, sample: LocalSample, middle: Array) -> None:
         """`middle` has a row per predictor: its quantiles at `MIDDLE`."""
         # The error at a row far from all others is that of an extrapolation, and would swamp the rest.
         low, high = middle.T[..., None]
@@ -111,7 +111,7 @@ class Trials:
     tried: dict[tuple[float, ...], tuple[float, float]] = field(default_factory=dict)
     left_out: int = 0
 
-    def search(self, dims: int, show: Show) -> Search:
+    def search(self, dims: int, show: Show) -> BandwidthSearch:
         best = (0,) * dims
         # A fast wave looks like noise until the window is narrow, so a rising error is no reason to stop.
         for halving in range(_MOST_HALVINGS):
@@ -138,7 +138,9 @@ class Trials:
         settings = sorted(self.tried, reverse=True)
         errors, edf = np.array([self.tried[each] for each in settings]).T
         errors = np.where(np.isinf(errors), np.nan, errors) * self.unit**self.power
-        return Search(np.array(settings), errors, edf.copy(), settings.index(tuple(self.setting(best))), self.left_out)
+        return BandwidthSearch(
+            np.array(settings), errors, edf.copy(), settings.index(tuple(self.setting(best))), self.left_out
+        )
 
     def _is_better(self, steps: Steps, best: Steps) -> bool:
         """By more than rounding, so that row order cannot decide between equals."""

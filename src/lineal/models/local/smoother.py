@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from lineal.lazy import cached_property
-from lineal.models.local.sample import DECILES, Sample
+from lineal.models.local.sample import DECILES, LocalSample
 from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.numerics.smoothing.sums import Problem
+from lineal.numerics.smoothing.sums import SmoothingProblem
 from lineal.numerics.smoothing.triangles import Curve
 from lineal.numerics.sorting import in_order, run_starts, spread_over
 
@@ -40,7 +40,7 @@ class Totals:
 class Smoother:
     """Residuals and curves are in units of `sample.z`, but for those of `at`."""
 
-    sample: Sample
+    sample: LocalSample
     scale: Array  # The bandwidths; or for loess, what each predictor's distances are divided by.
     degree: int
     span: float | None  # None for Gaussian weights.
@@ -178,7 +178,7 @@ class Smoother:
         return np.maximum(1 - 2 * self.leverage + sample.weighted(variance), 0)
 
     @property
-    def with_unit_noise(self) -> Problem:
+    def with_unit_noise(self) -> SmoothingProblem:
         rho = np.ones(len(self.sample.y)) if self.robustness is None else self.robustness
         return self._having(rho, rho, self._weighted(rho))
 
@@ -205,7 +205,7 @@ class Smoother:
         return self._weighted(np.square(self.residuals)), freedom
 
     @cached_property
-    def _with_errors(self) -> Problem:
+    def _with_errors(self) -> SmoothingProblem:
         """A sandwich: each row's variance comes from its own residual, or without one from the pooled `sigma`."""
         (squares, freedom), rho = self._evidence(), 1.0 if self.robustness is None else self.robustness
         is_fitted = self.freedom < LEAST_FREEDOM
@@ -214,20 +214,22 @@ class Smoother:
         return self._having(noise, freedom, self._weighted(noise / freedom * rho) * self._inflation)
 
     @cached_property
-    def _problem(self) -> Problem:
+    def _problem(self) -> SmoothingProblem:
         sample = self.sample
         values = np.empty((2, sample.sites.shape[1]))
         values[0] = sample.per_site(self._weighted(np.broadcast_to(1.0, len(sample.y))))
         values[1] = sample.per_site(self._weighted(sample.z))
         stretch = math.sqrt(max(self.span or 1, 1))
-        return Problem(sample.sites, sample.site_counts, values, self.scale, self.degree, self.neighbours, stretch)
+        return SmoothingProblem(
+            sample.sites, sample.site_counts, values, self.scale, self.degree, self.neighbours, stretch
+        )
 
     @property
-    def _fitted(self) -> Problem:
+    def _fitted(self) -> SmoothingProblem:
         """What the rows are compared with."""
         return self._problem
 
-    def _having(self, noise: Array, freedom: Array, variance: Array) -> Problem:
+    def _having(self, noise: Array, freedom: Array, variance: Array) -> SmoothingProblem:
         more = map(self.sample.per_site, (noise, freedom, variance))
         return replace(self._problem, values=np.array([*self._problem.values, *more]))
 

@@ -9,7 +9,7 @@ from lineal.numerics.smoothing.blocks import Blocks
 from lineal.numerics.smoothing.condensing import Share, condensed
 from lineal.numerics.smoothing.gaussian import GaussianLine
 from lineal.numerics.smoothing.rotations import rotated
-from lineal.numerics.smoothing.sums import NOISE, Method, Problem, slices
+from lineal.numerics.smoothing.sums import NOISE, Method, SmoothingProblem, slices
 from lineal.numerics.smoothing.triangles import Curve, factorised, fill, is_accurate
 from lineal.numerics.smoothing.tricube import TricubeLine
 from lineal.runtime.threads import in_parallel
@@ -18,7 +18,9 @@ _FEW_SITES = 48  # In a window of no more, rotations are the fastest method too.
 _CELLS = 2**17
 
 
-def solve(problem: Problem, queries: Array, wanted: int, threads: int | None, leave_out: bool = False) -> Curve:
+def solve(
+    problem: SmoothingProblem, queries: Array, wanted: int, threads: int | None, leave_out: bool = False
+) -> Curve:
     """`queries` are in order. With `leave_out` they are sites, and each one's fit is to the other sites."""
     basis, with_errors = problem.basis, len(problem.values) > NOISE
     curve, step = Curve.empty(queries.shape[1], wanted, with_errors), max(_CELLS // (basis.terms + 1) ** 2, 64)

@@ -16,13 +16,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from lineal.formula.quantiles import quantiles
-from lineal.models.local.sample import DECILES, TRIMMED, Sample, predictors, unit_near
-from lineal.models.local.selection import FEWEST_EDF, MIDDLE, Scoring, Search, Show, Trials, bandwidths
+from lineal.models.local.sample import DECILES, TRIMMED, LocalSample, predictors, unit_near
+from lineal.models.local.selection import FEWEST_EDF, MIDDLE, BandwidthSearch, Scoring, Show, Trials, bandwidths
 from lineal.models.local.smoother import LEAST_FREEDOM, Smoother, Totals
 from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.smoothing.digests import digest
-from lineal.numerics.smoothing.sums import NOISE, WEIGHT, WEIGHTED_Y, Problem
+from lineal.numerics.smoothing.sums import NOISE, WEIGHT, WEIGHTED_Y, SmoothingProblem
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.runtime.memory import require_memory
@@ -43,7 +43,7 @@ class Survey(NamedTuple):
 
     @staticmethod
     def of(rows: Rows) -> Survey:
-        sample = Sample(predictors(rows), rows.y[0], None, None)
+        sample = LocalSample(predictors(rows), rows.y[0], None, None)
         return Survey(len(rows), sample.level, float(np.square(sample.y - sample.level).sum()))
 
     def merge(self, later: Survey) -> Survey:
@@ -87,11 +87,11 @@ class Streamed(Smoother):
         return self.deciles[None]
 
     @cached_property
-    def _with_errors(self) -> Problem:
-        return Problem(self.sample.x, None, self.values, self.scale, self.degree, 0, 1.0)
+    def _with_errors(self) -> SmoothingProblem:
+        return SmoothingProblem(self.sample.x, None, self.values, self.scale, self.degree, 0, 1.0)
 
     @cached_property
-    def _problem(self) -> Problem:
+    def _problem(self) -> SmoothingProblem:
         return replace(self._with_errors, values=self.values[:NOISE])
 
 
@@ -99,7 +99,7 @@ class Streamed(Smoother):
 class _Batch(Smoother):
     """Some of the rows, beside the curve of them all."""
 
-    whole: Problem  # A digest of `Smoother.with_unit_noise`.
+    whole: SmoothingProblem  # A digest of `Smoother.with_unit_noise`.
     pooled: float = 0.0
 
     @property
@@ -107,11 +107,11 @@ class _Batch(Smoother):
         return self.pooled
 
     @property
-    def with_unit_noise(self) -> Problem:
+    def with_unit_noise(self) -> SmoothingProblem:
         return self.whole
 
     @cached_property
-    def _fitted(self) -> Problem:
+    def _fitted(self) -> SmoothingProblem:
         return replace(self.whole, values=self.whole.values[:NOISE])
 
     def _without(self, rows: Codes) -> Array:
@@ -120,7 +120,7 @@ class _Batch(Smoother):
             by_leverage = (self.sample.z - self.residuals / (1 - self.leverage))[rows]
         return np.where(np.isin(self.sample.x[0, rows], self.whole.x[0]), super()._without(rows), by_leverage)
 
-    def findings(self, mean: float) -> tuple[Array, Problem]:
+    def findings(self, mean: float) -> tuple[Array, SmoothingProblem]:
         """`Totals`; the sum of the slopes and their number; the rows that the curve passes through. And a digest."""
         sample = self.sample
         curve = solve(self._fitted, sample.sites, 1 + min(self.degree, 1), self.threads)
@@ -137,9 +137,9 @@ class Stream:
         ends = np.array([self.cut, self.n - 1 - self.cut]) / (self.n - 1)
         *deciles, low, high = self._quantiles(np.append(DECILES, ends))
         self.deciles, self.trimmed_range = np.array(deciles), (low, high)
-        self.finest: Problem | None = None
+        self.finest: SmoothingProblem | None = None
 
-    def choose_bandwidth(self, show: Show) -> Search:
+    def choose_bandwidth(self, show: Show) -> BandwidthSearch:
         middle = self.deciles[None, [DECILES.index(each) for each in MIDDLE]]
 
         def score(bandwidth: Array) -> Array:
@@ -158,7 +158,7 @@ class Stream:
         whole, (level, unit) = self._digest(bandwidth), self.frame
         mean = float(whole.values[WEIGHTED_Y].sum() / whole.values[WEIGHT].sum())
 
-        def findings(pooled: float) -> tuple[Array, Problem]:
+        def findings(pooled: float) -> tuple[Array, SmoothingProblem]:
             return self._against(
                 whole,
                 lambda batch: replace(batch, pooled=pooled).findings(mean),
@@ -172,22 +172,25 @@ class Stream:
         if fitted:  # Such rows take their variance from the others.
             final = findings(sigma)[1]
         weights, sums = final.values[:NOISE]
-        sample = Sample(final.x, level + unit * sums / weights, weights, None, frame=self.frame)
+        sample = LocalSample(final.x, level + unit * sums / weights, weights, None, frame=self.frame)
         slope *= unit / bandwidth[0] / (sloped or math.nan)
         found: dict[str, Any] = {"values": final.values, "deciles": self.deciles, "totals": totals, "pooled": sigma}
         return Streamed(sample, bandwidth, self.degree, None, threads, slope=slope, sloped=sloped, **found)
 
-    def _digest(self, bandwidth: Array, narrower: float = 1) -> Problem:
+    def _digest(self, bandwidth: Array, narrower: float = 1) -> SmoothingProblem:
         if self.finest is None or self.finest.scale[0] > bandwidth[0]:
             frame, degree, scale = self.frame, self.degree, bandwidth / narrower
             self.finest = self.design.reduce(
-                lambda rows: digest(Smoother(Sample.of(rows, frame), scale, degree, None, 1).with_unit_noise), _merged
+                lambda rows: digest(Smoother(LocalSample.of(rows, frame), scale, degree, None, 1).with_unit_noise),
+                _merged,
             )
         return digest(replace(self.finest, scale=bandwidth))
 
-    def _against(self, whole: Problem, summarise: Callable[[_Batch], S], merge: Callable[[S, S], S]) -> S:
+    def _against(self, whole: SmoothingProblem, summarise: Callable[[_Batch], S], merge: Callable[[S, S], S]) -> S:
         frame, settings = self.frame, (whole.scale, self.degree, None, 1)
-        return self.design.reduce(lambda rows: summarise(_Batch(Sample.of(rows, frame), *settings, whole=whole)), merge)
+        return self.design.reduce(
+            lambda rows: summarise(_Batch(LocalSample.of(rows, frame), *settings, whole=whole)), merge
+        )
 
     def _quantiles(self, shares: Array) -> Array:
         def run(summarise: Callable[[Array, Array], S], merge: Callable[[S, S], S]) -> S:
@@ -202,7 +205,7 @@ class Stream:
             return np.asarray(stop.value)
 
     def _trimmed_sd(self) -> float:
-        """As `Sample.trimmed_sds`: the sums of x clipped to that range, less those of the rows at its ends."""
+        """As `LocalSample.trimmed_sds`: the sums of x clipped to that range, less those of the rows at its ends."""
         (low, high), centre, cut = self.trimmed_range, self.deciles[len(self.deciles) // 2], self.cut
         if low == high:
             low, high, cut = -math.inf, math.inf, 0
@@ -222,7 +225,7 @@ def _counts(rows: Rows) -> Array:
     return np.ones(len(rows)) if rows.counts is None else rows.counts
 
 
-def _merged(earlier: Problem, later: Problem) -> Problem:
+def _merged(earlier: SmoothingProblem, later: SmoothingProblem) -> SmoothingProblem:
     size = _BYTES_A_POINT * (earlier.x.shape[1] + later.x.shape[1])
     require_memory(size, "Local regression with so narrow a bandwidth", "Use a wider one.")
     return digest(earlier, later)

@@ -9,16 +9,16 @@ import numpy as np
 
 from lineal.errors import LinealError, listed
 from lineal.lazy import cached_property
-from lineal.models.mixed.group_products import Grouping, Products, products_of, survey
+from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, products_of, survey
 from lineal.models.mixed.identification import require_groups
-from lineal.models.mixed.likelihood import Likelihood, Point
+from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
 from lineal.models.mixed.optimiser import Model
 from lineal.models.mixed.search import best_optimum
 from lineal.models.mixed.small_sample import SmallSample, kenward_roger, satterthwaite
 from lineal.models.mixed.system import System, principal_axes
-from lineal.models.mixed.terms import Term, count_parameters, terms_of
+from lineal.models.mixed.terms import CovarianceTerm, count_parameters, terms_of
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.options import Common, option
 from lineal.rows.design import Design
 from lineal.runtime.threads import blas_for
@@ -27,20 +27,20 @@ from lineal.solvers.moments import Moments
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Common):
+class MixedOptions(Common):
     reml: bool = option(True, "restricted maximum likelihood; without it, maximum likelihood")
     df: Literal["satterthwaite", "kenward-roger"] = option("satterthwaite", "how tests allow for a small sample")
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class MixedProblem:
     """All that the likelihood needs of the rows."""
 
     solution: Solution  # Of least squares without the random terms.
     moments: Moments
-    groupings: tuple[Grouping, ...]
-    terms: tuple[Term, ...]
-    products: Products
+    groupings: tuple[GroupingFactor, ...]
+    terms: tuple[CovarianceTerm, ...]
+    products: GroupProducts
 
     @cached_property
     def system(self) -> System:
@@ -49,7 +49,7 @@ class Problem:
     @property
     def columns(self) -> Array:
         """The kept columns of X, less their shift, in the orthonormal basis."""
-        return np.linalg.inv(rounded(self.solution.basis)[self.solution.kept])
+        return np.linalg.inv(to_float(self.solution.r_inverse)[self.solution.estimable])
 
     def likelihood(self, reml: bool) -> Likelihood:
         return Likelihood(self.system, self.terms, self.products.ZA, self.products.AA, self.moments.n, reml)
@@ -59,10 +59,10 @@ class Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class MixedEstimate:
     """In the problem's bases: the coefficients are least squares' plus `shift`, with covariance `root root'`."""
 
-    problem: Problem
+    problem: MixedProblem
     reml: bool
     roots: tuple[Array, ...]  # Each term's covariance is σ² root root'.
     sigma: float
@@ -73,8 +73,8 @@ class Estimate:
     small_sample: SmallSample
 
     @cached_property
-    def point(self) -> Point:
-        return Point(self.problem.likelihood(self.reml), self.roots)
+    def point(self) -> ProfiledDeviance:
+        return ProfiledDeviance(self.problem.likelihood(self.reml), self.roots)
 
     @property
     def n_parameters(self) -> int:
@@ -102,7 +102,7 @@ class Estimate:
         return {f.name: getattr(self, f.name) for f in fields(self)}
 
 
-def fit(design: Design, options: Options) -> Estimate:
+def fit(design: Design, options: MixedOptions) -> MixedEstimate:
     if options.df == "kenward-roger" and not options.reml:
         raise LinealError("Kenward-Roger tests need a REML fit. Use reml=True, or df='satterthwaite'.")
     solution, moments, groupings = survey(design)
@@ -111,24 +111,26 @@ def fit(design: Design, options: Options) -> Estimate:
         how = "is constant" if not solution.total_squares[0] else "is fitted exactly by the fixed terms"
         raise LinealError(f"The response {design.encoding.responses[0]} {how}, so it has no variances to estimate.")
     terms = terms_of(design.encoding, groupings)
-    estimate = solve(Problem(solution, moments, groupings, terms, products_of(design, solution, groupings)), options)
+    estimate = solve(
+        MixedProblem(solution, moments, groupings, terms, products_of(design, solution, groupings)), options
+    )
     design.notices += estimate.notices
     return estimate
 
 
-def solve(problem: Problem, options: Options) -> Estimate:
+def solve(problem: MixedProblem, options: MixedOptions) -> MixedEstimate:
     with blas_for(None, problem.system.pattern.tail, options.threads):  # Only the factor's dense block is BLAS's work.
         return _estimate(problem, options, best_optimum(problem.likelihood(options.reml)))
 
 
-def _estimate(problem: Problem, options: Options, model: Model) -> Estimate:
+def _estimate(problem: MixedProblem, options: MixedOptions, model: Model) -> MixedEstimate:
     point, solution = model.point, problem.solution
     criterion = point.criterion - problem.moments.log_weights
     if options.reml:  # The determinant was taken in the orthonormal basis of X.
-        criterion -= 2 * np.linalg.slogdet(rounded(solution.basis)[solution.kept])[1]
+        criterion -= 2 * np.linalg.slogdet(to_float(solution.r_inverse)[solution.estimable])[1]
     sigma, residual = float(np.sqrt(point.variance)), point.whitening[:, -1] * point.R[-1, -1]
     effects = problem.system.mapped(point.factored.scales, point.U @ residual)
-    return Estimate(
+    return MixedEstimate(
         problem,
         options.reml,
         tuple(point.roots),

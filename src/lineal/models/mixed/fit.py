@@ -19,7 +19,8 @@ from lineal.formula.levels import UNSEEN
 from lineal.inference.coefficients import Coefficients
 from lineal.lazy import cached_property
 from lineal.models.mixed import estimate as mixed
-from lineal.models.mixed.groups import Effects, codes_of, effects_of, group_part, uncertainty
+from lineal.models.mixed.estimate import MixedEstimate, MixedOptions
+from lineal.models.mixed.groups import ConditionalModes, codes_of, effects_of, group_part, uncertainty
 from lineal.models.mixed.levels import levels_of, own_coefficients
 from lineal.models.mixed.new_responses import simulate
 from lineal.models.mixed.optimiser import Model
@@ -42,8 +43,8 @@ class MixedFit(LinearFit, model="mixed"):
     title = "Multilevel model"
     takes = frozenset({"random"})
 
-    options: mixed.Options
-    estimate: mixed.Estimate
+    options: MixedOptions
+    estimate: MixedEstimate
     for_population: bool = False  # Whether rows are read without their groups.
 
     _estimate = staticmethod(mixed.fit)
@@ -159,11 +160,11 @@ class MixedFit(LinearFit, model="mixed"):
     def _unadjusted(self) -> Coefficients:
         """With the covariance that takes the variances as known."""
         estimate, solution = self.estimate, self.estimate.problem.solution
-        centred = (solution.basis @ estimate.shift[:, None] + solution.centred)[:, 0]
-        return Coefficients.on(solution, centred, solution.level[0], solution.basis @ estimate.root, np.inf)
+        centred = (solution.r_inverse @ estimate.shift[:, None] + solution.coef)[:, 0]
+        return Coefficients.on(solution, centred, solution.y_center[0], solution.r_inverse @ estimate.root, np.inf)
 
     @cached_property
-    def _effects(self) -> list[Effects]:
+    def _effects(self) -> list[ConditionalModes]:
         return list(effects_of(self.estimate))
 
     @cached_property
@@ -185,7 +186,7 @@ class MixedFit(LinearFit, model="mixed"):
 
     def _anova_root(self, type: int, outcome: int) -> Real:
         """As in lmerTest, the design alone says what a term's hypothesis is."""
-        return self.estimate.problem.solution.basis
+        return self.estimate.problem.solution.r_inverse
 
     def _statistics(self) -> dict[str, Any]:
         estimate, n, count = self.estimate, self.estimate.problem.moments.n, self.estimate.n_parameters
@@ -224,7 +225,7 @@ class MixedFit(LinearFit, model="mixed"):
     def _variance_intervals(self, interval: str, level: float, draws: int) -> Array:
         check_level(level)
         if interval == "profile":
-            return profile_intervals(Model(self._by_ml.estimate.point, exact=True), level)
+            return profile_intervals(Model(self._by_ml.estimate.point, extended=True), level)
         if interval != "bootstrap":
             raise LinealError(f"interval must be 'profile', 'bootstrap' or None; got {interval!r}.")
         draws = argument("draws", draws, int, "[2, inf)")

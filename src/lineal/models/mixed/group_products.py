@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.numerics.outer_sums import add_outer
 from lineal.numerics.tiles import self_product
@@ -27,7 +27,7 @@ _PILE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping:
+class GroupingFactor:
     """A factor, and a basis for the columns z of its random terms: a constant, then centred and uncorrelated ones.
 
     Each basis column u has Σwu² = n, and z = u `loadings`. So nothing downstream sees the units or offset of z.
@@ -55,7 +55,7 @@ class Grouping:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class CrossedProducts:
     """The block of Z'WZ between two groupings: a matrix for each pair of groups that share a row."""
 
     between: tuple[int, int]
@@ -64,16 +64,16 @@ class Cells:
 
 
 @dataclass(frozen=True, eq=False)
-class Products:
+class GroupProducts:
     """Of Z in the groupings' bases and some columns A. Z's columns run by grouping, then basis column, then group."""
 
     own: tuple[Array, ...]  # The diagonal blocks of Z'WZ, each width × width × groups.
-    cells: tuple[Cells, ...]
+    cells: tuple[CrossedProducts, ...]
     ZA: Array
     AA: Array
 
 
-def survey(design: Design) -> tuple[Solution, Moments, tuple[Grouping, ...]]:
+def survey(design: Design) -> tuple[Solution, Moments, tuple[GroupingFactor, ...]]:
     """The first pass: least squares without the random terms, and a basis for each grouping."""
     encoding, terms = design.encoding, dict[str, tuple[int, ...]]()
     for i, term in enumerate(encoding.formula.random):
@@ -100,18 +100,18 @@ def survey(design: Design) -> tuple[Solution, Moments, tuple[Grouping, ...]]:
     return *least_squares(design, moments), tuple(groupings)
 
 
-def products_of(design: Design, solution: Solution, groupings: Sequence[Grouping]) -> Products:
+def products_of(design: Design, solution: Solution, groupings: Sequence[GroupingFactor]) -> GroupProducts:
     """The second pass. A is X in its orthonormal basis, then the residuals of least squares."""
 
     first = int(not design.encoding.fixed.intercept)
-    shift = np.concatenate([np.zeros(first), solution.shift, solution.level])
+    shift = np.concatenate([np.zeros(first), solution.x_center, solution.y_center])
     mapping = np.zeros((len(shift), solution.rank + 1))  # From `Rows.joint`, less the shift, to A.
-    mapping[first:-1], mapping[-1, -1] = np.column_stack([rounded(solution.basis), -rounded(solution.centred)]), 1
+    mapping[first:-1], mapping[-1, -1] = np.column_stack([to_float(solution.r_inverse), -to_float(solution.coef)]), 1
 
     def columns(rows: Rows) -> Array:
-        if solution.is_exact:
-            return np.concatenate([solution.whiten(rows.X).T, rounded(solution.residuals(rows))])
-        return rounded(rows.joint.shifted(shift) @ mapping).T
+        if solution.is_extended:
+            return np.concatenate([solution.whiten(rows.X).T, to_float(solution.residuals(rows))])
+        return to_float(rows.joint.shifted(shift) @ mapping).T
 
     step = max(_CELLS_A_PIECE // (solution.rank + 1 + sum(each.width for each in groupings)), 2048)
 
@@ -119,14 +119,14 @@ def products_of(design: Design, solution: Solution, groupings: Sequence[Grouping
         pieces = [rows] if len(rows) <= step else (rows.view(slice(i, i + step)) for i in range(0, len(rows), step))
         return functools.reduce(Sums.merge, (Sums(piece, groupings, columns) for piece in pieces))
 
-    return design.reduce(summarise, Sums.merge, exact=solution.is_exact).products()
+    return design.reduce(summarise, Sums.merge, extended=solution.is_extended).products()
 
 
 class Sums:
-    """`Products` while they are being summed."""
+    """`GroupProducts` while they are being summed."""
 
     def __init__(
-        self, rows: Rows, groupings: Sequence[Grouping], columns: Callable[[Rows], Array], cells: bool = True
+        self, rows: Rows, groupings: Sequence[GroupingFactor], columns: Callable[[Rows], Array], cells: bool = True
     ) -> None:
         A, bases, weights = columns(rows), [each.basis(rows) for each in groupings], rows.total_weights
         if weights is not None:
@@ -152,11 +152,11 @@ class Sums:
             cells.add(later.cells[pair])
         return self
 
-    def products(self) -> Products:
+    def products(self) -> GroupProducts:
         totals, m = [each.total() for each in self.by_group], len(self.AA)
         own = tuple(np.ascontiguousarray(each[..., :-m].transpose(1, 2, 0)) for each in totals)
         ZA = np.concatenate([each[..., -m:].transpose(1, 0, 2).reshape(-1, m) for each in totals])
-        return Products(own, tuple(each.total(pair) for pair, each in self.cells.items()), ZA, self.AA)
+        return GroupProducts(own, tuple(each.total(pair) for pair, each in self.cells.items()), ZA, self.AA)
 
 
 class _ByGroup:
@@ -198,11 +198,13 @@ class _ByCell:
         if sum(len(keys) for keys, _ in self.pieces) > 2 * len(self.pieces[0][0]) + _PILE:
             self._join()
 
-    def total(self, between: tuple[int, int]) -> Cells:
+    def total(self, between: tuple[int, int]) -> CrossedProducts:
         if len(self.pieces) > 1:
             self._join()
         keys, sums = self.pieces[0]
-        return Cells(between, np.array(np.divmod(keys, self.sizes[1])), np.ascontiguousarray(sums.transpose(1, 2, 0)))
+        return CrossedProducts(
+            between, np.array(np.divmod(keys, self.sizes[1])), np.ascontiguousarray(sums.transpose(1, 2, 0))
+        )
 
     def _join(self) -> None:
         keys = np.concatenate([own for own, _ in self.pieces])
@@ -232,11 +234,11 @@ def _moments(rows: Rows, columns: Array) -> Moments:
     return Moments.of(replace(rows, joint=Matrix.of(columns.T)), overwrite=True)
 
 
-def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, own: Moments | None) -> Grouping:
+def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, own: Moments | None) -> GroupingFactor:
     constant = float(np.sqrt(fixed.n / fixed.weight))
     if own is None:
         ones = np.ones(len(terms))
-        return Grouping(name, size, terms, constant, ones, np.empty((0, len(terms))), ones[None] / constant)
+        return GroupingFactor(name, size, terms, constant, ones, np.empty((0, len(terms))), ones[None] / constant)
     mean, scatter = own.mean[1:], own.scatter[1:, 1:] / own.n
     sd = np.sqrt(np.maximum(scatter.diagonal(), 0))
     sd = sd * (sd > TYPED * np.abs(mean) / constant)
@@ -244,4 +246,4 @@ def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, own:
     values, vectors = np.linalg.eigh(scatter * scale * scale[:, None])
     lengths, vectors = np.sqrt(values[values > _COLLINEAR, None]), vectors.T[values > _COLLINEAR]
     loadings = np.concatenate([mean[None] / constant, vectors * lengths * sd])
-    return Grouping(name, size, terms, constant, mean, vectors / lengths * scale, loadings)
+    return GroupingFactor(name, size, terms, constant, mean, vectors / lengths * scale, loadings)

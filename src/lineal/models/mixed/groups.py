@@ -9,17 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.formula.levels import UNSEEN
-from lineal.models.mixed.estimate import Estimate
-from lineal.models.mixed.group_products import Grouping
-from lineal.models.mixed.terms import Term
+from lineal.models.mixed.estimate import MixedEstimate
+from lineal.models.mixed.group_products import GroupingFactor
+from lineal.models.mixed.terms import CovarianceTerm
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.rows import Rows
 
 
-class Effects(NamedTuple):
+class ConditionalModes(NamedTuple):
     """A term's conditional means and SDs in the user's units, each effects × groups."""
 
-    term: Term
+    term: CovarianceTerm
     mean: Array
     sd: Array
 
@@ -32,7 +32,7 @@ class Uncertainty(NamedTuple):
     new: Array  # The variance of the new groups' effects: groupings × rows.
 
 
-def effects_of(estimate: Estimate) -> Iterator[Effects]:
+def effects_of(estimate: MixedEstimate) -> Iterator[ConditionalModes]:
     """The SDs take the coefficients and variances as known, as lme4's do."""
     point = estimate.point
     taken = [0] * len(point.joint_roots)
@@ -46,15 +46,15 @@ def effects_of(estimate: Estimate) -> Iterator[Effects]:
         told, blocks = own[:, :rank], point.factored.inverse_blocks(f)[:rank, :rank]
         variance = np.einsum("ta,abl,tb->tl", told, blocks, told) + np.square(own[:, rank:]).sum(axis=1)[:, None]
         mean = told @ (left[:, :rank] / sd[:rank]).T @ estimate.effects[f]
-        yield Effects(term, mean, estimate.sigma * np.sqrt(variance))
+        yield ConditionalModes(term, mean, estimate.sigma * np.sqrt(variance))
 
 
-def codes_of(groupings: Sequence[Grouping], rows: Rows) -> list[Codes]:
+def codes_of(groupings: Sequence[GroupingFactor], rows: Rows) -> list[Codes]:
     """Rows that were read without a grouping are in new groups."""
     return [rows.groups.get(each.name, np.full(len(rows), UNSEEN)) for each in groupings]
 
 
-def group_part(groupings: Sequence[Grouping], rows: Rows, effects: Sequence[Array]) -> Array:
+def group_part(groupings: Sequence[GroupingFactor], rows: Rows, effects: Sequence[Array]) -> Array:
     """Zb, with nothing for a new group. Each grouping's `effects` are width × groups, or draws × width × groups."""
     total = np.zeros((*effects[0].shape[:-2], len(rows)))
     for grouping, codes, own in zip(groupings, codes_of(groupings, rows), effects, strict=True):
@@ -63,7 +63,7 @@ def group_part(groupings: Sequence[Grouping], rows: Rows, effects: Sequence[Arra
     return total
 
 
-def uncertainty(estimate: Estimate, rows: Rows) -> Uncertainty:
+def uncertainty(estimate: MixedEstimate, rows: Rows) -> Uncertainty:
     """Henderson's prediction error variance: z'ΛM⁻¹Λ'z σ², and that of (x - z'ΛU)·β."""
     point, variance = estimate.point, estimate.sigma**2
     system, codes = point.system, codes_of(estimate.problem.groupings, rows)

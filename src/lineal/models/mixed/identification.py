@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lineal.errors import LinealError, listed
-from lineal.models.mixed.likelihood import Point
+from lineal.models.mixed.likelihood import ProfiledDeviance
 from lineal.numerics.arrays import Array
 from lineal.rows.design import Design
 
@@ -27,7 +27,7 @@ def require_groups(design: Design) -> None:
             )
 
 
-def require_identified(point: Point) -> None:
+def require_identified(point: ProfiledDeviance) -> None:
     """Raise if the likelihood is flat along some change of the variances, whatever the response.
 
     Average information is cheap, and is singular whenever Fisher's is; so Fisher's is needed only to confirm it.
@@ -47,7 +47,7 @@ def require_identified(point: Point) -> None:
         raise LinealError(_reason(point, vectors[:, 0], sizes))
 
 
-def _reason(point: Point, flat: Array, sizes: Array) -> str:
+def _reason(point: ProfiledDeviance, flat: Array, sizes: Array) -> str:
     involved, start = [], 0
     for term in point.likelihood.terms:
         count = len(term.pairs[0])

@@ -9,8 +9,8 @@ import numpy as np
 
 from lineal.formula.encoding import Encoding
 from lineal.formula.layout import INTERCEPT, Layout
-from lineal.models.mixed.estimate import Problem
-from lineal.models.mixed.groups import Effects
+from lineal.models.mixed.estimate import MixedProblem
+from lineal.models.mixed.groups import ConditionalModes
 from lineal.numerics.arrays import Array, Codes
 
 _UNEXPLAINED = 1e-10  # A smaller share of a column's variation is rounding.
@@ -23,7 +23,7 @@ class Role(NamedTuple):
     multiples: Array | float  # NaN for a group in which that column is always zero.
 
 
-def levels_of(problem: Problem, encoding: Encoding) -> list[tuple[int | None, bool]]:
+def levels_of(problem: MixedProblem, encoding: Encoding) -> list[tuple[int | None, bool]]:
     """For each fixed column: the coarsest grouping that it belongs to, if any, and whether it is cross-level.
 
     A column belongs to a grouping if it is constant in each group. A cross-level one is the product of such a
@@ -36,7 +36,8 @@ def levels_of(problem: Problem, encoding: Encoding) -> list[tuple[int | None, bo
         between = {
             block.variables[0].node.text
             for block in layout.blocks
-            if len(block.variables) == 1 and constant >= {j for j in block.columns if problem.solution.kept[j]} != set()
+            if len(block.variables) == 1
+            and constant >= {j for j in block.columns if problem.solution.estimable[j]} != set()
         }
         for j, name in enumerate(layout.names):
             moderated = (j in roles and roles[j].of != name) or bool(_variables(layout, j) & between)
@@ -45,14 +46,14 @@ def levels_of(problem: Problem, encoding: Encoding) -> list[tuple[int | None, bo
     return [levels.get(j, (None, False)) for j in range(layout.width)]
 
 
-def roles_of(problem: Problem, encoding: Encoding, f: int) -> dict[int, Role]:
+def roles_of(problem: MixedProblem, encoding: Encoding, f: int) -> dict[int, Role]:
     """By fixed column. It is a multiple of z where its regression on z, group by group, leaves nothing."""
     grouping, layout, own = problem.groupings[f], encoding.fixed, problem.products.own[f]
     start = sum(each.size * each.width for each in problem.groupings[:f])
-    columns, kept = problem.columns, np.flatnonzero(problem.solution.kept)
+    columns, kept = problem.columns, np.flatnonzero(problem.solution.estimable)
     ZA = problem.products.ZA[start : start + grouping.size * grouping.width, :-1]
     sums = (ZA @ columns).reshape(grouping.width, grouping.size, -1)
-    squares, shift = ((problem.products.AA[:-1, :-1] @ columns) * columns).sum(axis=0), problem.solution.shift[kept]
+    squares, shift = ((problem.products.AA[:-1, :-1] @ columns) * columns).sum(axis=0), problem.solution.x_center[kept]
     totals, means = sums[0].sum(axis=0), sums[0] / own[0, 0, :, None]
     within, variation = squares - (sums[0] * means).sum(axis=0), squares - totals**2 / problem.moments.n
     constant = within <= _UNEXPLAINED * variation + 1e-13 * squares
@@ -74,7 +75,7 @@ def roles_of(problem: Problem, encoding: Encoding, f: int) -> dict[int, Role]:
 
 
 def own_coefficients(
-    problem: Problem, encoding: Encoding, beta: Array, effects: Sequence[Effects], f: int
+    problem: MixedProblem, encoding: Encoding, beta: Array, effects: Sequence[ConditionalModes], f: int
 ) -> dict[str, Array]:
     """Each group's intercept and slopes: its effects, those of the groups that hold it, and its fixed part."""
     size = problem.groupings[f].size
@@ -91,7 +92,7 @@ def own_coefficients(
     return own
 
 
-def _holders(problem: Problem, f: int) -> Iterator[tuple[int, Codes]]:
+def _holders(problem: MixedProblem, f: int) -> Iterator[tuple[int, Codes]]:
     """The grouping itself and each in which it is nested, with the group there of each of its own."""
     size = problem.groupings[f].size
     yield f, np.arange(size)

@@ -18,7 +18,7 @@ import numpy as np
 
 from lineal.lazy import cached_property
 from lineal.models.mixed.system import Factored, System, principal_axes
-from lineal.models.mixed.terms import Term
+from lineal.models.mixed.terms import CovarianceTerm
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.numerics.cholesky import triangular_inverse
 
@@ -28,7 +28,7 @@ class Likelihood:
     """Of the last column of A given the others. It leaves out the constants that come from weights and units."""
 
     system: System
-    terms: Sequence[Term]
+    terms: Sequence[CovarianceTerm]
     ZA: Array
     AA: Array
     n: float
@@ -42,13 +42,13 @@ class Likelihood:
 class Axes(NamedTuple):
     """A term's covariance by its principal axes: `rotation` in the term's basis, `columns` in its grouping's."""
 
-    term: Term
+    term: CovarianceTerm
     rotation: Array
     columns: Array
     sd: Array
 
 
-class Point:
+class ProfiledDeviance:
     """The likelihood where each term's relative covariance is root root'.
 
     Derivatives are along `directions`: for each term and each pair of its principal axes a and b, ab' + ba'.
@@ -207,7 +207,7 @@ class Point:
                 vector = axes.rotation[:, a] * reach[a] + axes.rotation[:, b] * reach[b] * (a != b)
                 roots = list(self.roots)
                 roots[t] = np.column_stack([roots[t], math.sqrt(step) * vector])
-                falls[a, b] = (here - self.along(Point(self.likelihood, roots).expected)) / step
+                falls[a, b] = (here - self.along(ProfiledDeviance(self.likelihood, roots).expected)) / step
             for a, b in pairs:
                 fall = 2 * falls[a, a] if a == b else falls[a, b] - falls[a, a] - falls[b, b]
                 rows.append(fall / (reach[a] * reach[b]))

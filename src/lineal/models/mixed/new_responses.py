@@ -42,13 +42,13 @@ def simulate(fit: MixedFit, source: Source, reader: Reader, draws: int, seed: in
 
     def compute(new: NewRows) -> Columns:
         rows = new.rows
-        mean = np.where(coefficients.estimable(rows.X), coefficients.predict(rows.X), np.nan)
+        mean = np.where(coefficients.can_predict(rows.X), coefficients.predict(rows.X), np.nan)
         mean = mean if rows.offset is None else mean + rows.offset
         noise = draw_noise(rows.position, draws, [seed]) * np.sqrt(noise_variance(new, sigma))
         return {f"draw_{k}": each for k, each in enumerate(mean + group_part(groupings, rows, effects) + noise, 1)}
 
     reader = replace(reader, levels=found)
-    parts = over_rows(source, reader, fit.tally, compute, run, exact=coefficients.is_exact, status=False)
+    parts = over_rows(source, reader, fit.tally, compute, run, extended=coefficients.is_extended, status=False)
     return serial.concat([results for _, results in parts])
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.lazy import cached_property
-from lineal.models.mixed.likelihood import Likelihood, Point
+from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
 from lineal.numerics.arrays import EPSILON, Array
 
 TOLERANCE = 1e-11  # Of the fall in the criterion that another Newton step would promise.
@@ -27,7 +27,7 @@ _MOST_ROUNDING = 1e-4
 class Model:
     """The criterion near a point as a quadratic in Δ, where each term's root is its axes times diag(sd) + Δ."""
 
-    def __init__(self, point: Point, exact: bool) -> None:
+    def __init__(self, point: ProfiledDeviance, exact: bool) -> None:
         self.point = point
         # Δ[a, b] moves G along the direction (a, b) at the rate sd[b], and by ΔΔ' besides.
         self.rates = np.concatenate([axes.sd[axes.term.pairs[1]] for axes in point.axes])
@@ -82,7 +82,7 @@ class Model:
         return roots
 
 
-def minimise(point: Point, rival: float = math.inf) -> Model:
+def minimise(point: ProfiledDeviance, rival: float = math.inf) -> Model:
     """A point with no slope and no downward curvature, by the exact Hessian, which the result holds.
 
     It stops early, above the `rival` criterion, once it is plainly not going to beat that.
@@ -100,7 +100,7 @@ def minimise(point: Point, rival: float = math.inf) -> Model:
         if model.is_level and not model.is_saddle:
             if (roots := _without_negligible(point)) is None:
                 return model
-            point = Point(point.likelihood, roots)
+            point = ProfiledDeviance(point.likelihood, roots)
         elif (lower := _descend(model)) is not None:
             point = lower
         elif not exact:
@@ -115,15 +115,15 @@ def minimise(point: Point, rival: float = math.inf) -> Model:
     )
 
 
-def attempt(likelihood: Likelihood, roots: Sequence[Array]) -> Point | None:
+def attempt(likelihood: Likelihood, roots: Sequence[Array]) -> ProfiledDeviance | None:
     """None where rounding leaves nothing of the residual."""
     try:
-        return Point(likelihood, roots)
+        return ProfiledDeviance(likelihood, roots)
     except np.linalg.LinAlgError:
         return None
 
 
-def _sized(point: Point) -> Point:
+def _sized(point: ProfiledDeviance) -> ProfiledDeviance:
     """Scale each covariance by the ratio of the effects' observed spread to their expected (Fellner 1986)."""
     for _ in range(12):
         roots, change = [], 0.0
@@ -147,7 +147,7 @@ def _sized(point: Point) -> Point:
     return point
 
 
-def _descend(model: Model) -> Point | None:
+def _descend(model: Model) -> ProfiledDeviance | None:
     point, step = model.point, model.step()
     allowance = 0 if model.is_level else noise_in(point)
     for _ in range(25):
@@ -158,7 +158,7 @@ def _descend(model: Model) -> Point | None:
     return None
 
 
-def noise_in(point: Point) -> float:
+def noise_in(point: ProfiledDeviance) -> float:
     """What rounding may add to the criterion."""
     df, factored = point.likelihood.df, point.factored
     return 8 * (EPSILON * (abs(point.criterion) + df + factored.condition * len(point.U)) + df * point.rounding)
@@ -170,7 +170,7 @@ def _is_slow(model: Model, promised: float) -> bool:
     return promised < 0.1 and model.promise * min(rate, 1) ** (2 * len(model.slope) + 2) > TOLERANCE
 
 
-def _without_negligible(point: Point) -> list[Array] | None:
+def _without_negligible(point: ProfiledDeviance) -> list[Array] | None:
     """The roots with vanishing SDs set to zero, or None if there are none."""
     roots, found = [], False
     for axes in point.axes:
@@ -182,7 +182,7 @@ def _without_negligible(point: Point) -> list[Array] | None:
     return roots if found else None
 
 
-def _require_residual(point: Point) -> None:
+def _require_residual(point: ProfiledDeviance) -> None:
     if point.rounding > _MOST_ROUNDING:
         raise LinealError(
             "The groups' effects fit the response exactly, or all but exactly, so the residual variance cannot be "

@@ -13,9 +13,9 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.models.mixed.identification import require_identified
-from lineal.models.mixed.likelihood import Likelihood, Point
+from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
 from lineal.models.mixed.optimiser import Model, minimise, noise_in
-from lineal.models.mixed.terms import Term
+from lineal.models.mixed.terms import CovarianceTerm
 from lineal.numerics.arrays import Array
 
 _FEW_GROUPS = 12
@@ -34,20 +34,20 @@ def best_optimum(likelihood: Likelihood) -> Model:
         for roots in _other_starts(before.point, doubtful):
             rival = best.point.criterion - _BETTER - noise_in(best.point)
             with suppress(LinealError, np.linalg.LinAlgError):
-                model = minimise(Point(likelihood, roots), rival)
+                model = minimise(ProfiledDeviance(likelihood, roots), rival)
                 best = model if model.point.criterion < rival else best
         if best is before:
             break
     return best
 
 
-def _first_start(likelihood: Likelihood) -> Point:
-    start = Point(likelihood, [np.eye(len(term.names)) for term in likelihood.terms])
+def _first_start(likelihood: Likelihood) -> ProfiledDeviance:
+    start = ProfiledDeviance(likelihood, [np.eye(len(term.names)) for term in likelihood.terms])
     require_identified(start)
     return start
 
 
-def _other_starts(point: Point, doubtful: dict[int, float]) -> Iterator[list[Array]]:
+def _other_starts(point: ProfiledDeviance, doubtful: dict[int, float]) -> Iterator[list[Array]]:
     """Each doubtful term at zero, and so large that what it alone can fit is fitted; then all of them so large."""
     size = 2 * max(1, *(axes.sd[0] * doubtful.get(t, 1) for t, axes in enumerate(point.axes)))
     large = {t: size / max(apart, 1e-5) * np.eye(len(point.roots[t])) for t, apart in doubtful.items()}
@@ -56,7 +56,7 @@ def _other_starts(point: Point, doubtful: dict[int, float]) -> Iterator[list[Arr
         yield [change.get(t, root) for t, root in enumerate(point.roots)]
 
 
-def _apart(term: Term, terms: Sequence[Term]) -> float:
+def _apart(term: CovarianceTerm, terms: Sequence[CovarianceTerm]) -> float:
     """The sine of the least angle, zero aside, between the term and the other terms of its grouping."""
     others = [each.span for each in terms if each.grouping == term.grouping and each is not term]
     if not others:

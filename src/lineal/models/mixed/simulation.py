@@ -11,10 +11,10 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.lazy import special
-from lineal.models.mixed.estimate import Estimate
-from lineal.models.mixed.group_products import Products, Sums
+from lineal.models.mixed.estimate import MixedEstimate
+from lineal.models.mixed.group_products import GroupProducts, Sums
 from lineal.models.mixed.groups import group_part
-from lineal.models.mixed.likelihood import Likelihood, Point
+from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
 from lineal.models.mixed.optimiser import minimise
 from lineal.models.mixed.variances import variances_at
 from lineal.numerics.arrays import Array, Codes
@@ -25,7 +25,7 @@ _MOST_DRAWS_A_PASS = 100
 _CELLS_A_PASS = 2**23
 
 
-def draw_effects(estimate: Estimate, sizes: Sequence[int], draws: int, seed: Sequence[int]) -> list[Array]:
+def draw_effects(estimate: MixedEstimate, sizes: Sequence[int], draws: int, seed: Sequence[int]) -> list[Array]:
     """For groupings with so many groups, in units of σ: each draws × width × groups."""
     rng, problem = np.random.default_rng([*seed, 0]), estimate.problem
     effects: list[Array] = [
@@ -43,7 +43,7 @@ def draw_noise(position: Codes, draws: int, seed: Sequence[int]) -> Array:
     return special.ndtri(_uniform(position, draws, [*seed, 1]))
 
 
-def bootstrap(estimate: Estimate, design: Design, draws: int, seed: int) -> Array:
+def bootstrap(estimate: MixedEstimate, design: Design, draws: int, seed: int) -> Array:
     """The SDs and correlations of a refit to each simulated response: a row for each that could be fitted."""
     step = min(max(_CELLS_A_PASS // len(estimate.problem.products.ZA), 1), _MOST_DRAWS_A_PASS)
     passes = (_simulated(estimate, design, min(step, draws - k), [seed, k]) for k in range(0, draws, step))
@@ -52,12 +52,12 @@ def bootstrap(estimate: Estimate, design: Design, draws: int, seed: int) -> Arra
         for k, likelihood in enumerate(chain.from_iterable(passes)):
             show(k / draws)
             with suppress(LinealError, np.linalg.LinAlgError):
-                point = minimise(Point(likelihood, estimate.roots)).point
+                point = minimise(ProfiledDeviance(likelihood, estimate.roots)).point
                 found.append(variances_at(likelihood.terms, point.roots, estimate.sigma * point.variance**0.5)[1])
     return np.array(found)
 
 
-def _simulated(estimate: Estimate, design: Design, draws: int, seed: Sequence[int]) -> Iterator[Likelihood]:
+def _simulated(estimate: MixedEstimate, design: Design, draws: int, seed: Sequence[int]) -> Iterator[Likelihood]:
     """One pass serves many responses. The variances' estimates do not depend on β or σ, so these are 0 and 1."""
     groupings, solution = estimate.problem.groupings, estimate.problem.solution
     effects = draw_effects(estimate, [each.size for each in groupings], draws, seed)
@@ -76,7 +76,7 @@ def _simulated(estimate: Estimate, design: Design, draws: int, seed: Sequence[in
             sums.AA[p:, p:] += np.diag(spread.sum(axis=1))
         return sums
 
-    products: Products = design.reduce(summarise, Sums.merge, exact=solution.is_exact).products()
+    products: GroupProducts = design.reduce(summarise, Sums.merge, extended=solution.is_extended).products()
     for draw in range(draws):
         own = [*range(p), p + draw]
         yield replace(estimate.point.likelihood, ZA=products.ZA.take(own, axis=1), AA=products.AA[np.ix_(own, own)])

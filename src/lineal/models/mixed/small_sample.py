@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.models.mixed.likelihood import Point
+from lineal.models.mixed.likelihood import ProfiledDeviance
 from lineal.models.mixed.optimiser import Model
 from lineal.numerics.arrays import Array
 
@@ -63,7 +63,7 @@ def satterthwaite(model: Model) -> SmallSample:
     return SmallSample(_errors(point, model.covariance_root * model.rates[:, None], changes))
 
 
-def kenward_roger(point: Point) -> SmallSample:
+def kenward_roger(point: ProfiledDeviance) -> SmallSample:
     """From the expected information, with the covariance inflated by 2 Σ Wᵢⱼ(Qᵢⱼ - PᵢΦPⱼ)."""
     information, identity = point.fisher_information, np.eye(len(point.R) - 1)
     scale = information.diagonal() ** -0.5
@@ -80,6 +80,6 @@ def kenward_roger(point: Point) -> SmallSample:
     return SmallSample(_errors(point, root, changes), np.linalg.cholesky(covariance))
 
 
-def _errors(point: Point, root: Array, changes: Array) -> Array:
+def _errors(point: ProfiledDeviance, root: Array, changes: Array) -> Array:
     of_sigma = np.sqrt(2 / point.likelihood.df) * np.eye(changes.shape[1])
     return np.concatenate([np.tensordot(root.T, changes, 1), of_sigma[None]])

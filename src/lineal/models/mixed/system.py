@@ -9,7 +9,7 @@ import numpy as np
 
 from lineal.errors import listed
 from lineal.lazy import cached_property
-from lineal.models.mixed.group_products import Cells, Grouping, Products
+from lineal.models.mixed.group_products import CrossedProducts, GroupingFactor, GroupProducts
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.elimination import pattern_of
 from lineal.numerics.outer_sums import add_symmetric_product
@@ -24,11 +24,11 @@ _COPIES = 5  # Of the factor: at two points, each with its inverse, and one to s
 class System:
     """What does not depend on G: the blocks of Z'WZ and their places in the Cholesky factor."""
 
-    def __init__(self, groupings: Sequence[Grouping], products: Products) -> None:
+    def __init__(self, groupings: Sequence[GroupingFactor], products: GroupProducts) -> None:
         self.groupings = groupings
         self.bounds = [0, *accumulate(each.size * each.width for each in groupings)]
         own = (
-            Cells((f, f), np.broadcast_to(np.arange(values.shape[2]), (2, values.shape[2])), values)
+            CrossedProducts((f, f), np.broadcast_to(np.arange(values.shape[2]), (2, values.shape[2])), values)
             for f, values in enumerate(products.own)
         )
         self.blocks = [*own, *products.cells]
@@ -76,7 +76,7 @@ class System:
             add_symmetric_product(product, *entries, B)
         return product
 
-    def _entries(self, cells: Cells) -> tuple[Codes, Codes]:
+    def _entries(self, cells: CrossedProducts) -> tuple[Codes, Codes]:
         (f, g), (first, second) = cells.between, cells.codes
         return self.indices(f, first)[:, None], self.indices(g, second)[None]
 

@@ -10,7 +10,7 @@ import numpy as np
 from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
-from lineal.models.mixed.group_products import Grouping
+from lineal.models.mixed.group_products import GroupingFactor
 from lineal.numerics.arrays import Array, Codes
 
 MOST_PARAMETERS = 1000
@@ -18,7 +18,7 @@ _COLLINEAR = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class CovarianceTerm:
     """Its effects are estimated along `span`, orthonormal columns in its grouping's basis; `back` gives the user's."""
 
     grouping: int
@@ -33,7 +33,7 @@ class Term:
         return rows, columns
 
 
-def terms_of(encoding: Encoding, groupings: Sequence[Grouping]) -> tuple[Term, ...]:
+def terms_of(encoding: Encoding, groupings: Sequence[GroupingFactor]) -> tuple[CovarianceTerm, ...]:
     """In the order of their groupings. `(x || g)` gives a term for each column."""
     terms = tuple(term for f, grouping in enumerate(groupings) for term in _terms(encoding, f, grouping))
     if (count := count_parameters(terms)) > MOST_PARAMETERS:
@@ -44,11 +44,11 @@ def terms_of(encoding: Encoding, groupings: Sequence[Grouping]) -> tuple[Term, .
     return terms
 
 
-def count_parameters(terms: Sequence[Term]) -> int:
+def count_parameters(terms: Sequence[CovarianceTerm]) -> int:
     return sum(len(term.names) * (len(term.names) + 1) // 2 for term in terms)
 
 
-def _terms(encoding: Encoding, f: int, grouping: Grouping) -> Iterator[Term]:
+def _terms(encoding: Encoding, f: int, grouping: GroupingFactor) -> Iterator[CovarianceTerm]:
     start = 0
     for i in grouping.terms:
         names = encoding.random[i].names
@@ -67,4 +67,4 @@ def _terms(encoding: Encoding, f: int, grouping: Grouping) -> Iterator[Term]:
                         f"The variance of {name} by {grouping.name} cannot be estimated: {name} is {reason}. "
                         "Remove it from the random term."
                     )
-            yield Term(f, tuple(own), span, np.linalg.inv(triangle))
+            yield CovarianceTerm(f, tuple(own), span, np.linalg.inv(triangle))

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.models.mixed.estimate import Estimate
-from lineal.models.mixed.terms import Term
+from lineal.models.mixed.estimate import MixedEstimate
+from lineal.models.mixed.terms import CovarianceTerm
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 
 
 class Entry(NamedTuple):
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
     b: int
 
 
-def entries_of(terms: Sequence[Term]) -> list[Entry]:
+def entries_of(terms: Sequence[CovarianceTerm]) -> list[Entry]:
     """Each term's variances, then its covariances."""
     return [
         Entry(t, a, b)
@@ -31,7 +31,7 @@ def entries_of(terms: Sequence[Term]) -> list[Entry]:
     ]
 
 
-def variances_at(terms: Sequence[Term], roots: Sequence[Array], sigma: float) -> tuple[Array, Array]:
+def variances_at(terms: Sequence[CovarianceTerm], roots: Sequence[Array], sigma: float) -> tuple[Array, Array]:
     """For each entry and then the residual: the covariance, and the SD or correlation."""
     own = [sigma * term.back @ root for term, root in zip(terms, roots, strict=True)]
     covariances, scaled = [], []
@@ -42,7 +42,7 @@ def variances_at(terms: Sequence[Term], roots: Sequence[Array], sigma: float) ->
     return np.array([*covariances, sigma**2]), np.array([*scaled, sigma])
 
 
-def shares(estimate: Estimate) -> tuple[float, Array]:
+def shares(estimate: MixedEstimate) -> tuple[float, Array]:
     """The variance of the fixed part and of each grouping's part, as multiples of the residual variance.
 
     A grouping's is the mean over the rows of z'Gz (Johnson 2014). With weights, means are weighted, and the
@@ -53,7 +53,7 @@ def shares(estimate: Estimate) -> tuple[float, Array]:
     for term, root in zip(problem.terms, estimate.roots, strict=True):
         random[term.grouping] += np.square(root).sum()
     solution, moments, first = problem.solution, problem.moments, problem.groupings[0]
-    fitted = estimate.shift + problem.columns @ rounded(solution.centred)[solution.kept, 0]
+    fitted = estimate.shift + problem.columns @ to_float(solution.coef)[solution.estimable, 0]
     constant = problem.products.ZA[: first.size, :-1].sum(axis=0) / np.sqrt(moments.n)  # In the orthonormal basis.
     along = fitted @ constant
     outside = 1 - constant @ constant

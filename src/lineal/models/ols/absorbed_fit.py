@@ -18,10 +18,10 @@ from lineal.formula.levels import UNSEEN
 from lineal.formula.syntax import Name
 from lineal.models.ols.fit import OLSFit
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
-from lineal.solvers.absorbed import Absorbed, Effects
+from lineal.solvers.absorbed import Absorbed, FactorEffects
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -77,17 +77,17 @@ class AbsorbedFit(OLSFit):
             known &= ~unseen
         estimable = self._estimable(new, levels)
         new.mark(known & ~estimable, "not estimable")
-        means = rounded(rows.X @ self.estimate.solution.centred) + sum(own.values[codes] for own, codes in levels)
+        means = to_float(rows.X @ self.estimate.solution.coef) + sum(own.values[codes] for own, codes in levels)
         return list(np.where(known & estimable, means.T + (0.0 if rows.offset is None else rows.offset), np.nan))
 
-    def _estimable(self, new: NewRows, levels: list[tuple[Effects, Codes]]) -> Mask:
+    def _estimable(self, new: NewRows, levels: list[tuple[FactorEffects, Codes]]) -> Mask:
         """Which rows have their levels in one connected set, and obey the dependencies that the fitted rows did."""
         X, null = new.rows.X, self.estimate.solution.null_space
         sets = [own.component[codes] for own, codes in levels if own.component is not None]
         departure, lost = sum(own.freedom[codes] for own, codes in levels) + np.zeros((len(X), 1)), null.shape[1]
         allowed = np.full(departure.shape[1], 1e-6)
         if lost:
-            departure[:, :lost] -= rounded(X @ null)
+            departure[:, :lost] -= to_float(X @ null)
             allowed[:lost] = self._absorbed.noise @ np.abs(null)
         connected = np.equal(sets, sets[0]).all(axis=0) if sets else True
         return np.asarray(connected & (np.abs(departure) <= allowed).all(axis=1))

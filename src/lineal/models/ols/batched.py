@@ -17,6 +17,7 @@ from lineal.inference.coefficients import obeys, wald_table
 from lineal.inference.influence import standardised
 from lineal.lazy import cached_property
 from lineal.models.ols import estimate as ols
+from lineal.models.ols.estimate import OLSEstimate, OLSOptions
 from lineal.models.ols.fit import OLSFit
 from lineal.numerics.arrays import Array, Codes
 from lineal.options import Common
@@ -35,7 +36,7 @@ def fit_together(design: Design, options: Common) -> bool:
     """Whether each member's fit is plain least squares, on the columns that a fit to all rows would have."""
     encoding = design.encoding
     return (
-        isinstance(options, ols.Options)
+        isinstance(options, OLSOptions)
         and options.is_plain
         and not (encoding.absorbed or encoding.formula.random or encoding.functions)
         and all(each.is_monomial for each in encoding.learned.values())
@@ -44,7 +45,7 @@ def fit_together(design: Design, options: Common) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Together:
+class BatchedOLS:
     """`members` and `codes` are places in the stack."""
 
     stack: Stack
@@ -55,10 +56,10 @@ class Together:
     def solutions(self) -> Solutions:
         return Solutions.of(self.stack, self.encoding)
 
-    def member(self, k: int, options: ols.Options) -> OLSFit:
+    def member(self, k: int, options: OLSOptions) -> OLSFit:
         tally, estimate = (
             self.stack.tally(k, self.tally),
-            ols.Estimate(self.solutions.solution(k), self.stack.moments(k)),
+            OLSEstimate(self.solutions.solution(k), self.stack.moments(k)),
         )
         notices = tally.notices + self._notices_of(k)
         return OLSFit(options=options, encoding=self.encoding, tally=tally, notices=notices, estimate=estimate)
@@ -75,11 +76,11 @@ class Together:
     def tidy(self, members: Codes, level: float) -> tuple[Codes, pl.DataFrame]:
         """The rows of each member's table, after whose they are."""
         own, names = self.solutions, self.encoding.fixed.names
-        estimate, root = own.centred[members], own.basis[members]
+        estimate, root = own.coef[members], own.r_inverse[members]
         if self.encoding.fixed.intercept:
             for values in (estimate, root):
-                values[:, 0] -= np.einsum("gi,gij->gj", own.shift[members], values)
-            estimate[:, 0] += own.level[members]
+                values[:, 0] -= np.einsum("gi,gij->gj", own.x_center[members], values)
+            estimate[:, 0] += own.y_center[members]
         estimate[np.arange(len(names)) >= own.rank[members, None]] = np.nan
         std_error = self._sigma(members)[:, :, None] * np.sqrt(np.einsum("gij,gij->gi", root, root))[:, None]
         table = wald_table(estimate.transpose(0, 2, 1), std_error, self._df(members)[:, None, None], level)
@@ -113,7 +114,7 @@ class Together:
             if rows.responses:
                 weights = 1.0 if rows.weights is None else rows.weights
                 leverage = np.where(new.complete & ~np.isnan(means[0]), weights * self._spread(centred, own), np.nan)
-                residuals = rows.y - self.solutions.level[own].T - self._from_level(centred, own)
+                residuals = rows.y - self.solutions.y_center[own].T - self._from_level(centred, own)
                 for k, (residual, sigma) in enumerate(zip(residuals, self._sigma(own).T, strict=True)):
                     residual = np.where(np.isfinite(residual) & ~np.isnan(means[k]), residual, np.nan)
                     more = standardised(leverage, residual * np.sqrt(weights), sigma, centred.shape[1])
@@ -160,13 +161,13 @@ class Together:
 
     def _fitted(self, new: NewRows, codes: Codes) -> tuple[Array, Array]:
         """The rows less their members' shifts, and a vector of predictions per response."""
-        centred = new.rows.X.dense() - self.solutions.shift[codes]
+        centred = new.rows.X.dense() - self.solutions.x_center[codes]
         offset = 0.0 if new.rows.offset is None else new.rows.offset
-        means = self._from_level(centred, codes) + self.solutions.level[codes].T + offset
+        means = self._from_level(centred, codes) + self.solutions.y_center[codes].T + offset
         lost = self.solutions.rank[codes] < centred.shape[1]
         if lost.any():
             null, rows = self.solutions.null_space[codes[lost]], centred[lost]
-            sizes = np.abs(rows + self.solutions.shift[codes[lost]]), self.solutions.lengths[codes[lost]]
+            sizes = np.abs(rows + self.solutions.x_center[codes[lost]]), self.solutions.lengths[codes[lost]]
             in_row, in_fit = (np.einsum("ij,ijk->ik", each, np.abs(null)) for each in sizes)
             lost[lost.copy()] = ~obeys(np.abs(np.einsum("ij,ijk->ik", rows, null)), in_row, in_fit)
             new.mark(lost, "not estimable")
@@ -174,11 +175,11 @@ class Together:
         return centred, means
 
     def _from_level(self, centred: Array, codes: Codes) -> Array:
-        return np.einsum("ij,ijr->ri", centred, self.solutions.centred[codes])
+        return np.einsum("ij,ijr->ri", centred, self.solutions.coef[codes])
 
     def _spread(self, centred: Array, codes: Codes) -> Array:
         """x'(X'WX)⁻¹x for each row x and its member's X."""
-        basis, spread = self.solutions.basis, np.zeros(len(codes))
+        basis, spread = self.solutions.r_inverse, np.zeros(len(codes))
         for j in range(centred.shape[1]):
             spread += np.einsum("ij,ij->i", centred[:, : j + 1], basis[codes, : j + 1, j]) ** 2
         return spread

@@ -13,8 +13,8 @@ from lineal.formula.encoding import groupings
 from lineal.formula.labels import require_time_order
 from lineal.inference.covariance import bootstrap, sandwich
 from lineal.inference.covariance.cr2 import bias_reduced
-from lineal.inference.covariance.regression import Regression, Spread
-from lineal.inference.covariance.robust import Robust, robust_of
+from lineal.inference.covariance.regression import CovarianceEstimate, Regression
+from lineal.inference.covariance.robust import RobustCovariance, robust_of
 from lineal.inference.covariance.scores import checked_clusters, clusters_of
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
@@ -32,7 +32,7 @@ _DRAWS = 999
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Common):
+class OLSOptions(Common):
     cov: Covariance | None = option(None, "the kind of standard errors; by default classical, or CR1 with clusters")
     cluster: Groups | None = option(None, "one or two columns within whose groups errors correlate", reads="groups")
     absorb: Groups | None = option(None, "factors to project out, as in y ~ x | a + b", reads="keys")
@@ -63,12 +63,12 @@ class Options(Common):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class OLSEstimate:
     """Arrays have one entry per response. With `absorbed`, the solution and moments are of the columns' residuals."""
 
     solution: Solution
     moments: Moments
-    robust: Robust | None = None
+    robust: RobustCovariance | None = None
     absorbed: Absorbed | None = None
 
     @property
@@ -91,7 +91,7 @@ class Estimate:
         return _loglik(self.moments.n, self.moments.log_weights, rss, sigma)
 
 
-def fit(design: Design, options: Options) -> Estimate:
+def fit(design: Design, options: OLSOptions) -> OLSEstimate:
     """What of CR2 would be too large to keep, or would show single rows, is left for `fit_whole` to find again."""
     estimate = fit_whole(design, options)
     robust = estimate.robust
@@ -100,7 +100,7 @@ def fit(design: Design, options: Options) -> Estimate:
     return estimate
 
 
-def fit_whole(design: Design, options: Options) -> Estimate:
+def fit_whole(design: Design, options: OLSOptions) -> OLSEstimate:
     clusters, within = clusters_of(design), None
     if len(clusters) > 1 and options.covariance != "CR1":
         raise LinealError(f"cov={options.cov!r} takes one grouping in cluster=. For two, use cov='CR1'.")
@@ -115,15 +115,15 @@ def fit_whole(design: Design, options: Options) -> Estimate:
     solution = estimate.solution
     if options.covariance == "classical" or not estimate.df_resid or not solution.rank:
         return estimate
-    reduce = within.reduce if within else functools.partial(design.reduce, exact=solution.is_exact)
+    reduce = within.reduce if within else functools.partial(design.reduce, extended=solution.is_extended)
     regression = Regression(
         reduce, solution, estimate.moments, estimate.sigma, estimate.df_resid, clusters, within, design.notice
     )
     return replace(estimate, robust=robust_of(regression, _spread(regression, design, options), design.encoding))
 
 
-def estimate_from(solution: Solution, moments: Moments, design: Design, effects: Absorbed | None = None) -> Estimate:
-    estimate = Estimate(solution, moments, absorbed=effects)
+def estimate_from(solution: Solution, moments: Moments, design: Design, effects: Absorbed | None = None) -> OLSEstimate:
+    estimate = OLSEstimate(solution, moments, absorbed=effects)
     totals = effects.total_squares if effects else solution.total_squares
     for name, rss, total in zip(design.encoding.responses, solution.rss, totals, strict=True):
         if estimate.df_resid == 0:
@@ -171,7 +171,7 @@ def _positive(values: Any) -> Array:
     return np.where(values > 0, values, np.nan)
 
 
-def _spread(regression: Regression, design: Design, options: Options) -> Spread:
+def _spread(regression: Regression, design: Design, options: OLSOptions) -> CovarianceEstimate:
     sampling = options.draws or _DRAWS, options.seed, design.run
     match options.covariance:
         case "HAC":

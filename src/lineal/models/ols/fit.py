@@ -18,10 +18,11 @@ from lineal.inference.covariance.regression import directions_of
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.lazy import cached_property
 from lineal.models.ols import estimate as ols
+from lineal.models.ols.estimate import OLSEstimate, OLSOptions
 from lineal.models.ols.influence import LeastSquaresFit
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
-from lineal.numerics.double_double import doubled, rounded
+from lineal.numerics.double_double import to_double_double, to_float
 from lineal.options import Common, argument
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
@@ -34,8 +35,8 @@ class OLSFit(LeastSquaresFit, model="ols"):
     title = "Least squares"
     takes = frozenset({"responses", "absorbed"})
 
-    options: ols.Options
-    estimate: ols.Estimate
+    options: OLSOptions
+    estimate: OLSEstimate
 
     _estimate = staticmethod(ols.fit)
 
@@ -54,7 +55,7 @@ class OLSFit(LeastSquaresFit, model="ols"):
             return list(self.estimate.robust.coefficients)
         solution, df = self.estimate.solution, self.estimate.df_resid or np.nan
         return [
-            Coefficients.on(solution, solution.centred[:, k], solution.level[k], solution.basis * sigma, df)
+            Coefficients.on(solution, solution.coef[:, k], solution.y_center[k], solution.r_inverse * sigma, df)
             for k, sigma in enumerate(self.estimate.sigma)
         ]
 
@@ -91,10 +92,10 @@ class OLSFit(LeastSquaresFit, model="ols"):
             raise LinealError(f"coef must be a mapping from term to value, or {len(best)} finite numbers.")
         # RSS(β) = RSS + ‖X(β - b)‖², where X = (X - shift) + 1·shift.
         moments = self.estimate.moments
-        step = doubled(np.zeros(len(moments.shift)))
-        step[(not self.encoding.fixed.intercept) + np.arange(len(beta))] = doubled(beta) - best
+        step = to_double_double(np.zeros(len(moments.shift)))
+        step[(not self.encoding.fixed.intercept) + np.arange(len(beta))] = to_double_double(beta) - best
         step[0] = step[0] + (step * moments.shift).sum()
-        rss = self.estimate.solution.rss + rounded((step * (step[:, None] * moments.gram).sum()).sum())
+        rss = self.estimate.solution.rss + to_float((step * (step[:, None] * moments.gram).sum()).sum())
         return float(self.estimate.loglik(rss, np.sqrt(rss / moments.n) if sigma is None else np.array([sigma]))[0])
 
     def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
@@ -158,7 +159,7 @@ class OLSFit(LeastSquaresFit, model="ols"):
 
     def _residual(self, new: NewRows, outcome: int, fitted: Array) -> Array:
         with np.errstate(invalid="ignore"):
-            residual = rounded(self.estimate.solution.residuals(new.rows))[outcome]
+            residual = to_float(self.estimate.solution.residuals(new.rows))[outcome]
         return np.where(np.isfinite(residual), residual, np.nan)
 
     def _updated(self, rows: Source) -> Self:

@@ -11,7 +11,7 @@ from lineal.errors import LinealError
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, side_by_side
 from lineal.inference.influence import deletion_effects, standardised, studentised
-from lineal.models.ols import estimate as ols
+from lineal.models.ols.estimate import OLSEstimate, OLSOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real
 from lineal.rows.design import require_columns
@@ -22,8 +22,8 @@ from lineal.sources.opening import Data
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LeastSquaresFit(LinearFit):
-    options: ols.Options
-    estimate: ols.Estimate
+    options: OLSOptions
+    estimate: OLSEstimate
 
     @property
     def is_classical(self) -> bool:
@@ -39,8 +39,8 @@ class LeastSquaresFit(LinearFit):
 
     def _influence(self, new: NewRows) -> Columns:
         rows, solution, outcomes = new.rows, self.estimate.solution, []
-        root = self.wald().times(np.eye(len(self.terms)), solution.basis)  # Of (X'WX)⁻¹, at the data's own origin.
-        lengths = np.where(solution.kept, np.linalg.norm(root, axis=1), np.nan)
+        root = self.wald().times(np.eye(len(self.terms)), solution.r_inverse)  # Of (X'WX)⁻¹, at the data's own origin.
+        lengths = np.where(solution.estimable, np.linalg.norm(root, axis=1), np.nan)
         pulls = solution.whiten(rows.X) @ (root.T / lengths) * np.reshape(_root_weights(new), (-1, 1))
         for k, fitted in enumerate(self._fitted(new)):
             own = dict(self._diagnostics(new, k, np.where(np.isnan(fitted), np.nan, self._residual(new, k, fitted))))
@@ -52,12 +52,12 @@ class LeastSquaresFit(LinearFit):
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
         solution, roots = self.estimate.solution, _root_weights(new)
-        leverage = roots**2 * new.rows.X.shifted(solution.shift).squared_lengths(solution.basis)
+        leverage = roots**2 * new.rows.X.shifted(solution.x_center).squared_lengths(solution.r_inverse)
         leverage = np.where(new.complete & ~np.isnan(residual), leverage, np.nan)
         return standardised(leverage, residual * roots, self.estimate.sigma[outcome], solution.rank)
 
     def _unit_root(self, outcome: int) -> Real:
-        return self.estimate.solution.basis
+        return self.estimate.solution.r_inverse
 
 
 def _root_weights(new: NewRows) -> Array | float:

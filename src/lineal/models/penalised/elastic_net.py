@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal.models.penalised.estimate import Estimate, choice, estimate_from, residual_squares
+from lineal.models.penalised.estimate import PenalisedEstimate, choice, estimate_from, residual_squares
 from lineal.models.penalised.options import Penalised
 from lineal.models.penalised.samples import Path, Sample, Summarised, samples
 from lineal.models.penalised.solvers import Penalty
@@ -64,7 +64,7 @@ class Objective:
         return largest, (1e-2 if wide else 1e-4) / max(excess, 1.0)
 
 
-def fit(design: Design, options: Penalised, l1_ratio: float | None, held: tuple[Any, Rows] | None) -> Estimate:
+def fit(design: Design, options: Penalised, l1_ratio: float | None, held: tuple[Any, Rows] | None) -> PenalisedEstimate:
     encoding = design.encoding
     objective = Objective(l1_ratio, options.factors(encoding), options.required_signs(encoding), options.standardize)
     folds = options.folds(design) if options.is_tuned else None

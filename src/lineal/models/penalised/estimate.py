@@ -10,7 +10,7 @@ from lineal.errors import LinealError
 from lineal.models.penalised.options import Penalised
 from lineal.models.penalised.samples import Path, Sample, is_flat
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.solvers.folds import ErrorCurve
@@ -21,7 +21,7 @@ _ROUNDING = 1e-14  # Of the error at the largest penalty. Moments give the error
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class PenalisedEstimate:
     """The fit at x is `level` + (x - `centre`)·`slopes[:, chosen]`, on the `columns` that are ever nonzero."""
 
     penalties: Array
@@ -67,7 +67,7 @@ def estimate_from(
     rss: float,
     edf: float,
     cost: float,
-) -> Estimate:
+) -> PenalisedEstimate:
     scaling, (columns, beta) = sample.scaling, path
     for sentence in scaling.notices(design.encoding):
         design.notice(sentence)
@@ -78,7 +78,7 @@ def estimate_from(
         design.notice(f"The cross-validated error is still falling at the smallest penalty. {advice} to go further.")
     slopes, total = beta / scaling.scale[columns, None], 0.0 if is_flat(sample) else sample.yy * sample.weight
     where = (columns, slopes, scaling.centre[columns], float(scaling.level[0]))
-    return Estimate(penalties, choice(curve, options), *where, curve, sample.weight, rss, total, edf, cost)
+    return PenalisedEstimate(penalties, choice(curve, options), *where, curve, sample.weight, rss, total, edf, cost)
 
 
 def residual_squares(design: Design, scaling: Scaling, beta: Array) -> float:
@@ -86,7 +86,7 @@ def residual_squares(design: Design, scaling: Scaling, beta: Array) -> float:
     (centred, shift), level = anchored(scaling.centred(beta), scaling.shift, design.encoding.fixed), scaling.level[0]
 
     def summarise(rows: Rows) -> float:
-        squares = np.square(rows.y[0] - level - rounded(rows.X.shifted(shift) @ centred))
+        squares = np.square(rows.y[0] - level - to_float(rows.X.shifted(shift) @ centred))
         return float(squares.sum() if rows.total_weights is None else squares @ rows.total_weights)
 
     return design.reduce(summarise, float.__add__)

@@ -14,7 +14,7 @@ from lineal.fit.tables import frame
 from lineal.inference.coefficients import Coefficients
 from lineal.lazy import cached_property
 from lineal.models.penalised import routes
-from lineal.models.penalised.estimate import Estimate
+from lineal.models.penalised.estimate import PenalisedEstimate
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, Penalised, RidgeOptions
 from lineal.solvers.standardised import anchored
 
@@ -26,7 +26,7 @@ class PenalisedFit(LinearFit):
     """A penalty biases the estimates, so there are no standard errors, p-values or intervals."""
 
     options: Penalised
-    estimate: Estimate
+    estimate: PenalisedEstimate
 
     @cached_property
     def coefficients(self) -> list[Coefficients]:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.models.penalised.estimate import Estimate, choice, estimate_from
+from lineal.models.penalised.estimate import PenalisedEstimate, choice, estimate_from
 from lineal.models.penalised.options import Penalised
 from lineal.models.penalised.samples import Path, Sample, Summarised, samples
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.runtime.threads import in_parallel
@@ -26,7 +26,7 @@ _LEAST_SHARE = 1e-8  # Of the smallest eigenvalue: a smaller penalty would leave
 _CELLS = 2**16
 
 
-def fit(design: Design, options: Penalised, held: tuple[Any, Rows] | None, leave_one_out: bool) -> Estimate:
+def fit(design: Design, options: Penalised, held: tuple[Any, Rows] | None, leave_one_out: bool) -> PenalisedEstimate:
     encoding, factors = design.encoding, options.factors(design.encoding)
     folds = options.folds(design) if options.is_tuned and not leave_one_out else None
     sample, each = samples(design, folds, held)
@@ -78,7 +78,7 @@ def _leave_one_out(design: Design, spectrum: Spectrum, penalties: Array, sample:
 
     def sums(rows: Rows) -> Array:
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        scores = rounded(rows.X.shifted(shift) @ basis)
+        scores = to_float(rows.X.shifted(shift) @ basis)
         errors = ((rows.y[0] - scaling.level[0]) / unit)[:, None] - scores @ theta
         room = np.square(scores, out=scores) @ inverse
         room *= -weights[:, None]

@@ -1,7 +1,7 @@
 """Which method fits a request."""
 
 from lineal.models.penalised import elastic_net, ridge
-from lineal.models.penalised.estimate import Estimate, require_predictors
+from lineal.models.penalised.estimate import PenalisedEstimate, require_predictors
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, Penalised, RidgeOptions
 from lineal.models.penalised.samples import hold, is_wide, row_count
 from lineal.rows.design import Design
@@ -10,26 +10,26 @@ _MOST_DECOMPOSED = 3000  # Rows or columns, whichever are fewer: the work grows 
 _MOST_CELLS = 10**8  # Of a sparse matrix that is made dense for it.
 
 
-def fit_ridge(design: Design, options: RidgeOptions) -> Estimate:
+def fit_ridge(design: Design, options: RidgeOptions) -> PenalisedEstimate:
     return _fit_quadratic(design, options, options.leaves_one_out)
 
 
-def fit_lasso(design: Design, options: LassoOptions) -> Estimate:
+def fit_lasso(design: Design, options: LassoOptions) -> PenalisedEstimate:
     return _fit_mixture(design, options, 1.0)
 
 
-def fit_elastic_net(design: Design, options: ElasticNetOptions) -> Estimate:
+def fit_elastic_net(design: Design, options: ElasticNetOptions) -> PenalisedEstimate:
     return _fit_mixture(design, options, options.l1_ratio)
 
 
-def _fit_mixture(design: Design, options: Penalised, l1_ratio: float) -> Estimate:
+def _fit_mixture(design: Design, options: Penalised, l1_ratio: float) -> PenalisedEstimate:
     if options.penalty == 0:
         return _fit_quadratic(design, options, leave_one_out=False)
     require_predictors(design)
     return elastic_net.fit(design, options, l1_ratio, hold(design, is_wide(design)))
 
 
-def _fit_quadratic(design: Design, options: Penalised, leave_one_out: bool) -> Estimate:
+def _fit_quadratic(design: Design, options: Penalised, leave_one_out: bool) -> PenalisedEstimate:
     require_predictors(design)
     wide, p = is_wide(design), design.encoding.fixed.width
     if options.required_signs(design.encoding).any():

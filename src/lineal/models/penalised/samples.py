@@ -12,7 +12,7 @@ import numpy as np
 from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.sparse import sparse_predictors
@@ -146,7 +146,7 @@ class Held:
         A, means = self.block(np.arange(len(self.mean)))
         R, used = A.T if isinstance(A, np.ndarray) else A.T.toarray() - self.roots[:, None] * means, self.roots > 0
         size = np.sqrt(self.weight)
-        return Root(self.scaling, R[used] * size, self.y[used] * size, 0.0, is_exact=True)
+        return Root(self.scaling, R[used] * size, self.y[used] * size, 0.0, is_extended=True)
 
     def errors(self, path: Path, held_out: Mask | None = None) -> Array:
         return np.square(self._residuals(path)) @ (
@@ -218,7 +218,7 @@ def hold(design: Design, wide: bool) -> tuple[Any, Rows] | None:
     from scipy.sparse import coo_array
 
     columns = np.vstack([np.broadcast_to(X.places[:, None], (len(X.places), len(X))), X.index]).ravel()
-    values = rounded(X.vectors)
+    values = to_float(X.vectors)
     matrix = coo_array((values.ravel(), (columns, np.tile(np.arange(len(X)), len(values)))), (X.width, len(X))).tocsr()
     matrix.eliminate_zeros()
     return matrix[first:], rows

@@ -10,9 +10,9 @@ import numpy as np
 
 from lineal.errors import LinealError, counted
 from lineal.numerics.arrays import Array, Mask
-from lineal.numerics.cholesky import exact_cholesky
+from lineal.numerics.cholesky import extended_cholesky
 from lineal.numerics.components import Columns, Components, Products, Sample, components_of
-from lineal.numerics.double_double import doubled, power_of_two_above, rounded
+from lineal.numerics.double_double import power_of_two_above, to_double_double, to_float
 from lineal.options import option
 from lineal.rows.design import Design
 from lineal.rows.validation import Validated
@@ -20,7 +20,7 @@ from lineal.runtime.memory import require_memory
 from lineal.runtime.threads import in_parallel, single_blas_thread
 from lineal.solvers.folds import ErrorCurve, Folds, Split, fold_moments
 from lineal.solvers.moments import Moments, moments_of
-from lineal.solvers.rounding import grains
+from lineal.solvers.rounding import relative_precision
 from lineal.solvers.standardised import Scaling, Standardised
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ _MOST_CANCELLATION = 1e6  # Beyond this, float64 cross-products leave fewer than
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Validated):
+class PLSOptions(Validated):
     components: int | None = option(None, "how many components; by default, cross-validated", within="[1, inf)")
     max_components: int = option(30, "the most components that cross-validation tries", within="[1, inf)")
     standardize: bool = option(True, "scale the predictors, and several responses, to unit variance")
@@ -43,7 +43,7 @@ class Options(Validated):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class PLSEstimate:
     """The components are those of Z, as `scaling` gives it, and of the responses divided by `y_scale`."""
 
     scaling: Scaling
@@ -74,23 +74,23 @@ class _Problem:
         noise = grain * np.hypot(self.sample.sizes, self.scaling.centre / self.scaling.scale)
         return components_of(self.sample, most, noise)
 
-    def estimate(self, most: int, grain: Array, curve: ErrorCurve | None) -> Estimate:
+    def estimate(self, most: int, grain: Array, curve: ErrorCurve | None) -> PLSEstimate:
         sample, components = self.sample, self.components(most, grain)
         residual, E = sample.unexplained(components)
         x_variance = float(sample.sizes @ sample.sizes)
         leftover = np.array([E.trace(), np.square(E / (x_variance or 1)).sum()]) / [x_variance or 1, 1]
         variances = np.square(sample.y_sizes * self.y_scale), residual * self.y_scale**2
-        return Estimate(self.scaling, self.y_scale, components, self.weight, x_variance, *variances, leftover, curve)
+        return PLSEstimate(self.scaling, self.y_scale, components, self.weight, x_variance, *variances, leftover, curve)
 
 
-def fit(design: Design, options: Options) -> Estimate:
+def fit(design: Design, options: PLSOptions) -> PLSEstimate:
     layout, rows = design.encoding.fixed, design.source.rows
     p = layout.width - layout.intercept
     if not p:
         raise LinealError("pls needs at least one predictor.")
     if (options.components or 0) > p:
         raise LinealError(f"components is {options.components}, but the formula has only {counted(p, 'column')}.")
-    grain = grains(design.encoding)[layout.intercept :]
+    grain = relative_precision(design.encoding)[layout.intercept :]
     wide = p > _MOST_FOR_MOMENTS or (rows is not None and rows < p)
     estimate = (_from_rows if wide else _from_moments)(design, options, min(options.max_components, p), grain)
     design.notices += estimate.scaling.notices(design.encoding)
@@ -106,7 +106,7 @@ def fit(design: Design, options: Options) -> Estimate:
 
 
 @single_blas_thread()  # BLAS's own threads would spin on after each small product, and starve the pool's.
-def _from_moments(design: Design, options: Options, most: int, grain: Array) -> Estimate:
+def _from_moments(design: Design, options: PLSOptions, most: int, grain: Array) -> PLSEstimate:
     def problem_of(moments: Moments) -> _Problem:
         own = Standardised.of(moments, design.encoding, options.standardize)
         y_scale = _y_scale(own.yy.diagonal(), options)
@@ -134,10 +134,10 @@ def _from_moments(design: Design, options: Options, most: int, grain: Array) -> 
     estimate = problem.estimate(wanted, grain, curve)
     if len(estimate.components) == wanted and _is_accurate(estimate, problem.sample.sizes):
         return estimate
-    return _exact(problem, moments_of(design, exact=True)).estimate(wanted, grain, curve)
+    return _exact(problem, moments_of(design, extended=True)).estimate(wanted, grain, curve)
 
 
-def _is_accurate(estimate: Estimate, sizes: Array) -> bool:
+def _is_accurate(estimate: PLSEstimate, sizes: Array) -> bool:
     components = estimate.components
     terms = np.square(components.rotations * sizes).sum(axis=1)
     return bool(
@@ -149,12 +149,12 @@ def _is_accurate(estimate: Estimate, sizes: Array) -> bool:
 def _exact(problem: _Problem, moments: Moments) -> _Problem:
     """The same problem as the rows of a triangular root of its cross-products, which is as good as the data's own."""
     scaling = problem.scaling
-    gram = doubled(moments.gram if scaling.intercept else moments.about(0 * moments.shift).gram[1:, 1:])
+    gram = to_double_double(moments.gram if scaling.intercept else moments.about(0 * moments.shift).gram[1:, 1:])
     size = power_of_two_above(np.sqrt(np.maximum(gram.high.diagonal(), 0)))
-    root, _ = exact_cholesky(
+    root, _ = extended_cholesky(
         gram * (1 / size) * (1 / size[:, None]), len(size), lambda j, c: 2.0**-49 * np.abs(c).sum()
     )
-    rows = (rounded(root) * size / np.sqrt(problem.weight))[scaling.intercept :, scaling.intercept :]
+    rows = (to_float(root) * size / np.sqrt(problem.weight))[scaling.intercept :, scaling.intercept :]
     p = len(scaling.scale)
     Y = rows[:, p:] / problem.y_scale * (problem.sample.y_sizes > 0)
     return _Problem(
@@ -162,7 +162,7 @@ def _exact(problem: _Problem, moments: Moments) -> _Problem:
     )
 
 
-def _from_rows(design: Design, options: Options, most: int, grain: Array) -> Estimate:
+def _from_rows(design: Design, options: PLSOptions, most: int, grain: Array) -> PLSEstimate:
     rows, intercept = design.collect("PLS on wide data"), design.encoding.fixed.intercept
     require_memory(48 * len(rows) * len(grain), "PLS on wide data", "Use fewer columns, or lasso.")
     X, Y = np.ascontiguousarray(rows.X.dense()[:, intercept:]), rows.y.T
@@ -203,13 +203,13 @@ def _centred(columns: Array, shares: Array) -> tuple[Array, Array, Array]:
     return columns, first + gap, np.einsum("i,ij,ij->j", shares, columns, columns)
 
 
-def _y_scale(variance: Array, options: Options) -> Array:
+def _y_scale(variance: Array, options: PLSOptions) -> Array:
     """The scale of a single response changes nothing."""
     return np.sqrt(np.where((variance > 0) & (options.standardize and len(variance) > 1), variance, 1.0))
 
 
 def _curve(
-    errors: Callable[[T], tuple[Array, float]], splits: Iterable[T], folds: Folds, whole: _Problem, options: Options
+    errors: Callable[[T], tuple[Array, float]], splits: Iterable[T], folds: Folds, whole: _Problem, options: PLSOptions
 ) -> ErrorCurve:
     """`errors` gives a split's squared errors, by number of components and response, and its held-out weight."""
     threads = options.threads if len(whole.scaling.scale) >= _WORTH_THREADS else 1
@@ -222,7 +222,7 @@ def _curve(
     return ErrorCurve.of(padded, [weight for _, weight in each], folds)
 
 
-def _wanted(curve: ErrorCurve | None, options: Options) -> int:
+def _wanted(curve: ErrorCurve | None, options: PLSOptions) -> int:
     if curve is None:
         return options.components or 1
     return 1 + ErrorCurve(curve.error[1:], curve.std_error[1:], curve.method).choose(options.rule)

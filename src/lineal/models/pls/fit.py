@@ -17,6 +17,7 @@ from lineal.fit.tables import frame, stacked
 from lineal.inference.coefficients import Coefficients
 from lineal.lazy import cached_property, special
 from lineal.models.pls import estimate as pls
+from lineal.models.pls.estimate import PLSEstimate, PLSOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level
 from lineal.rows.new_rows import NewRows
@@ -33,8 +34,8 @@ class PLSFit(LinearFit, model="pls"):
     title = "Partial least squares"
     takes = frozenset({"responses"})
 
-    options: pls.Options
-    estimate: pls.Estimate
+    options: PLSOptions
+    estimate: PLSEstimate
 
     _estimate = staticmethod(pls.fit)
 

@@ -32,7 +32,7 @@ _FEW_BEYOND = 5  # With fewer rows than this expected beyond a quantile, its est
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Common):
+class QuantileOptions(Common):
     tau: float | Sequence[float] = option(0.5, "the quantile to fit, or several", within="(0, 1)")
     cov: Literal["nid", "kernel", "bootstrap"] | None = option("nid", "how to estimate standard errors, if at all")
     cluster: Groups | None = option(None, "one or two columns within whose groups rows may be related", reads="groups")
@@ -59,7 +59,7 @@ class Options(Common):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class QuantileEstimate:
     """Arrays have one entry per quantile."""
 
     coefficients: tuple[Coefficients, ...]
@@ -70,7 +70,7 @@ class Estimate:
     clusters: dict[str, int]
 
 
-def fit(design: Design, options: Options) -> Estimate:
+def fit(design: Design, options: QuantileOptions) -> QuantileEstimate:
     layout, taus = design.encoding.fixed, options.taus
     layout.refuse_beyond(MAX_COLUMNS)
     clusters = clusters_of(design)
@@ -99,7 +99,7 @@ def fit(design: Design, options: Options) -> Estimate:
     df = min(clusters.values()) - 1 if clusters else (n - rank or np.nan)
     centred = coordinates.centred(np.array([each.beta for each in fits]).T)
     roots = [None] * len(taus) if covariance is None else list(map(coordinates.centred, covariance.roots))
-    return Estimate(
+    return QuantileEstimate(
         tuple(_coefficients(coordinates, solution, centred[:, k], root, df) for k, root in enumerate(roots)),
         None if covariance is None else covariance.correlation,
         np.array([each.loss for each in fits]),
@@ -136,7 +136,7 @@ def _response(rows: Rows, points: Points) -> Points:
     return points.of_values(points.y, points.weights)
 
 
-def _penalty_points(population: Population, moments: Moments, options: Options) -> Points:
+def _penalty_points(population: Population, moments: Moments, options: QuantileOptions) -> Points:
     design = population.design
     scaling = Standardised.of(moments, design.encoding, options.standardize).scaling
     for sentence in scaling.notices(design.encoding):
@@ -149,11 +149,11 @@ def _coefficients(
     coordinates: Coordinates, solution: Solution | None, centred: Real, root: Real | None, df: float
 ) -> Coefficients:
     own = (centred, coordinates.shift, coordinates.level, root, float(df))
-    if solution is None or solution.kept.all():
+    if solution is None or solution.estimable.all():
         return Coefficients(*own)
     null_space = solution.null_space.copy()
-    null_space[0] += (coordinates.shift - solution.shift) @ solution.null_space
-    return Coefficients(*own, solution.kept, null_space, solution.lengths)
+    null_space[0] += (coordinates.shift - solution.x_center) @ solution.null_space
+    return Coefficients(*own, solution.estimable, null_space, solution.lengths)
 
 
 def _covariance(
@@ -163,7 +163,7 @@ def _covariance(
     neighbours: Sequence[Vertex],
     rank: int,
     clusters: Clusters,
-    options: Options,
+    options: QuantileOptions,
 ) -> Covariance:
     design, taus, p = population.design, np.array(options.taus), len(fits[0].beta)
     n = design.tally.n

@@ -15,6 +15,7 @@ from lineal.fit.summary import BIASED, Section, Summary, number, p_value
 from lineal.fit.tables import frame
 from lineal.inference.coefficients import Coefficients
 from lineal.models.quantile import estimate as quantile
+from lineal.models.quantile.estimate import QuantileEstimate, QuantileOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value, t_multiplier
 from lineal.rows.new_rows import NewRows
@@ -30,8 +31,8 @@ class QuantileFit(LinearFit, model="quantile"):
     title = "Quantile regression"
     outcome = "tau"
 
-    options: quantile.Options
-    estimate: quantile.Estimate
+    options: QuantileOptions
+    estimate: QuantileEstimate
 
     _estimate = staticmethod(quantile.fit)
 
@@ -128,7 +129,7 @@ class QuantileFit(LinearFit, model="quantile"):
         """The two degrees of freedom and F (Koenker and Bassett 1982); NaN where the covariance is too poor for it."""
         first, correlation, m = self.coefficients[0], self.estimate.correlation, len(self.labels)
         assert correlation is not None
-        kept = [j for j in columns if first.kept is None or first.kept[j]]
+        kept = [j for j in columns if first.estimable is None or first.estimable[j]]
         k, df = len(kept), len(kept) * (m - 1)
         df_resid = float(np.min(first.df)) if self.estimate.clusters else self.tally.n * m - df
         roots = np.concatenate([own.raw_root[kept] for own in self.coefficients])

@@ -11,9 +11,9 @@ from lineal.lazy import cached_property
 from lineal.numerics import band
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cholesky import triangular_inverse
-from lineal.numerics.double_double import Doubled, Real, power_of_two_above, rounded
+from lineal.numerics.double_double import DoubleDouble, Real, power_of_two_above, to_float
 from lineal.numerics.matrix import Matrix
-from lineal.numerics.row_hash import tags_of
+from lineal.numerics.row_hash import row_hashes
 from lineal.rows.rows import Rows
 from lineal.solvers.least_squares import Solution
 from lineal.solvers.moments import Moments
@@ -37,7 +37,7 @@ class Points:
 
     def take(self, rows: Codes) -> Points:
         X = self.X
-        X = Matrix(rounded(X.vectors).take(rows, axis=1), X.places, X.index.take(rows, axis=1), X.width)
+        X = Matrix(to_float(X.vectors).take(rows, axis=1), X.places, X.index.take(rows, axis=1), X.width)
         return Points(X, self.y[rows], self.weights[rows], self.sizes[rows], self.tags[rows])
 
     def thinned(self, size: int) -> Points:
@@ -51,7 +51,7 @@ class Points:
     def join(each: Sequence[Points]) -> Points:
         if len(each) == 1:
             return each[0]
-        fields = [(rounded(a.X.vectors), a.X.index, a.y, a.weights, a.sizes, a.tags) for a in each]
+        fields = [(to_float(a.X.vectors), a.X.index, a.y, a.weights, a.sizes, a.tags) for a in each]
         vectors, index, *others = (np.concatenate(arrays, axis=-1) for arrays in zip(*fields, strict=True))
         return Points(Matrix(vectors, each[0].X.places, index, each[0].X.width), *others)
 
@@ -64,7 +64,7 @@ class Points:
         return Points(_dense(ones[None]), y, weights, ones, self.tags)
 
     def residuals(self, beta: Array) -> Array:
-        return self.y - rounded(self.X @ beta)
+        return self.y - to_float(self.X @ beta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ class Space:
         if len(X) * X.width <= _FEW_CELLS:
             return np.sqrt(X.squared_lengths(self.root))
         sizes = np.empty(len(X))
-        band.lengths(rounded(X.vectors), X.places, X.index, self._form, sizes, np.empty(256))
+        band.lengths(to_float(X.vectors), X.places, X.index, self._form, sizes, np.empty(256))
         return sizes
 
     @cached_property
@@ -126,14 +126,14 @@ class Coordinates:
         """Without a `solution` to settle the rank, as under a penalty, every column that varies is free."""
         joint, weight, first = sample.joint, moments.weight, int(not sample.intercept)
         centre = np.zeros(joint.width)
-        few = np.sort(rounded(joint.vectors)[: len(joint.places), :: len(sample) // 64 + 1])
+        few = np.sort(to_float(joint.vectors)[: len(joint.places), :: len(sample) // 64 + 1])
         if sample.intercept:
             centre[joint.places] = few[:, few.shape[1] // 2]
             centre[0] = 0.0
             if abs(centre[-1]) <= _FAR_FROM_ZERO * (few[0, -1 - few.shape[1] // 4] - few[0, few.shape[1] // 4]):
                 centre[-1] = 0.0
         level, shift = float(centre[-1]), centre[first:-1]
-        products = rounded(moments.about(centre).gram)[:-1, :-1] / weight
+        products = to_float(moments.about(centre).gram)[:-1, :-1] / weight
         gram, mean = products[first:, first:], products[0, first:]
         spread = np.sqrt(np.maximum(gram.diagonal(), 0))
         scale = 1 / power_of_two_above(spread)
@@ -141,30 +141,32 @@ class Coordinates:
         if solution is None:
             space = Space.of(gram + 1e-3 * np.eye(len(gram)), mean * scale, spread > 0, weight)
             return Coordinates(level, shift, scale, None, space, seed)
-        basis = solution.basis * np.sqrt(weight)
-        if np.abs(rounded(basis) * spread[:, None]).max() <= _WORST_CONDITION:
-            return Coordinates(level, shift, scale, None, Space.of(gram, mean * scale, solution.kept, weight), seed)
-        mean = (moments.mean[first:-1] - solution.shift) @ rounded(basis)
+        basis = solution.r_inverse * np.sqrt(weight)
+        if np.abs(to_float(basis) * spread[:, None]).max() <= _WORST_CONDITION:
+            return Coordinates(
+                level, shift, scale, None, Space.of(gram, mean * scale, solution.estimable, weight), seed
+            )
+        mean = (moments.mean[first:-1] - solution.x_center) @ to_float(basis)
         space = Space.of(np.eye(solution.rank), mean, np.ones(solution.rank, dtype=bool), weight)
-        return Coordinates(level, solution.shift, scale, basis, space, seed)
+        return Coordinates(level, solution.x_center, scale, basis, space, seed)
 
     @property
-    def is_exact(self) -> bool:
+    def is_extended(self) -> bool:
         """Whether rows must be read as double-double numbers."""
-        return isinstance(self.basis, Doubled)
+        return isinstance(self.basis, DoubleDouble)
 
     def points(self, rows: Rows) -> Points:
         X = rows.X.shifted(self.shift)
         if self.basis is None:
-            vectors = np.ascontiguousarray(rounded(X.vectors))
+            vectors = np.ascontiguousarray(to_float(X.vectors))
             vectors[: len(X.places)] *= self.scale[X.places, None]
             if len(X.index):
                 vectors[len(X.places) :] *= self.scale[X.index]
             X = Matrix(vectors, X.places, np.ascontiguousarray(X.index), X.width)
         else:
-            X = _dense(np.ascontiguousarray(rounded(X @ self.basis).T))
+            X = _dense(np.ascontiguousarray(to_float(X @ self.basis).T))
         weights = np.ones(len(rows)) if rows.total_weights is None else np.ascontiguousarray(rows.total_weights)
-        return Points(X, rows.y[0] - self.level, weights, self.space.sizes(X), tags_of(rows.position, self.seed))
+        return Points(X, rows.y[0] - self.level, weights, self.space.sizes(X), row_hashes(rows.position, self.seed))
 
     def centred(self, beta: Array) -> Real:
         """Columns of the solver's coefficients, as coefficients of X − `shift`."""
@@ -179,7 +181,7 @@ class Coordinates:
             slot = (index[:, row] == columns[row]).argmax()
             vectors[k + slot, row], index[slot, row] = 1.0, columns[row]
         X = Matrix(vectors, like.places, index, like.width)
-        sizes, tags = self.space.sizes(X), tags_of(-1 - np.arange(len(X)), self.seed)
+        sizes, tags = self.space.sizes(X), row_hashes(-1 - np.arange(len(X)), self.seed)
         weights = np.minimum(penalties * self.scale, 2 * self.space.weight)  # No column can outweigh more.
         return Points(X, np.zeros(len(X)), 2 * weights[columns], sizes, tags)
 

@@ -13,7 +13,7 @@ from lineal.models.quantile.points import Coordinates, Points
 from lineal.models.quantile.search import Problem, Search, first_guess, proven, sample_size, solved
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
-from lineal.numerics.row_hash import tags_of, uniform
+from lineal.numerics.row_hash import row_hashes, uniform
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.runtime.threads import in_parallel, single_blas_thread
@@ -53,7 +53,7 @@ def survey(design: Design, seed: int) -> tuple[Moments, Rows]:
 
     def summarise(rows: Rows) -> tuple[Moments, int, Pile]:
         seen = known or len(rows)
-        draws = np.empty(0) if known and known <= most else uniform(tags_of(rows.position, seed), 0)
+        draws = np.empty(0) if known and known <= most else uniform(row_hashes(rows.position, seed), 0)
         pile = thinned([(rows, draws)], seen)
         return Moments.of(rows, overwrite=seen > most), len(rows), pile
 
@@ -73,14 +73,14 @@ class Population:
 
     @staticmethod
     def of(design: Design, coordinates: Coordinates, sample: Rows) -> Population:
-        if not coordinates.is_exact:
+        if not coordinates.is_extended:
             return Population(design, coordinates, sample, coordinates.points(sample))
         wanted = sample.position
 
         def reread(rows: Rows) -> list[Points]:
             return [coordinates.points(rows).take(np.flatnonzero(np.isin(rows.position, wanted)))]
 
-        return Population(design, coordinates, sample, Points.join(design.reduce(reread, operator.iadd, exact=True)))
+        return Population(design, coordinates, sample, Points.join(design.reduce(reread, operator.iadd, extended=True)))
 
     @property
     def is_held(self) -> bool:
@@ -94,7 +94,7 @@ class Population:
     def reduce(self, summarise: Callable[[Rows], S], merge: Callable[[S, S], S]) -> S:
         if self.is_held:
             return summarise(self.sample)
-        return self.design.reduce(summarise, merge, exact=self.coordinates.is_exact)
+        return self.design.reduce(summarise, merge, extended=self.coordinates.is_extended)
 
     def optima(self, tasks: Sequence[Task]) -> list[Vertex]:
         n, run, vectors = self.design.tally.used, self.design.run, len(self.points.X.vectors)

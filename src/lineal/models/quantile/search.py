@@ -19,7 +19,7 @@ from lineal.models.quantile.points import Points, Space
 from lineal.models.quantile.sieve import Sieve, Sifted
 from lineal.models.quantile.vertex import Vertex, descend, measured
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.numerics.row_hash import odd_number
 from lineal.runtime.memory import require_memory
 
@@ -158,7 +158,7 @@ class Search:
         r[r <= plane.noise * sample.sizes] = np.inf
         nearest = np.partition(r, min(len(plane.beta), len(r) - 1))[min(len(plane.beta), len(r) - 1)]
         if np.isfinite(nearest):
-            gram = rounded(sample.X.gram(sample.weights * nearest / np.maximum(r, nearest)))
+            gram = to_float(sample.X.gram(sample.weights * nearest / np.maximum(r, nearest)))
             values, vectors = np.linalg.eigh(space.root.T @ gram @ space.root)
             values = np.maximum(values / values[-1], 1e-10)
             self.metric, self.stretch = (vectors * values).T @ space.metric, space.root @ vectors / values

@@ -10,7 +10,7 @@ from lineal.models.quantile.points import Points
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics import band
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 
 _PRIORITY, _DISTANCE, _CHANCE, _PSI, _TIED = range(5)
 _MOST_PIECES = 32
@@ -73,7 +73,7 @@ class Sieve:
     def _screen(self, points: Points) -> tuple[Array, Codes, Array, float, int]:
         X, scores, plane = points.X, points.residuals(self.plane.beta), self.plane
         spans = points.sizes if self.stretch is None else np.sqrt(X.squared_lengths(self.stretch))
-        rows = (rounded(X.vectors), X.places, X.index, points.weights, points.sizes, spans, points.tags, scores)
+        rows = (to_float(X.vectors), X.places, X.index, points.weights, points.sizes, spans, points.tags, scores)
         settings = (self.tau, plane.noise, self.salt, self.typical, self.share, self.bounds)
         chosen, marks = np.empty(len(points), np.int64), np.empty((len(points), 5))
         count, loss, ties = band.screen(*rows, plane.nudge, *settings, chosen, marks)

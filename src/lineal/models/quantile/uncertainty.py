@@ -20,9 +20,9 @@ from lineal.models.quantile.population import Population, Task
 from lineal.models.quantile.search import Problem
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
-from lineal.numerics.row_hash import tags_of, uniform
+from lineal.numerics.row_hash import row_hashes, uniform
 from lineal.rows.rows import Rows
 
 Density: TypeAlias = Callable[[Rows, Points], Array]
@@ -56,7 +56,7 @@ def quotient_density(below: Vertex, above: Vertex, h: float) -> Density:
     step, noise = above.beta - below.beta, below.noise + above.noise
 
     def density(rows: Rows, points: Points) -> Array:
-        gap = rounded(points.X @ step)
+        gap = to_float(points.X @ step)
         return 2 * h / np.where(gap > noise * points.sizes, gap, np.inf)
 
     return density
@@ -123,7 +123,7 @@ def sandwich(
 
     def stacked(rows: Rows) -> Scores:
         X, u = score(rows)
-        Z = rounded(X @ root)
+        Z = to_float(X @ root)
         return Scores(Matrix.of(np.hstack([Z * each[:, None] for each in u])), np.ones((1, len(rows))))
 
     if len(clusters) == 1:
@@ -170,7 +170,7 @@ def _reweighted(clusters: Clusters, seed: int, draw: int, rows: Rows, points: Po
             factor = 1 + (factor - 1) / np.sqrt(rows.counts)
         return replace(points, weights=points.weights * factor)
     for k, text in enumerate(clusters, 1):
-        points = points.weighing(points.weights * -np.log(uniform(tags_of(rows.groups[text], seed + k), draw)))
+        points = points.weighing(points.weights * -np.log(uniform(row_hashes(rows.groups[text], seed + k), draw)))
     return points
 
 

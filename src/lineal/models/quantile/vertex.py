@@ -10,7 +10,7 @@ from lineal.errors import LinealError
 from lineal.models.quantile.points import Points, Space
 from lineal.numerics import simplex
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 
 ROUNDING = 2.0**-44  # Of a residual, relative to its row's size and the largest coefficient.
 _MOST_ROUNDING = 2.0**-32
@@ -45,7 +45,7 @@ def descend(points: Points, space: Space, tau: float, start: Vertex, pull: Array
     The proof is the subgradient condition: from freshly computed residuals, no edge leads down.
     """
     X, p = points.X, len(pull)
-    vectors, u = rounded(X.vectors), points.tags * 2.0**-63
+    vectors, u = to_float(X.vectors), points.tags * 2.0**-63
     beta, nudge, basis = start.beta, start.nudge, _located(start, points.tags, space)
     most = max(int(_WORK_A_CALL / (len(points) * (len(vectors) + 8) + 4 * p * p)), 20)
     rounding, moved, restarts = ROUNDING, False, 0
@@ -58,7 +58,7 @@ def descend(points: Points, space: Space, tau: float, start: Vertex, pull: Array
             points.weights,
             points.sizes,
             points.residuals(beta),
-            u - rounded(X @ nudge),
+            u - to_float(X @ nudge),
         )
         edges = np.ascontiguousarray(np.concatenate([inverse, space.metric @ inverse]).T)
         noise, slack = rounding * np.abs(beta).max(), 4 * EPSILON * space.weight

@@ -9,20 +9,20 @@ import numpy as np
 from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import Real, rounded
+from lineal.numerics.double_double import Real, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.numerics.tiles import tall_product
 from lineal.solvers.least_squares import Solution
-from lineal.solvers.mean_variance import Margins, whole_columns
+from lineal.solvers.mean_variance import MeanVariance, whole_columns
 from lineal.solvers.moments import Moments
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class ColumnSummary:
     """What is known of X and y before the first step. Only a narrow design has `moments`."""
 
     intercept: bool
-    margins: Margins
+    margins: MeanVariance
     moments: Moments | None
 
     @property
@@ -56,7 +56,7 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class Preconditioner:
     """The fit at x is `level` + (x - `shift`)·(`basis` β). A basis that is a vector scales each column alone."""
 
     shift: Array
@@ -67,23 +67,25 @@ class Coordinates:
     presence: Array  # The share of rows whose step reads each coordinate.
 
     @staticmethod
-    def orthonormal(solution: Solution, weight: float) -> Coordinates:
+    def orthonormal(solution: Solution, weight: float) -> Preconditioner:
         """Uncorrelated columns of unit variance."""
-        return Coordinates._mixing(solution.shift, float(solution.level[0]), solution.basis * np.sqrt(weight))
+        return Preconditioner._mixing(
+            solution.x_center, float(solution.y_center[0]), solution.r_inverse * np.sqrt(weight)
+        )
 
     @staticmethod
-    def principal(columns: Columns, encoding: Encoding, ridge: Array) -> Coordinates:
+    def principal(columns: ColumnSummary, encoding: Encoding, ridge: Array) -> Preconditioner:
         """Those in which X'X/n + diag(ridge) is the identity, and each of the two is diagonal."""
         shift, level = columns.centre(encoding)
-        gram = rounded(columns.gram(shift, level))[:-1, :-1] / columns.margins.weight
+        gram = to_float(columns.gram(shift, level))[:-1, :-1] / columns.margins.weight
         scale = _reciprocal(np.sqrt(columns.mean_squares(shift) + ridge)) * (columns.mean_squares(shift) > 0)
         values, vectors = np.linalg.eigh((gram + np.diag(ridge)) * scale * scale[:, None])
         kept = values > 1e-15 * len(values)
         basis = scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
-        return Coordinates._mixing(shift, level, basis @ np.linalg.eigh(basis.T @ (ridge[:, None] * basis))[1])
+        return Preconditioner._mixing(shift, level, basis @ np.linalg.eigh(basis.T @ (ridge[:, None] * basis))[1])
 
     @staticmethod
-    def scaled(columns: Columns, encoding: Encoding, ridge: Array | None) -> Coordinates:
+    def scaled(columns: ColumnSummary, encoding: Encoding, ridge: Array | None) -> Preconditioner:
         """Columns of unit size, counting their `ridge`, in the rows that have them. With None, raw columns."""
         whole, margins = whole_columns(encoding.fixed) | (columns.moments is not None), columns.margins
         presence = np.where(whole, 1.0, np.maximum(margins.touched[columns.of_X], 1) / margins.rows)
@@ -94,12 +96,12 @@ class Coordinates:
             squares = columns.mean_squares(shift)
             scale = _reciprocal(np.sqrt((squares + ridge) / presence)) * (squares > 0)
         places = np.argsort(~whole, kind="stable")
-        return Coordinates(shift, level, scale[places], places, int(whole.sum()), presence[places])
+        return Preconditioner(shift, level, scale[places], places, int(whole.sum()), presence[places])
 
     @staticmethod
-    def _mixing(shift: Array, level: float, basis: Real) -> Coordinates:
+    def _mixing(shift: Array, level: float, basis: Real) -> Preconditioner:
         size = basis.shape[1]
-        return Coordinates(shift, level, basis, np.arange(size), size, np.ones(size))
+        return Preconditioner(shift, level, basis, np.arange(size), size, np.ones(size))
 
     def __len__(self) -> int:
         return len(self.places)
@@ -114,28 +116,28 @@ class Coordinates:
 
     def centred(self, beta: Array) -> Real:
         """The coefficients of X - shift."""
-        return (self.basis @ beta[:, None])[:, 0] if self.mixes else (rounded(self.basis) * beta)[self._coordinate_of]
+        return (self.basis @ beta[:, None])[:, 0] if self.mixes else (to_float(self.basis) * beta)[self._coordinate_of]
 
     def gradient(self, by_column: Array) -> Array:
-        basis = rounded(self.basis)
+        basis = to_float(self.basis)
         return by_column @ basis if self.mixes else by_column[self.places] * basis
 
     def diagonal(self, by_column: Array) -> Array:
         """Of a diagonal matrix that stays diagonal in these coordinates."""
-        squares = np.square(rounded(self.basis))
+        squares = np.square(to_float(self.basis))
         return by_column @ squares if self.mixes else by_column[self.places] * squares
 
-    def locate(self, centred: Array, columns: Columns, ridge: Array) -> Array:
+    def locate(self, centred: Array, columns: ColumnSummary, ridge: Array) -> Array:
         """The point with the same fit as these coefficients of X - shift."""
         if not self.mixes:
-            return centred[self.places] * _reciprocal(rounded(self.basis))
+            return centred[self.places] * _reciprocal(to_float(self.basis))
         products = columns.gram(self.shift, self.level)[:-1, :-1] @ centred[:, None]
-        return rounded(self.basis.T @ products)[:, 0] / columns.margins.weight + self.gradient(ridge * centred)
+        return to_float(self.basis.T @ products)[:, 0] / columns.margins.weight + self.gradient(ridge * centred)
 
     def rows(self, X: Matrix) -> tuple[Array, Array, Codes]:
         """A row at a time: the whole coordinates, then the others' values and places."""
-        basis, k = rounded(self.basis), len(X.places)
-        vectors, none = rounded(X.vectors), np.empty((len(X), 0))
+        basis, k = to_float(self.basis), len(X.places)
+        vectors, none = to_float(X.vectors), np.empty((len(X), 0))
         if self.mixes:
             moved = basis.copy()
             moved[0] -= self.shift @ basis  # The intercept's column takes the shift away, at no cost.

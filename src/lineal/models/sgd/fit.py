@@ -14,6 +14,8 @@ from lineal.fit.summary import Summary, number
 from lineal.fit.tables import frame
 from lineal.inference.coefficients import Coefficients
 from lineal.models.sgd import estimate as sgd
+from lineal.models.sgd.estimate import SGDEstimate
+from lineal.models.sgd.options import SGDOptions
 from lineal.rows.design import Design
 from lineal.rows.request import request_of, run_of
 from lineal.sources.source import Source
@@ -23,8 +25,8 @@ from lineal.sources.source import Source
 class SGDFit(LinearFit, model="sgd"):
     title = "Stochastic gradient descent"
 
-    options: sgd.Options
-    estimate: sgd.Estimate
+    options: SGDOptions
+    estimate: SGDEstimate
 
     _estimate = staticmethod(sgd.fit)
 

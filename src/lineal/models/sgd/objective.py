@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from lineal.models.sgd.coordinates import Columns, Coordinates
+from lineal.models.sgd.coordinates import ColumnSummary, Preconditioner
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 
@@ -44,7 +44,7 @@ class Sums(NamedTuple):
     def of(rows: Rows, loss: Loss, shift: Array, level: float, centred: Array) -> Sums:
         X, (reach, slope, tilt) = rows.X.shifted(shift), loss.score
         weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
-        r = rows.y[0] - level - rounded(X @ centred)
+        r = rows.y[0] - level - to_float(X @ centred)
         if loss.tau is None:
             return Sums(float(weights @ r**2) / 2, X.transposed_times(-weights * r), float(weights.sum()))
         near = np.clip(r, -reach, reach)
@@ -87,7 +87,9 @@ class Point(NamedTuple):
 class Objective:
     """The mean loss plus ½ Σ ridgeⱼ βⱼ². A small table is read once, and stepped over as one batch."""
 
-    def __init__(self, design: Design, columns: Columns, space: Coordinates, ridge: Array, past: Past | None) -> None:
+    def __init__(
+        self, design: Design, columns: ColumnSummary, space: Preconditioner, ridge: Array, past: Past | None
+    ) -> None:
         self.design, self.columns, self.space, self.past = design, columns, space, past
         self.weight, self.pull = columns.margins.weight, space.diagonal(ridge)
         self.past_share = past.weight / self.weight if past else 0.0
@@ -97,7 +99,7 @@ class Objective:
         self._steppable = None if self.held is None else steppable(self.held, space, self.mean_weight)
 
     def at(self, beta: Array, loss: Loss) -> Point:
-        shift, level, centred = self.space.shift, self.space.level, rounded(self.space.centred(beta))
+        shift, level, centred = self.space.shift, self.space.level, to_float(self.space.centred(beta))
 
         def summarise(rows: Rows) -> Sums:
             with np.errstate(over="ignore", invalid="ignore"):  # The caller reports divergence.
@@ -122,7 +124,7 @@ class Objective:
 Steppable = tuple[Array, Array, Codes, Array, Array]
 
 
-def steppable(rows: Rows, space: Coordinates, mean_weight: float) -> Steppable:
+def steppable(rows: Rows, space: Preconditioner, mean_weight: float) -> Steppable:
     """The rows as `descend` takes them."""
     weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
     return *space.rows(rows.X), rows.y[0] - space.level, weights / mean_weight

@@ -8,7 +8,7 @@ from lineal.options import Common, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Common):
+class SGDOptions(Common):
     loss: Literal["squared", "quantile"] = option("squared", "what to minimise")
     tau: float = option(0.5, "the quantile, for the quantile loss", within="(0, 1)")
     penalty: float = option(0.0, "adds this times ‖β‖² to the summed loss, as in ridge", within="[0, inf)")

@@ -16,10 +16,10 @@ from functools import partial
 import numpy as np
 
 from lineal.models.sgd.objective import Descent, Loss, Objective, Point, Steppable, Sums, visiting_order
-from lineal.models.sgd.options import Options
+from lineal.models.sgd.options import SGDOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.descent import descend
-from lineal.numerics.double_double import rounded
+from lineal.numerics.double_double import to_float
 
 MOST_EPOCHS = 5000
 _REMEMBERED = 30
@@ -28,7 +28,7 @@ _NARROWING, _MOST_NARROWING = 4, 256
 _MOST_TRIALS = 60
 
 
-def minimise(objective: Objective, options: Options, start: Array, tolerance: float, least: float | None) -> Descent:
+def minimise(objective: Objective, options: SGDOptions, start: Array, tolerance: float, least: float | None) -> Descent:
     """`least` is the least sum of squares, where the first pass has settled it."""
     search = _Search(objective, options)
     if options.loss == "quantile":
@@ -58,12 +58,12 @@ def _from_moments(objective: Objective, least: float | None) -> Callable[[Array]
     """The squared loss and its gradient without a pass."""
     space, weight = objective.space, objective.weight
     gram = objective.columns.gram(space.shift, space.level)
-    products, variances = rounded(space.basis.T @ gram[:-1, -1:])[:, 0] / weight, 1 - objective.pull
-    gram = rounded(gram)
+    products, variances = to_float(space.basis.T @ gram[:-1, -1:])[:, 0] / weight, 1 - objective.pull
+    gram = to_float(gram)
 
     def measure(beta: Array) -> Point:
         gradient = variances * beta - products
-        by_column = gram[:-1, :-1] @ rounded(space.centred(beta)) - gram[:-1, -1]
+        by_column = gram[:-1, :-1] @ to_float(space.centred(beta)) - gram[:-1, -1]
         if least is None:
             squares = max(gram[-1, -1] + weight * beta @ (gradient - products), 0)
         else:  # This form keeps its digits when the fit is nearly exact.
@@ -108,7 +108,7 @@ def _least_check_loss(search: _Search, beta: Array, tolerance: float) -> tuple[P
 
 
 class _Search:
-    def __init__(self, objective: Objective, options: Options) -> None:
+    def __init__(self, objective: Objective, options: SGDOptions) -> None:
         self.objective, self.options = objective, options
         self.losses: list[float] = []
         self.rate = np.nan

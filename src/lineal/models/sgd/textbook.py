@@ -8,7 +8,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.models.sgd.objective import Descent, Loss, Objective, steppable, visiting_order
-from lineal.models.sgd.options import Options
+from lineal.models.sgd.options import SGDOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.descent import descend
 from lineal.rows.rows import Rows
@@ -26,7 +26,7 @@ class _Chain(NamedTuple):
 
 
 def follow(
-    objective: Objective, options: Options, start: Array, tolerance: float, mean: Array, steps: int = 0
+    objective: Objective, options: SGDOptions, start: Array, tolerance: float, mean: Array, steps: int = 0
 ) -> Descent:
     """Step on from `start`. After an update, the average goes on from the `mean` of so many earlier `steps`."""
     assert options.learning_rate is not None
@@ -54,7 +54,7 @@ def follow(
     return Descent(point, losses, epochs is not None, options.learning_rate, beta, taken + steps)
 
 
-def _epoch(objective: Objective, options: Options, loss: Loss, rate: float, beta: Array, epoch: int) -> _Chain:
+def _epoch(objective: Objective, options: SGDOptions, loss: Loss, rate: float, beta: Array, epoch: int) -> _Chain:
     if options.batch_size == "full":
         beta = beta - rate * objective.at(beta, loss).gradient
         return _Chain(beta, beta, 1)

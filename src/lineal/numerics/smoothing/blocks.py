@@ -8,14 +8,14 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel
-from lineal.numerics.smoothing.sums import REACH, WEIGHT, Problem, Sums, slices
+from lineal.numerics.smoothing.sums import REACH, WEIGHT, SmoothingProblem, Sums, slices
 
 _CHUNK = 1024
 _CELLS = 2**16  # Of a matrix of weights that stays in cache.
 
 
 class Blocks:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: SmoothingProblem) -> None:
         self.problem = problem
         # What the Gaussian's tail beyond its reach could add to each term's squares, in units of rounding error.
         tail = 0.0 if problem.neighbours else 1e-20 * problem.values[WEIGHT].sum()

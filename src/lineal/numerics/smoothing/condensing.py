@@ -15,7 +15,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array
 from lineal.numerics.lanczos import lanczos
-from lineal.numerics.smoothing.sums import REACH, WEIGHT, Problem
+from lineal.numerics.smoothing.sums import REACH, WEIGHT, SmoothingProblem
 
 _POINTS = 16
 _FEW_QUERIES = 64
@@ -28,7 +28,7 @@ _STEEPEST = 20.0  # In bandwidths: the farthest Gaussian run.
 class Share(NamedTuple):
     """Some of the queries, by the number of the first, and a problem with the same answers for them."""
 
-    problem: Problem
+    problem: SmoothingProblem
     queries: Array
     radius: Array
     first: int = 0

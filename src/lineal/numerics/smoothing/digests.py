@@ -14,7 +14,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel, reordering_kernel
-from lineal.numerics.smoothing.sums import WEIGHT, Problem
+from lineal.numerics.smoothing.sums import WEIGHT, SmoothingProblem
 from lineal.numerics.sorting import run_starts
 
 _POINTS = 16
@@ -24,7 +24,7 @@ _OUTERMOST = 3  # As many sites as determine a quadratic.
 _GRADE = 0.25  # A run's width as a share of its distance from those sites.
 
 
-def digest(*problems: Problem) -> Problem:
+def digest(*problems: SmoothingProblem) -> SmoothingProblem:
     """Of problems with one scale. It serves for that bandwidth and any wider."""
     x, values = _joined([each.x[0] for each in problems], [each.values for each in problems])
     bandwidth, stops = float(problems[0].scale[0]), np.empty(len(x), dtype=np.int64)

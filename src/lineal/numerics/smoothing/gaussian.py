@@ -13,7 +13,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import reordering_kernel
-from lineal.numerics.smoothing.sums import REACH, Problem, Sums, add_powers, difference, slices
+from lineal.numerics.smoothing.sums import REACH, SmoothingProblem, Sums, add_powers, difference, slices
 
 _NODES = 20
 _TAYLOR_TERMS = 18
@@ -27,7 +27,7 @@ _NODE_SHARES = np.cos(np.outer(np.arange(_NODES), _ANGLES)) * np.append(1, [2] *
 
 
 class GaussianLine:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: SmoothingProblem) -> None:
         self.problem, self.bandwidth = problem, float(problem.scale[0])
         # A node lies at its centre plus its shift; kept apart, they lose nothing to a large x such as a timestamp.
         x, size = problem.x[0], problem.x.shape[1]

@@ -12,7 +12,7 @@ import numpy as np
 
 from lineal.numerics.arrays import EPSILON, Array, Codes
 from lineal.numerics.jit import kernel
-from lineal.numerics.smoothing.sums import FREEDOM, NOISE, REACH, VARIANCE, WEIGHT, WEIGHTED_Y, Problem
+from lineal.numerics.smoothing.sums import FREEDOM, NOISE, REACH, VARIANCE, WEIGHT, WEIGHTED_Y, SmoothingProblem
 from lineal.numerics.smoothing.triangles import Triangle
 
 _SQUARED_REACH = REACH**2
@@ -22,7 +22,7 @@ _FARTHEST = 1e7  # In bandwidths. From there, rounding hides which sites are nea
 _LIGHTEST = 650.0  # The lowest log weight that leaves room above underflow.
 
 
-def rotated(problem: Problem, queries: Array, radius: Array, leave_out: bool = False) -> Triangle:
+def rotated(problem: SmoothingProblem, queries: Array, radius: Array, leave_out: bool = False) -> Triangle:
     """With `leave_out`, each query is a site, whose rows its own fit does not use."""
     basis, count, p = problem.basis, queries.shape[1], problem.basis.terms
     with_errors = len(problem.values) > NOISE

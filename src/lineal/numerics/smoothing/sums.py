@@ -15,14 +15,14 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel, reordering_kernel
 
-# The rows of `Problem.values`. The last three are there only for standard errors.
+# The rows of `SmoothingProblem.values`. The last three are there only for standard errors.
 WEIGHT, WEIGHTED_Y, NOISE, FREEDOM, VARIANCE = range(5)
 
 REACH = 13.0  # In bandwidths. Beyond it a Gaussian weight is below 1e-36.
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class SmoothingProblem:
     """Sites are the distinct rows of predictors, in order. Distances are in units of `scale`.
 
     Per site, `values` has Σw and Σwy; then the squared residuals, their degrees of freedom, and Var(Σwy).
@@ -70,7 +70,7 @@ class Channels(NamedTuple):
 class Sums(NamedTuple):
     """The last axis runs over queries. The monomials are in x less an anchor, which nearby queries share."""
 
-    moments: list[Array]  # One for each of `Problem.channels`.
+    moments: list[Array]  # One for each of `SmoothingProblem.channels`.
     bound: Array  # Times 1e-16, about the error of each term's sum of squares.
     offset: Array  # The query less its anchor.
     radius: Array  # Of a tricube window.

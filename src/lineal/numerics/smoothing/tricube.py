@@ -12,7 +12,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel
-from lineal.numerics.smoothing.sums import Problem, Sums, add_powers, slices
+from lineal.numerics.smoothing.sums import SmoothingProblem, Sums, add_powers, slices
 
 _TILE = 104  # Not a power of two, at which the rows of a tile would compete for the same cache lines.
 _FEW_SITES = 12  # To add one at a time.
@@ -21,7 +21,7 @@ _LONGEST_CHUNK = 2**19
 
 
 class TricubeLine:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: SmoothingProblem) -> None:
         self.problem, k = problem, problem.neighbours
         # For each site that can start a window, the site at which it has its k rows.
         if problem.counts is None:
