@@ -37,7 +37,8 @@ def versioned(peer: Peer) -> str:
     package, _, remark = peer.name.partition(" ")
     if isinstance(peer.tool, R):
         script = f"cat(as.character(packageVersion('{package}')))"
-        return f"R {package} {subprocess.check_output(['Rscript', '-e', script], text=True, encoding='utf-8')} {remark}".strip()
+        version = subprocess.check_output(["Rscript", "-e", script], encoding="utf-8")
+        return f"R {package} {version} {remark}".strip()
     return f"{package} {importlib.metadata.version(package)} {remark}".strip()
 
 

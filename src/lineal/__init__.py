@@ -1,8 +1,6 @@
 """Linear regression, all of it: one formula, one kind of result."""
 
-from lineal.errors import LinealError, LinealWarning
-from lineal.fit.base import Fit, load
-from lineal.models import (
+from lineal.api import (
     bayes,
     elastic_net,
     expanding,
@@ -17,6 +15,9 @@ from lineal.models import (
     rolling,
     sgd,
 )
+from lineal.errors import LinealError, LinealWarning
+from lineal.fit.base import Fit, load
+from lineal.fit.storage.file import _unpickle as _unpickle
 from lineal.report.table import table
 from lineal.selection.compare import compare
 from lineal.selection.nested import anova

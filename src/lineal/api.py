@@ -1,46 +1,36 @@
-"""The library's interface: a function per model."""
+"""The library's interface: a function for each model."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from lineal.errors import LinealError, did_you_mean, warn_of
-from lineal.fit.base import MODELS, Fit
-from lineal.formula.spellings import with_random_intercept
-from lineal.grouped.groups import GroupedFit
+from lineal.errors import LinealError, warn_of
+from lineal.fit.base import Fit, model_named
+from lineal.grouped.dispatch import fit_model
 from lineal.grouped.spacing import Spacing
 from lineal.grouped.windows import WindowFit
+from lineal.models.bayes.estimate import BayesOptions
+from lineal.models.bayes.fit import BayesFit
+from lineal.models.local.estimate import LocalOptions, LoessOptions
+from lineal.models.local.fit import LocalFit, LoessFit
+from lineal.models.mixed.estimate import MixedOptions
+from lineal.models.mixed.fit import MixedFit
+from lineal.models.ols import absorbed_fit as absorbed  # noqa: F401  Loading a model needs its class to exist.
+from lineal.models.ols.estimate import OLSOptions
+from lineal.models.ols.fit import OLSFit
+from lineal.models.penalised.fit import ElasticNetFit, LassoFit, RidgeFit
+from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, RidgeOptions
+from lineal.models.pls.estimate import PLSOptions
+from lineal.models.pls.fit import PLSFit
+from lineal.models.quantile.estimate import QuantileOptions
+from lineal.models.quantile.fit import QuantileFit
+from lineal.models.sgd.fit import SGDFit
+from lineal.models.sgd.options import SGDOptions
 from lineal.options import Common
-from lineal.rows.design import Design
-from lineal.rows.request import bind, request_of, run_of
-from lineal.runtime.guard import guarded
 from lineal.sources.opening import Data
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Fit)
-
-
-@guarded
-def fit_model(model_class: type[F], formula: str, data: Data, options: Common, spacing: Spacing | None = None) -> F:
-    """What all three interfaces call. It leaves warning of the notices to them.
-
-    With `by` or a `spacing` of windows the result holds many fits of the model, and answers to its methods.
-    """
-    formula, source, options = bind(formula, data, options)
-    if "random" in model_class.takes and "absorbed" not in model_class.takes:
-        formula = with_random_intercept(formula)
-    request, run = request_of(formula, options), run_of(options)
-    if spacing is not None:
-        return cast(F, WindowFit.fitted(model_class, request, source, run, options, spacing))
-    if options.by is not None:
-        return cast(F, GroupedFit.fitted(model_class, request, source, run, options))
-    return model_class.of(Design(request, source, run), options)
-
-
-def model_named(model: str) -> type[Fit]:
-    if not isinstance(model, str) or model not in MODELS:
-        raise LinealError(f"There is no model {model!r}. {did_you_mean(str(model), MODELS)}")
-    return MODELS[model]
 
 
 def entry(model_class: type[F], options: Callable[P, Common], doc: str) -> Callable[Concatenate[str, Data, P], F]:
@@ -62,3 +52,58 @@ def entry(model_class: type[F], options: Callable[P, Common], doc: str) -> Calla
     function.__module__ = "lineal"
     function.__doc__ = "\n".join([doc, "", *(f"{each.name}: {each.help}" for each in declared)])
     return cast(Callable[Concatenate[str, Data, P], F], function)
+
+
+ols = entry(OLSFit, OLSOptions, "Least squares, which is also Gaussian maximum likelihood.")
+ridge = entry(RidgeFit, RidgeOptions, "Ridge regression: the least RSS + penalty·‖β‖².")
+lasso = entry(LassoFit, LassoOptions, "The lasso: the least RSS/2n + penalty·‖β‖₁.")
+elastic_net = entry(ElasticNetFit, ElasticNetOptions, "The elastic net: a mix of the lasso's penalty and ridge's.")
+bayes = entry(BayesFit, BayesOptions, "Bayesian regression, with normal priors and normal noise.")
+sgd = entry(SGDFit, SGDOptions, "Stochastic gradient descent, for the squared or the quantile loss.")
+pls = entry(PLSFit, PLSOptions, "Partial least squares, for one response or several.")
+quantile = entry(QuantileFit, QuantileOptions, "Exact quantile regression; at tau=0.5, least absolute deviations.")
+local = entry(LocalFit, LocalOptions, "Local polynomial regression with Gaussian weights, exact at every point.")
+loess = entry(LoessFit, LoessOptions, "LOESS: local polynomials on the nearest rows, exact at every point.")
+mixed = entry(MixedFit, MixedOptions, "A multilevel model, with random terms such as (x | group), by REML or ML.")
+
+
+def rolling(
+    formula: str,
+    data: Data,
+    window: int | str,
+    *,
+    order: str | None = None,
+    min_rows: int | None = None,
+    step: int = 1,
+    model: str = "ols",
+    **options: Any,
+) -> WindowFit:
+    """A fit to each run of `window` rows, or to each period such as "30d" of the dates in the column `order`.
+
+    Windows shorter than `min_rows` are left out, and every `step`-th of the others is fitted. `options` are those of
+    the `model`; with `by`, windows stay within each group.
+    """
+    if window is None:
+        raise LinealError("window must be a number of rows, or a period such as '30d'. For all rows, use expanding().")
+    return _windows(formula, data, Spacing(window, order, min_rows, step), model, options)
+
+
+def expanding(
+    formula: str,
+    data: Data,
+    *,
+    order: str | None = None,
+    min_rows: int | None = None,
+    step: int = 1,
+    model: str = "ols",
+    **options: Any,
+) -> WindowFit:
+    """A fit to all rows up to each one. The arguments are those of `rolling`."""
+    return _windows(formula, data, Spacing(None, order, min_rows, step), model, options)
+
+
+def _windows(formula: str, data: Data, spacing: Spacing, model: str, options: dict[str, Any]) -> WindowFit:
+    model_class = model_named(model)
+    fit = fit_model(model_class, formula, data, model_class.options_type().checked(options), spacing)
+    warn_of(fit.notices)
+    return cast(WindowFit, fit)

@@ -16,8 +16,6 @@ from lineal.errors import LinealError, did_you_mean
 
 T = TypeVar("T")
 
-TRANSIENT = {"transient": True}  # Metadata of a field that is left out of a model file.
-
 
 class Values(Protocol):
     """An array or series with one value per row."""

@@ -7,10 +7,10 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NoReturn, TypeAlias
 
-from lineal.api import fit_model
 from lineal.errors import LinealError, did_you_mean, listed
 from lineal.fit.base import MODELS, Fit
 from lineal.formula.terms import has_random_term
+from lineal.grouped.dispatch import fit_model
 from lineal.options import Common, Declared, alternatives
 from lineal.sources.files import Scan
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import get_args
 
-from lineal.api import fit_model
 from lineal.cli.arguments import AddParser, Parser, add_data, add_model, data_of, options_of
 from lineal.cli.formats import write_document
 from lineal.cli.names import names_of
@@ -15,6 +14,7 @@ from lineal.cli.output import add_output, destination, format_of, refuse_overwri
 from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit, load
 from lineal.formula.spellings import columns_named
+from lineal.grouped.dispatch import fit_model
 from lineal.selection.candidates import columns_of
 from lineal.selection.options import CompareOptions, Metric
 from lineal.selection.running import cross_validate

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from lineal.api import fit_model
 from lineal.cli.arguments import AddParser, add_data, add_model, data_of, options_of
 from lineal.cli.formats import write_document, write_tables
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.cli.questions import HEADINGS, add_questions, answer, questions_of
 from lineal.errors import LinealError, warn_of
 from lineal.fit.summary import printable, text_table
+from lineal.grouped.dispatch import fit_model
 from lineal.grouped.spacing import Spacing
 from lineal.numerics.distributions import check_level
 

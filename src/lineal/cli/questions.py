@@ -6,11 +6,11 @@ from typing import Any, get_args
 
 import polars as pl
 
-from lineal.api import fit_model, model_named
 from lineal.errors import LinealError
-from lineal.fit.base import Fit
+from lineal.fit.base import Fit, model_named
 from lineal.formula.spellings import with_random_intercept
 from lineal.formula.terms import has_random_term
+from lineal.grouped.dispatch import fit_model
 from lineal.grouped.many import ManyFits, common_part
 from lineal.inference.averages import Predictors
 from lineal.inference.margins import Adjust, Over

@@ -7,19 +7,19 @@ import os
 import typing
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import polars as pl
 
-from lineal.errors import LinealError, counted, warn_of
+from lineal.errors import LinealError, counted, did_you_mean, warn_of
 from lineal.fit.prediction import Columns, Interval, over_rows
 from lineal.fit.storage import file as storage
 from lineal.fit.summary import Summary
 from lineal.formula.encoding import Encoding, groupings
 from lineal.formula.syntax import parse
 from lineal.numerics.distributions import check_level
-from lineal.options import TRANSIENT, Common
+from lineal.options import Common
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.reader import Reader
@@ -27,6 +27,7 @@ from lineal.rows.request import is_array, request_of, run_of
 from lineal.rows.tally import NoRowsError, Tally
 from lineal.runtime import serial
 from lineal.runtime.guard import guard_methods, guarded
+from lineal.schema import TRANSIENT, saved
 from lineal.sources.columns import Kind
 from lineal.sources.combined import Chained
 from lineal.sources.opening import Data, open_source
@@ -38,6 +39,7 @@ if typing.TYPE_CHECKING:
 MODELS: dict[str, type[Fit]] = {}
 
 
+@saved("fit", "options encoding tally notices estimate")
 @guard_methods
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(ABC):
@@ -56,7 +58,9 @@ class Fit(ABC):
 
     def __init_subclass__(cls, model: str | None = None) -> None:
         if model:
-            cls.model, MODELS[model] = model, cls
+            cls.model = model
+            MODELS[model] = cls
+            saved(model)(cls)
         guard_methods(cls)
 
     @classmethod
@@ -276,8 +280,8 @@ class Fit(ABC):
         """Without the data, so that it can go to a worker."""
         return replace(self, design=None)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {f.name: None if f.metadata == TRANSIENT else getattr(self, f.name) for f in fields(self)}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return storage.pickled(self)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -286,7 +290,13 @@ class Fit(ABC):
         return self.summary()._repr_html_()
 
 
+def model_named(model: str) -> type[Fit]:
+    if not isinstance(model, str) or model not in MODELS:
+        raise LinealError(f"There is no model {model!r}. {did_you_mean(str(model), MODELS)}")
+    return MODELS[model]
+
+
 @guarded
 def load(path: str | os.PathLike[str]) -> Fit:
     """A model that `save` wrote. Nothing in the file is run as code."""
-    return storage.read(path, Fit)  # type: ignore[type-abstract]
+    return storage.read(path)

@@ -17,12 +17,14 @@ from lineal.formula.syntax import Name, Node, parse
 from lineal.formula.terms import Formula, Terms, expand, groups
 from lineal.formula.transforms import Transform
 from lineal.lazy import cached_property
+from lineal.schema import saved
 from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text, kind_of
 from lineal.sources.times import zone_of
 
 _UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-01", "duration": "seconds"}
 
 
+@saved("encoding", "text kinds dot keys learned levels functions zones value_labels")
 @dataclass(frozen=True, eq=False)
 class Encoding:
     text: str

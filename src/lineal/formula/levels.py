@@ -15,6 +15,7 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 from lineal.numerics.index import Index
 from lineal.runtime import serial
+from lineal.schema import saved
 from lineal.sources.columns import Column, as_series, as_text, in_one_type, joined, widened
 
 UNSEEN = -1
@@ -24,6 +25,7 @@ _LOOKUP_SLACK = 16  # Integers are coded by a table where that is at most this m
 _MANY_ROWS = 4096
 
 
+@saved("levels", "values flag parts")
 @dataclass(frozen=True, eq=False)
 class Levels:
     """`values` are integers, floats or text, baseline first. For `a:b` they number the cells of the `parts`."""

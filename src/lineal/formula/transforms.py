@@ -13,6 +13,7 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real
+from lineal.schema import saved
 
 T = TypeVar("T")
 
@@ -57,6 +58,7 @@ class Transform(ABC):
         """A vector, or one row per label."""
 
 
+@saved("center", "mean")
 @dataclass(frozen=True, eq=False)
 class Center(Transform, function="center"):
     mean: float
@@ -71,6 +73,7 @@ class Center(Transform, function="center"):
         return x[0] - self.mean
 
 
+@saved("scale", "mean sd")
 @dataclass(frozen=True, eq=False)
 class Scale(Transform, function="scale"):
     mean: float

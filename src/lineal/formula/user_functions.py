@@ -12,8 +12,10 @@ from lineal.errors import LinealError
 from lineal.formula.transforms import Learning, Step, Transform, numbered
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real, to_float
+from lineal.schema import saved
 
 
+@saved("user_function", "name function settings named width")
 @dataclass(frozen=True, eq=False)
 class UserFunction(Transform):
     name: str

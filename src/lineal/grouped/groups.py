@@ -22,6 +22,7 @@ from lineal.rows.design import Design, Request, require_columns
 from lineal.rows.grouping import Grouping, Partition
 from lineal.rows.request import run_of
 from lineal.runtime import serial
+from lineal.schema import saved
 from lineal.solvers.stacked import by_group
 from lineal.sources.columns import as_column, as_text
 from lineal.sources.combined import Chained
@@ -32,6 +33,7 @@ _FEW_GROUPS = 20  # So few, in a small table, are fitted sooner than the kernels
 _FEW_ROWS = 100_000
 
 
+@saved("groups", "grouping")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GroupedFit(RoutedFits):
     """`fit[key]` is one group's fit. The key is a value, or a tuple of them for several columns."""

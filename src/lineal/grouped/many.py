@@ -20,10 +20,11 @@ from lineal.lazy import cached_property
 from lineal.models.ols.batched import BatchedOLS
 from lineal.models.ols.estimate import OLSOptions
 from lineal.numerics.arrays import Codes, Mask
-from lineal.options import TRANSIENT, Common
+from lineal.options import Common
 from lineal.rows.design import Deferred, Design
 from lineal.runtime import serial
 from lineal.runtime.guard import guarded
+from lineal.schema import TRANSIENT, saved
 from lineal.solvers.stacked import Stack
 from lineal.sources.opening import Data
 from lineal.sources.source import Table, set_aside
@@ -36,6 +37,7 @@ _FILLER = "(filler)"  # Keeps the height of a table that has no other column.
 Piece = tuple[Codes, pl.DataFrame]  # A table, after the member or the input row that each of its rows belongs to.
 
 
+@saved("members", "model fits reasons stack")
 @dataclass(frozen=True, eq=False)
 class Members:
     """By number: those fitted one at a time, and why others failed. The rest are solved together from the `stack`."""

@@ -13,6 +13,7 @@ from lineal.errors import LinealError, counted
 from lineal.formula.levels import UNSEEN
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.grouping import Grouping
+from lineal.schema import saved
 from lineal.sources.columns import Kind, as_numbers
 from lineal.sources.source import Table
 
@@ -32,6 +33,7 @@ class Placed(NamedTuple):
     notices: list[str]
 
 
+@saved("windows.spacing", "window order min_rows step")
 @dataclass(frozen=True)
 class Spacing:
     """`window` is a number of rows, a period such as "30d", or None for all rows so far."""

@@ -19,11 +19,12 @@ from lineal.grouped.spacing import Placed, Spacing
 from lineal.lazy import cached_property
 from lineal.models.ols.batched import BatchedOLS, fit_together
 from lineal.numerics.arrays import Array, Codes
-from lineal.options import TRANSIENT, Common
+from lineal.options import Common
 from lineal.rows.design import Design, Request, require_columns
 from lineal.rows.grouping import Grouping, Subset, gathered, taken
 from lineal.runtime import serial
 from lineal.runtime.memory import require_memory
+from lineal.schema import TRANSIENT, saved
 from lineal.solvers.stacked import by_window
 from lineal.sources.columns import Kind
 from lineal.sources.combined import Chained
@@ -31,6 +32,7 @@ from lineal.sources.opening import Data
 from lineal.sources.source import Run, Source, Table, set_aside
 
 
+@saved("windows", "grouping spacing groups last_rows times time_kind")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WindowFit(RoutedFits):
     """`fit[k]` is the k-th window's fit, so `fit[-1]` is the latest. New rows are predicted by their group's latest."""

@@ -12,11 +12,13 @@ from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import check_level, t_multiplier, t_p_value
 from lineal.numerics.double_double import DoubleDouble, Real, to_float
 from lineal.numerics.matrix import Matrix
+from lineal.schema import saved
 from lineal.solvers.least_squares import Solution
 
 _TRACE = 1e-12  # An unknown part of a variance below this share is rounding.
 
 
+@saved("coefficients", "coef x_center y_center root df estimable null_space lengths unknown undefined wild")
 @dataclass(frozen=True, eq=False)
 class Coefficients:
     """The fit at x is `y_center` + (x - `x_center`)·`coef`, and the covariance of `coef` is `root root'`.

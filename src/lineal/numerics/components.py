@@ -12,10 +12,12 @@ from typing import Protocol
 import numpy as np
 
 from lineal.numerics.arrays import EPSILON, Array
+from lineal.schema import saved
 
 Extracted = tuple[float, Array, Array]
 
 
+@saved("pls.components", "weights rotations loadings y_loadings variances")
 @dataclass(frozen=True, eq=False)
 class Components:
     """A row per component. Its scores are Z·`rotations`, with the mean square `variances`."""

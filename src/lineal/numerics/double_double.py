@@ -14,8 +14,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lineal.numerics.arrays import Array
+from lineal.schema import saved
 
 
+@saved("double_double", "high low")
 @dataclass(frozen=True, slots=True, eq=False)
 class DoubleDouble:
     high: Array

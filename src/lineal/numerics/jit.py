@@ -101,9 +101,16 @@ def _source_hash() -> str:
 
 
 def _writable(value: Any) -> Any:
-    """A read-only array, as pandas and polars lend, is another type to Numba. A copy spares compiling for it."""
+    """A read-only array, as pandas and polars lend, is another type to Numba. A view or copy spares compiling."""
     if isinstance(value, np.ndarray):
-        return value if value.flags.writeable else np.array(value)
+        if value.flags.writeable:
+            return value
+        view = value.view()
+        try:
+            view.flags.writeable = True
+        except ValueError:  # Its memory is not NumPy's own.
+            return np.array(value)
+        return view
     return tuple([_writable(each) for each in value]) if type(value) is tuple else value
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from lineal.api import fit_model
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
+from lineal.grouped.dispatch import fit_model
 from lineal.models.local.estimate import LoessOptions
 from lineal.models.local.fit import LoessFit
 from lineal.numerics.arrays import Array

@@ -1,9 +1,8 @@
-"""A formula bound to a source: the one way in which a model reads rows."""
+"""A formula bound to a source, which is where every stream of rows begins."""
 
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -13,25 +12,24 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
-from lineal.formula.checksums import Checksums
 from lineal.formula.encoding import Encoding, groupings
 from lineal.formula.expressions import Batch, key_parts
 from lineal.formula.labels import refuse_amounts
 from lineal.formula.levels import UNSEEN, Levels
 from lineal.formula.syntax import Dot, Name, Node, parse
 from lineal.formula.terms import sides
+from lineal.rows.checksums import Checksums
 from lineal.rows.learning import factor_notices, learn
 from lineal.rows.reader import LARGEST, Raw, Reader, refuse_undefined
 from lineal.rows.rows import Rows
+from lineal.rows.stream import Merge, RowStream, merge_optional
 from lineal.rows.tally import NoRowsError, Tally
-from lineal.runtime.memory import require_memory
 from lineal.runtime.threads import blas_for
 from lineal.sources.columns import Kind, as_numbers, as_text
 from lineal.sources.source import Run, Source, Table
 from lineal.sources.times import zone_of
 
 S = TypeVar("S")
-Merge = Callable[[S, S], S]
 
 _CELLS_A_BATCH = 2**19
 
@@ -53,8 +51,11 @@ class Request:
         return [*map(parse, self.numbers.values()), *groupings(texts)]
 
 
-class Design:
-    """`tally` is there after the first pass. `notices` gathers what the result should tell its reader."""
+class Design(RowStream):
+    """The stream of a formula's own rows.
+
+    `tally` counts them, and is there after the first pass. `notices` gathers what the result should tell its reader.
+    """
 
     tally: Tally
 
@@ -77,6 +78,10 @@ class Design:
             self._learn()
 
     @property
+    def design(self) -> Design:
+        return self
+
+    @property
     def encoding(self) -> Encoding:
         return self.reader.encoding
 
@@ -92,17 +97,7 @@ class Design:
         effects = sum(len(encoding.levels[term.group.text]) * layout.width for term, layout in pairs)
         return blas_for(self.source.rows, encoding.fixed.width + effects, self.run.threads)
 
-    def notice(self, sentence: str) -> None:
-        if sentence not in self.notices:
-            self.notices.append(sentence)
-
     def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
-        """One pass: the merged summaries of all batches, none of which is empty.
-
-        `merge(earlier, later)` must be associative. Both functions may run on a worker, so they must not refer
-        to this design. With `extended`, the rows hold double-double numbers. A summary that is costly to merge asks
-        for batches of about `least` rows.
-        """
         reader = self.reader
         least = min(least, 10 * _CELLS_A_BATCH // self._vectors(), self.run.batch_rows)
         rows = max(self._batch_rows() // (4 if extended else 1), least, 1)
@@ -119,14 +114,13 @@ class Design:
         for part in self.source.parts(self.reader.needs, replace(self.run, batch_rows=self._batch_rows())):
             for raw in batches(part):
                 raw, own = self.reader.complete(raw, part)
-                tally = _merged(Tally.merge, tally, own)
+                tally = merge_optional(Tally.merge, tally, own)
                 if own.used:
                     yield rows_of(self.reader, raw, part, False)
         assert tally is not None
         self._count(tally)
 
     def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
-        """One pass in order, for a method that cannot be split. On a cluster `state` travels, and the rows stay."""
         reader, batch_rows = self.reader, self._batch_rows()
         batches = self.checksums.batches(reader, batch_rows)
 
@@ -134,7 +128,7 @@ class Design:
             tally, state = now
             for raw in batches(part):
                 raw, own = reader.complete(raw, part)
-                tally = _merged(Tally.merge, tally, own)
+                tally = merge_optional(Tally.merge, tally, own)
                 state = step(state, rows_of(reader, raw, part)) if own.used else state
             return tally, state
 
@@ -144,13 +138,12 @@ class Design:
         self._count(tally)
         return state
 
-    def collect(self, why: str = "This model") -> Rows:
-        """All rows in memory, for a method that must hold them."""
-        rows = self.source.rows
+    def cells(self) -> int:
+        """About how many numbers the rows take. Where the source cannot say how many rows it has, they are counted."""
+        rows = self.tally.used if hasattr(self, "tally") else self.source.rows
         if rows is None:
-            rows = self.tally.used if hasattr(self, "tally") else self.reduce(len, int.__add__)
-        require_memory(16 * rows * self._vectors(), f"{why}, which holds its columns,", "Use fewer rows or columns.")
-        return Rows.join(self.reduce(lambda batch: [batch], operator.iadd))
+            rows = self.reduce(len, int.__add__)
+        return rows * self._vectors()
 
     def fingerprint(self, columns: Sequence[str]) -> int:
         """A hash of these columns in the rows used, whatever their order.
@@ -190,7 +183,7 @@ class Design:
         batches = self.checksums.batches(reader, batch_rows)
 
         def both(earlier: tuple[Tally, S | None], later: tuple[Tally, S | None]) -> tuple[Tally, S | None]:
-            return earlier[0].merge(later[0]), _merged(merge, earlier[1], later[1])
+            return earlier[0].merge(later[0]), merge_optional(merge, earlier[1], later[1])
 
         def on_part(part: Table) -> tuple[Tally, S | None]:
             return functools.reduce(both, (on_batch(raw, part) for raw in batches(part)))
@@ -332,7 +325,3 @@ def rows_of(reader: Reader, raw: Raw, part: Table, extended: bool = False) -> Ro
     if any(each.min() == UNSEEN for each in codes.values()):
         raise LinealError("The data have changed since the fit began to read them.")
     return reader.rows(raw, batch, codes, {name: batch.vector(node) for name, node in reader.numbers.items()})
-
-
-def _merged(merge: Merge[S], earlier: S | None, later: S | None) -> S | None:
-    return earlier if later is None else later if earlier is None else merge(earlier, later)

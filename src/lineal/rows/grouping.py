@@ -19,12 +19,14 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes, Mask
 from lineal.rows.design import require_columns, time_zones, value_labels
 from lineal.runtime.memory import require_memory
+from lineal.schema import saved
 from lineal.sources.columns import Column, Kind, as_labels, as_numbers, filtered, joined, missing_in
 from lineal.sources.source import Needs, Run, Source, Table
 
 _CELLS_A_ROUND = 2**25
 
 
+@saved("grouping", "texts kinds levels zones value_labels")
 @dataclass(frozen=True, eq=False)
 class Grouping:
     """A group is a combination of values that some row has. `texts` name the columns as an option would."""

@@ -187,9 +187,12 @@ class Reader:
             joint = _matrix(layout, batch, codes, [y if offset is None else y - offset for y in responses], True)
         effects = tuple(_matrix(each, batch, codes, [], each.intercept) for each in encoding.random)
         groups = {node.text: codes[node.text] for node in self.groups}
-        offset = None if offset is None else to_float(offset)
+        observed = None
+        if offset is not None:
+            offset = to_float(offset)
+            observed = np.array([batch.vector(node) for node in self.responses]).reshape(r, len(batch))
         numbers = {name: values.copy() for name, values in numbers.items()}  # A pass may overwrite the block.
-        return Rows(joint, r, layout.intercept, batch.position, offset, numbers, groups, effects)
+        return Rows(joint, r, layout.intercept, batch.position, offset, numbers, groups, effects, observed)
 
 
 def _stack(columns: Sequence[Array], start: int, stop: int) -> Array:

@@ -8,8 +8,10 @@ import numpy as np
 
 from lineal.errors import LinealError, counted, listed
 from lineal.numerics.arrays import Array
+from lineal.schema import saved
 
 
+@saved("tally", "read used n weightless missing columns low high")
 @dataclass(frozen=True, eq=False)
 class Tally:
     read: int

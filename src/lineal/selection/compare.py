@@ -1,4 +1,4 @@
-"""Models of any models, cross-validated on the same rows, folds and response scale."""
+"""Fits of any models, cross-validated on the same rows, folds and response scale."""
 
 from lineal.errors import warn_of
 from lineal.fit.naming import Fits, named

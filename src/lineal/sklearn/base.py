@@ -12,11 +12,11 @@ import polars as pl
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from lineal.api import fit_model, model_named
 from lineal.errors import LinealError, warn_of
-from lineal.fit.base import Fit
+from lineal.fit.base import Fit, model_named
 from lineal.fit.linear import LinearFit
 from lineal.formula.syntax import quoted
+from lineal.grouped.dispatch import fit_model
 from lineal.numerics.arrays import Array, Codes
 from lineal.options import Common
 from lineal.solvers.folds import GivenFolds

@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
-from lineal.api import model_named
 from lineal.errors import LinealError, did_you_mean, warn_of
-from lineal.fit.base import Fit
+from lineal.fit.base import Fit, model_named
 from lineal.formula.syntax import quoted
 from lineal.numerics.arrays import Array
 from lineal.sklearn.base import LinearEstimator

@@ -12,12 +12,14 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
+from lineal.schema import saved
 from lineal.solvers.least_squares import Solution, dependencies, solve
 from lineal.solvers.moments import Moments, require_cross_products
 from lineal.solvers.rounding import relative_precision
 from lineal.solvers.within import NOISE, Within
 
 
+@saved("absorbed.effects", "values rows component null_space=freedom")
 @dataclass(frozen=True, eq=False)
 class FactorEffects:
     """One factor's numbers, a row per level."""
@@ -30,6 +32,7 @@ class FactorEffects:
     freedom: Array
 
 
+@saved("absorbed", "effects parameters total_squares noise")
 @dataclass(frozen=True, eq=False)
 class Absorbed:
     effects: tuple[FactorEffects, ...]

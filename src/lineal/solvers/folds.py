@@ -14,6 +14,7 @@ from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.row_hash import row_hashes
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.schema import saved
 from lineal.solvers.moments import Moments, require_cross_products
 
 _DEALT = 2**14  # About how many entries the table of shuffled folds has.
@@ -229,6 +230,7 @@ def _moments_by_fold(design: Design, folds: Folds) -> FoldMoments:
     return by_fold
 
 
+@saved("error_curve", "error std_error method")
 @dataclass(frozen=True, eq=False)
 class ErrorCurve:
     """The held-out mean squared error of each candidate model, simplest first, and how it was measured."""

@@ -23,8 +23,9 @@ from lineal.numerics.cholesky import (
 )
 from lineal.numerics.double_double import DoubleDouble, Real, gram, power_of_two_above, to_double_double, to_float
 from lineal.numerics.matrix import Matrix
-from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
+from lineal.schema import saved
 from lineal.solvers.moments import Moments, moments_of
 from lineal.solvers.refinement import FEW_CELLS, refined
 from lineal.solvers.rounding import exact_relatives, products, relative_precision
@@ -38,6 +39,7 @@ _LOOKS_DEPENDENT = 1e-9
 _MOST_CONFIRMED = 200  # Confirming more dependencies than this costs as much as an exact pass.
 
 
+@saved("least_squares", "estimable x_center y_center r_inverse coef null_space residual_products total_squares lengths")
 @dataclass(frozen=True, eq=False)
 class Solution:
     """For A = X - `x_center`: A `r_inverse` has orthonormal columns, and y - `y_center` ≈ A `coef`.
@@ -79,20 +81,20 @@ class Solution:
         return y - (rows.X.shifted(self.x_center) @ self.coef).T
 
 
-def least_squares(design: Design, moments: Moments | None = None) -> tuple[Solution, Moments]:
+def least_squares(stream: RowStream, moments: Moments | None = None) -> tuple[Solution, Moments]:
     """Regress every response on X. Columns that cannot be estimated get a notice."""
-    moments = moments or moments_of(design)
-    solution = solve(moments, design.encoding)
+    moments = moments or moments_of(stream)
+    solution = solve(moments, stream.encoding)
     if solution is None and moments.n * len(moments.shift) >= FEW_CELLS:
-        guess = _solve_in_float(moments, design.encoding, skipping=True)
-        solution = guess if guess and _dependencies_hold(guess, moments, design) else None
-        if solution is None and (better := refined(moments, design)):
-            solution, moments = _solve_extended(better, design.encoding, None), better
+        guess = _solve_in_float(moments, stream.encoding, skipping=True)
+        solution = guess if guess and _dependencies_hold(guess, moments, stream) else None
+        if solution is None and (better := refined(moments, stream)):
+            solution, moments = _solve_extended(better, stream.encoding, None), better
     if solution is None:
-        moments = moments_of(design, extended=True)
-        solution = _solve_extended(moments, design.encoding, design)
-    for sentence in dependencies(solution, design.encoding):
-        design.notice(sentence)
+        moments = moments_of(stream, extended=True)
+        solution = _solve_extended(moments, stream.encoding, stream)
+    for sentence in dependencies(solution, stream.encoding):
+        stream.notice(sentence)
     return solution, moments
 
 
@@ -103,15 +105,15 @@ def solve(moments: Moments, encoding: Encoding) -> Solution | None:
     return _solve_in_float(moments, encoding, skipping=False)
 
 
-def with_new_rows(moments: Moments, design: Design, later: Moments) -> Moments:
+def with_new_rows(moments: Moments, stream: RowStream, later: Moments) -> Moments:
     """The moments of earlier rows merged with `later`, those of a design, in enough digits for `solve`.
 
     The earlier sums were good enough for the earlier rows, so it is the new rows that may need to be read again.
     """
     merged = moments.merge(later)
-    if isinstance(merged.gram, DoubleDouble) or solve(merged, design.encoding) is not None:
+    if isinstance(merged.gram, DoubleDouble) or solve(merged, stream.encoding) is not None:
         return merged
-    return moments.extended().merge(moments_of(design, extended=True))
+    return moments.extended().merge(moments_of(stream, extended=True))
 
 
 def rests_on_rounding(moments: Moments, encoding: Encoding) -> bool:
@@ -159,7 +161,7 @@ def _solve_in_float(moments: Moments, encoding: Encoding, *, skipping: bool) -> 
     return Solution(kept, shift[:p], shift[p:], basis, centred, null_space, residual, totals, lengths[:p])
 
 
-def _dependencies_hold(solution: Solution, moments: Moments, design: Design) -> bool:
+def _dependencies_hold(solution: Solution, moments: Moments, stream: RowStream) -> bool:
     """Measure on the rows, where it is not squared, how far each column left out is from the others."""
     shift, nonzero = solution.x_center, solution.lengths[~solution.estimable] > 0
     combinations = solution.null_space[:, nonzero]
@@ -171,13 +173,13 @@ def _dependencies_hold(solution: Solution, moments: Moments, design: Design) -> 
 
     if not nonzero.any() or nonzero.sum() > _MOST_CONFIRMED:
         return False
-    sums = design.reduce(summarise, operator.add)
+    sums = stream.reduce(summarise, operator.add)
     squares = sums[:, -1] - np.square(sums[:, :-1] @ to_float(solution.r_inverse)).sum(axis=1)
-    spread = np.sqrt(to_float(_system(moments, design.encoding.fixed.intercept)[0]).diagonal()[: len(shift)])
+    spread = np.sqrt(to_float(_system(moments, stream.encoding.fixed.intercept)[0]).diagonal()[: len(shift)])
     for j, combination, square in zip(
         np.flatnonzero(~solution.estimable)[nonzero], combinations.T, squares, strict=True
     ):
-        typed = np.where(exact_relatives(design.encoding, j), 0, relative_precision(design.encoding) * solution.lengths)
+        typed = np.where(exact_relatives(stream.encoding, j), 0, relative_precision(stream.encoding) * solution.lengths)
         if square > (np.abs(combination) @ (typed + _EXACT_FLOOR * spread)) ** 2:
             return False
     return True
@@ -236,7 +238,7 @@ def _is_accurate(
     return bool(steady and (error <= tolerance * np.maximum(size, floor * std_error)).all())
 
 
-def _solve_extended(moments: Moments, encoding: Encoding, design: Design | None) -> Solution:
+def _solve_extended(moments: Moments, encoding: Encoding, stream: RowStream | None) -> Solution:
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
     system, shift, lengths = _system(moments, intercept)
     G = to_double_double(system)
@@ -272,8 +274,8 @@ def _solve_extended(moments: Moments, encoding: Encoding, design: Design | None)
     )
     condition = np.abs(T.high).max(initial=0)
     blur = np.square(_EXACT_FLOOR * (1 + np.abs(beta.high).sum(axis=0)) * s[p:]) * (G.high.diagonal()[p:] > 0)
-    if design is not None and (condition > _NEEDS_POLISH or (solution.rss < 1e11 * blur).any()):
-        solution, blur = _polished(solution, design), blur * _EXACT_FLOOR**2
+    if stream is not None and (condition > _NEEDS_POLISH or (solution.rss < 1e11 * blur).any()):
+        solution, blur = _polished(solution, stream), blur * _EXACT_FLOOR**2
     # A residual within the response's own rounding is an exact fit, and such a variation is none.
     rounding = np.square(EPSILON / 2 * lengths[p:])
     inexact = solution.rss > rounding + blur
@@ -297,7 +299,7 @@ def _survives_rounding(solution: Solution) -> bool:
     return bool((np.abs(solution.x_center) @ np.abs(centred) + np.abs(centred[0]) <= 100 * np.abs(intercept)).all())
 
 
-def _polished(solution: Solution, design: Design) -> Solution:
+def _polished(solution: Solution, stream: RowStream) -> Solution:
     """Regress the residuals on the nearly orthonormal basis: that problem is well conditioned."""
     k = solution.rank
 
@@ -307,7 +309,7 @@ def _polished(solution: Solution, design: Design) -> Solution:
         weights = rows.total_weights
         return gram(columns if weights is None else columns * to_double_double(weights).sqrt(), lambda a, b: a @ b.T)
 
-    G = design.reduce(summarise, DoubleDouble.__add__, extended=True).high
+    G = stream.reduce(summarise, DoubleDouble.__add__, extended=True).high
     T = triangular_inverse(np.linalg.cholesky(G[:k, :k]).T)
     z = T.T @ G[:k, k:]
     basis = to_double_double(solution.r_inverse) @ T

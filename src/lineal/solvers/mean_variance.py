@@ -10,9 +10,11 @@ from lineal.formula.layout import Layout
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import to_float
 from lineal.rows.rows import Rows
+from lineal.schema import saved
 from lineal.solvers.moments import Moments
 
 
+@saved("mean_variance", "rows weight mean squares touched")
 @dataclass(frozen=True, eq=False)
 class MeanVariance:
     """Of the columns of `Rows.joint`."""

@@ -10,14 +10,16 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import DoubleDouble, Real, to_double_double, to_float
-from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
 from lineal.runtime.memory import require_memory
+from lineal.schema import saved
 
 MAX_COLUMNS = 10_000
 _SAMPLE = 64
 
 
+@saved("moments", "n log_weights shift gram float_lengths")
 @dataclass(frozen=True, eq=False)
 class Moments:
     """`gram` is A'WA for A = `Rows.joint` - `shift`. Shifting columns to near their means keeps their digits."""
@@ -43,7 +45,7 @@ class Moments:
         shift = np.zeros(joint.width)
         shift[joint.places] = centre
         shift[0] = 0.0
-        if overwrite and not isinstance(joint.vectors, DoubleDouble):
+        if overwrite and rows.is_writable and not isinstance(joint.vectors, DoubleDouble):
             whole -= shift[joint.places, None]
         else:
             joint = joint.shifted(shift)
@@ -116,16 +118,16 @@ class Moments:
         return np.sqrt(np.maximum(gram.diagonal() + self.shift * (2 * gram[0] + self.shift * self.weight), 0))
 
 
-def moments_of(design: Design, *, extended: bool = False) -> Moments:
-    require_cross_products(design, copies=40 if extended else 10)
-    moments = design.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, extended=extended)
+def moments_of(stream: RowStream, *, extended: bool = False) -> Moments:
+    require_cross_products(stream, copies=40 if extended else 10)
+    moments = stream.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, extended=extended)
     moments.require_in_range()
     return moments
 
 
-def require_cross_products(design: Design, copies: int) -> None:
+def require_cross_products(stream: RowStream, copies: int) -> None:
     """Refuse a design too wide for `copies` square matrices."""
-    layout = design.encoding.fixed
+    layout = stream.encoding.fixed
     layout.refuse_beyond(MAX_COLUMNS)
     advice = "Use fewer columns, or absorb= for a factor with many levels."
     require_memory(8 * copies * layout.width**2, f"A design of {layout.width:,} columns", advice)

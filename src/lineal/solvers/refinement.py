@@ -15,8 +15,8 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.cholesky import extended_triangular_inverse, triangular_inverse
 from lineal.numerics.double_double import DoubleDouble, power_of_two_above, to_double_double, to_float
 from lineal.numerics.matrix import Matrix
-from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
 from lineal.solvers.moments import Moments, moments_of
 from lineal.solvers.rounding import products
 
@@ -31,14 +31,14 @@ _MOST_SPREAD = 4  # Columns per vector. Beyond it, spelling out the factors cost
 Sums = tuple[DoubleDouble, Array, Array, bool]  # X'We, e'We, the whitened cross-products, and whether the grids held.
 
 
-def with_more_digits(moments: Moments, design: Design) -> Moments:
+def with_more_digits(moments: Moments, stream: RowStream) -> Moments:
     """Refined where that will do, and else exact."""
-    return refined(moments, design) or moments_of(design, extended=True)
+    return refined(moments, stream) or moments_of(stream, extended=True)
 
 
-def refined(moments: Moments, design: Design) -> Moments | None:
+def refined(moments: Moments, stream: RowStream) -> Moments | None:
     """Double-double moments that give 10 digits, or None where only an exact pass can."""
-    layout, G = design.encoding.fixed, to_float(moments.gram)
+    layout, G = stream.encoding.fixed, to_float(moments.gram)
     p, s = layout.width, np.sqrt(np.maximum(G.diagonal(), 0))
     if moments.n * len(G) < FEW_CELLS or not layout.intercept or not (s * _MOST_OFF_CENTRE > moments.lengths).all():
         return None
@@ -51,7 +51,7 @@ def refined(moments: Moments, design: Design) -> Moments | None:
     beta: Array = T @ z
     rss = 1 - np.square(z).sum(axis=0)
     reach, condition = 1 + np.abs(beta).sum(axis=0), np.linalg.norm(T, axis=1).max()
-    has_products = products(design.encoding).any()
+    has_products = products(stream.encoding).any()
     whiten = condition > _STEADY or has_products
     if not condition < _MOST_CONDITION or (rss < _LEAST_RESIDUAL * reach**2).any():
         return None
@@ -59,7 +59,7 @@ def refined(moments: Moments, design: Design) -> Moments | None:
         return None
 
     # Everything is scaled by powers of two, which round nothing. `unit` makes the mean weight about 1.
-    unit = power_of_two_above(np.sqrt(moments.weight / design.tally.used))
+    unit = power_of_two_above(np.sqrt(moments.weight / stream.design.tally.used))
     scale = power_of_two_above(s) / unit
     grid = _HALF * scale
     shift = _on_grid(moments.shift, grid)
@@ -70,12 +70,12 @@ def refined(moments: Moments, design: Design) -> Moments | None:
     basis = np.vstack([T / s[:p, None], np.zeros((beta.shape[1], p))]) if whiten else None
 
     def summarise(rows: Rows) -> Sums:
-        return _sums(rows, shift, grid, combinations, basis)
+        return _sums(rows.writable(), shift, grid, combinations, basis)
 
     def merge(a: Sums, b: Sums) -> Sums:
         return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] and b[3]
 
-    gradient, squares, whitened, held = design.reduce(summarise, merge, extended=bool(has_products))
+    gradient, squares, whitened, held = stream.reduce(summarise, merge, extended=bool(has_products))
     if not held:
         return None
     gram = replace(moments, gram=to_double_double(G)).about(shift).gram

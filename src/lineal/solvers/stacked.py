@@ -17,6 +17,7 @@ from lineal.rows.reader import Raw, Reader
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
 from lineal.runtime.memory import require_memory
+from lineal.schema import saved
 from lineal.solvers.least_squares import Solution
 from lineal.solvers.moments import Moments
 from lineal.solvers.rounding import relative_precision
@@ -26,6 +27,7 @@ _TOLERANCE = 1e-10
 _N, _LOG_WEIGHTS, _READ, _USED, _WEIGHTLESS, _MISSING = range(6)  # The columns of `counts`; one more per column read.
 
 
+@saved("stacked_moments", "shift gram counts columns low high")
 @dataclass(frozen=True, eq=False)
 class Stack:
     """`Moments` and a `Tally` for each member. `low` and `high` have a column per member, where ranges are kept."""

@@ -11,10 +11,12 @@ from lineal.formula.encoding import Encoding
 from lineal.formula.layout import Layout
 from lineal.numerics.arrays import EPSILON, Array, Mask
 from lineal.numerics.double_double import to_float
+from lineal.schema import saved
 from lineal.solvers.mean_variance import whole_columns
 from lineal.solvers.moments import Moments
 
 
+@saved("scaling", "intercept x_center=centre scale usable y_center=level")
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """Z = (X - `centre`) / `scale`, for X without its intercept. Responses have their `level` taken off.

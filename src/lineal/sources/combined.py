@@ -19,6 +19,7 @@ class Attached(Source):
     def __init__(self, source: Source, arrays: Mapping[str, Any]) -> None:
         source.require_known_order(f"the array {next(iter(arrays))} cannot be matched with them")
         self.source, self.metadata = source, source.metadata
+        self.is_in_memory = source.is_in_memory
         self.rows = source.rows
         if self.rows is None:
             self.rows = source.reduce({}, lambda part: part.rows, int.__add__, Run())
@@ -75,6 +76,7 @@ class Chained(Source):
             each for source in sources for each in (source.sources if isinstance(source, Chained) else [source])
         ]
         self.metadata = self.sources[0].metadata
+        self.is_in_memory = all(source.is_in_memory for source in self.sources)
         sizes = [source.rows for source in self.sources]
         self.rows = None if None in sizes else sum(filter(None, sizes))
 

@@ -46,6 +46,7 @@ class Source(ABC):
     """Rows that can be read any number of times, always in the same order."""
 
     rows: int | None = None  # How many, where that is known without reading them.
+    is_in_memory = False
     metadata = Metadata()
     given_folds: Codes | None = None  # Splits that came with the rows, as `GivenFolds.table` describes them.
 
@@ -124,6 +125,7 @@ class Table(Source):
     """Columns in memory. `start` is the first row's position in its source, and `locate` words a position."""
 
     rows: int
+    is_in_memory = True
 
     def __init__(
         self, columns: Mapping[str, Column], rows: int, start: int = 0, locate: Callable[[int], str] = row_number

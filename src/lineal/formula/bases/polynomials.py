@@ -17,10 +17,12 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real, stacked, to_float
 from lineal.numerics.lanczos import lanczos
+from lineal.schema import saved
 
 MAX_DEGREE = 50
 
 
+@saved("polynomial.recurrence", "a b")
 @dataclass(frozen=True, eq=False)
 class Recurrence:
     """Polynomials of unit length over the rows: b[k+1] p[k+1] = (x - a[k]) p[k] - b[k] p[k-1], p[0] = 1/b[0]."""
@@ -35,6 +37,7 @@ class Recurrence:
         return values[2:]
 
 
+@saved("polynomial", "dims degree recurrences")
 @dataclass(frozen=True, eq=False)
 class Polynomial(Transform, function="poly"):
     dims: int

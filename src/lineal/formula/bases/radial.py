@@ -23,11 +23,13 @@ from lineal.formula.transforms import (
 )
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.numerics.double_double import Real, to_float
+from lineal.schema import saved
 
 _BUMPS = 5
 _FARTHEST = 20.0  # In widths. A bump is zero beyond it, so that sums of squares do not underflow.
 
 
+@saved("radial_basis", "centers widths")
 @dataclass(frozen=True, eq=False)
 class RadialBasis(Transform, function="rbf"):
     """exp(-Σⱼ (xⱼ - cⱼ)² / 2 widthⱼ²) for each c on the grid of the columns' centres."""
@@ -76,6 +78,7 @@ class RadialBasis(Transform, function="rbf"):
         return reduce(lambda earlier, later: np.concatenate(later[:, None] * earlier), each)
 
 
+@saved("fourier", "order period origin")
 @dataclass(frozen=True, eq=False)
 class Fourier(Transform, function="fourier"):
     """sin and cos of 2πk(x - origin)/period, for k from 1 to `order`."""

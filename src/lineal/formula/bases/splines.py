@@ -22,11 +22,13 @@ from lineal.formula.transforms import (
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real, to_float
+from lineal.schema import saved
 
 MAX_DEGREE = 20
 MAX_DF = 1_000
 
 
+@saved("b_spline", "knots degree intercept")
 @dataclass(frozen=True, eq=False)
 class BSpline(Transform, function="bs"):
     """Beyond the boundary, the end pieces go on."""
@@ -57,6 +59,7 @@ class BSpline(Transform, function="bs"):
         return _b_splines(to_float(x[0]), self.knots, self.degree)[1 - self.intercept :]
 
 
+@saved("natural_spline", "knots intercept")
 @dataclass(frozen=True, eq=False)
 class NaturalSpline(Transform, function="ns"):
     """The cubic splines with no curvature at the boundary, beyond which they are straight."""

@@ -13,10 +13,12 @@ from lineal.inference.covariance.regression import CovarianceEstimate, Regressio
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
+from lineal.schema import saved
 
 _NO_VARIANCE = 1e-12  # Relative to the classical variance.
 
 
+@saved("robust_covariance", "method coefficients statistic df satterthwaite")
 @dataclass(frozen=True, eq=False)
 class RobustCovariance:
     method: str

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.numerics.arrays import Array
+from lineal.schema import saved
 
 _CELLS = 2**22
 _KEPT = 2**20
 _MOST_WORK = 1e11  # Multiplications for the degrees of freedom of one joint test.
 
 
+@saved("cr2_leverages", "stacks")
 @dataclass(frozen=True, eq=False)
 class Satterthwaite:
     """Each cluster's H_g = V'V as orthogonal rows V, in stacks, with (1 - λ)^-½ for their squared lengths λ."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.numerics.arrays import Array, Mask
+from lineal.schema import saved
 
 _TIE = 1 - 1e-9  # Draws that give every cluster the same weight repeat the observed statistic.
 
 
+@saved("wild_draws", "terms")
 @dataclass(frozen=True, eq=False)
 class WildDraws:
     """Where the value imposed has the statistic t, a draw's is (a + bt)/√(c + 2dt + et²).

@@ -14,6 +14,7 @@ from lineal.models.penalised.estimate import require_predictors
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.options import Common, option
 from lineal.rows.design import Design
+from lineal.schema import saved
 from lineal.solvers.moments import Moments, moments_of
 from lineal.solvers.refinement import with_more_digits
 from lineal.solvers.spectrum import Root
@@ -34,6 +35,10 @@ class BayesOptions(Common):
     standardize: bool = option(True, "state the priors per SD of each column, rather than per unit")
 
 
+@saved(
+    "bayes.estimate",
+    "moments scaling mean root df noise_sd shared_sd prior_mean prior_sd log_evidence edf rss total_squares",
+)
 @dataclass(frozen=True, eq=False)
 class BayesEstimate:
     """The posterior of the coefficients about the means is `mean` + `root` t, for a spherical t with `df`."""

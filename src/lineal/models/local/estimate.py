@@ -16,6 +16,7 @@ from lineal.models.local.streaming import MOST_EDF, Stream, Survey
 from lineal.options import Common, option
 from lineal.rows.design import Design
 from lineal.runtime.memory import require_memory
+from lineal.schema import saved
 from lineal.sources.source import Table
 
 MAX_TERMS = 101  # Of a local polynomial: degree 1 in 100 predictors, or degree 2 in 12.
@@ -44,6 +45,7 @@ class LoessOptions(Common):
     robust: bool = option(False, "give rows with large residuals less weight, or none")
 
 
+@saved("local.estimate", "smoother edf search")
 @dataclass(frozen=True, eq=False)
 class LocalEstimate:
     smoother: Smoother

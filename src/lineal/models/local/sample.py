@@ -12,13 +12,14 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import slices
 from lineal.numerics.sorting import in_order, run_starts, spread_over
-from lineal.options import TRANSIENT
 from lineal.rows.rows import Rows
+from lineal.schema import TRANSIENT, saved
 
 TRIMMED = 0.1
 DECILES = [k / 10 for k in range(1, 10)]
 
 
+@saved("local.sample", "x y weights counts frame")
 @dataclass(frozen=True, eq=False)
 class LocalSample:
     x: Array  # A row per predictor.

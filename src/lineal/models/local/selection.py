@@ -12,6 +12,7 @@ import numpy as np
 from lineal.models.local.sample import LocalSample
 from lineal.models.local.smoother import Smoother
 from lineal.numerics.arrays import Array
+from lineal.schema import saved
 
 MOST_SCORED = 2_000  # With several predictors, where each site's fit reads many others.
 FEWEST_EDF = 1000  # That the search reaches before it gives up on narrower windows.
@@ -27,6 +28,7 @@ Show = Callable[[float], None]  # Takes the share of the work that is done.
 Steps = tuple[int, ...]  # How far each setting is below its widest.
 
 
+@saved("local.search", "settings errors edf best left_out")
 @dataclass(frozen=True, eq=False)
 class BandwidthSearch:
     """The candidates, widest first."""

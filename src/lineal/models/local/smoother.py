@@ -15,6 +15,7 @@ from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import SmoothingProblem
 from lineal.numerics.smoothing.triangles import Curve
 from lineal.numerics.sorting import in_order, run_starts, spread_over
+from lineal.schema import saved
 
 REWEIGHTINGS = 3
 
@@ -25,6 +26,7 @@ _QUARTILES = [0.25, 0.5, 0.75]
 _REJECTED = 1e-14  # The most weight that a row beyond the bisquare's cutoff has.
 
 
+@saved("local.totals", "edf lowered df_resid rss tss")
 @dataclass(frozen=True)
 class Totals:
     """Sums over the rows."""
@@ -36,6 +38,7 @@ class Totals:
     tss: float
 
 
+@saved("local.smoother", "sample scale degree span threads robustness cutoff")
 @dataclass(frozen=True, eq=False)
 class Smoother:
     """Residuals and curves are in units of `sample.z`, but for those of `at`."""

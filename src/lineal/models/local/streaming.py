@@ -26,6 +26,7 @@ from lineal.numerics.smoothing.sums import NOISE, WEIGHT, WEIGHTED_Y, SmoothingP
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.runtime.memory import require_memory
+from lineal.schema import saved
 
 S = TypeVar("S")
 
@@ -51,6 +52,7 @@ class Survey(NamedTuple):
         return Survey(self.rows + later.rows, self.level, squares)
 
 
+@saved("local.streamed", "values deciles totals slope sloped pooled")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Streamed(Smoother):
     """Its `sample` is a digest's points, with their mean responses and their weights."""

@@ -22,6 +22,7 @@ from lineal.numerics.double_double import to_float
 from lineal.options import Common, option
 from lineal.rows.design import Design
 from lineal.runtime.threads import blas_for
+from lineal.schema import saved
 from lineal.solvers.least_squares import Solution
 from lineal.solvers.moments import Moments
 
@@ -32,6 +33,7 @@ class MixedOptions(Common):
     df: Literal["satterthwaite", "kenward-roger"] = option("satterthwaite", "how tests allow for a small sample")
 
 
+@saved("mixed.problem", "solution moments groupings terms products")
 @dataclass(frozen=True, eq=False)
 class MixedProblem:
     """All that the likelihood needs of the rows."""
@@ -58,6 +60,7 @@ class MixedProblem:
         return {f.name: getattr(self, f.name) for f in fields(self)}
 
 
+@saved("mixed.estimate", "problem reml roots sigma loglik shift root effects small_sample")
 @dataclass(frozen=True, eq=False)
 class MixedEstimate:
     """In the problem's bases: the coefficients are least squares' plus `shift`, with covariance `root root'`."""

@@ -34,10 +34,12 @@ from lineal.options import argument
 from lineal.rows.new_rows import NewRows
 from lineal.rows.reader import Reader
 from lineal.runtime import serial
+from lineal.schema import saved
 from lineal.sources.opening import Data
 from lineal.sources.source import Source
 
 
+@saved("mixed", "for_population")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MixedFit(LinearFit, model="mixed"):
     title = "Multilevel model"
@@ -225,7 +227,7 @@ class MixedFit(LinearFit, model="mixed"):
     def _variance_intervals(self, interval: str, level: float, draws: int) -> Array:
         check_level(level)
         if interval == "profile":
-            return profile_intervals(Model(self._by_ml.estimate.point, extended=True), level)
+            return profile_intervals(Model(self._by_ml.estimate.point, exact=True), level)
         if interval != "bootstrap":
             raise LinealError(f"interval must be 'profile', 'bootstrap' or None; got {interval!r}.")
         draws = argument("draws", draws, int, "[2, inf)")

@@ -17,6 +17,7 @@ from lineal.numerics.tiles import self_product
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.runtime.memory import require_memory
+from lineal.schema import saved
 from lineal.solvers.least_squares import Solution, least_squares
 from lineal.solvers.moments import Moments, require_cross_products
 from lineal.solvers.rounding import TYPED
@@ -26,6 +27,7 @@ _CELLS_A_PIECE = 2**17  # Few enough to stay in cache.
 _PILE = 2**21
 
 
+@saved("mixed.grouping", "name size terms constant mean whitening loadings")
 @dataclass(frozen=True, eq=False)
 class GroupingFactor:
     """A factor, and a basis for the columns z of its random terms: a constant, then centred and uncorrelated ones.
@@ -54,6 +56,7 @@ class GroupingFactor:
         return u
 
 
+@saved("mixed.crossed_products", "between codes values")
 @dataclass(frozen=True, eq=False)
 class CrossedProducts:
     """The block of Z'WZ between two groupings: a matrix for each pair of groups that share a row."""
@@ -63,6 +66,7 @@ class CrossedProducts:
     values: Array  # Width × width × cells.
 
 
+@saved("mixed.products", "within=own cells ZA AA")
 @dataclass(frozen=True, eq=False)
 class GroupProducts:
     """Of Z in the groupings' bases and some columns A. Z's columns run by grouping, then basis column, then group."""

@@ -9,8 +9,10 @@ import numpy as np
 from lineal.models.mixed.likelihood import ProfiledDeviance
 from lineal.models.mixed.optimiser import Model
 from lineal.numerics.arrays import Array
+from lineal.schema import saved
 
 
+@saved("mixed.small_sample", "errors inflation")
 @dataclass(frozen=True, eq=False)
 class SmallSample:
     """In coordinates where the coefficients' covariance is estimated as the identity.

@@ -12,11 +12,13 @@ from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
 from lineal.models.mixed.group_products import GroupingFactor
 from lineal.numerics.arrays import Array, Codes
+from lineal.schema import saved
 
 MOST_PARAMETERS = 1000
 _COLLINEAR = 1e-7
 
 
+@saved("mixed.term", "grouping names span to_data_units=back")
 @dataclass(frozen=True, eq=False)
 class CovarianceTerm:
     """Its effects are estimated along `span`, orthonormal columns in its grouping's basis; `back` gives the user's."""

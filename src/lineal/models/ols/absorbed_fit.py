@@ -21,9 +21,11 @@ from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import to_float
 from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
+from lineal.schema import saved
 from lineal.solvers.absorbed import Absorbed, FactorEffects
 
 
+@saved("ols.absorbed")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class AbsorbedFit(OLSFit):
     def effects(self) -> pl.DataFrame:

@@ -20,6 +20,7 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
 from lineal.options import Common, Groups, Values, option
 from lineal.rows.design import Design
+from lineal.schema import saved
 from lineal.solvers import absorbed
 from lineal.solvers.absorbed import Absorbed
 from lineal.solvers.least_squares import Solution, least_squares
@@ -62,6 +63,7 @@ class OLSOptions(Common):
             raise LinealError("cov='HAC' with counts needs time=, because counted rows have no order.")
 
 
+@saved("ols.estimate", "solution moments robust absorbed")
 @dataclass(frozen=True, eq=False)
 class OLSEstimate:
     """Arrays have one entry per response. With `absorbed`, the solution and moments are of the columns' residuals."""

@@ -13,6 +13,7 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.schema import saved
 from lineal.solvers.folds import ErrorCurve
 from lineal.solvers.standardised import Scaling, anchored
 
@@ -20,6 +21,10 @@ _STILL_FALLING = 0.995  # The ratio of the last two errors below which a smaller
 _ROUNDING = 1e-14  # Of the error at the largest penalty. Moments give the errors no more closely than this.
 
 
+@saved(
+    "penalised.estimate",
+    "penalties chosen columns slopes x_center=centre y_center=level curve weight rss total_squares edf cost",
+)
 @dataclass(frozen=True, eq=False)
 class PenalisedEstimate:
     """The fit at x is `level` + (x - `centre`)·`slopes[:, chosen]`, on the `columns` that are ever nonzero."""

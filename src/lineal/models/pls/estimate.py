@@ -18,6 +18,7 @@ from lineal.rows.design import Design
 from lineal.rows.validation import Validated
 from lineal.runtime.memory import require_memory
 from lineal.runtime.threads import in_parallel, single_blas_thread
+from lineal.schema import saved
 from lineal.solvers.folds import ErrorCurve, Folds, Split, fold_moments
 from lineal.solvers.moments import Moments, moments_of
 from lineal.solvers.rounding import relative_precision
@@ -42,6 +43,7 @@ class PLSOptions(Validated):
             raise LinealError("Give components, or a number of folds in cv by which to choose them.")
 
 
+@saved("pls.estimate", "scaling y_scale components weight x_variance y_variance residual_variance leftover curve")
 @dataclass(frozen=True, eq=False)
 class PLSEstimate:
     """The components are those of Z, as `scaling` gives it, and of the responses divided by `y_scale`."""

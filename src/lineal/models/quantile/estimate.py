@@ -22,6 +22,7 @@ from lineal.numerics.double_double import Real
 from lineal.options import Common, Groups, option
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.schema import saved
 from lineal.solvers.least_squares import Solution, least_squares
 from lineal.solvers.moments import Moments
 from lineal.solvers.standardised import Standardised
@@ -58,6 +59,7 @@ class QuantileOptions(Common):
             raise LinealError("cluster changes only the standard errors, and cov=None asks for none.")
 
 
+@saved("quantile.estimate", "coefficients correlation loss null_loss rank clusters")
 @dataclass(frozen=True, eq=False)
 class QuantileEstimate:
     """Arrays have one entry per quantile."""

@@ -12,11 +12,13 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import Real, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.numerics.tiles import tall_product
+from lineal.schema import saved
 from lineal.solvers.least_squares import Solution
 from lineal.solvers.mean_variance import MeanVariance, whole_columns
 from lineal.solvers.moments import Moments
 
 
+@saved("sgd.columns", "intercept mean_variance=margins moments")
 @dataclass(frozen=True, eq=False)
 class ColumnSummary:
     """What is known of X and y before the first step. Only a narrow design has `moments`."""

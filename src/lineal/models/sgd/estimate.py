@@ -18,6 +18,7 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import DoubleDouble, to_float
 from lineal.rows.design import Design
 from lineal.runtime.threads import single_blas_thread
+from lineal.schema import saved
 from lineal.solvers.least_squares import Solution, dependencies, least_squares, solve, with_new_rows
 from lineal.solvers.mean_variance import MeanVariance
 from lineal.solvers.moments import moments_of
@@ -28,6 +29,7 @@ _NARROW, _NARROW_IF_DENSE = 256, 1024
 _WORTH_A_NOTICE = 0.01
 
 
+@saved("sgd.estimate", "coefficients losses rate tolerance converged updates columns gradient curvature last steps")
 @dataclass(frozen=True, eq=False)
 class SGDEstimate:
     coefficients: Coefficients

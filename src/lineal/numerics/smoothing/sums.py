@@ -14,6 +14,7 @@ import numpy as np
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel, reordering_kernel
+from lineal.schema import saved
 
 # The rows of `SmoothingProblem.values`. The last three are there only for standard errors.
 WEIGHT, WEIGHTED_Y, NOISE, FREEDOM, VARIANCE = range(5)
@@ -21,6 +22,7 @@ WEIGHT, WEIGHTED_Y, NOISE, FREEDOM, VARIANCE = range(5)
 REACH = 13.0  # In bandwidths. Beyond it a Gaussian weight is below 1e-36.
 
 
+@saved("local.problem", "x counts values scale degree neighbours stretch")
 @dataclass(frozen=True, eq=False)
 class SmoothingProblem:
     """Sites are the distinct rows of predictors, in order. Distances are in units of `scale`.

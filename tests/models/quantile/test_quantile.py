@@ -23,7 +23,7 @@ def stream(monkeypatch):
         monkeypatch.setattr(search, "_FEW_CELLS", 0)
         monkeypatch.setattr(search, "_SAMPLING", 1.0)
         monkeypatch.setattr(population, "HELD_CELLS", population.HELD_CELLS if held else 0)
-        monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=batch_rows))
+        monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=batch_rows))
 
     return start
 

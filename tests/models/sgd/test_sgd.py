@@ -33,14 +33,14 @@ def least_check_loss(X, y, tau):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=1000, threads=options.threads))
+    monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=1000, threads=options.threads))
 
 
 @pytest.mark.parametrize("batch", [1, 7, "full"])
 @pytest.mark.parametrize(("tau", "penalty"), [(None, 0), (None, 30), (0.3, 0)])
 @pytest.mark.parametrize("lazy", [False, True])
 def test_the_textbook_rule_is_exactly_that(batch, tau, penalty, lazy, monkeypatch):
-    monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=50))
+    monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=50))
     X, y = np.column_stack([np.ones(240), table()["x"], table()["v"]]), table()["y"].to_numpy()
     beta, size, losses = np.zeros(3), 240 if batch == "full" else batch, []
     for _ in range(3):

@@ -66,7 +66,7 @@ MODELS = [
 @pytest.mark.parametrize(("formula", "options"), MODELS)
 def test_each_group_is_fitted_as_if_alone(formula, options, monkeypatch):
     data = panel()
-    monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=37, threads=2))
+    monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=37, threads=2))
     monkeypatch.setattr("lineal.rows.grouping._CELLS_A_ROUND", 1000)
     fit = lineal.ols(formula, data, by="id", **options)
     monkeypatch.undo()

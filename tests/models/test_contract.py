@@ -22,7 +22,7 @@ def assert_same_fit(got, want, rtol):
 @every_case
 def test_batches_and_threads_do_not_matter(case, monkeypatch):
     want = case.fit()
-    monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=17, threads=3))
+    monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=17, threads=3))
     assert_same_fit(case.fit(), want, case.rtol)
 
 

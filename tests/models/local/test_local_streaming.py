@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from catalogue import assert_same
-from test_local_exactness import LAYOUTS, N, exact_fits
+from models.local.test_local_exactness import LAYOUTS, N, exact_fits
 
 import lineal
 from lineal.sources.source import Run
@@ -20,7 +20,7 @@ def streamed(monkeypatch, tmp_path):
         with monkeypatch.context() as patch:
             patch.setattr("lineal.models.local.estimate.MOST_HELD", 100)
             patch.setattr("lineal.sources.formats.SMALL", 0)
-            patch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=data.height // 5))
+            patch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=data.height // 5))
             fit = lineal.local("y ~ x", tmp_path / "rows.parquet", **options)
         assert fit.is_streamed
         return fit

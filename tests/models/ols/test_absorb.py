@@ -171,7 +171,7 @@ def test_many_large_factors_and_batches(monkeypatch):
     effects = sum(rng.normal(size=600)[column.to_numpy()] for column in data)
     factors, data = data.columns, data.with_columns(y=x + noise + effects, x=x - effects, z=effects)
     for rows_a_batch in (65_536, 3000):
-        monkeypatch.setattr("lineal.api.run_of", lambda options, size=rows_a_batch: Run(batch_rows=size))
+        monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options, size=rows_a_batch: Run(batch_rows=size))
         fit = lineal.ols("y ~ x + z", data, absorb=factors)
         assert_close(fit.coef["x"], 1 + x @ noise / (x @ x))
         assert fit.coef["z"] is None

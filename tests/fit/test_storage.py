@@ -2,12 +2,14 @@
 
 import json
 import pickle
+import pickletools
 
 import numpy as np
 import pytest
-from catalogue import table
+from catalogue import TESTS, table
 
 import lineal
+from lineal.schema import RECORDS, saved_fields
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def path(tmp_path):
     [
         (lambda text: text[:500], "not complete JSON"),
         (lambda text: "[1, 2]", "not a lineal model"),
-        (lambda text: text.replace('"version":1', '"version":99'), "newer lineal"),
+        (lambda text: text.replace('"version":2', '"version":99'), "newer lineal"),
         (lambda text: text.replace("west", "wast"), "damaged: it has changed since it was saved"),
     ],
 )
@@ -66,3 +68,26 @@ def test_a_fault_of_the_loader_is_not_called_damage(path, monkeypatch):
     with pytest.raises(lineal.LinealError, match="fault of lineal's") as caught:
         lineal.load(path)
     assert "damaged" not in str(caught.value)
+
+
+def test_the_schema_is_the_one_on_record():
+    """A name that was released may change only with a new format version and its migration."""
+    records = {tag: cls for tag, cls in RECORDS.items() if cls.__module__.startswith("lineal.")}
+    schema = {tag: sorted(field.name for field in saved_fields(cls)) for tag, cls in records.items()}
+    listed = {}
+    for path in (TESTS / "saved").glob("schema*.txt"):
+        listed |= {tag: names for tag, *names in map(str.split, path.read_text(encoding="utf-8").splitlines())}
+    assert schema == listed
+
+
+def test_a_pickle_names_nothing_of_lineal_but_its_one_entry():
+    content = pickle.dumps(lineal.mixed("y ~ ns(x, 3) + (1 | unit)", table()), protocol=2)
+    names = {argument for code, argument, _ in pickletools.genops(content) if code.name == "GLOBAL"}
+    assert {name for name in names if name.startswith("lineal")} == {"lineal _unpickle"}
+
+
+def test_a_column_may_have_the_name_of_a_field_of_the_format(tmp_path):
+    rows = table().rename({"g": "type", "x": "float", "v": "text"})
+    fit = lineal.ols("y ~ type + float + text", rows)
+    fit.save(tmp_path / "model.json")
+    assert lineal.load(tmp_path / "model.json").coef == fit.coef

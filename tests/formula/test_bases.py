@@ -68,7 +68,7 @@ def test_a_sine_that_is_zero_at_every_month_is_not_fitted_to_its_rounding():
 
 def test_bases_do_not_depend_on_batches_counts_or_saving(monkeypatch, tmp_path):
     want = lineal.ols(EVERY_BASIS, rows()[np.repeat(np.arange(rows().height), rows()["k"])])
-    monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=7, threads=3))
+    monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=7, threads=3))
     lineal.ols(EVERY_BASIS, rows().sort("z"), counts="k").save(tmp_path / "model.json")
     got = lineal.load(tmp_path / "model.json")
     assert_same(got.tidy(), want.tidy(), 1e-7)

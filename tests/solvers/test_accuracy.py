@@ -37,7 +37,7 @@ def assert_exact(fit, columns, y, weights=None, rtol=1e-11):
 
 @pytest.fixture(params=[65_536, 28], ids=["one batch", "many batches"])
 def rng(request, monkeypatch):
-    monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=request.param))
+    monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=request.param))
     return np.random.default_rng(request.param)
 
 
@@ -119,7 +119,7 @@ def test_a_large_fit_tells_dependent_from_nearly_dependent(gap, kept):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("kind", ["twins", "few values", "tight", "years", "factor"])
 def test_a_large_hard_fit_is_refined_without_an_exact_pass(kind, weighted, monkeypatch):
-    monkeypatch.setattr("lineal.api.run_of", lambda options: Run(batch_rows=1500))
+    monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=1500))
     monkeypatch.setattr("lineal.solvers.least_squares.moments_of", lambda design: moments_of(design))  # Never exact.
     rng, n = np.random.default_rng(1), 4200
     a, b, c, e = rng.standard_normal((4, n))

@@ -1,0 +1,155 @@
+"""The stream of rows: the one way in which a solver or a covariance reads data."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
+
+from lineal.formula.encoding import Encoding
+from lineal.rows.rows import Rows
+from lineal.runtime.memory import free_memory, require_memory
+from lineal.runtime.threads import in_parallel
+
+if TYPE_CHECKING:
+    from lineal.rows.design import Design
+
+S = TypeVar("S")
+Merge = Callable[[S, S], S]
+
+SMALL_CELLS = 2**21  # Up to this many numbers, the rows may be worked on as one batch.
+CACHED_CELLS = 2**24  # Up to this many numbers, the rows of a file or a cluster may be kept between passes.
+
+
+class RowStream(ABC):
+    """Batches of complete rows, which can be read any number of times, in memory, from files or on a cluster.
+
+    A `Design` is the stream of a formula's own rows. `map` makes another from it, such as the same rows reweighted,
+    and any solver takes either. So one step of iteratively reweighted least squares is
+    `least_squares(stream.map(reweight))`.
+
+    The functions that are given to a stream may run on a worker, so they must not refer to the stream or its design.
+    """
+
+    @property
+    @abstractmethod
+    def design(self) -> Design:
+        """The design from which the rows come. It has the count of rows, the groupings and the threads."""
+
+    @property
+    def encoding(self) -> Encoding:
+        """What the columns of the rows are."""
+        return self.design.encoding
+
+    def notice(self, sentence: str) -> None:
+        """Leave a sentence for the reader of the result."""
+        if sentence not in self.design.notices:
+            self.design.notices.append(sentence)
+
+    @abstractmethod
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
+        """Make one pass, and return the merged summaries of all batches. No batch is empty.
+
+        `merge(earlier, later)` must be associative. With `extended`, the rows hold double-double numbers. A summary
+        that is costly to merge can ask for batches of at `least` so many rows. To overwrite a batch, first take
+        `rows.writable()`.
+        """
+
+    @abstractmethod
+    def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
+        """Make one pass in the rows' order, for a method that cannot be split. On a cluster, the state travels."""
+
+    def map(self, transform: Callable[[Rows], Rows], encoding: Encoding | None = None) -> RowStream:
+        """The stream of `transform(batch)`, computed anew in each pass. An `encoding` describes new columns."""
+        return self.flat_map(lambda rows: [transform(rows)], encoding)
+
+    def flat_map(self, transform: Callable[[Rows], Iterable[Rows]], encoding: Encoding | None = None) -> RowStream:
+        """Like `map`, where a batch may become several batches, or none."""
+        return _Mapped(self, transform, encoding or self.encoding)
+
+    def cached(self) -> RowStream:
+        """The same stream, for a method that makes many passes. Its batches are read-only if they are kept.
+
+        They are kept if they are few, or if their table is in memory and there is room. A large file is read anew.
+        """
+        cells = self.design.cells()
+        if cells <= CACHED_CELLS or (self.design.source.is_in_memory and 16 * cells < free_memory()):
+            return _Cached(self, self._batches())
+        return self
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the rows are few enough to `collect` and work on as one batch, wherever they are."""
+        return self.design.cells() <= SMALL_CELLS
+
+    def collect(self, why: str = "This model") -> Rows:
+        """All rows as one batch in memory. `why` is the subject of the error that is raised if they do not fit."""
+        require_memory(16 * self.design.cells(), f"{why}, which holds its columns,", "Use fewer rows or columns.")
+        return Rows.join(self._batches())
+
+    def _batches(self) -> list[Rows]:
+        return self.reduce(lambda rows: [rows], operator.iadd)
+
+
+class _Derived(RowStream):
+    def __init__(self, parent: RowStream, encoding: Encoding) -> None:
+        self.parent = parent
+        self._encoding = encoding
+
+    @property
+    def design(self) -> Design:
+        return self.parent.design
+
+    @property
+    def encoding(self) -> Encoding:
+        return self._encoding
+
+
+class _Mapped(_Derived):
+    def __init__(self, parent: RowStream, transform: Callable[[Rows], Iterable[Rows]], encoding: Encoding) -> None:
+        super().__init__(parent, encoding)
+        self.transform = transform
+
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
+        transform = self.transform
+        merge_present = functools.partial(merge_optional, merge)
+
+        def on_batch(rows: Rows) -> S | None:
+            summaries = (summarise(piece) for piece in transform(rows) if len(piece))
+            return functools.reduce(merge_present, summaries, None)
+
+        result = self.parent.reduce(on_batch, merge_present, extended=extended, least=least)
+        assert result is not None, "The transform left no rows."
+        return result
+
+    def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
+        transform = self.transform
+        return self.parent.fold(lambda now, rows: functools.reduce(step, filter(len, transform(rows)), now), state)
+
+
+class _Cached(_Derived):
+    def __init__(self, parent: RowStream, batches: list[Rows]) -> None:
+        super().__init__(parent, parent.encoding)
+        self.batches = [rows.read_only() for rows in batches]
+
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
+        if extended:  # Only float64 numbers are kept.
+            return self.parent.reduce(summarise, merge, extended=True, least=least)
+        return functools.reduce(merge, in_parallel(summarise, self.batches, self.design.run.threads))
+
+    def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
+        return functools.reduce(step, self.batches, state)
+
+    def cached(self) -> RowStream:
+        return self
+
+
+def merge_optional(merge: Merge[S], earlier: S | None, later: S | None) -> S | None:
+    """Merge two summaries, where None stands for that of no rows."""
+    if earlier is None:
+        return later
+    if later is None:
+        return earlier
+    return merge(earlier, later)
