@@ -1,8 +1,10 @@
-"""One table, and the fits of it that every contract test runs over. Each family lists its own in `tests/cases/`."""
+"""One table, and the fits of it that every contract test runs over. Each model lists its own in `tests/cases/`."""
 
 import json
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +24,10 @@ class Case(NamedTuple):
     options: dict
     rtol: float = 1e-8  # How far a fit may move when only the batches or the container change.
     ordered: bool = False  # Whether the order of the rows may matter, through folds or shuffling.
+    # A model's first case also gives its plainest fit, and the methods and the awkward tables that this refuses.
+    plain: str = "y ~ x + v"
+    plain_options: Mapping = MappingProxyType({})
+    refuses: Sequence = ()
 
     def fit(self, data=None, **more):
         return getattr(lineal, self.model)(self.formula, table() if data is None else data, **self.options | more)

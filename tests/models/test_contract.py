@@ -1,7 +1,7 @@
 """What holds for every model."""
 
 import pickle
-from contextlib import suppress
+from contextlib import nullcontext
 
 import numpy as np
 import polars as pl
@@ -80,24 +80,31 @@ AWKWARD = {
 }
 
 
+FIRST_CASES = {case.model: case for case in reversed(CASES)}.values()
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("change", AWKWARD)
-@pytest.mark.parametrize("case", {case.model: case for case in reversed(CASES)}.values(), ids=lambda case: case.name)
-def test_every_method_answers_or_says_why_not(case, change):
-    rows = AWKWARD[change](table())
-    try:
-        fit = getattr(lineal, case.model)("y ~ x + v" + " + (1 | unit)" * (case.model == "mixed"), rows)
-    except lineal.LinealError:
-        assert change != "as given"
+@pytest.mark.parametrize("case", FIRST_CASES, ids=lambda case: case.name)
+def test_every_method_answers_but_those_listed_as_refusing(case, change):
+    rows, refuses = AWKWARD[change](table()), set(case.refuses)
+    plain = case._replace(formula=case.plain, options=case.plain_options)
+    if change in refuses:
+        with pytest.raises(lineal.LinealError):
+            plain.fit(rows)
         return
-    if any(fit.glance().null_count().row(0)):
+    fit = plain.fit(rows)
+    if change != "as given" and fit.glance().null_count().row(0) != plain.fit().glance().null_count().row(0):
         assert fit.notices
+    if change == "columns of zeros":
+        refuses.add("test")
     calls = {"test": ["x = 0"], "predict": [rows, "confidence"], "slopes": ["x", "g"]}
     for name in ("summary", "tidy", "augment", "anova", "means", "check", "vif", "vcov", *calls):
-        with suppress(lineal.LinealError):
+        with pytest.raises(lineal.LinealError) if name in refuses else nullcontext():
             answer = getattr(fit, name)(*calls.get(name, []))
-            if isinstance(answer, pl.DataFrame):
-                assert not any(column.is_nan().any() for column in answer if column.dtype.is_float())
+        if name not in refuses and isinstance(answer, pl.DataFrame):
+            assert len(answer)
+            assert not any(column.is_nan().any() for column in answer if column.dtype.is_float())
 
 
 @every_case
