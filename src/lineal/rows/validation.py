@@ -8,7 +8,7 @@ from typing import Literal
 from lineal.errors import LinealError
 from lineal.options import Common, Groups, PerRow, option
 from lineal.rows.design import Design
-from lineal.solvers.folds import Folds, GivenFolds
+from lineal.rows.folds import Folds, GivenFolds
 
 _FOLDS = 10
 
