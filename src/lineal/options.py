@@ -81,6 +81,10 @@ class Common:
     def check(self) -> None:
         """Raise where options contradict each other."""
 
+    def without_inference(self) -> Self:
+        """Options that give the same predictions, with whatever serves only standard errors at its cheapest."""
+        return self
+
 
 def argument(name: str, value: Any, hint: Any, within: str | None = None) -> Any:
     """A method's argument, checked and converted as an option is."""

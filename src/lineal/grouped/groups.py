@@ -15,9 +15,8 @@ from lineal.formula.levels import UNSEEN
 from lineal.grouped.many import BY_ROW, Members, Piece, common_part, in_order
 from lineal.grouped.routing import RoutedFits
 from lineal.lazy import cached_property
-from lineal.models.ols.batched import BatchedOLS, fit_together
+from lineal.models.ols.batched import BatchedOLS
 from lineal.numerics.arrays import Codes
-from lineal.options import Common
 from lineal.rows.design import Design, Request, require_columns
 from lineal.rows.grouping import Grouping, Partition
 from lineal.rows.request import run_of
@@ -43,13 +42,13 @@ class GroupedFit(RoutedFits):
     grouping: Grouping
 
     @staticmethod
-    def fitted(model_class: type[Fit], request: Request, source: Source, run: Run, options: Common) -> GroupedFit:
+    def fitted(model_class: type[Fit], request: Request, source: Source, run: Run, options: Any) -> GroupedFit:
         grouping = Grouping.learn(request.keys["by"], source, run)
         design = Design(without_by(request, grouping), source, run)
         model_class.require_suitable(design)
         is_small = len(grouping) <= _FEW_GROUPS and source.rows is not None and source.rows <= _FEW_ROWS
         together, alone = None, np.ones(len(grouping), dtype=bool)
-        if fit_together(design, options) and not is_small:
+        if model_class.model == "ols" and BatchedOLS.suits(design.encoding, options) and not is_small:
             together = BatchedOLS(by_group(design, grouping), design.encoding, design.tally)
             alone = ~together.solutions.accurate
         else:

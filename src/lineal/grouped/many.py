@@ -234,7 +234,12 @@ class ManyFits(Fit):
         if reason := self.estimate.reasons.get(str(k)):
             raise LinealError(f"{self._named([k])} could not be fitted. {reason}")
         if (fit := self.estimate.fits.get(str(k))) is None:
-            fit = self._together.member(k, OLSOptions(**vars(replace(self.options, by=None))))
+            estimate, notices = self._together.member(k)
+            tally = self._together.stack.tally(k, self.tally)
+            plain = OLSOptions(**vars(replace(self.options, by=None)))
+            fit = MODELS[self.model](
+                options=plain, encoding=self.encoding, tally=tally, notices=tally.notices + notices, estimate=estimate
+            )
         design, options = self.design, self.given
         if design is None or options is None:
             return fit

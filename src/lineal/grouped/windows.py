@@ -17,9 +17,8 @@ from lineal.grouped.many import Members, common_part
 from lineal.grouped.routing import RoutedFits
 from lineal.grouped.spacing import Placed, Spacing
 from lineal.lazy import cached_property
-from lineal.models.ols.batched import BatchedOLS, fit_together
+from lineal.models.ols.batched import BatchedOLS
 from lineal.numerics.arrays import Array, Codes
-from lineal.options import Common
 from lineal.rows.design import Design, Request, require_columns
 from lineal.rows.grouping import Grouping, Subset, gathered, taken
 from lineal.runtime import serial
@@ -48,7 +47,7 @@ class WindowFit(RoutedFits):
 
     @staticmethod
     def fitted(
-        model_class: type[Fit], request: Request, source: Source, run: Run, options: Common, spacing: Spacing
+        model_class: type[Fit], request: Request, source: Source, run: Run, options: Any, spacing: Spacing
     ) -> WindowFit:
         grouping = Grouping.learn(request.keys["by"], source, run) if "by" in request.keys else None
         order = [] if spacing.order is None else [spacing.order]
@@ -64,7 +63,7 @@ class WindowFit(RoutedFits):
         table = Subset(taken(table, placed.rows), table.kinds)
         groups = placed.groups[placed.stops - 1]
         together, alone = None, np.ones(len(groups), dtype=bool)
-        if fit_together(design, options):
+        if model_class.model == "ols" and BatchedOLS.suits(design.encoding, options):
             together = BatchedOLS(by_window(design, table, placed.starts, placed.stops), design.encoding, design.tally)
             # Each group's last window predicts, so it is fitted alone and learns its own ranges.
             alone = ~together.solutions.accurate | (np.diff(groups, append=-1) != 0)

@@ -18,10 +18,7 @@ from lineal.inference.influence import standardised
 from lineal.lazy import cached_property
 from lineal.models.ols import estimate as ols
 from lineal.models.ols.estimate import OLSEstimate, OLSOptions
-from lineal.models.ols.fit import OLSFit
-from lineal.numerics.arrays import Array, Codes
-from lineal.options import Common
-from lineal.rows.design import Design
+from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.rows.new_rows import NewRows, read_new
 from lineal.rows.reader import Reader
 from lineal.rows.tally import Tally
@@ -32,37 +29,38 @@ from lineal.sources.source import Table
 _MOST_COLUMNS = 64
 
 
-def fit_together(design: Design, options: Common) -> bool:
-    """Whether each member's fit is plain least squares, on the columns that a fit to all rows would have."""
-    encoding = design.encoding
-    return (
-        isinstance(options, OLSOptions)
-        and options.is_plain
-        and not (encoding.absorbed or encoding.formula.random or encoding.functions)
-        and all(each.is_monomial for each in encoding.learned.values())
-        and 0 < encoding.fixed.width <= _MOST_COLUMNS
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class BatchedOLS:
-    """`members` and `codes` are places in the stack."""
+    """Least squares for every group or window at once. It meets the protocol `grouped.batched.BatchedFits`.
+
+    Each member's X'WX lies in the `stack`. `members` and `codes` are arrays of places in it.
+    """
 
     stack: Stack
     encoding: Encoding
     tally: Tally
 
+    @staticmethod
+    def suits(encoding: Encoding, options: OLSOptions) -> bool:
+        """Whether each member's fit is plain least squares, on the columns that a fit to all rows would have."""
+        return (
+            options.is_plain
+            and not (encoding.absorbed or encoding.formula.random or encoding.functions)
+            and all(each.is_monomial for each in encoding.learned.values())
+            and 0 < encoding.fixed.width <= _MOST_COLUMNS
+        )
+
     @cached_property
     def solutions(self) -> Solutions:
         return Solutions.of(self.stack, self.encoding)
 
-    def member(self, k: int, options: OLSOptions) -> OLSFit:
-        tally, estimate = (
-            self.stack.tally(k, self.tally),
-            OLSEstimate(self.solutions.solution(k), self.stack.moments(k)),
-        )
-        notices = tally.notices + self._notices_of(k)
-        return OLSFit(options=options, encoding=self.encoding, tally=tally, notices=notices, estimate=estimate)
+    @property
+    def accurate(self) -> Mask:
+        return self.solutions.accurate
+
+    def member(self, k: int) -> tuple[OLSEstimate, list[str]]:
+        estimate = OLSEstimate(self.solutions.solution(k), self.stack.moments(k))
+        return estimate, self._notices_of(k)
 
     def notices(self, members: Codes) -> dict[int, list[str]]:
         """Of those members that have any, beyond what their tallies say."""
@@ -74,48 +72,53 @@ class BatchedOLS:
         return [*dependencies(self.solutions.solution(k), self.encoding), ols.SATURATED]
 
     def tidy(self, members: Codes, level: float) -> tuple[Codes, pl.DataFrame]:
-        """The rows of each member's table, after whose they are."""
-        own, names = self.solutions, self.encoding.fixed.names
-        estimate, root = own.coef[members], own.r_inverse[members]
+        """The members' coefficient tables as one, and the member that each of its rows belongs to."""
+        solutions = self.solutions
+        names = self.encoding.fixed.names
+        estimate, root = solutions.coef[members], solutions.r_inverse[members]
         if self.encoding.fixed.intercept:
             for values in (estimate, root):
-                values[:, 0] -= np.einsum("gi,gij->gj", own.x_center[members], values)
-            estimate[:, 0] += own.y_center[members]
-        estimate[np.arange(len(names)) >= own.rank[members, None]] = np.nan
+                values[:, 0] -= np.einsum("gi,gij->gj", solutions.x_center[members], values)
+            estimate[:, 0] += solutions.y_center[members]
+        estimate[np.arange(len(names)) >= solutions.rank[members, None]] = np.nan
         std_error = self._sigma(members)[:, :, None] * np.sqrt(np.einsum("gij,gij->gi", root, root))[:, None]
         table = wald_table(estimate.transpose(0, 2, 1), std_error, self._df(members)[:, None, None], level)
         return self._flattened(members, table, {"term": names})
 
     def glance(self, members: Codes) -> tuple[Codes, pl.DataFrame]:
-        own, layout = self.solutions, self.encoding.fixed
-        n, rank = self.stack.n[members, None], own.rank[members, None]
-        sums = (own.rss[members], own.total_squares[members], self.stack.log_weights[members, None])
+        solutions = self.solutions
+        layout = self.encoding.fixed
+        n, rank = self.stack.n[members, None], solutions.rank[members, None]
+        sums = (solutions.rss[members], solutions.total_squares[members], self.stack.log_weights[members, None])
         table = ols.statistics(n, n - rank, rank - layout.intercept, *sums, layout.intercept)
         return self._flattened(members, table, {})
 
     def predict(
         self, reader: Reader, part: Table, codes: Codes, interval: Interval, level: float
     ) -> Iterator[pl.DataFrame]:
-        for new, own in self._read(reader, part, codes):
-            centred, means = self._fitted(new, own)
+        for new, members in self._read(reader, part, codes):
+            centred, means = self._fitted(new, members)
             outcomes: list[Columns] = [{"prediction": mean} for mean in means]
             if interval:
-                spread, noise = self._spread(centred, own), noise_variance(new, 1.0) if interval == "prediction" else 0
+                variance = self._unit_variance(centred, members)
+                noise = noise_variance(new, 1.0) if interval == "prediction" else 0
+                df = self._df(members)
                 outcomes = [
-                    with_interval(mean, sigma * np.sqrt(spread), sigma * np.sqrt(spread + noise), self._df(own), level)
-                    for mean, sigma in zip(means, self._sigma(own).T, strict=True)
+                    with_interval(mean, sigma * np.sqrt(variance), sigma * np.sqrt(variance + noise), df, level)
+                    for mean, sigma in zip(means, self._sigma(members).T, strict=True)
                 ]
             yield self._framed(new, outcomes).with_columns(new.status.series())
 
     def augment(self, reader: Reader, part: Table, codes: Codes) -> Iterator[pl.DataFrame]:
-        for new, own in self._read(reader, part, codes):
-            rows, (centred, means) = new.rows, self._fitted(new, own)
+        for new, members in self._read(reader, part, codes):
+            rows, (centred, means) = new.rows, self._fitted(new, members)
             outcomes: list[Columns] = [{"fitted": mean} for mean in means]
             if rows.responses:
                 weights = 1.0 if rows.weights is None else rows.weights
-                leverage = np.where(new.complete & ~np.isnan(means[0]), weights * self._spread(centred, own), np.nan)
-                residuals = rows.y - self.solutions.y_center[own].T - self._from_level(centred, own)
-                for k, (residual, sigma) in enumerate(zip(residuals, self._sigma(own).T, strict=True)):
+                has_fit = new.complete & ~np.isnan(means[0])
+                leverage = np.where(has_fit, weights * self._unit_variance(centred, members), np.nan)
+                residuals = rows.y - self.solutions.y_center[members].T - self._centred_fit(centred, members)
+                for k, (residual, sigma) in enumerate(zip(residuals, self._sigma(members).T, strict=True)):
                     residual = np.where(np.isfinite(residual) & ~np.isnan(means[k]), residual, np.nan)
                     more = standardised(leverage, residual * np.sqrt(weights), sigma, centred.shape[1])
                     outcomes[k] = {**outcomes[k], "residual": residual, **more}
@@ -131,19 +134,19 @@ class BatchedOLS:
     def _flattened(
         self, members: Codes, table: dict[str, Any], inner: dict[str, list[str]]
     ) -> tuple[Codes, pl.DataFrame]:
-        """From arrays by member, response and then each of `inner`."""
+        """A long table from arrays whose axes are the member, the response and then each of `inner`."""
         axes = {"response": self.encoding.responses, **inner}
         shape = (len(members), *map(len, axes.values()))
         places = [np.broadcast_to(each, shape).ravel() for each in np.indices(shape, sparse=True)]
         labels = {
-            name: pl.Series(texts).gather(own)
-            for (name, texts), own in zip(axes.items(), places[1:], strict=True)
+            name: pl.Series(texts).gather(place)
+            for (name, texts), place in zip(axes.items(), places[1:], strict=True)
             if name in inner or len(texts) > 1
         }
         return members[places[0]], frame(labels | {n: np.broadcast_to(x, shape).ravel() for n, x in table.items()})
 
     def _read(self, reader: Reader, part: Table, codes: Codes) -> Iterator[tuple[NewRows, Codes]]:
-        """Batches with each row's member, whose own ranges say what is an extrapolation."""
+        """Batches with each row's member, whose ranges say what is an extrapolation."""
         tally, low, high = self.tally, self.stack.low, self.stack.high
         if low is not None:
             tally = replace(tally, low=tally.low - np.inf, high=tally.high + np.inf)
@@ -151,19 +154,19 @@ class BatchedOLS:
         columns = {n: self.encoding.numbers(n, part.columns[n], part.place) for n in measured}
         for new in read_new(reader, part, tally, False):
             rows = new.rows.position - part.start
-            own = codes[rows]
+            members = codes[rows]
             if low is not None and high is not None:
                 for name in filter(measured.__contains__, reader.stacked):
                     x, j = columns[name][rows], tally.columns.index(name)
-                    outside = (x < low[j, own]) | (x > high[j, own])
+                    outside = (x < low[j, members]) | (x > high[j, members])
                     new.mark(outside & (new.status.codes[new.where] == 0), f"extrapolation in {name}")
-            yield new, own
+            yield new, members
 
     def _fitted(self, new: NewRows, codes: Codes) -> tuple[Array, Array]:
         """The rows less their members' shifts, and a vector of predictions per response."""
         centred = new.rows.X.dense() - self.solutions.x_center[codes]
         offset = 0.0 if new.rows.offset is None else new.rows.offset
-        means = self._from_level(centred, codes) + self.solutions.y_center[codes].T + offset
+        means = self._centred_fit(centred, codes) + self.solutions.y_center[codes].T + offset
         lost = self.solutions.rank[codes] < centred.shape[1]
         if lost.any():
             null, rows = self.solutions.null_space[codes[lost]], centred[lost]
@@ -174,15 +177,16 @@ class BatchedOLS:
             means[:, lost] = np.nan
         return centred, means
 
-    def _from_level(self, centred: Array, codes: Codes) -> Array:
+    def _centred_fit(self, centred: Array, codes: Codes) -> Array:
         return np.einsum("ij,ijr->ri", centred, self.solutions.coef[codes])
 
-    def _spread(self, centred: Array, codes: Codes) -> Array:
+    def _unit_variance(self, centred: Array, codes: Codes) -> Array:
         """x'(X'WX)⁻¹x for each row x and its member's X."""
-        basis, spread = self.solutions.r_inverse, np.zeros(len(codes))
+        r_inverse = self.solutions.r_inverse
+        variance = np.zeros(len(codes))
         for j in range(centred.shape[1]):
-            spread += np.einsum("ij,ij->i", centred[:, : j + 1], basis[codes, : j + 1, j]) ** 2
-        return spread
+            variance += np.einsum("ij,ij->i", centred[:, : j + 1], r_inverse[codes, : j + 1, j]) ** 2
+        return variance
 
     def _framed(self, new: NewRows, outcomes: list[Columns]) -> pl.DataFrame:
         return frame({name: new.spread(x) for name, x in side_by_side(outcomes, self.encoding.responses).items()})
