@@ -178,23 +178,18 @@ def test_progress_on_a_terminal_leaves_nothing_behind(in_pieces, monkeypatch, ca
     assert capsys.readouterr().err == ""
     lineal.ols("y ~ x", FILE)
     shown = capsys.readouterr().err.split("\r")
-    assert shown[1].startswith("lineal: pass 1 [#")
+    assert shown[1].startswith("lineal: pass 1 |")
     assert shown[-2].isspace() and shown[-1] == ""
 
 
-def test_progress_in_a_notebook(in_pieces, monkeypatch):
-    shown = []
-
-    def display(content, **more):
-        shown.append(content["text/plain"])
-        return types.SimpleNamespace(update=display)
-
+def test_progress_in_a_notebook(in_pieces, monkeypatch, capsys):
     shell = types.SimpleNamespace(kernel=None)
-    notebook = types.SimpleNamespace(get_ipython=lambda: shell, display=types.SimpleNamespace(display=display))
-    monkeypatch.setitem(sys.modules, "IPython", notebook)
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
     monkeypatch.setattr(progress, "DELAY", 0)
     lineal.ols("y ~ x", FILE)
-    assert shown[0].startswith("lineal: pass 1") and shown[-1] == ""
+    shown = capsys.readouterr().out.split("\r")
+    assert shown[1].startswith("lineal: pass 1")
+    assert shown[-2].isspace() and shown[-1] == ""
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT and links")

@@ -10,15 +10,15 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 _NO_LIMIT = (OSError, ValueError, KeyError)  # There is no such file, or it says "max".
 
 
-def memory_room() -> float:
+def memory_left() -> float:
     """The bytes that the tightest limit leaves. Cached files do not count as used, since they give way."""
-    room = math.inf
+    left = math.inf
     for folder in _folders("memory"):
         for limit, used in (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")):
             with suppress(*_NO_LIMIT):
                 usage = dict(line.split() for line in _read(folder / "memory.stat").splitlines())
-                room = min(room, int(_read(folder / limit)) - int(usage[used]))
-    return room
+                left = min(left, int(_read(folder / limit)) - int(usage[used]))
+    return left
 
 
 def cpu_quota() -> float:

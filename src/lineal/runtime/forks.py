@@ -27,6 +27,15 @@ def polars_threads_lost() -> bool:
     return _lost
 
 
+def require_polars_threads() -> None:
+    """Raise an error in a forked process, ahead of a step that would wait for polars' threads for ever."""
+    if _lost:
+        raise LinealError(
+            "This needs polars' threads, which do not survive a fork. Start the process with "
+            "multiprocessing.get_context('spawn') or 'forkserver', or do this step in the parent."
+        )
+
+
 def needs_watching() -> bool:
     return _lost and threading.current_thread().name != _WATCHED
 

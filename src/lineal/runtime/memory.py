@@ -1,15 +1,32 @@
 """Refusing at once what cannot fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from lineal.errors import LinealError
-from lineal.runtime.cgroups import memory_room
+from lineal.runtime.cgroups import memory_left
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
-_TRIVIAL = 2**26
-_HEADROOM = 2**28
+_TRIVIAL = 2**26  # Bytes that are not worth asking the system about.
+_HEADROOM = 2**28  # Bytes that a growing result must leave free.
+
+
+def explains_memory_errors(function: Callable[P, T]) -> Callable[P, T]:
+    """Make a function raise a `LinealError` that names a remedy, where it would raise a `MemoryError`."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **named: P.kwargs) -> T:
+        try:
+            return function(*arguments, **named)
+        except MemoryError as error:
+            detail = f" {str(error).rstrip('.')}." if str(error) else ""
+        # The error is raised outside the handler, so that no traceback keeps the arrays alive.
+        raise LinealError(f"The memory ran out.{detail} Use fewer rows or columns, or free some memory.")
+
+    return call
 
 
 def require_memory(size: float, what: str, advice: str) -> None:
@@ -21,7 +38,7 @@ def require_memory(size: float, what: str, advice: str) -> None:
 
 
 def while_room(parts: Iterable[T], size: Callable[[T], float], what: str, advice: str) -> Iterator[T]:
-    """`parts`, for a caller that keeps them all. It stops short of the end of the memory, where polars would abort."""
+    """Yield `parts` to a caller that keeps them all, and raise before the memory is full, since polars would abort."""
     held = checked = 0.0
     for part in parts:
         held += size(part)
@@ -33,9 +50,10 @@ def while_room(parts: Iterable[T], size: Callable[[T], float], what: str, advice
 
 
 def free_memory() -> float:
+    """The bytes that this process may still take, within the machine's, the container's and its user's limits."""
     import psutil
 
-    free: float = min(psutil.virtual_memory().available, memory_room())
+    free: float = min(psutil.virtual_memory().available, memory_left())
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         cap = process.rlimit(psutil.RLIMIT_AS)[0]

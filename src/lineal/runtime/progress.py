@@ -1,8 +1,8 @@
-"""Showing how far long work has come, on a terminal or in a notebook."""
+"""Showing how far long work has come, on a terminal or in a notebook. tqdm draws the bar."""
 
 from __future__ import annotations
 
-import shutil
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,72 +10,80 @@ from time import monotonic
 from typing import Any
 
 DELAY = 1.0  # Seconds of work before anything is shown.
-_INTERVAL = 0.1
-_BAR = 24
+
+_WITH_SHARE = "{desc} |{bar:24}| {percentage:.0f}%{postfix}"
+_WITHOUT_SHARE = "{desc}{postfix}"
 
 
 class Meter:
     """The progress of one job, over all its passes. It leaves nothing on the screen."""
 
     def __init__(self) -> None:
-        self.began = self.ended = self.drawn = float("-inf")
-        self.passes = self.depth = self.width = 0
+        self.began = self.ended = -math.inf
+        self.passes = 0
+        self.depth = 0  # Work may be nested, as the passes of a bootstrap are. All of it shares one bar.
         self.share: float | None = None
-        self.handle: Any = None
+        self.bar: Any = None
 
     def __reduce__(self) -> tuple[type[Meter], tuple[()]]:
         return Meter, ()
 
     @contextmanager
     def __call__(self, wanted: bool | None, what: str | None = None) -> Iterator[Callable[..., None]]:
-        """A pass, or the work that `what` names. Gives `show(share, rows=None)`, which is cheap to call.
+        """Follow one pass, or the work that `what` names. This yields `show(share, rows=None)`, which is cheap.
 
-        A share of None leaves the last that was given.
+        A share of None keeps the last that was given. If `wanted` is None, the bar is shown only to a person.
         """
         if self.depth == 0:
-            if monotonic() - self.ended > 10 * DELAY:  # Another job, such as a test of a fit made earlier.
-                self.began, self.passes = monotonic(), 0
-            self.passes, self.share = self.passes + (what is None), None
-        self.depth += 1
+            self._begin(is_pass=what is None)
 
         def show(share: float | None, rows: int | None = None) -> None:
-            now, self.share = monotonic(), self.share if share is None else min(share, 1.0)
-            if wanted is not False and now - self.began >= DELAY and now - self.drawn >= _INTERVAL:
-                self.drawn = now
-                bar = "" if self.share is None else f" [{'#' * round(self.share * _BAR):.<{_BAR}}] {self.share:.0%}"
-                count = "" if rows is None else f", {rows:,} rows"
-                self._draw(
-                    f"lineal: {what or f'pass {self.passes or 1}'}{bar}{count}, {now - self.began:.0f} s", wanted
-                )
+            if share is not None:
+                self.share = min(share, 1.0)
+            if monotonic() - self.began >= DELAY and (_is_watched() if wanted is None else wanted):
+                self._draw(what or f"pass {self.passes or 1}", rows)
 
+        self.depth += 1
         try:
             yield show
         finally:
-            self.depth, self.ended = self.depth - 1, monotonic()
-            if self.depth == 0:
-                self._clear()
+            self.depth -= 1
+            self.ended = monotonic()
+            if self.depth == 0 and self.bar is not None:
+                self.bar.close()
+                self.bar = None
 
-    def _draw(self, line: str, wanted: bool | None) -> None:
-        if _in_notebook():
-            self.width = len(line)
-            self._display({"text/plain": line})
-        elif sys.stderr is not None and (wanted or sys.stderr.isatty()):
-            line = line[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{line:<{self.width}}", end="", file=sys.stderr, flush=True)
-            self.width = len(line)
+    def _begin(self, *, is_pass: bool) -> None:
+        if monotonic() - self.ended > 10 * DELAY:  # This is another job, such as a test of a fit made earlier.
+            self.began = monotonic()
+            self.passes = 0
+        if is_pass:
+            self.passes += 1
+        self.share = None
 
-    def _clear(self) -> None:
-        if self.width and self.handle is not None:
-            self._display({"text/plain": ""})
-        elif self.width:
-            print(f"\r{'':<{self.width}}\r", end="", file=sys.stderr, flush=True)
-        self.width = 0
+    def _draw(self, what: str, rows: int | None) -> None:
+        counts = [] if rows is None else [f"{rows:,} rows"]
+        counts.append(f"{monotonic() - self.began:.0f} s")
+        text = {
+            "desc": f"lineal: {what}",
+            "postfix": ", ".join(counts),
+            "bar_format": _WITHOUT_SHARE if self.share is None else _WITH_SHARE,
+        }
+        share = self.share or 0.0
+        if self.bar is not None:
+            for name, value in text.items():
+                setattr(self.bar, name, value)
+            self.bar.update(share - self.bar.n)
+        elif sys.stderr is not None:
+            from tqdm import tqdm
 
-    def _display(self, content: dict[str, str]) -> None:
-        if self.handle is None:
-            self.handle = sys.modules["IPython"].display.display(content, raw=True, display_id=True)
-        else:
-            self.handle.update(content, raw=True)
+            # A notebook shows standard error in the colour of a warning.
+            stream = sys.stdout if _in_notebook() else sys.stderr
+            self.bar = tqdm(total=1.0, initial=share, leave=False, miniters=0, file=stream, **text)
+
+
+def _is_watched() -> bool:
+    return _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _in_notebook() -> bool:

@@ -2,18 +2,25 @@
 
 import os
 import shutil
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 from lineal.errors import LinealError
-from lineal.sources.disk import IN_USE
+
+
+class InputFile(Protocol):
+    path: str
+
+
+IN_USE: weakref.WeakSet[InputFile] = weakref.WeakSet()  # The inputs of live fits, which must not be overwritten.
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once the block has ended without an error."""
+    """Open a draft file, which takes the place of `path` once the block has ended without an error."""
     if not isinstance(path, str | os.PathLike):
         raise LinealError(f"Expected the path of a file to write; got {path!r:.60}.")
     target = Path(path).expanduser()

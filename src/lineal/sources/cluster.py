@@ -132,11 +132,14 @@ class DaskFrame(Distributed):
     """A Dask DataFrame, on the current client, or without one on Dask's own threads."""
 
     def __init__(self, frame: Any, wanted: Collection[str]) -> None:
+        from dask.dataframe.utils import make_meta, meta_nonempty
+
         try:
             super().__init__(distributed.get_client())
         except ValueError:
             super().__init__(None)
-        self.frame, self.example = frame, PandasTable(frame._meta_nonempty)
+        self.frame = frame
+        self.example = PandasTable(meta_nonempty(make_meta(frame)))  # Made-up rows with the frame's types.
         self.labels = {str(label): label for label in frame.columns}
         self.surveys: dict[frozenset[str], list[Shard]] = {}
         self.wanted, self.persisted = wanted, False

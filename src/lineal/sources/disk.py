@@ -16,11 +16,10 @@ from contextlib import contextmanager
 from typing import IO, Any, BinaryIO, NamedTuple
 
 from lineal.errors import LinealError
+from lineal.runtime.writing import IN_USE
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
 _SAMPLED_BLOCKS, _BLOCK_SIZE = 16, 2**14
-
-IN_USE: weakref.WeakSet[File] = weakref.WeakSet()  # The inputs of fits that are still alive.
 
 
 class File:
