@@ -6,7 +6,7 @@ import functools
 import os
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -43,11 +43,21 @@ MODELS: dict[str, type[Fit]] = {}
 @guard_methods
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(ABC):
-    """A fitted model. It refers to its data while this process lasts, but never saves or pickles them."""
+    """A fitted model. It refers to its data while this process lasts, but never saves or pickles them.
+
+    A model is a subclass that names itself, as in `class RidgeFit(LinearFit, model="ridge")`, which enters it in
+    `MODELS`. The command, the checks, the plots and the report never ask which model a fit is. They read its traits,
+    each of which has a default that suits a plain model of the mean.
+    """
 
     model: ClassVar[str]
     title: ClassVar[str]
+    description: ClassVar[str] = ""  # The method in a sentence, for a reader of the report.
     takes: ClassVar[frozenset[str]] = frozenset()  # Which of "responses", "random" and "absorbed" a formula may have.
+
+    _interval_name: ClassVar[str] = "confidence"  # What its intervals for a coefficient or a mean are called.
+    _has_leverage: ClassVar[bool] = False  # Whether `augment` gives `leverage` and `cooks_d`.
+    _reports_term_tests: ClassVar[bool] = True  # Whether the report shows `anova`, if the fit can give it.
 
     options: Common
     encoding: Encoding
@@ -117,6 +127,11 @@ class Fit(ABC):
     @property
     def formula(self) -> str:
         return self.encoding.text
+
+    @property
+    def quantiles(self) -> list[float]:
+        """The quantiles of the response that it estimates, in rising order. A model of the mean has none."""
+        return []
 
     def predict(self, data: Data = None, interval: Interval = None, level: float = 0.95) -> Any:
         """`prediction` and `status` for each row, in order; with an `interval` also `std_error`, `lower`, `upper`."""
@@ -194,6 +209,60 @@ class Fit(ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `lineal.load` reads it."""
         storage.write(self, path)
+
+    # The traits that a model may override.
+
+    @classmethod
+    def _is_implied_by(cls, formula: str, options: Collection[str]) -> bool:
+        """Whether the command, given no `--model`, should choose this one for a formula and options of these names."""
+        return False
+
+    @classmethod
+    def _batched(cls, design: Design, options: Any) -> Any:
+        """The class that solves many groups or windows of this design at once; None if each must be fitted alone."""
+        return None
+
+    @property
+    def for_population(self) -> bool:
+        """Whether it is a multilevel fit that leaves out its groups' effects."""
+        return False
+
+    def _population(self) -> Self:
+        """The fit for the average group, which is the fit itself unless it has random effects."""
+        return self
+
+    @property
+    def _allows_for(self) -> Mapping[str, str]:
+        """The findings of `check` that do it no harm, each with the words that say so: "The ridge model allows"."""
+        return {}
+
+    def _model_allows(self, *checks: str) -> dict[str, str]:
+        """The entries of `_allows_for` for what the model itself does not assume."""
+        return dict.fromkeys(checks, f"The {self.model} model allows")
+
+    def _plots(self) -> list[Any]:
+        """The `Plot` records that come before those of every model, the default first.
+
+        An override imports its model's `plots` module when it is called, so that matplotlib is loaded only for a plot.
+        """
+        return []
+
+    def _plotted_figures(self, new: NewRows) -> Columns:
+        """What its own plots need of each row, besides the fitted value, the residual and the influence."""
+        return {}
+
+    def _saved_rows(self) -> Data:
+        """The rows that the model itself holds, so that it can be plotted once loaded; None if it holds none."""
+        return None
+
+    def _headlines(self) -> dict[str, Any]:
+        """The statistics from which the report chooses those at its head; none if there are several outcomes."""
+        glance = self.glance()
+        return glance.row(0, named=True) if len(glance) == 1 else {}
+
+    def _table_rows(self) -> dict[str, float | None]:
+        """The rows that it adds to `lineal.table` beneath the coefficients, by their labels."""
+        return {}
 
     def _updated(self, rows: Source) -> Self:
         design = self.require_design("update")

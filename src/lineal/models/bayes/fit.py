@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -58,6 +58,9 @@ class BayesFit(LinearFit, model="bayes"):
     """The posterior is symmetric, so `coef` is its mode as well as its mean."""
 
     title = "Bayesian regression"
+    description = "The coefficients have a normal prior, which the rows turn into a posterior: a distribution for each."
+
+    _interval_name = "credible"
 
     options: BayesOptions
     estimate: BayesEstimate
@@ -121,6 +124,14 @@ class BayesFit(LinearFit, model="bayes"):
             "The noise is given, so the posterior is normal." if options.noise_sd else noise,
         ]
         return self._summary(["posterior means and SDs", "95% credible intervals"], remarks)
+
+    @property
+    def _allows_for(self) -> dict[str, str]:
+        return self._model_allows("collinearity")
+
+    def _headlines(self) -> dict[str, Any]:
+        """The penalty is left out, since it is only another way to state the prior."""
+        return super()._headlines() | {"penalty": None}
 
     def _statistics(self) -> dict[str, float]:
         own, given = self.estimate, self.options.prior_sd

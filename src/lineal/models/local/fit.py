@@ -15,6 +15,7 @@ from lineal.fit.prediction import Columns, Interval, noise_variance, with_interv
 from lineal.fit.summary import Section, Summary, how_chosen, number
 from lineal.fit.tables import frame
 from lineal.formula.layout import INTERCEPT
+from lineal.formula.syntax import Name, parse
 from lineal.inference.margins import At, Names, names_of
 from lineal.models.local import estimate as local
 from lineal.models.local.estimate import LocalEstimate
@@ -36,6 +37,10 @@ _LEVERAGE_ONE = 1 - 1e-8
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SmoothFit(Fit):
+    """A curve or surface, each point of which is a weighted polynomial fit to the rows near it."""
+
+    _has_leverage = True
+
     options: local.LocalOptions | local.LoessOptions
     estimate: LocalEstimate
 
@@ -153,6 +158,25 @@ class SmoothFit(Fit):
         remarks += self.encoding.units
         return Summary(self.title, self.formula, [", ".join(facts)], sections, remarks, self.notices)
 
+    @property
+    def _allows_for(self) -> dict[str, str]:
+        return self._model_allows("unequal variance")
+
+    def _saved_rows(self) -> Data:
+        """Its rows, where it holds them whole and they are the data's columns with no transform."""
+        if self.is_streamed or self.encoding.formula.offsets:
+            return None
+        sample = self.estimate.smoother.sample
+        nodes = [*self.encoding.variables, *self.encoding.formula.responses]
+        columns = [*sample.x, sample.y]
+        for option, values in (("weights", sample.weights), ("counts", sample.counts)):
+            if values is not None:
+                nodes.append(parse(getattr(self.options, option)))
+                columns.append(values)
+        if not all(isinstance(node, Name) for node in nodes):
+            return None
+        return {node.columns[0]: values for node, values in zip(nodes, columns, strict=True)}
+
     def _statistics(self) -> dict[str, Any]:
         smoother, search, sample = self.estimate.smoother, self.estimate.search, self.estimate.smoother.sample
         totals = smoother.summed()
@@ -223,6 +247,7 @@ class SmoothFit(Fit):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LocalFit(SmoothFit, model="local"):
     title = "Local regression with Gaussian weights"
+    description = "It assumes no shape: each point of the curve is a fit in which distant rows count less."
 
     options: local.LocalOptions
 
@@ -237,6 +262,9 @@ class LocalFit(SmoothFit, model="local"):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LoessFit(SmoothFit, model="loess"):
     title = "LOESS"
+    description = (
+        "It assumes no shape: each point of the curve is a fit to the nearest rows, and the nearest count most."
+    )
 
     options: local.LoessOptions
 

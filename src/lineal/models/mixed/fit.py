@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -16,6 +16,7 @@ from lineal.fit.prediction import Columns, Interval, noise_variance, with_interv
 from lineal.fit.summary import Section, Summary, number
 from lineal.fit.tables import frame, led
 from lineal.formula.levels import UNSEEN
+from lineal.formula.terms import has_random_term
 from lineal.inference.coefficients import Coefficients
 from lineal.lazy import cached_property
 from lineal.models.mixed import estimate as mixed
@@ -43,7 +44,10 @@ from lineal.sources.source import Source
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MixedFit(LinearFit, model="mixed"):
     title = "Multilevel model"
+    description = "A group with few rows borrows from the others, so its effects are pulled towards the average."
     takes = frozenset({"random"})
+
+    _has_leverage = True
 
     options: MixedOptions
     estimate: MixedEstimate
@@ -157,6 +161,25 @@ class MixedFit(LinearFit, model="mixed"):
         remarks += ["Predictions are for the population: they leave out the groups' effects."] * self.for_population
         summary = self._summary(facts, remarks, [Section("Variances", self.variances())])
         return replace(summary, sections=[*self._by_level(summary.sections[0].table), *summary.sections[1:]])
+
+    @classmethod
+    def _is_implied_by(cls, formula: str, options: Collection[str]) -> bool:
+        return "|" in formula and has_random_term(formula)
+
+    def _population(self) -> Self:
+        return self.population()
+
+    def _table_rows(self) -> dict[str, float | None]:
+        """The SDs and correlations of the random effects, and the number of groups."""
+        rows: dict[str, float | None] = {}
+        for group, term, other_term, value in self.variances().drop("covariance").rows():
+            if other_term:
+                rows[f"Correlation: {term}, {other_term} | {group}"] = value
+            elif term:
+                rows[f"SD: {term} | {group}"] = value
+            else:
+                rows["SD: residual"] = value
+        return rows | {f"Groups: {group}": size for group, size, _ in self.icc().rows()}
 
     @cached_property
     def _unadjusted(self) -> Coefficients:

@@ -28,6 +28,10 @@ from lineal.solvers.absorbed import Absorbed, FactorEffects
 @saved("ols.absorbed")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class AbsorbedFit(OLSFit):
+    """Each level of an absorbed factor has an intercept, and the slopes are those of the demeaned columns."""
+
+    _has_leverage = False
+
     def effects(self) -> pl.DataFrame:
         """A row per absorbed level. In each `component`, every factor but the first has its first level at zero."""
 

@@ -14,14 +14,21 @@ from lineal.inference.influence import deletion_effects, standardised, studentis
 from lineal.models.ols.estimate import OLSEstimate, OLSOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real
-from lineal.rows.design import require_columns
+from lineal.rows.design import Design, require_columns
 from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
 from lineal.sources.opening import Data
 
+# The covariances that stay valid with correlated errors. All but the classical one allow for unequal variance.
+_FOR_CORRELATED_ERRORS = ("HAC", "CR1", "CR2", "wild")
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LeastSquaresFit(LinearFit):
+    description = "Least squares takes the coefficients that make the squared residuals smallest."
+
+    _has_leverage = True
+
     options: OLSOptions
     estimate: OLSEstimate
 
@@ -36,6 +43,20 @@ class LeastSquaresFit(LinearFit):
         source = self._source(data, "influence")
         require_columns([name for node in self.encoding.formula.responses for name in node.columns], source)
         return source.answer(serial.concat(self._augmented(source, self._detached()._influence)))
+
+    @classmethod
+    def _batched(cls, design: Design, options: Any) -> Any:
+        from lineal.models.ols.batched import BatchedOLS, fit_together
+
+        return BatchedOLS if fit_together(design, options) else None
+
+    @property
+    def _allows_for(self) -> dict[str, str]:
+        covariance = self.options.covariance
+        checks = [] if self.is_classical else ["unequal variance"]
+        if covariance in _FOR_CORRELATED_ERRORS:
+            checks.append("autocorrelation")
+        return dict.fromkeys(checks, f"The {covariance} standard errors allow")
 
     def _influence(self, new: NewRows) -> Columns:
         rows, solution, outcomes = new.rows, self.estimate.solution, []

@@ -79,6 +79,10 @@ class PenalisedFit(LinearFit):
             return summary
         return replace(summary, sections=[Section("", self.tidy().filter(pl.col("estimate") != 0))])
 
+    @property
+    def _allows_for(self) -> dict[str, str]:
+        return self._model_allows("collinearity")
+
     def _statistics(self) -> dict[str, float]:
         own, n = self.estimate, self.tally.n
         columns: dict[str, float] = {
@@ -106,6 +110,7 @@ class PenalisedFit(LinearFit):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RidgeFit(PenalisedFit, model="ridge"):
     title = "Ridge regression"
+    description = "A ridge penalty pulls all slopes towards zero, which accepts some bias for steadier predictions."
 
     options: RidgeOptions
 
@@ -119,6 +124,7 @@ class RidgeFit(PenalisedFit, model="ridge"):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LassoFit(PenalisedFit, model="lasso"):
     title = "Lasso"
+    description = "A lasso penalty pulls the slopes towards zero, and sets those that add little to exactly zero."
 
     options: LassoOptions
 
@@ -128,6 +134,7 @@ class LassoFit(PenalisedFit, model="lasso"):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ElasticNetFit(PenalisedFit, model="elastic_net"):
     title = "Elastic net"
+    description = "The penalty pulls the slopes towards zero, drops some, and tends to keep correlated ones together."
 
     options: ElasticNetOptions
 

@@ -32,6 +32,7 @@ _NOTHING_LEFT = 1e-13
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PLSFit(LinearFit, model="pls"):
     title = "Partial least squares"
+    description = "The predictors are condensed into a few components, chosen to vary most with the response."
     takes = frozenset({"responses"})
 
     options: PLSOptions
@@ -136,6 +137,14 @@ class PLSFit(LinearFit, model="pls"):
             remarks.append(f"held-out mean squared error{scaled} {error}, SE {std_error}")
         facts = [counted(self.components, "component") + " of standardised columns" * self.options.standardize]
         return self._summary(facts, remarks, [Section("Variance explained", self.explained())])
+
+    @property
+    def _allows_for(self) -> dict[str, str]:
+        return self._model_allows("collinearity")
+
+    def _plotted_figures(self, new: NewRows) -> Columns:
+        first_scores = list(self._scores(new).items())[:2]
+        return {**self._distances(new), **dict(first_scores)}
 
     @property
     def _predictors(self) -> list[str]:

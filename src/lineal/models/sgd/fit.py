@@ -24,6 +24,9 @@ from lineal.sources.source import Source
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SGDFit(LinearFit, model="sgd"):
     title = "Stochastic gradient descent"
+    description = (
+        "The coefficients are found by gradient descent, in small steps that each lower the loss on a few rows."
+    )
 
     options: SGDOptions
     estimate: SGDEstimate
@@ -33,6 +36,10 @@ class SGDFit(LinearFit, model="sgd"):
     @property
     def coefficients(self) -> list[Coefficients]:
         return [self.estimate.coefficients]
+
+    @property
+    def quantiles(self) -> list[float]:
+        return [self.options.tau] if self.options.loss == "quantile" else []
 
     @property
     def epochs(self) -> int:
