@@ -14,6 +14,7 @@ import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, warn_of
 from lineal.fit.prediction import Columns, Interval, over_rows
+from lineal.fit.spec import ModelSpec
 from lineal.fit.storage import file as storage
 from lineal.fit.summary import Summary
 from lineal.formula.encoding import Encoding, groupings
@@ -218,8 +219,8 @@ class Fit(ABC):
         return False
 
     @classmethod
-    def _batched(cls, design: Design, options: Any) -> Any:
-        """The class that solves many groups or windows of this design at once; None if each must be fitted alone."""
+    def _batched(cls, encoding: Encoding, options: Any) -> Any:
+        """The class that solves many groups or windows at once; None if each must be fitted alone."""
         return None
 
     @property
@@ -264,9 +265,16 @@ class Fit(ABC):
         """The rows that it adds to `lineal.table` beneath the coefficients, by their labels."""
         return {}
 
+    @property
+    def _spec(self) -> ModelSpec:
+        """What fits this model again, to other rows."""
+        return ModelSpec(MODELS[self.model], self.formula, self.options, for_population=self.for_population)
+
     def _updated(self, rows: Source) -> Self:
+        """Fit again, to the earlier rows followed by these. A model that can do with less overrides this."""
         design = self.require_design("update")
-        return self.of(Design(design.request, Chained(design.source, rows), design.run), self.options)
+        spec = self._spec.requiring(*design.request.also)
+        return typing.cast(Self, spec.fit(Chained(design.source, rows), design.run))
 
     def comparable(self, others: Sequence[Fit]) -> Self:
         """This fit, or a refit of it, whose likelihood can be compared with those of `others`."""

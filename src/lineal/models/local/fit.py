@@ -19,13 +19,14 @@ from lineal.formula.syntax import Name, parse
 from lineal.inference.margins import At, Names, names_of
 from lineal.models.local import estimate as local
 from lineal.models.local.estimate import LocalEstimate
-from lineal.models.local.sample import predictors
+from lineal.models.local.sample import LocalSample, predictors
 from lineal.models.local.smoother import bisquare
 from lineal.models.local.streaming import Streamed
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level, t_multiplier
 from lineal.numerics.smoothing.sums import monomials
 from lineal.numerics.smoothing.triangles import Curve
+from lineal.numerics.sorting import in_order
 from lineal.options import argument
 from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
@@ -161,6 +162,13 @@ class SmoothFit(Fit):
     @property
     def _allows_for(self) -> dict[str, str]:
         return self._model_allows("unequal variance")
+
+    @staticmethod
+    def _finds_copies(X: Array, y: Array, counts: Array) -> bool:
+        """Whether tuning would leave out the copies of a row together, as it does where they are common."""
+        used = counts > 0
+        x, order = in_order(np.ascontiguousarray(X[used].T, dtype=float))
+        return LocalSample(x, y[used][order], None, counts[used][order]).has_copies
 
     def _saved_rows(self) -> Data:
         """Its rows, where it holds them whole and they are the data's columns with no transform."""

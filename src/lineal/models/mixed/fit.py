@@ -123,9 +123,6 @@ class MixedFit(LinearFit, model="mixed"):
         """With a known group's effects. With `population`, for the average group, and no group columns are needed."""
         return super(MixedFit, self.population() if population else self).predict(data, interval, level)
 
-    def _updated(self, rows: Source) -> Self:
-        return replace(super()._updated(rows), for_population=self.for_population)
-
     def population(self) -> Self:
         """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects."""
         return replace(self, for_population=True)

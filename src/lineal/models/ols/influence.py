@@ -10,11 +10,12 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, side_by_side
+from lineal.formula.encoding import Encoding
 from lineal.inference.influence import deletion_effects, standardised, studentised
 from lineal.models.ols.estimate import OLSEstimate, OLSOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real
-from lineal.rows.design import Design, require_columns
+from lineal.rows.design import require_columns
 from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
 from lineal.sources.opening import Data
@@ -45,10 +46,10 @@ class LeastSquaresFit(LinearFit):
         return source.answer(serial.concat(self._augmented(source, self._detached()._influence)))
 
     @classmethod
-    def _batched(cls, design: Design, options: Any) -> Any:
-        from lineal.models.ols.batched import BatchedOLS, fit_together
+    def _batched(cls, encoding: Encoding, options: Any) -> Any:
+        from lineal.models.ols.batched import BatchedOLS
 
-        return BatchedOLS if fit_together(design, options) else None
+        return BatchedOLS if BatchedOLS.suits(encoding, options) else None
 
     @property
     def _allows_for(self) -> dict[str, str]:
