@@ -14,7 +14,7 @@ from lineal.sources.source import Run
 
 
 def prepared(data, batch_rows=65_536, **given):
-    source, options = bind("y ~ x", data, Validated.checked(given))
+    _, source, options = bind("y ~ x", data, Validated.checked(given))
     design = Design(request_of("y ~ x", options), source, Run(batch_rows=batch_rows))
     return design, options.folds(design)
 

@@ -1,7 +1,7 @@
 """Two ways to minimise ‖y - Zβ‖²/2 + Σⱼ (upⱼ·max(βⱼ, 0) + downⱼ·max(-βⱼ, 0) + ridgeⱼ·βⱼ²/2).
 
-An infinite `up` or `down` forbids that sign. With g = Z'(y - Zβ) - ridge·β, the optimum has gⱼ = upⱼ where βⱼ > 0,
-gⱼ = -downⱼ where βⱼ < 0, and gⱼ between the two where βⱼ = 0.
+An infinite `up` or `down` forbids that sign. With g = Z'(y - Zβ) - ridge·β, the KKT conditions for an optimum are that
+gⱼ = upⱼ where βⱼ > 0, gⱼ = -downⱼ where βⱼ < 0, and gⱼ between the two where βⱼ = 0.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import reordering_kernel
 
-ROUNDING = 2e-14  # The relative error that a gradient may have.
+ROUNDING = 2e-14  # The relative error that a score may have.
 LEAST_PIVOT = 1e-14
 _WEAK_PIVOT = 1e-7
 _WORK_A_CALL = 5e8  # Multiplications, after which a kernel returns so that it can be interrupted.
@@ -19,39 +19,47 @@ _WORK_A_CALL = 5e8  # Multiplications, after which a kernel returns so that it c
 
 @reordering_kernel
 def pivot(
-    G: Array, Zy: Array, size: float, terms: Array, beta: Array, R: Array, active: Codes, k: int
+    G: Array, Zy: Array, y_length: float, costs: Array, beta: Array, R: Array, active: Codes, k: int
 ) -> tuple[int, bool]:
     """The exact optimum from G = Z'Z, by an active-set method (Osborne, Presnell and Turlach, 2000).
 
-    `terms` holds up, down and ridge; `size` is ‖y‖. β is nonzero at `active[:k]`, and R'R is G + ridge on those
+    `costs` holds up, down and ridge; `y_length` is ‖y‖. β is nonzero at `active[:k]`, and R'R is G + ridge on those
     columns; all three are kept up to date. Returns the new k, and whether β is optimal.
+
+    Once the active columns meet their KKT conditions, those that break theirs most enter. With the signs fixed the
+    loss is quadratic, so a Newton step solves it. A coefficient that would change sign stops at zero and leaves.
     """
-    m, up, down, ridge = len(Zy), terms[0], terms[1], terms[2]
-    gradient, allowed, slack, step, signs = np.empty(m), np.empty(m), np.empty(m), np.empty(m), np.zeros(m)
+    m = len(Zy)
+    up, down, ridge = costs[0], costs[1], costs[2]
+    score = np.empty(m)
+    allowed = np.empty(m)  # The rounding error of each score.
+    violation = np.empty(m)  # How far each active column is from its KKT condition.
+    step = np.empty(m)
+    signs = np.zeros(m)
     for i in range(k):
         signs[active[i]] = 1.0 if beta[active[i]] > 0 else -1.0
     work = 0.0
     while work < _WORK_A_CALL:
         work += (k + 50.0) * (m + 50.0)
-        reach = size
+        magnitude = y_length
         for j in range(m):
-            gradient[j] = Zy[j] - ridge[j] * beta[j]
+            score[j] = Zy[j] - ridge[j] * beta[j]
         for i in range(k):
             j = active[i]
-            _add(gradient, -beta[j], G[j])
-            reach += abs(beta[j]) * math.sqrt(G[j, j])
+            _add(score, -beta[j], G[j])
+            magnitude += abs(beta[j]) * math.sqrt(G[j, j])
         for j in range(m):
-            allowed[j] = ROUNDING * (reach * math.sqrt(G[j, j]) + ridge[j] * abs(beta[j]))
+            allowed[j] = ROUNDING * (magnitude * math.sqrt(G[j, j]) + ridge[j] * abs(beta[j]))
         settled = True
         for i in range(k):
             j = active[i]
-            slack[i] = gradient[j] - (up[j] if signs[j] > 0 else -down[j])
-            settled = settled and abs(slack[i]) <= allowed[j]
+            violation[i] = score[j] - (up[j] if signs[j] > 0 else -down[j])
+            settled = settled and abs(violation[i]) <= allowed[j]
         before = k
         while settled and k < before + 4 + before // 8:
             j, most = -1, 0.0
             for other in range(m):  # Of columns that tie, the first enters.
-                excess = max(gradient[other] - up[other], -gradient[other] - down[other])
+                excess = max(score[other] - up[other], -score[other] - down[other])
                 if excess > most + 4 * allowed[other] and signs[other] == 0:
                     j, most = other, excess
             if j < 0:
@@ -59,17 +67,17 @@ def pivot(
             for i in range(k):
                 step[i] = G[j, active[i]]
             _solve_transposed(R, step, k)
-            whole = G[j, j] + ridge[j]
-            rest = whole - _dot(step[:k], step[:k])
-            weak = rest < _WEAK_PIVOT * whole
+            diagonal = G[j, j] + ridge[j]
+            schur = diagonal - _dot(step[:k], step[:k])
+            weak = schur < _WEAK_PIVOT * diagonal
             if weak and k > before:
                 break
             # A column that the others give enters alone. Its tiny pivot makes a long step, which pushes one out.
             for i in range(k):
                 R[i, k] = step[i]
-            R[k, k] = math.sqrt(max(rest, LEAST_PIVOT * whole))
-            signs[j] = 1.0 if gradient[j] > 0 else -1.0
-            active[k], slack[k] = j, signs[j] * most
+            R[k, k] = math.sqrt(max(schur, LEAST_PIVOT * diagonal))
+            signs[j] = 1.0 if score[j] > 0 else -1.0
+            active[k], violation[k] = j, signs[j] * most
             k += 1
             work += k * k
             if weak:
@@ -79,7 +87,7 @@ def pivot(
         while True:  # Newton steps, each cut short where a coefficient reaches zero.
             work += 2.0 * k * k
             for i in range(k):
-                step[i] = slack[i]
+                step[i] = violation[i]
             _solve_transposed(R, step, k)
             for i in range(k - 1, -1, -1):
                 step[i] = (step[i] - _dot(R[i, i + 1 : k], step[i + 1 : k])) / R[i, i]
@@ -90,39 +98,40 @@ def pivot(
                     share, leaving = abs(beta[j] / step[i]), i
             for i in range(k):
                 beta[active[i]] += share * step[i]
-                slack[i] *= 1 - share
+                violation[i] *= 1 - share
             if leaving < 0:
                 break
             beta[active[leaving]] = signs[active[leaving]] = 0.0
             _remove_column(R, leaving, k)
             k -= 1
             for i in range(leaving, k):
-                active[i], slack[i] = active[i + 1], slack[i + 1]
+                active[i], violation[i] = active[i + 1], violation[i + 1]
     return k, False
 
 
 @reordering_kernel
 def sweep(
-    values: Array, rows: Codes, starts: Codes, means: Array, squares: Array, terms: Array, beta: Array, residual: Array
+    values: Array, rows: Codes, starts: Codes, means: Array, squares: Array, costs: Array, beta: Array, residual: Array
 ) -> None:
     """One round of coordinate descent (Friedman, Hastie and Tibshirani, 2010), which never forms Z'Z.
 
     Z = A - u·`means`' for a unit vector u with A'u = `means` and u'y = 0, so a sparse A stays sparse. Its columns are
     compressed, with no `rows` if it is dense. `residual` is y - Aβ, and `squares` is the diagonal of Z'Z.
     """
-    level = _dot(means, beta)
+    mean_fit = _dot(means, beta)
     for j in range(len(beta)):
         column, where = values[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
-        pull = means[j] * level + squares[j] * beta[j]
+        score = means[j] * mean_fit + squares[j] * beta[j]
         if len(rows):
             for i in range(len(column)):
-                pull += column[i] * residual[np.uint32(where[i])]
+                score += column[i] * residual[np.uint32(where[i])]
         else:
-            pull += _dot(column, residual)
-        shrunk = max(pull - terms[0, j], 0.0) + min(pull + terms[1, j], 0.0)
-        new = shrunk / (squares[j] + terms[2, j]) if shrunk else 0.0
-        change, beta[j] = new - beta[j], new
-        level += change * means[j]
+            score += _dot(column, residual)
+        soft_thresholded = max(score - costs[0, j], 0.0) + min(score + costs[1, j], 0.0)
+        new = soft_thresholded / (squares[j] + costs[2, j]) if soft_thresholded else 0.0
+        change = new - beta[j]
+        beta[j] = new
+        mean_fit += change * means[j]
         if change and len(rows):
             for i in range(len(column)):
                 residual[np.uint32(where[i])] -= change * column[i]

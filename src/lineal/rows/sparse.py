@@ -1,5 +1,8 @@
-"""The predictors of a design as the sparse matrix that the user gave, for a method that can keep it sparse."""
+"""The stream of a design whose predictors the user gave as a sparse matrix."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,33 +12,71 @@ from lineal.formula.syntax import Name
 from lineal.rows.design import Design
 from lineal.rows.reader import LARGEST
 from lineal.rows.rows import Rows
+from lineal.rows.stream import Merge, RowStream, S
+from lineal.rows.tally import Tally
 from lineal.sources.combined import Attached
 from lineal.sources.matrices import MatrixTable
 
 
-def sparse_predictors(design: Design) -> tuple[Any, Rows] | None:
-    """X without its intercept in CSC form, and the same rows without predictors. This counts as the design's pass.
-
-    None unless each term is a plain column of a sparse matrix with no missing or infinite value.
-    """
+def sparse_if_possible(design: Design) -> RowStream:
+    """The design's stream. It is sparse if each term is a column of a sparse matrix whose values are all finite."""
     table = design.source.source if isinstance(design.source, Attached) else design.source
     if not isinstance(table, MatrixTable) or isinstance(table.X, np.ndarray):
-        return None
-    formula = design.encoding.formula
-    names = [term[0].name if len(term) == 1 and isinstance(term[0], Name) else "" for term in formula.fixed.terms]
-    if not names or not all(name in table.place_of for name in names) or not (np.abs(table.X.data) <= LARGEST).all():
-        return None
-    left, offsets = (", ".join(node.text for node in formula.responses), [node.text for node in formula.offsets])
-    text = " + ".join([f"cbind({left}) ~ 1", *(f"offset({each})" for each in offsets)])
-    rest = Design(replace(design.request, formula=text), design.source, design.run)
-    rest.checksums = design.checksums
-    rows = rest.collect()
-    X = table.X[rows.position].tocsc()[:, [table.place_of[name] for name in names]].astype(float)
-    X.sum_duplicates()
-    low, high = (each.toarray().ravel() for each in (X.min(axis=0), X.max(axis=0)))
-    own = rest.tally
-    at = {name: j for j, name in enumerate((*own.columns, *names))}
-    order = [at[name] for name in design.reader.stacked]
-    low, high = np.append(own.low, low)[order], np.append(own.high, high)[order]
-    design.tally = replace(own, columns=design.reader.stacked, low=low, high=high)
-    return X, rows
+        return design
+    terms = design.encoding.formula.fixed.terms
+    names = [term[0].name for term in terms if len(term) == 1 and isinstance(term[0], Name)]
+    are_columns = 0 < len(names) == len(terms) and all(name in table.place_of for name in names)
+    if not are_columns or not (np.abs(table.X.data) <= LARGEST).all():
+        return design
+    return _SparseStream(design, table, names)
+
+
+class _SparseStream(RowStream):
+    """A pass gives the design's usual batches, but `collect_columns` never makes the predictors dense."""
+
+    is_sparse = True
+
+    def __init__(self, design: Design, table: MatrixTable, names: list[str]) -> None:
+        self._design = design
+        self.table = table
+        self.names = names
+
+    @property
+    def design(self) -> Design:
+        return self._design
+
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
+        return self.design.reduce(summarise, merge, extended=extended, least=least)
+
+    def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
+        return self.design.fold(step, state)
+
+    def collect_columns(self, why: str = "This model") -> tuple[Any, Rows]:
+        from scipy.sparse import csr_array
+
+        others = self._without_predictors()
+        rows = others.collect(why)
+        places = [self.table.place_of[name] for name in self.names]
+        X = self.table.X[rows.position].tocsc()[:, places].astype(float)
+        X.sum_duplicates()
+        self.design.tally = self._tally(others.tally, X)  # This has been the design's pass.
+        return csr_array(X.T), rows
+
+    def _without_predictors(self) -> Design:
+        """A design that reads the responses, offsets, weights and groups alone."""
+        design = self.design
+        formula = design.encoding.formula
+        responses = ", ".join(node.text for node in formula.responses)
+        offsets = "".join(f" + offset({node.text})" for node in formula.offsets)
+        others = Design(replace(design.request, formula=f"cbind({responses}) ~ 1{offsets}"), design.source, design.run)
+        others.checksums = design.checksums
+        return others
+
+    def _tally(self, others: Tally, X: Any) -> Tally:
+        """The tally of the other columns, with the ranges of the predictors added."""
+        columns = self.design.reader.stacked
+        place = {name: j for j, name in enumerate((*others.columns, *self.names))}
+        order = [place[name] for name in columns]
+        low = np.append(others.low, X.min(axis=0).toarray())
+        high = np.append(others.high, X.max(axis=0).toarray())
+        return replace(others, columns=columns, low=low[order], high=high[order])

@@ -6,9 +6,12 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
 
 from lineal.formula.encoding import Encoding
+from lineal.numerics.double_double import to_float
 from lineal.rows.rows import Rows
 from lineal.runtime.memory import free_memory, require_memory
 from lineal.runtime.threads import in_parallel
@@ -32,6 +35,8 @@ class RowStream(ABC):
 
     The functions that are given to a stream may run on a worker, so they must not refer to the stream or its design.
     """
+
+    is_sparse = False  # Whether `collect_columns` is cheaper than any pass, because the predictors are sparse.
 
     @property
     @abstractmethod
@@ -61,13 +66,24 @@ class RowStream(ABC):
     def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
         """Make one pass in the rows' order, for a method that cannot be split. On a cluster, the state travels."""
 
-    def map(self, transform: Callable[[Rows], Rows], encoding: Encoding | None = None) -> RowStream:
-        """The stream of `transform(batch)`, computed anew in each pass. An `encoding` describes new columns."""
-        return self.flat_map(lambda rows: [transform(rows)], encoding)
+    def map(
+        self, transform: Callable[[Rows], Rows], encoding: Encoding | None = None, *, extended: bool = False
+    ) -> RowStream:
+        """The stream of `transform(batch)`, computed anew in each pass. An `encoding` describes new columns.
 
-    def flat_map(self, transform: Callable[[Rows], Iterable[Rows]], encoding: Encoding | None = None) -> RowStream:
+        With `extended`, every `reduce` gives the transform double-double numbers.
+        """
+        return self.flat_map(lambda rows: [transform(rows)], encoding, extended=extended)
+
+    def flat_map(
+        self, transform: Callable[[Rows], Iterable[Rows]], encoding: Encoding | None = None, *, extended: bool = False
+    ) -> RowStream:
         """Like `map`, where a batch may become several batches, or none."""
-        return _Mapped(self, transform, encoding or self.encoding)
+        return _Mapped(self, transform, encoding or self.encoding, extended)
+
+    def holding(self, rows: Rows) -> RowStream:
+        """The same stream, read from `rows`, which are all of its rows."""
+        return _Cached(self, [rows])
 
     def cached(self) -> RowStream:
         """The same stream, for a method that makes many passes. Its batches are read-only if they are kept.
@@ -84,10 +100,41 @@ class RowStream(ABC):
         """Whether the rows are few enough to `collect` and work on as one batch, wherever they are."""
         return self.design.cells() <= SMALL_CELLS
 
+    @property
+    def small_rows(self) -> int:
+        """The most rows for which the stream `is_small`, for a pass that does not yet know their number."""
+        return SMALL_CELLS // self.design._vectors()
+
     def collect(self, why: str = "This model") -> Rows:
         """All rows as one batch in memory. `why` is the subject of the error that is raised if they do not fit."""
         require_memory(16 * self.design.cells(), f"{why}, which holds its columns,", "Use fewer rows or columns.")
         return Rows.join(self._batches())
+
+    def collect_columns(self, why: str = "This model") -> tuple[Any, Rows]:
+        """X without its intercept, with a row for each column, and the rows for their responses, weights and groups.
+
+        X is a SciPy CSR array if the stream is sparse or has a large factor, and otherwise a NumPy array.
+        """
+        rows = self.collect(why)
+        X, first = rows.X, int(rows.intercept)
+        if not len(X.index):
+            return X.dense().T[first:], rows
+        from scipy.sparse import coo_array
+
+        n = len(rows)
+        values = to_float(X.vectors)
+        column_of = np.vstack([np.broadcast_to(X.places[:, None], (len(X.places), n)), X.index])
+        row_of = np.tile(np.arange(n), len(values))
+        matrix = coo_array((values.ravel(), (column_of.ravel(), row_of)), (X.width, n)).tocsr()
+        matrix.eliminate_zeros()
+        return matrix[first:], rows
+
+    def count_rows(self) -> int:
+        """At least the number of complete rows. It takes a pass only where nothing else tells it."""
+        design = self.design
+        if hasattr(design, "tally"):
+            return design.tally.used
+        return design.source.rows or design.reduce(len, int.__add__)
 
     def _batches(self) -> list[Rows]:
         return self.reduce(lambda rows: [rows], operator.iadd)
@@ -108,9 +155,12 @@ class _Derived(RowStream):
 
 
 class _Mapped(_Derived):
-    def __init__(self, parent: RowStream, transform: Callable[[Rows], Iterable[Rows]], encoding: Encoding) -> None:
+    def __init__(
+        self, parent: RowStream, transform: Callable[[Rows], Iterable[Rows]], encoding: Encoding, extended: bool
+    ) -> None:
         super().__init__(parent, encoding)
         self.transform = transform
+        self.extended = extended
 
     def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
         transform = self.transform
@@ -120,7 +170,7 @@ class _Mapped(_Derived):
             summaries = (summarise(piece) for piece in transform(rows) if len(piece))
             return functools.reduce(merge_present, summaries, None)
 
-        result = self.parent.reduce(on_batch, merge_present, extended=extended, least=least)
+        result = self.parent.reduce(on_batch, merge_present, extended=extended or self.extended, least=least)
         assert result is not None, "The transform left no rows."
         return result
 

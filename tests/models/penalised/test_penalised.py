@@ -268,7 +268,7 @@ def test_sparse_input_gives_the_same(model, shape):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
 def test_descent_reaches_the_optimum(container, l1_ratio, monkeypatch):
-    monkeypatch.setattr("lineal.models.penalised.tracing._MOST_EXACT", 0)
+    monkeypatch.setattr("lineal.solvers.elastic_net._MOST_EXACT", 0)
     X, y, w = sparse_data(60, 500)
     fit = fit_to("elastic_net", container(X), y, penalty=0.05, l1_ratio=l1_ratio, weights=w, signs={"x1": -1})
     l1, l2 = 0.05 * l1_ratio * sd(X, w), 0.05 * (1 - l1_ratio) * sd(X, w) ** 2
@@ -280,7 +280,7 @@ def test_descent_reaches_the_optimum(container, l1_ratio, monkeypatch):
 def test_ridge_too_large_to_decompose_is_the_same(monkeypatch):
     X, y, _ = sparse_data(60, 500)
     want = estimates(fit_to("ridge", X, y, penalty=20))
-    monkeypatch.setattr("lineal.models.penalised.tracing._MOST_EXACT", 0)
+    monkeypatch.setattr("lineal.solvers.elastic_net._MOST_EXACT", 0)
     monkeypatch.setattr("lineal.models.penalised.routes._MOST_DECOMPOSED", 0)
     assert_close(estimates(fit_to("ridge", sparse.csr_array(X), y, penalty=20)), want, 1e-7, 1e-10)
 

@@ -1,110 +1,128 @@
-"""Minimising RSS/2n + penalty·(l1·‖β‖₁ + l2·‖β‖²/2): the lasso, the elastic net, and ridge under constraints."""
+"""The lasso, the elastic net, and ridge under sign constraints.
+
+The fit minimises RSS/2n + λ (α ‖β‖₁ + (1 - α) ‖β‖²/2), where α is `l1_ratio`, and 1 for the lasso.
+
+1. One pass gives the data of all rows and of each split of the cross-validation (`solvers/data.py`).
+2. A grid of λ runs down from the least at which every slope is zero.
+3. A `PathSolver` follows the optimum down the grid, for all rows and for each split (`solvers/elastic_net.py`).
+4. The splits' held-out errors choose λ, and the fit to all rows at that λ is reported.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lineal.models.penalised.estimate import PenalisedEstimate, choice, estimate_from, residual_squares
+from lineal.models.penalised.estimate import FitSize, PenalisedEstimate, chosen_step, estimate_from, residual_squares
 from lineal.models.penalised.options import Penalised
-from lineal.models.penalised.samples import Path, Sample, Summarised, samples
-from lineal.models.penalised.solvers import Penalty
-from lineal.models.penalised.tracing import TIGHT, Tracer, rounds
 from lineal.numerics.arrays import Array
-from lineal.rows.design import Design
-from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
+from lineal.solvers.data import ColumnTable, Data, GramData, Path, data_and_splits
+from lineal.solvers.elastic_net import PathSolver, largest_lambda, solve_together
 from lineal.solvers.folds import ErrorCurve
+from lineal.solvers.working_set import Penalty
 
 _LEAST_L1 = 1e-3  # No penalty takes ridge to zero, so its path starts where one with this share of lasso would.
 _MOST_RIDGE = 10
-_LEAD_IN = 0.8 ** np.arange(60)
+_WARM_UP = 0.8 ** np.arange(60)
 _MOST_FOR_EDF = 3000
 
 
+def fit(stream: RowStream, options: Penalised, l1_ratio: float | None, table: ColumnTable | None) -> PenalisedEstimate:
+    """Fit from the `table` if the rows are held in one, and otherwise from the stream's moments."""
+    design, encoding = stream.design, stream.encoding
+    rule = PenaltyRule(l1_ratio, options.factors(encoding), options.required_signs(encoding), options.standardize)
+    folds = options.folds(design) if options.is_tuned else None
+    data, lazy_splits = data_and_splits(table or stream, folds)
+    splits = list(lazy_splits)
+
+    largest, ratio = rule.span(data, wide=len(rule.factors) > design.tally.n)
+    grid = options.grid(largest, ratio)
+    # A small penalty is reached sooner by way of larger ones than from zero.
+    warm_up = largest * _WARM_UP if l1_ratio else np.empty(0)
+    warm_up = warm_up[warm_up > grid[0]]
+    lambdas = np.append(warm_up, grid)
+    first = len(warm_up)
+
+    solver = PathSolver(data, rule.penalty(data), lambdas)
+    fold_solvers = [PathSolver(split.training, rule.penalty(split.training), lambdas) for split in splits]
+    with design.run.meter(design.run.progress, "path") as show:
+        for share in solve_together([solver, *fold_solvers], design.run.threads):
+            show(share)
+
+    curve = None
+    if folds:
+        squares = [split.squared_errors(each.path(first)) for split, each in zip(splits, fold_solvers, strict=True)]
+        curve = ErrorCurve.of(squares, [split.weight for split in splits], folds)
+    step = first + chosen_step(curve, options)
+    size = _size(stream, data, solver.penalty, lambdas[step], solver.polished(step))
+    return estimate_from(stream, options, data, solver.path(first), grid, curve, size)
+
+
 @dataclass(frozen=True, eq=False)
-class Objective:
-    """`l1_ratio` is None for ridge, whose penalty is set against RSS itself."""
+class PenaltyRule:
+    """The user's penalty, which each split scales to its own columns.
+
+    `l1_ratio` is None for ridge, whose penalty is set against RSS itself.
+    """
 
     l1_ratio: float | None
     factors: Array
     signs: Array
     standardize: bool
 
-    def penalty(self, sample: Sample) -> Penalty:
-        """On the sample's columns of unit variance."""
-        units = 1.0 if self.standardize else sample.scaling.scale
-        out = np.isinf(self.factors) | ~sample.scaling.usable
-        factors = np.where(out, 0.0, self.factors)
-        l1, l2 = (0.0, 1 / sample.weight) if self.l1_ratio is None else (self.l1_ratio, 1 - self.l1_ratio)
-        barred = [out | (self.signs < 0), out | (self.signs > 0), np.zeros_like(out)]
-        rates = [l1 * factors / units, l1 * factors / units, l2 * factors / units**2]
-        return Penalty(np.array(rates), np.where(barred, np.inf, 0.0))
-
-    def span(self, sample: Sample, wide: bool) -> tuple[float, float]:
-        """The least penalty that keeps every penalised coefficient at zero, and the share of it to go down to."""
-        own = Objective(1.0, self.factors, self.signs, self.standardize).penalty(sample)
-        rates, path = own.rates[0], Path(np.empty(0, dtype=int), np.empty((0, 1)))
-        if (self.factors == 0).any():
-            tracer = Tracer(sample, Penalty(own.rates, np.where(own.rates > 0, np.inf, own.bars)), np.ones(1))
-            path = tracer.finished().path()
-        pull = sample.correlations(path)[0]
+    def penalty(self, data: Data) -> Penalty:
+        """The penalty on the data's columns of unit variance."""
+        units = 1.0 if self.standardize else data.scaling.scale
+        excluded = np.isinf(self.factors) | ~data.scaling.usable
+        factors = np.where(excluded, 0.0, self.factors)
         if self.l1_ratio is None:
-            unit = sample.weight / np.where(self.factors > 0, self.factors, np.inf) * sample.scaling.usable
-            unit = (unit * (1.0 if self.standardize else sample.scaling.scale**2))[unit > 0]
-            if not len(unit):
-                return 1.0, 1e-4
-            return 1e3 * unit.max(), (1e-5 if wide else 1e-9) * unit.min() / unit.max()
-        pull = np.maximum(pull - own.bars[0], -pull - own.bars[1])
-        largest = (pull[rates > 0] / rates[rates > 0]).max(initial=0) / max(self.l1_ratio, _LEAST_L1) or 1.0
+            l1, l2 = 0.0, 1 / data.weight
+        else:
+            l1, l2 = self.l1_ratio, 1 - self.l1_ratio
+        forbidden = [excluded | (self.signs < 0), excluded | (self.signs > 0)]
+        return Penalty(l1 * factors / units, l2 * factors / units**2, np.where(forbidden, np.inf, 0.0))
+
+    def span(self, data: Data, wide: bool) -> tuple[float, float]:
+        """The largest λ of the default grid, and the share of it to go down to."""
+        if self.l1_ratio is None:
+            return self._ridge_span(data, wide)
+        lasso = replace(self, l1_ratio=1.0).penalty(data)
+        largest = largest_lambda(data, lasso) / max(self.l1_ratio, _LEAST_L1) or 1.0
         # The largest penalty grows with y's units, and ridge's part would then still shrink hard at the smallest.
-        ridge = largest * self.penalty(sample).rates[2]
+        ridge = largest * self.penalty(data).l2
         excess = ridge[ridge > 0].min() / _MOST_RIDGE if ridge.any() else 1.0
         return largest, (1e-2 if wide else 1e-4) / max(excess, 1.0)
 
-
-def fit(design: Design, options: Penalised, l1_ratio: float | None, held: tuple[Any, Rows] | None) -> PenalisedEstimate:
-    encoding = design.encoding
-    objective = Objective(l1_ratio, options.factors(encoding), options.required_signs(encoding), options.standardize)
-    folds = options.folds(design) if options.is_tuned else None
-    sample, each = samples(design, folds, held)
-    trials, width = list(each), len(objective.factors)
-    largest, ratio = objective.span(sample, wide=width > design.tally.n)
-    penalties = options.grid(largest, ratio)
-    # A small penalty is reached sooner by way of larger ones than from zero.
-    lead = largest * _LEAD_IN if l1_ratio else np.empty(0)
-    lead = lead[lead > penalties[0]]
-    route, everyone = np.append(lead, penalties), [sample, *(trial.training for trial in trials)]
-    whole, *others = tracers = [Tracer(own, objective.penalty(own), route) for own in everyone]
-    with design.run.meter(design.run.progress, "path") as show:
-        for share in rounds(tracers, design.run.threads):
-            show(share)
-    curve = None
-    if folds:
-        squares = [trial.errors(own.path(len(lead))) for trial, own in zip(trials, others, strict=True)]
-        curve = ErrorCurve.of(squares, [trial.weight for trial in trials], folds)
-    chosen = len(lead) + choice(curve, options)
-    beta: Array = np.zeros(width)
-    beta[whole.found[chosen][0]] = whole.found[chosen][1]
-    if not whole.is_exact:
-        last = Tracer(sample, whole.penalty, route[chosen : chosen + 1], beta, TIGHT).finished()
-        beta, whole.found[chosen] = last.beta, last.found[0]
-    nonzero, values = whole.found[chosen]
-    rss = float(sample.errors(Path(nonzero, values[:, None]))[0])
-    if isinstance(sample, Summarised) and rss < 1e-6 * sample.weight * (sample.yy + values @ values):
-        rss = residual_squares(design, sample.scaling, beta)
-    l1, _, l2 = whole.penalty.rates[:, nonzero] * route[chosen]
-    cost = sample.weight * float(2 * l1 @ np.abs(values) + l2 @ values**2)
-    edf = _edf(sample, Path(nonzero, values), l2) + sample.scaling.intercept
-    return estimate_from(design, options, sample, whole.path(len(lead)), penalties, curve, rss=rss, edf=edf, cost=cost)
+    def _ridge_span(self, data: Data, wide: bool) -> tuple[float, float]:
+        """The grid reaches well beyond each λ that would halve the coefficient of a column on its own."""
+        halving = data.weight / np.where(self.factors > 0, self.factors, np.inf) * data.scaling.usable
+        if not self.standardize:
+            halving = halving * data.scaling.scale**2
+        halving = halving[halving > 0]
+        if not len(halving):
+            return 1.0, 1e-4
+        return 1e3 * halving.max(), (1e-5 if wide else 1e-9) * halving.min() / halving.max()
 
 
-def _edf(sample: Sample, fit: Path, ridge: Array) -> float:
+def _size(stream: RowStream, data: Data, penalty: Penalty, lam: float, beta: Array) -> FitSize:
+    fit = Path.single(beta)
+    values = beta[fit.columns]
+    rss = float(data.squared_errors(fit)[0])
+    if isinstance(data, GramData) and rss < 1e-6 * data.weight * (data.yy + values @ values):
+        rss = residual_squares(stream, data.scaling, beta)
+    l1 = lam * penalty.l1[fit.columns]
+    l2 = lam * penalty.l2[fit.columns]
+    cost = data.weight * float(2 * l1 @ np.abs(values) + l2 @ values**2)
+    return FitSize(rss, _effective_df(data, fit, l2) + data.scaling.intercept, cost)
+
+
+def _effective_df(data: Data, fit: Path, ridge: Array) -> float:
     """The trace of the hat matrix on the nonzero columns (Zou, Hastie and Tibshirani, 2007)."""
     if not ridge.any():
         return float(len(ridge))
     if len(ridge) > _MOST_FOR_EDF:
         return np.nan
-    G, _ = sample.gram(fit.columns)
+    G, _ = data.gram(fit.columns)
     return float(np.linalg.solve(G + np.diag(ridge + 1e-14 * G.diagonal()), G).trace())

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from lineal.errors import LinealError
 from lineal.models.penalised.options import Penalised
-from lineal.models.penalised.samples import Path, Sample, is_flat
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
 from lineal.schema import saved
+from lineal.solvers.data import Data, Path, has_constant_response
 from lineal.solvers.folds import ErrorCurve
 from lineal.solvers.standardised import Scaling, anchored
 
@@ -47,12 +49,20 @@ class PenalisedEstimate:
         return float(self.penalties[self.chosen])
 
 
+class FitSize(NamedTuple):
+    """How large the chosen fit's residuals, effective degrees of freedom and penalty are."""
+
+    rss: float
+    edf: float
+    cost: float
+
+
 def require_predictors(design: Design) -> None:
     if not design.encoding.fixed.width:
         raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
 
 
-def choice(curve: ErrorCurve | None, options: Penalised) -> int:
+def chosen_step(curve: ErrorCurve | None, options: Penalised) -> int:
     """The chosen penalty's place. Errors at the level of rounding cannot be ranked, and mean that none is needed."""
     if curve is None:
         return 0
@@ -62,36 +72,47 @@ def choice(curve: ErrorCurve | None, options: Penalised) -> int:
 
 
 def estimate_from(
-    design: Design,
+    stream: RowStream,
     options: Penalised,
-    sample: Sample,
+    data: Data,
     path: Path,
     penalties: Array,
     curve: ErrorCurve | None,
-    *,
-    rss: float,
-    edf: float,
-    cost: float,
+    size: FitSize,
 ) -> PenalisedEstimate:
-    scaling, (columns, beta) = sample.scaling, path
-    for sentence in scaling.notices(design.encoding):
-        design.notice(sentence)
-    if is_flat(sample):
-        design.notice(f"The response {design.encoding.responses[0]} is constant, so R² is undefined.")
-    elif curve and penalties[-1] > 0 and 1e-12 * sample.yy < curve.error[-1] < _STILL_FALLING * curve.error[:-1].min():
+    """Put the path in the data's own units, and leave notices of anything that its reader should know."""
+    scaling = data.scaling
+    for sentence in scaling.notices(stream.encoding):
+        stream.notice(sentence)
+    is_constant = has_constant_response(data)
+    if is_constant:
+        stream.notice(f"The response {stream.encoding.responses[0]} is constant, so R² is undefined.")
+    elif curve and penalties[-1] > 0 and 1e-12 * data.yy < curve.error[-1] < _STILL_FALLING * curve.error[:-1].min():
         advice = "Lower min_ratio" if options.penalty is None else "Give smaller ones"
-        design.notice(f"The cross-validated error is still falling at the smallest penalty. {advice} to go further.")
-    slopes, total = beta / scaling.scale[columns, None], 0.0 if is_flat(sample) else sample.yy * sample.weight
-    where = (columns, slopes, scaling.centre[columns], float(scaling.level[0]))
-    return PenalisedEstimate(penalties, choice(curve, options), *where, curve, sample.weight, rss, total, edf, cost)
+        stream.notice(f"The cross-validated error is still falling at the smallest penalty. {advice} to go further.")
+    return PenalisedEstimate(
+        penalties,
+        chosen_step(curve, options),
+        path.columns,
+        path.beta / scaling.scale[path.columns, None],
+        scaling.centre[path.columns],
+        float(scaling.level[0]),
+        curve,
+        data.weight,
+        rss=size.rss,
+        total_squares=0.0 if is_constant else data.yy * data.weight,
+        edf=size.edf,
+        cost=size.cost,
+    )
 
 
-def residual_squares(design: Design, scaling: Scaling, beta: Array) -> float:
-    """By a pass, for a fit so close that moments would lose the digits."""
-    (centred, shift), level = anchored(scaling.centred(beta), scaling.shift, design.encoding.fixed), scaling.level[0]
+def residual_squares(stream: RowStream, scaling: Scaling, beta: Array) -> float:
+    """Find the RSS by a pass, for a fit so close that moments would lose the digits."""
+    coef, shift = anchored(scaling.centred(beta), scaling.shift, stream.encoding.fixed)
+    y_center = scaling.level[0]
 
     def summarise(rows: Rows) -> float:
-        squares = np.square(rows.y[0] - level - to_float(rows.X.shifted(shift) @ centred))
+        squares = np.square(rows.y[0] - y_center - to_float(rows.X.shifted(shift) @ coef))
         return float(squares.sum() if rows.total_weights is None else squares @ rows.total_weights)
 
-    return design.reduce(summarise, float.__add__)
+    return stream.reduce(summarise, float.__add__)

@@ -1,0 +1,259 @@
+"""The data of a regression as a solver sees them: by their cross-products if tall, and by their rows if wide.
+
+`GramData` and `RowData` answer the same questions about Z, the centred and scaled predictors, and y, the centred
+response, so a solver is written once for both. Every product is a weighted mean over the rows, such as Z'WZ / Σw.
+Where there are several responses, y is the first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lineal.formula.encoding import Encoding
+from lineal.lazy import cached_property
+from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
+from lineal.rows.folds import Folds
+from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
+from lineal.solvers.folds import fold_moments
+from lineal.solvers.moments import MAX_COLUMNS, Moments, moments_of
+from lineal.solvers.spectrum import Root
+from lineal.solvers.standardised import Scaling, Standardised
+
+_FEW_COLUMNS = 256  # Up to this many, moments are cheap whatever the rows.
+_MANY_COLUMNS = 2000  # Beyond this many, a matrix of cross-products for each fold takes gigabytes.
+
+
+class Path(NamedTuple):
+    """The coefficients of Z in a series of fits: a row for each of `columns`, and a column for each fit.
+
+    The coefficients of all other columns are zero.
+    """
+
+    columns: Codes
+    beta: Array
+
+    @staticmethod
+    def single(beta: Array) -> Path:
+        """The path of one fit, from a coefficient for every column."""
+        nonzero = np.flatnonzero(beta)
+        return Path(nonzero, beta[nonzero, None])
+
+    def dense(self, width: int) -> Array:
+        """The coefficients with a row for every column."""
+        beta = np.zeros((width, self.beta.shape[1]))
+        beta[self.columns] = self.beta
+        return beta
+
+
+class GramData:
+    """Rows that are known by their moments alone. The cost of a fit then does not depend on how many they are."""
+
+    def __init__(self, moments: Moments, encoding: Encoding, standardize: bool = True) -> None:
+        self.moments = moments
+        self.encoding = encoding
+        self.products = Standardised.of(moments, encoding, standardize)
+        self.scaling = self.products.scaling
+        self.weight = self.products.weight
+        self.y_squares: Array = self.products.yy.diagonal()  # The mean square of each centred response.
+        self.yy = float(self.y_squares[0])
+        self.Zy = self.products.Zy[:, 0]
+
+    def gram(self, columns: Codes) -> tuple[Array, Array]:
+        """Z'Z and Z'y on these columns."""
+        ZZ = self.products.ZZ
+        if len(columns) < len(ZZ):
+            ZZ = ZZ[columns][:, columns]
+        return np.ascontiguousarray(ZZ), self.Zy[columns]
+
+    def scores(self, path: Path) -> Array:
+        """Z'(y - Zβ), which is minus the gradient of half the mean squared error, with a row for each fit."""
+        return self.Zy - path.beta.T @ self.products.ZZ[path.columns]
+
+    def root(self) -> Root:
+        """A small least-squares problem with the same loss."""
+        return Root.of(self.moments, self.encoding)
+
+    def squared_errors(self, path: Path, held_out: Moments | None = None, response: int = 0) -> Array:
+        """Σ w (y - ŷ)² for each fit, over these rows or over others that were `held_out`."""
+        return self.scaling.squared_errors(held_out or self.moments, path.dense(len(self.Zy)), response)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnTable:
+    """All rows in memory, which the `RowData` of every split share.
+
+    `X` has a row for each column of the design but the intercept, less its `shift`. It is a NumPy array or a SciPy CSR
+    array. A step of iteratively reweighted least squares replaces `Y` and `weights`, and keeps the rest.
+    """
+
+    X: Any
+    shift: Array  # A typical value: it keeps the digits of a column far from zero, and leaves zeros alone.
+    Y: Array  # A row for each response.
+    weights: Array
+    intercept: bool
+    rows: Rows  # They give the folds.
+
+    @staticmethod
+    def of(stream: RowStream, why: str = "A fit to so many columns") -> ColumnTable:
+        """Read the stream once. `why` is the subject of the error that is raised if it does not fit in memory."""
+        X, rows = stream.collect_columns(why)
+        intercept = stream.encoding.fixed.intercept
+        n = len(rows)
+        shift = np.zeros(X.shape[0])
+        if intercept and isinstance(X, np.ndarray):
+            shift = np.median(X[:, np.linspace(0, n - 1, 9).astype(int)], axis=1)
+            X = np.subtract(X, shift[:, None], order="C")
+        elif intercept and (mostly_nonzero := np.diff(X.indptr) > n / 2).any():
+            from scipy.sparse import csr_array
+
+            shift[mostly_nonzero] = np.median(X[np.flatnonzero(mostly_nonzero)].toarray(), axis=1)
+            X = X - csr_array(shift[:, None]) @ csr_array(np.ones((1, n)))
+        weights = np.ones(n) if rows.total_weights is None else rows.total_weights
+        return ColumnTable(X, shift, rows.y.copy(), weights, intercept, rows)
+
+    @cached_property
+    def squares(self) -> Any:
+        return self.X * self.X
+
+
+class RowData:
+    """The `chosen` rows of a table, or all, with the methods of `GramData`.
+
+    Centring and scaling are applied to each product, so a sparse X stays sparse, and Z'Z is formed for few columns.
+    """
+
+    def __init__(self, table: ColumnTable, chosen: Mask | None = None, standardize: bool = True) -> None:
+        self.table = table
+        if chosen is None:
+            chosen = np.ones(len(table.weights), dtype=bool)
+        self.weight = float(table.weights @ chosen)
+        shares = table.weights * chosen / self.weight
+        self.roots = np.sqrt(shares)  # Rows times these turn sums into weighted means.
+        mean, variance = _mean_and_variance(table, shares)
+        first = table.Y[:, shares.argmax()]  # Measuring from one of its values leaves a constant response exact.
+        y_mean = first + np.array([y @ shares for y in table.Y - first[:, None]])
+        self.scaling = Scaling.of(table.shift + mean, variance, y_mean, table.intercept, standardize)
+        self.mean = mean * table.intercept
+        self.factor = self.scaling.usable / self.scaling.scale
+        self.Y = (table.Y - self.scaling.level[:, None]) * self.roots
+        self.y_squares: Array = np.array([y @ y for y in self.Y])
+        self.y = self.Y[0]
+        self.yy = float(self.y_squares[0])
+
+    def block(self, columns: Codes) -> tuple[Any, Array]:
+        """A and m, where A - m·`roots`' has a row for each of these columns of Z, times `roots`."""
+        A = self.table.X[columns]
+        factor, mean = self.factor[columns], self.mean[columns]
+        if isinstance(A, np.ndarray):
+            A -= mean[:, None]
+            A *= factor[:, None]
+            A *= self.roots
+            return A, np.zeros(len(columns))
+        A.data = A.data * self.roots[A.indices] * np.repeat(factor, np.diff(A.indptr))
+        A.eliminate_zeros()
+        return A, mean * factor
+
+    def dense(self) -> tuple[Array, Array]:
+        """Z and the centred responses, with a row for each chosen row, times its `roots`."""
+        A, means = self.block(np.arange(len(self.mean)))
+        Z = A.T if isinstance(A, np.ndarray) else A.T.toarray() - self.roots[:, None] * means
+        chosen = self.roots > 0
+        return Z[chosen], self.Y.T[chosen]
+
+    def gram(self, columns: Codes) -> tuple[Array, Array]:
+        A, means = self.block(columns)
+        ZZ = A @ A.T
+        if not isinstance(ZZ, np.ndarray):
+            ZZ = ZZ.toarray(order="C") - means * means[:, None]
+        return ZZ, A @ self.y
+
+    def scores(self, path: Path) -> Array:
+        residuals = self.residuals(path) * self.roots**2
+        products = (self.table.X @ residuals.T).T
+        return (products - residuals.sum(axis=1, keepdims=True) * self.mean) * self.factor
+
+    def root(self) -> Root:
+        Z, Y = self.dense()
+        size = np.sqrt(self.weight)
+        return Root(self.scaling, Z * size, Y[:, 0] * size, 0.0, is_extended=True)
+
+    def squared_errors(self, path: Path, held_out: Mask | None = None, response: int = 0) -> Array:
+        counted = self.roots > 0 if held_out is None else held_out
+        return np.square(self.residuals(path, response)) @ (self.table.weights * counted)
+
+    def residuals(self, path: Path, response: int = 0) -> Array:
+        """y - ŷ in all the table's rows, chosen or not, with a row for each fit."""
+        slopes = path.beta.T * self.factor[path.columns]
+        y = self.table.Y[response] - self.scaling.level[response]
+        return y + (slopes @ self.mean[path.columns])[:, None] - slopes @ self.table.X[path.columns]
+
+
+Data = GramData | RowData
+
+
+class Split(NamedTuple):
+    """One split of a cross-validation: the data to train on, and the rows that are held out, with their weight."""
+
+    training: Data
+    held_out: Any  # Moments beside a `GramData`, and a mask beside a `RowData`.
+    weight: float
+
+    def squared_errors(self, path: Path, response: int = 0) -> Array:
+        """Σ w (y - ŷ)² over the held-out rows, for each fit to the training data."""
+        return self.training.squared_errors(path, self.held_out, response)
+
+
+def data_and_splits(
+    source: RowStream | ColumnTable, folds: Folds | None, standardize: bool = True
+) -> tuple[Data, Iterator[Split]]:
+    """The data of all rows, and of each split if there are `folds`. A stream takes one pass, and gives `GramData`."""
+    if isinstance(source, ColumnTable):
+        masks = folds.masks(folds.of(source.rows)) if folds else ()
+        splits = (
+            Split(RowData(source, training, standardize), held_out, float(source.weights[held_out].sum()))
+            for training, held_out in masks
+        )
+        return RowData(source, None, standardize), splits
+    encoding = source.encoding
+    if folds is None:
+        return GramData(moments_of(source), encoding, standardize), iter(())
+    by_fold = fold_moments(source, folds)
+    splits = (
+        Split(GramData(training, encoding, standardize), held_out, held_out.weight)
+        for training, held_out in by_fold.splits()
+    )
+    return GramData(by_fold.total, encoding, standardize), splits
+
+
+def is_wide(stream: RowStream) -> bool:
+    """Whether the rows take less memory than their cross-products would."""
+    layout = stream.encoding.fixed
+    p = layout.width
+    if p <= _FEW_COLUMNS:
+        return False
+    cells = stream.count_rows() * sum(layout.vector_counts)
+    copies = 30 if p > _MANY_COLUMNS else 1
+    return p > MAX_COLUMNS or cells < copies * p**2
+
+
+def has_constant_response(data: Data) -> bool:
+    return bool(np.sqrt(data.yy) <= EPSILON * abs(data.scaling.level[0]))
+
+
+def _mean_and_variance(table: ColumnTable, shares: Array) -> tuple[Array, Array]:
+    """Each shifted column's weighted mean and variance. Where E x² - (E x)² would cancel, it is centred first."""
+    mean = table.X @ shares
+    mean_square = table.squares @ shares
+    variance = mean_square - mean**2
+    if len(cancelled := np.flatnonzero(variance < 1e-4 * mean_square)):
+        values = table.X[cancelled]
+        if not isinstance(values, np.ndarray):
+            values = values.toarray()
+        values = values - values[:, [shares.argmax()]]
+        variance[cancelled] = np.square(values - (values @ shares)[:, None]) @ shares
+    return mean, variance

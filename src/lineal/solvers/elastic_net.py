@@ -1,0 +1,167 @@
+"""The elastic net's path: the β that minimises Σ w (y - Zβ)² / 2Σw + λ Σⱼ (l1ⱼ |βⱼ| + l2ⱼ βⱼ²/2), as λ falls.
+
+By the Karush–Kuhn–Tucker (KKT) conditions, βⱼ = 0 is optimal as long as the score |zⱼ'(y - Zβ)|/n is at most λ·l1ⱼ.
+Most columns stay at zero, so `PathSolver` repeats three steps:
+
+1. Solve the next few λ on a working set of likely columns, each from the solution before it.
+2. Check the KKT conditions of all other columns at all those λ, in one matrix product.
+3. Keep the solutions up to the first that fails, and add the columns nearest to failing to the working set.
+
+This is the plan of Tibshirani et al. (2012), "Strong rules for discarding predictors in lasso-type problems". Weights
+and the response come with the data, so a step of a penalised GLM is one λ, from a `start`, on reweighted data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.lasso import ROUNDING
+from lineal.runtime.threads import in_parallel
+from lineal.solvers.data import Data, Path, RowData
+from lineal.solvers.working_set import CoordinateDescent, Penalty, solve_exactly
+
+_FEW_COLUMNS = 400  # Up to this many, all are in the working set.
+_WORTH_THREADS = 64  # Columns.
+_MOST_EXACT = 1600  # Columns in a working set, beyond which their cross-products cost more than they save.
+_EXACT_STRETCH, _DESCENT_STRETCH = 8, 4  # How many λ are solved between checks.
+_SPARE_COLUMNS = 100
+LOOSE, TIGHT = 1e-4, 1e-10  # Tolerances of descent: along a path, and for the fit that is reported.
+
+
+class PathSolver:
+    """The path for one set of data at the falling `lambdas`. `PathSolver(...).finished().path()` gives it whole."""
+
+    def __init__(
+        self, data: Data, penalty: Penalty, lambdas: Array, start: Array | None = None, tolerance: float = LOOSE
+    ) -> None:
+        self.data = data
+        self.penalty = penalty
+        self.lambdas = lambdas
+        self.tolerance = tolerance
+        self.width = len(data.scaling.scale)
+        self.beta = np.zeros(self.width) if start is None else start  # Where the next solve starts.
+        self.solutions: list[tuple[Codes, Array]] = []  # For each λ so far, the nonzero columns and their β.
+        self.working_set = np.arange(self.width)
+        self.is_exact = True  # Until coordinate descent has been used.
+        if self.width > _FEW_COLUMNS:
+            fit = Path.single(self.beta)
+            self._choose_working_set(fit.columns, self.kkt_ratio(fit, lambdas[:1])[0])
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.solutions) == len(self.lambdas)
+
+    def advance(self) -> None:
+        """Take the three steps once."""
+        working = self.working_set
+        lambdas, beta = self._solve_stretch()
+        if len(working) == self.width:
+            self._accept(beta, len(lambdas))
+            return
+        nonzero = beta.any(axis=1)
+        ratio = self.kkt_ratio(Path(working[nonzero], beta[nonzero]), lambdas)
+        outside = ratio.copy()
+        outside[:, working] = 0
+        fails = outside.max(axis=1) > 1
+        passed = int(fails.argmax()) if fails.any() else len(lambdas)
+        self._accept(beta, passed)
+        if not self.is_done:
+            kept = working[nonzero] if passed else working  # Without progress the set only grows, so the search ends.
+            self._choose_working_set(kept, ratio[min(passed, len(lambdas) - 1) :].max(axis=0))
+
+    def finished(self) -> PathSolver:
+        while not self.is_done:
+            self.advance()
+        return self
+
+    def path(self, first: int = 0) -> Path:
+        """The solutions from the `first` λ on, for the columns that are nonzero in any."""
+        solutions = self.solutions[first:]
+        columns = np.concatenate([nonzero for nonzero, _ in solutions])
+        steps = np.repeat(np.arange(len(solutions)), [len(nonzero) for nonzero, _ in solutions])
+        is_used = np.bincount(columns) > 0
+        beta = np.zeros((np.count_nonzero(is_used), len(solutions)))
+        beta[np.cumsum(is_used)[columns] - 1, steps] = np.concatenate([values for _, values in solutions])
+        return Path(np.flatnonzero(is_used), beta)
+
+    def polished(self, step: int) -> Array:
+        """All coefficients at one λ. If descent found them, they are first solved again to the tight tolerance."""
+        beta = np.zeros(self.width)
+        nonzero, values = self.solutions[step]
+        beta[nonzero] = values
+        if self.is_exact:
+            return beta
+        again = PathSolver(self.data, self.penalty, self.lambdas[step : step + 1], beta, TIGHT).finished()
+        self.solutions[step] = again.solutions[0]
+        return again.beta
+
+    def kkt_ratio(self, path: Path, lambdas: Array) -> Array:
+        """|zⱼ'(y - Zβ)|/n over λ·l1ⱼ, with a row for each λ. Above 1, column j breaks the KKT condition for βⱼ = 0."""
+        scores = self.data.scores(path)
+        rounding = 4 * ROUNDING * (np.sqrt(self.data.yy) + np.abs(path.beta).sum(axis=0)) + 1e-300
+        forbidden = np.where(scores > 0, *self.penalty.sign_constraints)
+        return np.abs(scores) / (lambdas[:, None] * self.penalty.l1 + rounding[:, None] + forbidden)
+
+    def _solve_stretch(self) -> tuple[Array, Array]:
+        """The next few λ, and a column of the working set's coefficients for each."""
+        data, working = self.data, self.working_set
+        penalty = self.penalty.on(working)
+        beta = self.beta[working]
+        lambdas = self.lambdas[len(self.solutions) :]
+        if isinstance(data, RowData) and len(working) > _MOST_EXACT:
+            self.is_exact = False
+            descent = CoordinateDescent(data, working)
+            lambdas = lambdas[:_DESCENT_STRETCH]
+            path = []
+            for lam in lambdas:
+                beta = descent.solve(penalty.at(lam), beta, self.tolerance)
+                path.append(beta)
+            return lambdas, np.array(path).T
+        if self.width > _FEW_COLUMNS:
+            lambdas = lambdas[:_EXACT_STRETCH]
+        return lambdas, solve_exactly(data, working, penalty, lambdas, beta)
+
+    def _accept(self, beta: Array, passed: int) -> None:
+        """Record the solutions that have `passed` the check. The next solve starts from the first that has not."""
+        working = self.working_set
+        self.solutions += [(working[each != 0], each[each != 0]) for each in beta.T[:passed]]
+        self.beta = np.zeros(self.width)
+        self.beta[working] = beta[:, min(passed, beta.shape[1] - 1)]
+
+    def _choose_working_set(self, kept: Codes, kkt_ratio: Array) -> None:
+        """Work on the `kept` columns, and on the others with the highest ratios."""
+        kkt_ratio[kept] = 0
+        usual = _SPARE_COLUMNS + int(np.count_nonzero(self.beta))
+        violators = int(np.count_nonzero(kkt_ratio > 1))
+        count = min(max(usual, min(violators, 4 * len(kept))), self.width)
+        chosen = kkt_ratio > np.partition(kkt_ratio, -count)[-count] * (1 - 1e-9)  # Columns that tie come together.
+        chosen[kept] = True
+        self.working_set = np.flatnonzero(chosen)
+
+
+def solve_together(solvers: Sequence[PathSolver], threads: int | None) -> Iterator[float]:
+    """Finish several paths, in rounds so short that Ctrl-C is felt. It yields the share done after each round."""
+    while waiting := [solver for solver in solvers if not solver.is_done]:
+        if waiting[0].width < _WORTH_THREADS:
+            for solver in waiting:
+                solver.advance()
+        else:
+            list(in_parallel(PathSolver.advance, waiting, threads))
+        yield sum(len(solver.solutions) / len(solver.lambdas) for solver in solvers) / len(solvers)
+
+
+def largest_lambda(data: Data, penalty: Penalty) -> float:
+    """The least λ at which every coefficient with an l1 penalty is zero."""
+    is_penalised = penalty.l1 > 0
+    null_fit = Path.single(np.zeros(len(is_penalised)))
+    can_move = np.isfinite(penalty.sign_constraints).any(axis=0)
+    if (can_move & ~is_penalised).any():
+        held_at_zero = np.where(is_penalised, np.inf, penalty.sign_constraints)
+        null_fit = PathSolver(data, Penalty(penalty.l1, penalty.l2, held_at_zero), np.ones(1)).finished().path()
+    score = data.scores(null_fit)[0]
+    up, down = penalty.sign_constraints
+    allowed_score = np.maximum(score - up, -score - down)
+    return float((allowed_score[is_penalised] / penalty.l1[is_penalised]).max(initial=0))
