@@ -120,7 +120,7 @@ def test_a_large_fit_tells_dependent_from_nearly_dependent(gap, kept):
 @pytest.mark.parametrize("kind", ["twins", "few values", "tight", "years", "factor"])
 def test_a_large_hard_fit_is_refined_without_an_exact_pass(kind, weighted, monkeypatch):
     monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=1500))
-    monkeypatch.setattr("lineal.solvers.least_squares.moments_of", lambda design: moments_of(design))  # Never exact.
+    monkeypatch.setattr("lineal.solvers.digits.moments_of", lambda design: moments_of(design))  # Never exact.
     rng, n = np.random.default_rng(1), 4200
     a, b, c, e = rng.standard_normal((4, n))
     g, w = np.sort(rng.integers(12, size=n)), rng.lognormal(size=n) * 1e5 if weighted else None
@@ -152,6 +152,7 @@ def test_refined_moments_serve_a_penalty_as_exact_ones_do(model, options, monkey
     a, b, c, e = np.random.default_rng(2).standard_normal((4, 5000))
     data = {"a": a + 7, "b": a + 1e-3 * b, "c": c, "y": 2 * a - c + 5e-5 * e}
     fit = getattr(lineal, model)("y ~ .", data, **options)
+    monkeypatch.setattr("lineal.solvers.digits.refined", lambda moments, design: None)
     monkeypatch.setattr("lineal.solvers.refinement.refined", lambda moments, design: None)
     slower = getattr(lineal, model)("y ~ .", data, **options)
     assert_same(fit.tidy(), slower.tidy(), 1e-8)

@@ -17,13 +17,15 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.cells import Cells
 
-_TOLERANCE = 1e-12  # Of the residual, relative to the column's length.
+TOLERANCE = 1e-12  # Of the residual, relative to the column's length.
 _RIDGE = 1e-14  # S is singular. This much of its diagonal keeps rounding from making it indefinite.
 _QUICK = 100  # Steps within which a well-connected design converges.
 _MOST_STEPS = 100_000
 
 
 class Crossed:
+    """A solver for the effects of crossed factors, with the cells' weights. `first` is the factor A."""
+
     def __init__(self, cells: Cells) -> None:
         self.cells, self.first = cells, int(np.argmax(cells.sizes))
         self.rest = [f for f in range(len(cells.sizes)) if f != self.first]
@@ -35,12 +37,13 @@ class Crossed:
             # A level of A with one cell adds nothing to S, and in a panel most are such.
             self._reduce(cells.take(cells.by_level(self.first)[cells.codes[self.first]] > 1))
 
-    def solve(self, sums: Sequence[Array], squares: Array) -> list[Array]:
+    def solve(self, sums: Sequence[Array], squares: Array, tolerance: float = TOLERANCE) -> list[Array]:
         """Each factor's effects on each column x, from D'Wx and x'Wx."""
         means = sums[self.first] * self.inverse[:, None]
         if not self.rest:
             return [means]
-        others = self._iterate(np.vstack([sums[f] for f in self.rest]) - self.cross.T @ means, squares)
+        right_side = np.vstack([sums[f] for f in self.rest]) - self.cross.T @ means
+        others = self._iterate(right_side, tolerance**2 * squares)
         effects = np.split(others, self.starts[1:-1])
         taken = self.cross @ others
         taken *= self.inverse[:, None]
@@ -56,13 +59,14 @@ class Crossed:
         shares = self.cross.multiply(self.inverse[:, None]).tocsr()
         shares.sum_duplicates()
         size, step = len(inverse), max(2**21 // len(inverse), 1)
-        owners, pulls = np.repeat(np.arange(shares.shape[0]), np.diff(shares.indptr)), np.empty(shares.nnz)
+        owners = np.repeat(np.arange(shares.shape[0]), np.diff(shares.indptr))
+        solved_means = np.empty(shares.nnz)
         for start in range(0, shares.shape[0], step):
             span = slice(shares.indptr[start], shares.indptr[min(start + step, shares.shape[0])])
-            pulls[span] = (shares[start : start + step] @ inverse)[owners[span] - start, shares.indices[span]]
-        own = self.inverse + np.bincount(owners, pulls * shares.data, len(self.inverse))
+            solved_means[span] = (shares[start : start + step] @ inverse)[owners[span] - start, shares.indices[span]]
+        base = self.inverse + np.bincount(owners, solved_means * shares.data, len(self.inverse))
         others = tuple(zip(self.rest, self.starts.tolist(), strict=False))
-        return Leverage(self.first, own, others, owners * size + shares.indices, pulls, inverse)
+        return Leverage(self.first, base, others, owners * size + shares.indices, solved_means, inverse)
 
     def _columns(self, cells: Cells) -> list[Codes]:
         return [cells.codes[f] + start for f, start in zip(self.rest, self.starts, strict=False)]
@@ -103,15 +107,18 @@ class Crossed:
         product += _RIDGE * self.weights[:, None] * x
         return np.asarray(product)
 
-    def _iterate(self, residual: Array, squares: Array) -> Array:
+    def _iterate(self, residual: Array, target: Array) -> Array:
         """Conjugate gradients on all columns, preconditioned by S's diagonal, or by a factor if that is slow."""
-        x, direction, before = np.zeros_like(residual), np.zeros_like(residual), np.zeros_like(squares)
+        x, direction = np.zeros_like(residual), np.zeros_like(residual)
+        before = np.zeros_like(target)
         for step in range(_MOST_STEPS):
             if step == _QUICK and not self.is_weak:
-                self.is_weak, before = True, before * (self._factor is None)
+                self.is_weak = True
+                if self._factor is not None:  # A new preconditioner needs a restart.
+                    before = np.zeros_like(target)
             scaled: Array = self.jacobi * residual
             energy = _dots(scaled, residual)
-            unsolved = energy > _TOLERANCE**2 * squares
+            unsolved = energy > target
             if not unsolved.any():
                 return x
             if self.is_weak and self._factor is not None:
@@ -165,18 +172,19 @@ class Leverage:
     """d'(D'WD)⁻d for a row's dummies d: 1/W_a + (b - m_a)' S⁻ (b - m_a), with m_a the mean of B in its level of A."""
 
     first: int
-    own: Array  # 1/W_a + m_a' S⁻ m_a
+    base: Array  # 1/W_a + m_a' S⁻ m_a
     others: tuple[tuple[int, int], ...] = ()  # Each other factor, and where its levels start in S.
     pairs: Codes | None = None  # The levels of A and B that meet, and S⁻ m_a at each.
-    pulls: Array | None = None
+    solved_means: Array | None = None
     inverse: Array | None = None
 
     def __call__(self, codes: Sequence[Codes]) -> Array:
-        leverage = self.own[codes[self.first]]
-        if self.inverse is not None and self.pairs is not None and self.pulls is not None:
+        leverage = self.base[codes[self.first]]
+        if self.inverse is not None and self.pairs is not None and self.solved_means is not None:
             columns = [codes[f] + start for f, start in self.others]
             for column in columns:
-                leverage -= 2 * self.pulls[np.searchsorted(self.pairs, codes[self.first] * len(self.inverse) + column)]
+                pair = np.searchsorted(self.pairs, codes[self.first] * len(self.inverse) + column)
+                leverage -= 2 * self.solved_means[pair]
                 leverage += sum(self.inverse[column, other] for other in columns)
         return leverage
 

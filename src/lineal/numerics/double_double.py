@@ -20,10 +20,12 @@ from lineal.schema import saved
 @saved("double_double", "high low")
 @dataclass(frozen=True, slots=True, eq=False)
 class DoubleDouble:
+    """An array of the numbers `high` + `low`, where `high` is the nearest float64."""
+
     high: Array
     low: Array
 
-    __array_ufunc__ = None  # Makes `array + to_double_double` come here rather than loop in NumPy.
+    __array_ufunc__ = None  # Makes `array + double_double` come here rather than loop in NumPy.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -95,7 +97,8 @@ class DoubleDouble:
 
     def sqrt(self) -> DoubleDouble:
         first = to_double_double(np.sqrt(self.high))
-        return first + (self - first * first).high / (2 * first.high)
+        slope = np.where(first.high == 0, np.inf, 2 * first.high)  # A working weight may be zero.
+        return first + (self - first * first).high / slope
 
 
 Real: TypeAlias = Array | DoubleDouble
@@ -166,18 +169,21 @@ def _cut_rows(value: DoubleDouble) -> tuple[list[Array], list[Array]]:
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and its exact error (Knuth)."""
     result = a + b
     b_part = result - a
     return result, (a - (result - b_part)) + (b - b_part)
 
 
 def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded product, and its exact error (Dekker)."""
     result = a * b
     (a1, a2), (b1, b2) = _halves(a), _halves(b)
     return result, ((a1 * b1 - result) + a1 * b2 + a2 * b1) + a2 * b2
 
 
 def _halves(a: Array) -> tuple[Array, Array]:
-    spread = (2.0**27 + 1) * a
-    high = spread - (spread - a)
+    """Veltkamp's split of each number into two of 26 bits, whose products are exact."""
+    scaled = (2.0**27 + 1) * a
+    high = scaled - (scaled - a)
     return high, a - high

@@ -1,28 +1,34 @@
-"""Least squares with absorbed factors: the slopes from the columns' residuals, then the effects."""
+"""Least squares with absorbed factors.
+
+By the Frisch–Waugh–Lovell theorem, the slopes are those of the demeaned y on the demeaned X. The effects then follow
+from the effects on each column. A model that iterates calls `solve_within` at each step, and `describe` once.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lineal.errors import counted, listed
-from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.schema import saved
-from lineal.solvers.least_squares import Solution, dependencies, solve
+from lineal.solvers.least_squares import solve
 from lineal.solvers.moments import Moments, require_cross_products
+from lineal.solvers.rank import GramSchmidt, dependencies
 from lineal.solvers.rounding import relative_precision
+from lineal.solvers.solution import Solution
 from lineal.solvers.within import NOISE, Within
 
 
 @saved("absorbed.effects", "values rows component null_space=freedom")
 @dataclass(frozen=True, eq=False)
 class FactorEffects:
-    """One factor's numbers, a row per level."""
+    """The effects of one absorbed factor, with a row per level."""
 
     values: Array  # A column per response.
     rows: Codes
@@ -35,96 +41,143 @@ class FactorEffects:
 @saved("absorbed", "effects parameters total_squares noise")
 @dataclass(frozen=True, eq=False)
 class Absorbed:
+    """What a fit keeps of its absorbed factors."""
+
     effects: tuple[FactorEffects, ...]
     parameters: int
     total_squares: Array  # Of each response about its mean, before the factors are projected out.
     noise: Array  # For each column of X, a departure too small to tell from rounding.
 
+    def fitted(self, codes: Sequence[Codes]) -> Array:
+        """The sum of the effects for rows with these levels of each factor. It has a column per response."""
+        return np.asarray(sum(factor.values[levels] for factor, levels in zip(self.effects, codes, strict=True)))
+
+    def is_estimable(self, X: Matrix, codes: Sequence[Codes], null_space: Array) -> Mask:
+        """Which rows have their levels in one connected set, and obey the dependencies that the fitted rows did."""
+        factors = list(zip(self.effects, codes, strict=True))
+        departure = np.asarray(sum(factor.freedom[levels] for factor, levels in factors))
+        allowed = np.full(departure.shape[1], 1e-6)
+        if lost := null_space.shape[1]:
+            departure[:, :lost] -= to_float(X @ null_space)
+            allowed[:lost] = self.noise @ np.abs(null_space)
+        estimable = (np.abs(departure) <= allowed).all(axis=1)
+        components = [factor.component[levels] for factor, levels in factors if factor.component is not None]
+        if components:
+            estimable &= np.equal(components, components[0]).all(axis=0)
+        return np.asarray(estimable)
+
 
 def fit(within: Within) -> tuple[Solution, Moments, Absorbed]:
-    design, r = within.design, len(within.design.encoding.responses)
-    require_cross_products(design, copies=10)
-    moments, plain = within.reduce_both(_both_moments, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
-    lengths = np.sqrt(np.roll(within.squares, -r)[1:])  # Of X, then y.
-    noise = np.append(np.maximum(relative_precision(design.encoding), NOISE), np.full(r, NOISE)) * lengths
+    """The slopes, the moments of the demeaned rows, and the effects."""
+    solution, moments, total_squares = solve_within(within)
+    return solution, moments, describe(within, solution, total_squares)
+
+
+def solve_within(within: Within) -> tuple[Solution, Moments, Array]:
+    """The slopes, the moments of the demeaned rows, and each response's sum of squares about its overall mean.
+
+    Rank is judged against the columns' lengths before demeaning, which `least_squares` would not know. Where the
+    normal equations hold too few digits, the columns are demeaned again and solved by a QR decomposition.
+    """
+    r = len(within.encoding.responses)
+    require_cross_products(within, copies=10)
+    moments, responses = within.reduce_both(_both_moments, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
+    _, noise = _lengths_and_noise(within)
     varies = np.append(True, moments.lengths[1:] > noise)
     moments = moments.about(np.zeros(len(varies)))
     moments = replace(moments, gram=moments.gram * varies * varies[:, None])
-    solution = solve(moments, design.encoding) if varies[1:-r].any() else None
+    solution = solve(moments, within.encoding) if varies[1:-r].any() else None
     if solution is None or (solution.rss < np.square(1e6 * noise[-r:])).any():
         within.refine()
-        solution = _solve_by_qr(
-            within.reduce(_triangle, lambda a, b: np.asarray(np.linalg.qr(np.vstack([a, b]), mode="r"))), noise, r
-        )
-    total = plain.scatter.diagonal()[1:]
-    slack = np.maximum(100 * noise, 1e-9 * lengths)[:-r] / np.sqrt(within.every.weight.sum())
-    absorbed = Absorbed(_effects(within, solution), within.parameters(), total * (total > noise[-r:] ** 2), slack)
+        R = within.reduce(_triangle_of_rows, lambda a, b: _triangle(np.vstack([a, b])))
+        solution = _solve_by_qr(R, noise, r)
+    total_squares = responses.scatter.diagonal()[1:]
+    return solution, moments, np.where(total_squares > noise[-r:] ** 2, total_squares, 0.0)
+
+
+def describe(within: Within, solution: Solution, total_squares: Array) -> Absorbed:
+    """The effects that go with these slopes. What cannot be estimated or compared gets a notice."""
+    p = len(solution.estimable)
+    lengths, noise = _lengths_and_noise(within)
+    allowed = np.maximum(100 * noise, 1e-9 * lengths)[:p] / np.sqrt(within.cells.weight.sum())
+    absorbed = Absorbed(_effects(within, solution), within.factors.parameters(), total_squares, allowed)
     for sentence in _notices(within, solution, absorbed):
-        design.notice(sentence)
-    return solution, moments, absorbed
+        within.notice(sentence)
+    return absorbed
 
 
-def _both_moments(rows: Rows, sweep: Callable[[Rows], Rows]) -> tuple[Moments, Moments]:
-    """Of the residuals, and of the responses as they were."""
+def _lengths_and_noise(within: Within) -> tuple[Array, Array]:
+    """For X and then y: each column's length before demeaning, and how much of it rounding alone could leave."""
+    r = len(within.encoding.responses)
+    lengths = np.sqrt(np.roll(within.squares, -r)[1:])
+    precision = np.append(relative_precision(within.encoding), np.zeros(r))
+    return lengths, np.maximum(precision, NOISE) * lengths
+
+
+def _both_moments(rows: Rows, demean: Callable[[Rows], Rows]) -> tuple[Moments, Moments]:
+    """The moments of the demeaned rows, and those of the responses as they were."""
     joint, r = rows.joint, rows.responses
     responses = Matrix(joint.vectors[: r + 1], np.roll(np.arange(r + 1), -1), joint.index, r + 1)
-    plain = Moments.of(replace(rows, joint=responses))
-    return Moments.of(sweep(rows), overwrite=True), plain
+    before = Moments.of(replace(rows, joint=responses))
+    return Moments.of(demean(rows), overwrite=True), before
 
 
-def _triangle(rows: Rows) -> Array:
-    columns, weights = np.vstack([to_float(rows.X.vectors), rows.y]), rows.total_weights
-    return np.asarray(np.linalg.qr((columns if weights is None else columns * np.sqrt(weights)).T, mode="r"))
+def _triangle(A: Array) -> Array:
+    return np.asarray(np.linalg.qr(A, mode="r"))
+
+
+def _triangle_of_rows(rows: Rows) -> Array:
+    columns = np.vstack([to_float(rows.X.vectors), rows.y])
+    if (weights := rows.total_weights) is not None:
+        columns *= np.sqrt(weights)
+    return _triangle(columns.T)
 
 
 def _solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
-    """From R with R'R = [X y]'W[X y]. A column is dropped where the earlier ones give it to within their `noise`."""
+    """Least squares from a triangle with R'R = [X y]'W[X y], whose columns are known to within their `noise`."""
+    p = R.shape[1] - responses
+    R = R * (np.linalg.norm(R, axis=0) > noise)
     lengths = np.linalg.norm(R, axis=0)
-    R, p, k = R * (lengths > noise), R.shape[1] - responses, 0
-    Q, basis, kept, null = np.zeros((p, len(R))), np.zeros((p, p)), np.zeros(p, dtype=bool), []
-
-    def regress(columns: Array) -> tuple[Array, Array]:
-        first = Q[:k] @ columns
-        second = Q[:k] @ (left := columns - Q[:k].T @ first)
-        return basis[:, :k] @ (first + second), left - Q[:k].T @ second
-
-    for j in range(p):
-        beta, left = regress(R[:, j])
-        combination, length = (np.arange(p) == j) - beta, np.linalg.norm(left)
-        if length > np.abs(combination) @ noise[:p]:
-            Q[k], basis[:, k], kept[j], k = left / length, combination / length, True, k + 1
-        else:
-            null.append(combination)
-    beta, left = regress(R[:, p:])
-    left = left * (np.linalg.norm(left, axis=0) > noise[p:] + noise[:p] @ np.abs(beta))
-    null_space, lengths = np.reshape(null, (p - k, p)).T, np.linalg.norm(R, axis=0)
-    level = np.zeros(responses)
+    basis = GramSchmidt(R[:, :p], noise[:p])
+    coef, residuals = basis.regress(R[:, p:])
+    is_exact = np.linalg.norm(residuals, axis=0) <= noise[p:] + noise[:p] @ np.abs(coef)
+    residuals[:, is_exact] = 0
     return Solution(
-        kept, np.zeros(p), level, basis[:, :k], beta, null_space, left.T @ left, lengths[p:] ** 2, lengths[:p]
+        estimable=basis.estimable,
+        x_center=np.zeros(p),
+        y_center=np.zeros(responses),
+        r_inverse=basis.r_inverse,
+        coef=coef,
+        null_space=basis.null_space,
+        residual_products=residuals.T @ residuals,
+        total_squares=lengths[p:] ** 2,
+        lengths=lengths[:p],
     )
 
 
 def _effects(within: Within, solution: Solution) -> tuple[FactorEffects, ...]:
-    r, redundancy = len(solution.y_center), within.redundancy()
-    several = bool(within.components) and bool(within.components[-1].any())
-    to_effects = np.vstack([np.eye(r), np.zeros((1, r)), -to_float(solution.coef)])
+    components, cells = within.factors.components, within.cells
+    is_split = bool(components) and bool(components[-1].any())
+    values, redundancy = within.effects(to_float(solution.coef)).tables, within.redundancy()
+    of_X = slice(len(solution.y_center) + 1, None)
     return tuple(
         FactorEffects(
-            table @ to_effects,
-            within.every.by_level(f, within.every.rows).astype(np.int64),
-            within.components[f] if several else None,
-            np.hstack([table[:, r + 1 :] @ solution.null_space, *redundancy[f : f + 1]]),
+            values=values[text],
+            rows=cells.by_level(f, cells.rows).astype(np.int64),
+            component=components[f] if is_split else None,
+            freedom=np.hstack([within.tables[f][:, of_X] @ solution.null_space, *redundancy[f : f + 1]]),
         )
-        for f, table in enumerate(within.tables)
+        for f, text in enumerate(within.texts)
     )
 
 
 def _notices(within: Within, solution: Solution, absorbed: Absorbed) -> list[str]:
-    encoding, factors, notices = within.design.encoding, listed(within.texts), []
-    if singletons := within.every.rows.sum() - within.cells.rows.sum():
+    encoding, factors = within.encoding, listed(within.texts)
+    notices = []
+    if singletons := within.factors.singletons:
         notices.append(
             f"Left out {counted(singletons, 'singleton')} from the row count and the errors: "
-            f"a row alone in its level of {factors.replace(' and ', ' or ')} is fitted exactly."
+            f"a row alone in its level of {within.factors.any_of} is fitted exactly."
         )
     lost = solution.lengths == 0
     if names := [name for name, is_lost in zip(encoding.fixed.names, lost, strict=True) if is_lost]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,21 @@ MAX_COLUMNS = 10_000
 _SAMPLE = 64
 
 
+class System(NamedTuple):
+    """The cross-products of [X, y] - `center`, and the length of each column before it was centred."""
+
+    gram: Real
+    center: Array
+    lengths: Array
+
+
 @saved("moments", "n log_weights shift gram float_lengths")
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """`gram` is A'WA for A = `Rows.joint` - `shift`. Shifting columns to near their means keeps their digits."""
+    """The weighted cross-products of some rows, which can be merged with those of others.
+
+    `gram` is A'WA for A = `Rows.joint` - `shift`. Shifting the columns to near their means keeps their digits.
+    """
 
     n: float
     log_weights: float  # Σ log w, a constant in the likelihood.
@@ -33,15 +44,15 @@ class Moments:
 
     @staticmethod
     def of(rows: Rows, *, overwrite: bool = False) -> Moments:
-        """With `overwrite`, `rows.joint` may be left shifted, which saves a copy."""
+        """The moments of one batch. With `overwrite`, rows that are not cached may be left shifted, to save a copy."""
         joint, weights = rows.joint, rows.total_weights
         whole = to_float(joint.vectors)[: len(joint.places)]
         sample = whole[:, :: len(rows) // _SAMPLE + 1]
         first = sample[:, :1]  # Measuring from a value of its own makes the shift of a constant column exact.
-        if weights is None:
+        if weights is None or not (weight := weights.sum()):  # Working weights may all be zero in a batch.
             centre = first[:, 0] + (sample - first).sum(axis=1) / sample.shape[1]
         else:
-            centre = first[:, 0] + (whole - first) @ weights / weights.sum()
+            centre = first[:, 0] + (whole - first) @ weights / weight
         shift = np.zeros(joint.width)
         shift[joint.places] = centre
         shift[0] = 0.0
@@ -49,8 +60,11 @@ class Moments:
             whole -= shift[joint.places, None]
         else:
             joint = joint.shifted(shift)
-        logs = 0.0 if rows.weights is None else np.log(rows.weights) * (1 if rows.counts is None else rows.counts)
-        return Moments(rows.n, float(np.sum(logs)), shift, joint.gram(weights))
+        log_weights = 0.0
+        if rows.weights is not None:
+            counts = 1 if rows.counts is None else rows.counts
+            log_weights = float(np.sum(np.log(rows.weights) * counts))
+        return Moments(rows.n, log_weights, shift, joint.gram(weights))
 
     def merge(self, other: Moments) -> Moments:
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
@@ -77,8 +91,15 @@ class Moments:
         half = gap[:, None] * sums[None, :]
         return replace(self, shift=shift, gram=half + half.T + gram)
 
+    def system(self, intercept: bool) -> System:
+        """The normal equations of a model. Without an intercept the constant is left out, and nothing is centred."""
+        if intercept:
+            return System(self.gram, self.shift, self.lengths)
+        raw = self.about(np.zeros(len(self.shift)))
+        return System(raw.gram[1:, 1:], raw.shift[1:], raw.lengths[1:])
+
     def placed(self, places: Codes, width: int) -> Moments:
-        """As part of a wider design whose other columns are zero in these rows."""
+        """These moments as part of a wider design whose other columns are zero in these rows."""
         shift, zeros = np.zeros(width), np.zeros((width, width))
         gram: Any = to_double_double(zeros) if isinstance(self.gram, DoubleDouble) else zeros
         shift[places], gram[np.ix_(places, places)] = self.shift, self.gram
@@ -94,12 +115,17 @@ class Moments:
             raise LinealError("A product of columns is too large or too small to square. Rescale the columns.")
 
     @property
+    def is_extended(self) -> bool:
+        """Whether the cross-products are double-double numbers."""
+        return isinstance(self.gram, DoubleDouble)
+
+    @property
     def weight(self) -> float:
         return float(to_float(self.gram)[0, 0])
 
     @property
     def mean(self) -> Array:
-        """Of each column of `Rows.joint`."""
+        """The weighted mean of each column of `Rows.joint`."""
         mean: Array = self.shift + to_float(self.gram)[0] / self.weight
         return mean
 
@@ -119,6 +145,7 @@ class Moments:
 
 
 def moments_of(stream: RowStream, *, extended: bool = False) -> Moments:
+    """The moments of all rows, from one pass."""
     require_cross_products(stream, copies=40 if extended else 10)
     moments = stream.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, extended=extended)
     moments.require_in_range()

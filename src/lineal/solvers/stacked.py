@@ -18,9 +18,10 @@ from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
 from lineal.runtime.memory import require_memory
 from lineal.schema import saved
-from lineal.solvers.least_squares import Solution
 from lineal.solvers.moments import Moments
+from lineal.solvers.rank import each_is_clear_of_noise
 from lineal.solvers.rounding import relative_precision
+from lineal.solvers.solution import Solution
 from lineal.sources.source import Table
 
 _TOLERANCE = 1e-10
@@ -179,7 +180,7 @@ class Solutions:
         reach = squares[:, p:] + np.einsum("gi,gir->gr", squares[:, :p], centred**2)
         growth = np.maximum((variances * squares[:, :p]).sum(axis=1), np.where(is_short, 0, (reach / rss).max(axis=1)))
         accurate = EPSILON * np.maximum(2, np.sqrt(stack.counts[:, _USED]) / 8) * growth <= _TOLERANCE
-        accurate &= (relative_precision(encoding) * lengths[:, :p] * np.sqrt(variances)).sum(axis=1) <= 0.25
+        accurate &= each_is_clear_of_noise(relative_precision(encoding) * lengths[:, :p], variances)
         rounding = np.square(EPSILON * lengths[:, p:])
         is_clear = ((totals == 0) | (totals > rounding)).all(axis=1)
         accurate &= np.where(is_short, is_clear, (stack.n > p) & (rss > rounding).all(axis=1))

@@ -1,176 +1,147 @@
-"""A design's rows with its absorbed factors projected out. It keeps numbers per level and per cell, none per row."""
+"""The within transformation: a stream of rows with the absorbed factors projected out.
+
+To demean a column x is to replace it by its residual from weighted least squares on the factors' dummies D. One pass
+gives D'Wx and the weight of each cell, from which `numerics/crossed.py` finds the effects. Later passes subtract those
+effects from each batch. So numbers are kept per level and per cell, and none per row.
+"""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from lineal.errors import LinealError, listed
+from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cells import CellCounts
-from lineal.numerics.crossed import Crossed
-from lineal.numerics.double_double import to_float
+from lineal.numerics.crossed import TOLERANCE, Crossed
+from lineal.numerics.double_double import to_double_double, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.numerics.scatter import subtract_rows
-from lineal.rows.design import Design
 from lineal.rows.group_sums import GroupSums
 from lineal.rows.rows import Rows
+from lineal.rows.stream import Merge, RowStream
 from lineal.runtime.memory import require_memory
+from lineal.solvers.absorbed_factors import AbsorbedFactors, cluster_key
+from lineal.solvers.rank import orthonormal_basis
+
+if TYPE_CHECKING:
+    from lineal.rows.design import Design
 
 S = TypeVar("S")
 
 NOISE = 1e-13  # The share of a column's length that may be left of it by rounding alone.
 MOST_FOR_LEVERAGE = 10_000
 MOST_AS_COLUMNS = 1_000
+_LOOSEST = 1e-4  # With a looser tolerance, what is left of an absorbed column could pass for variation.
 _MOST_ROUNDS = 12
 _CELLS_A_PIECE = 2**20
 
 
-@dataclass(frozen=True, eq=False)
-class _Sweep:
-    """What a worker needs to turn rows into their residuals. A table has a column for each of y, 1 and X."""
+class Within(RowStream):
+    """The rows of `parent`, without singletons, and with y and every column of X demeaned by their total weights.
 
-    tables: Mapping[str, Array]
-    shared: Mapping[str, Mask]  # Which levels have rows other than singletons, for the factors where some do not.
-    renumbered: Mapping[str, Codes]  # The same for clusters, as their new codes.
+    The parent may be any stream, so a model with more columns, such as instruments, demeans them all at once. A model
+    that iterates gives the last iteration's stream as `start`, whose structure is reused and whose effects are the
+    first guess. It must have the same rows and columns. The `tolerance` is relative to each column's length.
+    """
 
-    def pieces(self, rows: Rows) -> Iterator[Rows]:
-        """Without singletons, and with every column in full."""
-        if self.shared:
-            keep = np.logical_and.reduce([shared[rows.groups[text]] for text, shared in self.shared.items()])
-            rows = rows.take(np.flatnonzero(keep))
-        step = max(_CELLS_A_PIECE // rows.joint.width, 1024)
-        for start in range(0, len(rows), step):
-            piece = rows if len(rows) <= step else rows.take(slice(start, start + step))
-            joint, places = piece.joint, (np.arange(rows.joint.width) - rows.responses) % rows.joint.width
-            plain = np.array_equal(joint.places, places)
-            vectors = np.ascontiguousarray(to_float(joint.vectors) if plain else joint.dense().T[places])
-            yield replace(piece, joint=Matrix(vectors, places, joint.index[:0], joint.width))
+    def __init__(self, parent: RowStream, start: Within | None = None, tolerance: float = TOLERANCE) -> None:
+        self.parent = parent
+        self.texts = [node.text for node in parent.encoding.absorbed]
+        clusters = list(self.design.groups("cluster"))
+        names = dict.fromkeys([*self.texts, *clusters])
+        self._sizes = {name: len(self.design.reader.levels[name]) for name in names}
+        self._require_memory()
+        # Each factor's effects, with a row per level and a column for each of y, 1 and X.
+        self.tables: list[Array] = start.tables if start else []
+        sums = self._level_sums(first=True)
+        assert sums.cells is not None
+        self.squares = sums.squares_before  # Of y, 1 and X as the parent has them.
+        self.cells = sums.cells.cells()
+        self.factors: AbsorbedFactors = start.factors if start else AbsorbedFactors(self.texts, clusters, self.cells)
+        self._crossed = Crossed(self.cells.only(self.factors.absorbed))
+        self._converge(sums, min(tolerance, _LOOSEST))
 
-    def __call__(self, piece: Rows) -> Rows:
-        """It overwrites the piece."""
-        for text, table in self.tables.items():
-            subtract_rows(to_float(piece.joint.vectors), table, piece.groups[text])
-        clusters = {cluster_key(text): codes[piece.groups[text]] for text, codes in self.renumbered.items()}
-        return replace(piece, groups={**piece.groups, **clusters}) if clusters else piece
+    @property
+    def design(self) -> Design:
+        return self.parent.design
 
+    @property
+    def encoding(self) -> Encoding:
+        return self.parent.encoding
 
-def cluster_key(text: str) -> str:
-    """Where `Within`'s rows hold a grouping's codes without the clusters that have only singletons."""
-    return f"{text} "
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
+        """Demeaning is done in float64, so `extended` rows have no more digits, though sums of them do."""
 
+        def on_piece(rows: Rows, demean: Callable[[Rows], Rows]) -> S:
+            rows = demean(rows)
+            if extended:
+                rows = replace(rows, joint=rows.joint.holding(to_double_double(rows.joint.vectors)))
+            return summarise(rows)
 
-class Within:
-    """A singleton, a row alone in a level, tells nothing about the slopes. It has effects, but `reduce` skips it."""
+        return self.reduce_both(on_piece, merge, least)
 
-    def __init__(self, design: Design) -> None:
-        self.design, self.texts = design, [node.text for node in design.encoding.absorbed]
-        clusters = design.groups("cluster")
-        self.names = list(dict.fromkeys([*self.texts, *clusters]))  # The factors of `cells`.
-        self.sizes = [len(design.reader.levels[text]) for text in self.names]
-        self.factors = range(len(self.texts))
-        width, levels = (
-            design.encoding.fixed.width + len(design.encoding.responses) + 1,
-            sum(self.sizes[: len(self.texts)]),
-        )
-        what = f"Absorbing {levels:,} levels from {width - 1:,} columns"
-        require_memory(48 * levels * width, what, "Absorb the other factors too, or use fewer columns.")
-        self.tables: list[Array] = []  # Each factor's effects on y, 1 and X.
-        sums, self.squares, counts = self._sums(count=True)
-        self.every = counts.cells()
-        self.crossed = Crossed(self.every.only(self.factors))
-        self.cells = self.every.take(self.crossed.cells.without_singletons())
-        if not len(self.cells.rows):
-            raise LinealError(
-                f"Every row is alone in a level of {listed(self.texts).replace(' and ', ' or ')}, or is once other "
-                "such rows are set aside, so nothing is left to fit. Absorb coarser factors."
-            )
-        self.shared = [self.cells.by_level(f) > 0 for f in range(len(self.names))]
-        self.components = self.crossed.cells.components() if len(self.texts) > 1 else []
-        self.refine((sums, self.squares))
+    def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
+        demean = self._demeaner()
+        return self.parent.flat_map(demean.pieces).map(demean).fold(step, state)
 
-    def reduce(self, summarise: Callable[[Rows], S], merge: Callable[[S, S], S]) -> S:
-        """`Design.reduce` over the residuals."""
-        return self.reduce_both(lambda rows, sweep: summarise(sweep(rows)), merge)
+    def reduce_both(self, summarise: Callable[[Rows, Callable[[Rows], Rows]], S], merge: Merge[S], least: int = 0) -> S:
+        """A pass in which `summarise` gets the rows as they were, and a function that demeans them, often in place."""
+        demean = self._demeaner()
+        return self.parent.flat_map(demean.pieces).reduce(lambda rows: summarise(rows, demean), merge, least=least)
 
-    def reduce_both(self, summarise: Callable[[Rows, Callable[[Rows], Rows]], S], merge: Callable[[S, S], S]) -> S:
-        """`summarise` gets the rows as they were, and a function that overwrites them with their residuals."""
-        lacking = {text: own for text, own in zip(self.names, self.shared, strict=True) if not own.all()}
-        sweep = _Sweep(
-            dict(zip(self.texts, self.tables, strict=True)),
-            {text: own for text, own in lacking.items() if text in self.texts},
-            {text: np.cumsum(lacking[text]) - 1 for text in self.design.groups("cluster") if text in lacking},
-        )
-        return _over_pieces(self.design, sweep, lambda piece: summarise(piece, sweep), merge)
+    def refine(self) -> None:
+        """Demean what is left of each column again, to the full tolerance."""
+        self._converge(self._level_sums(), TOLERANCE)
 
-    def clusters(self) -> dict[str, int]:
-        """For each grouping of `cluster`, its key in the rows of `reduce` and how many clusters they have."""
-        shared = {text: self.shared[self.names.index(text)] for text in self.design.groups("cluster")}
-        return {text if own.all() else cluster_key(text): int(own.sum()) for text, own in shared.items()}
+    def effects(self, coef: Array) -> LevelTables:
+        """The factors' effects on y - Xβ. Called on any batch, even of singletons, it gives their part of the fit."""
+        responses = coef.shape[1]
+        combination = np.vstack([np.eye(responses), np.zeros((1, responses)), -coef])
+        return LevelTables({text: table @ combination for text, table in zip(self.texts, self.tables, strict=True)})
 
-    @functools.cached_property
+    @property
     def nested(self) -> list[int]:
-        """The factors whose every level lies within one cluster."""
-        outer = [self.names.index(text) for text in self.design.groups("cluster")]
-        return [f for f in self.factors if any(f == g or self.cells.is_nested(f, g) for g in outer)]
+        return self.factors.nested
 
     def parameters(self, without: Sequence[int] = ()) -> int:
-        """A constant, and each factor's levels less one: the count that fixest makes."""
-        return 1 + sum(int(self.shared[f].sum()) - 1 for f in self.factors if f not in without)
+        return self.factors.parameters(without)
 
-    def refine(self, first: tuple[list[Array], Array] | None = None) -> None:
-        """Project the factors out of what is left of each column, until that can be trusted to 10 digits."""
-        for _ in range(_MOST_ROUNDS):
-            sums, squares = first or self._sums(count=False)[:2]
-            first, steps = None, self.crossed.solve(sums, squares)
-            removed = sum(np.einsum("ij,ij->j", step, own) for step, own in zip(steps, sums, strict=True))
-            self.tables = self.normalised([*map(np.add, self.tables, steps)] or steps)
-            left = squares - removed
-            settled = removed <= 1e-12 * squares if self.crossed.is_weak else left > 1e-4 * squares
-            if (settled | (left + 1e-14 * squares <= (NOISE / 4) ** 2 * self.squares)).all():
-                return
-        raise LinealError(f"The effects of {listed(self.texts)} did not converge. Absorb fewer factors.")
-
-    def normalised(self, tables: list[Array]) -> list[Array]:
-        """In each connected set, the first level of every factor but the first gets zero. It overwrites `tables`."""
-        for table, sets in zip(tables[1:], self.components[1:], strict=True):
-            baselines = table[np.unique(sets, return_index=True)[1]]
-            table -= baselines[sets] if len(baselines) > 1 else baselines
-            tables[0] += baselines[self.components[0]] if len(baselines) > 1 else baselines
-        return tables
+    def clusters(self) -> dict[str, int]:
+        return self.factors.clusters()
 
     def redundancy(self) -> list[Array]:
-        """A random change of the effects that leaves every fitted value, and `normalised`, as it is; if there is one.
+        """A random change of the normalised effects that leaves every fitted value as it is, if there is one.
 
         It takes three factors, such as age, period and cohort.
         """
         if len(self.texts) < 3:
             return []
-        cells, rng = self.crossed.cells, np.random.default_rng(0)
+        cells, rng = self._crossed.cells, np.random.default_rng(0)
         change: list[Array] = [rng.standard_normal((size, 1)) for size in cells.sizes]
         for _ in range(3):
-            values = sum(own[codes, 0] for own, codes in zip(change, cells.codes, strict=True))
-            sums = [cells.by_level(f, values * cells.weight)[:, None] for f in self.factors]
-            steps = self.crossed.solve(sums, np.array([np.square(values) @ cells.weight]))
-            change = self.normalised([*map(np.subtract, change, steps)])
-            if max(np.abs(own).max() for own in change) < 1e-6:
+            fitted = sum(table[codes, 0] for table, codes in zip(change, cells.codes, strict=True))
+            sums = [cells.by_level(f, fitted * cells.weight)[:, None] for f in self.factors.absorbed]
+            steps = self._crossed.solve(sums, np.array([np.square(fitted) @ cells.weight]))
+            change = self.factors.normalised(list(map(np.subtract, change, steps)))
+            if max(np.abs(table).max() for table in change) < 1e-6:
                 return []
         return change
 
     def leverage(self, method: str) -> Callable[[Rows], Array]:
         """The part of each row's leverage, per unit of weight, that comes from the factors."""
-        sizes, texts = self.sizes[: len(self.texts)], self.texts
+        sizes, texts = self._crossed.cells.sizes, self.texts
         if (others := sum(sizes) - max(sizes)) > MOST_FOR_LEVERAGE:
             raise LinealError(
                 f"{method} takes {MOST_FOR_LEVERAGE:,} absorbed levels at most beside the largest factor's, and there "
                 f"are {others:,}. Use cov='HC1', or cluster=."
             )
         require_memory(40 * others**2, f"{method} with these absorbed factors", "Use cov='HC1', or cluster=.")
-        leverage = self.crossed.leverage()
+        leverage = self._crossed.leverage()
         return lambda rows: leverage([rows.groups[text] for text in texts])
 
     def crossing(self, method: str) -> Callable[[Rows], Array] | None:
@@ -178,58 +149,144 @@ class Within:
 
         Leaving out or resampling a cluster changes those effects for the other clusters too.
         """
-        cells, nested = self.cells, self.nested
-        others = [f for f in self.factors if f not in nested]
-        starts = np.cumsum([0, *(self.sizes[f] for f in others)])
+        nested = self.factors.nested
+        others = [f for f in self.factors.absorbed if f not in nested]
         if not others:
             return None
+        cells = self.cells.take(self.factors.is_kept)
+        starts = np.cumsum([0, *(cells.sizes[f] for f in others)])
         if (width := int(starts[-1])) > MOST_AS_COLUMNS:
             raise LinealError(
                 f"{method} takes {MOST_AS_COLUMNS:,} absorbed levels at most that are not nested in clusters, and "
                 f"{listed([self.texts[f] for f in others])} would add {width:,}. Use cov='CR1' or 'HC1'."
             )
-        require_memory(48 * width * sum(self.sizes), f"{method} with these absorbed factors", "Use cov='CR1'.")
+        require_memory(48 * width * sum(cells.sizes), f"{method} with these absorbed factors", "Use cov='CR1'.")
         index = np.array([cells.codes[f] + start for f, start in zip(others, starts, strict=False)])
         dummies = Matrix(np.ones(index.shape), np.arange(0), index, width)
         gram = to_float(dummies.gram(cells.weight))
-        sums, effects, squares = [np.zeros((self.sizes[f], width)) for f in nested], [], gram.diagonal().copy()
-        if nested:
-            for f, own in zip(nested, sums, strict=True):
-                dummies.add_to(own, cells.codes[f], cells.weight)
+        squares = gram.diagonal().copy()
+        effects = []
+        if nested:  # Project the nested factors out of the others' dummies.
+            sums = [np.zeros((cells.sizes[f], width)) for f in nested]
+            for f, totals in zip(nested, sums, strict=True):
+                dummies.add_to(totals, cells.codes[f], cells.weight)
             effects = Crossed(cells.only(nested)).solve(sums, squares)
-            gram -= sum(own.T @ effect for own, effect in zip(sums, effects, strict=True))
-        scale = 1 / np.sqrt(np.where(squares > 0, squares, 1))
-        values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
-        basis = scale[:, None] * vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
-        parts = [*np.split(basis, starts[1:-1]), *(-effect @ basis for effect in effects)]
-        tables = {self.texts[f]: part for f, part in zip([*others, *nested], parts, strict=True)}
-        return lambda rows: np.asarray(sum(table[rows.groups[text]] for text, table in tables.items()))
+            gram -= sum(totals.T @ effect for totals, effect in zip(sums, effects, strict=True))
+        basis = orthonormal_basis(gram, squares, least=1e-10)
+        tables = [*np.split(basis, starts[1:-1]), *(-effect @ basis for effect in effects)]
+        return LevelTables({self.texts[f]: table for f, table in zip([*others, *nested], tables, strict=True)})
 
-    def _sums(self, count: bool) -> tuple[list[Array], Array, Any]:
-        """D'Wx and x'Wx for what is left of each column x; and the cells if `count`."""
-        texts, names, sizes = self.texts, self.names, self.sizes
-        sweep = _Sweep(dict(zip(texts, self.tables, strict=False)), {}, {})
+    def _require_memory(self) -> None:
+        columns = self.encoding.fixed.width + len(self.encoding.responses)
+        levels = sum(self._sizes[text] for text in self.texts)
+        what = f"Absorbing {levels:,} levels from {columns:,} columns"
+        require_memory(48 * levels * (columns + 1), what, "Absorb the other factors too, or use fewer columns.")
 
-        def summarise(piece: Rows) -> tuple[list[GroupSums], Array, Any]:
-            vectors, weights = to_float(sweep(piece).joint.vectors), piece.total_weights
-            vectors[piece.responses] = 0  # The constant is to stay as it is.
-            columns, scales = Matrix.of(vectors.T), (np.ones(len(piece)) if weights is None else weights)[None]
-            sums = [GroupSums.of(columns, piece.groups[text], sizes[f], scales) for f, text in enumerate(texts)]
-            squares = np.einsum("ij,ij->i", vectors, vectors if weights is None else vectors * weights)
-            codes = [piece.groups[text] for text in names]
-            return sums, squares, CellCounts.of(codes, sizes, weights, piece.counts) if count else None
+    def _converge(self, sums: _LevelSums, tolerance: float) -> None:
+        """Solve for the effects, and repeat on the residuals of any column that lost most of its length."""
+        for _ in range(_MOST_ROUNDS):
+            totals = [each.totals()[0] for each in sums.by_level]
+            steps = self._crossed.solve(totals, sums.squares, tolerance)
+            removed = sum(np.einsum("ij,ij->j", step, total) for step, total in zip(steps, totals, strict=True))
+            tables = list(map(np.add, self.tables, steps)) if self.tables else steps
+            self.tables = self.factors.normalised(tables)
+            left = sums.squares - removed
+            # Among weakly connected levels, a small residual does not show that the error is small.
+            settled = removed <= tolerance * sums.squares if self._crossed.is_weak else left > 1e-4 * sums.squares
+            absorbed = left + 1e-14 * sums.squares <= (NOISE / 4) ** 2 * self.squares
+            if (settled | absorbed).all():
+                return
+            sums = self._level_sums()
+        raise LinealError(f"The effects of {listed(self.texts)} did not converge. Absorb fewer factors.")
 
-        def merge(a: tuple[list[GroupSums], Array, Any], b: tuple[list[GroupSums], Array, Any]) -> Any:
-            return [*map(GroupSums.merge, a[0], b[0])], a[1] + b[1], a[2].merge(b[2]) if count else None
+    def _demeaner(self) -> _Demeaner:
+        factors = self.factors
+        partial = {name: kept for name, kept in factors.kept_levels.items() if not kept.all()}
+        return _Demeaner(
+            tables=dict(zip(self.texts, self.tables, strict=True)),
+            kept_levels={text: partial[text] for text in self.texts if text in partial},
+            cluster_codes={text: np.cumsum(partial[text]) - 1 for text in factors.cluster_texts if text in partial},
+        )
 
-        sums, squares, counts = _over_pieces(self.design, sweep, summarise, merge)
-        return [each.totals()[0] for each in sums], squares, counts
+    def _level_sums(self, first: bool = False) -> _LevelSums:
+        """One pass over all rows, singletons too. The `first` also weighs the cells and the columns as they were."""
+        texts, sizes = self.texts, self._sizes
+        demean = _Demeaner(dict(zip(texts, self.tables, strict=False)))
+
+        def summarise(rows: Rows) -> _LevelSums:
+            weights = rows.total_weights
+            before = _squares(rows) if first and demean.tables else None
+            rows = demean(rows)
+            vectors = to_float(rows.joint.vectors)
+            vectors[rows.responses] = 0  # The constant is to stay as it is.
+            columns = Matrix.of(vectors.T)
+            scales = np.ones((1, len(rows))) if weights is None else weights[None]
+            by_level = [GroupSums.of(columns, rows.groups[text], sizes[text], scales) for text in texts]
+            squares, cells = _squares(rows), None
+            if first:
+                cells = CellCounts.of([rows.groups[name] for name in sizes], list(sizes.values()), weights, rows.counts)
+            return _LevelSums(by_level, squares, squares if before is None else before, cells)
+
+        return self.parent.flat_map(demean.pieces).reduce(summarise, _LevelSums.merge)
 
 
-def _over_pieces(design: Design, sweep: _Sweep, summarise: Callable[[Rows], S], merge: Callable[[S, S], S]) -> S:
-    def both(earlier: S | None, later: S | None) -> S | None:
-        return earlier if later is None else later if earlier is None else merge(earlier, later)
+@dataclass(frozen=True, eq=False)
+class LevelTables:
+    """For each factor, a table with a row per level. Called on a batch, it sums the rows of each row's levels."""
 
-    result = design.reduce(lambda rows: functools.reduce(both, map(summarise, sweep.pieces(rows)), None), both)
-    assert result is not None
-    return result
+    tables: Mapping[str, Array]
+
+    def __call__(self, rows: Rows) -> Array:
+        return np.asarray(sum(table[rows.groups[text]] for text, table in self.tables.items()))
+
+
+class _LevelSums(NamedTuple):
+    """D'Wx and x'Wx, for what is left of each column x."""
+
+    by_level: list[GroupSums]
+    squares: Array
+    squares_before: Array
+    cells: CellCounts | None
+
+    def merge(self, later: _LevelSums) -> _LevelSums:
+        return _LevelSums(
+            list(map(GroupSums.merge, self.by_level, later.by_level)),
+            self.squares + later.squares,
+            self.squares_before + later.squares_before,
+            self.cells.merge(later.cells) if self.cells and later.cells else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Demeaner:
+    """What a worker needs to demean rows. The last two fields name only the factors that lose levels to singletons."""
+
+    tables: Mapping[str, Array]
+    kept_levels: Mapping[str, Mask] = field(default_factory=dict)
+    cluster_codes: Mapping[str, Codes] = field(default_factory=dict)
+
+    def pieces(self, rows: Rows) -> Iterator[Rows]:
+        """The rows that are not singletons, with every column stored in full, in pieces of bounded size."""
+        if self.kept_levels:
+            rows = rows.take(np.logical_and.reduce([kept[rows.groups[t]] for t, kept in self.kept_levels.items()]))
+        width = rows.joint.width
+        places = (np.arange(width) - rows.responses) % width  # The order y, 1, X.
+        is_full = np.array_equal(rows.joint.places, places)
+        step = max(_CELLS_A_PIECE // width, 1024)
+        for start in range(0, len(rows), step):
+            piece = rows if len(rows) <= step else rows.take(slice(start, start + step))
+            vectors = to_float(piece.joint.vectors) if is_full else piece.joint.dense().T[places]
+            yield replace(piece, joint=Matrix(np.ascontiguousarray(vectors), places, piece.joint.index[:0], width))
+
+    def __call__(self, piece: Rows) -> Rows:
+        """Demean one of the `pieces`, in place unless it is cached."""
+        piece = piece.writable()
+        for text, table in self.tables.items():
+            subtract_rows(to_float(piece.joint.vectors), table, piece.groups[text])
+        clusters = {cluster_key(text): codes[piece.groups[text]] for text, codes in self.cluster_codes.items()}
+        return replace(piece, groups={**piece.groups, **clusters}) if clusters else piece
+
+
+def _squares(rows: Rows) -> Array:
+    vectors, weights = to_float(rows.joint.vectors), rows.total_weights
+    return np.asarray(np.einsum("ij,ij->i", vectors, vectors if weights is None else vectors * weights))
