@@ -64,7 +64,7 @@ def test_memory_that_runs_out_unforeseen_is_named(monkeypatch):
     def fail(*arguments):
         raise MemoryError("Unable to allocate 3 GiB")
 
-    monkeypatch.setattr("lineal.grouped.dispatch.Design", fail)
+    monkeypatch.setattr("lineal.grouped.dispatch.bind", fail)
     with pytest.raises(lineal.LinealError, match=r"memory ran out\. Unable to allocate 3 GiB\."):
         lineal.ols("y ~ x", {"y": [1, 2, 4], "x": [1, 2, 3]})
 

@@ -17,9 +17,9 @@ from lineal.formula.syntax import Name, Node, parse
 from lineal.formula.terms import Formula, Terms, expand, groups
 from lineal.formula.transforms import Transform
 from lineal.lazy import cached_property
+from lineal.runtime import serial
 from lineal.schema import saved
 from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text, kind_of
-from lineal.sources.times import zone_of
 
 _UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-01", "duration": "seconds"}
 
@@ -40,19 +40,13 @@ class Encoding:
     def numbers(self, name: str, column: Column, place: Callable[[int], str]) -> NDArray[Any]:
         """A column's values in the model's units. A value label stands for its code."""
         if name in self.value_labels and kind_of(column) in ("text", "category"):
-            column = as_text(column).replace({label: code for code, label in self.value_labels[name].items()})
+            codes = {label: code for code, label in self.value_labels[name].items()}
+            column = serial.replaced(as_text(column), codes)
         return as_numbers(column, self.kinds[name], name, place, self.zones.get(name))
 
     def labels(self, name: str, column: Column) -> Column:
         """A column's values as the model's levels name them. A code stands for its value label."""
-        if name not in self.zones and zone_of(column) and self._has_dates_as_levels(name):
-            return as_labels(column, "date", name, "UTC", None)
         return as_labels(column, self.kinds.get(name), name, self.zones.get(name), self.value_labels.get(name))
-
-    def _has_dates_as_levels(self, name: str) -> bool:
-        """Whether the levels are dates. In a model saved with no zones, only this shows local midnights."""
-        own = [self.levels[node.text] for node in (*self.factors, *self.groups) if list(node.columns) == [name]]
-        return any(levels.labels.str.len_bytes().max() == len("2025-03-31") for levels in own)
 
     @property
     def units(self) -> list[str]:

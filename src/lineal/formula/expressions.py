@@ -12,13 +12,14 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
-from lineal.formula.bases import polynomials, radial, splines  # noqa: F401  (they register their functions)
+from lineal.formula.bases import fourier, polynomials, radial, splines  # noqa: F401  (they register their functions)
 from lineal.formula.periods import period_length
 from lineal.formula.syntax import Call, Chain, Constant, Name, Node, Prefix
 from lineal.formula.transforms import TRANSFORMS, Transform
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import Real, to_double_double, to_float
-from lineal.sources.columns import Column, Kind, as_numbers, as_text, kind_of
+from lineal.runtime.forks import require_polars_threads
+from lineal.sources.columns import Column, Kind, as_numbers, as_text, kind_of, widened
 from lineal.sources.source import Role
 
 _UNARY = "sqrt cbrt exp expm1 log1p log2 log10 abs sign floor ceil trunc sin cos tan sinh cosh tanh".split()
@@ -164,7 +165,7 @@ def _is_step(node: Node) -> bool:
 def _as_decimals(values: Array) -> Array:
     """Each single-precision value as the shortest decimal that gives it: 0.2 for 0.20000000298."""
     single = values.astype(np.float32)
-    decimals = pl.Series(single).cast(pl.String).cast(pl.Float64).to_numpy()
+    decimals = widened(pl.Series(single)).to_numpy()
     return np.where(single == values, decimals, values)
 
 
@@ -172,6 +173,7 @@ def _time_in(text: str, name: str, kind: Kind, zone: str | None) -> float:
     """A date or time in a formula, on the scale of the column `name`. With no offset, it is in that column's zone."""
     time = pl.Series([text])
     if zone and not _HAS_OFFSET(text):
+        require_polars_threads()
         seconds = as_numbers(time, "timestamp", name, lambda _: "the formula")
         clock = pl.Series(np.rint(seconds * 1e6).astype("datetime64[us]"))
         time = clock.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
@@ -250,6 +252,7 @@ class Batch:
         if isinstance(node, Name):
             return self.numbers[node.name]
         if matched := _text_match(node):
+            require_polars_threads()
             found = as_text(self.labels[matched[0].name]).is_in(matched[1]).cast(float).to_numpy()
             return 1 - found if isinstance(node, Chain) and node.operator == "!=" else found
         if _is_step(node) and (singles := list(filter(self._is_single, node.columns))):

@@ -16,7 +16,7 @@ from lineal.numerics.arrays import Codes
 from lineal.numerics.index import Index
 from lineal.runtime import serial
 from lineal.schema import saved
-from lineal.sources.columns import Column, as_series, as_text, in_one_type, joined, widened
+from lineal.sources.columns import Column, as_series, as_text, flags_as_digits, in_one_type, joined, widened
 
 UNSEEN = -1
 Seen = list[pl.DataFrame]  # Rows of a key's columns. Those of a short frame are distinct.
@@ -131,7 +131,7 @@ class Levels:
             return column.view(np.int8) if column.dtype == np.bool_ else column
         series = _plain(as_series(column))
         if not series.dtype.is_numeric() and series.dtype != pl.Boolean:
-            text = as_text(series).str.strip_chars().str.to_lowercase().replace({"true": "1", "false": "0"})
+            text = flags_as_digits(serial.stripped(as_text(series)))
             series = text.cast(pl.Int64, strict=False)
             if series.null_count() > text.null_count():
                 series = text.cast(pl.Float64, strict=False)

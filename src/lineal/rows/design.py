@@ -14,7 +14,7 @@ import polars as pl
 from lineal.errors import LinealError, did_you_mean
 from lineal.formula.encoding import Encoding, groupings
 from lineal.formula.expressions import Batch, key_parts
-from lineal.formula.labels import refuse_amounts
+from lineal.formula.level_checks import refuse_amounts
 from lineal.formula.levels import UNSEEN, Levels
 from lineal.formula.syntax import Dot, Name, Node, parse
 from lineal.formula.terms import sides
@@ -24,6 +24,7 @@ from lineal.rows.reader import LARGEST, Raw, Reader, refuse_undefined
 from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream, merge_optional
 from lineal.rows.tally import NoRowsError, Tally
+from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.threads import blas_for
 from lineal.sources.columns import Kind, as_numbers, as_text
 from lineal.sources.source import Run, Source, Table
@@ -150,6 +151,7 @@ class Design(RowStream):
 
         Numbers count to seven digits, since two runs of one query may round a group's mean differently.
         """
+        require_polars_threads()
         stacked = self.reader.stacked
 
         def summarise(raw: Raw, part: Table) -> int:

@@ -74,7 +74,7 @@ def factor_notices(node: Node, levels: Levels, is_text: bool) -> Iterator[str]:
         yield f"{node.text} has only one level, {levels.labels[0]!r}, so its effect cannot be estimated."
     elif is_text and isinstance(node, Name) and levels.numeric_share == 1:
         advice = f"Write I({node.text}) for the numbers or factor({node.text}) for a level each."
-        if levels.labels.str.contains(".", literal=True).any():
+        if any("." in label for label in levels.labels):
             raise LinealError(f"Column {node.name!r} holds numbers as text, such as {levels.labels[0]!r}. {advice}")
         yield f"{node.text} holds numbers as text, and is used as a factor. {advice}"
     if is_text:

@@ -1,6 +1,6 @@
 """Operations on tables that polars would hand to its threads, done without them so that they work after a fork."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import numpy as np
@@ -76,9 +76,21 @@ def filled(series: pl.Series, value: float) -> pl.Series:
     return series.set(series.is_null(), value)
 
 
+def without_suffix(text: pl.Series, suffix: str) -> pl.Series:
+    if polars_threads_lost():
+        return pl.Series(text.name, [each and each.removesuffix(suffix) for each in text], pl.String)
+    return text.str.strip_suffix(suffix)
+
+
+def replaced(text: pl.Series, replacements: Mapping[str, str | None]) -> pl.Series:
+    """The text with each value that is a key of `replacements` replaced, whole."""
+    if polars_threads_lost():
+        return pl.Series(text.name, [replacements.get(each, each) for each in text], pl.String)
+    return text.replace(replacements)
+
+
 def shortest_text(floats: pl.Series) -> pl.Series:
-    """3 for 3.0, and null for NaN."""
-    if not polars_threads_lost():
-        return floats.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    texts = [None if each in (None, "NaN") else each.removesuffix(".0") for each in floats.cast(pl.String)]
-    return pl.Series(floats.name, texts, pl.String)
+    """The numbers as text, with 3 for 3.0 and null for NaN."""
+    if polars_threads_lost():
+        return without_suffix(replaced(floats.cast(pl.String), {"NaN": None}), ".0")
+    return without_suffix(floats.fill_nan(None).cast(pl.String), ".0")

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Mask
 from lineal.runtime import serial
-from lineal.sources.times import SECONDS_A_DAY, TICKS_A_SECOND, all_midnights, in_utc, in_zone, zone_of
+from lineal.runtime.forks import require_polars_threads
+from lineal.sources.times import SECONDS_A_DAY, TICKS_A_SECOND, all_midnights, in_utc, in_zone, wall_clock, zone_of
 from lineal.sources.values import in_named_zone, in_polars_units, series_of
 
 # Plain numbers and booleans may be NumPy arrays, of any stride; everything else is a polars series.
@@ -40,6 +41,7 @@ _MEASURES: dict[Kind, str] = {
 }
 _MOST_FOR_ENUM = 10_000  # polars checks all categories of an Enum whenever it is asked for the type.
 _WORTH_FILLING = 10_000  # Rows.
+_FLOAT_TYPES = ({float}, {np.float64})  # A list of these needs no series, which is slow to make.
 _PLAIN = {pl.Float64, pl.Int64, pl.Float32, pl.Int32}
 
 
@@ -72,12 +74,12 @@ def as_column(name: str, values: Any) -> Column:
 
     Every value that a user gives in memory comes through here.
     """
+    if isinstance(values, list | tuple):
+        return np.array(values) if set(map(type, values)) in _FLOAT_TYPES else series_of(name, values)
     if isinstance(values, pl.Series):
         return series_of(name, values.to_list()) if values.dtype == pl.Object else values
     if isinstance(values, np.ndarray):
         return _from_numpy(name, values)
-    if isinstance(values, list | tuple):
-        return series_of(name, values)
     library = type(values).__module__.partition(".")[0]
     if isinstance(values, str | bytes | Mapping | set | frozenset) or not hasattr(values, "__len__"):
         raise LinealError(f"Column {name!r} must be a list or an array of values; got {values!r:.60}.")
@@ -216,9 +218,9 @@ def as_numbers(
         column = _parsed(text, _parse_timestamps(text), "a date like 2025-03-31", name, place)
         dtype, found = column.dtype, "timestamp"
     if found in ("text", "category"):
-        text = column.cast(pl.String).str.strip_chars()
+        text = serial.stripped(column.cast(pl.String))
         if kind == "flag":
-            text = text.str.to_lowercase().replace({"true": "1", "false": "0"})
+            text = flags_as_digits(text)
         return _parsed(column, text.cast(pl.Float64, strict=False), "a number", name, place).to_numpy()
     if found in ("date", "timestamp", "duration"):
         if _MEASURES.get(kind) != _MEASURES[found]:
@@ -240,6 +242,8 @@ def as_labels(
 ) -> Column:
     """The values as a model's levels name them: times in the model's `zone`, and codes by their value `labels`."""
     if kind in ("date", "timestamp") and isinstance(column, pl.Series) and column.dtype == pl.Datetime:
+        if zone is None:  # A model saved in format 1 knows no zones, and its levels are what the column's clock shows.
+            return wall_clock(column)
         return in_zone(column, zone, name, as_dates=kind == "date")
     if kind != "category" or not labels:
         return column
@@ -248,10 +252,16 @@ def as_labels(
         labels = {code: label for code, label in labels.items() if code not in known}
         if isinstance(column.dtype, pl.Enum) and labels.keys().isdisjoint(column.dtype.categories):
             return column
-    return as_text(column).replace(labels)
+    return serial.replaced(as_text(column), labels)
+
+
+def flags_as_digits(text: pl.Series) -> pl.Series:
+    """The text in lower case, with 1 for true and 0 for false."""
+    return serial.replaced(text.str.to_lowercase(), {"true": "1", "false": "0"})
 
 
 def _parse_timestamps(text: pl.Series) -> pl.Series:
+    require_polars_threads()
     try:
         return text.str.to_datetime(strict=False).set(~text.str.contains(r"^\d{4}-").fill_null(False), None)
     except pl.exceptions.PolarsError:
@@ -274,7 +284,7 @@ def as_text(column: Column) -> pl.Series:
     if dtype == pl.Boolean:
         return series.cast(pl.String).str.to_titlecase()
     if dtype == pl.Datetime:
-        return in_utc(series).dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+        return serial.without_suffix(in_utc(series).dt.to_string("%Y-%m-%d %H:%M:%S%.f"), " 00:00:00")
     if dtype == pl.Duration:
         return series.dt.to_string("iso")
     if dtype.is_float():

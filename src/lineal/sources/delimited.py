@@ -16,6 +16,7 @@ from lineal.errors import LinealError
 from lineal.lazy import cached_property
 from lineal.sources import formats
 from lineal.sources.blocks import Text, TextBlock
+from lineal.sources.cell_parsing import Spelling
 from lineal.sources.columns import Kind
 from lineal.sources.fields import Fields
 from lineal.sources.formats import Format, Mapper, Need, Piece
@@ -23,7 +24,6 @@ from lineal.sources.header import find_header, given_header
 from lineal.sources.numerals import meant_as_numbers, votes_for_marks
 from lineal.sources.settings import option
 from lineal.sources.source import Table
-from lineal.sources.spelling import Spelling
 from lineal.sources.totals import last_row_is_sum, may_hold_total, total_row
 
 BLOCK = 8 * 2**20

@@ -11,6 +11,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.lazy import cached_property
+from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.threads import cores, in_parallel
 from lineal.sources import formats
 from lineal.sources.blocks import Text
@@ -78,6 +79,7 @@ class Scan:
 
     def open(self, wanted: Collection[str]) -> Source:
         """Where `wanted` maps each column to the kind that a model knows it by, it is read as that kind."""
+        require_polars_threads()
         each = [_open(file, self.settings, wanted) for file in self._files()]
         formats.add_partition_columns(each, wanted)
         files = Files(each, wanted if isinstance(wanted, Mapping) else {})

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from lineal.errors import LinealError
+from lineal.runtime.forks import require_polars_threads
 from lineal.sources.columns import Column, as_array, as_column
 from lineal.sources.metadata import Metadata
 from lineal.sources.source import Table, set_aside
@@ -15,10 +16,15 @@ _POLARS_MARKS = {b"_PL_CATEGORICAL", b"_PL_CATEGORICAL2"}  # A polars categorica
 
 
 class _Converted(Mapping[str, Column]):
-    """Columns that are converted when first read, so that those a model does not use cost nothing."""
+    """Columns that are converted when first read, so that those a model does not use cost nothing.
 
-    def __init__(self, values_of: Callable[[Any], Any], keys: Collection[Any], rows: int | None = None) -> None:
-        self.values_of, self.rows = values_of, rows
+    `instants` are the columns that a fitted model knows as timestamps. Where pandas gives them a zone, they are read
+    in UTC. That changes no instant, and it is how a model saved in format 1 named its levels from pandas.
+    """
+
+    def __init__(self, values_of: Callable[[Any], Any], keys: Collection[Any], instants: Collection[str]) -> None:
+        self.values_of, self.instants = values_of, instants
+        self.rows: int | None = None
         self.done: dict[str, Column] = {}
         self.original = {str(key): key for key in keys}
         names = [str(key) for key in keys]
@@ -28,7 +34,10 @@ class _Converted(Mapping[str, Column]):
         if name not in self.done:
             if name in self.repeated:
                 raise LinealError(f"The data have more than one column named {name!r}. Rename all but one.")
-            column = as_column(name, self.values_of(self.original[name]))
+            values = self.values_of(self.original[name])
+            if name in self.instants and has_pandas_zone(values):
+                values = values.array.tz_convert("UTC")
+            column = as_column(name, values)
             if self.rows is not None and len(column) != self.rows:
                 raise LinealError(f"Column {name!r} has {len(column):,} values, but the first has {self.rows:,}.")
             self.done[name] = column
@@ -44,18 +53,22 @@ class _Converted(Mapping[str, Column]):
         return len(self.original)
 
 
+def has_pandas_zone(values: Any) -> bool:
+    return hasattr(values, "array") and getattr(values.dtype, "tz", None) is not None
+
+
 def records_table(rows: Sequence[Mapping[Any, Any]]) -> Table:
     """A value that a row lacks is missing."""
     names = dict.fromkeys(name for row in rows for name in row)
     return mapping_table({name: [row.get(name) for row in rows] for name in names})
 
 
-def mapping_table(data: Mapping[Any, Any]) -> Table:
+def mapping_table(data: Mapping[Any, Any], instants: Collection[str] = ()) -> Table:
     """A mapping of single values is one row."""
     if data and all(map(_is_single, data.values())):
-        return records_table([data])
+        return Table(_Converted(lambda name: [data[name]], data.keys(), ()), rows=1)
     paired, index = paired_by_index(data)
-    columns = _Converted(paired.__getitem__, paired.keys())
+    columns = _Converted(paired.__getitem__, paired.keys(), instants)
     columns.rows = len(columns[next(iter(columns))]) if columns else 0
     table = Table(columns, columns.rows)
     if index is not None:
@@ -76,11 +89,11 @@ def paired_by_index(columns: Mapping[Any, Any]) -> tuple[dict[Any, Any], Any]:
     first, *others = series
     index = series[first].index
     for name in others:
-        own = series[name].index
-        if own.equals(index):
+        other = series[name].index
+        if other.equals(index):
             continue
         # A list or an array has no index, so nothing says which series' order it follows.
-        is_shuffled = len(own) == len(index) and own.is_unique and index.is_unique and index.isin(own).all()
+        is_shuffled = len(other) == len(index) and other.is_unique and index.is_unique and index.isin(other).all()
         if len(series) < len(columns) or not is_shuffled:
             raise LinealError(
                 f"The series {name!r} has another index than {first!r}. "
@@ -92,6 +105,7 @@ def paired_by_index(columns: Mapping[Any, Any]) -> tuple[dict[Any, Any], Any]:
 
 def arrow_table(data: Any) -> Table:
     """Any table that offers Arrow's stream. One of pyarrow's keeps its declared levels and stored pandas index."""
+    require_polars_threads()
     frame = pl.DataFrame(data)
     if not type(data).__module__.startswith("pyarrow") or not hasattr(data, "column"):
         return Table.of(frame)
@@ -112,12 +126,13 @@ def stored_index(pandas_metadata: Mapping[str, Any] | None) -> tuple[str, ...]:
 class PandasTable(Table):
     """A pandas frame. The named levels of its index are columns too, unless a column has the same name."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, instants: Collection[str] = ()) -> None:
         self.pandas = frame.copy(deep=False)  # Later edits to the caller's frame then leave these rows alone.
         keys = frame.columns.tolist()
         levels = [name for name in frame.index.names if isinstance(name, str) and name not in keys]
         self.metadata = Metadata(index_names=tuple(levels), index=self.pandas.index)
-        super().__init__(_Converted(partial(_column_or_level, self.pandas, levels), keys + levels), len(frame))
+        columns = _Converted(partial(_column_or_level, self.pandas, levels), keys + levels, instants)
+        super().__init__(columns, len(frame))
 
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
         import pandas as pd

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
+from lineal.runtime.forks import require_polars_threads
 from lineal.sources.files import Scan
 from lineal.sources.frames import PandasTable, arrow_table, mapping_table, records_table
 from lineal.sources.queries import Query
@@ -18,19 +19,24 @@ Data: TypeAlias = Any  # A frame, a mapping of arrays, a path or a `scan`; panda
 
 
 def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
-    """`wanted` are the columns that the caller will ask for; a file finds its header by them."""
+    """The source of the rows in `data`.
+
+    `wanted` are the columns that the caller will ask for, by which a file finds its header. A fitted model gives
+    them as a mapping from each name to the kind that it knows the column by.
+    """
     if isinstance(data, pl.DataFrame):
         return Table.of(data)
     if isinstance(data, Source):
         return data
+    instants = [name for name in wanted if wanted[name] == "timestamp"] if isinstance(wanted, Mapping) else []
+    if isinstance(data, Mapping):
+        return mapping_table(data, instants)
     if isinstance(data, str | os.PathLike | io.IOBase):
         data = Scan(data)
     if isinstance(data, Scan):
         return data.open(wanted)
     if isinstance(data, pl.LazyFrame):
         return Query(data)
-    if isinstance(data, Mapping):
-        return mapping_table(data)
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         return records_table(data)
     if isinstance(data, list | tuple) and data and all(isinstance(path, os.PathLike | str) for path in data):
@@ -38,10 +44,14 @@ def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
     if isinstance(data, np.ndarray) and data.dtype.names:
         return mapping_table({name: data[name] for name in data.dtype.names})
     if any(base.__name__ == "DataFrame" and base.__module__.startswith("pandas") for base in type(data).__mro__):
-        return PandasTable(data)
+        return PandasTable(data, instants)
     if hasattr(data, "__dask_graph__") and hasattr(data, "columns"):
         from lineal.sources.cluster import DaskFrame
 
+        require_polars_threads()
+        zoned = [name for name in instants if name in data.columns and hasattr(data[name].dtype, "tz")]
+        if zoned:  # These are read in UTC, as those of a pandas frame are.
+            data = data.assign(**{name: data[name].dt.tz_convert("UTC") for name in zoned})
         return DaskFrame(data, wanted)
     if hasattr(data, "__arrow_c_stream__") and type(data).__name__ != "Series":
         return arrow_table(data)

@@ -18,6 +18,7 @@ from lineal.errors import LinealError
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.row_hash import row_hashes
+from lineal.runtime.forks import require_polars_threads
 from lineal.sources import times
 from lineal.sources.columns import Kind, kind_of_dtype
 from lineal.sources.disk import TemporaryFolder
@@ -42,6 +43,7 @@ class Query(Source):
     """A polars lazy frame, whose rows are the same in every pass."""
 
     def __init__(self, query: pl.LazyFrame, locate: Callable[[int], str] = row_number) -> None:
+        require_polars_threads()
         self.query, self.locate = query, locate
         self.schema = query.collect_schema()
         self.plan = query.explain(optimized=False)

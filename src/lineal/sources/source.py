@@ -30,6 +30,7 @@ Needs = Mapping[str, Role]
 
 _MOST_BATCHES_A_PART = 16
 _PARTS = 8
+_FEW_ROWS = 1000  # A pass over so few needs neither threads nor a progress bar.
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,11 @@ class Table(Source):
 
     def _whole(self) -> pl.DataFrame:
         return self.frame()
+
+    def map(self, needs: Needs, task: Callable[[Table], S], run: Run) -> Iterator[S]:
+        if self.rows <= min(run.batch_rows, _FEW_ROWS):
+            return map(task, self.parts(needs, run))
+        return super().map(needs, task, run)
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         # The cuts depend on the rows alone, so that any number of threads adds in the same order.

@@ -3,6 +3,7 @@
 import polars as pl
 
 from lineal.errors import LinealError
+from lineal.runtime.forks import require_polars_threads
 
 SECONDS_A_DAY = 86_400
 TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -15,7 +16,10 @@ def zone_of(column: object) -> str:
 
 def wall_clock(times: pl.Series) -> pl.Series:
     """The times as a clock in their own zone shows them, with no zone."""
-    return times.dt.replace_time_zone(None) if zone_of(times) else times
+    if not zone_of(times):
+        return times
+    require_polars_threads()
+    return times.dt.replace_time_zone(None)
 
 
 def in_utc(times: pl.Series) -> pl.Series:

@@ -133,7 +133,7 @@ def _timestamps(name: str, values: Sequence[Any]) -> pl.Series:
 
 def in_named_zone(utc: pl.Series, zone: Any) -> pl.Series:
     """Times in UTC with no zone, moved to the `tzinfo` of zoneinfo, pytz or dateutil. Other zones stay as UTC."""
-    utc = utc.dt.replace_time_zone("UTC")
+    utc = utc.cast(pl.Datetime(getattr(utc.dtype, "time_unit", "us"), "UTC"))
     file = str(getattr(zone, "_filename", "")).rpartition("zoneinfo/")[2]
     key = getattr(zone, "key", None) or getattr(zone, "zone", None) or file
     if not key and (offset := zone.utcoffset(None)) and not offset % dt.timedelta(hours=1):

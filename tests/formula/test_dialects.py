@@ -173,7 +173,7 @@ def test_a_refusal_gives_the_right_spelling(formula, message):
 def test_a_saved_formula_with_a_stray_plus_still_loads(tmp_path, monkeypatch):
     path = tmp_path / "m.json"
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("lineal.formula.spellings._respelled", lambda text, *rest: text)
+        earlier_release.setattr("lineal.formula.dialects._respelled", lambda text, *rest: text)
         lineal.ols("y ~  + x", {"y": 2 * x, "x": x}).save(path)
     assert lineal.load(path).formula == "y ~  + x"
     assert_close(lineal.load(path).predict({"x": [4]})["prediction"], [8])
