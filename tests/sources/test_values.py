@@ -160,7 +160,7 @@ def test_times_in_a_zone_are_instants():
         fit.predict({"t": [dt.datetime(2024, 11, 3, 15)]})
     with pytest.raises(LinealError, match="no time zone here"):
         fit.means(at={"t": dt.datetime(2024, 11, 3, 15)})
-    with pytest.raises(LinealError, match="America/New_York here"):
+    with pytest.raises(LinealError, match="has a time zone here"):
         lineal.ols("y ~ t", {"t": t.tz_localize(None), "y": range(8)}).predict({"t": t})
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real
+from lineal.numerics.mean_variance import MeanVariance
 from lineal.schema import saved
 
 T = TypeVar("T")
@@ -35,7 +36,10 @@ TRANSFORMS: dict[str, type[Transform]] = {}
 
 @dataclass(frozen=True, eq=False)
 class Transform(ABC):
-    """`learn(dims, ...)` gets the number of columns given to the function, then its settings in the formula."""
+    """A function of a formula with what it has learned, such as a mean or a spline's knots.
+
+    `learn(dims, ...)` gets the number of columns given to the function, then its settings in the formula.
+    """
 
     learn: ClassVar[Callable[..., Learning[Transform]]]
 
@@ -66,8 +70,8 @@ class Center(Transform, function="center"):
     @classmethod
     def learn(cls, dims: int) -> Learning[Self]:
         require_one_column(dims)
-        spread = yield Step(Spread.of, Spread.merge)
-        return cls(spread.mean)
+        column = yield from mean_variance()
+        return cls(float(column.mean))
 
     def __call__(self, *x: Real) -> Real:
         return x[0] - self.mean
@@ -84,19 +88,23 @@ class Scale(Transform, function="scale"):
         """As in R, `center` and `scale` are each True, False or a number, and the scale is taken about the centre."""
         require_one_column(dims)
         ddof = whole_number("ddof", ddof, 0, 1)
-        spread = yield Step(Spread.of, Spread.merge)
-        mean = spread.mean if center is True else 0.0 if center is False else float(numbers("center", [center], 1)[0])
+        column = yield from mean_variance()
+        if isinstance(center, bool):
+            mean = float(column.mean) if center else 0.0
+        else:
+            mean = float(numbers("center", [center], 1)[0])
         if scale is not True:
             return cls(mean, 1.0 if scale is False else positive("scale", scale))
-        squares = spread.squares + spread.n * (spread.mean - mean) ** 2
-        if squares == 0 or spread.n <= ddof:
+        squares = float(column.squares + column.weight * (column.mean - mean) ** 2)
+        if squares == 0 or column.weight <= ddof:
             raise LinealError("The column is constant, so it cannot be scaled.")
-        return cls(mean, math.sqrt(squares / (spread.n - ddof)))
+        return cls(mean, math.sqrt(squares / (column.weight - ddof)))
 
     def __call__(self, *x: Real) -> Real:
         return (x[0] - self.mean) / self.sd
 
 
+@saved("statistic", "value")
 @dataclass(frozen=True, eq=False)
 class Statistic(Transform):
     """One number from the rows of the fit, as in `I(x - mean(x))`. New rows get the same number."""
@@ -111,8 +119,8 @@ class MeanOf(Statistic, function="mean"):
     @staticmethod
     def learn(dims: int) -> Learning[Statistic]:
         require_one_column(dims)
-        spread = yield Step(Spread.of, Spread.merge)
-        return Statistic(spread.mean)
+        column = yield from mean_variance()
+        return Statistic(float(column.mean))
 
 
 class SdOf(Statistic, function="sd"):
@@ -136,26 +144,14 @@ class MaxOf(Statistic, function="max"):
         return Statistic((yield Step(lambda x, counts: float(x.max()), max)))
 
 
-class Spread(NamedTuple):
-    """A column's count, mean, and sum of squares about the mean."""
-
-    n: float
-    mean: float
-    squares: float
-
-    @staticmethod
-    def of(x: Array, counts: Array) -> Spread:
-        n, offsets = float(counts.sum()), x[0] - x[0, 0]
-        mean = offsets @ counts / n
-        return Spread(n, float(x[0, 0] + mean), float(np.square(offsets - mean) @ counts))
-
-    def merge(self, later: Spread) -> Spread:
-        n, gap = self.n + later.n, later.mean - self.mean
-        return Spread(n, self.mean + gap * later.n / n, self.squares + later.squares + gap**2 * self.n * later.n / n)
+def mean_variance() -> Learning[MeanVariance]:
+    """Learn one column's count, mean, and sum of squares about the mean."""
+    summary: MeanVariance = yield Step(lambda x, counts: MeanVariance.of(x[0], counts), MeanVariance.merge)
+    return summary
 
 
 def ranges() -> Learning[Array]:
-    """Two rows: each column's least value, and its greatest."""
+    """Learn each column's least and greatest values, as two rows."""
     ends: Array = yield Step(
         lambda x, counts: np.array([x.min(axis=1), x.max(axis=1)]),
         lambda a, b: np.array([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])]),

@@ -64,7 +64,7 @@ class Meter:
     def _draw(self, what: str, rows: int | None) -> None:
         counts = [] if rows is None else [f"{rows:,} rows"]
         counts.append(f"{monotonic() - self.began:.0f} s")
-        text = {
+        text: dict[str, Any] = {
             "desc": f"lineal: {what}",
             "postfix": ", ".join(counts),
             "bar_format": _WITHOUT_SHARE if self.share is None else _WITH_SHARE,

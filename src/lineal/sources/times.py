@@ -50,16 +50,16 @@ def in_zone(times: pl.Series, zone: str | None, name: str, *, as_dates: bool) ->
     `zone` is empty for a model whose times had none, and None where that is not known. A time with a zone and a
     time without one cannot be compared, so that is an error unless they are plain dates.
     """
-    own = zone_of(times)
-    differ = zone is not None and bool(own) != bool(zone) and times.null_count() < len(times)
+    given = zone_of(times)
+    differ = zone is not None and bool(given) != bool(zone) and times.null_count() < len(times)
     if differ and not (as_dates and all_midnights(times)):
-        these = f"the time zone {own}" if own else "no time zone"
+        these = "a time zone" if given else "no time zone"
         fitted = f"the time zone {zone}" if zone else "none"
         raise LinealError(
             f"Column {name!r} has {these} here, but the model's rows have {fitted}. Give both a time zone, or neither."
         )
     if not as_dates:
         return in_utc(times)
-    if own and zone and not all_midnights(times):
+    if given and zone and not all_midnights(times):
         times = times.dt.convert_time_zone(zone)
     return wall_clock(times)
