@@ -232,7 +232,7 @@ def test_update_refits(options):
 
 @pytest.mark.parametrize("options", [{"cov": "HC3"}, {"cluster": "g"}, {"cov": "HAC"}])
 def test_large_batches_agree_with_small_ones(options, monkeypatch):
-    data = clustered_data(8, [100] * 400).with_columns(f=(pl.col("w") * 9).cast(int).cast(str) + "f")
+    data = clustered_data(8, [100] * 400).with_columns(f="f" + (pl.col("w") * 9).cast(int).cast(str))
     large = lineal.ols("y ~ f*x + z", data, **options)
     monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=4000))
     assert_same(large.tidy(), lineal.ols("y ~ f*x + z", data, **options).tidy(), 1e-8)

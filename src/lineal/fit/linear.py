@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,12 +20,18 @@ from lineal.inference import margins
 from lineal.inference.anova import anova
 from lineal.inference.averages import Averages, Predictors
 from lineal.inference.coefficients import Coefficients
+from lineal.inference.covariance.equations import EstimatingEquations
+from lineal.inference.covariance.options import CovarianceOptions
+from lineal.inference.covariance.robust import RobustCovariance, estimate_meat
+from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.inference.hypotheses import hypothesis_test
 from lineal.inference.margins import Adjust, At, Names, Over
 from lineal.inference.wald import Wald
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level
 from lineal.numerics.double_double import Real
+from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.request import run_of
 from lineal.sources.opening import Data
@@ -34,7 +40,7 @@ from lineal.sources.source import set_aside
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LinearFit(Fit):
-    """It has one or more outcomes, such as responses or quantiles, each with its own coefficients."""
+    """A fit with coefficients for each of one or more outcomes, such as responses or quantiles."""
 
     outcome: ClassVar[str] = "response"  # The name of the column that tells the outcomes apart.
 
@@ -56,19 +62,21 @@ class LinearFit(Fit):
     def coef(self) -> dict[Any, Any]:
         """From term to estimate, None where there is none. With several outcomes, one such mapping for each."""
         each = [
-            {term: None if x != x else x for term, x in zip(self.terms, own.estimate.tolist(), strict=True)}
-            for own in self.coefficients
+            {term: None if x != x else x for term, x in zip(self.terms, coefficients.estimate.tolist(), strict=True)}
+            for coefficients in self.coefficients
         ]
         return each[0] if len(each) == 1 else dict(zip(self.labels, each, strict=True))
 
     def vcov(self) -> Array:
         """The estimates' covariance matrix, in the order of `tidy`. With several outcomes, a stack of them."""
-        each = [self._with_errors(own).covariance for own in self.coefficients]
+        each = [self._with_errors(coefficients).covariance for coefficients in self.coefficients]
         return each[0] if len(each) == 1 else np.array(each)
 
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
         return stacked(
-            [{"term": self.terms, **own.table(level)} for own in self.coefficients], self.outcome, self.labels
+            [{"term": self.terms, **coefficients.table(level)} for coefficients in self.coefficients],
+            self.outcome,
+            self.labels,
         )
 
     def test(self, hypothesis: str | Sequence[str], level: float = 0.95) -> pl.DataFrame:
@@ -76,7 +84,8 @@ class LinearFit(Fit):
         parts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
         if not all(isinstance(each, str) for each in parts):
             raise LinealError(f"A hypothesis is text such as 'a = b', or a list of such; got {hypothesis!r:.60}.")
-        text, layout = ", ".join(map(str, parts)), self.encoding.fixed
+        text = ", ".join(map(str, parts))
+        layout = self.encoding.fixed
         table = self._by_outcome(lambda k: hypothesis_test(self.wald(k, tested=True), layout, text, level))
         return _with_notices(table, "hypothesis")
 
@@ -134,9 +143,9 @@ class LinearFit(Fit):
 
     def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
         """What tests contrasts of an outcome's coefficients. `tested` refuses a fit with no standard errors."""
-        own = self.coefficients[outcome]
+        coefficients = self.coefficients[outcome]
         return Wald(
-            self._with_errors(own) if tested else own,
+            self._with_errors(coefficients) if tested else coefficients,
             lambda contrasts: self.contrast_df(contrasts, outcome),
             lambda contrasts: self.contrast_scale(contrasts, outcome),
             self._unit_root(outcome),
@@ -173,11 +182,56 @@ class LinearFit(Fit):
 
     def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
         """What a small-sample method multiplies the F statistic of these contrasts by."""
+        if self._has_df_by_contrast and len(contrasts) > 1:
+            return self._hotelling(contrasts, outcome)[1]
         return 1.0
 
     def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
         """The denominator degrees of freedom for testing together the rows of `contrasts` times the estimates."""
-        return float(np.fmin.reduce(np.atleast_1d(self.coefficients[outcome].df)))
+        coefficients = self.coefficients[outcome]
+        df = np.atleast_1d(coefficients.df)
+        if not coefficients.has_error(contrasts).all():
+            return np.nan
+        if not self._has_df_by_contrast:
+            return float(np.fmin.reduce(df))
+        terms = np.flatnonzero(contrasts.any(axis=0))
+        if len(terms) == 1:
+            return float(df[terms[0]])
+        return self._hotelling(contrasts, outcome)[0]
+
+    @property
+    def _robust(self) -> RobustCovariance | None:
+        """The result of `robust_covariance`. A model that offers CR2 overrides this, `_bread` and `_equations`."""
+        return None
+
+    def _bread(self, outcome: int) -> Real:
+        """The bread of the estimating equations, which needs no rows."""
+        raise NotImplementedError
+
+    def _equations(self, design: Design) -> EstimatingEquations:
+        """The estimating equations over the fit's own rows, to find again what `_robust` did not keep."""
+        raise NotImplementedError
+
+    @property
+    def _has_df_by_contrast(self) -> bool:
+        if self._robust is None or not isinstance(self.options, CovarianceOptions):
+            return False
+        return self.options.covariance_method.df_by_contrast
+
+    def _hotelling(self, contrasts: Array, outcome: int) -> tuple[float, float]:
+        """The denominator degrees of freedom and the factor on F in the approximate Hotelling test of CR2."""
+        directions = replace(self.coefficients[outcome], root=self._bread(outcome)).raw_root
+        return self._satterthwaite.joint(contrasts @ directions)
+
+    @cached_property
+    def _satterthwaite(self) -> Satterthwaite:
+        if self._robust and self._robust.satterthwaite:
+            return self._robust.satterthwaite
+        design = self.require_design("With small or very many clusters, CR2 for a combination of coefficients")
+        assert isinstance(self.options, CovarianceOptions)
+        satterthwaite = estimate_meat(self._equations(design), self.options).satterthwaite
+        assert satterthwaite is not None
+        return satterthwaite
 
     def _unit_root(self, outcome: int) -> Real | None:
         """The root of the classical covariance at a residual variance of 1, where sums of squares have a meaning."""
@@ -205,9 +259,12 @@ class LinearFit(Fit):
             )
 
         def table(k: int) -> Mapping[str, Any]:
-            own = margins.adjusted(self.wald(k).each(contrasts, constants, level, valid), found.among, adjust, level)
-            taken = [*own, *[self.outcome] * (len(self.labels) > 1)]
-            return {**found.labels.rename(set_aside(found.labels.columns, taken)).to_dict(), **own}
+            tests = self.wald(k).each(contrasts, constants, level, valid)
+            columns = margins.adjusted(tests, found.among, adjust, level)
+            taken = list(columns)
+            if len(self.labels) > 1:
+                taken.append(self.outcome)
+            return {**found.labels.rename(set_aside(found.labels.columns, taken)).to_dict(), **columns}
 
         return self._by_outcome(table)
 
@@ -217,9 +274,9 @@ class LinearFit(Fit):
     def _summary(self, facts: Sequence[str], remarks: Sequence[str], sections: Sequence[Section] = ()) -> Summary:
         """The row count and `facts`, a table of coefficients per outcome, then `sections` and `remarks`."""
         tables = []
-        for label, own in zip(self.labels, self.coefficients, strict=True):
-            table = {"term": self.terms, **own.table(0.95)}
-            if np.ndim(own.df) == 0:
+        for label, coefficients in zip(self.labels, self.coefficients, strict=True):
+            table = {"term": self.terms, **coefficients.table(0.95)}
+            if np.ndim(coefficients.df) == 0:
                 table.pop("df", None)
             tables.append(Section(f"{self.outcome} {label}" if len(self.labels) > 1 else "", frame(table)))
         lead = ", ".join([self._rows_counted, *facts])
@@ -234,16 +291,18 @@ class LinearFit(Fit):
         means = self._fitted(new)
         if interval is None:
             return side_by_side([{"prediction": mean} for mean in means], self.labels)
-        outcomes, unit_noise = [], noise_variance(new, 1.0) if interval == "prediction" else None
-        for k, (mean, own) in enumerate(zip(means, self.coefficients, strict=True)):
-            variance = np.where(np.isnan(mean), np.nan, self._with_errors(own).variance(new.rows.X))
+        outcomes = []
+        unit_noise = noise_variance(new, 1.0) if interval == "prediction" else None
+        for k, (mean, coefficients) in enumerate(zip(means, self.coefficients, strict=True)):
+            variance = np.where(np.isnan(mean), np.nan, self._with_errors(coefficients).variance(new.rows.X))
             noise = 0.0 if unit_noise is None else unit_noise * self._noise_sd(k) ** 2
-            df = np.fmin.reduce(np.atleast_1d(own.df))
+            df = np.fmin.reduce(np.atleast_1d(coefficients.df))
             outcomes.append(with_interval(mean, np.sqrt(variance), np.sqrt(variance + noise), df, level))
         return side_by_side(outcomes, self.labels)
 
     def _augment(self, new: NewRows) -> Columns:
-        rows, outcomes = new.rows, list[Columns]()
+        rows = new.rows
+        outcomes: list[Columns] = []
         for k, fitted in enumerate(self._fitted(new)):
             outcomes.append({"fitted": fitted})
             if rows.responses:
@@ -253,10 +312,11 @@ class LinearFit(Fit):
 
     def _fitted(self, new: NewRows) -> list[Array]:
         """Each outcome's prediction, NaN where the fitted rows do not determine it."""
-        X, offset = new.rows.X, 0.0 if new.rows.offset is None else new.rows.offset
+        X = new.rows.X
+        offset = 0.0 if new.rows.offset is None else new.rows.offset
         estimable = self.coefficients[0].can_predict(X)
         new.mark(~estimable, "not estimable")
-        return [np.where(estimable, own.predict(X) + offset, np.nan) for own in self.coefficients]
+        return [np.where(estimable, coefficients.predict(X) + offset, np.nan) for coefficients in self.coefficients]
 
     def _residual(self, new: NewRows, outcome: int, fitted: Array) -> Array:
         rows = new.rows

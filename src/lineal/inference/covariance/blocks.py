@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lineal.inference.covariance.regression import Regression
+from lineal.inference.covariance.regression import LeastSquaresEquations
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.cells import stable_order
 from lineal.rows.rows import Rows
@@ -45,10 +45,10 @@ class ClusterBlocks:
         return ordered
 
 
-def blocks_of(regression: Regression, method: str) -> ClusterBlocks:
-    """One pass, for one grouping."""
-    ((text, size),) = regression.clusters.items()
-    columns = white_columns(regression, method, size)
+def blocks_of(equations: LeastSquaresEquations, method: str) -> ClusterBlocks:
+    """Find the blocks of the one grouping in one pass. `method` names the covariance in any error."""
+    ((text, size),) = equations.clusters.items()
+    columns = white_columns(equations, method, size)
 
     def summarise(rows: Rows) -> list[_Pile]:
         values = columns(rows)
@@ -59,27 +59,32 @@ def blocks_of(regression: Regression, method: str) -> ClusterBlocks:
         piles = earlier + later
         return [_shortened(piles)] if sum(each.size for _, each in piles) > 4 * piles[0][1].size + 2**23 else piles
 
-    stacks = list(_stacks(regression.reduce(summarise, merge)))
-    return ClusterBlocks(stacks, size, stacks[0][1].shape[2] - len(regression.sigma))
+    stacks = list(_stacks(equations.reduce(summarise, merge)))
+    return ClusterBlocks(stacks, size, stacks[0][1].shape[2] - len(equations.scale))
 
 
-def white_columns(regression: Regression, method: str, clusters: int) -> Callable[[Rows], Array]:
-    """√w [Q e] for each row."""
-    within, residuals = regression.within, regression.residuals(white=True)
-    crossing = within.crossing(method) if within else None
-    width = regression.solution.rank + len(regression.sigma) + (within.parameters(within.nested) if within else 0)
-    held = min(regression.moments.n, 4 * clusters * width) * width
+def white_columns(equations: LeastSquaresEquations, method: str, clusters: int) -> Callable[[Rows], Array]:
+    """The function that gives √w [Q e] for a batch, after a check that the clusters' blocks fit in memory."""
+    within, scores = equations.within, equations.whitened_scores
+    width = equations.rank + len(equations.scale)
+    crossing = None
+    if within is not None:
+        crossing = within.crossing(method)
+        width += within.factors.parameters(within.factors.nested)
+    held = min(equations.n, 4 * clusters * width) * width
     require_memory(32 * held, f"{method} with {width:,} columns", "Use cov='CR1' or 'HC1', or fewer columns.")
 
     def columns(rows: Rows) -> Array:
-        Q, e = residuals.parts(rows)
-        values = np.hstack([Q.dense(), *([crossing(rows)] if crossing else []), e.T])
-        return values if rows.weights is None else values * np.sqrt(rows.weights)[:, None]
+        Q, e = scores.columns_and_residuals(rows)
+        values = np.hstack([Q.dense(), crossing(rows), e.T] if crossing else [Q.dense(), e.T])
+        precisions = rows.precisions
+        return values if precisions is None else values * np.sqrt(precisions)[:, None]
 
     return columns
 
 
 def _stacks(piles: list[_Pile]) -> Iterator[tuple[Codes, Array]]:
+    """Stack the clusters that have equally many rows, and replace tall ones by R of their QR. It empties `piles`."""
     codes, values = (np.concatenate(each) for each in zip(*piles, strict=True))
     piles.clear()
     order, width = stable_order(codes), values.shape[1]
@@ -98,6 +103,7 @@ def _stacks(piles: list[_Pile]) -> Iterator[tuple[Codes, Array]]:
 
 
 def _shortened(piles: list[_Pile]) -> _Pile:
+    """One pile with the same cross-products in each cluster, where no cluster has more rows than columns."""
     flat = [(np.repeat(clusters, F.shape[1]), F.reshape(-1, F.shape[2])) for clusters, F in _stacks(piles)]
     codes, values = (np.concatenate(each) for each in zip(*flat, strict=True))
     return codes, values

@@ -6,10 +6,13 @@ So no matrix is larger than the number of columns squared, however large the clu
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lineal.inference.covariance.blocks import blocks_of
-from lineal.inference.covariance.regression import LEVERAGE_ONE, CovarianceEstimate, Regression, span
+from lineal.inference.covariance.equations import CovarianceEstimate, span
+from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
 from lineal.inference.covariance.sandwich import by_clusters
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.inference.covariance.scores import square_root
@@ -17,25 +20,39 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.runtime.threads import in_parallel
 
 
-def bias_reduced(regression: Regression, threads: int | None) -> CovarianceEstimate:
-    blocks, k = blocks_of(regression, "CR2"), regression.solution.rank
+class _Adjusted(NamedTuple):
+    """What a stack of clusters adds to CR2."""
 
-    def adjust(stack: tuple[Codes, Array]) -> tuple[Array, Array, Array, Array]:
+    V: Array  # Orthogonal rows with V'V = H_g, for each cluster.
+    adjustment: Array  # (1 - λ)^-½ for their squared lengths λ, and zero where λ is 1.
+    meats: Array
+    alone: Array  # The cross-products of the directions that one cluster alone determines.
+
+
+def bias_reduced(equations: LeastSquaresEquations) -> CovarianceEstimate:
+    """CR2, which is unbiased if the errors are in fact independent and of one variance."""
+    blocks, k = blocks_of(equations, "CR2"), equations.rank
+
+    def adjust(stack: tuple[Codes, Array]) -> _Adjusted:
         Q, e = stack[1][:, :, : blocks.width], stack[1][:, :, blocks.width :]
         leverage, U = np.linalg.eigh(Q @ Q.transpose(0, 2, 1))
         V, e = U.transpose(0, 2, 1) @ Q, U.transpose(0, 2, 1) @ e
-        stretch = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf) ** -0.5
-        scores = ((e * stretch[:, :, None]).transpose(0, 2, 1) @ V[:, :, :k]).transpose(1, 0, 2)
-        alone = V[stretch == 0][:, :k]
-        return V, stretch, scores.transpose(0, 2, 1) @ scores, alone.T @ alone
+        adjustment = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf) ** -0.5
+        scores = ((e * adjustment[:, :, None]).transpose(0, 2, 1) @ V[:, :, :k]).transpose(1, 0, 2)
+        alone = V[adjustment == 0][:, :k]
+        return _Adjusted(V, adjustment, scores.transpose(0, 2, 1) @ scores, alone.T @ alone)
 
-    stacks, meats, alone = [], np.zeros((len(regression.sigma), k, k)), np.zeros((k, k))
-    for V, stretch, meat, own in in_parallel(adjust, blocks.stacks, threads):
-        stacks.append((V, stretch))
-        meats, alone = meats + meat, alone + own
-    satterthwaite, directions = Satterthwaite(stacks), regression.directions
+    stacks = []
+    meats = np.zeros((len(equations.scale), k, k))
+    alone = np.zeros((k, k))
+    for part in in_parallel(adjust, blocks.stacks, equations.stream.design.run.threads):
+        stacks.append((part.V, part.adjustment))
+        meats += part.meats
+        alone += part.alone
+    satterthwaite = Satterthwaite(stacks)
+    directions = equations.directions()
     lengths = np.linalg.norm(directions, axis=1, keepdims=True)
     df = satterthwaite.each(directions / np.where(lengths > 0, lengths, 1))
-    method = f"CR2 standard errors {by_clusters(regression)} with Satterthwaite degrees of freedom"
-    roots, cause = [square_root(meat, 1.0)[0] for meat in meats], "a single cluster"
-    return CovarianceEstimate(method, roots, df, span(alone), cause, satterthwaite=satterthwaite)
+    method = f"CR2 standard errors {by_clusters(equations.clusters)} with Satterthwaite degrees of freedom"
+    roots = [square_root(meat, 1.0)[0] for meat in meats]
+    return CovarianceEstimate(method, roots, df, span(alone), "a single cluster", satterthwaite=satterthwaite)

@@ -1,22 +1,19 @@
-"""What the robust covariances need to know of a least-squares fit, and what each of them gives back."""
+"""The estimating equations X'W(y - Xβ) = 0 of weighted least squares, which have leverages as well as scores."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.covariance.satterthwaite import Satterthwaite
-from lineal.inference.covariance.scores import Reduce, Scores
-from lineal.inference.covariance.wild import WildDraws
-from lineal.lazy import cached_property
+from lineal.inference.covariance.equations import EstimatingEquations
+from lineal.inference.covariance.scores import Scores, checked_clusters, clusters_of
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import DoubleDouble, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
 from lineal.solvers.least_squares import Solution
 from lineal.solvers.moments import Moments
 from lineal.solvers.within import Within
@@ -26,79 +23,87 @@ _MOST_INFLATION = 1e5  # Up to this variance inflation, sums of scores keep 10 d
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
-    """Turns rows into scores. It holds no rows, so it can go to a worker."""
+class ResidualScores:
+    """Turns rows into the scores wᵢxᵢeᵢ/σ. It holds no rows, so it can go to a worker."""
 
     solution: Solution
-    unit: Array  # 1/σ for each response: scores are in units of σ, so that their squares cannot overflow.
-    whitens: bool
+    inverse_scale: Array  # 1/σ for each response. In units of σ, the scores' squares cannot overflow.
+    whitens: bool  # Whether each row is put in the orthonormal basis, which is slower but keeps more digits.
 
     def __call__(self, rows: Rows) -> Scores:
-        Z, residuals = self.parts(rows)
-        return Scores(Z, residuals if rows.weights is None else residuals * rows.weights)
+        X, residuals = self.columns_and_residuals(rows)
+        precisions = rows.precisions
+        return Scores(X, residuals if precisions is None else residuals * precisions)
 
-    def parts(self, rows: Rows) -> tuple[Matrix, Array]:
-        """The rows, in the orthonormal basis if `whitens`, and each response's residuals. It may overwrite `rows`."""
-        solution, Z = self.solution, rows.X
-        if isinstance(Z.vectors, DoubleDouble):
-            Z = Z.shifted(solution.x_center)
+    def columns_and_residuals(self, rows: Rows) -> tuple[Matrix, Array]:
+        """The centred or whitened columns, and each response's residuals over σ. It may overwrite `rows`."""
+        solution = self.solution
+        X = rows.X
+        if isinstance(X.vectors, DoubleDouble):
+            X = X.shifted(solution.x_center)
         elif solution.x_center.any():
-            Z.vectors[: len(Z.places)] -= solution.x_center[Z.places, None]
-        residuals = rows.joint.vectors[: rows.responses] - solution.y_center[:, None] - (Z @ solution.coef).T
-        return Matrix.of(to_float(Z @ solution.r_inverse)) if self.whitens else Z, to_float(residuals) * self.unit[
-            :, None
-        ]
-
-    def white(self, meat: Array) -> Array:
-        """Sums of squares of the scores, in the orthonormal basis."""
-        basis = to_float(self.solution.r_inverse)
-        return meat if self.whitens else basis.T @ meat @ basis
+            X = rows.writable().X
+            to_float(X.vectors)[: len(X.places)] -= solution.x_center[X.places, None]
+        residuals = rows.joint.vectors[: rows.responses] - solution.y_center[:, None] - (X @ solution.coef).T
+        if self.whitens:
+            X = Matrix.of(to_float(X @ solution.r_inverse))
+        return X, to_float(residuals) * self.inverse_scale[:, None]
 
 
-@dataclass(frozen=True, eq=False)
-class Regression:
-    reduce: Reduce
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LeastSquaresEquations(EstimatingEquations):
+    """Equations whose scores are columns times residuals, and whose Hessian is the same columns' cross-product.
+
+    So each row's and each cluster's share of the Hessian is known, as HC2, HC3, CR2 and the bootstraps need.
+    """
+
+    scores: ResidualScores
     solution: Solution
-    moments: Moments
-    sigma: Array
-    df_resid: float
-    clusters: dict[str, int]
-    within: Within | None
-    notice: Callable[[str], None]
+    within: Within | None  # The absorbed factors, which add to the leverages.
 
-    def residuals(self, *, white: bool = False) -> Residuals:
-        solution, r = self.solution, len(self.sigma)
-        squares = to_float(self.moments.gram).diagonal()[:-r][-len(solution.x_center) :]
-        spread = squares if solution.x_center.any() else np.square(solution.lengths)
-        inflation = np.square(to_float(solution.r_inverse)).sum(axis=1) * spread
-        whitens = white or solution.is_extended or bool(inflation.max() > _MOST_INFLATION)
-        return Residuals(solution, 1 / np.where(self.sigma > 0, self.sigma, np.inf), whitens)
-
-    @cached_property
-    def directions(self) -> Array:
-        """Each estimate as a combination of the coefficients of the orthonormal basis."""
-        return directions_of(self.solution)
+    @property
+    def whitened_scores(self) -> ResidualScores:
+        return replace(self.scores, whitens=True)
 
 
-def directions_of(solution: Solution) -> Array:
-    return Coefficients.on(solution, solution.coef[:, 0], 0.0, solution.r_inverse, np.nan).raw_root
+def least_squares_equations(
+    stream: RowStream, solution: Solution, moments: Moments, scale: Array, df_resid: float, normal_tests: bool = False
+) -> LeastSquaresEquations:
+    """The equations of `least_squares(stream)`, where `scale` is the SD of each response's errors at weight 1.
+
+    A generalised linear model passes its rows reweighted at the optimum, and the root of its dispersion. Two-stage
+    least squares passes the projected columns X̂ with the working response X̂β + e, where e are the real residuals.
+    """
+    within = stream if isinstance(stream, Within) else None
+    whitens = solution.is_extended or _largest_inflation(solution, moments) > _MOST_INFLATION
+    df_clustered = df_resid
+    if within is not None:  # As in fixest, factors that are nested in the clusters use up no degrees of freedom.
+        df_clustered += within.factors.parameters() - within.factors.parameters(without=within.factors.nested)
+    return LeastSquaresEquations(
+        stream=stream,
+        estimates=[
+            Coefficients.on(solution, solution.coef[:, k], y_center, None, np.nan)
+            for k, y_center in enumerate(solution.y_center)
+        ],
+        breads=[solution.r_inverse] * len(scale),
+        scale=scale,
+        scores=ResidualScores(solution, 1 / np.where(scale > 0, scale, np.inf), whitens),
+        basis=None if whitens else to_float(solution.r_inverse),
+        extended=solution.is_extended and within is None,
+        n=moments.n,
+        df_resid=df_resid,
+        normal_tests=normal_tests,
+        clusters=clusters_of(stream.design) if within is None else checked_clusters(within.factors.clusters()),
+        cluster_scale=(moments.n - 1) / df_clustered,
+        solution=solution,
+        within=within,
+    )
 
 
-class CovarianceEstimate(NamedTuple):
-    """A covariance, as roots in the orthonormal basis and in units of σ."""
-
-    method: str
-    roots: list[Array]  # One per response.
-    df: Array | float
-    unknown: Array | None = None  # The directions in which the rows do not tell the error,
-    cause: str = ""  # and why.
-    wild: list[WildDraws] | None = None
-    satterthwaite: Satterthwaite | None = None
-
-
-def span(products: Array) -> Array | None:
-    """The directions of the vectors, none much longer than 1, whose outer products were summed."""
-    if not products.any():
-        return None
-    values, vectors = np.linalg.eigh(products)
-    return vectors[:, values > 1e-10] * np.sqrt(values[values > 1e-10]) if values[-1] > 1e-10 else None
+def _largest_inflation(solution: Solution, moments: Moments) -> float:
+    """The greatest variance inflation factor of the columns as the scores hold them."""
+    if solution.x_center.any():
+        squares = to_float(moments.gram).diagonal()[: -len(solution.y_center)][-len(solution.x_center) :]
+    else:
+        squares = np.square(solution.lengths)
+    return float((np.square(to_float(solution.r_inverse)).sum(axis=1) * squares).max())

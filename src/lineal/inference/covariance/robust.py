@@ -1,4 +1,4 @@
-"""A robust covariance as a fit keeps it: in the coefficients' own units, with what it leaves undefined."""
+"""From a model's estimating equations to its coefficients with their errors, as a fit keeps them."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lineal.errors import listed
-from lineal.formula.encoding import Encoding
+from lineal.errors import LinealError, listed
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.covariance.regression import CovarianceEstimate, Regression
+from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations
+from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.satterthwaite import Satterthwaite
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.double_double import to_float
 from lineal.schema import saved
 
@@ -21,43 +21,90 @@ _NO_VARIANCE = 1e-12  # Relative to the classical variance.
 @saved("robust_covariance", "method coefficients statistic df satterthwaite")
 @dataclass(frozen=True, eq=False)
 class RobustCovariance:
+    """Each outcome's coefficients with their errors, and the Wald test that all but the intercept are zero."""
+
     method: str
-    coefficients: tuple[Coefficients, ...]  # One per response.
-    statistic: Array  # The Wald F that every coefficient but the intercept is zero, for each response,
-    df: float  # and its denominator degrees of freedom.
-    satterthwaite: Satterthwaite | None = None
+    coefficients: tuple[Coefficients, ...]
+    statistic: Array  # The F of that test, for each outcome.
+    df: float  # Its denominator degrees of freedom.
+    satterthwaite: Satterthwaite | None = None  # It is kept only if it is small and shows no single rows.
 
 
-def robust_of(regression: Regression, spread: CovarianceEstimate, encoding: Encoding) -> RobustCovariance:
-    solution, directions, first = regression.solution, regression.directions, int(encoding.fixed.intercept)
-    classical, coefficients = np.square(directions).sum(axis=1), []
-    for k, (root, sigma) in enumerate(zip(spread.roots, regression.sigma, strict=True)):
-        own = Coefficients.on(
-            solution, solution.coef[:, k], solution.y_center[k], solution.r_inverse @ root * sigma, spread.df
-        )
-        if sigma > 0:
-            if spread.unknown is not None:
-                own = replace(own, unknown=solution.r_inverse @ spread.unknown * sigma)
-            unknown = solution.estimable & ~own.has_error(np.eye(len(classical)))
-            flat = solution.estimable & ~unknown & (np.square(directions @ root).sum(axis=1) < _NO_VARIANCE * classical)
-            for lost, cause in ((unknown, spread.cause), (flat, "residuals that are zero, or cancel in each cluster")):
-                if names := [encoding.fixed.names[j] for j in np.flatnonzero(lost)]:
-                    subject = "have no standard errors: each" if names[1:] else "has no standard error: it"
-                    regression.notice(f"{listed(names)} {subject} rests on {cause}.")
-            own = replace(own, undefined=unknown | flat if (unknown | flat).any() else None)
-        coefficients.append(replace(own, wild=spread.wild[k]) if spread.wild else own)
-    # The basis is triangular with the intercept first, so the other coefficients are zero where its later ones are.
-    slopes, cr2 = np.eye(solution.rank)[first:], spread.satterthwaite
-    df, scale = cr2.joint(slopes) if cr2 and len(slopes) else (float(np.fmax.reduce(np.atleast_1d(spread.df))), 1.0)
-    white = np.linalg.solve(
-        to_float(solution.r_inverse)[solution.estimable], to_float(solution.coef)[solution.estimable]
-    )[first:]
-    is_known = spread.unknown is None or not (np.abs(spread.unknown[first:]) > 1e-6).any()
-    statistic = [
-        _wald(z / sigma, root[first:]) * scale if sigma > 0 and is_known and len(z) else np.nan
-        for z, root, sigma in zip(white.T, spread.roots, regression.sigma, strict=True)
-    ]
-    return RobustCovariance(spread.method, tuple(coefficients), np.array(statistic), df, cr2)
+def robust_covariance(equations: EstimatingEquations, options: CovarianceOptions) -> RobustCovariance:
+    """The covariance that `options` ask for. An estimate that it leaves with no standard error gets a notice."""
+    meat = estimate_meat(equations, options)
+    outcomes = range(len(equations.scale))
+    coefficients = tuple(_with_errors(equations, meat, k) for k in outcomes)
+    statistics, dfs = zip(*(_test_of_slopes(equations, meat, k) for k in outcomes), strict=True)
+    satterthwaite = meat.satterthwaite if meat.satterthwaite and meat.satterthwaite.is_summary else None
+    return RobustCovariance(meat.method, coefficients, np.array(statistics), dfs[0], satterthwaite)
+
+
+def estimate_meat(equations: EstimatingEquations, options: CovarianceOptions) -> CovarianceEstimate:
+    """Run the table's entry for `options`."""
+    method = options.covariance_method
+    if not isinstance(equations, method.needs):
+        raise LinealError(f"cov={options.covariance!r} needs leverages, which this model lacks. Use 'HC1' or 'CR1'.")
+    options.check_groupings(len(equations.clusters))
+    return method.estimate(equations, options)
+
+
+def _with_errors(equations: EstimatingEquations, meat: CovarianceEstimate, outcome: int) -> Coefficients:
+    """Put the meat between the breads, and mark the estimates whose errors it does not determine."""
+    bread, scale, root = equations.breads[outcome], equations.scale[outcome], meat.roots[outcome]
+    wild = meat.wild[outcome] if meat.wild else None
+    coefficients = replace(equations.estimates[outcome], root=bread @ root * scale, df=meat.df, wild=wild)
+    if not scale > 0:
+        return coefficients
+    estimable = _estimable(coefficients)
+    unknown = np.zeros_like(estimable)
+    if meat.unknown is not None:
+        coefficients = replace(coefficients, unknown=bread @ meat.unknown * scale)
+        unknown = estimable & ~coefficients.has_error(np.eye(len(estimable)))
+    directions = equations.directions(outcome)
+    vanishes = np.square(directions @ root).sum(axis=1) < _NO_VARIANCE * np.square(directions).sum(axis=1)
+    vanishes &= estimable & ~unknown
+    undefined = unknown | vanishes
+    if not undefined.any():
+        return coefficients
+    for lost, cause in ((unknown, meat.cause), (vanishes, "residuals that are zero, or cancel in each cluster")):
+        if names := [equations.stream.encoding.fixed.names[j] for j in np.flatnonzero(lost)]:
+            subject = "have no standard errors: each" if names[1:] else "has no standard error: it"
+            equations.stream.notice(f"{listed(names)} {subject} rests on {cause}.")
+    return replace(coefficients, undefined=undefined)
+
+
+def _test_of_slopes(equations: EstimatingEquations, meat: CovarianceEstimate, outcome: int) -> tuple[float, float]:
+    """The Wald F that every coefficient but the intercept is zero, and its denominator degrees of freedom.
+
+    It works on z = B⁻¹β/σ, whose covariance is the meat. The slopes are zero where z is a multiple of B⁻¹'s first
+    column, so the test is of the directions orthogonal to that.
+    """
+    estimates, scale = equations.estimates[outcome], equations.scale[outcome]
+    estimable = _estimable(estimates)
+    bread = to_float(equations.breads[outcome])[estimable]
+    df, factor = float(np.fmax.reduce(np.atleast_1d(meat.df))), 1.0
+    if not np.isfinite(bread).all():
+        return np.nan, df
+    slopes = np.eye(len(bread))
+    z, intercept = np.linalg.solve(bread, np.column_stack([to_float(estimates.coef)[estimable], slopes[0]])).T
+    if equations.stream.encoding.fixed.intercept:
+        if intercept[1:].any():  # A triangular bread, as that of least squares, needs no rotation.
+            slopes = np.linalg.qr(intercept[:, None], mode="complete")[0].T
+        slopes = slopes[1:]
+    if not len(slopes):
+        return np.nan, df
+    if meat.satterthwaite:
+        df, factor = meat.satterthwaite.joint(slopes)
+    is_unknown = meat.unknown is not None and (np.abs(slopes @ meat.unknown) > 1e-6).any()
+    if is_unknown or not scale > 0:
+        return np.nan, df
+    return _wald(slopes @ z / scale, slopes @ meat.roots[outcome]) * factor, df
+
+
+def _estimable(coefficients: Coefficients) -> Mask:
+    everything = np.ones(len(coefficients.x_center), dtype=bool)
+    return everything if coefficients.estimable is None else coefficients.estimable
 
 
 def _wald(z: Array, root: Array) -> float:

@@ -1,20 +1,25 @@
-"""Sandwich covariances of least squares: for unequal variance, for clusters and for a series."""
+"""The sandwich covariances: for unequal variance, for clusters and for a series."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
 
 import numpy as np
 
 from lineal.errors import LinealError, counted
-from lineal.inference.covariance.regression import LEVERAGE_ONE, CovarianceEstimate, Regression, span
+from lineal.formula.encoding import groupings
+from lineal.formula.level_checks import require_time_order
+from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations, span
+from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
 from lineal.inference.covariance.scores import (
+    Clusters,
+    Score,
     Scores,
     Stretch,
     cluster_meat,
     cluster_sums,
+    narrowed,
     outer_sums,
     row_meat,
     series_meat,
@@ -22,90 +27,144 @@ from lineal.inference.covariance.scores import (
 )
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
+from lineal.numerics.matrix import Matrix
+from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.runtime.memory import require_memory
 
 
-def heteroskedastic(regression: Regression, kind: str) -> CovarianceEstimate:
-    """HC0 to HC3 of MacKinnon and White (1985)."""
-    if kind in ("HC2", "HC3"):
-        return _leverage_adjusted(regression, kind)
-    score = regression.residuals()
-    scale = regression.moments.n / regression.df_resid if kind == "HC1" else 1
-    meat = score.white(row_meat(regression.reduce, score)) * scale
-    return CovarianceEstimate(f"{kind} standard errors", _roots(regression, meat), regression.df_resid)
+def classical(equations: EstimatingEquations) -> CovarianceEstimate:
+    """The covariance under the model's own assumptions, where the meat is the identity."""
+    roots: list[Array] = [np.eye(equations.rank)] * len(equations.scale)
+    return CovarianceEstimate("classical standard errors", roots, equations.df)
 
 
-def clustered(regression: Regression) -> CovarianceEstimate:
-    """CR1, for one grouping or two."""
-    score, clusters = regression.residuals(), regression.clusters
-    meat = score.white(cluster_meat(regression.reduce, score, clusters)) * cluster_scale(regression)
-    return CovarianceEstimate(
-        f"CR1 standard errors {by_clusters(regression)}", _roots(regression, meat), min(clusters.values()) - 1
-    )
+def heteroskedastic(equations: EstimatingEquations, name: str, factor: float) -> CovarianceEstimate:
+    """HC0 and HC1, where the meat is `factor` times Σ sᵢsᵢ' (White 1980)."""
+    meats = row_meat(equations.reduce, _scores(equations))
+    return CovarianceEstimate(f"{name} standard errors", _roots(equations, meats, factor), equations.df)
 
 
-def cluster_scale(regression: Regression) -> float:
-    """(n - 1)/(n - k), where k leaves out absorbed factors that are nested in the clusters."""
-    within, df = regression.within, regression.df_resid
-    if within is not None:
-        df += within.parameters() - within.parameters(without=within.nested)
-    return (regression.moments.n - 1) / df
-
-
-def by_clusters(regression: Regression) -> str:
-    each = [f"{text.strip()} ({counted(size, 'cluster')})" for text, size in regression.clusters.items()]
-    return f"by {' and '.join(each)}"
-
-
-def newey_west(regression: Regression, lags: int | None, time: tuple[str, int] | None) -> CovarianceEstimate:
-    """Over the rows in their order, or over the periods of `time`. Rows of one period are summed (Driscoll-Kraay)."""
-    score, n = regression.residuals(), int(regression.moments.n)
-    periods = time[1] if time else n
-    chosen = min(math.floor(4 * (periods / 100) ** (2 / 9)), periods - 1) if lags is None else lags
-    if periods < 2:
-        raise LinealError("cov='HAC' needs two periods or more, and every row has the same time.")
-    if chosen >= periods:
-        raise LinealError(f"lags must be less than the number of periods, {periods:,}; got {lags:,}.")
-    if time:
-        meat = Stretch.of(cluster_sums(regression.reduce, score, *time), chosen).meat
-    else:
-        meat = series_meat(regression.reduce, score, chosen)
-    name, df = ("Driscoll-Kraay", periods - 1) if periods < n else ("Newey-West", regression.df_resid)
-    rule = " (by the Newey-West rule)" * (lags is None)
-    method = f"{name} standard errors with {counted(chosen, 'lag')}{rule} in {time[0] if time else 'row'} order"
-    return CovarianceEstimate(method, _roots(regression, score.white(meat)), df)
-
-
-def _leverage_adjusted(regression: Regression, kind: str) -> CovarianceEstimate:
-    score, basis = regression.residuals(), to_float(regression.solution.r_inverse)
-    absorbed = regression.within.leverage(kind) if regression.within else None
-    bread = basis @ basis.T
+def leverage_adjusted(equations: LeastSquaresEquations, name: str, power: float) -> CovarianceEstimate:
+    """HC2 and HC3, which divide each score by (1 - hᵢ) to a `power` (MacKinnon and White 1985)."""
+    scores = equations.scores
+    r_inverse = to_float(equations.solution.r_inverse)
+    inverse_gram = r_inverse @ r_inverse.T
+    absorbed_leverage = None if equations.within is None else equations.within.leverage(name)
 
     def summarise(rows: Rows) -> Array:
         """The meats, then the cross-products of the rows of leverage 1."""
-        Z, u = score(rows)
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        if score.whitens:
-            leverage = np.einsum("ij,ij->j", to_float(Z.vectors), to_float(Z.vectors))
+        X, u = scores(rows)
+        weights = np.ones(len(rows)) if rows.precisions is None else rows.precisions
+        if scores.whitens:
+            leverage = np.einsum("ij,ij->j", to_float(X.vectors), to_float(X.vectors))
         else:
-            leverage = Z.quadratic(bread)
-        leverage = weights * (leverage + absorbed(rows) if absorbed else leverage)
-        room = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf)
-        meat = outer_sums(Scores(Z, u / (room if kind == "HC3" else np.sqrt(room))), rows.counts)
-        exact = np.flatnonzero(room == np.inf)
-        alone = to_float(Z.take(exact).gram(weights[exact])) if len(exact) else np.zeros(meat.shape[1:])
-        return np.concatenate([meat, alone[None]])
+            leverage = X.quadratic(inverse_gram)
+        if absorbed_leverage:
+            leverage = leverage + absorbed_leverage(rows)
+        leverage = weights * leverage
+        one_minus_leverage = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf)
+        meats = outer_sums(Scores(X, u / one_minus_leverage**power), rows.counts)
+        exact = np.flatnonzero(one_minus_leverage == np.inf)
+        alone = to_float(X.take(exact).gram(weights[exact])) if len(exact) else np.zeros(meats.shape[1:])
+        return np.concatenate([meats, alone[None]])
 
-    sums = score.white(regression.reduce(summarise, operator.add))
-    roots, cause = _roots(regression, sums[:-1]), "a row with leverage 1"
-    return CovarianceEstimate(f"{kind} standard errors", roots, regression.df_resid, span(sums[-1]), cause)
+    sums = equations.reduce(summarise, operator.add)
+    unknown = span(equations.standardised(sums[-1]))
+    roots = _roots(equations, sums[:-1])
+    return CovarianceEstimate(f"{name} standard errors", roots, equations.df, unknown, "a row with leverage 1")
 
 
-def _roots(regression: Regression, meats: Sequence[Array] | Array) -> list[Array]:
-    roots, clipped = zip(*(square_root(meat, 1.0) for meat in meats), strict=True)
+def clustered(equations: EstimatingEquations) -> CovarianceEstimate:
+    """CR1, from the sums of the scores over each cluster of one grouping or two (Liang and Zeger 1986)."""
+    clusters = equations.clusters
+    if equations.joint and len(clusters) == 1:
+        # The sums are themselves a root, and the joint meat of many outcomes could be far larger than they are.
+        ((text, size),) = clusters.items()
+        sums = cluster_sums(equations.reduce, equations.scores, text, size)
+        if equations.basis is not None:
+            sums = sums @ equations.basis
+        roots = list(narrowed(sums.transpose(0, 2, 1) * np.sqrt(equations.cluster_scale * size / (size - 1))))
+    else:
+        meats = cluster_meat(equations.reduce, _scores(equations), clusters)
+        roots = _roots(equations, meats, equations.cluster_scale)
+    return CovarianceEstimate(f"CR1 standard errors {by_clusters(clusters)}", roots, min(clusters.values()) - 1)
+
+
+def by_clusters(clusters: Clusters) -> str:
+    """Words such as "by firm (20 clusters)"."""
+    each = [f"{text.strip()} ({counted(size, 'cluster')})" for text, size in clusters.items()]
+    return f"by {' and '.join(each)}"
+
+
+def newey_west(equations: EstimatingEquations, lags: int | None) -> CovarianceEstimate:
+    """HAC, with Bartlett's kernel over the rows in their order (Newey and West 1987), or over the periods of `time`.
+
+    The scores of one period are summed, which in a panel is the method of Driscoll and Kraay (1998).
+    """
+    n = int(equations.n)
+    time, periods = _periods(equations.stream.design) or (None, n)
+    if periods < 2:
+        raise LinealError("cov='HAC' needs two periods or more, and every row has the same time.")
+    rule = ""
+    if lags is None:
+        lags = default_lags(periods)
+        rule = " (by the Newey-West rule)"
+    if lags >= periods:
+        raise LinealError(f"lags must be less than the number of periods, {periods:,}; got {lags:,}.")
+    if time:
+        meats = Stretch.of(cluster_sums(equations.reduce, _scores(equations), time, periods), lags).meat
+    else:
+        meats = series_meat(equations.reduce, _scores(equations), lags)
+    is_panel = periods < n
+    name = "Driscoll-Kraay" if is_panel else "Newey-West"
+    method = f"{name} standard errors with {counted(lags, 'lag')}{rule} in {time or 'row'} order"
+    return CovarianceEstimate(method, _roots(equations, meats), periods - 1 if is_panel else equations.df)
+
+
+def default_lags(periods: int) -> int:
+    """The rule of thumb of Newey and West (1994)."""
+    return min(math.floor(4 * (periods / 100) ** (2 / 9)), periods - 1)
+
+
+def _periods(design: Design) -> tuple[str, int] | None:
+    """The text of the option `time`, and how many values it has."""
+    times = design.groups("time")
+    if len(times) > 1:
+        raise LinealError(f"time takes one column; got {len(times)}.")
+    for text, levels in times.items():
+        (node,) = groupings([text])
+        kinds = {design.encoding.kinds[name] for name in node.columns}
+        if kinds & {"text", "category"}:
+            require_time_order(text, levels, may_be_declared="text" not in kinds)
+        return text, len(levels)
+    return None
+
+
+def _scores(equations: EstimatingEquations) -> Score:
+    """The scores to sum. For a joint covariance they are all outcomes' standardised scores, side by side."""
+    scores, basis = equations.scores, equations.basis
+    if not equations.joint:
+        return scores
+    width = equations.rank * len(equations.scale)
+    require_memory(48 * width**2, f"The joint covariance of {width:,} estimates", "Fit fewer at a time.")
+
+    def side_by_side(rows: Rows) -> Scores:
+        X, u = scores(rows)
+        columns = X.dense() if basis is None else to_float(X @ basis)
+        return Scores(Matrix.of(np.hstack([columns * each[:, None] for each in u])), np.ones((1, len(rows))))
+
+    return side_by_side
+
+
+def _roots(equations: EstimatingEquations, meats: Array, factor: float = 1.0) -> list[Array]:
+    """Each outcome's root of `factor` times the meats of `_scores`."""
+    if not equations.joint:
+        meats = equations.standardised(meats)
+    roots, clipped = zip(*(square_root(meat * factor, 1.0) for meat in meats), strict=True)
     if any(clipped):
-        regression.notice(
+        equations.stream.notice(
             "The two-way covariance had negative eigenvalues, which were set to zero. "
             "That widens the errors; it happens with few clusters, or with dummies for them."
         )
-    return list(roots)
+    return np.split(roots[0], len(equations.scale)) if equations.joint else list(roots)

@@ -31,8 +31,8 @@ class Satterthwaite:
         size, width = self._shape
         step, df = max(_CELLS // (size * width), 1), []
         for start in range(0, len(directions), step):
-            own = directions[start : start + step]
-            parts = [self._parts(*stack, own) for stack in self.stacks]
+            chunk = directions[start : start + step]
+            parts = [self._parts(*stack, chunk) for stack in self.stacks]
             diagonal = np.concatenate([np.square(along).sum(axis=2) for along, _ in parts], axis=1)
             for expected, B in zip(diagonal, np.concatenate([B for _, B in parts], axis=1), strict=True):
                 between = np.square(B.T @ B if size > width else B @ B.T).sum()
@@ -51,8 +51,8 @@ class Satterthwaite:
             return np.nan, np.nan
         directions = np.linalg.qr(directions.T)[0].T
         parts = [self._parts(*stack, directions) for stack in self.stacks]
-        own = np.concatenate([np.einsum("sgr,tgr->gst", along, along) for along, _ in parts])
-        values, vectors = np.linalg.eigh(own.sum(axis=0))
+        diagonal = np.concatenate([np.einsum("sgr,tgr->gst", along, along) for along, _ in parts])
+        values, vectors = np.linalg.eigh(diagonal.sum(axis=0))
         if values[0] < 1e-9:
             return np.nan, np.nan
         unit = vectors / np.sqrt(values)
@@ -62,7 +62,7 @@ class Satterthwaite:
             between = np.square(T).sum() + np.einsum("satb,tasb->", T, T)
         else:
             between = sum(_variance((B.reshape(-1, width) @ each.T).reshape(size, q, q)) for each in B)
-        variance = _variance(unit.T @ own @ unit) + max(between - _variance(B @ B.transpose(0, 2, 1)), 0)
+        variance = _variance(unit.T @ diagonal @ unit) + max(between - _variance(B @ B.transpose(0, 2, 1)), 0)
         eta = q * (q + 1) / variance
         return (float(eta - q + 1), float((eta - q + 1) / eta)) if eta > q - 1 else (np.nan, np.nan)
 
@@ -71,10 +71,10 @@ class Satterthwaite:
         return sum(len(V) for V, _ in self.stacks), self.stacks[0][0].shape[2]
 
     @staticmethod
-    def _parts(V: Array, stretch: Array, directions: Array) -> tuple[Array, Array]:
+    def _parts(V: Array, adjustment: Array, directions: Array) -> tuple[Array, Array]:
         """For each direction ℓ and cluster: a with Ω_gg = a'a, and b = H_g(I - H_g)^-½ ℓ with Ω_gh = -b_g'b_h."""
-        along = directions @ V[:, :, : directions.shape[1]].transpose(0, 2, 1) * (stretch > 0)[:, None]
-        return along.transpose(1, 0, 2), (along * stretch[:, None] @ V).transpose(1, 0, 2)
+        along = directions @ V[:, :, : directions.shape[1]].transpose(0, 2, 1) * (adjustment > 0)[:, None]
+        return along.transpose(1, 0, 2), (along * adjustment[:, None] @ V).transpose(1, 0, 2)
 
 
 def _variance(omega: Array) -> float:

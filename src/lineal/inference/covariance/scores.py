@@ -39,6 +39,7 @@ Clusters: TypeAlias = Mapping[str, int]  # For each grouping's text in `Rows.gro
 
 
 def clusters_of(design: Design) -> dict[str, int]:
+    """The groupings that the option `cluster` names, each with its number of clusters."""
     return checked_clusters({text: len(levels) for text, levels in design.groups("cluster").items()})
 
 
@@ -127,6 +128,15 @@ def square_root(meat: Array, scale: float = 0.0) -> tuple[Array, bool]:
     return vectors * np.sqrt(np.where(values > _NEGLIGIBLE * scale, values, 0)), bool(values[0] < -1e-9 * scale)
 
 
+def narrowed(roots: Array) -> Array:
+    """Roots that give the same joint covariance, with no more columns than all outcomes together have rows."""
+    outcomes, width, columns = roots.shape
+    if columns <= outcomes * width:
+        return roots
+    triangle = np.linalg.qr(roots.reshape(outcomes * width, columns).T, mode="r")
+    return np.transpose(triangle).reshape(outcomes, width, -1)
+
+
 def _bartlett(scores: Array, lags: int) -> Array:
     """Two scores share lags + 1 - |i - j| of the windows of that length, so square the windows' sums."""
     outcomes, periods, width = scores.shape
@@ -148,9 +158,10 @@ def _two_way_meat(reduce: Reduce, score: Score, clusters: Clusters) -> Array:
     shared = np.append(np.arange(every) if every <= _FEW_CELLS else _repeated(reduce, cells), every)
 
     def summarise(rows: Rows) -> tuple[Array, list[GroupSums]]:
-        scores, own = _counted(score(rows), rows), cells(rows)
-        found = np.searchsorted(shared, own)
-        alone = shared[found] != own
+        scores = _counted(score(rows), rows)
+        cell = cells(rows)
+        found = np.searchsorted(shared, cell)
+        alone = shared[found] != cell
         sums = [_sums(scores, rows.groups[text], size) for text, size in clusters.items()]
         sums.append(_sums(Scores(scores.Z, scores.u * ~alone), found, len(shared)))
         return outer_sums(scores, alone * 1.0), sums

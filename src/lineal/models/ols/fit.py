@@ -14,15 +14,15 @@ from lineal.fit.summary import Summary, number, p_value
 from lineal.fit.tables import stacked
 from lineal.fit.updating import merged_moments
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.covariance.regression import directions_of
-from lineal.inference.covariance.satterthwaite import Satterthwaite
+from lineal.inference.covariance.equations import EstimatingEquations
+from lineal.inference.covariance.robust import RobustCovariance
 from lineal.lazy import cached_property
 from lineal.models.ols import estimate as ols
 from lineal.models.ols.estimate import OLSEstimate, OLSOptions
 from lineal.models.ols.influence import LeastSquaresFit
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
-from lineal.numerics.double_double import to_double_double, to_float
+from lineal.numerics.double_double import Real, to_double_double, to_float
 from lineal.options import Common, argument
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
@@ -98,36 +98,24 @@ class OLSFit(LeastSquaresFit, model="ols"):
         rss = self.estimate.solution.rss + to_float((step * (step[:, None] * moments.gram).sum()).sum())
         return float(self.estimate.loglik(rss, np.sqrt(rss / moments.n) if sigma is None else np.array([sigma]))[0])
 
-    def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
-        own = self.coefficients[outcome]
-        if not own.has_error(contrasts).all():
-            return np.nan
-        if not isinstance(own.df, np.ndarray):
-            return own.df
-        if len(terms := np.flatnonzero(contrasts.any(axis=0))) == 1:
-            return float(own.df[terms[0]])
-        return self._hotelling(contrasts)[0]
-
-    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
-        is_cr2 = isinstance(self.coefficients[outcome].df, np.ndarray)
-        return self._hotelling(contrasts)[1] if is_cr2 and len(contrasts) > 1 else 1.0
-
     def summary(self) -> Summary:
         robust = self.estimate.robust
         method = robust.method if robust else f"{self.options.covariance} standard errors"
         return self._summary([method, "95% intervals"], self._remarks())
 
     def _remarks(self) -> list[str]:
-        remarks, columns, robust = [], self._statistics(), self.estimate.robust
+        columns = self._statistics()
+        robust = self.estimate.robust
+        remarks = []
         for k, label in enumerate(self.labels):
-            s = {name: number(values[k]) for name, values in columns.items()}
+            shown = {name: number(values[k]) for name, values in columns.items()}
             lead = f"{label}: " if len(self.labels) > 1 else ""
-            name, df = ("Wald F", number(robust.df)) if robust else ("F", s["df_resid"])
-            test = f", {name}({s['df']}, {df}) {s['statistic']}, p {p_value(columns['p_value'][k])}"
-            remarks.append(
-                f"{lead}sigma {s['sigma']}, R² {s['r2']}, adjusted R² {s['adj_r2']}{test * (s['statistic'] != '-')}"
-            )
-            remarks.append(f"{lead}log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}")
+            line = f"{lead}sigma {shown['sigma']}, R² {shown['r2']}, adjusted R² {shown['adj_r2']}"
+            if shown["statistic"] != "-":
+                name, df = ("Wald F", number(robust.df)) if robust else ("F", shown["df_resid"])
+                line += f", {name}({shown['df']}, {df}) {shown['statistic']}, p {p_value(columns['p_value'][k])}"
+            remarks.append(line)
+            remarks.append(f"{lead}log-likelihood {shown['loglik']}, AIC {shown['aic']}, BIC {shown['bic']}")
         return remarks
 
     def _statistics(self) -> dict[str, Any]:
@@ -142,17 +130,16 @@ class OLSFit(LeastSquaresFit, model="ols"):
         columns = ols.statistics(moments.n, self.estimate.df_resid, df, rss, total, moments.log_weights, intercept)
         return {name: np.broadcast_to(values, rss.shape) for name, values in columns.items()}
 
-    def _hotelling(self, contrasts: Array) -> tuple[float, float]:
-        return self._satterthwaite.joint(contrasts @ directions_of(self.estimate.solution))
+    @property
+    def _robust(self) -> RobustCovariance | None:
+        return self.estimate.robust
 
-    @cached_property
-    def _satterthwaite(self) -> Satterthwaite:
-        robust = self.estimate.robust
-        if not (robust and robust.satterthwaite):
-            purpose = "With small or very many clusters, CR2 for a combination of coefficients"
-            robust = ols.fit_whole(self.require_design(purpose), self.options).robust
-        assert robust and robust.satterthwaite
-        return robust.satterthwaite
+    def _bread(self, outcome: int) -> Real:
+        return self.estimate.solution.r_inverse
+
+    def _equations(self, design: Design) -> EstimatingEquations:
+        estimate, stream = ols.solved(design)
+        return estimate.equations(stream)
 
     def _noise_sd(self, outcome: int) -> float:
         return float(self.estimate.sigma[outcome])

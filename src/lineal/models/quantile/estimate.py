@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from lineal.errors import LinealError, counted, listed
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.covariance.scores import Clusters, clusters_of
+from lineal.inference.covariance.options import CovarianceOptions
+from lineal.inference.covariance.robust import robust_covariance
+from lineal.inference.covariance.scores import clusters_of
 from lineal.models.quantile import uncertainty
 from lineal.models.quantile.points import Coordinates, Points, Space
 from lineal.models.quantile.population import Population, Task, survey
 from lineal.models.quantile.search import Problem
-from lineal.models.quantile.uncertainty import Covariance
+from lineal.models.quantile.uncertainty import JointCovariance
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real
-from lineal.options import Common, Groups, option
+from lineal.options import option
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.schema import saved
@@ -33,10 +35,11 @@ _FEW_BEYOND = 5  # With fewer rows than this expected beyond a quantile, its est
 
 
 @dataclass(frozen=True, kw_only=True)
-class QuantileOptions(Common):
+class QuantileOptions(CovarianceOptions):
     tau: float | Sequence[float] = option(0.5, "the quantile to fit, or several", within="(0, 1)")
-    cov: Literal["nid", "kernel", "bootstrap"] | None = option("nid", "how to estimate standard errors, if at all")
-    cluster: Groups | None = option(None, "one or two columns within whose groups rows may be related", reads="groups")
+    cov: Literal["nid", "kernel", "bootstrap", "HC0", "HC1", "HAC"] | None = option(  # type: ignore[assignment]
+        "nid", "how to estimate standard errors, if at all"
+    )
     draws: int = option(200, "how many bootstrap draws to take", within="[2, 1000000]")
     penalty: float = option(0.0, "times the sum of the slopes' sizes, added to the mean loss", within="[0, inf)")
     standardize: bool = option(True, "apply the penalty to columns of unit variance")
@@ -45,6 +48,13 @@ class QuantileOptions(Common):
     @property
     def taus(self) -> list[float]:
         return list(self.tau) if isinstance(self.tau, Sequence) else [self.tau]
+
+    @property
+    def covariance(self) -> str:
+        """The methods "nid" and "kernel" choose only the bread, and leave the meat to `cluster`."""
+        if self.cov in ("nid", "kernel", None):
+            return "classical" if self.cluster is None else "CR1"
+        return self.cov
 
     def check(self) -> None:
         if len(set(self.taus)) < len(self.taus):
@@ -57,6 +67,7 @@ class QuantileOptions(Common):
             )
         if self.cov is None and self.cluster is not None:
             raise LinealError("cluster changes only the standard errors, and cov=None asks for none.")
+        super().check()
 
 
 @saved("quantile.estimate", "coefficients correlation loss null_loss rank clusters")
@@ -73,7 +84,14 @@ class QuantileEstimate:
 
 
 def fit(design: Design, options: QuantileOptions) -> QuantileEstimate:
-    layout, taus = design.encoding.fixed, options.taus
+    """Exact regression quantiles, with a covariance that is joint over τ.
+
+    One pass gives the cross-products, which settle the rank and the solver's coordinates, and a sample of rows.
+    Each quantile is then a linear programme. The standard errors are a sandwich whose bread holds the rows'
+    densities at their quantiles, from the fits at τ ± h or from a kernel; or they come from refitting.
+    """
+    layout = design.encoding.fixed
+    taus = options.taus
     layout.refuse_beyond(MAX_COLUMNS)
     clusters = clusters_of(design)
     moments, sample = survey(design, options.seed)
@@ -97,24 +115,19 @@ def fit(design: Design, options: QuantileOptions) -> QuantileEstimate:
         design.notice(f"The solution at {_at(loose)} is not unique: other coefficients have the same loss.")
 
     rank = solution.rank if solution else int(coordinates.space.free.sum())
-    covariance = _covariance(population, problems, fits, neighbours, rank, clusters, options) if cov else None
     df = min(clusters.values()) - 1 if clusters else (n - rank or np.nan)
-    centred = coordinates.centred(np.array([each.beta for each in fits]).T)
-    roots = [None] * len(taus) if covariance is None else list(map(coordinates.centred, covariance.roots))
-    return QuantileEstimate(
-        tuple(_coefficients(coordinates, solution, centred[:, k], root, df) for k, root in enumerate(roots)),
-        None if covariance is None else covariance.correlation,
-        np.array([each.loss for each in fits]),
-        null_loss,
-        rank,
-        clusters,
-    )
+    coef = coordinates.centred(np.array([each.beta for each in fits]).T)
+    coefficients = tuple(_coefficients(coordinates, solution, coef[:, k], df) for k in range(len(taus)))
+    estimate = QuantileEstimate(coefficients, None, np.array([each.loss for each in fits]), null_loss, rank, clusters)
+    if not cov:
+        return estimate
+    return _with_errors(estimate, population, problems, fits, neighbours, options)
 
 
 def _optima(
     population: Population, problems: list[Problem], beside: list[Problem]
 ) -> tuple[list[Vertex], list[Vertex], Array]:
-    """Those of both lists of problems, and the least loss of a constant at each τ of the first."""
+    """The optima of both lists of problems, and the least loss of a constant at each τ of the first."""
     taus, intercept = [each.tau for each in problems], population.design.encoding.fixed.intercept
     tasks, m = list(map(Task, problems + beside)), len(problems)
     if population.is_held and intercept:
@@ -147,31 +160,50 @@ def _penalty_points(population: Population, moments: Moments, options: QuantileO
     return population.coordinates.penalty_points(population.points.X, np.append([0.0] * scaling.intercept, slopes))
 
 
-def _coefficients(
-    coordinates: Coordinates, solution: Solution | None, centred: Real, root: Real | None, df: float
-) -> Coefficients:
-    own = (centred, coordinates.shift, coordinates.level, root, float(df))
+def _coefficients(coordinates: Coordinates, solution: Solution | None, coef: Real, df: float) -> Coefficients:
+    """One quantile's coefficients without standard errors."""
+    coefficients = Coefficients(coef, coordinates.shift, coordinates.level, None, float(df))
     if solution is None or solution.estimable.all():
-        return Coefficients(*own)
+        return coefficients
     null_space = solution.null_space.copy()
     null_space[0] += (coordinates.shift - solution.x_center) @ solution.null_space
-    return Coefficients(*own, solution.estimable, null_space, solution.lengths)
+    return replace(coefficients, estimable=solution.estimable, null_space=null_space, lengths=solution.lengths)
 
 
-def _covariance(
+def _with_errors(
+    estimate: QuantileEstimate,
     population: Population,
     problems: Sequence[Problem],
     fits: Sequence[Vertex],
     neighbours: Sequence[Vertex],
-    rank: int,
-    clusters: Clusters,
     options: QuantileOptions,
-) -> Covariance:
-    design, taus, p = population.design, np.array(options.taus), len(fits[0].beta)
+) -> QuantileEstimate:
+    """The estimate with the covariance that `options` ask for."""
+    taus = np.array(options.taus)
+
+    def holding(covariance: JointCovariance) -> QuantileEstimate:
+        pairs = zip(estimate.coefficients, covariance.roots, strict=True)
+        coefficients = tuple(replace(each, root=population.coordinates.centred(root)) for each, root in pairs)
+        return replace(estimate, coefficients=coefficients, correlation=covariance.correlation)
+
+    if not estimate.loss.any():
+        population.design.notice("The fit is exact, so it has no standard errors.")
+        return holding(JointCovariance(np.full((len(taus), len(fits[0].beta), 1), np.nan), np.eye(len(taus))))
+    _notice_weak_approximations(population.design, taus, fits, estimate.rank)
+    if options.cov == "bootstrap":
+        return holding(uncertainty.bootstrap(population, problems, fits, options.draws, estimate.clusters))
+    inverses, scatter = _inverse_hessians(population, taus, fits, neighbours)
+    if options.covariance == "classical":
+        return holding(uncertainty.independent(taus, inverses, scatter))
+    equations = uncertainty.equations(population, taus, fits, estimate.coefficients, inverses, scatter)
+    robust = robust_covariance(equations, options)
+    correlation = np.ones((len(taus), len(taus)))
+    return replace(estimate, coefficients=robust.coefficients, correlation=correlation)
+
+
+def _notice_weak_approximations(design: Design, taus: Array, fits: Sequence[Vertex], rank: int) -> None:
+    """Say where the normal approximation is poor: with few rows beyond a quantile, or with many ties at it."""
     n = design.tally.n
-    if not any(each.loss for each in fits):
-        design.notice("The fit is exact, so it has no standard errors.")
-        return Covariance(np.full((len(taus), p, 1), np.nan), np.eye(len(taus)))
     if len(sparse := taus[n * np.minimum(taus, 1 - taus) < max(_FEW_BEYOND, rank)]):
         design.notice(f"Few rows lie beyond the quantile at {_at(sparse)}, so standard errors there are unreliable.")
     # A density is read from the rows within τ ± h. It means little if many of them share one value.
@@ -184,16 +216,15 @@ def _covariance(
             f"Many rows lie exactly on the fit at {_at(taus[many])}. Standard errors assume a continuous response, "
             "and are only a rough guide for a discrete one."
         )
-    if options.cov == "bootstrap":
-        return uncertainty.bootstrap(population, problems, fits, options.draws, clusters)
-    inverses, scatter = _inverse_hessians(population, taus, fits, neighbours)
-    return uncertainty.sandwich(population, taus, fits, inverses, scatter, clusters)
 
 
 def _inverse_hessians(
     population: Population, taus: Array, fits: Sequence[Vertex], neighbours: Sequence[Vertex]
 ) -> tuple[Array, Array]:
-    """From the fits at τ ± h where there are such `neighbours` and they serve, else from a kernel."""
+    """H⁻¹ for each τ, and a root of Σ wᵢ²xᵢxᵢ'.
+
+    The densities come from the fits at τ ± h where there are such `neighbours` and they serve, else from a kernel.
+    """
     design, p = population.design, len(fits[0].beta)
     inverses, lacking = np.full((len(taus), p, p), np.nan), list(range(len(taus)))
     if neighbours:

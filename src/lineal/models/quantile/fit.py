@@ -14,12 +14,14 @@ from lineal.fit.prediction import Columns, Interval, side_by_side
 from lineal.fit.summary import BIASED, Section, Summary, number, p_value
 from lineal.fit.tables import frame
 from lineal.inference.coefficients import Coefficients
+from lineal.inference.covariance.sandwich import default_lags
 from lineal.models.quantile import estimate as quantile
 from lineal.models.quantile.estimate import QuantileEstimate, QuantileOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value, t_multiplier
 from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
+from lineal.runtime.forks import require_polars_threads
 
 _MOST_TABLES = 5  # With more quantiles, the summary has one table of estimates.
 _MOST_TESTED = 500  # The summary leaves a larger test of equal slopes to `equal_slopes`.
@@ -29,7 +31,9 @@ _MERE_ROUNDING = 1e-12
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class QuantileFit(LinearFit, model="quantile"):
     title = "Quantile regression"
+    description = "Each quantile has its own coefficients, so a predictor may move the top and the bottom differently."
     outcome = "tau"
+    _reports_term_tests = False
 
     options: QuantileOptions
     estimate: QuantileEstimate
@@ -45,18 +49,53 @@ class QuantileFit(LinearFit, model="quantile"):
         return self.options.taus
 
     @property
+    def quantiles(self) -> list[float]:
+        return sorted(self.labels)
+
+    @property
+    def _allows_for(self) -> dict[str, str]:
+        return dict.fromkeys(("unequal variance", "non-normality"), "The quantile model allows")
+
+    @property
     def error_kind(self) -> str | None:
         if self.options.penalty or not self.options.cov:
             return None
-        groups = [f"{text} ({counted(size, 'cluster')})" for text, size in self.estimate.clusters.items()]
-        return self.options.cov + f" by {listed(groups)}" * bool(groups)
+        if self.estimate.clusters:
+            return f"{self.options.cov} by {self._clusters_in_words}"
+        return self.options.cov
+
+    @property
+    def _panel_periods(self) -> int | None:
+        """The number of periods, where HAC summed several rows in each and so took its degrees of freedom from them."""
+        df = float(self.coefficients[0].df)
+        if self.options.time is None or np.isnan(df) or df == self.tally.n - self.estimate.rank:
+            return None
+        return int(df) + 1
+
+    @property
+    def _clusters_in_words(self) -> str:
+        return listed([f"{text} ({counted(size, 'cluster')})" for text, size in self.estimate.clusters.items()])
+
+    @property
+    def _method_in_words(self) -> str:
+        method = f"{self.options.cov} standard errors"
+        if self.options.cov == "HAC":
+            lags = self.options.lags
+            if lags is None:
+                lags = default_lags(self._panel_periods or int(self.tally.n))
+            method += f" with {counted(lags, 'lag')}"
+        if self.options.cov == "bootstrap":
+            method += f" from {self.options.draws:,} draws"
+        if self.estimate.clusters:
+            method += f" clustered by {self._clusters_in_words}"
+        return method
 
     def glance(self) -> pl.DataFrame:
         estimate, n, same = self.estimate, int(self.tally.n), np.ones(len(self.labels), dtype=int)
         unexplained = estimate.loss / np.where(estimate.null_loss > 0, estimate.null_loss, np.nan)
         columns = {"tau": np.array(self.labels), "n": n * same}
         if self.options.penalty:
-            used = [np.count_nonzero(own.estimate[self.encoding.fixed.intercept :]) for own in self.coefficients]
+            used = [np.count_nonzero(each.estimate[self.encoding.fixed.intercept :]) for each in self.coefficients]
             columns |= {"penalty": self.options.penalty * same, "edf": np.add(used, self.encoding.fixed.intercept)}
         else:
             columns["df_resid"] = (n - estimate.rank) * same
@@ -64,6 +103,7 @@ class QuantileFit(LinearFit, model="quantile"):
 
     def process(self, level: float = 0.95) -> pl.DataFrame:
         """Each coefficient as a function of τ: `tidy`, always with the column `tau`, by term and then by τ."""
+        require_polars_threads()
         table = (
             self.tidy(level).with_columns(tau=np.repeat(self.labels, len(self.terms))).select("tau", pl.exclude("tau"))
         )
@@ -90,15 +130,17 @@ class QuantileFit(LinearFit, model="quantile"):
         )
 
     def summary(self) -> Summary:
-        options, estimate, glance = self.options, self.estimate, serial.without(self.glance(), "n", "df_resid")
-        facts, remarks, sections = [f"tau {self.labels[0]}"] * (len(self.labels) == 1), [], []
+        options = self.options
+        glance = serial.without(self.glance(), "n", "df_resid")
+        facts, remarks, sections = [], [], []
+        if len(self.labels) == 1:
+            facts.append(f"tau {self.labels[0]}")
         if options.penalty:
-            facts.append(f"L1 penalty {options.penalty:.4g}{' on standardised columns' * options.standardize}")
+            columns = " on standardised columns" if options.standardize else ""
+            facts.append(f"L1 penalty {options.penalty:.4g}{columns}")
             remarks.append(BIASED)
         elif options.cov:
-            method = f"{options.cov} standard errors{f' from {options.draws:,} draws' * (options.cov == 'bootstrap')}"
-            groups = [f"{text} ({counted(size, 'cluster')})" for text, size in estimate.clusters.items()]
-            facts += [method + f" clustered by {listed(groups)}" * bool(groups), "95% intervals"]
+            facts += [self._method_in_words, "95% intervals"]
         if len(self.labels) == 1:
             remarks.insert(0, f"loss {number(glance['loss'][0])}, pseudo-R² {number(glance['pseudo_r2'][0])}")
         else:
@@ -106,12 +148,11 @@ class QuantileFit(LinearFit, model="quantile"):
             remarks += self._equality_remark()
         if len(self.labels) <= _MOST_TABLES:
             return self._summary(facts, remarks, sections)
-        estimates = np.array([own.estimate for own in self.coefficients]).T
+        estimates = np.array([each.estimate for each in self.coefficients]).T
         shown = dict(list(zip(self.terms, estimates, strict=True))[:7])
         table = frame({"tau": list(map(str, self.labels))} | {f" {term}": each for term, each in shown.items()})
-        remarks.append(
-            f"These are the estimates{' of the first terms' * (len(shown) < len(self.terms))}; tidy() has all."
-        )
+        which = " of the first terms" if len(shown) < len(self.terms) else ""
+        remarks.append(f"These are the estimates{which}; tidy() has all.")
         whole = self._summary([fact for fact in facts if fact != "95% intervals"], remarks)
         return Summary(self.title, self.formula, whole.facts, [Section("", table), *sections], remarks, self.notices)
 
@@ -131,15 +172,16 @@ class QuantileFit(LinearFit, model="quantile"):
         assert correlation is not None
         kept = [j for j in columns if first.estimable is None or first.estimable[j]]
         k, df = len(kept), len(kept) * (m - 1)
-        df_resid = float(np.min(first.df)) if self.estimate.clusters else self.tally.n * m - df
-        roots = np.concatenate([own.raw_root[kept] for own in self.coefficients])
-        if not k or np.isnan(roots).any() or (self.estimate.clusters and df > df_resid):
+        is_grouped = bool(self.estimate.clusters or self._panel_periods)
+        df_resid = float(np.min(first.df)) if is_grouped else self.tally.n * m - df
+        roots = np.concatenate([each.raw_root[kept] for each in self.coefficients])
+        if not k or np.isnan(roots).any() or (is_grouped and df > df_resid):
             return df, df_resid, np.nan
         # Orthonormal combinations of the columns give the same test, and keep its digits where they are collinear.
         try:
             pooled = np.transpose(np.linalg.qr(np.hstack(np.split(roots, m)).T, mode="r"))
             roots = np.linalg.solve(pooled, roots.reshape(m, k, -1)).reshape(m * k, -1)
-            slopes = np.linalg.solve(pooled, np.array([own.estimate[kept] for own in self.coefficients]).T).T
+            slopes = np.linalg.solve(pooled, np.array([each.estimate[kept] for each in self.coefficients]).T).T
         except np.linalg.LinAlgError:
             return df, df_resid, np.nan
         joint = (roots @ roots.T).reshape(m, k, m, k) * correlation[:, None, :, None]
@@ -152,7 +194,7 @@ class QuantileFit(LinearFit, model="quantile"):
         fitted, rising = np.array(self._fitted(new)), np.argsort(self.labels)
         columns = {"prediction": fitted}
         if interval == "confidence":
-            variances = [self._with_errors(own).variance(new.rows.X) for own in self.coefficients]
+            variances = [self._with_errors(each).variance(new.rows.X) for each in self.coefficients]
             error = np.where(np.isnan(fitted), np.nan, np.sqrt(variances))
             margin = t_multiplier(level, self.coefficients[0].df) * error
             columns |= {"std_error": error, "lower": fitted - margin, "upper": fitted + margin}

@@ -13,7 +13,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from lineal.inference.covariance.scores import Clusters, Scores, cluster_meat, cluster_sums, square_root
+from lineal.inference.coefficients import Coefficients
+from lineal.inference.covariance.equations import EstimatingEquations
+from lineal.inference.covariance.scores import Clusters, Scores, clusters_of, narrowed, square_root
 from lineal.lazy import special
 from lineal.models.quantile.points import Points, Space
 from lineal.models.quantile.population import Population, Task
@@ -21,17 +23,18 @@ from lineal.models.quantile.search import Problem
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
-from lineal.numerics.matrix import Matrix
 from lineal.numerics.row_hash import row_hashes, uniform
+from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.rows.stream import Merge, RowStream, S
 
 Density: TypeAlias = Callable[[Rows, Points], Array]
 
 _SINGULAR = 1e-12  # The least eigenvalue of H, in orthonormal coordinates, relative to the greatest.
 
 
-class Covariance(NamedTuple):
-    """That of the fits k and l is `correlation[k, l]` `roots[k]` `roots[l]`'."""
+class JointCovariance(NamedTuple):
+    """The covariance of the fits k and l is `correlation[k, l]` `roots[k]` `roots[l]`'."""
 
     roots: Array
     correlation: Array
@@ -79,9 +82,9 @@ def kernel_densities(population: Population, taus: Sequence[float], fits: Sequen
     found = population.optima([Task(problem, view) for view in views for problem in problems])
     ends = np.array([each.beta[0] for each in found]).reshape(-1, 2, 2)
     quartiles = ends[..., 0] + shares * (ends[..., 1] - ends[..., 0])
-    middle = (quartiles[:, 1] - quartiles[:, 0]) / 1.34
-    spreads = np.where(middle > 0, np.minimum(sd, middle), sd)
-    widths = [special.ndtri(tau + bandwidth(tau, n)) - special.ndtri(tau - bandwidth(tau, n)) for tau in taus] * spreads
+    robust_sd = (quartiles[:, 1] - quartiles[:, 0]) / 1.34
+    scales = np.where(robust_sd > 0, np.minimum(sd, robust_sd), sd)
+    widths = [special.ndtri(tau + bandwidth(tau, n)) - special.ndtri(tau - bandwidth(tau, n)) for tau in taus] * scales
     return [partial(_kernel_density, fit, width or np.inf) for fit, width in zip(fits, widths, strict=True)]
 
 
@@ -106,43 +109,71 @@ def breads(population: Population, densities: Sequence[Density]) -> tuple[list[B
     return found, space.metric[space.free].T @ square_root(scatter)[0]
 
 
-def sandwich(
-    population: Population, taus: Array, fits: Sequence[Vertex], inverses: Array, scatter: Array, clusters: Clusters
-) -> Covariance:
-    """By row, as Koenker (2005, section 3.2); or by cluster, as Parente and Santos Silva (2016)."""
-    if not clusters:
-        spread = np.sqrt(taus * (1 - taus))
-        bridge = np.minimum(taus, taus[:, None]) - taus * taus[:, None]
-        return Covariance(inverses @ scatter * spread[:, None, None], bridge / spread / spread[:, None])
-    points_of, (m, p, _) = population.points_of, inverses.shape
+def independent(taus: Array, inverses: Array, scatter: Array) -> JointCovariance:
+    """The sandwich for independent rows, where J is τ(1 - τ) Σ wᵢ²xᵢxᵢ' (Koenker 2005, section 3.2)."""
+    sd = np.sqrt(taus * (1 - taus))
+    bridge = np.minimum(taus, taus[:, None]) - taus * taus[:, None]
+    return JointCovariance(inverses @ scatter * sd[:, None, None], bridge / sd / sd[:, None])
 
-    def score(rows: Rows) -> Scores:
+
+def equations(
+    population: Population,
+    taus: Array,
+    fits: Sequence[Vertex],
+    estimates: Sequence[Coefficients],
+    inverses: Array,
+    scatter: Array,
+) -> EstimatingEquations:
+    """The estimating equations Σ wᵢxᵢ(τ - 1[rᵢ < 0]) = 0 of all quantiles. A row on the fit counts half on each side.
+
+    Summed by cluster, they give the covariance of Parente and Santos Silva (2016).
+    """
+    points_of, coordinates = population.points_of, population.coordinates
+    space, n = coordinates.space, population.design.tally.n
+    orthonormal = space.root[:, space.free]
+    rank = orthonormal.shape[1]
+    score_sd = np.sqrt(np.square(orthonormal.T @ scatter).sum() / rank * np.min(taus * (1 - taus)))
+
+    def scores(rows: Rows) -> Scores:
         points = points_of(rows)
         sides = np.array([np.sign(_residuals(fit, points)) for fit in fits])
         return Scores(points.X, (taus[:, None] - 0.5 + 0.5 * sides) * _precisions(rows))
 
-    def stacked(rows: Rows) -> Scores:
-        X, u = score(rows)
-        Z = to_float(X @ root)
-        return Scores(Matrix.of(np.hstack([Z * each[:, None] for each in u])), np.ones((1, len(rows))))
+    return EstimatingEquations(
+        stream=_Held(population) if population.is_held else population.design,
+        estimates=estimates,
+        breads=[coordinates.centred(inverse @ space.metric[space.free].T) for inverse in inverses],
+        scale=np.full(len(taus), score_sd),
+        scores=scores,
+        basis=orthonormal / score_sd,
+        extended=coordinates.is_extended,
+        n=n,
+        df_resid=n - rank,
+        clusters=clusters_of(population.design),
+        joint=True,
+    )
 
-    if len(clusters) == 1:
-        ((text, size),) = clusters.items()
-        sums = cluster_sums(population.reduce, score, text, size).transpose(0, 2, 1)
-        roots = inverses @ sums * np.sqrt(size / (size - 1))
-    else:  # Negative eigenvalues are removed in orthonormal coordinates, where units play no part.
-        space = population.coordinates.space
-        root = space.root
-        meat, clipped = square_root(cluster_meat(population.reduce, stacked, clusters)[0])
-        if clipped:
-            population.design.notice("The two-way covariance had negative eigenvalues, which were set to zero.")
-        roots = inverses @ space.metric.T @ meat.reshape(m, p, -1)
-    return _shared(roots)
+
+class _Held(RowStream):
+    """The rows of a population that is held in memory, as one batch."""
+
+    def __init__(self, population: Population) -> None:
+        self.population = population
+
+    @property
+    def design(self) -> Design:
+        return self.population.design
+
+    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
+        return summarise(self.population.sample)
+
+    def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
+        return step(state, self.population.sample)
 
 
 def bootstrap(
     population: Population, problems: Sequence[Problem], fits: Sequence[Vertex], draws: int, clusters: Clusters
-) -> Covariance:
+) -> JointCovariance:
     """Refit with an exponential weight on each row or cluster, which unlike resampling never loses a rare level."""
     seed = population.coordinates.seed
     views = [partial(_reweighted, clusters, seed, draw) for draw in range(1, draws + 1)]
@@ -152,15 +183,8 @@ def bootstrap(
     betas[np.abs(betas) <= np.array([fit.noise for fit in fits])[:, None]] = 0.0
     fewest = min(clusters.values(), default=None)
     scale = np.sqrt((fewest / (fewest - 1) if fewest else 1) / (draws - 1))
-    return _shared((betas - betas.mean(axis=0)).transpose(1, 2, 0) * scale)
-
-
-def _shared(roots: Array) -> Covariance:
-    """From roots whose columns are the same clusters or draws for every τ; with no more columns than needed."""
-    m, p, columns = roots.shape
-    if columns > m * p:
-        roots = np.transpose(np.linalg.qr(roots.reshape(m * p, columns).T, mode="r")).reshape(m, p, -1)
-    return Covariance(roots, np.ones((m, m)))
+    roots = narrowed((betas - betas.mean(axis=0)).transpose(1, 2, 0) * scale)
+    return JointCovariance(roots, np.ones((len(fits), len(fits))))
 
 
 def _reweighted(clusters: Clusters, seed: int, draw: int, rows: Rows, points: Points) -> Points:
