@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,10 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.sorting import stable_order as stable_order
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
+    """The combinations of levels that occur, each with the total weight and the count of its rows."""
+
     codes: Sequence[Codes]  # One array per factor.
     sizes: Sequence[int]  # How many levels each factor has.
     weight: Array
@@ -48,7 +50,7 @@ class Cells:
         # A level with one cell left finds it in the sum of its cells' numbers, so a round costs only what it removes.
         numbers = [self.by_level(f, np.arange(len(left), dtype=float)) for f in range(len(self.sizes))]
         while any(map(len, alone)):
-            gone = np.unique(np.concatenate([own[levels] for own, levels in zip(numbers, alone, strict=True)]))
+            gone = np.unique(np.concatenate([sums[levels] for sums, levels in zip(numbers, alone, strict=True)]))
             cells = gone.astype(np.int64)
             left[cells] = False
             for f, codes in enumerate(self.codes):
@@ -94,8 +96,8 @@ class CellCounts:
     @staticmethod
     def of(codes: Sequence[Codes], sizes: Sequence[int], weight: Array | None, rows: Array | None) -> CellCounts:
         keys = np.zeros((_packing(sizes)[-1][0] + 1, len(codes[0])), dtype=np.int64)
-        for own, (word, shift, _) in zip(codes, _packing(sizes), strict=True):
-            keys[word] |= np.left_shift(own, shift, dtype=np.int64)
+        for levels, (word, shift, _) in zip(codes, _packing(sizes), strict=True):
+            keys[word] |= np.left_shift(levels, shift, dtype=np.int64)
         return CellCounts(sizes, [_Pile(keys, weight, rows)])
 
     def merge(self, later: CellCounts) -> CellCounts:
@@ -140,13 +142,3 @@ def _distinct(piles: Sequence[_Pile]) -> _Pile:
     rows = summed([pile.rows for pile in piles])
     rows = np.diff(starts, append=n).astype(float) if rows is None else rows
     return _Pile(keys.take(starts, axis=1).astype(np.int64), summed([pile.weight for pile in piles]), rows)
-
-
-def stable_order(keys: Codes) -> Codes:
-    """`argsort` of keys from 0. Sorting them with their places in the spare bits is several times quicker."""
-    bits = math.ceil(math.log2(len(keys) + 1))
-    if int(keys.max()) >> (63 - bits):
-        return np.argsort(keys, kind="stable")
-    packed = np.left_shift(keys, bits, dtype=np.int64) | np.arange(len(keys))
-    packed.sort()
-    return packed & (2**bits - 1)

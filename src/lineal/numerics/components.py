@@ -20,7 +20,7 @@ Extracted = tuple[float, Array, Array]
 @saved("pls.components", "weights rotations loadings y_loadings variances")
 @dataclass(frozen=True, eq=False)
 class Components:
-    """A row per component. Its scores are Z·`rotations`, with the mean square `variances`."""
+    """The components of a fit, a row for each. Their scores are Z·`rotations`, with the mean square `variances`."""
 
     weights: Array
     rotations: Array
@@ -40,10 +40,11 @@ class Components:
         return self.rotations.T @ self.y_loadings
 
 
-class Sample(Protocol):
-    """Columns Z and responses Y, of which Y loses each component's part in turn."""
+class Deflation(Protocol):
+    """Predictors Z and responses Y, where Y is deflated: it loses each component's part in turn."""
 
     covariances: Array  # Z'Y/n.
+    most: int  # A bound on the rank of Z.
     sizes: Array  # The root mean square of each column of Z,
     y_sizes: Array  # and of Y before any component.
 
@@ -54,9 +55,12 @@ class Sample(Protocol):
         """Each response's mean squared residual; and a matrix with the eigenvalues of the covariance of Z's."""
 
 
-class Products:
+class GramDeflation:
+    """The kernel algorithm, which needs only Z'Z/n, Z'Y/n and each response's mean square."""
+
     def __init__(self, ZZ: Array, ZY: Array, yy: Array) -> None:
         self.ZZ, self.covariances = ZZ, ZY
+        self.most = len(ZZ)
         self.sizes, self.y_sizes = np.sqrt(ZZ.diagonal()), np.sqrt(yy)
 
     def extract(self, rotation: Array, least: float) -> Extracted | None:
@@ -73,13 +77,15 @@ class Products:
         return np.maximum(squares, 0), self.ZZ - (components.loadings.T * components.variances) @ components.loadings
 
 
-class Columns:
-    """Rows already multiplied by the root of their share of the weight, so that sums are means."""
+class RowDeflation:
+    """The same on rows, each multiplied by the root of its share of the weight, so that sums are means."""
 
     covariances: Array
 
     def __init__(self, Z: Array, Y: Array) -> None:
-        self.Z, self.Y, self.covariances = Z, Y, Z.T @ Y
+        self.Z, self.Y = Z, Y
+        self.covariances = Z.T @ Y
+        self.most = min(Z.shape)
         self.sizes, self.y_sizes = np.sqrt(np.einsum("ij,ij->j", Z, Z)), np.linalg.norm(Y, axis=0)
 
     def extract(self, rotation: Array, least: float) -> Extracted | None:
@@ -97,25 +103,30 @@ class Columns:
         return np.square(self.Y).sum(axis=0), E.T @ E if len(E) > E.shape[1] else E @ E.T
 
 
-def components_of(sample: Sample, most: int, noise: Array) -> Components:
-    """Fewer than `most` where no more can be told from rounding. `noise` is each column's, in its values."""
-    p, responses = sample.covariances.shape
+def components_of(deflation: Deflation, most: int, noise: Array) -> Components:
+    """Extract `most` components, or fewer where no more can be told from the `noise` in each column's values.
+
+    The rows of W are the weights, those of R the rotations, and those of P and Q the loadings of Z and Y.
+    """
+    most = min(most, deflation.most)
+    p, responses = deflation.covariances.shape
     W, R, P = np.zeros((3, most, p))
     Q, variances = np.zeros((most, responses)), np.zeros(most)
-    floor = 2 * EPSILON * sample.sizes[:, None] * sample.y_sizes
+    floor = 2 * EPSILON * deflation.sizes[:, None] * deflation.y_sizes
     k = 0
     while k < most:
         # In exact arithmetic both projections would be needed once at most. Twice keeps all the digits.
-        C = sample.covariances - W[:k].T @ (W[:k] @ sample.covariances)
+        C = deflation.covariances - W[:k].T @ (W[:k] @ deflation.covariances)
         C -= W[:k].T @ (W[:k] @ C)
         if (np.abs(C) <= floor).all():
             break
         w = _leading_direction(C)
         r = w - (P[:k] @ w) @ R[:k]
         r -= (P[:k] @ r) @ R[:k]
-        if (extracted := sample.extract(r, float(np.abs(r) @ noise) ** 2)) is None:
+        if (extracted := deflation.extract(r, float(np.abs(r) @ noise) ** 2)) is None:
             break
-        W[k], R[k], (variances[k], P[k], Q[k]) = w, r, extracted
+        W[k], R[k] = w, r
+        variances[k], P[k], Q[k] = extracted
         k += 1
     return Components(W, R, P, Q, variances).first(k)
 

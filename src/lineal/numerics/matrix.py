@@ -49,7 +49,7 @@ class Matrix:
 
     def dense(self) -> Array:
         """Every column in full, in Fortran order. It may be a view: do not write to it."""
-        return self._spread(to_float(self.vectors))
+        return self._expanded(to_float(self.vectors))
 
     def __matmul__(self, beta: Real) -> Real:
         """X β for a vector or matrix β; to 32 digits where X is held to 32."""
@@ -57,15 +57,13 @@ class Matrix:
         if isinstance(vectors, DoubleDouble):
             # Balance X's columns against β's rows: the product's error is relative to the largest of each.
             scale = np.ldexp(1.0, np.frexp(np.abs(self.dense()).max(axis=0, initial=0.0))[1])
-            X = DoubleDouble(self._spread(vectors.high) / scale, self._spread(vectors.low) / scale)
+            X = DoubleDouble(self._expanded(vectors.high) / scale, self._expanded(vectors.low) / scale)
             return X @ (to_double_double(beta).T * scale).T
         beta = to_float(beta)
         if not len(self.index):
             return (beta[self.places].T @ vectors).T
-        product, beta = (
-            vectors[:k].T @ beta[self.places],
-            np.ascontiguousarray(beta, float),
-        )  # Slots add whole rows of β.
+        product = vectors[:k].T @ beta[self.places]
+        beta = np.ascontiguousarray(beta, float)  # Slots add whole rows of β.
         for values, columns in zip(vectors[k:], self.index, strict=True):
             rows = beta.take(columns, axis=0)
             product += np.multiply(rows.T, values, out=rows.T).T
@@ -81,7 +79,7 @@ class Matrix:
         return lengths
 
     def quadratic(self, A: Array) -> Array:
-        """x'Ax for each row x and a symmetric A. It loses more digits than `squared_lengths`, but spreads no slot."""
+        """x'Ax for each row x and a symmetric A. It loses more digits than `squared_lengths`, but expands no slot."""
         vectors, k = to_float(self.vectors), len(self.places)
         whole, across = vectors[:k], A[:, self.places]
         total = np.einsum("ji,ji->i", across[self.places] @ whole, whole)
@@ -114,7 +112,7 @@ class Matrix:
             vectors = vectors * np.sqrt(weights)
         return self._cross(vectors, vectors)
 
-    def _spread(self, vectors: Array) -> Array:
+    def _expanded(self, vectors: Array) -> Array:
         k = len(self.places)
         if k == self.width and (self.places == np.arange(k)).all():
             return vectors.T

@@ -28,20 +28,35 @@ def run_starts(x: Array) -> Codes | None:
 
 
 def spread_over(values: Any, starts: Codes | None, total: int) -> Any:
-    """From a value per run to one per point."""
+    """Repeat the value of each run for each of its points."""
     return values if starts is None else np.repeat(values, np.diff(starts, append=total), axis=-1)
 
 
+def stable_order(keys: Codes) -> Codes:
+    """A stable `argsort` of integers that are not negative."""
+    bits = len(keys).bit_length()
+    if int(keys.max()) >> (63 - bits):
+        return np.argsort(keys, kind="stable")
+    return _packed_order(keys.astype(np.int64), bits)
+
+
+def _packed_order(keys: Codes, bits: int) -> Codes:
+    """The order of keys whose top `bits` are spare. It overwrites them.
+
+    NumPy sorts integers several times faster than it finds an order, so each key carries its place in its lowest bits.
+    """
+    keys <<= bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    keys &= 2**bits - 1
+    return keys
+
+
 def _rough_order(x: Array) -> Codes:
-    """NumPy sorts integers several times faster than it finds an order, so x's leading bits carry their index along."""
+    """The order of x by its leading bits, in which near ties may be misplaced."""
     if len(x) < _FEW or (width := x.max() - (low := x.min())) < 1e-200:
         return x.argsort()
     bits = len(x).bit_length()
     keys = x - low
     keys *= 2.0 ** (62 - bits) / width
-    packed = keys.astype(np.int64)
-    packed <<= bits
-    packed |= np.arange(len(x))
-    packed.sort()
-    packed &= 2**bits - 1
-    return packed
+    return _packed_order(keys.astype(np.int64), bits)

@@ -1,4 +1,4 @@
-"""Each column's mean and spread alone, for designs too wide for their cross-products."""
+"""Each column's mean and variance alone, for designs too wide for their cross-products."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.formula.layout import Layout
+from lineal.numerics import mean_variance
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import to_float
 from lineal.rows.rows import Rows
@@ -17,7 +18,7 @@ from lineal.solvers.moments import Moments
 @saved("mean_variance", "rows weight mean squares touched")
 @dataclass(frozen=True, eq=False)
 class MeanVariance:
-    """Of the columns of `Rows.joint`."""
+    """The weighted mean and variance of each column of `Rows.joint`, and how sparse it is."""
 
     rows: int
     weight: float
@@ -29,16 +30,18 @@ class MeanVariance:
     def of(rows: Rows) -> MeanVariance:
         joint, k = rows.joint, len(rows.joint.places)
         weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
-        weight, first = float(weights.sum()), np.zeros(joint.width)
-        first[joint.places] = to_float(joint.vectors)[:k, 0]  # So that a constant column has no spread at all.
+        weight = float(weights.sum())
+        first = np.zeros(joint.width)
+        first[joint.places] = to_float(joint.vectors)[:k, 0]  # So that a constant column has no variance at all.
         joint = joint.shifted(first)
         vectors = to_float(joint.vectors)
-        sums, squares = joint.transposed_times(weights), joint.holding(vectors**2).transposed_times(weights)
+        sums = joint.transposed_times(weights)
+        squares = joint.holding(vectors**2).transposed_times(weights)
         touched = np.bincount(joint.index[vectors[k:] != 0], minlength=joint.width).astype(float)
         touched[joint.places] = len(rows)
-        return MeanVariance(
-            len(rows), weight, first + sums / weight, np.maximum(squares - sums**2 / weight, 0), touched
-        )
+        divisor = weight or 1.0  # Working weights may all be zero in a batch.
+        squares = np.maximum(squares - sums**2 / divisor, 0)
+        return MeanVariance(len(rows), weight, first + sums / divisor, squares, touched)
 
     @staticmethod
     def within(moments: Moments, rows: int) -> MeanVariance:
@@ -46,25 +49,25 @@ class MeanVariance:
         return MeanVariance(rows, moments.weight, moments.mean, squares, np.full(len(squares), float(rows)))
 
     def merge(self, other: MeanVariance) -> MeanVariance:
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        share = other.weight / weight
-        squares = self.squares + other.squares + gap**2 * (self.weight * share)
-        return MeanVariance(
-            self.rows + other.rows, weight, self.mean + gap * share, squares, self.touched + other.touched
-        )
+        both = self._plain.merge(other._plain)
+        return MeanVariance(self.rows + other.rows, both.weight, both.mean, both.squares, self.touched + other.touched)
 
     def placed(self, places: Codes, width: int) -> MeanVariance:
-        """As part of a wider design whose other columns are zero in these rows."""
+        """These statistics as part of a wider design whose other columns are zero in these rows."""
         wider = np.zeros((3, width))
         wider[:, places] = self.mean, self.squares, self.touched
         return MeanVariance(self.rows, self.weight, *wider)
 
     @property
     def variance(self) -> Array:
-        return self.squares / self.weight
+        return self._plain.variance
 
     def mean_squares(self, shift: Array) -> Array:
-        return self.variance + np.square(self.mean - shift)
+        return self._plain.mean_squares(shift)
+
+    @property
+    def _plain(self) -> mean_variance.MeanVariance:
+        return mean_variance.MeanVariance(self.weight, self.mean, self.squares)
 
 
 def whole_columns(layout: Layout) -> Mask:

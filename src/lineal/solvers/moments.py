@@ -61,9 +61,9 @@ class Moments:
         else:
             joint = joint.shifted(shift)
         log_weights = 0.0
-        if rows.weights is not None:
-            counts = 1 if rows.counts is None else rows.counts
-            log_weights = float(np.sum(np.log(rows.weights) * counts))
+        if (precisions := rows.precisions) is not None:
+            logs = np.log(np.where(precisions > 0, precisions, 1.0))  # A row with no weight has no density.
+            log_weights = float(np.sum(logs if rows.counts is None else logs * rows.counts))
         return Moments(rows.n, log_weights, shift, joint.gram(weights))
 
     def merge(self, other: Moments) -> Moments:

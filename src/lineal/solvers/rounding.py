@@ -14,12 +14,12 @@ SINGLE = 2.0**-24
 
 def relative_precision(encoding: Encoding) -> Array:
     """The relative rounding error of each column of X."""
-    grain = np.full(encoding.fixed.width, TYPED)
+    precision = np.full(encoding.fixed.width, TYPED)
     if "float32" in encoding.kinds.values():
         for block in encoding.fixed.blocks:
             if any(encoding.kinds[name] == "float32" for name in _numbers(block)):
-                grain[block.columns] = SINGLE
-    return grain
+                precision[block.columns] = SINGLE
+    return precision
 
 
 def products(encoding: Encoding) -> Mask:
@@ -34,14 +34,14 @@ def products(encoding: Encoding) -> Mask:
 def exact_relatives(encoding: Encoding, column: int) -> Mask:
     """The columns whose rounding cannot explain `column`, because all are exact products of the same numbers.
 
-    Rounding x moves x, x² and x³ together, so it does not blur the difference between them.
+    Rounding x moves x, x² and x³ together, so it does not hide the difference between them.
     """
     relatives = np.zeros(encoding.fixed.width, dtype=bool)
-    own = encoding.fixed.block_of(column)
-    if own is not None and _is_product(own, encoding):
+    product = encoding.fixed.block_of(column)
+    if product is not None and _is_product(product, encoding):
         relatives[: encoding.fixed.intercept] = True
         for block in encoding.fixed.blocks:
-            relatives[block.columns] = _numbers(block) <= _numbers(own) and _is_monomial(block, encoding)
+            relatives[block.columns] = _numbers(block) <= _numbers(product) and _is_monomial(block, encoding)
     return relatives
 
 

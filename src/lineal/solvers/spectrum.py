@@ -1,4 +1,8 @@
-"""A regression turned so that a quadratic penalty shrinks each direction on its own: ridge and Bayes at any penalty."""
+"""Ridge regression at every penalty, from one singular value decomposition.
+
+In the singular vectors of the standardised columns, a quadratic penalty λ shrinks each direction alone: with d a
+squared singular value and z the response's coordinate, the coefficient is θ = √d·z / (d + λ). Ridge and Bayes use it.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +14,13 @@ from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
-from lineal.numerics.cholesky import extended_cholesky
-from lineal.numerics.double_double import DoubleDouble, power_of_two_above
 from lineal.solvers.moments import Moments
+from lineal.solvers.rank import EXTENDED_FLOOR, ScaledGram, dependent_in_triangle
 from lineal.solvers.rounding import relative_precision
 from lineal.solvers.standardised import Scaling, Standardised
 
 _TOLERANCE = 1e-8  # For bounds on relative errors, which are some hundred times the errors themselves.
-_GRADED = 1e3  # Beyond this ratio of columns' sizes, a usual SVD loses digits of the small ones.
-_EXACT_FLOOR = 2.0**-49
+_GRADED = 1e3  # Beyond this ratio of columns' singular_values, a usual SVD loses digits of the small ones.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,35 +36,38 @@ class Root:
 
     @staticmethod
     def of(moments: Moments, encoding: Encoding) -> Root:
-        own = Standardised.of(moments, encoding, standardize=True)
-        if isinstance(moments.gram, DoubleDouble):
-            return Root._exactly(moments, encoding, own.scaling)
-        usable = own.scaling.usable
-        values, vectors = np.linalg.eigh(own.ZZ[np.ix_(usable, usable)])
+        products = Standardised.of(moments, encoding, standardize=True)
+        if moments.is_extended:
+            return Root._by_cholesky(moments, encoding, products.scaling)
+        usable = products.scaling.usable
+        values, vectors = np.linalg.eigh(products.ZZ[np.ix_(usable, usable)])
         lengths = np.sqrt(np.maximum(values, EPSILON * values.max(initial=0)))
-        R, z = np.zeros((len(values), len(usable))), own.Zy[usable, 0] @ vectors / lengths
+        R = np.zeros((len(values), len(usable)))
         R[:, usable] = (vectors * lengths).T
-        rss, size = max(own.yy[0, 0] - z @ z, 0.0) * own.weight, np.sqrt(own.weight)
-        return Root(own.scaling, R * size, z * size, rss, is_extended=False, is_orthogonal=True)
+        z = products.Zy[usable, 0] @ vectors / lengths
+        rss = max(products.yy[0, 0] - z @ z, 0.0) * products.weight
+        size = np.sqrt(products.weight)
+        return Root(products.scaling, R * size, z * size, rss, is_extended=False, is_orthogonal=True)
 
     @staticmethod
-    def _exactly(moments: Moments, encoding: Encoding, scaling: Scaling) -> Root:
-        p, first = encoding.fixed.width, int(not scaling.intercept)
-        G = (moments.about(np.zeros(len(moments.shift))) if first else moments).gram[first:, first:]
-        assert isinstance(G, DoubleDouble)
-        s = power_of_two_above(np.sqrt(np.maximum(G.high.diagonal(), 0)))
-        C, lengths = G * (1 / s) * (1 / s[:, None]), moments.lengths[first:] / s
-        noise = relative_precision(encoding) * lengths[:p] + _EXACT_FLOOR
-        T, _ = extended_cholesky(C, p, lambda j, combination: float(np.abs(combination) @ noise[: j + 1]))
-        rest = float((C[p:, p:] - T[:, p:].T @ T[:, p:]).high[0, 0])
-        rest *= rest > (EPSILON * lengths[p] + _EXACT_FLOOR) ** 2
-        square = np.zeros((p, p + 1))
-        square[: len(T)] = T.high * s
-        square = square[1 - first :, 1 - first :]
-        return Root(scaling, scaling.slopes(square[:, :-1].T).T, square[:, -1], rest * s[p] ** 2, is_extended=True)
+    def _by_cholesky(moments: Moments, encoding: Encoding, scaling: Scaling) -> Root:
+        p = encoding.fixed.width
+        system = moments.system(scaling.intercept)
+        scaled = ScaledGram.of(system.gram)
+        lengths = system.lengths / scaled.scale
+        R, _ = scaled.cholesky(relative_precision(encoding) * lengths[:p] + EXTENDED_FLOOR)
+        rss = float((scaled.gram[p:, p:] - R[:, p:].T @ R[:, p:]).high[0, 0])
+        if rss <= (EPSILON * lengths[p] + EXTENDED_FLOOR) ** 2:
+            rss = 0.0
+        rows = np.zeros((p, p + 1))
+        rows[: len(R)] = R.high * scaled.scale
+        if scaling.intercept:  # Dropping the constant's row centres the other columns.
+            rows = rows[1:, 1:]
+        slopes = scaling.slopes(rows[:, :-1].T).T
+        return Root(scaling, slopes, rows[:, -1], rss * scaled.scale[p] ** 2, is_extended=True)
 
     def about(self, beta: Array) -> Root:
-        """For y - Zβ in place of y."""
+        """The same problem for y - Zβ in place of y."""
         return replace(self, z=self.z - self.R @ beta)
 
 
@@ -76,52 +81,63 @@ class Spectrum:
     z: Array
     shrunk: Mask
     rss: float
-    blur: Array  # The rounding error of each d.
+    error_bound: Array  # The rounding error of each d.
 
     @staticmethod
-    def of(root: Root, spread: Array, encoding: Encoding, *, careful: bool = False) -> Spectrum:
-        """For the penalty Σ (βⱼ/spreadⱼ)²: an infinite spread leaves a column free, and zero leaves it out.
+    def of(root: Root, prior_sd: Array, encoding: Encoding, *, careful: bool = False) -> Spectrum:
+        """Decompose for the penalty Σ (βⱼ/prior_sdⱼ)². An infinite SD leaves a column free, and zero leaves it out.
 
         `careful` keeps a root with more columns than rows from being squared.
         """
-        usable = root.scaling.usable & (spread > 0)
-        free, held = np.flatnonzero(usable & np.isinf(spread)), np.flatnonzero(usable & np.isfinite(spread))
-        A, z, q = root.R[:, held] * spread[held], root.z, len(free)
-        if q:
+        usable = root.scaling.usable & (prior_sd > 0)
+        free = np.flatnonzero(usable & np.isinf(prior_sd))
+        penalised = np.flatnonzero(usable & np.isfinite(prior_sd))
+        sd = prior_sd[penalised]
+        A, z = root.R[:, penalised] * sd, root.z
+        if q := len(free):  # Rotate so that the first q rows hold all that the free columns explain.
             Q, T = np.linalg.qr(root.R[:, free], mode="complete")
             _refuse_dependent(T, free, root, encoding)
             A, z = Q.T @ A, Q.T @ z
-        ratio = spread[held].max(initial=0) / spread[held].min(initial=np.inf)
+
         # Without an intercept, a column far from zero is long, as if it had a wide prior.
-        lengths = np.linalg.norm(root.R, axis=0)[held] * spread[held]
+        lengths = np.linalg.norm(root.R, axis=0)[penalised] * sd
         graded = lengths.max(initial=0) > _GRADED * lengths.min(initial=np.inf)
-        squared = len(A) - q < len(held) and not careful and not graded
-        if root.is_orthogonal and not q and ratio < 1 + 1e-14 and len(held) == len(A):
-            sizes = np.linalg.norm(A, axis=1)
+        squared = len(A) - q < len(penalised) and not careful and not graded
+        equal_priors = sd.max(initial=0) / sd.min(initial=np.inf) < 1 + 1e-14
+        if root.is_orthogonal and not q and equal_priors and len(penalised) == len(A):
+            singular_values = np.linalg.norm(A, axis=1)
             U: Array = np.eye(len(A))
-            V = A.T / sizes
+            V = A.T / singular_values
         else:
-            U, sizes, V = _svd(A[q:], squared, graded)
-        basis = np.zeros((len(spread), q + len(sizes)))
-        basis[held, q:] = V * spread[held, None]
+            U, singular_values, V = _svd(A[q:], squared, graded)
+
+        basis = np.zeros((len(prior_sd), q + len(singular_values)))
+        basis[penalised, q:] = V * sd[:, None]
         if q:
             basis[free] = np.linalg.solve(T[:q], np.hstack([np.eye(q), -A[:q] @ V]))
         along = z[q:] @ U
-        rss = root.rss + (np.square(z[q:] - U @ along).sum() if len(U) > len(sizes) else 0.0)
-        d, z, shrunk = np.append(np.ones(q), sizes**2), np.append(z[:q], along), np.arange(q + len(sizes)) >= q
-        reach = np.maximum(np.einsum("ij,ij->j", basis, basis), shrunk * spread[held].min(initial=1e150) ** 2)
+        rss = root.rss
+        if len(U) > len(singular_values):
+            rss += np.square(z[q:] - U @ along).sum()
+        d = np.append(np.ones(q), singular_values**2)
+        z = np.append(z[:q], along)
+        shrunk = np.arange(len(d)) >= q
+
+        squared_norms = np.maximum(np.einsum("ij,ij->j", basis, basis), shrunk * sd.min(initial=1e150) ** 2)
         # No eigenvalue of Z'Z exceeds its trace, and an orthogonal root shows them all.
         squares = np.einsum("ij,ij->i", root.R, root.R)
-        blur = EPSILON * reach * (squares.max(initial=0) if root.is_orthogonal else squares.sum())
+        error_bound = EPSILON * squared_norms * (squares.max(initial=0) if root.is_orthogonal else squares.sum())
         if root.is_extended and not squared:
-            null = d <= 16 * EPSILON * blur
-            d, z, rss, blur = d * ~null, z * ~null, rss + np.square(z[null]).sum(), np.zeros(len(d))
-        return Spectrum(root, basis, d, z, shrunk, float(rss), blur)
+            null = d <= 16 * EPSILON * error_bound
+            rss += np.square(z[null]).sum()
+            d[null] = z[null] = 0
+            error_bound = np.zeros(len(d))
+        return Spectrum(root, basis, d, z, shrunk, float(rss), error_bound)
 
     @cached_property
     def resolved(self) -> Mask:
         """The directions in which the rows vary by more than rounding."""
-        return self.d > 100 * self.blur
+        return self.d > 100 * self.error_bound
 
     def precision(self, penalties: Array) -> Array:
         """d + penalty, with a row per direction and a column per penalty. Infinite where both are zero."""
@@ -129,6 +145,7 @@ class Spectrum:
         return np.where(total > 0, total, np.inf)
 
     def theta(self, penalties: Array) -> Array:
+        """The coefficient of each direction, with a column per penalty."""
         return (np.sqrt(self.d) * self.z)[:, None] / self.precision(penalties)
 
     def left(self, penalties: Array) -> Array:
@@ -139,7 +156,7 @@ class Spectrum:
         return self.rss + np.square(self.z) @ np.square(self.left(penalties))
 
     def edf(self, penalties: Array) -> Array:
-        """The trace of the hat matrix."""
+        """The effective degrees of freedom: the trace of the hat matrix."""
         return self.d @ (1 / self.precision(penalties)) + self.root.scaling.intercept
 
     def df_left(self, n: float) -> float:
@@ -148,22 +165,22 @@ class Spectrum:
 
     def span(self, n: float, noise_variance: float | None = None) -> tuple[float, float]:
         """Penalties from one that shrinks by much less than the noise, to one that leaves nearly nothing."""
-        own = self.shrunk & self.resolved
-        if not own.any():
+        directions = self.shrunk & self.resolved
+        if not directions.any():
             return 1.0, 1.0
-        d, share = self.d[own], 1e-3
+        d, share = self.d[directions], 1e-3
         if noise_variance is None and self.df_left(n) > 0:
             noise_variance = self.rss / self.df_left(n)
-        if noise_variance is not None and (signal := np.square(self.z[own]) @ (d.min() / d)) > 0:
+        if noise_variance is not None and (signal := np.square(self.z[directions]) @ (d.min() / d)) > 0:
             share = float(np.clip(0.01 * noise_variance / signal, 1e-30, share))
         return share * float(d.min()), 100 * float(d.max())
 
     def is_accurate(self, penalty: float) -> bool:
         """Whether the coefficients and the residual sum of squares at this penalty have all their digits."""
         at = np.array([penalty])
-        if (self.blur > _TOLERANCE * self.precision(at)[:, 0]).any():
+        if (self.error_bound > _TOLERANCE * self.precision(at)[:, 0]).any():
             return False
-        error = EPSILON * self.z @ self.z + self.blur @ np.square(self.theta(at)[:, 0])
+        error = EPSILON * self.z @ self.z + self.error_bound @ np.square(self.theta(at)[:, 0])
         return self.root.is_extended or bool(error <= _TOLERANCE * self.residual_squares(at)[0])
 
 
@@ -174,24 +191,22 @@ def _svd(A: Array, squared: bool, graded: bool) -> tuple[Array, Array, Array]:
         return np.eye(len(A), k), np.zeros(k), np.eye(A.shape[1], k)
     if squared:
         values, U = np.linalg.eigh(A @ A.T)
-        sizes = np.sqrt(np.maximum(values, EPSILON * values.max()))
-        return U, sizes, A.T @ (U / sizes)
+        singular_values = np.sqrt(np.maximum(values, EPSILON * values.max()))
+        return U, singular_values, A.T @ (U / singular_values)
     if not graded:
-        U, sizes, Vt = np.linalg.svd(A, full_matrices=False)
-        return U, sizes, Vt.T
+        U, singular_values, Vt = np.linalg.svd(A, full_matrices=False)
+        return U, singular_values, Vt.T
     from scipy.linalg.lapack import dgejsv
 
     wide = len(A) < A.shape[1]
-    sizes, U, V, work, _, failed = dgejsv(A.T if wide else A, joba=2, jobr=0, jobp=0)
+    singular_values, U, V, work, _, failed = dgejsv(A.T if wide else A, joba=2, jobr=0, jobp=0)
     if failed:
         raise LinealError("The decomposition did not converge. Standardize, or bring the columns to similar units.")
-    return (V if wide else U), sizes * (work[0] / work[1]), (U if wide else V)
+    return (V if wide else U), singular_values * (work[0] / work[1]), (U if wide else V)
 
 
 def _refuse_dependent(T: Array, free: Codes, root: Root, encoding: Encoding) -> None:
-    pivots = np.zeros(len(free))
-    pivots[: min(T.shape)] = np.abs(T.diagonal())
-    if (lost := free[pivots <= (1e-12 if root.is_extended else 1e-6) * np.linalg.norm(T, axis=0)]).size:
+    if (lost := free[dependent_in_triangle(T, extended=root.is_extended)]).size:
         names = [encoding.fixed.names[j + root.scaling.intercept] for j in lost]
         raise LinealError(
             f"{listed(names)} cannot be told apart from the other columns that are left free of a penalty or prior. "

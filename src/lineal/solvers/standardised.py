@@ -32,12 +32,14 @@ class Scaling:
 
     @staticmethod
     def of(mean: Array, variance: Array, level: Array, intercept: bool, standardize: bool) -> Scaling:
-        """From the weighted means and variances (divisor n) of the columns, and the means of the responses."""
+        """Learn it from the columns' weighted means and variances (divisor n), and the responses' means."""
         sd = np.sqrt(np.maximum(variance, 0))
         varies = sd > 2 * EPSILON * np.abs(mean)  # Less than this is the rounding of a constant.
         usable = varies if intercept else varies | (mean != 0)
         scale = np.where(usable & standardize, np.where(varies, sd, np.abs(mean)), 1.0)
-        return Scaling(intercept, mean * intercept, scale, usable, level * intercept)
+        if not intercept:
+            mean, level = np.zeros_like(mean), np.zeros_like(level)
+        return Scaling(intercept, mean.copy(), scale, usable, level.copy())
 
     @property
     def shift(self) -> Array:
@@ -54,21 +56,24 @@ class Scaling:
 
     def squared_errors(self, moments: Moments, beta: Array, response: int = 0) -> Array:
         """Σ w (y - ŷ)² over any rows, from their moments, for each column of `beta`."""
-        slopes, X, y = self.slopes(beta), slice(1, 1 + len(self.scale)), 1 + len(self.scale) + response
+        slopes = self.slopes(beta)
+        X = slice(1, 1 + len(self.scale))
+        y = X.stop + response
         gram = to_float(moments.gram)
         gaps = gram[0] / moments.weight
         level = moments.shift[y] - self.level[response] + gaps[y]
         bias = level - (moments.shift[X] - self.centre + gaps[X]) @ slopes
-        spread = gram[y, y] + np.sum(slopes * (gram[X, X] @ slopes), axis=0) - 2 * gram[y, X] @ slopes
-        spread -= moments.weight * (gaps[y] - gaps[X] @ slopes) ** 2
-        return np.maximum(spread, 0) + moments.weight * bias**2
+        squares = gram[y, y] + np.sum(slopes * (gram[X, X] @ slopes), axis=0) - 2 * gram[y, X] @ slopes
+        squares -= moments.weight * (gaps[y] - gaps[X] @ slopes) ** 2
+        return np.maximum(squares, 0) + moments.weight * bias**2
 
     def notices(self, encoding: Encoding) -> list[str]:
         if self.usable.all():
             return []
         names = encoding.fixed.names[self.intercept :]
         lost = [names[j] for j in np.flatnonzero(~self.usable)]
-        verb, what = "is" if len(lost) == 1 else "are", "constant" if self.intercept else "zero in every row"
+        verb = "is" if len(lost) == 1 else "are"
+        what = "constant" if self.intercept else "zero in every row"
         return [f"{listed(lost)} {verb} {what}, and {verb} left out of the fit."]
 
 
@@ -85,7 +90,8 @@ class Standardised:
     @staticmethod
     def of(moments: Moments, encoding: Encoding, standardize: bool) -> Standardised:
         intercept = encoding.fixed.intercept
-        p, weight, mean = encoding.fixed.width - intercept, moments.weight, moments.mean[1:]
+        p = encoding.fixed.width - intercept
+        weight, mean = moments.weight, moments.mean[1:]
         products = moments.scatter[1:, 1:]
         products /= weight
         flat = products.diagonal() <= 64 * EPSILON * to_float(moments.gram).diagonal()[1:] / weight
@@ -94,7 +100,8 @@ class Standardised:
         if not intercept:
             products += mean * mean[:, None]
         factor = scaling.usable / scaling.scale
-        ZZ, Zy = products[:p, :p] * factor, products[:p, p:] * factor[:, None]
+        ZZ = products[:p, :p] * factor
+        Zy = products[:p, p:] * factor[:, None]
         ZZ *= factor[:, None]
         return Standardised(scaling, ZZ, Zy, products[p:, p:], weight)
 

@@ -1,4 +1,8 @@
-"""Bayesian regression: normal priors on the slopes, a flat one on the intercept, and normal noise."""
+"""Bayesian regression: normal priors on the slopes, a flat one on the intercept, and normal noise.
+
+The posterior mean is a ridge estimate, so one pass for the moments and one decomposition (`solvers/spectrum.py`) give
+the posterior at any scale of the priors. Scales that the user does not give are learned in `evidence.py`.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lineal.errors import LinealError
 from lineal.formula.encoding import Encoding
 from lineal.formula.per_term import per_column
 from lineal.models.bayes.evidence import Evidence, Scales
-from lineal.models.penalised.estimate import require_predictors
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.options import Common, option
 from lineal.rows.design import Design
 from lineal.schema import saved
+from lineal.solvers.digits import with_enough_digits
 from lineal.solvers.moments import Moments, moments_of
-from lineal.solvers.refinement import with_more_digits
 from lineal.solvers.spectrum import Root
 from lineal.solvers.standardised import Scaling
 
@@ -59,52 +63,66 @@ class BayesEstimate:
 
 
 def fit(design: Design, options: BayesOptions) -> BayesEstimate:
-    require_predictors(design)
-    moments = moments_of(design)
-    estimate, notices, accurate = posterior(moments, design.encoding, options)
-    if not accurate:
-        estimate, notices, _ = posterior(with_more_digits(moments, design), design.encoding, options)
-    design.notices += notices
+    """The posterior, from moments with enough digits for it."""
+    if not design.encoding.fixed.width:
+        raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
+
+    def attempt(moments: Moments) -> tuple[BayesEstimate, list[str]] | None:
+        estimate, notices, is_accurate = posterior(moments, design.encoding, options)
+        return (estimate, notices) if is_accurate or moments.is_extended else None
+
+    (estimate, notices), _ = with_enough_digits(design, moments_of(design), attempt)
+    for sentence in notices:
+        design.notice(sentence)
     return estimate
 
 
 def posterior(moments: Moments, encoding: Encoding, options: BayesOptions) -> tuple[BayesEstimate, list[str], bool]:
-    """Also its notices, and whether the moments held enough digits for it."""
+    """The posterior from the moments alone, its notices, and whether the moments held enough digits for it."""
     data = Root.of(moments, encoding)
     scaling, n = data.scaling, moments.n
+    intercepts = int(scaling.intercept)
+
+    # The priors, for the coefficients of the standardised columns.
     units = np.ones(len(scaling.scale)) if options.standardize else scaling.scale
-    centre = per_column("prior_mean", options.prior_mean, 0.0, encoding) * units * scaling.usable
-    given = per_column("prior_sd", options.prior_sd, np.nan, encoding)
-    given[given > 1e100] = np.inf  # Its square would overflow.
-    flat = np.isinf(given) & scaling.usable
-    evidence = Evidence(data.about(centre), encoding, n, n - scaling.intercept - flat.sum(), options.noise_sd)
-    scales = evidence.best(given, units)
-    spectrum, at, sigma = scales.spectrum, np.array([scales.penalty]), float(np.sqrt(scales.variance))
+    prior_mean = per_column("prior_mean", options.prior_mean, 0.0, encoding) * units * scaling.usable
+    given_sd = per_column("prior_sd", options.prior_sd, np.nan, encoding)
+    given_sd[given_sd > 1e100] = np.inf  # Its square would overflow.
+    flat = np.isinf(given_sd) & scaling.usable
 
-    first, edf = int(scaling.intercept), float(spectrum.edf(at)[0])
-    root = np.hstack(
-        [np.eye(first + len(units), first) * sigma / np.sqrt(moments.weight), scaling.centred(scales.root())]
-    )
-    df = np.inf if options.noise_sd else n - edf if spectrum.df_left(n) > 0 else evidence.df
+    evidence = Evidence(data.about(prior_mean), encoding, n, n - intercepts - flat.sum(), options.noise_sd)
+    scales = evidence.best(given_sd, units)
+    spectrum = scales.spectrum
+    penalty = np.array([scales.penalty])
+    sigma = float(np.sqrt(scales.variance))
+    edf = float(spectrum.edf(penalty)[0])
+    if options.noise_sd:
+        df = np.inf
+    elif spectrum.df_left(n) > 0:
+        df = n - edf
+    else:
+        df = evidence.df
 
+    intercept_root = np.eye(intercepts + len(units), intercepts) * sigma / np.sqrt(moments.weight)
     # The flat priors have density 1 in the coefficients' own units.
     lengths = np.abs(np.linalg.qr(data.R[:, flat]).R.diagonal()) * scaling.scale[flat] if flat.any() else 1.0
-    constant = (moments.log_weights - first * np.log(moments.weight)) / 2 - np.sum(np.log(lengths))
-    total = data.rss + float(data.z @ data.z)
+    constant = (moments.log_weights - intercepts * np.log(moments.weight)) / 2 - np.sum(np.log(lengths))
+    total_squares = data.rss + float(data.z @ data.z)
+    is_constant = total_squares <= moments.weight * (EPSILON * scaling.level[0]) ** 2
     estimate = BayesEstimate(
-        moments,
-        scaling,
-        scaling.centred(centre + scales.mode),
-        root,
-        float(df),
-        sigma,
-        scales.shared_sd,
-        centre / scaling.scale,
-        np.where(np.isnan(given), scales.shared_sd, given) * units / scaling.scale,
-        float(constant + evidence.of(scales)) if sigma else np.nan,
-        edf,
-        float(spectrum.residual_squares(at)[0]),
-        total if total > moments.weight * (EPSILON * scaling.level[0]) ** 2 else 0.0,
+        moments=moments,
+        scaling=scaling,
+        mean=scaling.centred(prior_mean + scales.mode),
+        root=np.hstack([intercept_root, scaling.centred(scales.root())]),
+        df=float(df),
+        noise_sd=sigma,
+        shared_sd=scales.shared_sd,
+        prior_mean=prior_mean / scaling.scale,
+        prior_sd=np.where(np.isnan(given_sd), scales.shared_sd, given_sd) * units / scaling.scale,
+        log_evidence=float(constant + evidence.of(scales)) if sigma else np.nan,
+        edf=edf,
+        rss=float(spectrum.residual_squares(penalty)[0]),
+        total_squares=0.0 if is_constant else total_squares,
     )
     return estimate, scaling.notices(encoding) + _notices(scales, options, n), spectrum.is_accurate(scales.penalty)
 

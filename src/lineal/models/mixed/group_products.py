@@ -14,8 +14,9 @@ from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.numerics.outer_sums import add_outer
 from lineal.numerics.tiles import self_product
-from lineal.rows.design import Design
+from lineal.rows.group_sums import GroupSums
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
 from lineal.runtime.memory import require_memory
 from lineal.schema import saved
 from lineal.solvers.least_squares import Solution, least_squares
@@ -69,7 +70,10 @@ class CrossedProducts:
 @saved("mixed.products", "within=own cells ZA AA")
 @dataclass(frozen=True, eq=False)
 class GroupProducts:
-    """Of Z in the groupings' bases and some columns A. Z's columns run by grouping, then basis column, then group."""
+    """The cross-products of Z, in the groupings' bases, and of some columns A.
+
+    Z's columns run by grouping, then basis column, then group.
+    """
 
     own: tuple[Array, ...]  # The diagonal blocks of Z'WZ, each width × width × groups.
     cells: tuple[CrossedProducts, ...]
@@ -77,15 +81,16 @@ class GroupProducts:
     AA: Array
 
 
-def survey(design: Design) -> tuple[Solution, Moments, tuple[GroupingFactor, ...]]:
+def survey(stream: RowStream) -> tuple[Solution, Moments, tuple[GroupingFactor, ...]]:
     """The first pass: least squares without the random terms, and a basis for each grouping."""
-    encoding, terms = design.encoding, dict[str, tuple[int, ...]]()
+    encoding = stream.encoding
+    terms: dict[str, tuple[int, ...]] = {}
     for i, term in enumerate(encoding.formula.random):
         terms[term.group.text] = (*terms.get(term.group.text, ()), i)
-    sloped = {name: own for name, own in terms.items() if any(encoding.random[i].blocks for i in own)}
-    require_cross_products(design, copies=20)
-    for name, own in terms.items():
-        size, width = len(encoding.levels[name]), sum(encoding.random[i].width for i in own)
+    sloped = {name: places for name, places in terms.items() if any(encoding.random[i].blocks for i in places)}
+    require_cross_products(stream, copies=20)
+    for name, places in terms.items():
+        size, width = len(encoding.levels[name]), sum(encoding.random[i].width for i in places)
         require_memory(
             8 * (size * width * (16 * width + 8 * encoding.fixed.width) + 8 * width**4),
             f"A model with {width:,} effects for each of the {size:,} groups of {name}",
@@ -93,21 +98,21 @@ def survey(design: Design) -> tuple[Solution, Moments, tuple[GroupingFactor, ...
         )
 
     def summarise(rows: Rows) -> list[Moments]:
-        each = [_moments(rows, _columns(rows, own)) for own in sloped.values()]
+        each = [_moments(rows, _columns(rows, places)) for places in sloped.values()]
         return [Moments.of(rows, overwrite=True), *each]
 
-    moments, *others = design.reduce(summarise, lambda a, b: list(map(Moments.merge, a, b)))
+    moments, *others = stream.reduce(summarise, lambda a, b: list(map(Moments.merge, a, b)))
     found = dict(zip(sloped, others, strict=True))
     groupings = (
-        _grouping(name, len(encoding.levels[name]), own, moments, found.get(name)) for name, own in terms.items()
+        _grouping(name, len(encoding.levels[name]), places, moments, found.get(name)) for name, places in terms.items()
     )
-    return *least_squares(design, moments), tuple(groupings)
+    return *least_squares(stream, moments), tuple(groupings)
 
 
-def products_of(design: Design, solution: Solution, groupings: Sequence[GroupingFactor]) -> GroupProducts:
+def products_of(stream: RowStream, solution: Solution, groupings: Sequence[GroupingFactor]) -> GroupProducts:
     """The second pass. A is X in its orthonormal basis, then the residuals of least squares."""
 
-    first = int(not design.encoding.fixed.intercept)
+    first = int(not stream.encoding.fixed.intercept)
     shift = np.concatenate([np.zeros(first), solution.x_center, solution.y_center])
     mapping = np.zeros((len(shift), solution.rank + 1))  # From `Rows.joint`, less the shift, to A.
     mapping[first:-1], mapping[-1, -1] = np.column_stack([to_float(solution.r_inverse), -to_float(solution.coef)]), 1
@@ -123,7 +128,7 @@ def products_of(design: Design, solution: Solution, groupings: Sequence[Grouping
         pieces = [rows] if len(rows) <= step else (rows.view(slice(i, i + step)) for i in range(0, len(rows), step))
         return functools.reduce(Sums.merge, (Sums(piece, groupings, columns) for piece in pieces))
 
-    return design.reduce(summarise, Sums.merge, extended=solution.is_extended).products()
+    return stream.reduce(summarise, Sums.merge, extended=solution.is_extended).products()
 
 
 class Sums:
@@ -140,51 +145,28 @@ class Sums:
         self.AA = self_product(A)
         # Each group's u[u A]' in one array: with many groups, most of the time goes in reaching it.
         self.by_group = [
-            _ByGroup(each.size, own, u, np.ascontiguousarray(np.concatenate([u, A])))
-            for each, own, u in zip(groupings, codes, bases, strict=True)
+            GroupSums.of_outer_products(u, np.ascontiguousarray(np.concatenate([u, A])), groups, each.size)
+            for each, groups, u in zip(groupings, codes, bases, strict=True)
         ]
+        pairs = combinations(range(len(groupings)), 2) if cells else ()
         self.cells = {
             (f, g): _ByCell((groupings[f].size, groupings[g].size), codes[f], codes[g], bases[f], bases[g])
-            for f, g in combinations(range(len(groupings) * cells), 2)
+            for f, g in pairs
         }
 
     def merge(self, later: Sums) -> Sums:
         self.AA += later.AA
-        for mine, theirs in zip(self.by_group, later.by_group, strict=True):
-            mine.add(theirs)
+        self.by_group = list(map(GroupSums.merge, self.by_group, later.by_group))
         for pair, cells in self.cells.items():
             cells.add(later.cells[pair])
         return self
 
     def products(self) -> GroupProducts:
-        totals, m = [each.total() for each in self.by_group], len(self.AA)
-        own = tuple(np.ascontiguousarray(each[..., :-m].transpose(1, 2, 0)) for each in totals)
+        totals = [each.totals() for each in self.by_group]
+        m = len(self.AA)
+        within = tuple(np.ascontiguousarray(each[..., :-m].transpose(1, 2, 0)) for each in totals)
         ZA = np.concatenate([each[..., -m:].transpose(1, 0, 2).reshape(-1, m) for each in totals])
-        return GroupProducts(own, tuple(each.total(pair) for pair, each in self.cells.items()), ZA, self.AA)
-
-
-class _ByGroup:
-    """Rows wait until they outnumber the groups, so that a batch costs nothing for the groups that it lacks."""
-
-    def __init__(self, size: int, codes: Codes, left: Array, right: Array) -> None:
-        self.shape = size, len(left), len(right)
-        self.sums: Array | None = None
-        self.waiting = [(codes, left, right)]
-
-    def total(self) -> Array:
-        if self.sums is None:
-            self.sums = np.zeros(self.shape)
-        for rows in self.waiting:
-            add_outer(self.sums, *rows)
-        self.waiting = []
-        return self.sums
-
-    def add(self, other: _ByGroup) -> None:
-        self.waiting += other.waiting
-        if other.sums is not None:
-            self.sums = other.sums if self.sums is None else np.add(self.sums, other.sums, out=self.sums)
-        if self.sums is not None or sum(len(codes) for codes, _, _ in self.waiting) >= self.shape[0]:
-            self.total()
+        return GroupProducts(within, tuple(each.total(pair) for pair, each in self.cells.items()), ZA, self.AA)
 
 
 class _ByCell:
@@ -211,8 +193,8 @@ class _ByCell:
         )
 
     def _join(self) -> None:
-        keys = np.concatenate([own for own, _ in self.pieces])
-        sums = np.concatenate([own for _, own in self.pieces])
+        keys = np.concatenate([keys for keys, _ in self.pieces])
+        sums = np.concatenate([sums for _, sums in self.pieces])
         keys, which = self._distinct(*np.divmod(keys, self.sizes[1]))
         totals = [np.bincount(which, each) for each in sums.reshape(len(sums), -1).T]
         self.pieces = [(keys, np.stack(totals, axis=1, dtype=float).reshape(-1, *sums.shape[1:]))]
@@ -238,12 +220,12 @@ def _moments(rows: Rows, columns: Array) -> Moments:
     return Moments.of(replace(rows, joint=Matrix.of(columns.T)), overwrite=True)
 
 
-def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, own: Moments | None) -> GroupingFactor:
+def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, random: Moments | None) -> GroupingFactor:
     constant = float(np.sqrt(fixed.n / fixed.weight))
-    if own is None:
+    if random is None:
         ones = np.ones(len(terms))
         return GroupingFactor(name, size, terms, constant, ones, np.empty((0, len(terms))), ones[None] / constant)
-    mean, scatter = own.mean[1:], own.scatter[1:, 1:] / own.n
+    mean, scatter = random.mean[1:], random.scatter[1:, 1:] / random.n
     sd = np.sqrt(np.maximum(scatter.diagonal(), 0))
     sd = sd * (sd > TYPED * np.abs(mean) / constant)
     scale = 1 / np.where(sd > 0, sd, np.inf)

@@ -1,30 +1,37 @@
-"""Partial least squares: from the moments of tall data, or from the rows of wide data."""
+"""Partial least squares (Wold, Sjöström and Eriksson, 2001).
+
+Each component is the combination of the standardised predictors Z that covaries most with what earlier components left
+of the responses. `numerics/components.py` extracts them, from the cross-products of tall data or the rows of wide data.
+Cross-validation chooses how many to keep.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from lineal.errors import LinealError, counted
-from lineal.numerics.arrays import Array, Mask
-from lineal.numerics.cholesky import extended_cholesky
-from lineal.numerics.components import Columns, Components, Products, Sample, components_of
-from lineal.numerics.double_double import power_of_two_above, to_double_double, to_float
+from lineal.numerics.arrays import Array
+from lineal.numerics.components import Components, Deflation, GramDeflation, RowDeflation, components_of
+from lineal.numerics.double_double import to_float
 from lineal.options import option
 from lineal.rows.design import Design
+from lineal.rows.folds import Folds
+from lineal.rows.stream import RowStream
 from lineal.rows.validation import Validated
 from lineal.runtime.memory import require_memory
 from lineal.runtime.threads import in_parallel, single_blas_thread
 from lineal.schema import saved
-from lineal.solvers.folds import ErrorCurve, Folds, Split, fold_moments
-from lineal.solvers.moments import Moments, moments_of
+from lineal.solvers.data import ColumnTable, Data, GramData, Path, Split, data_and_splits
+from lineal.solvers.digits import with_enough_digits
+from lineal.solvers.folds import ErrorCurve
+from lineal.solvers.moments import Moments
+from lineal.solvers.rank import EXTENDED_FLOOR, ScaledGram
 from lineal.solvers.rounding import relative_precision
-from lineal.solvers.standardised import Scaling, Standardised
-
-T = TypeVar("T")
+from lineal.solvers.standardised import Scaling
 
 _MOST_FOR_MOMENTS = 2000
 _WORTH_THREADS = 200  # Columns.
@@ -63,83 +70,135 @@ class PLSEstimate:
         return self.components.beta * self.y_scale
 
 
-@dataclass(frozen=True, eq=False)
-class _Problem:
-    """Some rows, centred and scaled. Finding its components uses it up."""
-
-    scaling: Scaling
-    y_scale: Array
-    sample: Sample
-    weight: float
-
-    def components(self, most: int, grain: Array) -> Components:
-        noise = grain * np.hypot(self.sample.sizes, self.scaling.centre / self.scaling.scale)
-        return components_of(self.sample, most, noise)
-
-    def estimate(self, most: int, grain: Array, curve: ErrorCurve | None) -> PLSEstimate:
-        sample, components = self.sample, self.components(most, grain)
-        residual, E = sample.unexplained(components)
-        x_variance = float(sample.sizes @ sample.sizes)
-        leftover = np.array([E.trace(), np.square(E / (x_variance or 1)).sum()]) / [x_variance or 1, 1]
-        variances = np.square(sample.y_sizes * self.y_scale), residual * self.y_scale**2
-        return PLSEstimate(self.scaling, self.y_scale, components, self.weight, x_variance, *variances, leftover, curve)
-
-
 def fit(design: Design, options: PLSOptions) -> PLSEstimate:
+    """Extract the components that `options` ask for, or as many as predict held-out rows best."""
     layout, rows = design.encoding.fixed, design.source.rows
     p = layout.width - layout.intercept
     if not p:
         raise LinealError("pls needs at least one predictor.")
     if (options.components or 0) > p:
         raise LinealError(f"components is {options.components}, but the formula has only {counted(p, 'column')}.")
-    grain = relative_precision(design.encoding)[layout.intercept :]
-    wide = p > _MOST_FOR_MOMENTS or (rows is not None and rows < p)
-    estimate = (_from_rows if wide else _from_moments)(design, options, min(options.max_components, p), grain)
-    design.notices += estimate.scaling.notices(design.encoding)
-    found, curve = len(estimate.components), estimate.curve
-    for name, variance in zip(design.encoding.responses, estimate.y_variance, strict=True):
-        if not variance:
-            design.notice(f"The response {name} is constant, so R² is undefined.")
-    if found < (options.components or 1):
-        design.notice(f"The fit has {counted(found, 'component')}: with these it already equals least squares.")
-    if curve and found == options.max_components < p and curve.error[-1] < 0.999 * curve.error[-2]:
-        design.notice(f"The error was still falling at {counted(found, 'component')}. Raise max_components.")
+    is_wide = p > _MOST_FOR_MOMENTS or (rows is not None and rows < p)
+    extractor = _Extractor(options, relative_precision(design.encoding)[layout.intercept :])
+
+    # On tall data, BLAS's threads would spin on after each small product, and starve those of the pool.
+    with nullcontext() if is_wide else single_blas_thread():
+        source = _table(design) if is_wide else design
+        folds = options.folds(design) if options.components is None else None
+        data, splits = data_and_splits(source, folds, options.standardize)
+        curve = extractor.cross_validate(data, splits, folds) if folds else None
+        if isinstance(data, GramData):
+            estimate = extractor.accurate_estimate(design, data, curve)
+        else:
+            estimate = extractor.estimate(data, extractor.deflation(data), curve)
+    for sentence in _notices(estimate, design, options):
+        design.notice(sentence)
     return estimate
 
 
-@single_blas_thread()  # BLAS's own threads would spin on after each small product, and starve the pool's.
-def _from_moments(design: Design, options: PLSOptions, most: int, grain: Array) -> PLSEstimate:
-    def problem_of(moments: Moments) -> _Problem:
-        own = Standardised.of(moments, design.encoding, options.standardize)
-        y_scale = _y_scale(own.yy.diagonal(), options)
-        return _Problem(
-            own.scaling, y_scale, Products(own.ZZ, own.Zy / y_scale, own.yy.diagonal() / y_scale**2), own.weight
+@dataclass(frozen=True, eq=False)
+class _Extractor:
+    """The steps of a fit, which all need the options and the relative precision of each predictor."""
+
+    options: PLSOptions
+    precision: Array
+
+    def y_scale(self, data: Data) -> Array:
+        """What each response is divided by. The scale of a single response would change nothing."""
+        if not self.options.standardize or len(data.y_squares) == 1:
+            return np.ones(len(data.y_squares))
+        return np.sqrt(np.where(data.y_squares > 0, data.y_squares, 1.0))
+
+    def deflation(self, data: Data) -> Deflation:
+        y_scale = self.y_scale(data)
+        if isinstance(data, GramData):
+            return GramDeflation(data.products.ZZ, data.products.Zy / y_scale, data.y_squares / y_scale**2)
+        Z, Y = data.dense()
+        return RowDeflation(Z, Y / y_scale)
+
+    def components(self, deflation: Deflation, scaling: Scaling, most: int) -> Components:
+        noise = self.precision * np.hypot(deflation.sizes, scaling.centre / scaling.scale)
+        return components_of(deflation, most, noise)
+
+    def wanted(self, curve: ErrorCurve | None) -> int:
+        """How many components to extract. Cross-validation chooses at least one."""
+        if curve is None:
+            return self.options.components or 1
+        return 1 + ErrorCurve(curve.error[1:], curve.std_error[1:], curve.method).choose(self.options.rule)
+
+    def estimate(self, data: Data, deflation: Deflation, curve: ErrorCurve | None) -> PLSEstimate:
+        components = self.components(deflation, data.scaling, self.wanted(curve))
+        residual_variance, x_residuals = deflation.unexplained(components)
+        x_variance = float(deflation.sizes @ deflation.sizes)
+        shares = x_residuals / (x_variance or 1)
+        y_scale = self.y_scale(data)
+        return PLSEstimate(
+            scaling=data.scaling,
+            y_scale=y_scale,
+            components=components,
+            weight=data.weight,
+            x_variance=x_variance,
+            y_variance=np.square(deflation.y_sizes * y_scale),
+            residual_variance=residual_variance * y_scale**2,
+            leftover=np.array([shares.trace(), np.square(shares).sum()]),
+            curve=curve,
         )
 
-    def errors(split: Split) -> tuple[Array, float]:
-        problem = problem_of(split.training)
-        found = problem.components(most, grain)
-        squares = []
-        for k, loadings in enumerate((found.y_loadings * problem.y_scale).T):
-            path = np.cumsum(np.vstack([np.zeros(len(grain)), found.rotations * loadings[:, None]]), axis=0)
-            squares.append(problem.scaling.squared_errors(split.held_out, path.T, k))
-        return np.array(squares).T, split.held_out.weight
+    def accurate_estimate(self, stream: RowStream, data: GramData, curve: ErrorCurve | None) -> PLSEstimate:
+        """The estimate from cross-products. The rows are read again if too many digits cancel in them."""
 
-    curve = None
-    if options.components is None:
-        by_fold = fold_moments(design, options.folds(design))
-        problem = problem_of(by_fold.total)
-        curve = _curve(errors, by_fold.splits(), by_fold.folds, problem, options)
-    else:
-        problem = problem_of(moments_of(design))
-    wanted = _wanted(curve, options)
-    estimate = problem.estimate(wanted, grain, curve)
-    if len(estimate.components) == wanted and _is_accurate(estimate, problem.sample.sizes):
-        return estimate
-    return _exact(problem, moments_of(design, extended=True)).estimate(wanted, grain, curve)
+        def attempt(moments: Moments) -> PLSEstimate | None:
+            if moments.is_extended:
+                return self.estimate(data, self._triangular_rows(data, moments), curve)
+            deflation = self.deflation(data)
+            estimate = self.estimate(data, deflation, curve)
+            if len(estimate.components) == self.wanted(curve) and _is_accurate(estimate, deflation.sizes):
+                return estimate
+            return None
+
+        return with_enough_digits(stream, data.moments, attempt, refine=False)[0]
+
+    def cross_validate(self, data: Data, splits: Iterable[Split], folds: Folds) -> ErrorCurve:
+        """The held-out error of 0, 1, 2, ... components, averaged over the scaled responses."""
+        p = len(self.precision)
+        y_scale = self.y_scale(data)
+
+        def errors(split: Split) -> tuple[Array, float]:
+            training = split.training
+            found = self.components(self.deflation(training), training.scaling, min(self.options.max_components, p))
+            squares = []
+            for response, loadings in enumerate((found.y_loadings * self.y_scale(training)).T):
+                beta = np.cumsum(np.vstack([np.zeros(p), found.rotations * loadings[:, None]]), axis=0)
+                squares.append(split.squared_errors(Path(np.arange(p), beta.T), response))
+            return (np.transpose(squares) / y_scale**2).mean(axis=1), split.weight
+
+        by_split = list(in_parallel(errors, splits, self.options.threads if p >= _WORTH_THREADS else 1))
+        longest = max([2, *(len(squares) for squares, _ in by_split)])
+        # A split that has run out of components keeps its last fit.
+        padded = [np.pad(squares, (0, longest - len(squares)), "edge") for squares, _ in by_split]
+        return ErrorCurve.of(padded, [weight for _, weight in by_split], folds)
+
+    def _triangular_rows(self, data: GramData, moments: Moments) -> Deflation:
+        """The rows of a Cholesky factor of double-double moments, which serve as well as the data's own rows."""
+        scaling, p = data.scaling, len(self.precision)
+        scaled = ScaledGram.of(moments.system(scaling.intercept).gram)
+        R, _ = scaled.cholesky(np.full(len(scaled.scale), EXTENDED_FLOOR))
+        rows = to_float(R) * scaled.scale / np.sqrt(data.weight)
+        if scaling.intercept:  # Dropping the constant's row centres the other columns.
+            rows = rows[1:, 1:]
+        Z = rows[:, :p] * (scaling.usable / scaling.scale)
+        return RowDeflation(Z, rows[:, p:] / self.y_scale(data) * (data.y_squares > 0))
+
+
+def _table(stream: RowStream) -> ColumnTable:
+    table = ColumnTable.of(stream, "PLS on wide data")
+    p, n = table.X.shape
+    require_memory(48 * n * p, "PLS on wide data", "Use fewer columns, or lasso.")
+    return table
 
 
 def _is_accurate(estimate: PLSEstimate, sizes: Array) -> bool:
+    """Whether the variances of the scores and of the residuals are clear of the terms that cancel in them."""
     components = estimate.components
     terms = np.square(components.rotations * sizes).sum(axis=1)
     return bool(
@@ -148,83 +207,15 @@ def _is_accurate(estimate: PLSEstimate, sizes: Array) -> bool:
     )
 
 
-def _exact(problem: _Problem, moments: Moments) -> _Problem:
-    """The same problem as the rows of a triangular root of its cross-products, which is as good as the data's own."""
-    scaling = problem.scaling
-    gram = to_double_double(moments.gram if scaling.intercept else moments.about(0 * moments.shift).gram[1:, 1:])
-    size = power_of_two_above(np.sqrt(np.maximum(gram.high.diagonal(), 0)))
-    root, _ = extended_cholesky(
-        gram * (1 / size) * (1 / size[:, None]), len(size), lambda j, c: 2.0**-49 * np.abs(c).sum()
-    )
-    rows = (to_float(root) * size / np.sqrt(problem.weight))[scaling.intercept :, scaling.intercept :]
-    p = len(scaling.scale)
-    Y = rows[:, p:] / problem.y_scale * (problem.sample.y_sizes > 0)
-    return _Problem(
-        scaling, problem.y_scale, Columns(rows[:, :p] * (scaling.usable / scaling.scale), Y), problem.weight
-    )
-
-
-def _from_rows(design: Design, options: PLSOptions, most: int, grain: Array) -> PLSEstimate:
-    rows, intercept = design.collect("PLS on wide data"), design.encoding.fixed.intercept
-    require_memory(48 * len(rows) * len(grain), "PLS on wide data", "Use fewer columns, or lasso.")
-    X, Y = np.ascontiguousarray(rows.X.dense()[:, intercept:]), rows.y.T
-    weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
-
-    def problem_of(chosen: Mask) -> _Problem:
-        shares = weights[chosen] / weights[chosen].sum()
-        (Z, mean, variance), (V, level, y_variance) = _centred(X[chosen], shares), _centred(Y[chosen], shares)
-        scaling, root = Scaling.of(mean, variance, level, intercept, options.standardize), np.sqrt(shares)[:, None]
-        if not intercept:
-            Z, V, y_variance = X[chosen], Y[chosen], y_variance + level**2
-        Z *= scaling.usable / scaling.scale
-        Z *= root
-        y_scale = _y_scale(y_variance, options)
-        return _Problem(scaling, y_scale, Columns(Z, V * root / y_scale), float(weights[chosen].sum()))
-
-    def errors(split: tuple[Mask, Mask]) -> tuple[Array, float]:
-        problem, held_out = problem_of(split[0]), split[1]
-        found, scaling = problem.components(min(most, len(rows)), grain), problem.scaling
-        scores = (X[held_out] - scaling.centre) @ scaling.slopes(found.rotations.T)
-        steps = scores.T[:, :, None] * (found.y_loadings * problem.y_scale)[:, None]
-        residuals = np.cumsum([Y[held_out] - scaling.level, *-steps], axis=0)
-        return weights[held_out] @ np.square(residuals), float(weights[held_out].sum())
-
-    problem, curve = problem_of(np.ones(len(rows), dtype=bool)), None
-    if options.components is None:
-        folds = options.folds(design)
-        curve = _curve(errors, folds.masks(folds.of(rows)), folds, problem, options)
-    return problem.estimate(min(_wanted(curve, options), len(rows)), grain, curve)
-
-
-def _centred(columns: Array, shares: Array) -> tuple[Array, Array, Array]:
-    """In place; with the means and variances. Starting from the first row leaves a constant column exactly zero."""
-    first = columns[0].copy()
-    columns -= first
-    gap = shares @ columns
-    columns -= gap
-    return columns, first + gap, np.einsum("i,ij,ij->j", shares, columns, columns)
-
-
-def _y_scale(variance: Array, options: PLSOptions) -> Array:
-    """The scale of a single response changes nothing."""
-    return np.sqrt(np.where((variance > 0) & (options.standardize and len(variance) > 1), variance, 1.0))
-
-
-def _curve(
-    errors: Callable[[T], tuple[Array, float]], splits: Iterable[T], folds: Folds, whole: _Problem, options: PLSOptions
-) -> ErrorCurve:
-    """`errors` gives a split's squared errors, by number of components and response, and its held-out weight."""
-    threads = options.threads if len(whole.scaling.scale) >= _WORTH_THREADS else 1
-    each = list(in_parallel(errors, splits, threads))
-    longest = max([2, *(len(squares) for squares, _ in each)])
-    # A fold that has run out of components keeps its last fit.
-    padded = [
-        np.pad((squares / whole.y_scale**2).mean(axis=1), (0, longest - len(squares)), "edge") for squares, _ in each
-    ]
-    return ErrorCurve.of(padded, [weight for _, weight in each], folds)
-
-
-def _wanted(curve: ErrorCurve | None, options: PLSOptions) -> int:
-    if curve is None:
-        return options.components or 1
-    return 1 + ErrorCurve(curve.error[1:], curve.std_error[1:], curve.method).choose(options.rule)
+def _notices(estimate: PLSEstimate, stream: RowStream, options: PLSOptions) -> list[str]:
+    notices = estimate.scaling.notices(stream.encoding)
+    for name, variance in zip(stream.encoding.responses, estimate.y_variance, strict=True):
+        if not variance:
+            notices.append(f"The response {name} is constant, so R² is undefined.")
+    found, curve = len(estimate.components), estimate.curve
+    if found < (options.components or 1):
+        notices.append(f"The fit has {counted(found, 'component')}: with these it already equals least squares.")
+    is_at_limit = found == options.max_components < len(estimate.scaling.scale)
+    if curve and is_at_limit and curve.error[-1] < 0.999 * curve.error[-2]:
+        notices.append(f"The error was still falling at {counted(found, 'component')}. Raise max_components.")
+    return notices
