@@ -14,16 +14,16 @@ def descend(
     rule: tuple[float, int, float, float, int],
     anchor: Array,
     drift: Array,
-    pull: Array,
+    ridge: Array,
     start: Array,
 ) -> tuple[Array, Array, int]:
-    """β ← β + α (mean of wᵢ (ψ(yᵢ - β·xᵢ) - c ψ(yᵢ - anchor·xᵢ)) xᵢ - drift - pull β), a mini-batch at a time.
+    """β ← β + α (mean of wᵢ (ψ(yᵢ - β·xᵢ) - c ψ(yᵢ - anchor·xᵢ)) xᵢ - drift - ridge β), a mini-batch at a time.
 
-    With c = 0 and no drift this is the rule of Robbins and Monro. With c = 1, and the drift of all rows at the
-    anchor, it is Johnson and Zhang's variance-reduced one. ψ(r) = slope·clip(r, ±reach) + tilt.
+    With c = 0 and no drift this is the rule of Robbins and Monro (1951). With c = 1, and the drift of all rows at the
+    anchor, it is the variance-reduced one of Johnson and Zhang (2013). ψ(r) = slope·clip(r, ±reach) + tilt.
 
     A row is its entry of `whole` for the first columns, and `values` in the columns `index`. Only a row that
-    touches such a column applies its drift and pull. No row moves its own fit by more than `most` residuals.
+    touches such a column applies its drift and ridge. No row moves its fit by more than `most` residuals.
 
     Returns the last β, a lag, and the number of steps. The mean of β from step `skipped` on is β - lag / their number.
     """
@@ -32,10 +32,14 @@ def descend(
     rate, batch, correction, most, skipped = rule
     k, slots = whole.shape[1], values.shape[1]
     # Allocated here, because NumPy would hand two threads small arrays that share a cache line.
-    beta, lag, errors, steps = start.copy(), np.zeros(len(start)), np.empty(batch), 0
+    beta = start.copy()
+    lag = np.zeros(len(start))
+    errors = np.empty(batch)
+    steps = 0
     for first in range(0, len(order), batch):
         size = min(batch, len(order) - first)
-        share, age = rate / size, float(max(steps - skipped, 0))
+        share = rate / size
+        age = float(max(steps - skipped, 0))
         for b in range(size):
             i = order[first + b]
             now, before, length = 0.0, 0.0, 0.0
@@ -54,15 +58,17 @@ def descend(
             gain = share * weights[i]
             errors[b] = error * (gain if gain * slope * length <= most else most / (slope * length))
         for b in range(size):
-            i, error, own = order[first + b], errors[b], rate if b == 0 else 0.0
+            i = order[first + b]
+            error = errors[b]
+            once = rate if b == 0 else 0.0  # The drift and the ridge apply once to a mini-batch.
             for j in range(k):
-                move = error * whole[i, j] - own * (drift[j] + pull[j] * beta[j])
+                move = error * whole[i, j] - once * (drift[j] + ridge[j] * beta[j])
                 beta[j] += move
                 lag[j] += age * move
             for s in range(slots):
                 if values[i, s] != 0:
                     j = index[i, s]
-                    move = error * values[i, s] - share * (drift[j] + pull[j] * beta[j])
+                    move = error * values[i, s] - share * (drift[j] + ridge[j] * beta[j])
                     beta[j] += move
                     lag[j] += age * move
         steps += 1

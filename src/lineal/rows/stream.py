@@ -100,6 +100,10 @@ class RowStream(ABC):
         """Whether the rows are few enough to `collect` and work on as one batch, wherever they are."""
         return self.design.cells() <= SMALL_CELLS
 
+    def is_small_at(self, width: int) -> bool:
+        """The same, for a method that will hold `width` numbers for each row."""
+        return self.count_rows() * width <= SMALL_CELLS
+
     @property
     def small_rows(self) -> int:
         """The most rows for which the stream `is_small`, for a pass that does not yet know their number."""

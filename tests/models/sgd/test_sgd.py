@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from catalogue import TESTS, assert_close, assert_same, table
+from catalogue import TESTS, assert_close, table
 
 import lineal
 from lineal.sources.source import Run
@@ -69,14 +69,44 @@ def test_averaging_is_the_mean_of_the_steps():
     assert_close(halves.tidy()["estimate"], np.mean(path, axis=0))
 
 
+def fitted_by_numpy(X, y, w):
+    X = X / np.linalg.norm(X, axis=0)
+    return X @ np.linalg.lstsq(X * np.sqrt(w)[:, None], y * np.sqrt(w), rcond=1e-13)[0]
+
+
+def dummies(column):
+    return column.to_dummies().to_numpy().T.astype(float)
+
+
+def complete():
+    return table().drop_nulls("z")
+
+
+def by_hand(formula):
+    """The columns that span each formula."""
+    x, z, v = complete()["x", "z", "v"].to_numpy().T
+    g, one = dummies(complete()["g"]), np.ones(len(x))
+    return {
+        FORMULA: [x, z, *g, *(g * v), *dummies(complete()["unit"])],
+        "y ~ 0 + x + v": [x, v],
+        "y ~ poly(z, 5, raw=True)": [((z - z.mean()) / z.std()) ** k for k in range(6)],
+        "y ~ x + v + I(x + v)": [one, x, v],
+    }[formula]
+
+
 @pytest.mark.parametrize("formula", [FORMULA, "y ~ 0 + x + v", "y ~ poly(z, 5, raw=True)", "y ~ x + v + I(x + v)"])
 @pytest.mark.parametrize("options", [{}, {"batch_size": 16}, {"batch_size": "full"}, PLAIN])
 def test_convergence_is_least_squares(formula, options):
-    fit = lineal.sgd(formula, table(), weights="w", tolerance=1e-16, **options)
-    want = lineal.ols(formula, table(), weights="w")
-    assert_same(fit.tidy(), want.tidy().select("term", "estimate"), 1e-5, 1e-7)
-    assert_same(fit.predict(), want.predict(), 1e-6, 1e-6)
-    assert fit.notices == want.notices
+    fit = lineal.sgd(formula, complete(), weights="w", tolerance=1e-16, **options)
+    want = fitted_by_numpy(np.array(by_hand(formula)).T, *complete()["y", "w"].to_numpy().T)
+    assert_close(fit.predict()["prediction"], want, 1e-6, 1e-6)
+
+
+def test_a_dependent_column_is_named_and_the_others_are_least_squares():
+    fit = lineal.sgd("y ~ x + v + I(x + v)", complete(), tolerance=1e-16)
+    X = np.array(by_hand("y ~ x + v + I(x + v)")).T
+    assert_close(fit.tidy()["estimate"][:3], np.linalg.lstsq(X, complete()["y"].to_numpy(), rcond=None)[0], 1e-5, 1e-7)
+    assert "I(x + v) cannot be estimated" in fit.notices[0]
 
 
 def test_raw_columns_need_no_tuning():
@@ -89,7 +119,8 @@ def test_raw_columns_need_no_tuning():
 def test_sorted_rows_in_many_batches(order, levels, small_batches):
     data, formula = sample(8000, levels=levels).sort(order), "y ~ a + b + factor(g)"
     fit = lineal.sgd(formula, data.lazy(), threads=1)
-    assert_close(loss(fit), loss(lineal.ols(formula, data)), 1e-5)
+    X, y = np.column_stack([data["a"], data["b"], dummies(data["g"]).T]), data["y"].to_numpy()
+    assert_close(loss(fit), np.square(y - fitted_by_numpy(X, y, np.ones(len(y)))).sum(), 1e-5)
     assert_close(loss(fit), fit.augment()["residual"].pow(2).sum())
     assert (np.diff(fit.history()["loss"]) <= 1e-9).all()
     if levels == 5:

@@ -1,4 +1,12 @@
-"""From a design to coefficients by gradient descent, and on from an earlier fit to further rows."""
+"""Linear regression by stochastic gradient descent, and updates of such a fit with further rows.
+
+1. A first pass summarises the columns: their means and variances, and for a narrow design their cross-products.
+2. The summary gives a preconditioner, which scales the columns, and decorrelates them where it can (`coordinates.py`).
+3. Steps in those coordinates lower the loss: tuned automatically (`svrg.py`), or at a given rate (`textbook.py`).
+
+A narrow design without a penalty is decorrelated by the Cholesky factor of least squares, which also names dependent
+columns. Descent starts from zero all the same. With scaling alone it would take about four times as long.
+"""
 
 from __future__ import annotations
 
@@ -7,19 +15,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lineal.errors import LinealError, counted, listed
+from lineal.fit.updating import add_rows, new_places, widened
 from lineal.formula.encoding import Encoding
 from lineal.inference.coefficients import Coefficients
-from lineal.models.sgd import svrg as untuned
-from lineal.models.sgd import textbook
+from lineal.models.sgd import svrg, textbook
 from lineal.models.sgd.coordinates import ColumnSummary, Preconditioner
-from lineal.models.sgd.objective import Descent, Objective, Past, Sums
+from lineal.models.sgd.objective import Descent, EarlierRows, LossSums, Objective
 from lineal.models.sgd.options import SGDOptions
-from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import DoubleDouble, to_float
+from lineal.numerics.arrays import Array
+from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
+from lineal.rows.stream import RowStream
 from lineal.runtime.threads import single_blas_thread
 from lineal.schema import saved
-from lineal.solvers.least_squares import Solution, dependencies, least_squares, solve, with_new_rows
+from lineal.solvers.least_squares import Solution, dependencies, least_squares, solve
 from lineal.solvers.mean_variance import MeanVariance
 from lineal.solvers.moments import moments_of
 from lineal.solvers.standardised import Scaling
@@ -32,6 +41,8 @@ _WORTH_A_NOTICE = 0.01
 @saved("sgd.estimate", "coefficients losses rate tolerance converged updates columns gradient curvature last steps")
 @dataclass(frozen=True, eq=False)
 class SGDEstimate:
+    """The coefficients, how descent reached them, and what an update needs to go on."""
+
     coefficients: Coefficients
     losses: Array  # The sum of squares or of check losses at the start, then after each epoch.
     rate: float
@@ -50,31 +61,31 @@ def fit(design: Design, options: SGDOptions) -> SGDEstimate:
     layout = design.encoding.fixed
     if not layout.width:
         raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
+    solution = None
     if layout.width > (_NARROW if layout.vector_counts[1] else _NARROW_IF_DENSE):
-        return _descended(
-            design, options, ColumnSummary(layout.intercept, design.reduce(MeanVariance.of, MeanVariance.merge), None)
-        )
-    solution, moments = least_squares(design) if _needs_rank(options) else (None, moments_of(design))
-    columns = ColumnSummary(layout.intercept, MeanVariance.within(moments, design.tally.used), moments)
-    return _descended(design, options, columns, solution)
+        moments = None
+        mean_variance = design.reduce(MeanVariance.of, MeanVariance.merge)
+    else:
+        solution, moments = least_squares(design) if _needs_rank(options) else (None, moments_of(design))
+        mean_variance = MeanVariance.within(moments, design.tally.used)
+    return _descend(design, options, ColumnSummary(layout.intercept, mean_variance, moments), solution)
 
 
 def update(earlier: SGDEstimate, encoding: Encoding, design: Design, options: SGDOptions) -> SGDEstimate:
-    """`design` has the new rows alone. Its encoding may have levels that the earlier `encoding` lacks."""
-    place = {name: j for j, name in enumerate(design.encoding.fixed.names)}
-    old = _widened(earlier, np.array([place[name] for name in encoding.fixed.names]), len(place))
-    columns, moments, solution = old.columns, old.columns.moments, None
-    if moments is None:
-        margins = columns.margins.merge(design.reduce(MeanVariance.of, MeanVariance.merge))
-        return _descended(design, options, replace(columns, margins=margins), None, old)
-    later = moments_of(design, extended=isinstance(moments.gram, DoubleDouble))
-    merged = with_new_rows(moments, design, later) if _needs_rank(options) else moments.merge(later)
+    """Go on from an earlier fit with the new rows in `design`. They may have levels that its `encoding` lacks."""
+    old = _widened(earlier, encoding, design.encoding)
+    columns = old.columns
+    if columns.moments is None:
+        mean_variance = columns.margins.merge(design.reduce(MeanVariance.of, MeanVariance.merge))
+        return _descend(design, options, replace(columns, margins=mean_variance), None, old)
+    moments = add_rows(columns.moments, design, for_least_squares=_needs_rank(options))
+    solution = None
     if _needs_rank(options):
-        solution = solve(merged, design.encoding)
+        solution = solve(moments, design.encoding)
         assert solution is not None
         design.notices += dependencies(solution, design.encoding)
-    margins = MeanVariance.within(merged, columns.margins.rows + design.tally.used)
-    return _descended(design, options, ColumnSummary(columns.intercept, margins, merged), solution, old)
+    mean_variance = MeanVariance.within(moments, columns.margins.rows + design.tally.used)
+    return _descend(design, options, ColumnSummary(columns.intercept, mean_variance, moments), solution, old)
 
 
 def _needs_rank(options: SGDOptions) -> bool:
@@ -83,57 +94,74 @@ def _needs_rank(options: SGDOptions) -> bool:
 
 
 @single_blas_thread()  # BLAS's own threads would spin on after each small product, and starve the pool's.
-def _descended(
-    design: Design,
+def _descend(
+    stream: RowStream,
     options: SGDOptions,
     columns: ColumnSummary,
-    solution: Solution | None = None,
+    solution: Solution | None,
     old: SGDEstimate | None = None,
 ) -> SGDEstimate:
-    ridge, squared = _ridge(columns, options), options.loss == "squared"
-    if squared and not columns.y_sd:
-        design.notice(f"The response {design.encoding.responses[0]} is constant, so R² is undefined.")
+    """Take the steps, from zero or from an `old` fit whose rows are gone."""
+    is_squared = options.loss == "squared"
+    if is_squared and not columns.y_sd:
+        stream.notice(f"The response {stream.encoding.responses[0]} is constant, so R² is undefined.")
+    ridge = _ridge(columns, options)
     # The check loss bends about as sharply as the squared loss over 2.5 SDs of the response.
-    felt = ridge if squared else 2.5 * columns.y_sd * ridge
-    if options.learning_rate is not None:
-        space = Preconditioner.scaled(columns, design.encoding, 0 * ridge if options.standardize else None)
-    elif solution is not None:
-        space = Preconditioner.orthonormal(solution, columns.margins.weight)
-    else:
-        space = (Preconditioner.principal if columns.moments else Preconditioner.scaled)(columns, design.encoding, felt)
-    if not squared and options.learning_rate is None and abs(space.level) < 10 * columns.y_sd:
-        space = replace(space, level=0.0)  # The mean may be an outlier's, and taking it away would round the others.
-    past = _past(old, space, squared) if old else None
-    objective = Objective(design, columns, space, ridge, past)
-    tolerance = options.tolerance or _tolerance(len(space), columns.margins.rows, squared)
-    start = space.locate(past.centred, columns, felt) if past else np.zeros(len(space))
+    relative_ridge = ridge if is_squared else 2.5 * columns.y_sd * ridge
+    space = _preconditioner(stream.encoding, options, columns, solution, relative_ridge)
+    earlier = _earlier_rows(old, space, is_squared) if old else None
+    objective = Objective(stream, columns, space, ridge, earlier)
+    tolerance = options.tolerance or _tolerance(len(space), columns.margins.rows, is_squared)
+
+    start = space.locate(earlier.coef, columns, relative_ridge) if earlier else np.zeros(len(space))
     if options.learning_rate is None:
-        descent = untuned.minimise(objective, options, start, tolerance, float(solution.rss[0]) if solution else None)
+        descent = svrg.minimise(objective, options, start, tolerance, float(solution.rss[0]) if solution else None)
+    elif old:
+        last = space.locate(_recentred(old.last, old.coefficients, space), columns, relative_ridge)
+        descent = textbook.follow(objective, options, last, tolerance, start, old.steps)
     else:
-        last = space.locate(_moved(old.last, old.coefficients, space), columns, felt) if old else start
-        descent = textbook.follow(objective, options, last, tolerance, start, old.steps if old else 0)
-    _judge(descent, objective, options, ridge)
-    centred, sums = space.centred(descent.point.beta), descent.point.sums
+        descent = textbook.follow(objective, options, start, tolerance, start)
+    _check_convergence(descent, objective, options, ridge)
+
+    coef, sums = space.coef(descent.point.beta), descent.point.sums
     if solution is not None:
-        coefficients = Coefficients.on(solution, centred, space.level, None, np.inf)
+        coefficients = Coefficients.on(solution, coef, space.y_center, None, np.inf)
     else:
-        coefficients = Coefficients(centred, space.shift, space.level)
-        _notice_undetermined(design, columns, space, options)
-    losses = np.array([*descent.losses[:-1], sums.loss]) * (2 if squared else 1)
-    curvature = sums.curvature if squared or options.learning_rate is None else _rough_curvature(sums, columns)
+        coefficients = Coefficients(coef, space.x_center, space.y_center)
+        _notice_undetermined(stream, columns, space, options)
+    losses = np.array([*descent.losses[:-1], sums.loss]) * (2 if is_squared else 1)
+    if old:
+        losses = np.append(old.losses, losses[1:] if len(losses) > 1 else losses)
+    has_curvature = is_squared or options.learning_rate is None
     return SGDEstimate(
-        coefficients,
-        np.append(old.losses, losses[1:] if len(losses) > 1 else losses) if old else losses,
-        old.rate if old and np.isnan(descent.rate) else descent.rate,
-        tolerance,
-        descent.converged,
-        old.updates + 1 if old else 0,
-        columns,
-        sums.gradient,
-        curvature,
-        to_float(space.centred(descent.last)),
-        descent.steps,
+        coefficients=coefficients,
+        losses=losses,
+        rate=old.rate if old and np.isnan(descent.rate) else descent.rate,
+        tolerance=tolerance,
+        converged=descent.converged,
+        updates=old.updates + 1 if old else 0,
+        columns=columns,
+        gradient=sums.gradient,
+        curvature=sums.curvature if has_curvature else _rough_curvature(sums, columns),
+        last=to_float(space.coef(descent.last)),
+        steps=descent.steps,
     )
+
+
+def _preconditioner(
+    encoding: Encoding, options: SGDOptions, columns: ColumnSummary, solution: Solution | None, ridge: Array
+) -> Preconditioner:
+    if options.learning_rate is not None:
+        return Preconditioner.scaled(columns, encoding, np.zeros_like(ridge) if options.standardize else None)
+    if solution is not None:
+        space = Preconditioner.orthonormal(solution, columns.margins.weight)
+    elif columns.moments is not None:
+        space = Preconditioner.principal(columns, encoding, ridge)
+    else:
+        space = Preconditioner.scaled(columns, encoding, ridge)
+    if options.loss == "quantile" and abs(space.y_center) < 10 * columns.y_sd:
+        return replace(space, y_center=0.0)  # The mean may be an outlier's, and taking it away would round the others.
+    return space
 
 
 def _ridge(columns: ColumnSummary, options: SGDOptions) -> Array:
@@ -145,18 +173,20 @@ def _ridge(columns: ColumnSummary, options: SGDOptions) -> Array:
     return ridge * (options.penalty / columns.margins.weight * (1 if options.loss == "squared" else 2))
 
 
-def _tolerance(coefficients: int, rows: int, squared: bool) -> float:
+def _tolerance(coefficients: int, rows: int, is_squared: bool) -> float:
     """Sampling alone moves the loss by a share of p/n. With few rows epochs are cheap, so go much further."""
-    return min(1e-4, 2 * max(coefficients, 1) / rows, max(1e-10 * rows, 0 if squared else 1e-5))
+    return min(1e-4, 2 * max(coefficients, 1) / rows, max(1e-10 * rows, 0 if is_squared else 1e-5))
 
 
-def _rough_curvature(sums: Sums, columns: ColumnSummary) -> float:
+def _rough_curvature(sums: LossSums, columns: ColumnSummary) -> float:
     """For normal errors, the density at the median is 0.16 over the mean check loss."""
     return 0.16 * columns.margins.weight**2 / sums.loss if sums.loss else 0.0
 
 
-def _judge(descent: Descent, objective: Objective, options: SGDOptions, ridge: Array) -> None:
-    design, point, epochs = objective.design, descent.point, counted(len(descent.losses) - 1, "epoch")
+def _check_convergence(descent: Descent, objective: Objective, options: SGDOptions, ridge: Array) -> None:
+    """Raise an error or leave a notice if the fit is short of the least loss."""
+    stream, point = objective.stream, descent.point
+    epochs = counted(len(descent.losses) - 1, "epoch")
     if not descent.converged:
         if options.epochs is None:
             advice = "Add a penalty" if options.learning_rate is None else "Leave out learning_rate"
@@ -164,67 +194,74 @@ def _judge(descent: Descent, objective: Objective, options: SGDOptions, ridge: A
                 f"Gradient descent has not converged after {epochs}. {advice}, raise tolerance, "
                 "or set epochs to take the fit as it stands."
             )
-        design.notice(f"Gradient descent was stopped after {epochs}, before it had converged.")
+        stream.notice(f"Gradient descent was stopped after {epochs}, before it had converged.")
     if options.learning_rate is not None and options.loss == "squared" and objective.columns.moments:
-        space, principal = objective.space, Preconditioner.principal(objective.columns, design.encoding, ridge)
-        gradient = point.sums.gradient / objective.weight + ridge * to_float(space.centred(point.beta))
-        excess = float(np.square(principal.gradient(_regraded(gradient, space.shift, principal.shift))).sum()) / 2
+        space = objective.space
+        principal = Preconditioner.principal(objective.columns, stream.encoding, ridge)
+        gradient = point.sums.gradient / objective.weight + ridge * to_float(space.coef(point.beta))
+        excess = (
+            float(
+                np.square(principal.gradient(_recentred_gradient(gradient, space.x_center, principal.x_center))).sum()
+            )
+            / 2
+        )
         if excess > _WORTH_A_NOTICE * point.value and excess > 1e-12 * objective.columns.y_sd**2:
-            design.notice(
+            stream.notice(
                 f"At this learning rate the fit is short of least squares after {epochs}: "
                 f"its loss could be {min(excess / point.value, 1):.0%} lower."
             )
 
 
-def _notice_undetermined(design: Design, columns: ColumnSummary, space: Preconditioner, options: SGDOptions) -> None:
-    names = design.encoding.fixed.names
-    if idle := [names[j] for j in np.flatnonzero(columns.mean_squares(space.shift) == 0)]:
-        design.notice(f"{listed(idle)} {'is' if len(idle) == 1 else 'are'} constant, with a coefficient of zero.")
-    if not options.penalty and len(names) - len(idle) > columns.margins.rows:
-        design.notice("There are more coefficients than rows, so many fits are as good as this one. Add a penalty.")
+def _notice_undetermined(stream: RowStream, columns: ColumnSummary, space: Preconditioner, options: SGDOptions) -> None:
+    names = stream.encoding.fixed.names
+    if constant := [names[j] for j in np.flatnonzero(columns.mean_squares(space.x_center) == 0)]:
+        stream.notice(
+            f"{listed(constant)} {'is' if len(constant) == 1 else 'are'} constant, with a coefficient of zero."
+        )
+    if not options.penalty and len(names) - len(constant) > columns.margins.rows:
+        stream.notice("There are more coefficients than rows, so many fits are as good as this one. Add a penalty.")
 
 
-def _widened(estimate: SGDEstimate, places: Codes, width: int) -> SGDEstimate:
-    """With zeros for the columns of new levels."""
+def _widened(estimate: SGDEstimate, old: Encoding, new: Encoding) -> SGDEstimate:
+    """The same estimate with zeros for the columns of new levels."""
+    places = new_places(old, new)
 
-    def wide(values: Array) -> Array:
-        wider = np.zeros(width)
+    def padded(values: Array) -> Array:
+        wider = np.zeros(new.fixed.width)
         wider[places] = values
         return wider
 
-    columns, own = estimate.columns, estimate.coefficients
-    first = int(not columns.intercept)
-    joint = np.concatenate([np.arange(first), first + places, [first + width]]), first + width + 1
+    columns, fitted = estimate.columns, estimate.coefficients
+    moments = None if columns.moments is None else widened(columns.moments, old, new)
     return replace(
         estimate,
-        coefficients=Coefficients(wide(to_float(own.coef)), wide(own.x_center), own.y_center),
-        columns=ColumnSummary(
-            columns.intercept, columns.margins.placed(*joint), columns.moments and columns.moments.placed(*joint)
-        ),
-        gradient=wide(estimate.gradient),
-        last=wide(estimate.last),
+        coefficients=Coefficients(padded(to_float(fitted.coef)), padded(fitted.x_center), fitted.y_center),
+        columns=ColumnSummary(columns.intercept, widened(columns.margins, old, new), moments),
+        gradient=padded(estimate.gradient),
+        last=padded(estimate.last),
     )
 
 
-def _past(old: SGDEstimate, space: Preconditioner, squared: bool) -> Past:
-    columns, own, weight = old.columns, old.coefficients, old.columns.margins.weight
+def _earlier_rows(old: SGDEstimate, space: Preconditioner, is_squared: bool) -> EarlierRows:
+    """The quadratic that stands for the old fit's rows, about the new centres."""
+    columns, fitted = old.columns, old.coefficients
+    weight = columns.margins.weight
     if columns.moments:
-        hessian = to_float(columns.gram(space.shift, space.level))[:-1, :-1] / weight
+        products = to_float(columns.gram(space.x_center, space.y_center))[:-1, :-1] / weight
     else:
-        hessian = columns.mean_squares(space.shift)
-    sums = Sums(
-        old.losses[-1] / (2 if squared else 1), _regraded(old.gradient, own.x_center, space.shift), old.curvature
-    )
-    return Past(_moved(to_float(own.coef), own, space), sums, hessian * old.curvature, weight)
+        products = columns.mean_squares(space.x_center)
+    loss = old.losses[-1] / (2 if is_squared else 1)
+    sums = LossSums(loss, _recentred_gradient(old.gradient, fitted.x_center, space.x_center), old.curvature)
+    return EarlierRows(_recentred(to_float(fitted.coef), fitted, space), sums, products * old.curvature, weight)
 
 
-def _moved(centred: Array, origin: Coefficients, space: Preconditioner) -> Array:
-    """The same fit about another shift and level."""
-    moved = centred.copy()
-    moved[0] += origin.y_center - space.level + (space.shift - origin.x_center) @ centred
+def _recentred(coef: Array, origin: Coefficients, space: Preconditioner) -> Array:
+    """The same fit about the centres of `space`, from its coefficients about those of `origin`."""
+    moved = coef.copy()
+    moved[0] += origin.y_center - space.y_center + (space.x_center - origin.x_center) @ coef
     return moved
 
 
-def _regraded(gradient: Array, shift: Array, other: Array) -> Array:
-    """The gradient by the columns of X - other, from that by the columns of X - shift."""
-    return gradient + (shift - other) * gradient[0]
+def _recentred_gradient(gradient: Array, x_center: Array, other: Array) -> Array:
+    """The gradient by the columns of X - other, from that by the columns of X - x_center."""
+    return gradient + (x_center - other) * gradient[0]

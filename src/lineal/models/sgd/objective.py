@@ -11,13 +11,14 @@ import numpy as np
 
 from lineal.models.sgd.coordinates import ColumnSummary, Preconditioner
 from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.descent import descend
 from lineal.numerics.double_double import to_float
-from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
 
 S = TypeVar("S")
 
-_MOST_HELD_CELLS = 2**21
+_OTHER_NUMBERS = 8  # About how many a row holds beside its coordinates.
 
 
 class Loss(NamedTuple):
@@ -32,102 +33,142 @@ class Loss(NamedTuple):
         return (np.inf, 1.0, 0.0) if self.tau is None else (self.reach, 0.5 / self.reach, self.tau - 0.5)
 
 
-class Sums(NamedTuple):
+class LossSums(NamedTuple):
     """Weighted sums over rows at some coefficients."""
 
     loss: float  # Not rounded.
-    gradient: Array  # By column of X - shift.
+    gradient: Array  # By column of X - x_center.
     curvature: float = 0.0  # The loss's second derivative.
-    slack: float = 0.0  # The duality gap that rounding the corner leaves.
+    duality_gap: float = 0.0  # The duality gap that rounding the corner leaves.
 
     @staticmethod
-    def of(rows: Rows, loss: Loss, shift: Array, level: float, centred: Array) -> Sums:
-        X, (reach, slope, tilt) = rows.X.shifted(shift), loss.score
+    def of(rows: Rows, loss: Loss, x_center: Array, y_center: float, coef: Array) -> LossSums:
+        X = rows.X.shifted(x_center)
+        reach, slope, tilt = loss.score
         weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
-        r = rows.y[0] - level - to_float(X @ centred)
+        r = rows.y[0] - y_center - to_float(X @ coef)
         if loss.tau is None:
-            return Sums(float(weights @ r**2) / 2, X.transposed_times(-weights * r), float(weights.sum()))
+            return LossSums(float(weights @ r**2) / 2, X.transposed_times(-weights * r), float(weights.sum()))
         near = np.clip(r, -reach, reach)
-        return Sums(
-            float(weights @ (np.abs(r) / 2 + tilt * r)),
-            X.transposed_times(-weights * (slope * near + tilt)),
-            slope * float(weights @ (np.abs(r) < reach)),
-            float(weights @ (np.abs(near) * (0.5 - slope * np.abs(near)))),
+        return LossSums(
+            loss=float(weights @ (np.abs(r) / 2 + tilt * r)),
+            gradient=X.transposed_times(-weights * (slope * near + tilt)),
+            curvature=slope * float(weights @ (np.abs(r) < reach)),
+            duality_gap=float(weights @ (np.abs(near) * (0.5 - slope * np.abs(near)))),
         )
 
-    def merge(self, other: Sums) -> Sums:
-        return Sums._make(a + b for a, b in zip(self, other, strict=True))  # type: ignore[operator]
+    def merge(self, other: LossSums) -> LossSums:
+        return LossSums._make(a + b for a, b in zip(self, other, strict=True))  # type: ignore[operator]
 
 
 @dataclass(frozen=True, eq=False)
-class Past:
+class EarlierRows:
     """Rows that are gone, as the quadratic that their loss follows near the coefficients fitted to them."""
 
-    centred: Array
-    sums: Sums
+    coef: Array
+    sums: LossSums
     hessian: Array  # Or only its diagonal.
     weight: float
 
-    def at(self, centred: Array) -> Sums:
-        step = centred - self.centred
+    def at(self, coef: Array) -> LossSums:
+        step = coef - self.coef
         change = self.hessian @ step if self.hessian.ndim == 2 else self.hessian * step
         loss = self.sums.loss + float(step @ (self.sums.gradient + change / 2))
-        return Sums(max(loss, 0.0), self.sums.gradient + change, self.sums.curvature)
+        return LossSums(max(loss, 0.0), self.sums.gradient + change, self.sums.curvature)
 
 
-class Point(NamedTuple):
-    """`value` and `gradient` are of the penalised loss for each unit of weight, in the steps' coordinates."""
+class Iterate(NamedTuple):
+    """One β on the way down. `value` and `gradient` are of the penalised mean loss, in the steps' coordinates."""
 
     beta: Array
     value: float
     gradient: Array
-    sums: Sums
+    sums: LossSums
 
 
 class Objective:
     """The mean loss plus ½ Σ ridgeⱼ βⱼ². A small table is read once, and stepped over as one batch."""
 
     def __init__(
-        self, design: Design, columns: ColumnSummary, space: Preconditioner, ridge: Array, past: Past | None
+        self,
+        stream: RowStream,
+        columns: ColumnSummary,
+        space: Preconditioner,
+        ridge: Array,
+        earlier: EarlierRows | None,
     ) -> None:
-        self.design, self.columns, self.space, self.past = design, columns, space, past
-        self.weight, self.pull = columns.margins.weight, space.diagonal(ridge)
-        self.past_share = past.weight / self.weight if past else 0.0
+        self.columns = columns
+        self.space = space
+        self.earlier = earlier
+        self.weight = columns.margins.weight
+        self.ridge = space.diagonal(ridge)
+        self.earlier_share = earlier.weight / self.weight if earlier else 0.0
         self.mean_weight = self.weight / columns.margins.rows
-        small = design.tally.used * (space.whole + 8) <= _MOST_HELD_CELLS
-        self.held = design.collect() if small else None
-        self._steppable = None if self.held is None else steppable(self.held, space, self.mean_weight)
+        self.stream = stream
+        self.small_rows: Rows | None = None
+        self._small: Steppable | None = None  # A small table is put in the steps' coordinates only once.
+        if stream.is_small_at(space.whole + _OTHER_NUMBERS):
+            self.small_rows = rows = stream.collect()
+            self.stream = stream.holding(rows)
+            self._small = steppable(rows, space, self.mean_weight)
 
-    def at(self, beta: Array, loss: Loss) -> Point:
-        shift, level, centred = self.space.shift, self.space.level, to_float(self.space.centred(beta))
+    def at(self, beta: Array, loss: Loss) -> Iterate:
+        """Measure the loss and its gradient, in one pass."""
+        x_center, y_center = self.space.x_center, self.space.y_center
+        coef = to_float(self.space.coef(beta))
 
-        def summarise(rows: Rows) -> Sums:
+        def summarise(rows: Rows) -> LossSums:
             with np.errstate(over="ignore", invalid="ignore"):  # The caller reports divergence.
-                return Sums.of(rows, loss, shift, level, centred)
+                return LossSums.of(rows, loss, x_center, y_center, coef)
 
-        sums = self.design.reduce(summarise, Sums.merge) if self.held is None else summarise(self.held)
-        return self.point(beta, sums.merge(self.past.at(centred)) if self.past else sums)
+        sums = self.stream.reduce(summarise, LossSums.merge)
+        return self.point(beta, sums.merge(self.earlier.at(coef)) if self.earlier else sums)
 
-    def point(self, beta: Array, sums: Sums, gradient: Array | None = None) -> Point:
-        gradient = self.space.gradient(sums.gradient) / self.weight if gradient is None else gradient
-        pull = self.pull * beta
-        return Point(beta, sums.loss / self.weight + float(pull @ beta) / 2, gradient + pull, sums)
+    def point(self, beta: Array, sums: LossSums, gradient: Array | None = None) -> Iterate:
+        """Add the penalty to these sums. Give the loss's `gradient` in the steps' coordinates if it is known."""
+        if gradient is None:
+            gradient = self.space.gradient(sums.gradient) / self.weight
+        shrinkage = self.ridge * beta
+        return Iterate(beta, sums.loss / self.weight + float(shrinkage @ beta) / 2, gradient + shrinkage, sums)
 
     def reduce(self, step: Callable[[Steppable], S], merge: Callable[[S, S], S]) -> S:
-        """`step` of each batch, wherever the batch is."""
-        if self._steppable is not None:
-            return step(self._steppable)
+        """Run `step` on each batch, wherever the batch is, and merge the results."""
+        if self._small is not None:
+            return step(self._small)
         space, mean_weight = self.space, self.mean_weight
-        return self.design.reduce(lambda rows: step(steppable(rows, space, mean_weight)), merge)
+        return self.stream.reduce(lambda rows: step(steppable(rows, space, mean_weight)), merge)
 
 
-Steppable = tuple[Array, Array, Codes, Array, Array]
+class Steppable(NamedTuple):
+    """A batch as `descend` takes it, with a row for each row."""
+
+    whole: Array  # The coordinates that every row has.
+    values: Array  # The others' values,
+    places: Codes  # and which coordinates those are.
+    y: Array
+    weights: Array
 
 
 def steppable(rows: Rows, space: Preconditioner, mean_weight: float) -> Steppable:
-    """The rows as `descend` takes them."""
     weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
-    return *space.rows(rows.X), rows.y[0] - space.level, weights / mean_weight
+    return Steppable(*space.rows(rows.X), rows.y[0] - space.y_center, weights / mean_weight)
+
+
+class StepRule(NamedTuple):
+    """How `descend` steps. Its docstring has the equation."""
+
+    rate: float
+    batch: int
+    correction: float  # 1 for variance-reduced steps, and 0 for plain ones.
+    most: float  # No row moves its fit by more than so many residuals.
+    skipped: int  # The first steps, which are left out of the average.
+
+
+def take_steps(
+    rows: Steppable, order: Codes, loss: Loss, rule: StepRule, anchor: Array, drift: Array, ridge: Array, start: Array
+) -> tuple[Array, Array, int]:
+    """Call `descend` with plain tuples, since its compiled code is cached by the types of its arguments."""
+    return descend(rows[:], order, loss.score, rule[:], anchor, drift, ridge, start)
 
 
 @lru_cache(maxsize=4)
@@ -139,7 +180,7 @@ def visiting_order(rows: int, shuffle: bool, seed: int, epoch: int) -> Codes:
 class Descent(NamedTuple):
     """Where a run ended."""
 
-    point: Point
+    point: Iterate
     losses: list[float]  # At the start, then after each epoch.
     converged: bool
     rate: float

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.models.sgd.objective import Descent, Loss, Objective, steppable, visiting_order
+from lineal.models.sgd.objective import Descent, Loss, Objective, StepRule, steppable, take_steps, visiting_order
 from lineal.models.sgd.options import SGDOptions
 from lineal.numerics.arrays import Array
-from lineal.numerics.descent import descend
 from lineal.rows.rows import Rows
 
 MOST_EPOCHS = 20_000
@@ -19,6 +18,8 @@ _SHARP = 1e-150  # A corner rounded by this much is the check loss itself.
 
 
 class _Chain(NamedTuple):
+    """The state that an epoch carries from batch to batch."""
+
     beta: Array
     total: Array  # Of β after each step.
     steps: int
@@ -30,13 +31,19 @@ def follow(
 ) -> Descent:
     """Step on from `start`. After an update, the average goes on from the `mean` of so many earlier `steps`."""
     assert options.learning_rate is not None
-    loss, rate = Loss(), options.learning_rate
+    loss = Loss()
+    rate = options.learning_rate
     if options.loss == "quantile":
-        loss, rate = Loss(options.tau, _SHARP), rate * (objective.columns.y_sd if options.standardize else 1)
-    epochs = options.epochs or (1 if objective.past else None)
-    beta, point = start, objective.at(mean, loss)
-    worst = max(point.value, objective.at(0 * start, loss).value) if objective.past else point.value
-    values, losses, taken = [point.value], [point.sums.loss], 0
+        loss = Loss(options.tau, _SHARP)
+        if options.standardize:
+            rate *= objective.columns.y_sd
+    epochs = options.epochs or (1 if objective.earlier else None)
+    beta = start
+    point = objective.at(mean, loss)
+    worst = max(point.value, objective.at(0 * start, loss).value) if objective.earlier else point.value
+    values = [point.value]  # The least so far, after each epoch.
+    losses = [point.sums.loss]
+    taken = 0
     for epoch in range(1, (epochs or MOST_EPOCHS) + 1):
         with np.errstate(over="ignore", invalid="ignore"):
             beta, total, taken, _ = _epoch(objective, options, loss, rate, beta, epoch)
@@ -58,26 +65,31 @@ def _epoch(objective: Objective, options: SGDOptions, loss: Loss, rate: float, b
     if options.batch_size == "full":
         beta = beta - rate * objective.at(beta, loss).gradient
         return _Chain(beta, beta, 1)
-    space, mean_weight, pull = objective.space, objective.mean_weight, objective.pull / objective.space.presence
-    batch, zeros = min(options.batch_size, objective.design.tally.used), np.zeros(len(beta))
-    shuffle, seed, rule = options.shuffle, options.seed, (rate, batch, 0.0, np.inf, 0)
+    space, mean_weight = objective.space, objective.mean_weight
+    shuffle, seed = options.shuffle, options.seed
+    ridge = objective.ridge / space.presence
+    batch = min(options.batch_size, objective.stream.count_rows())
+    rule = StepRule(rate, batch, correction=0.0, most=np.inf, skipped=0)
+    zeros = np.zeros(len(beta))
 
     def advance(chain: _Chain, rows: Rows) -> _Chain:
-        own, order = steppable(rows, space, mean_weight), visiting_order(len(rows), shuffle, seed, epoch)
-        beta, lag, steps = descend(own, order, loss.score, rule, zeros, zeros, pull, chain.beta)
+        order = visiting_order(len(rows), shuffle, seed, epoch)
+        prepared = steppable(rows, space, mean_weight)
+        beta, lag, steps = take_steps(prepared, order, loss, rule, zeros, zeros, ridge, chain.beta)
         return _Chain(beta, chain.total + steps * beta - lag, chain.steps + steps)
 
     def by_whole_batches(chain: _Chain, rows: Rows) -> _Chain:
         waiting = (*chain.waiting, rows)
         if (size := sum(map(len, waiting))) < batch:
             return chain._replace(waiting=waiting)
-        joined, cut = Rows.join(waiting), size - size % batch
+        joined = Rows.join(waiting)
+        cut = size - size % batch
         if cut == size:
             return advance(chain, joined)
         return advance(chain, joined.take(slice(cut)))._replace(waiting=(joined.take(slice(cut, None)),))
 
     chain = _Chain(beta, zeros, 0)
-    if objective.held is not None:
-        return advance(chain, objective.held)
-    chain = objective.design.fold(by_whole_batches, chain)
+    if objective.small_rows is not None:
+        return advance(chain, objective.small_rows)
+    chain = objective.stream.fold(by_whole_batches, chain)
     return advance(chain, Rows.join(chain.waiting)) if chain.waiting else chain
