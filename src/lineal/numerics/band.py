@@ -1,9 +1,26 @@
-"""The work that quantile regression does for every row in a pass. X comes as in `simplex`."""
+"""The work that quantile regression does for every row in a pass."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel, reordering_kernel
+from lineal.numerics.simplex import PointArrays
+
+MARKS = 5
+PRIORITY, DISTANCE, LEVERAGE_PROBABILITY, PSI, TIED = range(MARKS)  # What `screen` notes of a row that it keeps.
+
+
+class Rule(NamedTuple):
+    """How `screen` scores and draws rows."""
+
+    tau: float
+    tolerance: float  # A row is on the plane if its residual is within this, times its norm.
+    salt: int
+    typical_weight: float
+    leverage_rate: float
+    thresholds: Array  # The greatest priority that is kept: off the plane, and on it.
 
 
 @reordering_kernel
@@ -16,10 +33,10 @@ def lengths(vectors: Array, places: Codes, index: Codes, form: Array, out: Array
         for i in range(size):
             total[i] = 0.0
         for c in range(k):
-            own, row = vectors[c, start:stop], form[places[c]]
+            column, row = vectors[c, start:stop], form[places[c]]
             a = row[places[c]] / 2
             for i in range(size):
-                work[i] = a * own[i]
+                work[i] = a * column[i]
             for d in range(0, c, 3):  # Three columns at a time; one past the diagonal counts for nothing.
                 e, f = d + 1, d + 2 if d + 1 < c else c
                 a, b, g = row[places[d]], row[places[e]] * (e < c), row[places[f]] * (f < c)
@@ -27,7 +44,7 @@ def lengths(vectors: Array, places: Codes, index: Codes, form: Array, out: Array
                 for i in range(size):
                     work[i] += a * u[i] + b * v[i] + g * w[i]
             for i in range(size):
-                total[i] += work[i] * own[i]
+                total[i] += work[i] * column[i]
         for slot in range(len(index)):
             for i in range(start, stop):
                 j, value = index[slot, i], vectors[k + slot, i]
@@ -41,39 +58,42 @@ def lengths(vectors: Array, places: Codes, index: Codes, form: Array, out: Array
 
 @kernel
 def screen(
-    vectors: Array, places: Codes, index: Codes, weights: Array, sizes: Array, spans: Array, tags: Codes,
-    r: Array, nudge: Array, tau: float, noise: float, salt: int, typical: float, share: float, bounds: Array,
-    chosen: Codes, marks: Array,
-) -> tuple[int, float, int]:  # fmt: skip
+    points: PointArrays, spans: Array, r: Array, perturbation: Array, rule: Rule, chosen: Codes, marks: Array
+) -> tuple[int, float, int]:
     """Draw rows, the nearer to the plane the likelier, and overwrite the residuals `r` with wᵢψ_τ(rᵢ).
 
-    A row's distance is (r / span)², or (s / size)² on the plane; less for a weight above `typical`. Its priority
-    is the distance times a uniform draw, or zero with the chance `share`·w·size². Rows whose priority is within
-    `bounds` (off the plane, on it) are `chosen`, and their `marks` are the priority, the distance, that chance, ψ,
-    and whether they are on the plane. Returns how many were chosen, the loss, and how many rows are on the plane.
+    A row's distance is (r / span)², or on the plane (s / norm)², where s is its perturbed residual. It is less for a
+    weight above the typical. Its priority is the distance times a uniform draw, or zero with the probability
+    leverage_rate·w·norm². The rows whose priority is within the threshold go into `chosen` and `marks`.
+    It returns how many those are, the loss, and how many rows are on the plane.
     """
+    vectors, places, index, weights, norms, hashes = points
+    tau, tolerance, salt, typical, leverage_rate, thresholds = rule
     n, k = len(r), len(places)
     count, loss, ties = 0, 0.0, 0
     for i in range(n):
-        residual, weight, square = r[i], weights[i], sizes[i] * sizes[i]
-        lead, tied = residual, abs(residual) <= noise * sizes[i]
+        residual, weight, square = r[i], weights[i], norms[i] * norms[i]
+        offset, tied = residual, abs(residual) <= tolerance * norms[i]
         if tied:
             ties += 1
-            lead = tags[i] * 2.0**-63
+            offset = hashes[i] * 2.0**-63
             for c in range(k):
-                lead -= nudge[places[c]] * vectors[c, i]
+                offset -= perturbation[places[c]] * vectors[c, i]
             for slot in range(len(index)):
-                lead -= nudge[index[slot, i]] * vectors[k + slot, i]
-        psi = tau - (lead < 0)
+                offset -= perturbation[index[slot, i]] * vectors[k + slot, i]
+        psi = tau - (offset < 0)
         r[i] = weight * psi
         loss += 0.0 if tied else weight * psi * residual
-        draw = ((tags[i] * salt) >> 11) * 2.0**-53 + 0.5
+        draw = ((hashes[i] * salt) >> 11) * 2.0**-53 + 0.5
         scale = (square if tied else spans[i] * spans[i]) * (weight / typical if weight > typical else 1.0)
-        chance = share * weight * square
-        if draw < chance or draw * lead * lead <= bounds[1 if tied else 0] * scale:
-            distance = lead * lead / scale
+        by_leverage = leverage_rate * weight * square
+        if draw < by_leverage or draw * offset * offset <= thresholds[1 if tied else 0] * scale:
+            distance = offset * offset / scale
             chosen[count] = i
-            marks[count, 0], marks[count, 1] = 0.0 if draw < chance else draw * distance, distance
-            marks[count, 2], marks[count, 3], marks[count, 4] = chance, psi, tied
+            marks[count, PRIORITY] = 0.0 if draw < by_leverage else draw * distance
+            marks[count, DISTANCE] = distance
+            marks[count, LEVERAGE_PROBABILITY] = by_leverage
+            marks[count, PSI] = psi
+            marks[count, TIED] = tied
             count += 1
     return count, loss, ties

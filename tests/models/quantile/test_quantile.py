@@ -9,7 +9,7 @@ from catalogue import assert_close, assert_same, dataset, table
 from quantile_problems import KINDS, highs, loss, matrix, problem
 
 import lineal
-from lineal.models.quantile import population, search, sieve
+from lineal.models.quantile import band_sampler, search
 from lineal.sources.source import Run
 
 FORMULA = "y ~ a + b + g"
@@ -22,7 +22,8 @@ def stream(monkeypatch):
     def start(batch_rows=700, held=False):
         monkeypatch.setattr(search, "_FEW_CELLS", 0)
         monkeypatch.setattr(search, "_SAMPLING", 1.0)
-        monkeypatch.setattr(population, "HELD_CELLS", population.HELD_CELLS if held else 0)
+        if not held:
+            monkeypatch.setattr("lineal.rows.stream.SMALL_CELLS", 0)
         monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=batch_rows))
 
     return start
@@ -77,15 +78,15 @@ def test_a_file_gives_what_memory_gives(options, stream, tmp_path):
 
 @pytest.mark.parametrize("kind", ["plain", "zeros", "few", "rare"])
 def test_a_large_fit_takes_few_passes_and_keeps_few_rows(kind, monkeypatch):
-    kept, finish = [], sieve.Sieve.finish
+    kept, finish = [], band_sampler.BandSampler.finish
 
-    def watched(self, sifted):
-        found = finish(self, sifted)
-        if self.typical == 1 and len(self.plane.beta) > 1:
+    def watched(self, summary):
+        found = finish(self, summary)
+        if self.typical_weight == 1 and len(self.plane.beta) > 1:
             kept.append(len(found[0]))
         return found
 
-    monkeypatch.setattr(sieve.Sieve, "finish", watched)
+    monkeypatch.setattr(band_sampler.BandSampler, "finish", watched)
     lineal.quantile(FORMULA, problem(kind, 200_000, 1)[0], cov=None)
     assert 1 <= len(kept) <= 4
     assert max(kept) < 25_000

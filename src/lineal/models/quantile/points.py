@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lineal.lazy import cached_property
-from lineal.numerics import band
+from lineal.numerics import band, simplex
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cholesky import triangular_inverse
 from lineal.numerics.double_double import DoubleDouble, Real, power_of_two_above, to_float
@@ -21,16 +21,39 @@ from lineal.solvers.moments import Moments
 _WORST_CONDITION = 300.0  # Beyond it, columns are replaced by orthonormal combinations of them.
 _FAR_FROM_ZERO = 8.0
 _FEW_CELLS = 20_000  # Up to here NumPy is as quick, and there is one kernel less to compile.
+# The keys under which `Coordinates.transform` adds to a batch. No formula can spell them.
+_NORMS, _HASHES = "<norms>", "<hashes>"
 _GOLDEN = 0.6180339887498949
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
+    """Rows in the solver's coordinates, with no more than the solver needs of them."""
+
     X: Matrix
     y: Array
-    weights: Array  # Times the counts.
-    sizes: Array  # Each row's length in its `Space`: a step of length 1 moves its fitted value by at most this.
-    tags: Codes  # They name the rows, choose the samples and break the ties.
+    weights: Array  # Each row's weight times its count.
+    norms: Array  # Each row's length in its `Space`: a step of length 1 moves its fitted value by at most this.
+    hashes: Codes  # They name the rows, choose the samples and break the ties.
+
+    @staticmethod
+    def of(rows: Rows) -> Points:
+        """A view of a batch that `Coordinates.transform` has made."""
+        weights = rows.total_weights
+        weights = np.ones(len(rows)) if weights is None else np.require(weights, requirements=["C", "W"])
+        return Points(rows.X, rows.y[0], weights, rows.numbers[_NORMS], rows.groups[_HASHES])
+
+    @property
+    def arrays(self) -> simplex.PointArrays:
+        """These rows as the kernels take them."""
+        X = self.X
+        return simplex.PointArrays(to_float(X.vectors), X.places, X.index, self.weights, self.norms, self.hashes)
+
+    sizes = property(lambda self: self.norms)
+    tags = property(lambda self: self.hashes)
+
+    def weighing(self, weights: Array) -> Points:
+        return self.with_weights(weights)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -38,10 +61,10 @@ class Points:
     def take(self, rows: Codes) -> Points:
         X = self.X
         X = Matrix(to_float(X.vectors).take(rows, axis=1), X.places, X.index.take(rows, axis=1), X.width)
-        return Points(X, self.y[rows], self.weights[rows], self.sizes[rows], self.tags[rows])
+        return Points(X, self.y[rows], self.weights[rows], self.norms[rows], self.hashes[rows])
 
     def thinned(self, size: int) -> Points:
-        """About `size` rows, spread evenly but with no period."""
+        """About `size` of the rows, spaced evenly but with no period."""
         if size >= len(self):
             return self
         steps = np.arange(size)
@@ -51,17 +74,17 @@ class Points:
     def join(each: Sequence[Points]) -> Points:
         if len(each) == 1:
             return each[0]
-        fields = [(to_float(a.X.vectors), a.X.index, a.y, a.weights, a.sizes, a.tags) for a in each]
+        fields = [(to_float(a.X.vectors), a.X.index, a.y, a.weights, a.norms, a.hashes) for a in each]
         vectors, index, *others = (np.concatenate(arrays, axis=-1) for arrays in zip(*fields, strict=True))
         return Points(Matrix(vectors, each[0].X.places, index, each[0].X.width), *others)
 
-    def weighing(self, weights: Array) -> Points:
-        return Points(self.X, self.y, weights, self.sizes, self.tags)
+    def with_weights(self, weights: Array) -> Points:
+        return Points(self.X, self.y, weights, self.norms, self.hashes)
 
     def of_values(self, y: Array, weights: Array) -> Points:
-        """With a constant as the only column, so that a fit is a quantile of `y`."""
+        """These rows with the response `y` and a constant as the only column, so that a fit is a quantile of `y`."""
         ones = np.ones(len(y))
-        return Points(_dense(ones[None]), y, weights, ones, self.tags)
+        return Points(_dense(ones[None]), y, weights, ones, self.hashes)
 
     def residuals(self, beta: Array) -> Array:
         return self.y - to_float(self.X @ beta)
@@ -69,35 +92,40 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Where the coefficients live. A step δ has the length ‖`metric` δ‖; only `free` coefficients move."""
+    """The space of the coefficients. A step δ has the length ‖`metric` δ‖, and only `free` coefficients move."""
 
     metric: Array
     free: Mask
     preference: Array  # Of several optima, the one with the least `preference`·β is chosen.
-    weight: float  # Of all rows.
+    weight: float  # The total weight of all rows.
 
     @staticmethod
     def of(gram: Array, mean: Array, free: Mask, weight: float) -> Space:
-        """The lowest fit on average is preferred, as for a sample quantile. A slight tilt settles what ties remain."""
+        """The space in which a step's length is the root mean square of its change in the fitted values.
+
+        The fit that is lowest on average is preferred, as for a sample quantile. A slight tilt settles other ties.
+        """
         gram = gram if free.all() else np.where(free & free[:, None], gram, np.eye(len(free)))
         metric = np.linalg.cholesky(gram).T
         return Space(metric, free, mean + 1e-5 * np.sin(np.arange(1.0, len(free) + 1)) @ metric, weight)
 
     @staticmethod
     def line(weight: float, free: bool = True) -> Space:
-        """For `Points.of_values`."""
+        """The space of a single constant, for `Points.of_values`."""
         return Space(np.ones((1, 1)), np.array([free]), np.ones(1), weight)
 
     @cached_property
     def root(self) -> Array:
+        """The inverse of the metric, without the coefficients that are not free."""
         return triangular_inverse(self.metric) * self.free[:, None]
 
-    def sizes(self, X: Matrix) -> Array:
+    def norms(self, X: Matrix) -> Array:
+        """‖x `root`‖ for each row x, which is in proportion to the square root of its leverage."""
         if len(X) * X.width <= _FEW_CELLS:
             return np.sqrt(X.squared_lengths(self.root))
-        sizes = np.empty(len(X))
-        band.lengths(to_float(X.vectors), X.places, X.index, self._form, sizes, np.empty(256))
-        return sizes
+        norms = np.empty(len(X))
+        band.lengths(to_float(X.vectors), X.places, X.index, self._form, norms, np.empty(256))
+        return norms
 
     @cached_property
     def _form(self) -> Array:
@@ -124,25 +152,29 @@ class Coordinates:
     @staticmethod
     def of(sample: Rows, moments: Moments, solution: Solution | None, seed: int) -> Coordinates:
         """Without a `solution` to settle the rank, as under a penalty, every column that varies is free."""
-        joint, weight, first = sample.joint, moments.weight, int(not sample.intercept)
+        joint = sample.joint
+        weight = moments.weight
+        first = int(not sample.intercept)  # Where X begins among the joint columns.
         centre = np.zeros(joint.width)
         few = np.sort(to_float(joint.vectors)[: len(joint.places), :: len(sample) // 64 + 1])
         if sample.intercept:
             centre[joint.places] = few[:, few.shape[1] // 2]
             centre[0] = 0.0
-            if abs(centre[-1]) <= _FAR_FROM_ZERO * (few[0, -1 - few.shape[1] // 4] - few[0, few.shape[1] // 4]):
+            quarter = few.shape[1] // 4
+            interquartile_range = few[0, -1 - quarter] - few[0, quarter]
+            if abs(centre[-1]) <= _FAR_FROM_ZERO * interquartile_range:
                 centre[-1] = 0.0
         level, shift = float(centre[-1]), centre[first:-1]
         products = to_float(moments.about(centre).gram)[:-1, :-1] / weight
         gram, mean = products[first:, first:], products[0, first:]
-        spread = np.sqrt(np.maximum(gram.diagonal(), 0))
-        scale = 1 / power_of_two_above(spread)
+        rms = np.sqrt(np.maximum(gram.diagonal(), 0))
+        scale = 1 / power_of_two_above(rms)
         gram = gram * scale * scale[:, None]
         if solution is None:
-            space = Space.of(gram + 1e-3 * np.eye(len(gram)), mean * scale, spread > 0, weight)
+            space = Space.of(gram + 1e-3 * np.eye(len(gram)), mean * scale, rms > 0, weight)
             return Coordinates(level, shift, scale, None, space, seed)
         basis = solution.r_inverse * np.sqrt(weight)
-        if np.abs(to_float(basis) * spread[:, None]).max() <= _WORST_CONDITION:
+        if np.abs(to_float(basis) * rms[:, None]).max() <= _WORST_CONDITION:
             return Coordinates(
                 level, shift, scale, None, Space.of(gram, mean * scale, solution.estimable, weight), seed
             )
@@ -155,18 +187,34 @@ class Coordinates:
         """Whether rows must be read as double-double numbers."""
         return isinstance(self.basis, DoubleDouble)
 
-    def points(self, rows: Rows) -> Points:
-        X = rows.X.shifted(self.shift)
-        if self.basis is None:
-            vectors = np.ascontiguousarray(to_float(X.vectors))
-            vectors[: len(X.places)] *= self.scale[X.places, None]
-            if len(X.index):
-                vectors[len(X.places) :] *= self.scale[X.index]
-            X = Matrix(vectors, X.places, np.ascontiguousarray(X.index), X.width)
-        else:
-            X = _dense(np.ascontiguousarray(to_float(X @ self.basis).T))
-        weights = np.ones(len(rows)) if rows.total_weights is None else np.ascontiguousarray(rows.total_weights)
-        return Points(X, rows.y[0] - self.level, weights, self.space.sizes(X), row_hashes(rows.position, self.seed))
+    def transform(self, rows: Rows) -> Rows:
+        """The batch with X and y in these coordinates, and with the norms and hashes that `Points.of` reads."""
+        joint = self._scaled(rows) if self.basis is None else self._rotated(rows, self.basis)
+        rows = replace(rows, joint=joint, intercept=rows.intercept and self.basis is None)
+        return replace(
+            rows,
+            numbers={**rows.numbers, _NORMS: self.space.norms(rows.X)},
+            groups={**rows.groups, _HASHES: row_hashes(rows.position, self.seed)},
+        )
+
+    def _scaled(self, rows: Rows) -> Matrix:
+        joint = rows.joint
+        ones = [] if rows.intercept else [1.0]  # The joint columns begin with 1, even where X does not.
+        shift = np.concatenate([np.zeros(len(ones)), self.shift, [self.level]])
+        scale = np.concatenate([ones, self.scale, [1.0]])
+        vectors = np.ascontiguousarray(to_float(joint.shifted(shift).vectors))
+        vectors[: len(joint.places)] *= scale[joint.places, None]
+        if len(joint.index):
+            vectors[len(joint.places) :] *= scale[joint.index]
+        return Matrix(vectors, joint.places, np.ascontiguousarray(joint.index), joint.width)
+
+    def _rotated(self, rows: Rows, basis: Real) -> Matrix:
+        X = to_float(rows.X.shifted(self.shift) @ basis)
+        vectors = np.empty((X.shape[1] + 2, len(rows)))
+        vectors[0] = rows.y[0] - self.level
+        vectors[1] = 1.0
+        vectors[2:] = X.T
+        return replace(_dense(vectors), places=np.roll(np.arange(len(vectors)), 1))
 
     def centred(self, beta: Array) -> Real:
         """Columns of the solver's coefficients, as coefficients of X − `shift`."""
@@ -181,9 +229,9 @@ class Coordinates:
             slot = (index[:, row] == columns[row]).argmax()
             vectors[k + slot, row], index[slot, row] = 1.0, columns[row]
         X = Matrix(vectors, like.places, index, like.width)
-        sizes, tags = self.space.sizes(X), row_hashes(-1 - np.arange(len(X)), self.seed)
+        norms, hashes = self.space.norms(X), row_hashes(-1 - np.arange(len(X)), self.seed)
         weights = np.minimum(penalties * self.scale, 2 * self.space.weight)  # No column can outweigh more.
-        return Points(X, np.zeros(len(X)), 2 * weights[columns], sizes, tags)
+        return Points(X, np.zeros(len(X)), 2 * weights[columns], norms, hashes)
 
 
 def _dense(vectors: Array) -> Matrix:

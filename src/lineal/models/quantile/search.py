@@ -15,9 +15,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lineal.errors import LinealError
+from lineal.models.quantile.band_sampler import BandSample, BandSampler, BandSummary
 from lineal.models.quantile.points import Points, Space
-from lineal.models.quantile.sieve import Sieve, Sifted
-from lineal.models.quantile.vertex import Vertex, descend, measured
+from lineal.models.quantile.vertex import Vertex, descend, with_loss
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.numerics.row_hash import odd_number
@@ -32,57 +32,63 @@ _PATIENCE = 6  # After this many passes, each doubles the sample.
 
 
 def sample_size(n: int, p: int) -> int:
+    """How many of n rows a pass keeps. The rows that change sides in a step are of the order of √(np)."""
     return min(int(_SAMPLING * math.sqrt(n * p)), MOST_SAMPLED) + 10 * p + 200
 
 
-def is_small(n: int, p: int) -> bool:
+def _suits_simplex(n: int, p: int) -> bool:
     return n * (p + 6) <= _FEW_CELLS or n <= _DIRECT * sample_size(n, p)
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """Minimise the loss of the rows and of a penalty's `extra` ones, less `pull`·β."""
+class QuantileProblem:
+    """Minimise the loss of the rows and of any `penalty` rows, less `fixed_score`·β.
+
+    Rows that stay on their side of the plane add a linear term to the loss, and `fixed_score` is their Σ wᵢψᵢxᵢ.
+    """
 
     tau: float
     space: Space
-    extra: Points | None = None
-    pull: Array | None = None
+    penalty: Points | None = None
+    fixed_score: Array | None = None
 
     @staticmethod
-    def penalised(tau: float, space: Space, penalty: Points) -> Problem:
-        """The loss of the `penalty` rows is that at ½ for any τ, as ρ_τ(u) − (τ − ½)u = |u|/2."""
-        return Problem(tau, space, penalty, (0.5 - tau) * penalty.X.transposed_times(penalty.weights))
+    def penalised(tau: float, space: Space, penalty: Points) -> QuantileProblem:
+        """The problem with a lasso penalty, whose rows have the loss |u|/2 = ρ_τ(u) − (τ − ½)u at any τ."""
+        return QuantileProblem(tau, space, penalty, (0.5 - tau) * penalty.X.transposed_times(penalty.weights))
 
     @property
     def origin(self) -> Vertex:
-        """Zero, held there by any penalty's rows: most slopes will stay."""
+        """The plane β = 0. Any penalty's rows are its basis, since most slopes will stay at zero."""
         origin = Vertex.origin(len(self.space.free))
-        if self.extra is not None:
-            columns = self.extra.X.dense().argmax(axis=1)
-            origin.basis[columns], origin.held[columns] = self.extra.tags, True
+        if self.penalty is not None:
+            columns = self.penalty.X.dense().argmax(axis=1)
+            origin.basis[columns] = self.penalty.hashes
+            origin.in_basis[columns] = True
         return origin
 
 
-def minimise(points: Points, problem: Problem, start: Vertex | None) -> Vertex | None:
-    """For rows in memory. None if there is no least value, which takes a `pull`."""
+def minimise(points: Points, problem: QuantileProblem, start: Vertex | None) -> Vertex | None:
+    """The optimum for rows in memory. It is None if a `fixed_score` lets the objective fall without end."""
     p = len(problem.space.free)
-    if is_small(len(points), p):
-        return _directly(points, problem, start or problem.origin)
+    if _suits_simplex(len(points), p):
+        return _by_simplex(points, problem, start or problem.origin)
     start = start or first_guess(points.thinned(sample_size(len(points), p)), problem)
-    search, pilot = Search(problem, start, len(points)), points.thinned(len(points) // 32 + 500)
-    while not search.done:
-        sieve = search.sieve(pilot)
-        search.advance(sieve, sieve.of(points))
+    search = Search(problem, start, len(points))
+    pilot = points.thinned(len(points) // 32 + 500)
+    while not search.is_done:
+        sampler = search.next_sampler(pilot)
+        search.advance(sampler, sampler.summarise(points))
     return search.optimum
 
 
-def solved(points: Points, problem: Problem, start: Vertex | None) -> Vertex:
-    """`minimise` for all of a fit's rows, with the loss."""
-    return measured(proven(minimise(points, problem, start), problem), points, problem.tau)
+def solve(points: Points, problem: QuantileProblem, start: Vertex | None) -> Vertex:
+    """The optimum and its loss, where `points` are all of a fit's rows."""
+    return with_loss(require_optimum(minimise(points, problem, start), problem), points, problem.tau)
 
 
-def proven(vertex: Vertex | None, problem: Problem) -> Vertex:
-    if vertex is None or (vertex.held != problem.space.free).any():
+def require_optimum(vertex: Vertex | None, problem: QuantileProblem) -> Vertex:
+    if vertex is None or (vertex.in_basis != problem.space.free).any():
         raise LinealError(
             f"The rows do not determine the fit for tau = {problem.tau:g} within rounding. "
             "Look for extreme values or weights, or columns that nearly repeat others."
@@ -90,75 +96,111 @@ def proven(vertex: Vertex | None, problem: Problem) -> Vertex:
     return vertex
 
 
-def first_guess(sample: Points, problem: Problem) -> Vertex:
-    """The optimum of a few rows that stand for all."""
-    guess = minimise(sample.weighing(sample.weights * (problem.space.weight / sample.weights.sum())), problem, None)
+def first_guess(sample: Points, problem: QuantileProblem) -> Vertex:
+    """The optimum of a small sample, weighted to stand for all rows."""
+    guess = minimise(sample.with_weights(sample.weights * (problem.space.weight / sample.weights.sum())), problem, None)
     return guess or problem.origin
 
 
-def _directly(points: Points, problem: Problem, start: Vertex) -> Vertex | None:
-    points = points if problem.extra is None else Points.join([points, problem.extra])
-    pull = np.zeros(len(start.beta)) if problem.pull is None else problem.pull
-    return descend(points, problem.space, problem.tau, start, pull)
+def _by_simplex(points: Points, problem: QuantileProblem, start: Vertex) -> Vertex | None:
+    points = points if problem.penalty is None else Points.join([points, problem.penalty])
+    fixed_score = np.zeros(len(start.beta)) if problem.fixed_score is None else problem.fixed_score
+    return descend(points, problem.space, problem.tau, start, fixed_score)
 
 
 class Search:
-    """One problem's way from a starting plane to its `optimum`, a pass at a time."""
+    """The steps of one problem from a starting plane to its `optimum`, a pass at a time."""
 
-    def __init__(self, problem: Problem, start: Vertex, rows: int) -> None:
-        self.problem, self.plane, self.rows = problem, start, rows
-        self.size = sample_size(rows, len(start.beta))
-        self.passes, self.done = 0, False
+    def __init__(self, problem: QuantileProblem, start: Vertex, n: int) -> None:
+        self.problem = problem
+        self.plane = start
+        self.n = n
+        self.size = sample_size(n, len(start.beta))
+        self.passes = 0
+        self.is_done = False
         self.optimum: Vertex | None = None
-        self.metric = problem.space.metric  # It measures steps, and `stretch` is its inverse where it has changed.
-        self.stretch: Array | None = None
+        self.metric = problem.space.metric  # A step δ has the length ‖metric δ‖.
+        self.stretch: Array | None = None  # The inverse of `metric`, once that has changed.
 
-    def sieve(self, pilot: Points) -> Sieve:
-        """The next pass. A `pilot`, which is a few rows at random, tells how wide the band can be.
+    def next_sampler(self, pilot: Points) -> BandSampler:
+        """The sampler for the next pass. The `pilot`, a few rows at random, tells how wide the band can be.
 
-        A tenth of the sample goes by leverage alone, so that rare levels and distant rows are seen.
+        A tenth of the sample is drawn by leverage alone, so that rare levels and distant rows are seen.
         """
-        weight, salt = self.problem.space.weight, odd_number(-1 - self.passes - 64 * self.rows.bit_length())
-        share = 0.1 * self.size / (weight * len(self.plane.beta))
-        few = max(self.size * len(pilot) // self.rows, 32)
-        typical = weight / self.rows if self.problem.pull is None else np.inf  # A sample's weights are no guide.
-        trial = Sieve(self.problem.tau, self.plane, few, salt, typical, share, self.stretch)
-        bounds = trial.bounds_for(pilot) if self.size < self.rows else trial.bounds
-        return replace(trial, size=2 * self.size, bounds=bounds)
+        problem, weight = self.problem, self.problem.space.weight
+        on_pilot = BandSampler(
+            problem.tau,
+            self.plane,
+            size=max(self.size * len(pilot) // self.n, 32),
+            salt=odd_number(-1 - self.passes - 64 * self.n.bit_length()),
+            typical_weight=weight / self.n if problem.fixed_score is None else np.inf,  # A sample's are no guide.
+            leverage_rate=0.1 * self.size / (weight * len(self.plane.beta)),
+            stretch=self.stretch,
+        )
+        thresholds = on_pilot.thresholds_for(pilot) if self.size < self.n else on_pilot.thresholds
+        return replace(on_pilot, size=2 * self.size, thresholds=thresholds)
 
-    def advance(self, sieve: Sieve, sifted: Sifted) -> None:
-        problem, plane, space = self.problem, self.plane, self.problem.space
-        sample, rest, radius = sieve.finish(sifted)
-        whole = len(sample) == self.rows and bool(np.isinf(radius).all())
-        pull = rest if problem.pull is None else rest + problem.pull
-        solve = _directly if whole or len(sample) > self.rows / 2 else minimise
-        found = solve(sample, replace(problem, pull=pull), plane)
+    def advance(self, sampler: BandSampler, summary: BandSummary) -> None:
+        """Move the plane to the optimum of a pass's sample, and finish if that is the optimum of all rows."""
+        sample = sampler.finish(summary)
+        is_whole = len(sample.points) == self.n and sample.half_width == sample.tie_half_width == np.inf
+        found = self._optimum_of(sample)
         self.passes += 1
         if found is not None:
-            step = found.beta - plane.beta
-            ties_hold = np.isinf(radius[1]) or (not step.any() and space.length(found.nudge - plane.nudge) < radius[1])
-            complete = (found.held == space.free).all()
-            length = np.linalg.norm(self.metric @ step)
-            if whole or (length < radius[0] and ties_hold and complete):
-                before, after = (measured(each, sample, problem.tau) for each in (plane, found))
-                loss = max(sifted.loss - before.loss - float(rest @ step) + after.loss, 0.0)
-                self.optimum = replace(found, loss=loss, ties=sifted.ties - before.ties + after.ties)
-            elif length > _FAR * radius[0] and self.passes > 1:
-                self._follow_density(sample, found)
+            step_length = np.linalg.norm(self.metric @ (found.beta - self.plane.beta))
+            if is_whole or (step_length < sample.half_width and self._ties_hold(found, sample)):
+                self.optimum = self._with_total_loss(found, sample, summary)
+            elif step_length > _FAR * sample.half_width and self.passes > 1:
+                self._follow_density(sample.points, found)
             self.plane = found
-        self.done = whole or self.optimum is not None
-        if not self.done and (found is None or self.passes >= _PATIENCE):
+        self.is_done = is_whole or self.optimum is not None
+        if not self.is_done and (found is None or self.passes >= _PATIENCE):
             self.size *= 2
-            cells = min(self.size, self.rows) * (len(sample.X.vectors) + 12)
+            cells = min(self.size, self.n) * (len(sample.points.X.vectors) + 12)
             require_memory(48 * cells, "The band of rows about the fit", "Use fewer columns or quantiles.")
 
+    def _optimum_of(self, sample: BandSample) -> Vertex | None:
+        fixed_score = sample.other_score
+        if self.problem.fixed_score is not None:
+            fixed_score = fixed_score + self.problem.fixed_score
+        problem = replace(self.problem, fixed_score=fixed_score)
+        if len(sample.points) > self.n / 2:  # Sampling these again might never end.
+            return _by_simplex(sample.points, problem, self.plane)
+        return minimise(sample.points, problem, self.plane)
+
+    def _ties_hold(self, found: Vertex, sample: BandSample) -> bool:
+        """Whether `found` has a full basis, and no unsampled row on the last plane has changed sides."""
+        space = self.problem.space
+        if (found.in_basis != space.free).any():
+            return False
+        if np.isinf(sample.tie_half_width):
+            return True
+        if (found.beta != self.plane.beta).any():
+            return False
+        return space.length(found.perturbation - self.plane.perturbation) < sample.tie_half_width
+
+    def _with_total_loss(self, found: Vertex, sample: BandSample, summary: BandSummary) -> Vertex:
+        """The pass gave the loss at the last plane. Outside the sample, the step has changed it linearly."""
+        before = with_loss(self.plane, sample.points, self.problem.tau)
+        after = with_loss(found, sample.points, self.problem.tau)
+        linear_fall = float(sample.other_score @ (found.beta - self.plane.beta))
+        loss = max(summary.loss - before.loss - linear_fall + after.loss, 0.0)
+        return replace(found, loss=loss, ties=summary.ties - before.ties + after.ties)
+
     def _follow_density(self, sample: Points, plane: Vertex) -> None:
-        """Make the band wide where the residuals are scattered: measure by Σ wxx'/|r|, which follows the Hessian."""
-        space, r = self.problem.space, np.abs(sample.residuals(plane.beta))
-        r[r <= plane.noise * sample.sizes] = np.inf
-        nearest = np.partition(r, min(len(plane.beta), len(r) - 1))[min(len(plane.beta), len(r) - 1)]
-        if np.isfinite(nearest):
-            gram = to_float(sample.X.gram(sample.weights * nearest / np.maximum(r, nearest)))
-            values, vectors = np.linalg.eigh(space.root.T @ gram @ space.root)
-            values = np.maximum(values / values[-1], 1e-10)
-            self.metric, self.stretch = (vectors * values).T @ space.metric, space.root @ vectors / values
+        """Widen the band where the residuals are scattered, by a metric Σ wxx'/|r| that resembles the Hessian."""
+        space = self.problem.space
+        distances = np.abs(plane.residuals(sample))
+        distances[distances == 0] = np.inf
+        k = min(len(plane.beta), len(distances) - 1)
+        nearest = np.partition(distances, k)[k]
+        if np.isinf(nearest):
+            return
+        gram = to_float(sample.X.gram(sample.weights * nearest / np.maximum(distances, nearest)))
+        values, vectors = np.linalg.eigh(space.root.T @ gram @ space.root)
+        values = np.maximum(values / values[-1], 1e-10)
+        self.metric = (vectors * values).T @ space.metric
+        self.stretch = space.root @ vectors / values
+
+
+Problem = QuantileProblem

@@ -1,4 +1,4 @@
-"""The exact optimum for rows in memory, and its proof."""
+"""The exact optimum for rows in memory, by the simplex method, with a check that rounding has not misled it."""
 
 from __future__ import annotations
 
@@ -12,19 +12,23 @@ from lineal.numerics import simplex
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
 from lineal.numerics.double_double import to_float
 
-ROUNDING = 2.0**-44  # Of a residual, relative to its row's size and the largest coefficient.
+ROUNDING = 2.0**-44  # The error of a residual, relative to its row's norm and the largest coefficient.
 _MOST_ROUNDING = 2.0**-32
 _WORK_A_CALL = 3e8  # Multiplications between checks for Ctrl-C.
 
 
 @dataclass(frozen=True, eq=False)
 class Vertex:
-    """The plane `beta` + ε·`nudge`, through the rows with the tags in `basis` wherever a place is `held`."""
+    """A plane through p rows, which are its basis.
+
+    To break ties, each response is raised by an infinitesimal ε times its row's hash. The plane through the raised
+    rows is `beta` + ε·`perturbation`.
+    """
 
     beta: Array
-    nudge: Array
-    basis: Codes
-    held: Mask
+    perturbation: Array
+    basis: Codes  # The hash of the row in each of the p places.
+    in_basis: Mask  # Whether a row has taken the place yet.
     unique: bool = True
     loss: float = np.nan
     ties: int = 0  # The rows on the plane.
@@ -34,60 +38,75 @@ class Vertex:
         return Vertex(np.zeros(p), np.zeros(p), np.zeros(p, dtype=np.int64), np.zeros(p, dtype=bool))
 
     @property
-    def noise(self) -> float:
-        """A residual within this, times its row's size, is zero."""
+    def tolerance(self) -> float:
+        """A residual within this, times its row's norm, is zero."""
         return ROUNDING * float(np.abs(self.beta).max())
 
+    noise = tolerance
 
-def descend(points: Points, space: Space, tau: float, start: Vertex, pull: Array) -> Vertex | None:
-    """Minimise the loss less `pull`·β; None if there is no least value.
+    def residuals(self, points: Points) -> Array:
+        """The residuals, which are exactly zero for the rows on the plane."""
+        residuals = points.residuals(self.beta)
+        residuals[np.abs(residuals) <= self.tolerance * points.norms] = 0.0
+        return residuals
 
-    The proof is the subgradient condition: from freshly computed residuals, no edge leads down.
+
+def descend(points: Points, space: Space, tau: float, start: Vertex, fixed_score: Array) -> Vertex | None:
+    """Minimise the loss less `fixed_score`·β. The result is None if that has no least value.
+
+    The kernel updates the residuals and the basis's inverse from step to step, so its rounding errors grow. Each round
+    therefore computes both afresh, and the last round is one in which no edge leads down: the subgradient condition.
     """
-    X, p = points.X, len(pull)
-    vectors, u = to_float(X.vectors), points.tags * 2.0**-63
-    beta, nudge, basis = start.beta, start.nudge, _located(start, points.tags, space)
-    most = max(int(_WORK_A_CALL / (len(points) * (len(vectors) + 8) + 4 * p * p)), 20)
-    rounding, moved, restarts = ROUNDING, False, 0
+    X, p = points.X, len(fixed_score)
+    raises = points.hashes * 2.0**-63  # Each response is raised by ε times this.
+    beta, perturbation = start.beta, start.perturbation
+    basis = _basis_rows(start, points.hashes, space)
+    most_steps = max(int(_WORK_A_CALL / (len(points) * (len(X.vectors) + 8) + 4 * p * p)), 20)
+    rounding = ROUNDING
+    moved = False
+    restarts = 0
 
     def walk(basis: Codes, preference: Array) -> tuple[int, int, bool]:
-        rows = (
-            vectors,
-            X.places,
-            X.index,
-            points.weights,
-            points.sizes,
-            points.residuals(beta),
-            u - to_float(X @ nudge),
+        tableau = simplex.Tableau(
+            residuals=points.residuals(beta),
+            perturbed=raises - to_float(X @ perturbation),
+            basis=basis,
+            edges=np.ascontiguousarray(np.concatenate([inverse, space.metric @ inverse]).T),
+            score=fixed_score.copy(),
         )
-        edges = np.ascontiguousarray(np.concatenate([inverse, space.metric @ inverse]).T)
-        noise, slack = rounding * np.abs(beta).max(), 4 * EPSILON * space.weight
-        work = simplex.work_space(len(points), p)
-        return simplex.pivot(*rows, basis, edges, pull.copy(), preference, tau, noise, slack, most, *work)
+        settings = simplex.Settings(
+            tau,
+            preference,
+            residual_tolerance=float(rounding * np.abs(beta).max()),
+            slope_tolerance=float(4 * EPSILON * space.weight),
+            most_steps=most_steps,
+        )
+        return simplex.pivot(points.arrays, tableau, settings, *simplex.work_space(len(points), p))
 
-    for _ in range(100 + 200 * (p + 10) // most):
-        held, corner = basis >= 0, np.eye(p)
-        own = basis[held]
-        if len(own):
-            corner[held] = X.take(own).dense()
+    for _ in range(100 + 200 * (p + 10) // most_steps):
+        in_basis = basis >= 0
+        rows = basis[in_basis]
+        basis_matrix = np.eye(p)  # A place without a row keeps its coefficient as it is.
+        inverse: Array = basis_matrix
+        if len(rows):
+            basis_matrix[in_basis] = X.take(rows).dense()
             try:
-                inverse = np.linalg.inv(corner)
+                inverse = np.linalg.inv(basis_matrix)
             except np.linalg.LinAlgError:
                 break
-            nudge = nudge + inverse[:, held] @ (u[own] - corner[held] @ nudge)
+            perturbation = perturbation + inverse[:, in_basis] @ (raises[rows] - basis_matrix[in_basis] @ perturbation)
             if moved:
-                beta = _through(corner, inverse, np.where(held, points.y[basis * held], beta))
-        else:
-            inverse = corner
+                beta = _plane_through(basis_matrix, inverse, np.where(in_basis, points.y[basis * in_basis], beta))
         outcome, steps, moved = walk(basis, space.preference)
         if outcome == simplex.UNBOUNDED:
             return None
         if outcome != simplex.UNFINISHED:
-            if (basis[held] == own).all() and ((basis >= 0) == held).all():
-                # The least and the greatest of a tilted measure fall at one point only if the optimum is one point.
-                other = walk(basis.copy(), -space.preference) if outcome == simplex.FLAT else (outcome, steps, False)
-                unique = not other[2] and other[0] != simplex.UNBOUNDED
-                return Vertex(beta, nudge, points.tags[basis * held], held, unique)
+            if (basis[in_basis] == rows).all() and ((basis >= 0) == in_basis).all():
+                unique = True
+                if outcome == simplex.FLAT:  # The optimum is one point only if the opposite preference stays there too.
+                    outcome, _, moved = walk(basis.copy(), -space.preference)
+                    unique = not moved and outcome != simplex.UNBOUNDED
+                return Vertex(beta, perturbation, points.hashes[basis * in_basis], in_basis, unique)
             restarts += 1
         if restarts > 3 or steps > 200 * (p + 10):  # Rounding has hidden a tie.
             rounding *= 4
@@ -98,31 +117,30 @@ def descend(points: Points, space: Space, tau: float, start: Vertex, pull: Array
     )
 
 
-def measured(vertex: Vertex, points: Points, tau: float) -> Vertex:
-    """With its loss and its ties over `points`."""
-    r = points.residuals(vertex.beta)
-    tied = np.abs(r) <= vertex.noise * points.sizes
-    r[tied] = 0.0
-    return replace(vertex, loss=float((points.weights * r) @ (tau - (r < 0))), ties=int(np.count_nonzero(tied)))
+def with_loss(vertex: Vertex, points: Points, tau: float) -> Vertex:
+    """The vertex with its loss over `points`, and the number of them that lie on it."""
+    residuals = vertex.residuals(points)
+    loss = float((points.weights * residuals) @ (tau - (residuals < 0)))
+    return replace(vertex, loss=loss, ties=int(np.count_nonzero(residuals == 0)))
 
 
-def _located(start: Vertex, tags: Codes, space: Space) -> Codes:
-    """The start's basis as row numbers; vacant unless all of its rows are here."""
+def _basis_rows(start: Vertex, hashes: Codes, space: Space) -> Codes:
+    """The row numbers of the start's basis. Every place is vacant unless all of those rows are among `hashes`."""
     basis = np.where(space.free, simplex.VACANT, simplex.FROZEN)
-    if start.held.any():
-        order = np.argsort(start.basis[start.held])
-        wanted = start.basis[start.held][order]
-        place = np.searchsorted(wanted, tags)
-        rows = np.flatnonzero(wanted.take(place, mode="clip") == tags)
+    if start.in_basis.any():
+        order = np.argsort(start.basis[start.in_basis])
+        wanted = start.basis[start.in_basis][order]
+        place = np.searchsorted(wanted, hashes)
+        rows = np.flatnonzero(wanted.take(place, mode="clip") == hashes)
         if len(rows) == len(wanted):
-            basis[np.flatnonzero(start.held)[order[place[rows]]]] = rows
+            basis[np.flatnonzero(start.in_basis)[order[place[rows]]]] = rows
     return basis
 
 
-def _through(corner: Array, inverse: Array, heights: Array) -> Array:
+def _plane_through(basis_matrix: Array, inverse: Array, heights: Array) -> Array:
     """The plane through the basis, refined once. A coefficient that is mere rounding is zero."""
     beta = inverse @ heights
-    beta += inverse @ (heights - corner @ beta)
+    beta += inverse @ (heights - basis_matrix @ beta)
     sizes = np.abs(beta)
     beta[sizes <= 4 * EPSILON * sizes.max()] = 0.0
     return beta
