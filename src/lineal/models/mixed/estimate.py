@@ -1,9 +1,20 @@
-"""A multilevel model's options, its fit, and the numbers that the fit leaves."""
+"""The multilevel model y = Xβ + Zb + ε, with b ~ N(0, σ²G) and ε ~ N(0, σ²W⁻¹). Start reading here.
+
+1. Two passes reduce the rows to cross-products by group (`group_products`). The first is least squares without the
+   random terms. The second sums Z'WZ, Z'WA and A'WA, where A is an orthonormal basis of X and then the residuals.
+2. Given G, the best β and σ follow from Henderson's mixed-model equations (`system`), which leaves the profiled
+   deviance as a function of G alone (`likelihood`).
+3. Newton's method minimises it (`optimiser`), from several starts where it may have several minima (`search`).
+4. The equations at the optimum give the coefficients and the groups' BLUPs, and its curvature gives the tests'
+   degrees of freedom (`small_sample`).
+
+Only the first step reads rows, and it takes any `RowStream`, such as one that has been reweighted or whitened.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -12,15 +23,15 @@ from lineal.lazy import cached_property
 from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, products_of, survey
 from lineal.models.mixed.identification import require_groups
 from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
-from lineal.models.mixed.optimiser import Model
+from lineal.models.mixed.optimiser import NewtonStep
 from lineal.models.mixed.search import best_optimum
 from lineal.models.mixed.small_sample import SmallSample, kenward_roger, satterthwaite
-from lineal.models.mixed.system import System, principal_axes
+from lineal.models.mixed.system import MixedEquations, principal_axes
 from lineal.models.mixed.terms import CovarianceTerm, count_parameters, terms_of
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.options import Common, option
-from lineal.rows.design import Design
+from lineal.rows.stream import RowStream
 from lineal.runtime.threads import blas_for
 from lineal.schema import saved
 from lineal.solvers.least_squares import Solution
@@ -32,11 +43,14 @@ class MixedOptions(Common):
     reml: bool = option(True, "restricted maximum likelihood; without it, maximum likelihood")
     df: Literal["satterthwaite", "kenward-roger"] = option("satterthwaite", "how tests allow for a small sample")
 
+    def without_inference(self) -> Self:
+        return replace(self, df="satterthwaite")
+
 
 @saved("mixed.problem", "solution moments groupings terms products")
 @dataclass(frozen=True, eq=False)
 class MixedProblem:
-    """All that the likelihood needs of the rows."""
+    """The sums that the likelihood needs of the rows. With them, a model can be refitted without its data."""
 
     solution: Solution  # Of least squares without the random terms.
     moments: Moments
@@ -45,25 +59,25 @@ class MixedProblem:
     products: GroupProducts
 
     @cached_property
-    def system(self) -> System:
-        return System(self.groupings, self.products)
+    def system(self) -> MixedEquations:
+        return MixedEquations(self.groupings, self.products)
 
     @property
     def columns(self) -> Array:
-        """The kept columns of X, less their shift, in the orthonormal basis."""
+        """The estimable columns of X, less their centres, as combinations of the orthonormal basis."""
         return np.linalg.inv(to_float(self.solution.r_inverse)[self.solution.estimable])
 
     def likelihood(self, reml: bool) -> Likelihood:
         return Likelihood(self.system, self.terms, self.products.ZA, self.products.AA, self.moments.n, reml)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self)}
-
 
 @saved("mixed.estimate", "problem reml roots sigma loglik shift root effects small_sample")
 @dataclass(frozen=True, eq=False)
 class MixedEstimate:
-    """In the problem's bases: the coefficients are least squares' plus `shift`, with covariance `root root'`."""
+    """The optimum, in the problem's bases.
+
+    The coefficients are those of least squares plus `shift`, and their covariance is `root root'`.
+    """
 
     problem: MixedProblem
     reml: bool
@@ -72,11 +86,12 @@ class MixedEstimate:
     loglik: float
     shift: Array
     root: Array
-    effects: tuple[Array, ...]  # The conditional means for each grouping: width × groups.
+    effects: tuple[Array, ...]  # The BLUPs of each grouping: width × groups.
     small_sample: SmallSample
 
     @cached_property
     def point(self) -> ProfiledDeviance:
+        """The deviance at the optimum, with the factored equations that predictions need."""
         return ProfiledDeviance(self.problem.likelihood(self.reml), self.roots)
 
     @property
@@ -101,46 +116,50 @@ class MixedEstimate:
                 )
         return notices
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self)}
 
-
-def fit(design: Design, options: MixedOptions) -> MixedEstimate:
+def fit(stream: RowStream, options: MixedOptions) -> MixedEstimate:
+    """Fit the model by REML or maximum likelihood."""
     if options.df == "kenward-roger" and not options.reml:
         raise LinealError("Kenward-Roger tests need a REML fit. Use reml=True, or df='satterthwaite'.")
-    solution, moments, groupings = survey(design)
-    require_groups(design)
-    if not solution.rss[0]:
-        how = "is constant" if not solution.total_squares[0] else "is fitted exactly by the fixed terms"
-        raise LinealError(f"The response {design.encoding.responses[0]} {how}, so it has no variances to estimate.")
-    terms = terms_of(design.encoding, groupings)
-    estimate = solve(
-        MixedProblem(solution, moments, groupings, terms, products_of(design, solution, groupings)), options
-    )
-    design.notices += estimate.notices
+    estimate = solve(summarise(stream), options)
+    for sentence in estimate.notices:
+        stream.notice(sentence)
     return estimate
 
 
+def summarise(stream: RowStream) -> MixedProblem:
+    """Make the two passes over the rows, and refuse data that leave no variances to estimate."""
+    solution, moments, groupings = survey(stream)
+    require_groups(stream.encoding, moments.n)
+    if not solution.rss[0]:
+        how = "is constant" if not solution.total_squares[0] else "is fitted exactly by the fixed terms"
+        raise LinealError(f"The response {stream.encoding.responses[0]} {how}, so it has no variances to estimate.")
+    terms = terms_of(stream.encoding, groupings)
+    return MixedProblem(solution, moments, groupings, terms, products_of(stream, solution, groupings))
+
+
 def solve(problem: MixedProblem, options: MixedOptions) -> MixedEstimate:
+    """Minimise the deviance. This reads no rows."""
     with blas_for(None, problem.system.pattern.tail, options.threads):  # Only the factor's dense block is BLAS's work.
         return _estimate(problem, options, best_optimum(problem.likelihood(options.reml)))
 
 
-def _estimate(problem: MixedProblem, options: MixedOptions, model: Model) -> MixedEstimate:
-    point, solution = model.point, problem.solution
-    criterion = point.criterion - problem.moments.log_weights
+def _estimate(problem: MixedProblem, options: MixedOptions, optimum: NewtonStep) -> MixedEstimate:
+    point, solution = optimum.point, problem.solution
+    deviance = point.deviance - problem.moments.log_weights
     if options.reml:  # The determinant was taken in the orthonormal basis of X.
-        criterion -= 2 * np.linalg.slogdet(to_float(solution.r_inverse)[solution.estimable])[1]
-    sigma, residual = float(np.sqrt(point.variance)), point.whitening[:, -1] * point.R[-1, -1]
-    effects = problem.system.mapped(point.factored.scales, point.U @ residual)
+        deviance -= 2 * np.linalg.slogdet(to_float(solution.r_inverse)[solution.estimable])[1]
+    sigma = float(np.sqrt(point.variance))
+    residual = point.r_inverse[:, -1] * point.R[-1, -1]  # The combination of A's columns that is y − Xβ.
+    blups = problem.system.mapped(point.factored.scales, point.U @ residual)
     return MixedEstimate(
-        problem,
-        options.reml,
-        tuple(point.roots),
-        sigma,
-        -float(criterion) / 2,
-        -residual[:-1],
-        sigma * point.whitening[:-1, :-1],
-        tuple(each[:, :, 0] for each in problem.system.split(effects)),
-        kenward_roger(point) if options.df == "kenward-roger" else satterthwaite(model),
+        problem=problem,
+        reml=options.reml,
+        roots=tuple(point.roots),
+        sigma=sigma,
+        loglik=-float(deviance) / 2,
+        shift=-residual[:-1],
+        root=sigma * point.r_inverse[:-1, :-1],
+        effects=tuple(each[:, :, 0] for each in problem.system.split(blups)),
+        small_sample=kenward_roger(point) if options.df == "kenward-roger" else satterthwaite(optimum),
     )

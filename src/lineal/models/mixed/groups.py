@@ -1,4 +1,4 @@
-"""What a fit says about single groups: their effects, and the uncertainty of predictions for their rows."""
+"""What a fit says about single groups: their BLUPs, and the uncertainty of predictions for their rows."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from lineal.rows.rows import Rows
 
 
 class ConditionalModes(NamedTuple):
-    """A term's conditional means and SDs in the user's units, each effects × groups."""
+    """A term's best linear unbiased predictions (BLUPs) and their SDs in the user's units, each effects × groups."""
 
     term: CovarianceTerm
     mean: Array
@@ -33,7 +33,7 @@ class Uncertainty(NamedTuple):
 
 
 def effects_of(estimate: MixedEstimate) -> Iterator[ConditionalModes]:
-    """The SDs take the coefficients and variances as known, as lme4's do."""
+    """The BLUPs of each term. Their SDs take the coefficients and variances as known, as lme4's do."""
     point = estimate.point
     taken = [0] * len(point.joint_roots)
     for term, root in zip(estimate.problem.terms, estimate.roots, strict=True):
@@ -41,25 +41,28 @@ def effects_of(estimate: MixedEstimate) -> Iterator[ConditionalModes]:
         # The grouping's root is ΛV'. The rows tell of the terms' standard normal variables along V, and no more.
         left, sd, right = np.linalg.svd(point.joint_roots[f])
         rank = int((sd > 1e-15 * sd[0]).sum())
-        own = term.back @ root @ right.T[taken[f] : taken[f] + len(root)]
+        loadings = term.to_data_units @ root @ right.T[taken[f] : taken[f] + len(root)]
         taken[f] += len(root)
-        told, blocks = own[:, :rank], point.factored.inverse_blocks(f)[:rank, :rank]
-        variance = np.einsum("ta,abl,tb->tl", told, blocks, told) + np.square(own[:, rank:]).sum(axis=1)[:, None]
-        mean = told @ (left[:, :rank] / sd[:rank]).T @ estimate.effects[f]
+        informed = loadings[:, :rank]
+        blocks = point.factored.inverse_blocks(f)[:rank, :rank]
+        variance = (
+            np.einsum("ta,abl,tb->tl", informed, blocks, informed) + np.square(loadings[:, rank:]).sum(axis=1)[:, None]
+        )
+        mean = informed @ (left[:, :rank] / sd[:rank]).T @ estimate.effects[f]
         yield ConditionalModes(term, mean, estimate.sigma * np.sqrt(variance))
 
 
 def codes_of(groupings: Sequence[GroupingFactor], rows: Rows) -> list[Codes]:
-    """Rows that were read without a grouping are in new groups."""
+    """Each row's group in each grouping. Rows that were read without a grouping are in new groups."""
     return [rows.groups.get(each.name, np.full(len(rows), UNSEEN)) for each in groupings]
 
 
 def group_part(groupings: Sequence[GroupingFactor], rows: Rows, effects: Sequence[Array]) -> Array:
     """Zb, with nothing for a new group. Each grouping's `effects` are width × groups, or draws × width × groups."""
     total = np.zeros((*effects[0].shape[:-2], len(rows)))
-    for grouping, codes, own in zip(groupings, codes_of(groupings, rows), effects, strict=True):
+    for grouping, codes, effect in zip(groupings, codes_of(groupings, rows), effects, strict=True):
         for a, u in enumerate(grouping.basis(rows) * (codes != UNSEEN)):
-            total += own[..., a, :].take(codes, axis=-1) * u
+            total += effect[..., a, :].take(codes, axis=-1) * u
     return total
 
 
@@ -69,14 +72,15 @@ def uncertainty(estimate: MixedEstimate, rows: Rows) -> Uncertainty:
     system, codes = point.system, codes_of(estimate.problem.groupings, rows)
     scaled = [scale.T @ each.basis(rows) for scale, each in zip(point.factored.scales, system.groupings, strict=True)]
     fixed, known = estimate.problem.solution.whiten(rows.X), np.zeros(len(rows))
-    for f, (U, own) in enumerate(zip(system.split(point.U), codes, strict=True)):
-        for a, u in enumerate(scaled[f] * (own != UNSEEN)):
-            fixed = fixed - U[a, own, :-1] * u[:, None]
+    for f, (U, group) in enumerate(zip(system.split(point.U), codes, strict=True)):
+        for a, u in enumerate(scaled[f] * (group != UNSEEN)):
+            fixed = fixed - U[a, group, :-1] * u[:, None]
     for f, g in combinations_with_replacement(range(len(codes)), 2):
         seen = np.flatnonzero((codes[f] != UNSEEN) & (codes[g] != UNSEEN))
         i, j = system.indices(f, codes[f][seen])[:, None], system.indices(g, codes[g][seen])[None]
         cholesky = point.factored.cholesky
         blocks = cholesky.inverse[system.places[f][:, :, codes[f][seen]]] if f == g else cholesky.inverse_at(i, j)
-        known[seen] += (1 + (f != g)) * np.einsum("al,abl,bl->l", scaled[f][:, seen], blocks, scaled[g][:, seen])
-    new = [np.square(u).sum(axis=0) * (own == UNSEEN) for u, own in zip(scaled, codes, strict=True)]
+        copies = 1 if f == g else 2
+        known[seen] += copies * np.einsum("al,abl,bl->l", scaled[f][:, seen], blocks, scaled[g][:, seen])
+    new = [np.square(u).sum(axis=0) * (group == UNSEEN) for u, group in zip(scaled, codes, strict=True)]
     return Uncertainty(fixed, variance * np.maximum(known, 0), variance * np.array(new))

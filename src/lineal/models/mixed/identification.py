@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from lineal.errors import LinealError, listed
-from lineal.models.mixed.likelihood import ProfiledDeviance
+from lineal.formula.encoding import Encoding
+from lineal.models.mixed.likelihood import PrincipalAxes, ProfiledDeviance
 from lineal.numerics.arrays import Array
-from lineal.rows.design import Design
 
 
-def require_groups(design: Design) -> None:
-    encoding = design.encoding
+def require_groups(encoding: Encoding, n: float) -> None:
+    """Raise unless there is a grouping, and each has more than one group and fewer groups than the `n` rows."""
     if not encoding.formula.random:
         raise LinealError("mixed needs a random term, such as (1 | group). Without one, use ols.")
     for name in (term.group.text for term in encoding.formula.random):
@@ -20,7 +20,7 @@ def require_groups(design: Design) -> None:
                 f"{name} has only one group, so the variance between its groups cannot be estimated. "
                 "Remove its random term."
             )
-        if len(encoding.levels[name]) >= design.tally.n:
+        if len(encoding.levels[name]) >= n:
             raise LinealError(
                 f"{name} has one row per group, so the variance between its groups cannot be told from the residual "
                 "variance. Remove its random term, or use a column that several rows share."
@@ -32,22 +32,24 @@ def require_identified(point: ProfiledDeviance) -> None:
 
     Average information is cheap, and is singular whenever Fisher's is; so Fisher's is needed only to confirm it.
     """
-    sizes = np.concatenate(
-        [
-            point.system.groupings[axes.term.grouping].size ** -0.5 * np.prod(point.reach(axes)[np.array(pairs)], 0)
-            for axes in point.axes
-            for pairs in [axes.term.pairs]
-        ]
-    )
+    sizes = np.concatenate([_parameter_sizes(point, axes) for axes in point.axes])
     scale = sizes * sizes[:, None]
     if np.linalg.eigvalsh(point.average_information * scale)[0] > 1e-11:
         return
     values, vectors = np.linalg.eigh(point.fisher_information * scale)
-    if values[0] < (1e-11 if point.is_blocked else 1e-5 * max(values[-1], 1)):
+    if values[0] < (1e-11 if point.is_block_diagonal else 1e-5 * max(values[-1], 1)):
         raise LinealError(_reason(point, vectors[:, 0], sizes))
 
 
+def _parameter_sizes(point: ProfiledDeviance, axes: PrincipalAxes) -> Array:
+    """About how precisely each of a term's variances and covariances could be estimated."""
+    errors = point.standard_errors(axes)
+    a, b = axes.term.pairs
+    return errors[a] * errors[b] / point.system.groupings[axes.term.grouping].size ** 0.5
+
+
 def _reason(point: ProfiledDeviance, flat: Array, sizes: Array) -> str:
+    """Say why the likelihood does not change along the direction `flat`."""
     involved, start = [], 0
     for term in point.likelihood.terms:
         count = len(term.pairs[0])

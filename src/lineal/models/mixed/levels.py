@@ -1,4 +1,4 @@
-"""Which level each coefficient belongs to, and so each group's own line: β₀ⱼ = γ₀₀ + γ₀₁Wⱼ + u₀ⱼ, and its slopes."""
+"""Which level each coefficient belongs to, and so each group's line: β₀ⱼ = γ₀₀ + γ₀₁Wⱼ + u₀ⱼ, and its slopes."""
 
 from __future__ import annotations
 
@@ -47,28 +47,35 @@ def levels_of(problem: MixedProblem, encoding: Encoding) -> list[tuple[int | Non
 
 
 def roles_of(problem: MixedProblem, encoding: Encoding, f: int) -> dict[int, Role]:
-    """By fixed column. It is a multiple of z where its regression on z, group by group, leaves nothing."""
-    grouping, layout, own = problem.groupings[f], encoding.fixed, problem.products.own[f]
+    """The roles of the fixed columns in grouping f, by column.
+
+    A column is a multiple of z if its regression on z, group by group, leaves nothing.
+    """
+    grouping = problem.groupings[f]
+    layout = encoding.fixed
+    ZZ = problem.products.own[f]  # Each group's block of Z'WZ.
     start = sum(each.size * each.width for each in problem.groupings[:f])
     columns, kept = problem.columns, np.flatnonzero(problem.solution.estimable)
     ZA = problem.products.ZA[start : start + grouping.size * grouping.width, :-1]
     sums = (ZA @ columns).reshape(grouping.width, grouping.size, -1)
-    squares, shift = ((problem.products.AA[:-1, :-1] @ columns) * columns).sum(axis=0), problem.solution.x_center[kept]
-    totals, means = sums[0].sum(axis=0), sums[0] / own[0, 0, :, None]
-    within, variation = squares - (sums[0] * means).sum(axis=0), squares - totals**2 / problem.moments.n
+    squares = ((problem.products.AA[:-1, :-1] @ columns) * columns).sum(axis=0)
+    shift = problem.solution.x_center[kept]
+    totals, means = sums[0].sum(axis=0), sums[0] / ZZ[0, 0, :, None]
+    within = squares - (sums[0] * means).sum(axis=0)
+    variation = squares - totals**2 / problem.moments.n
     constant = within <= _UNEXPLAINED * variation + 1e-13 * squares
     roles = {
         int(kept[i]): Role(INTERCEPT, means[:, i] * grouping.constant + shift[i]) for i in np.flatnonzero(constant)
     }
     raw_squares = squares + shift * (2 * totals / grouping.constant + shift * problem.moments.weight)
     for (name, variables), z in zip(_random_columns(encoding, grouping.terms), grouping.loadings.T, strict=True):
-        lengths = np.einsum("a,abl,b->l", z, own, z)
-        lengths[lengths <= 1e-13 * (z @ z) * own[0, 0]] = np.nan
+        lengths = np.einsum("a,abl,b->l", z, ZZ, z)
+        lengths[lengths <= 1e-13 * (z @ z) * ZZ[0, 0]] = np.nan
         for i, j in enumerate(kept.tolist()):
             if layout.names[j] == name:
                 roles[j] = Role(name, 1.0)
             elif variables and j not in roles and variables < _variables(layout, j):
-                products = z @ (sums[:, :, i] + own[0] * shift[i] / grouping.constant)
+                products = z @ (sums[:, :, i] + ZZ[0] * shift[i] / grouping.constant)
                 if np.nansum(products**2 / lengths) >= (1 - _UNEXPLAINED) * raw_squares[i]:
                     roles[j] = Role(name, products / lengths)
     return roles
@@ -79,21 +86,21 @@ def own_coefficients(
 ) -> dict[str, Array]:
     """Each group's intercept and slopes: its effects, those of the groups that hold it, and its fixed part."""
     size = problem.groupings[f].size
-    own: dict[str, Array] = {INTERCEPT: np.zeros(size)} if encoding.fixed.intercept else {}
+    coefficients: dict[str, Array] = {INTERCEPT: np.zeros(size)} if encoding.fixed.intercept else {}
     roles = dict[int, Role]()
     for g, codes in _holders(problem, f):
         for term, mean, _ in effects:
             for name, values in zip(term.names, mean, strict=True) if term.grouping == g else ():
-                own[name] = own.get(name, 0) + values[codes]
+                coefficients[name] = coefficients.get(name, 0) + values[codes]
         for j, role in roles_of(problem, encoding, g).items():
             roles.setdefault(j, Role(role.of, np.broadcast_to(role.multiples, problem.groupings[g].size)[codes]))
     for j, role in roles.items():
-        own[role.of] = own.get(role.of, 0) + beta[j] * role.multiples
-    return own
+        coefficients[role.of] = coefficients.get(role.of, 0) + beta[j] * role.multiples
+    return coefficients
 
 
 def _holders(problem: MixedProblem, f: int) -> Iterator[tuple[int, Codes]]:
-    """The grouping itself and each in which it is nested, with the group there of each of its own."""
+    """The grouping itself and each in which it is nested, with the group there that holds each group of f."""
     size = problem.groupings[f].size
     yield f, np.arange(size)
     for cells in problem.products.cells:

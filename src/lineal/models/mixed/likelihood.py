@@ -1,4 +1,4 @@
-"""The criterion, -2 log-likelihood with β and σ at their best, and its derivatives in the relative covariances G.
+"""The profiled deviance, -2 log-likelihood with β and σ at their best, and its derivatives in the covariances G.
 
 With P = V⁻¹ - V⁻¹X(X'V⁻¹X)⁻¹X'V⁻¹, r² = y'Py and d = n - p (Bates, Mächler, Bolker and Walker 2015), REML's is
 
@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.lazy import cached_property
-from lineal.models.mixed.system import Factored, System, principal_axes
+from lineal.models.mixed.system import FactoredEquations, MixedEquations, principal_axes
 from lineal.models.mixed.terms import CovarianceTerm
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.numerics.cholesky import triangular_inverse
@@ -25,21 +25,22 @@ from lineal.numerics.cholesky import triangular_inverse
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Of the last column of A given the others. It leaves out the constants that come from weights and units."""
+    """The likelihood of the last column of A given the others, without the constants from weights and units."""
 
-    system: System
+    system: MixedEquations
     terms: Sequence[CovarianceTerm]
-    ZA: Array
-    AA: Array
+    ZA: Array  # Z'WA.
+    AA: Array  # A'WA.
     n: float
     reml: bool
 
     @property
     def df(self) -> float:
-        return self.n - (len(self.AA) - 1) * self.reml
+        """The d of the formula above."""
+        return self.n - (len(self.AA) - 1) if self.reml else self.n
 
 
-class Axes(NamedTuple):
+class PrincipalAxes(NamedTuple):
     """A term's covariance by its principal axes: `rotation` in the term's basis, `columns` in its grouping's."""
 
     term: CovarianceTerm
@@ -49,45 +50,48 @@ class Axes(NamedTuple):
 
 
 class ProfiledDeviance:
-    """The likelihood where each term's relative covariance is root root'.
+    """The deviance and its derivatives, where each term's covariance is σ² root root'.
 
     Derivatives are along `directions`: for each term and each pair of its principal axes a and b, ab' + ba'.
     """
 
     def __init__(self, likelihood: Likelihood, roots: Sequence[Array]) -> None:
-        self.likelihood, self.roots, self.system = likelihood, roots, likelihood.system
+        self.likelihood = likelihood
+        self.roots = roots
+        self.system = likelihood.system
         spans: list[list[Array]] = [[] for _ in self.system.groupings]
         for term, root in zip(likelihood.terms, roots, strict=True):
             spans[term.grouping].append(term.span @ root)
         self.joint_roots = [np.concatenate(each, axis=1) for each in spans]
-        self.factored = Factored(self.system, self.joint_roots)
+        self.factored = FactoredEquations(self.system, self.joint_roots)
         right, self.U = self.factored.spherical(likelihood.ZA)
         self.R = np.linalg.cholesky(likelihood.AA - right.T @ self.U).T  # R'R = A'V⁻¹A.
-        pivots, df = np.square(self.R.diagonal()), likelihood.df
-        self.variance = float(pivots[-1]) / df
-        self.criterion = self.factored.cholesky.log_determinant + df * (1 + math.log(2 * math.pi * self.variance))
+        pivots = np.square(self.R.diagonal())
+        df = likelihood.df
+        self.variance = float(pivots[-1]) / df  # σ².
+        self.deviance = self.factored.cholesky.log_determinant + df * (1 + math.log(2 * math.pi * self.variance))
         if likelihood.reml:
-            self.criterion += float(np.log(pivots[:-1]).sum())
+            self.deviance += float(np.log(pivots[:-1]).sum())
         # The relative error that subtraction has left in the pivots.
         self.rounding = EPSILON * float((likelihood.AA.diagonal() / pivots).max())
 
     @cached_property
-    def whitening(self) -> Array:
-        """R⁻¹."""
+    def r_inverse(self) -> Array:
+        """R⁻¹, which makes the columns of A orthonormal under V⁻¹."""
         return triangular_inverse(self.R)
 
     @cached_property
-    def axes(self) -> list[Axes]:
+    def axes(self) -> list[PrincipalAxes]:
         each = []
         for term, root in zip(self.likelihood.terms, self.roots, strict=True):
             rotation, sd = principal_axes(root)
-            each.append(Axes(term, rotation, term.span @ rotation, sd))
+            each.append(PrincipalAxes(term, rotation, term.span @ rotation, sd))
         return each
 
     @cached_property
     def scores(self) -> Array:
         """F = Z'V⁻¹AR⁻¹. Its last column is Z'Py/r; with the others, Z'PZ = Z'V⁻¹Z - FF'."""
-        return self.system.mapped(self.factored.unscales, self.U @ self.whitening)
+        return self.system.mapped(self.factored.inverse_scales, self.U @ self.r_inverse)
 
     @cached_property
     def score_products(self) -> list[Array]:
@@ -101,7 +105,7 @@ class ProfiledDeviance:
 
     @cached_property
     def expected(self) -> list[Array]:
-        """The gradient of the determinants in each grouping's G, which is what `observed` should be."""
+        """The gradient of the log determinants in each grouping's G. It is the expectation of `observed`."""
         if not self.likelihood.reml:
             return self.precision
         pairs = zip(self.precision, self.score_products, strict=True)
@@ -109,16 +113,17 @@ class ProfiledDeviance:
 
     @cached_property
     def observed(self) -> list[Array]:
-        """Less the gradient of d log r²."""
+        """Minus the gradient of d log r², which grows with the observed scatter of the groups."""
         return [self.likelihood.df * K[:, :, -1, -1] for K in self.score_products]
 
     @cached_property
     def gradient(self) -> list[Array]:
+        """The gradient of the deviance in each grouping's G."""
         return [a - b for a, b in zip(self.expected, self.observed, strict=True)]
 
     @cached_property
     def directions(self) -> list[Array]:
-        """For each grouping: its parameters × width × width."""
+        """The changes D of each grouping's G, as an array of parameters × width × width."""
         each: list[list[Array]] = [[] for _ in self.system.groupings]
         for term, _, columns, _ in self.axes:
             a, b = term.pairs
@@ -127,7 +132,7 @@ class ProfiledDeviance:
         return list(map(np.concatenate, each))
 
     def along(self, tensors: Sequence[Array]) -> Array:
-        """Σ D[a, b] tensor[a, b] for each direction D, with its own grouping's tensor."""
+        """Σ D[a, b] tensor[a, b] for each direction D, with its error grouping's tensor."""
         each = [
             D.reshape(len(D), -1) @ tensor.reshape(D[0].size, -1)
             for D, tensor in zip(self.directions, tensors, strict=True)
@@ -139,13 +144,13 @@ class ProfiledDeviance:
         """F'DF for each direction: how fast A'V⁻¹A falls, where it is the identity."""
         return self.along(self.score_products)
 
-    def reach(self, axes: Axes) -> Array:
-        """The SD of a typical group's own estimate along each axis: the scale on which the criterion changes."""
+    def standard_errors(self, axes: PrincipalAxes) -> Array:
+        """The error of one typical group's effect along each axis. The deviance changes on this scale of SDs."""
         f = axes.term.grouping
         return np.sqrt(self.system.groupings[f].size / ((self.precision[f] @ axes.columns) * axes.columns).sum(axis=0))
 
     @property
-    def is_blocked(self) -> bool:
+    def is_block_diagonal(self) -> bool:
         """Whether Z'V⁻¹Z is block diagonal, so that exact second derivatives come cheaply."""
         return len(self.system.groupings) == 1
 
@@ -153,12 +158,13 @@ class ProfiledDeviance:
     def average_information(self) -> Array:
         """d y'PZ Dᵢ Z'PZ Dⱼ Z'Py / r² with σ profiled out (Gilmour, Thompson and Cullis 1995): nearly the Hessian."""
         errors = [F[:, :, -1] for F in self.system.split(self.scores)]
-        if self.is_blocked:
+        if self.is_block_diagonal:
             squares = self._block_traces(errors[0][:, None] * errors[0])
         else:
-            moved, start = np.zeros((len(self.scores), len(self.changes))), 0
-            for D, own, target in zip(self.directions, errors, self.system.split(moved), strict=True):
-                target[:, :, start : start + len(D)] = (D @ own).transpose(1, 2, 0)
+            moved = np.zeros((len(self.scores), len(self.changes)))
+            start = 0
+            for D, error, target in zip(self.directions, errors, self.system.split(moved), strict=True):
+                target[:, :, start : start + len(D)] = (D @ error).transpose(1, 2, 0)
                 start += len(D)
             squares = moved.T @ self.factored.precision_times(moved)
         last = self.changes[:, -1]
@@ -166,50 +172,54 @@ class ProfiledDeviance:
 
     @cached_property
     def traces(self) -> Array:
-        """tr(Z'PZ Dᵢ Z'PZ Dⱼ), with V⁻¹ for P under ML: less the Hessian of the determinants."""
-        if not self.is_blocked:
+        """tr(Z'PZ Dᵢ Z'PZ Dⱼ), with V⁻¹ for P under ML. It is minus the Hessian of the log determinants."""
+        if not self.is_block_diagonal:
             return self._differenced_traces()
         blocks = self.factored.precisions[0]
         if not self.likelihood.reml:
             return self._block_traces(blocks)
-        F, fixed = (
-            self.system.split(self.scores)[0][:, :, :-1],
-            self.changes[:, :-1, :-1].reshape(len(self.changes), -1),
-        )
+        F = self.system.split(self.scores)[0][:, :, :-1]
+        fixed = self.changes[:, :-1, :-1].reshape(len(self.changes), -1)
         return self._block_traces(blocks - 2 * np.einsum("alm,blm->abl", F, F)) + fixed @ fixed.T
 
     @property
     def hessian(self) -> Array:
+        """The exact Hessian of the deviance along the `directions`."""
         last = self.changes[:, -1, -1]
         return 2 * self.average_information + self.likelihood.df * last * last[:, None] - self.traces
 
     @property
     def fisher_information(self) -> Array:
-        """The expected Hessian of the criterion."""
+        """The expected Hessian of the deviance."""
         slopes = self.along(self.expected)
         return self.traces - slopes * slopes[:, None] / self.likelihood.df
 
     def _block_traces(self, blocks: Array) -> Array:
         """Σ tr(Q Dᵢ B Dⱼ) over the groups' blocks Q of Z'V⁻¹Z and B of `blocks`."""
-        (Q,), (D,), k = self.factored.precisions, self.directions, len(blocks)
+        Q, D = self.factored.precisions[0], self.directions[0]
+        k = len(blocks)
         sums = (Q.reshape(k * k, -1) @ blocks.reshape(k * k, -1).T).reshape(k, k, k, k)
         D = D.reshape(len(D), -1)
         return D @ sums.transpose(0, 2, 1, 3).reshape(k * k, -1) @ D.T
 
     def _differenced_traces(self) -> Array:
-        """From the exact gradient a small step away. Steps add variance along a + b, so that G stays a covariance."""
+        """`traces` by finite differences. Each step adds variance along a + b, so that G stays a covariance."""
         step = math.sqrt(max(EPSILON * self.factored.condition, self.rounding, 1e-13))
-        here, rows = self.along(self.expected), list[Array]()
+        here = self.along(self.expected)
+        rows: list[Array] = []
         for t, axes in enumerate(self.axes):
-            reach, falls = self.reach(axes), {}
+            sizes = self.standard_errors(axes)
+            falls = {}
             pairs = list(zip(*axes.term.pairs, strict=True))
             for a, b in pairs:
-                vector = axes.rotation[:, a] * reach[a] + axes.rotation[:, b] * reach[b] * (a != b)
+                vector = axes.rotation[:, a] * sizes[a]
+                if a != b:
+                    vector += axes.rotation[:, b] * sizes[b]
                 roots = list(self.roots)
                 roots[t] = np.column_stack([roots[t], math.sqrt(step) * vector])
                 falls[a, b] = (here - self.along(ProfiledDeviance(self.likelihood, roots).expected)) / step
             for a, b in pairs:
                 fall = 2 * falls[a, a] if a == b else falls[a, b] - falls[a, a] - falls[b, b]
-                rows.append(fall / (reach[a] * reach[b]))
+                rows.append(fall / (sizes[a] * sizes[b]))
         traces = np.array(rows)
         return (traces + traces.T) / 2

@@ -31,13 +31,13 @@ def simulate(fit: MixedFit, source: Source, reader: Reader, draws: int, seed: in
     groupings, sigma = estimate.problem.groupings, estimate.sigma
     found = _groups_in(source, reader, run)
     levels = [found.get(each.name, fit.encoding.levels[each.name]) for each in groupings]
-    cells = (source.rows or 0) + sum(len(own) * each.width for own, each in zip(levels, groupings, strict=True))
+    cells = (source.rows or 0) + sum(len(groups) * each.width for groups, each in zip(levels, groupings, strict=True))
     require_memory(16 * draws * cells, f"Simulating {draws:,} draws", "Use fewer draws.")
     effects = [sigma * each for each in draw_effects(estimate, list(map(len, levels)), draws, [seed])]
     if conditional:
-        for grouping, own, drawn, means in zip(groupings, levels, effects, estimate.effects, strict=True):
+        for grouping, groups, drawn, means in zip(groupings, levels, effects, estimate.effects, strict=True):
             fitted = fit.encoding.levels[grouping.name].labels.to_frame("label").with_row_index("old")
-            both = own.labels.to_frame("label").with_row_index("new").join(fitted, on="label")
+            both = groups.labels.to_frame("label").with_row_index("new").join(fitted, on="label")
             drawn[:, :, both["new"].to_numpy()] = means[:, both["old"].to_numpy()]
 
     def compute(new: NewRows) -> Columns:

@@ -1,4 +1,4 @@
-"""Finding the least criterion, and proving that it is one.
+"""Newton's method for the least deviance, which ends at a point with no slope and no downward curvature.
 
 A few fixed-point steps find each variance's size. Newton's method then works on Cholesky factors taken along the
 current principal axes. These need no bounds, and a variance of zero is an ordinary minimum in them.
@@ -16,47 +16,60 @@ from lineal.lazy import cached_property
 from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
 from lineal.numerics.arrays import EPSILON, Array
 
-TOLERANCE = 1e-11  # Of the fall in the criterion that another Newton step would promise.
+TOLERANCE = 1e-11  # The search ends when the Newton decrement is below this.
 _MOST_STEPS = 300
-_FLAT = 1e-9  # Of curvature, on a scale where each parameter's own is 1.
+_FLAT = 1e-9  # A curvature below this is zero, on a scale where the Hessian's diagonal is 1.
 _SADDLE = 1e-5
-_NEGLIGIBLE = 1e-7  # A variance that moves the criterion by less is zero.
+_NEGLIGIBLE = 1e-7  # A variance that moves the deviance by less is zero.
 _MOST_ROUNDING = 1e-4
 
 
-class Model:
-    """The criterion near a point as a quadratic in Δ, where each term's root is its axes times diag(sd) + Δ."""
+class NewtonStep:
+    """The deviance near a point as a quadratic in Δ, where each term's root is its axes times diag(sd) + Δ.
+
+    The parameters are the lower triangles of the terms' Δ. The Hessian is `exact`, or else the average information.
+    `newton_decrement` is ½g'H⁻¹g, the fall in the deviance that the quadratic predicts for a full step.
+    """
 
     def __init__(self, point: ProfiledDeviance, exact: bool) -> None:
         self.point = point
         # Δ[a, b] moves G along the direction (a, b) at the rate sd[b], and by ΔΔ' besides.
         self.rates = np.concatenate([axes.sd[axes.term.pairs[1]] for axes in point.axes])
+        self.standard_errors = np.concatenate([point.standard_errors(axes)[axes.term.pairs[0]] for axes in point.axes])
         self.slope = self.rates * point.along(point.gradient)
-        hessian = (point.hessian if exact else point.average_information) * self.rates * self.rates[:, None]
-        size, start, reaches = np.abs(hessian.diagonal()), 0, []
-        for axes in point.axes:
-            (a, b), f = axes.term.pairs, axes.term.grouping
-            own, gradient = slice(start, start + len(a)), 2 * axes.columns.T @ point.gradient[f] @ axes.columns
-            hessian[own, own] += gradient[a[:, None], a] * (b[:, None] == b)
-            reaches.append(point.reach(axes)[a])
-            size[own] += np.abs(gradient.diagonal())[a] + 1e-6 / reaches[-1] ** 2
-            start += len(a)
-        self.reach, scale = np.concatenate(reaches), 1 / np.sqrt(size)
+        hessian, diagonal_size = self._hessian(exact)
+        scale = 1 / np.sqrt(diagonal_size)
         self.curvatures, vectors = np.linalg.eigh(hessian * scale * scale[:, None])
         self.vectors = vectors * scale[:, None]
-        self.pull = self.slope @ self.vectors
-        self.lengths = -self.pull / np.maximum(np.abs(self.curvatures), _FLAT)
-        self.promise = -float(self.pull @ self.lengths) / 2
+        slopes = self.slope @ self.vectors
+        self.lengths = -slopes / np.maximum(np.abs(self.curvatures), _FLAT)  # Downhill along every eigenvector.
+        self.newton_decrement = -float(slopes @ self.lengths) / 2
+
+    def _hessian(self, exact: bool) -> tuple[Array, Array]:
+        """The Hessian in Δ, and a size for each diagonal entry that cancellation cannot make zero."""
+        point = self.point
+        hessian = (point.hessian if exact else point.average_information) * self.rates * self.rates[:, None]
+        size = np.abs(hessian.diagonal())
+        start = 0
+        for axes in point.axes:  # Add what ΔΔ' contributes.
+            a, b = axes.term.pairs
+            block = slice(start, start + len(a))
+            gradient = 2 * axes.columns.T @ point.gradient[axes.term.grouping] @ axes.columns
+            hessian[block, block] += gradient[a[:, None], a] * (b[:, None] == b)
+            size[block] += np.abs(gradient.diagonal())[a] + 1e-6 / self.standard_errors[block] ** 2
+            start += len(a)
+        return hessian, size
 
     @property
     def is_saddle(self) -> bool:
         return bool(self.curvatures[0] < -max(_SADDLE, 10 * math.sqrt(self.point.rounding)))
 
     @property
-    def is_level(self) -> bool:
+    def is_stationary(self) -> bool:
+        """Whether another step would gain less than the tolerance, or than rounding can show."""
         point = self.point
         noise = max(point.rounding, EPSILON * point.factored.condition)
-        return self.promise < max(TOLERANCE, noise**2 * len(point.U))
+        return self.newton_decrement < max(TOLERANCE, noise**2 * len(point.U))
 
     @cached_property
     def covariance_root(self) -> Array:
@@ -65,15 +78,18 @@ class Model:
         return self.vectors[:, curved] * np.sqrt(2 / self.curvatures[curved])
 
     def step(self) -> Array:
+        """The Newton step in Δ, lengthened to leave a saddle, and shortened to about a standard error."""
         lengths = self.lengths.copy()
         if self.is_saddle and abs(lengths[0]) < 0.3:
             lengths[0] = math.copysign(0.3, lengths[0])
         # Shorten each eigenvector's part by itself, so that a flat one does not hold back the rest.
         parts = self.vectors * lengths
-        return (parts / np.maximum(np.abs(parts / self.reach[:, None]).max(axis=0), 1)).sum(axis=1)
+        return (parts / np.maximum(np.abs(parts / self.standard_errors[:, None]).max(axis=0), 1)).sum(axis=1)
 
     def roots(self, step: Array) -> list[Array]:
-        roots, start = list[Array](), 0
+        """Each term's root after a step."""
+        roots: list[Array] = []
+        start = 0
         for term, rotation, _, sd in self.point.axes:
             triangle = np.diag(sd)
             triangle[term.pairs] += step[start : start + len(term.pairs[0])]
@@ -82,31 +98,35 @@ class Model:
         return roots
 
 
-def minimise(point: ProfiledDeviance, rival: float = math.inf) -> Model:
-    """A point with no slope and no downward curvature, by the exact Hessian, which the result holds.
+def minimise(point: ProfiledDeviance, to_beat: float = math.inf) -> NewtonStep:
+    """The quadratic at a local minimum, with the exact Hessian.
 
-    It stops early, above the `rival` criterion, once it is plainly not going to beat that.
+    With several groupings that Hessian is costly, so the first steps use the average information. The search stops
+    early once it plainly will not get below the deviance `to_beat`.
     """
-    point = _sized(point)
-    exact, promised = point.is_blocked, math.inf
+    point = _fellner_steps(point)
+    exact = point.is_block_diagonal
+    last_decrement = math.inf
     for steps in range(_MOST_STEPS):
         _require_residual(point)
-        model = Model(point, exact)
-        if model.promise < 1e-3 and point.criterion - 3 * model.promise > rival and not model.is_saddle:
-            return model
-        if not exact and (model.is_level or steps > 20 or _is_slow(model, promised)):
-            model, exact = Model(point, True), True
-        promised = model.promise
-        if model.is_level and not model.is_saddle:
+        newton = NewtonStep(point, exact)
+        is_near = newton.newton_decrement < 1e-3 and not newton.is_saddle
+        if is_near and point.deviance - 3 * newton.newton_decrement > to_beat:
+            return newton
+        if not exact and (newton.is_stationary or steps > 20 or _is_slow(newton, last_decrement)):
+            exact = True
+            newton = NewtonStep(point, exact)
+        last_decrement = newton.newton_decrement
+        if newton.is_stationary and not newton.is_saddle:
             if (roots := _without_negligible(point)) is None:
-                return model
+                return newton
             point = ProfiledDeviance(point.likelihood, roots)
-        elif (lower := _descend(model)) is not None:
+        elif (lower := _line_search(newton)) is not None:
             point = lower
         elif not exact:
             exact = True
-        elif model.promise < 1e-6 + noise_in(point):
-            return model
+        elif newton.newton_decrement < 1e-6 + deviance_rounding(point):
+            return newton
         else:
             break
     raise LinealError(
@@ -115,18 +135,19 @@ def minimise(point: ProfiledDeviance, rival: float = math.inf) -> Model:
     )
 
 
-def attempt(likelihood: Likelihood, roots: Sequence[Array]) -> ProfiledDeviance | None:
-    """None where rounding leaves nothing of the residual."""
+def deviance_at(likelihood: Likelihood, roots: Sequence[Array]) -> ProfiledDeviance | None:
+    """The deviance at these roots, or None where rounding leaves nothing of the residual."""
     try:
         return ProfiledDeviance(likelihood, roots)
     except np.linalg.LinAlgError:
         return None
 
 
-def _sized(point: ProfiledDeviance) -> ProfiledDeviance:
-    """Scale each covariance by the ratio of the effects' observed spread to their expected (Fellner 1986)."""
+def _fellner_steps(point: ProfiledDeviance) -> ProfiledDeviance:
+    """Scale each covariance by the ratio of the effects' observed variance to their expected (Fellner 1986)."""
     for _ in range(12):
-        roots, change = [], 0.0
+        roots = []
+        change = 0.0
         for term, rotation, columns, sd in point.axes:
             scaled, f = columns * sd, term.grouping
             values, vectors = np.linalg.eigh(scaled.T @ point.expected[f] @ scaled)
@@ -140,43 +161,47 @@ def _sized(point: ProfiledDeviance) -> ProfiledDeviance:
             # A variance that is already small beside the noise needs no more shrinking.
             reliability = values @ np.square(vectors.T @ turned) / point.system.groupings[f].size
             change = max(change, float(np.abs(np.log1p(reliability * np.expm1(logs))).max()))
-        if change < 0.2 or (moved := attempt(point.likelihood, roots)) is None or moved.criterion > point.criterion:
+        if change < 0.2 or (moved := deviance_at(point.likelihood, roots)) is None or moved.deviance > point.deviance:
             return point
         point = moved
         _require_residual(point)
     return point
 
 
-def _descend(model: Model) -> ProfiledDeviance | None:
-    point, step = model.point, model.step()
-    allowance = 0 if model.is_level else noise_in(point)
+def _line_search(newton: NewtonStep) -> ProfiledDeviance | None:
+    """Shorten the step until the deviance falls enough (Armijo's rule). The result is None if it never does."""
+    point, step = newton.point, newton.step()
+    allowance = 0 if newton.is_stationary else deviance_rounding(point)
     for _ in range(25):
-        moved = attempt(point.likelihood, model.roots(step))
-        if moved is not None and moved.criterion < point.criterion + 0.01 * (model.slope @ step) + allowance:
+        moved = deviance_at(point.likelihood, newton.roots(step))
+        if moved is not None and moved.deviance < point.deviance + 0.01 * (newton.slope @ step) + allowance:
             return moved
         step /= 3
     return None
 
 
-def noise_in(point: ProfiledDeviance) -> float:
-    """What rounding may add to the criterion."""
+def deviance_rounding(point: ProfiledDeviance) -> float:
+    """What rounding may add to the deviance."""
     df, factored = point.likelihood.df, point.factored
-    return 8 * (EPSILON * (abs(point.criterion) + df + factored.condition * len(point.U)) + df * point.rounding)
+    return 8 * (EPSILON * (abs(point.deviance) + df + factored.condition * len(point.U)) + df * point.rounding)
 
 
-def _is_slow(model: Model, promised: float) -> bool:
+def _is_slow(newton: NewtonStep, last_decrement: float) -> bool:
     """Whether average information would now need more evaluations than two exact Hessians cost."""
-    rate = model.promise / promised
-    return promised < 0.1 and model.promise * min(rate, 1) ** (2 * len(model.slope) + 2) > TOLERANCE
+    rate = newton.newton_decrement / last_decrement
+    return last_decrement < 0.1 and newton.newton_decrement * min(rate, 1) ** (2 * len(newton.slope) + 2) > TOLERANCE
 
 
 def _without_negligible(point: ProfiledDeviance) -> list[Array] | None:
     """The roots with vanishing SDs set to zero, or None if there are none."""
-    roots, found = [], False
+    roots = []
+    found = False
     for axes in point.axes:
         f = axes.term.grouping
         rising = ((point.gradient[f] @ axes.columns) * axes.columns).sum(axis=0) > 0
-        gone = rising & (np.square(axes.sd / point.reach(axes)) * point.system.groupings[f].size < _NEGLIGIBLE)
+        gone = rising & (
+            np.square(axes.sd / point.standard_errors(axes)) * point.system.groupings[f].size < _NEGLIGIBLE
+        )
         found |= bool(axes.sd[gone].any())
         roots.append(axes.rotation * np.where(gone, 0, axes.sd))
     return roots if found else None
@@ -188,3 +213,6 @@ def _require_residual(point: ProfiledDeviance) -> None:
             "The groups' effects fit the response exactly, or all but exactly, so the residual variance cannot be "
             "estimated. If the response is constant within groups, fit one row per group with ols."
         )
+
+
+Model = NewtonStep

@@ -14,7 +14,7 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.models.mixed.identification import require_identified
 from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
-from lineal.models.mixed.optimiser import Model, minimise, noise_in
+from lineal.models.mixed.optimiser import NewtonStep, deviance_rounding, minimise
 from lineal.models.mixed.terms import CovarianceTerm
 from lineal.numerics.arrays import Array
 
@@ -24,18 +24,20 @@ _OVERLAP = 0.7  # The sine of the angle between a term and the others of its gro
 _BETTER = 1e-6
 
 
-def best_optimum(likelihood: Likelihood) -> Model:
+def best_optimum(likelihood: Likelihood) -> NewtonStep:
+    """The lowest minimum found. Each improvement is followed by another round of starts around it."""
     best = minimise(_first_start(likelihood))
-    apart = [_apart(term, likelihood.terms) for term in likelihood.terms]
+    sines = [_least_sine(term, likelihood.terms) for term in likelihood.terms]
     few = [each.size <= _FEW_GROUPS and len(likelihood.ZA) <= _FEW_EFFECTS for each in likelihood.system.groupings]
-    doubtful = {t: apart[t] for t, term in enumerate(likelihood.terms) if apart[t] < _OVERLAP or few[term.grouping]}
+    doubtful = {t: sines[t] for t, term in enumerate(likelihood.terms) if sines[t] < _OVERLAP or few[term.grouping]}
     while doubtful:
         before = best
         for roots in _other_starts(before.point, doubtful):
-            rival = best.point.criterion - _BETTER - noise_in(best.point)
+            to_beat = best.point.deviance - _BETTER - deviance_rounding(best.point)
             with suppress(LinealError, np.linalg.LinAlgError):
-                model = minimise(ProfiledDeviance(likelihood, roots), rival)
-                best = model if model.point.criterion < rival else best
+                newton = minimise(ProfiledDeviance(likelihood, roots), to_beat)
+                if newton.point.deviance < to_beat:
+                    best = newton
         if best is before:
             break
     return best
@@ -48,15 +50,21 @@ def _first_start(likelihood: Likelihood) -> ProfiledDeviance:
 
 
 def _other_starts(point: ProfiledDeviance, doubtful: dict[int, float]) -> Iterator[list[Array]]:
-    """Each doubtful term at zero, and so large that what it alone can fit is fitted; then all of them so large."""
+    """Yield starts with each doubtful term very large, with each at zero, and with all of them large.
+
+    `doubtful` gives each such term's `_least_sine`. A large term fits whatever it alone can fit.
+    """
     size = 2 * max(1, *(axes.sd[0] * doubtful.get(t, 1) for t, axes in enumerate(point.axes)))
-    large = {t: size / max(apart, 1e-5) * np.eye(len(point.roots[t])) for t, apart in doubtful.items()}
-    changes = [{t: root} for t, root in large.items()] + [{t: 0 * large[t]} for t in large if point.roots[t].any()]
-    for change in changes + [large] * (len(large) > 1):
+    large = {t: size / max(sine, 1e-5) * np.eye(len(point.roots[t])) for t, sine in doubtful.items()}
+    changes = [{t: root} for t, root in large.items()]
+    changes += [{t: np.zeros_like(root)} for t, root in large.items() if point.roots[t].any()]
+    if len(large) > 1:
+        changes.append(large)
+    for change in changes:
         yield [change.get(t, root) for t, root in enumerate(point.roots)]
 
 
-def _apart(term: CovarianceTerm, terms: Sequence[CovarianceTerm]) -> float:
+def _least_sine(term: CovarianceTerm, terms: Sequence[CovarianceTerm]) -> float:
     """The sine of the least angle, zero aside, between the term and the other terms of its grouping."""
     others = [each.span for each in terms if each.grouping == term.grouping and each is not term]
     if not others:

@@ -18,15 +18,15 @@ from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
 from lineal.models.mixed.optimiser import minimise
 from lineal.models.mixed.variances import variances_at
 from lineal.numerics.arrays import Array, Codes
-from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
 
 _MOST_DRAWS_A_PASS = 100
 _CELLS_A_PASS = 2**23
 
 
 def draw_effects(estimate: MixedEstimate, sizes: Sequence[int], draws: int, seed: Sequence[int]) -> list[Array]:
-    """For groupings with so many groups, in units of σ: each draws × width × groups."""
+    """Draw effects in units of σ, for groupings with so many groups. Each array is draws × width × groups."""
     rng, problem = np.random.default_rng([*seed, 0]), estimate.problem
     effects: list[Array] = [
         np.zeros((draws, each.width, size)) for each, size in zip(problem.groupings, sizes, strict=True)
@@ -39,16 +39,17 @@ def draw_effects(estimate: MixedEstimate, sizes: Sequence[int], draws: int, seed
 
 
 def draw_noise(position: Codes, draws: int, seed: Sequence[int]) -> Array:
-    """Standard normal, draws × rows."""
+    """Standard normal noise, draws × rows, which depends on the rows' positions and not on their batch."""
     return special.ndtri(_uniform(position, draws, [*seed, 1]))
 
 
-def bootstrap(estimate: MixedEstimate, design: Design, draws: int, seed: int) -> Array:
+def bootstrap(estimate: MixedEstimate, stream: RowStream, draws: int, seed: int) -> Array:
     """The SDs and correlations of a refit to each simulated response: a row for each that could be fitted."""
     step = min(max(_CELLS_A_PASS // len(estimate.problem.products.ZA), 1), _MOST_DRAWS_A_PASS)
-    passes = (_simulated(estimate, design, min(step, draws - k), [seed, k]) for k in range(0, draws, step))
+    passes = (_simulated(estimate, stream, min(step, draws - k), [seed, k]) for k in range(0, draws, step))
     found = []
-    with design.run.meter(design.run.progress, "bootstrap") as show:
+    run = stream.design.run
+    with run.meter(run.progress, "bootstrap") as show:
         for k, likelihood in enumerate(chain.from_iterable(passes)):
             show(k / draws)
             with suppress(LinealError, np.linalg.LinAlgError):
@@ -57,7 +58,7 @@ def bootstrap(estimate: MixedEstimate, design: Design, draws: int, seed: int) ->
     return np.array(found)
 
 
-def _simulated(estimate: MixedEstimate, design: Design, draws: int, seed: Sequence[int]) -> Iterator[Likelihood]:
+def _simulated(estimate: MixedEstimate, stream: RowStream, draws: int, seed: Sequence[int]) -> Iterator[Likelihood]:
     """One pass serves many responses. The variances' estimates do not depend on β or σ, so these are 0 and 1."""
     groupings, solution = estimate.problem.groupings, estimate.problem.solution
     effects = draw_effects(estimate, [each.size for each in groupings], draws, seed)
@@ -70,20 +71,20 @@ def _simulated(estimate: MixedEstimate, design: Design, draws: int, seed: Sequen
 
     def summarise(rows: Rows) -> Sums:
         sums = Sums(rows, groupings, columns, cells=False)
-        if rows.counts is not None:  # A row stands for the mean of its copies; this is their spread about it.
+        if rows.counts is not None:  # A row stands for the mean of its copies; add their squares about that mean.
             several = rows.counts > 1
-            spread = special.chdtri(rows.counts[several] - 1, _uniform(rows.position[several], draws, [*seed, 2]))
-            sums.AA[p:, p:] += np.diag(spread.sum(axis=1))
+            squares = special.chdtri(rows.counts[several] - 1, _uniform(rows.position[several], draws, [*seed, 2]))
+            sums.AA[p:, p:] += np.diag(squares.sum(axis=1))
         return sums
 
-    products: GroupProducts = design.reduce(summarise, Sums.merge, extended=solution.is_extended).products()
+    products: GroupProducts = stream.reduce(summarise, Sums.merge, extended=solution.is_extended).products()
     for draw in range(draws):
-        own = [*range(p), p + draw]
-        yield replace(estimate.point.likelihood, ZA=products.ZA.take(own, axis=1), AA=products.AA[np.ix_(own, own)])
+        kept = [*range(p), p + draw]
+        yield replace(estimate.point.likelihood, ZA=products.ZA.take(kept, axis=1), AA=products.AA[np.ix_(kept, kept)])
 
 
 def _uniform(position: Codes, draws: int, seed: Sequence[int]) -> Array:
-    """Each row has its own stretch of the generator's sequence, so batches and threads do not matter."""
+    """Each row has its kept stretch of the generator's sequence, so batches and threads do not matter."""
     if not len(position):
         return np.empty((draws, 0))
     first, generator = int(position.min()), np.random.PCG64(seed)

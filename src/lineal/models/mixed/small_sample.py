@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.models.mixed.likelihood import ProfiledDeviance
-from lineal.models.mixed.optimiser import Model
+from lineal.models.mixed.optimiser import NewtonStep
 from lineal.numerics.arrays import Array
 from lineal.schema import saved
 
@@ -15,7 +15,7 @@ from lineal.schema import saved
 @saved("mixed.small_sample", "errors inflation")
 @dataclass(frozen=True, eq=False)
 class SmallSample:
-    """In coordinates where the coefficients' covariance is estimated as the identity.
+    """How uncertain the coefficients' covariance is, in coordinates where it is estimated as the identity.
 
     To first order that estimate errs by Σ eₘ `errors[m]`, for independent standard normal eₘ.
     Kenward and Roger replace the identity by `inflation inflation'`.
@@ -28,8 +28,8 @@ class SmallSample:
         """For a t test of each row: 2v² / Var(v), where v is its variance. NaN for a row of zeros."""
         size = np.abs(contrasts).max(axis=1, initial=0, keepdims=True)
         contrasts = contrasts / np.where(size > 0, size, np.nan)
-        spread = sum(np.square(((contrasts @ error) * contrasts).sum(axis=1)) for error in self.errors)
-        return 2 * np.square(np.square(contrasts).sum(axis=1)) / np.where(spread > 0, spread, np.nan)
+        var_v = sum(np.square(((contrasts @ error) * contrasts).sum(axis=1)) for error in self.errors)
+        return 2 * np.square(np.square(contrasts).sum(axis=1)) / np.where(var_v > 0, var_v, np.nan)
 
     def joint(self, contrasts: Array) -> tuple[float, float]:
         """For an F test of all rows: the denominator's degrees of freedom, and the factor that scales F."""
@@ -57,12 +57,15 @@ class SmallSample:
         return float(df), float(df * (1 - A2 / q) / (df - 2))
 
 
-def satterthwaite(model: Model) -> SmallSample:
-    """From the observed information, as in lmerTest. The error of σ² given G is independent of G's."""
-    point = model.point
+def satterthwaite(newton: NewtonStep) -> SmallSample:
+    """Satterthwaite's approximation from the observed information, as in lmerTest.
+
+    The error of σ² given G is independent of the error of G.
+    """
+    point = newton.point
     identity = np.eye(len(point.R) - 1)
     changes = point.changes[:, :-1, :-1] - point.changes[:, -1:, -1:] * identity
-    return SmallSample(_errors(point, model.covariance_root * model.rates[:, None], changes))
+    return SmallSample(_errors(point, newton.covariance_root * newton.rates[:, None], changes))
 
 
 def kenward_roger(point: ProfiledDeviance) -> SmallSample:
@@ -74,7 +77,7 @@ def kenward_roger(point: ProfiledDeviance) -> SmallSample:
     F, covariance = np.ascontiguousarray(point.scores[:, :-1]), identity.copy()
     cuts = np.cumsum([len(D) for D in point.directions])[:-1]
     for weights in root.T if len(identity) else ():
-        steps = [np.tensordot(own, D, 1) for own, D in zip(np.split(weights, cuts), point.directions, strict=True)]
+        steps = [np.tensordot(part, D, 1) for part, D in zip(np.split(weights, cuts), point.directions, strict=True)]
         moved = point.system.mapped(steps, F)
         change = F.T @ moved
         covariance += 2 * (moved.T @ point.factored.precision_times(moved) - change @ change)

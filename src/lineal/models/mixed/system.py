@@ -1,4 +1,8 @@
-"""The equations for the groups' effects. With G = ΛΛ' and V = W⁻¹ + ZGZ', all follows from M = Λ'Z'WZΛ + I."""
+"""Henderson's mixed-model equations, in the form of Bates, Mächler, Bolker and Walker (2015).
+
+With G = ΛΛ', the effects are b = Λu for spherical u, and the response has the covariance σ²V, where V = W⁻¹ + ZGZ'.
+Everything follows from the sparse Cholesky factor of M = Λ'Z'WZΛ + I, and V is never formed.
+"""
 
 from __future__ import annotations
 
@@ -21,17 +25,17 @@ _FAINT = 0.01  # Below this, 1 - M⁻¹ on the diagonal is summed directly rathe
 _COPIES = 5  # Of the factor: at two points, each with its inverse, and one to spare.
 
 
-class System:
-    """What does not depend on G: the blocks of Z'WZ and their places in the Cholesky factor."""
+class MixedEquations:
+    """The part of the equations that does not depend on G: the blocks of Z'WZ and their places in the factor."""
 
     def __init__(self, groupings: Sequence[GroupingFactor], products: GroupProducts) -> None:
         self.groupings = groupings
         self.bounds = [0, *accumulate(each.size * each.width for each in groupings)]
-        own = (
+        diagonal_blocks = (
             CrossedProducts((f, f), np.broadcast_to(np.arange(values.shape[2]), (2, values.shape[2])), values)
             for f, values in enumerate(products.own)
         )
-        self.blocks = [*own, *products.cells]
+        self.blocks = [*diagonal_blocks, *products.cells]
         sizes = [each.size for each in groupings]
         nodes = np.array([0, *accumulate(sizes)])
         edges = [cells.codes + nodes[list(cells.between), None] for cells in products.cells]
@@ -85,21 +89,23 @@ class System:
         triplets = list[tuple[Codes, Codes, Array]]()
         for cells in self.blocks:
             i, j = (each.flatten() for each in np.broadcast_arrays(*self._entries(cells)))
-            triplets.append((i, j, cells.values.ravel() / (1 + (cells.between[0] == cells.between[1]))))
+            f, g = cells.between
+            share = 0.5 if f == g else 1.0  # The product adds each block and its transpose.
+            triplets.append((i, j, share * cells.values.ravel()))
         return triplets
 
 
-class Factored:
-    """The system at one G, given as any matrices R with G = RR', one for each grouping."""
+class FactoredEquations:
+    """The equations factored at one G, which is given for each grouping as any matrix R with G = RR'."""
 
-    def __init__(self, system: System, roots: Sequence[Array]) -> None:
+    def __init__(self, system: MixedEquations, roots: Sequence[Array]) -> None:
         self.system = system
-        self.scales, self.unscales = list[Array](), list[Array]()  # Λ and Λ⁻ᵀ.
+        self.scales, self.inverse_scales = list[Array](), list[Array]()  # Λ and Λ⁻ᵀ.
         for root in roots:
             axes, sd = principal_axes(root)
             sd = np.maximum(sd, _FLOOR)
             self.scales.append(axes * sd)
-            self.unscales.append(axes / sd)
+            self.inverse_scales.append(axes / sd)
         values = np.zeros(system.pattern.entries)
         self.scaled = [
             sandwich(self.scales[cells.between[0]].T, cells.values, self.scales[cells.between[1]].T)
@@ -108,7 +114,8 @@ class Factored:
         for places, scaled in zip(system.places, self.scaled, strict=True):
             values[places] = scaled
         diagonal = values[system.pattern.diagonal] + 1
-        values[system.pattern.diagonal], self.condition = diagonal, float(diagonal.max())
+        values[system.pattern.diagonal] = diagonal
+        self.condition = float(diagonal.max())  # About that of M, whose eigenvalues are at least 1.
         self.cholesky = Cholesky(system.pattern, values)
 
     def spherical(self, ZA: Array) -> tuple[Array, Array]:
@@ -118,7 +125,7 @@ class Factored:
 
     def precision_times(self, B: Array) -> Array:
         """Z'V⁻¹Z B."""
-        return self.system.mapped(self.unscales, self.spherical(self.system.times(B))[1])
+        return self.system.mapped(self.inverse_scales, self.spherical(self.system.times(B))[1])
 
     def inverse_blocks(self, f: int) -> Array:
         """The diagonal blocks of M⁻¹ for a grouping: width × width × groups."""
@@ -128,14 +135,14 @@ class Factored:
     def precisions(self) -> list[Array]:
         """The diagonal blocks of Z'V⁻¹Z = Λ⁻ᵀ(I - M⁻¹)Λ⁻¹, for each grouping."""
         each = []
-        for f, unscale in enumerate(self.unscales):
+        for f, inverse_scale in enumerate(self.inverse_scales):
             blocks = -self.inverse_blocks(f)
             diagonal = blocks.reshape(-1, blocks.shape[2])[:: len(blocks) + 1]
             diagonal += 1
             faint = diagonal.sum(axis=1) < _FAINT * blocks.shape[2]
             if faint.any():
                 diagonal[faint] = self._explained(f)[faint]
-            each.append(sandwich(unscale, blocks, unscale))
+            each.append(sandwich(inverse_scale, blocks, inverse_scale))
         return each
 
     def _explained(self, f: int) -> Array:

@@ -18,15 +18,19 @@ MOST_PARAMETERS = 1000
 _COLLINEAR = 1e-7
 
 
-@saved("mixed.term", "grouping names span to_data_units=back")
+@saved("mixed.term", "grouping names span to_data_units")
 @dataclass(frozen=True, eq=False)
 class CovarianceTerm:
-    """Its effects are estimated along `span`, orthonormal columns in its grouping's basis; `back` gives the user's."""
+    """A set of random effects with one covariance matrix.
+
+    They are estimated along `span`, which holds orthonormal columns in their grouping's basis. `to_data_units` turns
+    those effects into the effects of the user's columns.
+    """
 
     grouping: int
     names: tuple[str, ...]
     span: Array
-    back: Array
+    to_data_units: Array
 
     @cached_property
     def pairs(self) -> tuple[Codes, Codes]:
@@ -36,7 +40,7 @@ class CovarianceTerm:
 
 
 def terms_of(encoding: Encoding, groupings: Sequence[GroupingFactor]) -> tuple[CovarianceTerm, ...]:
-    """In the order of their groupings. `(x || g)` gives a term for each column."""
+    """The formula's terms, in the order of their groupings. `(x || g)` gives a term for each column."""
     terms = tuple(term for f, grouping in enumerate(groupings) for term in _terms(encoding, f, grouping))
     if (count := count_parameters(terms)) > MOST_PARAMETERS:
         raise LinealError(
@@ -56,17 +60,19 @@ def _terms(encoding: Encoding, f: int, grouping: GroupingFactor) -> Iterator[Cov
         names = encoding.random[i].names
         if not names:
             raise LinealError(f"A random term of {grouping.name} has no columns. Remove it.")
-        for own in [names] if encoding.formula.random[i].correlated else [[name] for name in names]:
-            loadings = grouping.loadings[:, start : start + len(own)]
-            start += len(own)
+        for correlated in [names] if encoding.formula.random[i].correlated else [[name] for name in names]:
+            loadings = grouping.loadings[:, start : start + len(correlated)]
+            start += len(correlated)
             span, triangle = np.linalg.qr(loadings)
             # A column is measured by its variation, as its offset does not bear on what it adds to an intercept.
-            spread, size = np.linalg.norm(loadings[1:], axis=0), np.abs(loadings[0])
-            for j, name in enumerate(own):
-                if j >= len(triangle) or abs(triangle[j, j]) <= _COLLINEAR * spread[j] + 1e-15 * size[j]:
-                    reason = f"a linear combination of {listed(own[:j])}" if size[j] + spread[j] else "always zero"
+            variation, size = np.linalg.norm(loadings[1:], axis=0), np.abs(loadings[0])
+            for j, name in enumerate(correlated):
+                if j >= len(triangle) or abs(triangle[j, j]) <= _COLLINEAR * variation[j] + 1e-15 * size[j]:
+                    reason = (
+                        f"a linear combination of {listed(correlated[:j])}" if size[j] + variation[j] else "always zero"
+                    )
                     raise LinealError(
                         f"The variance of {name} by {grouping.name} cannot be estimated: {name} is {reason}. "
                         "Remove it from the random term."
                     )
-            yield CovarianceTerm(f, tuple(own), span, np.linalg.inv(triangle))
+            yield CovarianceTerm(f, tuple(correlated), span, np.linalg.inv(triangle))

@@ -15,7 +15,7 @@ from lineal.numerics.double_double import to_float
 
 
 class Entry(NamedTuple):
-    """Of a term's covariance matrix."""
+    """Row `a` and column `b` of a term's covariance matrix."""
 
     term: int
     a: int
@@ -33,11 +33,11 @@ def entries_of(terms: Sequence[CovarianceTerm]) -> list[Entry]:
 
 def variances_at(terms: Sequence[CovarianceTerm], roots: Sequence[Array], sigma: float) -> tuple[Array, Array]:
     """For each entry and then the residual: the covariance, and the SD or correlation."""
-    own = [sigma * term.back @ root for term, root in zip(terms, roots, strict=True)]
+    in_data_units = [sigma * term.to_data_units @ root for term, root in zip(terms, roots, strict=True)]
     covariances, scaled = [], []
     for t, a, b in entries_of(terms):
-        covariances.append(own[t][a] @ own[t][b])
-        sd, other = np.linalg.norm(own[t][[a, b]], axis=1)
+        covariances.append(in_data_units[t][a] @ in_data_units[t][b])
+        sd, other = np.linalg.norm(in_data_units[t][[a, b]], axis=1)
         scaled.append(sd if a == b else np.clip(covariances[-1] / (sd * other or np.nan), -1, 1))
     return np.array([*covariances, sigma**2]), np.array([*scaled, sigma])
 
