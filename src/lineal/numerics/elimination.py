@@ -24,7 +24,7 @@ class Pattern:
     Head column j has the rows `rows[starts[j]:starts[j + 1]]`, ascending from j itself.
     """
 
-    order: Codes  # The matrix's own index of each column.
+    order: Codes  # Each column's index in the original matrix.
     starts: Codes
     rows: Codes
 
@@ -69,7 +69,7 @@ class Pattern:
 
 
 def pattern_of(first: Mask, u: Codes, v: Codes, widths: Codes, indices: Codes) -> Pattern:
-    """For a matrix of blocks, with an off-diagonal block for each edge (u, v) between nodes.
+    """The factor's pattern for a matrix of blocks, with an off-diagonal block for each edge (u, v) between nodes.
 
     Node i has `widths[i]` columns, and `indices` lists the matrix's index of each, node by node.
     The nodes in `first`, no two of which share an edge, are eliminated first.
@@ -86,12 +86,13 @@ def pattern_of(first: Mask, u: Codes, v: Codes, widths: Codes, indices: Codes) -
     order = indices[ranges((np.cumsum(widths) - widths)[nodes], widths[nodes])]
     # Each of a node's columns has the rows of its first column, less those above the diagonal.
     widths = widths[nodes]
-    begins, own = np.cumsum(widths) - widths, widths[: len(head)]
+    begins = np.cumsum(widths) - widths
+    head_widths = widths[: len(head)]
     listed = ranges(begins[rows], widths[rows])
     counts = np.bincount(columns, widths[rows]).astype(np.int64)
-    skipped = ranges(np.zeros_like(own), own)
-    lengths = np.repeat(counts, own) - skipped
-    rows = listed[ranges(np.repeat(np.cumsum(counts) - counts, own) + skipped, lengths)]
+    skipped = ranges(np.zeros_like(head_widths), head_widths)
+    lengths = np.repeat(counts, head_widths) - skipped
+    rows = listed[ranges(np.repeat(np.cumsum(counts) - counts, head_widths) + skipped, lengths)]
     return Pattern(order, np.concatenate([[0], np.cumsum(lengths)]), rows)
 
 

@@ -8,7 +8,7 @@ from lineal.numerics.arrays import Array
 
 
 class Orthogonal(NamedTuple):
-    """b[k+1] p[k+1] = (x - a[k]) p[k] - b[k] p[k-1], with p[0] = 1/b[0]."""
+    """Orthonormal polynomials, by their recurrence b[k+1] p[k+1] = (x - a[k]) p[k] - b[k] p[k-1] with p[0] = 1/b[0]."""
 
     a: Array
     b: Array
@@ -21,8 +21,12 @@ class Orthogonal(NamedTuple):
 
 
 def lanczos(points: Array, weights: Array, size: int) -> Orthogonal:
-    """It stops early where there are fewer than `size` distinct points."""
-    basis, residual = np.zeros((size, len(points))), np.sqrt(weights)
+    """The first `size` polynomials that are orthonormal over these weighted points, by Lanczos's (1950) method.
+
+    Each is orthogonalised twice against the earlier ones. There are fewer if there are fewer distinct points.
+    """
+    basis = np.zeros((size, len(points)))
+    residual = np.sqrt(weights)
     rounding = 1e-13 * np.abs(points).max()
     a: list[float] = []
     b: list[float] = []

@@ -15,10 +15,14 @@ _CELLS_A_SOLVE = 2**22
 
 
 class Cholesky:
-    """`values`, laid out as the pattern says, are overwritten. Raises LinAlgError unless M is positive definite."""
+    """The Cholesky factor of M, made in the place of its `values`, which are laid out as the pattern says.
+
+    It raises LinAlgError unless M is positive definite.
+    """
 
     def __init__(self, pattern: Pattern, values: Array) -> None:
-        self.pattern, self.values = pattern, values
+        self.pattern = pattern
+        self.values = values
         size = len(pattern.order)
         queues, work = np.full((3, size), -1), np.empty(size)
         for start, stop in pairwise(pattern.cuts):
@@ -112,7 +116,10 @@ def _eliminate(starts: Codes, rows: Codes, values: Array, queues: Codes, work: A
 
 @reordering_kernel
 def _invert(starts: Codes, rows: Codes, values: Array, inverse: Array, tail: int, start: int, stop: int) -> None:
-    """Takahashi's recurrence for S = M⁻¹, from the last column back: S[r, j] = -Σₜ S[r, t] L[t, j] / L[j, j]."""
+    """Takahashi's recurrence for S = M⁻¹ (Takahashi, Fagan and Chen 1973), from the last column back.
+
+    Below the diagonal, S[r, j] = -Σₜ S[r, t] L[t, j] / L[j, j].
+    """
     head = len(starts) - 1
     for j in range(stop - 1, start - 1, -1):
         top, end = starts[j], starts[j + 1]
@@ -147,15 +154,15 @@ def _substitute(starts: Codes, rows: Codes, values: Array, order: Codes, B: Arra
     head, m = len(starts) - 1, B.shape[1]
     for step in range(head):
         j = step if forward else head - 1 - step
-        own, scale = np.uint64(order[j]), 1 / values[starts[j]]
+        pivot_row, scale = np.uint64(order[j]), 1 / values[starts[j]]
         if forward:
             for c in range(m):
-                B[own, c] *= scale
+                B[pivot_row, c] *= scale
         for p in range(starts[j] + 1, starts[j + 1]):
             other, multiplier = np.uint64(order[rows[p]]), values[p]
-            target, source = (other, own) if forward else (own, other)
+            target, source = (other, pivot_row) if forward else (pivot_row, other)
             for c in range(m):
                 B[target, c] -= multiplier * B[source, c]
         if not forward:
             for c in range(m):
-                B[own, c] *= scale
+                B[pivot_row, c] *= scale

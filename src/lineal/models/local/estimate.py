@@ -1,4 +1,10 @@
-"""Locally weighted regression: `local` with Gaussian weights, and `loess` with tricube weights on the nearest rows."""
+"""Locally weighted regression: `local` with Gaussian weights, and `loess` with tricube weights on the nearest rows.
+
+The fit at x₀ is the intercept of a weighted polynomial regression centred on x₀ (Cleveland 1979; Fan and Gijbels 1996).
+The rows are held in order of their predictors (`sample`), a `Smoother` gives the curve anywhere (`smoother`), and the
+bandwidth or span is chosen by leave-one-out error (`selection`). With one predictor and Gaussian weights, a large file
+need not be held (`streaming`).
+"""
 
 from __future__ import annotations
 
@@ -12,9 +18,9 @@ from lineal.errors import LinealError, counted, listed
 from lineal.models.local.sample import LocalSample
 from lineal.models.local.selection import BandwidthSearch, choose_bandwidth, choose_span
 from lineal.models.local.smoother import Smoother
-from lineal.models.local.streaming import MOST_EDF, Stream, Survey
+from lineal.models.local.streaming import MOST_EDF, ResponseScale, StreamedFitter
 from lineal.options import Common, option
-from lineal.rows.design import Design
+from lineal.rows.stream import RowStream
 from lineal.runtime.memory import require_memory
 from lineal.schema import saved
 from lineal.sources.source import Table
@@ -53,44 +59,49 @@ class LocalEstimate:
     search: BandwidthSearch | None  # None where the bandwidth or span was given.
 
 
-def fit_local(design: Design, options: LocalOptions) -> LocalEstimate:
-    dims = _count_predictors(design)
+def fit_local(stream: RowStream, options: LocalOptions) -> LocalEstimate:
+    """Local polynomial regression with Gaussian weights of a fixed bandwidth."""
+    dims = _count_predictors(stream)
     if isinstance(options.bandwidth, Sequence) and len(options.bandwidth) not in (1, dims):
-        names = listed(design.encoding.fixed.names[1:])
+        names = listed(stream.encoding.fixed.names[1:])
         raise LinealError(f"bandwidth takes one number, or one for each of {names}; got {len(options.bandwidth)}.")
-    if dims == 1 and not isinstance(design.source, Table) and (design.source.rows or math.inf) > MOST_HELD:
-        survey = design.reduce(Survey.of, Survey.merge)
-        if survey.rows > MOST_HELD:
-            return _fit_streamed(design, Stream(design, survey, options.degree), options)
-    sample, search = _sample(design, dims), None
-    degree = _feasible(options.degree, sample)
+    source, run = stream.design.source, stream.design.run
+    if dims == 1 and not isinstance(source, Table) and (source.rows or math.inf) > MOST_HELD:
+        response = stream.reduce(ResponseScale.of, ResponseScale.merge)
+        if response.rows > MOST_HELD:
+            return _fit_streamed(stream, StreamedFitter(stream, response, options.degree), options)
+    sample = _held_sample(stream, dims)
+    search = None
+    degree = _feasible_degree(options.degree, sample)
     if options.bandwidth is None:
-        with design.run.meter(design.run.progress, "choosing the bandwidth") as show:
-            scored = _scored(sample, design, "bandwidth")
+        with run.meter(run.progress, "choosing the bandwidth") as show:
+            scored = _rows_to_score(sample, stream, "bandwidth")
             search = choose_bandwidth(Smoother(scored, sample.trimmed_sds(), degree, None, options.threads), show)
     bandwidth = search.chosen if search else np.resize(np.array(options.bandwidth, dtype=float), dims)
     smoother = Smoother(sample, bandwidth, degree, None, options.threads)
-    return _noticed(LocalEstimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
+    return _with_notices(LocalEstimate(smoother, smoother.edf, search), stream, options.degree, "bandwidth")
 
 
-def _fit_streamed(design: Design, stream: Stream, options: LocalOptions) -> LocalEstimate:
+def _fit_streamed(stream: RowStream, fitter: StreamedFitter, options: LocalOptions) -> LocalEstimate:
     search = None
     if options.bandwidth is None:  # Its passes show their own progress.
-        search = stream.choose_bandwidth(lambda done: None)
+        search = fitter.choose_bandwidth(lambda done: None)
         if search.edf[search.best] > MOST_EDF:
-            design.notice(
+            stream.notice(
                 f"With streamed rows the search stops soon after {MOST_EDF:,} effective degrees of freedom. "
                 "A narrower bandwidth may fit better."
             )
     bandwidth = search.chosen if search else np.array(options.bandwidth, dtype=float).reshape(1)
-    smoother = stream.smoother(bandwidth, options.threads)
-    return _noticed(LocalEstimate(smoother, smoother.edf, search), design, options.degree, "bandwidth")
+    smoother = fitter.smoother(bandwidth, options.threads)
+    return _with_notices(LocalEstimate(smoother, smoother.edf, search), stream, options.degree, "bandwidth")
 
 
-def fit_loess(design: Design, options: LoessOptions) -> LocalEstimate:
-    dims = _count_predictors(design)
-    sample, search = _sample(design, dims), None
-    degree = _feasible(options.degree, sample)
+def fit_loess(stream: RowStream, options: LoessOptions) -> LocalEstimate:
+    """Local polynomial regression with tricube weights on a fixed share of the rows, as R's loess."""
+    dims = _count_predictors(stream)
+    sample = _held_sample(stream, dims)
+    search = None
+    degree = _feasible_degree(options.degree, sample)
     scale = sample.trimmed_sds() if dims > 1 else np.array([sample.x[0, -1] - sample.x[0, 0] or 1.0])
     smoother = Smoother(sample, scale, degree, options.span or 1.0, options.threads)
     if not smoother.neighbours:
@@ -98,32 +109,35 @@ def fit_loess(design: Design, options: LoessOptions) -> LocalEstimate:
             f"A span of {options.span:g} holds none of the {counted(sample.n, 'row')}. Use {1 / sample.n:.3g} or more."
         )
     if options.span is None:
-        with design.run.meter(design.run.progress, "choosing the span") as show:
-            search = choose_span(replace(smoother, sample=_scored(sample, design, "span")), options.robust, show)
+        run = stream.design.run
+        with run.meter(run.progress, "choosing the span") as show:
+            search = choose_span(replace(smoother, sample=_rows_to_score(sample, stream, "span")), options.robust, show)
         smoother = smoother.with_span(float(search.chosen[0]))
     estimate = LocalEstimate(smoother.robust() if options.robust else smoother, smoother.edf, search)
-    return _noticed(estimate, design, options.degree, "span")
+    return _with_notices(estimate, stream, options.degree, "span")
 
 
-def _sample(design: Design, dims: int) -> LocalSample:
-    rows = design.tally.used if hasattr(design, "tally") else design.source.rows or design.reduce(len, int.__add__)
+def _held_sample(stream: RowStream, dims: int) -> LocalSample:
+    """All rows in memory, after a check that there is memory for the fit as well."""
+    design = stream.design
+    rows = design.tally.used if hasattr(design, "tally") else design.source.rows or stream.reduce(len, int.__add__)
     what = "Local regression"
     advice = "Use fewer rows, or a basis such as ns(), which reads them a batch at a time."
     require_memory(rows * (_BYTES_A_ROW + _BYTES_A_CELL * dims), f"{what}, which holds its columns,", advice)
-    return LocalSample.of(design.collect(what))
+    return LocalSample.of(stream.collect(what))
 
 
-def _scored(sample: LocalSample, design: Design, setting: str) -> LocalSample:
+def _rows_to_score(sample: LocalSample, stream: RowStream, setting: str) -> LocalSample:
     """The rows to choose by. A row's copy would predict it exactly, and call for a curve through every row."""
     if not sample.has_copies:
         return sample
-    design.notice(
+    stream.notice(
         f"Rows with the same predictors are copies of each other, so the choice of {setting} leaves them out together."
     )
     return sample.by_site()
 
 
-def _feasible(degree: int, sample: LocalSample) -> int:
+def _feasible_degree(degree: int, sample: LocalSample) -> int:
     """A quadratic with too many terms is refused, unless it has more than there are sites and so would be lowered."""
     dims, sites = sample.sites.shape
     if (terms := math.comb(dims + degree, dims)) <= MAX_TERMS:
@@ -135,8 +149,8 @@ def _feasible(degree: int, sample: LocalSample) -> int:
     )
 
 
-def _count_predictors(design: Design) -> int:
-    encoding = design.encoding
+def _count_predictors(stream: RowStream) -> int:
+    encoding = stream.encoding
     for node in encoding.factors:
         raise node.place.error(
             f"Local regression needs numbers, and {node.text} is a factor. Use by= for a curve per group."
@@ -152,19 +166,19 @@ def _count_predictors(design: Design) -> int:
     return dims
 
 
-def _noticed(estimate: LocalEstimate, design: Design, degree: int, setting: str) -> LocalEstimate:
-    n = design.tally.n
+def _with_notices(estimate: LocalEstimate, stream: RowStream, degree: int, setting: str) -> LocalEstimate:
+    n = stream.design.tally.n
     if lowered := estimate.smoother.lowered(degree):
-        design.notice(
+        stream.notice(
             f"At {lowered:,.0f} of {counted(n, 'row')} the neighbours do not "
             f"determine a fit of degree {degree}, so a lower degree is used; see status in predict."
         )
     if estimate.smoother.is_constant:
-        design.notice(f"The response {design.encoding.responses[0]} is constant, so R² is undefined.")
+        stream.notice(f"The response {stream.encoding.responses[0]} is constant, so R² is undefined.")
     if n - estimate.edf < 1e-6 * n:
-        design.notice(f"The curve passes through every row, so it has no standard errors. Try a larger {setting}.")
+        stream.notice(f"The curve passes through every row, so it has no standard errors. Try a larger {setting}.")
     if estimate.search and estimate.search.left_out:
-        design.notice(
+        stream.notice(
             f"The choice of {setting} ignores the errors at {counted(estimate.search.left_out, 'row')} "
             "far from the others."
         )

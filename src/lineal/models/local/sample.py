@@ -22,6 +22,8 @@ DECILES = [k / 10 for k in range(1, 10)]
 @saved("local.sample", "x y weights counts frame")
 @dataclass(frozen=True, eq=False)
 class LocalSample:
+    """Rows in order of their predictors. A site is a distinct value of the predictors."""
+
     x: Array  # A row per predictor.
     y: Array
     weights: Array | None
@@ -35,10 +37,7 @@ class LocalSample:
         weights, counts = (None if each is None else each.take(order) for each in (rows.weights, rows.counts))
         return LocalSample(x, rows.y[0].take(order), weights, counts, order, frame)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"x": self.x, "y": self.y, "weights": self.weights, "counts": self.counts, "frame": self.frame}
-
-    def is_own(self, x: Array) -> bool:
+    def has_points(self, x: Array) -> bool:
         """Whether these are the sample's points as they were given, so that `order` sorts them."""
         if self.order is None or x.shape != self.x.shape:
             return False
@@ -72,7 +71,7 @@ class LocalSample:
 
     @cached_property
     def unit(self) -> float:
-        """A power of two near the responses' spread."""
+        """A power of two near the responses' SD."""
         if self.frame:
             return self.frame[1]
         centred = self.y - self.level
@@ -80,7 +79,7 @@ class LocalSample:
 
     @cached_property
     def z(self) -> Array:
-        """The responses as the numerics see them."""
+        """The responses less their `level`, over their `unit`."""
         return (self.y - self.level) / self.unit
 
     def weighted(self, values: Any) -> Any:
@@ -91,11 +90,12 @@ class LocalSample:
         return float((values if self.counts is None else values * self.counts).sum())
 
     def per_site(self, values: Array) -> Array:
+        """The sum of `values` over each site's rows, each as often as its count."""
         values = values if self.counts is None else values * self.counts
         return values if self._starts is None else np.add.reduceat(values, self._starts)
 
     def per_row(self, values: Any) -> Any:
-        """From a value per site."""
+        """Repeat each site's value for its rows."""
         return spread_over(values, self._starts, len(self.y))
 
     @property
@@ -120,7 +120,7 @@ class LocalSample:
         )
 
     def quantiles(self, values: Array, shares: list[float]) -> Array:
-        """Of a value per row, each as often as its count."""
+        """The quantiles of `values`, in which each row appears as often as its count."""
         if self.counts is None:
             return np.quantile(values, shares)
         order, places = values.argsort(), (self.n - 1) * np.array(shares)
@@ -130,7 +130,8 @@ class LocalSample:
 
     def trimmed_sds(self) -> Array:
         """Each predictor's SD without its lowest and highest tenth; where that is 0, its whole SD, or 1."""
-        counts, sds = np.ones(len(self.y)) if self.counts is None else self.counts, []
+        counts = np.ones(len(self.y)) if self.counts is None else self.counts
+        sds = []
         for j, column in enumerate(self.x):
             order = column.argsort() if j else slice(None)
             ends, column = np.append(0, np.cumsum(counts[order])), column[order]
@@ -144,8 +145,8 @@ def predictors(rows: Rows) -> Array:
     return rows.X.dense().T[1:]
 
 
-def unit_near(spread: float) -> float:
-    return math.ldexp(1.0, math.frexp(spread)[1] - 1)
+def unit_near(scale: float) -> float:
+    return math.ldexp(1.0, math.frexp(scale)[1] - 1)
 
 
 def _sd(values: Array, counts: Array) -> float:

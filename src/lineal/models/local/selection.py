@@ -31,7 +31,7 @@ Steps = tuple[int, ...]  # How far each setting is below its widest.
 @saved("local.search", "settings errors edf best left_out")
 @dataclass(frozen=True, eq=False)
 class BandwidthSearch:
-    """The candidates, widest first."""
+    """The bandwidths or spans that were tried, widest first, with their leave-one-out errors."""
 
     settings: Array  # A row each: the bandwidths, or the span.
     errors: Array
@@ -80,6 +80,8 @@ def _trials(
 
 
 class Scoring:
+    """The rows whose leave-one-out errors count in the choice."""
+
     def __init__(self, sample: LocalSample, middle: Array) -> None:
         """`middle` has a row per predictor: its quantiles at `MIDDLE`."""
         # The error at a row far from all others is that of an extrapolation, and would swamp the rest.
@@ -94,7 +96,7 @@ class Scoring:
         self.rows, self.weight = sample.total(rows), sample.total(sample.weighted(rows))
 
     def totals(self, smoother: Smoother, power: int) -> Array:
-        """Of the scored rows' errors, weights, leverages and counts; then the rows that are too far out."""
+        """The scored rows' total error, weight, leverage and count, and the number of rows that are too far out."""
         sample, (errors, leverage) = smoother.sample, smoother.left_out(self.scored)
         with np.errstate(over="ignore"):
             error = sample.total(sample.weighted(np.abs(errors) ** power))
@@ -103,6 +105,8 @@ class Scoring:
 
 @dataclass
 class Trials:
+    """The search over settings, which scores each setting once."""
+
     setting: Callable[[Steps], Array]
     score: Callable[[Array], Array]  # Gives `Scoring.totals` for a setting.
     enough: Callable[[], float]  # The effective degrees of freedom past which a worse fit ends the halving.
@@ -114,6 +118,17 @@ class Trials:
     left_out: int = 0
 
     def search(self, dims: int, show: Show) -> BandwidthSearch:
+        """Find the best of `dims` settings, and return it with all that were tried."""
+        best = self._refine(self._halve(dims, show), show)
+        settings = sorted(self.tried, reverse=True)
+        errors, edf = np.array([self.tried[each] for each in settings]).T
+        errors = np.where(np.isinf(errors), np.nan, errors) * self.unit**self.power
+        return BandwidthSearch(
+            np.array(settings), errors, edf.copy(), settings.index(tuple(self.setting(best))), self.left_out
+        )
+
+    def _halve(self, dims: int, show: Show) -> Steps:
+        """The best of the widest setting and its successive halves."""
         best = (0,) * dims
         # A fast wave looks like noise until the window is narrow, so a rising error is no reason to stop.
         for halving in range(_MOST_HALVINGS):
@@ -125,27 +140,30 @@ class Trials:
             if self._trial(steps)[1] > self.most:
                 break
             show(math.log1p(min(self._trial(steps)[1], self.enough())) / math.log1p(self.enough()) / 2)
+        return best
+
+    def _refine(self, best: Steps, show: Show) -> Steps:
+        """A pattern search with ever smaller steps, which moves all bandwidths together, and a few in turn too."""
+        dims = len(best)
         in_turn = 1 < dims <= _MOST_MOVED
-        moves = [np.ones(dims, dtype=int), *np.eye(dims, dtype=int)[: dims * in_turn]]
+        moves = [np.ones(dims, dtype=int)]
+        if in_turn:
+            moves += list(np.eye(dims, dtype=int))
         sizes = (16, 8, 4) if in_turn else (8, 4, 2, 1)
         for done, size in enumerate(sizes):
             for _ in range(8 if in_turn else 1):
                 start = best
                 for move, sign in itertools.product(moves, (-1, 1)):
                     steps = tuple(np.maximum((best if in_turn else start) + sign * size * move, 0).tolist())
-                    best = steps if self._is_better(steps, best) else best
+                    if self._is_better(steps, best):
+                        best = steps
                     show((1 + done / len(sizes)) / 2)
                 if best == start:
                     break
-        settings = sorted(self.tried, reverse=True)
-        errors, edf = np.array([self.tried[each] for each in settings]).T
-        errors = np.where(np.isinf(errors), np.nan, errors) * self.unit**self.power
-        return BandwidthSearch(
-            np.array(settings), errors, edf.copy(), settings.index(tuple(self.setting(best))), self.left_out
-        )
+        return best
 
     def _is_better(self, steps: Steps, best: Steps) -> bool:
-        """By more than rounding, so that row order cannot decide between equals."""
+        """Whether `steps` beats `best` by more than rounding, so that row order cannot decide between equals."""
         return self._trial(steps)[0] < self._trial(best)[0] * (1 - 1e-8) - 1e-10**self.power
 
     def _trial(self, steps: Steps) -> tuple[float, float]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class Totals:
     """Sums over the rows."""
 
     edf: float
-    lowered: float  # The rows at which the degree is.
+    lowered: float  # The rows at which the degree had to be lowered.
     df_resid: float
     rss: float
     tss: float
@@ -41,7 +40,7 @@ class Totals:
 @saved("local.smoother", "sample scale degree span threads robustness cutoff")
 @dataclass(frozen=True, eq=False)
 class Smoother:
-    """Residuals and curves are in units of `sample.z`, but for those of `at`."""
+    """A local polynomial smoother of a sample. All but `at` work in the units of `sample.z`."""
 
     sample: LocalSample
     scale: Array  # The bandwidths; or for loess, what each predictor's distances are divided by.
@@ -51,12 +50,9 @@ class Smoother:
     robustness: Array | None = None  # A factor of each row's weight.
     cutoff: float | None = None  # The residual from which the bisquare is zero.
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self)}
-
     @property
     def neighbours(self) -> int:
-        """As in R, the product may fall a little short of a whole number."""
+        """The rows in a loess window, or 0 for Gaussian weights. As in R, n·span may fall just short of a row."""
         return 0 if self.span is None else int(min(self.sample.n * self.span + 1e-5, self.sample.n))
 
     def with_span(self, span: float) -> Smoother:
@@ -65,11 +61,11 @@ class Smoother:
     def at(self, x: Array, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False) -> Curve:
         """The first `wanted` local coefficients at each column of `x`, in the data's units."""
         sample = self.sample
-        queries, order = (sample.x, sample.order) if sample.is_own(x) else in_order(x)
+        queries, order = (sample.x, sample.order) if sample.has_points(x) else in_order(x)
         starts = run_starts(queries)
         queries = queries if starts is None else queries.take(starts, axis=1)
         if wanted == 1 and not with_errors and np.array_equal(queries, sample.sites):
-            found = self.own
+            found = self.at_sites
         else:
             found = solve(self._with_errors if with_errors else self._problem, queries, wanted, self.threads)
         curve = Curve.empty(x.shape[1], wanted, with_errors)
@@ -89,25 +85,26 @@ class Smoother:
         return curve
 
     @cached_property
-    def own(self) -> Curve:
+    def at_sites(self) -> Curve:
         """The fit at each site."""
         return solve(self._fitted, self.sample.sites, 1, self.threads)
 
     @cached_property
     def plain(self) -> Smoother:
-        """Without robust reweighting."""
+        """This smoother without robust reweighting."""
         return replace(self, robustness=None, cutoff=None)
 
     @property
     def residuals(self) -> Array:
-        return self.sample.z - self.sample.per_row(self.own.value)
+        return self.sample.z - self.sample.per_row(self.at_sites.value)
 
     @property
     def leverage(self) -> Array:
-        return self._weighted(self.sample.per_row(self.own.unit_leverage))
+        return self._weighted(self.sample.per_row(self.at_sites.unit_leverage))
 
     @property
     def edf(self) -> float:
+        """The effective degrees of freedom, which are the trace of the hat matrix."""
         return self.sample.total(self.leverage)
 
     @property
@@ -116,7 +113,7 @@ class Smoother:
 
     def lowered(self, degree: int) -> float:
         """The rows whose fit has less than this degree."""
-        lower = self.own.degree < degree
+        lower = self.at_sites.degree < degree
         return self.sample.total(self.sample.per_row(lower)) if lower.any() else 0.0
 
     def summed(self, mean: float | None = None) -> Totals:
@@ -127,7 +124,7 @@ class Smoother:
         return Totals(self.edf, self.lowered(self.degree), sample.total(self.freedom), rss, tss)
 
     def mean_slopes(self) -> tuple[list[float], float]:
-        """In the data's units, over the rows that determine them; and their number."""
+        """The mean local slopes in the data's units, over the rows that determine them, and the number of those."""
         sample = self.sample
         slopes = self.at(sample.x, 1 + len(sample.x)).coefficients[1:]
         n = sample.total(~np.isnan(slopes[0]))
@@ -156,7 +153,7 @@ class Smoother:
         return errors, leverage
 
     def robust(self) -> Smoother:
-        """After Cleveland's (1979) bisquare reweightings, with R's constants.
+        """This smoother after Cleveland's (1979) bisquare reweightings, with R's constants.
 
         A rejected row keeps a weight that is too small to matter beside any other. It decides the fit only where a
         whole window is rejected, as around a spike in flat data, and then the rows that are best predicted win.
@@ -182,13 +179,14 @@ class Smoother:
 
     @property
     def with_unit_noise(self) -> SmoothingProblem:
+        """The problem whose variances are those of the fits when a row of weight 1 has noise of variance 1."""
         rho = np.ones(len(self.sample.y)) if self.robustness is None else self.robustness
-        return self._having(rho, rho, self._weighted(rho))
+        return self._with_noise(rho, rho, self._weighted(rho))
 
     @cached_property
     def sigma(self) -> float:
         """The noise's SD for a row of weight 1, pooled over all rows; NaN where the curve passes through them all."""
-        squares, freedom = self._evidence()
+        squares, freedom = self._squares_and_freedom()
         variance, df = self.sample.total(squares * self._inflation), self.sample.total(freedom)
         return math.sqrt(variance / df) if df > LEAST_FREEDOM * self.sample.n else math.nan
 
@@ -202,19 +200,20 @@ class Smoother:
         ratio = solve(replace(self._problem, values=values, degree=0), sample.sites, 1, self.threads).value
         return 1 / sample.per_row(ratio).clip(1 / _MOST_INFLATION, 1)
 
-    def _evidence(self) -> tuple[Array, Array]:
+    def _squares_and_freedom(self) -> tuple[Array, Array]:
         """Each row's weighted squared residual, and its degrees of freedom."""
         freedom = self.freedom if self.robustness is None else self.freedom * self.robustness
         return self._weighted(np.square(self.residuals)), freedom
 
     @cached_property
     def _with_errors(self) -> SmoothingProblem:
-        """A sandwich: each row's variance comes from its own residual, or without one from the pooled `sigma`."""
-        (squares, freedom), rho = self._evidence(), 1.0 if self.robustness is None else self.robustness
+        """A sandwich: each row's variance comes from its residual, or without one from the pooled `sigma`."""
+        squares, freedom = self._squares_and_freedom()
+        rho = 1.0 if self.robustness is None else self.robustness
         is_fitted = self.freedom < LEAST_FREEDOM
         freedom = np.where(is_fitted, LEAST_FREEDOM * rho, freedom)
         noise = np.where(is_fitted, freedom * self.sigma**2, squares * self._inflation)
-        return self._having(noise, freedom, self._weighted(noise / freedom * rho) * self._inflation)
+        return self._with_noise(noise, freedom, self._weighted(noise / freedom * rho) * self._inflation)
 
     @cached_property
     def _problem(self) -> SmoothingProblem:
@@ -232,7 +231,7 @@ class Smoother:
         """What the rows are compared with."""
         return self._problem
 
-    def _having(self, noise: Array, freedom: Array, variance: Array) -> SmoothingProblem:
+    def _with_noise(self, noise: Array, freedom: Array, variance: Array) -> SmoothingProblem:
         more = map(self.sample.per_site, (noise, freedom, variance))
         return replace(self._problem, values=np.array([*self._problem.values, *more]))
 
@@ -240,9 +239,10 @@ class Smoother:
         return self.sample.weighted(values if self.robustness is None else values * self.robustness)
 
     def _without(self, rows: Codes) -> Array:
+        """The fit at each of these rows from the other sites."""
         return solve(self._fitted, self.sample.x.take(rows, axis=1), 1, self.threads, leave_out=True).value
 
 
 def bisquare(u: Array) -> Array:
-    """For u from 0."""
+    """Tukey's weight (1 − u²)² for u ≥ 0, with the cutoffs that R's loess has near 0 and 1."""
     return np.where(u > 0.999, 0.0, np.where(u <= 0.001, 1.0, np.square(1 - np.square(np.minimum(u, 1)))))

@@ -6,7 +6,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.smoothing.blocks import Blocks
-from lineal.numerics.smoothing.condensing import Share, condensed
+from lineal.numerics.smoothing.condensing import QueryRange, condensed
 from lineal.numerics.smoothing.gaussian import GaussianLine
 from lineal.numerics.smoothing.rotations import rotated
 from lineal.numerics.smoothing.sums import NOISE, Method, SmoothingProblem, slices
@@ -21,21 +21,27 @@ _CELLS = 2**17
 def solve(
     problem: SmoothingProblem, queries: Array, wanted: int, threads: int | None, leave_out: bool = False
 ) -> Curve:
-    """`queries` are in order. With `leave_out` they are sites, and each one's fit is to the other sites."""
-    basis, with_errors = problem.basis, len(problem.values) > NOISE
-    curve, step = Curve.empty(queries.shape[1], wanted, with_errors), max(_CELLS // (basis.terms + 1) ** 2, 64)
+    """The first `wanted` coefficients of the local fit at each of the `queries`, which are in order.
+
+    Each is first solved from the normal equations, whose sums are quick to find. Where those lose too many digits, it
+    is solved again by Givens rotations. With `leave_out` the queries are sites, and each is fitted from the others.
+    """
+    basis = problem.basis
+    with_errors = len(problem.values) > NOISE
+    curve = Curve.empty(queries.shape[1], wanted, with_errors)
+    step = max(_CELLS // (basis.terms + 1) ** 2, 64)
     if not queries.shape[1]:
         return curve
-    method: Method = (Blocks if len(queries) > 1 else TricubeLine if problem.neighbours else GaussianLine)(problem)
+    method = _method_for(problem)
     is_small = min(problem.neighbours or np.inf, problem.x.shape[1]) <= _FEW_SITES
 
-    def by_sums(own: Array, out: Curve) -> tuple[Codes, Array]:
-        """Returns the queries that are still to do, and every radius."""
+    def by_sums(points: Array, out: Curve) -> tuple[Codes, Array]:
+        """Fill in the fits that sums can give. It returns the other queries, and every window's radius."""
         if (leave_out or is_small) and not problem.neighbours:
-            return np.arange(own.shape[1]), np.zeros(own.shape[1])
+            return np.arange(points.shape[1]), np.zeros(points.shape[1])
         if (leave_out or is_small) and isinstance(method, TricubeLine):
-            return np.arange(own.shape[1]), method.windows(own[0])[0] * problem.inverse_scale[0]
-        sums, done = method.sums(own), np.zeros(own.shape[1], dtype=bool)
+            return np.arange(points.shape[1]), method.windows(points[0])[0] * problem.inverse_scale[0]
+        sums, done = method.sums(points), np.zeros(points.shape[1], dtype=bool)
         for piece in [] if leave_out else slices(len(done), step):
             some, part = sums.take(piece), Curve(out.table[:, piece], wanted)
             triangle = factorised(some, basis)
@@ -43,17 +49,25 @@ def solve(
         return np.flatnonzero(~done), sums.radius
 
     def on_chunk(chunk: slice | Codes) -> None:
-        own, out = np.array(queries[:, chunk], order="C"), Curve(curve.table[:, chunk], wanted)
+        points, out = np.array(queries[:, chunk], order="C"), Curve(curve.table[:, chunk], wanted)
         with np.errstate(all="ignore"):
-            rest, radius = by_sums(own, out)
-            whole = Share(problem, own[:, rest], radius[rest])
-            for share in [whole] if leave_out or is_small else condensed(whole):
-                for piece in slices(len(share.radius), step):
+            rest, radius = by_sums(points, out)
+            remaining = QueryRange(problem, points[:, rest], radius[rest])
+            for subset in [remaining] if leave_out or is_small else condensed(remaining):
+                for piece in slices(len(subset.radius), step):
                     part = Curve.empty(piece.stop - piece.start, wanted, with_errors)
-                    fill(part, rotated(share.problem, share.queries[:, piece], share.radius[piece], leave_out), basis)
-                    out.table[:, rest[share.first :][piece]] = part.table
+                    fill(
+                        part, rotated(subset.problem, subset.queries[:, piece], subset.radius[piece], leave_out), basis
+                    )
+                    out.table[:, rest[subset.first :][piece]] = part.table
         if not isinstance(chunk, slice):
             curve.table[:, chunk] = out.table
 
     list(in_parallel(on_chunk, method.chunks(queries), threads))
     return curve
+
+
+def _method_for(problem: SmoothingProblem) -> Method:
+    if len(problem.x) > 1:
+        return Blocks(problem)
+    return TricubeLine(problem) if problem.neighbours else GaussianLine(problem)

@@ -1,5 +1,6 @@
 """Gaussian weights on one predictor, without holding the rows.
 
+A digest is a small set of weighted points that gives the same local fits as the rows (`numerics.smoothing.digests`).
 One pass makes a digest, which gives the curve anywhere. Another sets each batch against that curve, to add up the
 statistics and to make a digest of the squared residuals, which gives the bands.
 """
@@ -23,8 +24,8 @@ from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.smoothing.digests import digest
 from lineal.numerics.smoothing.sums import NOISE, WEIGHT, WEIGHTED_Y, SmoothingProblem
-from lineal.rows.design import Design
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
 from lineal.runtime.memory import require_memory
 from lineal.schema import saved
 
@@ -37,25 +38,27 @@ _FEW_POINTS = 2**13  # It does so while the digest has no more.
 _BYTES_A_POINT = 400
 
 
-class Survey(NamedTuple):
+class ResponseScale(NamedTuple):
+    """A rough centre and size of the response, which need only be good enough to scale it by."""
+
     rows: int
     level: float  # A typical response.
     squares: float  # About it, roughly.
 
     @staticmethod
-    def of(rows: Rows) -> Survey:
+    def of(rows: Rows) -> ResponseScale:
         sample = LocalSample(predictors(rows), rows.y[0], None, None)
-        return Survey(len(rows), sample.level, float(np.square(sample.y - sample.level).sum()))
+        return ResponseScale(len(rows), sample.level, float(np.square(sample.y - sample.level).sum()))
 
-    def merge(self, later: Survey) -> Survey:
+    def merge(self, later: ResponseScale) -> ResponseScale:
         squares = self.squares + later.squares + later.rows * (later.level - self.level) ** 2
-        return Survey(self.rows + later.rows, self.level, squares)
+        return ResponseScale(self.rows + later.rows, self.level, squares)
 
 
 @saved("local.streamed", "values deciles totals slope sloped pooled")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Streamed(Smoother):
-    """Its `sample` is a digest's points, with their mean responses and their weights."""
+    """The smoother of a streamed fit. Its `sample` is a digest's points, with their mean responses and weights."""
 
     values: Array  # The digest's.
     deciles: Array
@@ -123,7 +126,11 @@ class _Batch(Smoother):
         return np.where(np.isin(self.sample.x[0, rows], self.whole.x[0]), super()._without(rows), by_leverage)
 
     def findings(self, mean: float) -> tuple[Array, SmoothingProblem]:
-        """`Totals`; the sum of the slopes and their number; the rows that the curve passes through. And a digest."""
+        """This batch's sums, and its digest with the squared residuals.
+
+        The sums are the fields of `Totals`, the total of the slopes, their number, and the number of rows that the
+        curve passes through.
+        """
         sample = self.sample
         curve = solve(self._fitted, sample.sites, 1 + min(self.degree, 1), self.threads)
         sloped, slopes = sample.per_row(curve.degree > 0), sample.per_row(curve.coefficients[-1])
@@ -131,10 +138,14 @@ class _Batch(Smoother):
         return np.array([*vars(self.summed(mean)).values(), *map(sample.total, more)]), digest(self._with_errors)
 
 
-class Stream:
-    def __init__(self, design: Design, survey: Survey, degree: int) -> None:
-        self.design, self.degree, self.n = design, degree, design.tally.n
-        self.frame = survey.level, unit_near(math.sqrt(survey.squares / survey.rows))
+class StreamedFitter:
+    """The passes that choose a bandwidth and make a `Streamed` smoother."""
+
+    def __init__(self, stream: RowStream, response: ResponseScale, degree: int) -> None:
+        self.stream = stream
+        self.degree = degree
+        self.n = stream.design.tally.n
+        self.frame = response.level, unit_near(math.sqrt(response.squares / response.rows))
         self.cut = math.ceil(TRIMMED * self.n)
         ends = np.array([self.cut, self.n - 1 - self.cut]) / (self.n - 1)
         *deciles, low, high = self._quantiles(np.append(DECILES, ends))
@@ -180,23 +191,25 @@ class Stream:
         return Streamed(sample, bandwidth, self.degree, None, threads, slope=slope, sloped=sloped, **found)
 
     def _digest(self, bandwidth: Array, narrower: float = 1) -> SmoothingProblem:
+        """A digest for this bandwidth. The rows are read only if the finest digest so far is too coarse."""
         if self.finest is None or self.finest.scale[0] > bandwidth[0]:
             frame, degree, scale = self.frame, self.degree, bandwidth / narrower
-            self.finest = self.design.reduce(
+            self.finest = self.stream.reduce(
                 lambda rows: digest(Smoother(LocalSample.of(rows, frame), scale, degree, None, 1).with_unit_noise),
                 _merged,
             )
         return digest(replace(self.finest, scale=bandwidth))
 
     def _against(self, whole: SmoothingProblem, summarise: Callable[[_Batch], S], merge: Callable[[S, S], S]) -> S:
+        """Make a pass in which each batch is set against the curve of the digest `whole`."""
         frame, settings = self.frame, (whole.scale, self.degree, None, 1)
-        return self.design.reduce(
+        return self.stream.reduce(
             lambda rows: summarise(_Batch(LocalSample.of(rows, frame), *settings, whole=whole)), merge
         )
 
     def _quantiles(self, shares: Array) -> Array:
         def run(summarise: Callable[[Array, Array], S], merge: Callable[[S, S], S]) -> S:
-            return self.design.reduce(lambda rows: summarise(predictors(rows), _counts(rows)), merge)
+            return self.stream.reduce(lambda rows: summarise(predictors(rows), _counts(rows)), merge)
 
         steps, found = quantiles(shares), None
         try:
@@ -218,7 +231,7 @@ class Stream:
         def clipped(rows: Rows) -> Array:
             return powers(predictors(rows)[0].clip(low, high), _counts(rows))
 
-        sums: Array = self.design.reduce(clipped, operator.add)
+        sums: Array = self.stream.reduce(clipped, operator.add)
         n, first, second = sums - powers(np.array([low, high]), np.full(2, cut)) if cut else sums
         return math.sqrt(max(second - first * first / n, 0) / (n - 1)) or 1.0
 

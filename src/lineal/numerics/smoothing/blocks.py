@@ -15,6 +15,8 @@ _CELLS = 2**16  # Of a matrix of weights that stays in cache.
 
 
 class Blocks:
+    """The `Method` for several predictors, with either kernel."""
+
     def __init__(self, problem: SmoothingProblem) -> None:
         self.problem = problem
         # What the Gaussian's tail beyond its reach could add to each term's squares, in units of rounding error.
@@ -29,13 +31,13 @@ class Blocks:
         moments = [channels.zeros(count) for channels in problem.channels]
         offset, radius = np.empty_like(queries), np.zeros(count)
         for block in self._split(queries, np.arange(count), min(16 << len(queries), 256)):
-            own = queries.take(block, axis=1)
-            anchor = own[:, :1] + (own - own[:, :1]).mean(axis=1, keepdims=True)
-            offset[:, block] = (own - anchor) * problem.inverse_scale[:, None]
+            points = queries.take(block, axis=1)
+            anchor = points[:, :1] + (points - points[:, :1]).mean(axis=1, keepdims=True)
+            offset[:, block] = (points - anchor) * problem.inverse_scale[:, None]
             near = self._near(anchor, math.sqrt(np.square(offset[:, block]).sum(axis=0).max()))
             if problem.neighbours:
-                radius[block] = self._radii(near, own) * problem.stretch
-            for total, each in zip(moments, self._block(near, own, anchor, radius[block]), strict=True):
+                radius[block] = self._radii(near, points) * problem.stretch
+            for total, each in zip(moments, self._block(near, points, anchor, radius[block]), strict=True):
                 total[..., block] = each
         return Sums(moments, moments[0][WEIGHT, problem.basis.products.diagonal()] + self.tail, offset, radius)
 
@@ -43,9 +45,11 @@ class Blocks:
         """The leaves of a k-d tree."""
         if len(which) <= most:
             return [which]
-        own = queries.take(which, axis=1)
-        half = -(-len(which) // most) // 2 * len(which) // -(-len(which) // most)
-        order = which[own[np.argmax(np.ptp(own, axis=1) / self.problem.scale)].argpartition(half)]
+        points = queries.take(which, axis=1)
+        leaves = math.ceil(len(which) / most)
+        half = leaves // 2 * len(which) // leaves
+        widest = np.argmax(np.ptp(points, axis=1) / self.problem.scale)
+        order = which[points[widest].argpartition(half)]
         return self._split(queries, order[:half], most) + self._split(queries, order[half:], most)
 
     def _near(self, anchor: Array, extent: float) -> Codes:
@@ -80,8 +84,8 @@ class Blocks:
             for total, (values, sizes, power) in zip(totals, problem.channels, strict=True):
                 if power == 2:
                     weights *= weights
-                for own, v, size in zip(total, values.take(near[piece], axis=1), sizes, strict=True):
-                    own[:size] += basis.of(u, size, v) @ weights.T
+                for channel, v, size in zip(total, values.take(near[piece], axis=1), sizes, strict=True):
+                    channel[:size] += basis.of(u, size, v) @ weights.T
         return totals
 
     def _squares(self, x: Array, queries: Array) -> Array:
@@ -115,6 +119,7 @@ def _squared_distances(x: Array, queries: Array, inverse: Array, squares: Array)
 
 @kernel
 def _tricubes(squares: Array, radius: Array) -> None:
+    """Replace each squared distance d² by the weight (1 - (d/radius)³)³."""
     for j in range(len(squares)):
         factor = 1 / (radius[j] * radius[j])
         for i in range(squares.shape[1]):
@@ -125,7 +130,7 @@ def _tricubes(squares: Array, radius: Array) -> None:
 
 @kernel
 def _exponents(squares: Array) -> None:
-    """-d²/2, but not so low that the weights become subnormal, which is slow."""
+    """Replace each d² by -d²/2, but not so low that the weights become subnormal, which is slow."""
     for j in range(len(squares)):
         for i in range(squares.shape[1]):
             squares[j, i] = max(-0.5 * squares[j, i], -250.0)

@@ -25,56 +25,58 @@ _CELL = 0.125  # In bandwidths: the widest Gaussian run.
 _STEEPEST = 20.0  # In bandwidths: the farthest Gaussian run.
 
 
-class Share(NamedTuple):
-    """Some of the queries, by the number of the first, and a problem with the same answers for them."""
+class QueryRange(NamedTuple):
+    """Consecutive queries from number `first` on, with a problem that has the right answers for them."""
 
     problem: SmoothingProblem
     queries: Array
     radius: Array
     first: int = 0
 
-    def part(self, start: int, stop: int) -> Share:
-        return Share(self.problem, self.queries[:, start:stop], self.radius[start:stop], self.first + start)
+    def part(self, start: int, stop: int) -> QueryRange:
+        return QueryRange(self.problem, self.queries[:, start:stop], self.radius[start:stop], self.first + start)
 
 
-def condensed(share: Share) -> Iterator[Share]:
-    dims, sites = share.problem.x.shape
-    if dims > 1 or len(share.radius) < _FEW_QUERIES or sites < _FEW_SITES:
-        yield share
-    elif share.problem.neighbours:
+def condensed(subset: QueryRange) -> Iterator[QueryRange]:
+    """Split the queries into ranges, each with as few sites as give the same fits."""
+    dims, sites = subset.problem.x.shape
+    if dims > 1 or len(subset.radius) < _FEW_QUERIES or sites < _FEW_SITES:
+        yield subset
+    elif subset.problem.neighbours:
         # The fewer the queries, the less their windows' edges move, and the more lies between them.
-        share, half = _between_edges(share), len(share.radius) // 2
-        yield from condensed(share.part(0, half))
-        yield from condensed(share.part(half, len(share.radius)))
+        subset, half = _between_edges(subset), len(subset.radius) // 2
+        yield from condensed(subset.part(0, half))
+        yield from condensed(subset.part(half, len(subset.radius)))
     else:
-        cells = (share.queries[0] - share.queries[0, 0]) // share.problem.scale[0]
+        cells = (subset.queries[0] - subset.queries[0, 0]) // subset.problem.scale[0]
         for start, stop in itertools.pairwise([0, *np.flatnonzero(np.diff(cells)) + 1, len(cells)]):
-            yield share.part(start, stop) if stop - start < _FEW_QUERIES else _in_cells(share.part(start, stop))
+            yield subset.part(start, stop) if stop - start < _FEW_QUERIES else _in_cells(subset.part(start, stop))
 
 
-def _between_edges(share: Share) -> Share:
-    """A tricube is a polynomial from each edge to the query."""
-    x, q, r = share.problem.x[0], share.queries[0], share.radius * share.problem.scale[0]
+def _between_edges(subset: QueryRange) -> QueryRange:
+    """Condense the sites between the windows' edges and the queries, where every tricube is a polynomial."""
+    x, q, r = subset.problem.x[0], subset.queries[0], subset.radius * subset.problem.scale[0]
     starts = np.searchsorted(x, [(q - r).min(), q[0], (q + r).min()]) - 2
     stops = np.searchsorted(x, [(q - r).max(), q[-1], (q + r).max()], side="right") + 2
-    return _replaced(share, max(starts[0], 0), min(stops[2], len(x)), list(zip(stops[:2], starts[1:], strict=True)))
+    return _replaced(subset, max(starts[0], 0), min(stops[2], len(x)), list(zip(stops[:2], starts[1:], strict=True)))
 
 
-def _in_cells(share: Share) -> Share:
-    x, bandwidth, q = share.problem.x[0], share.problem.scale[0], share.queries[0, 0]
+def _in_cells(subset: QueryRange) -> QueryRange:
+    """Condense the sites in cells so narrow that a Gaussian is as good as a polynomial on each."""
+    x, bandwidth, q = subset.problem.x[0], subset.problem.scale[0], subset.queries[0, 0]
     cuts = np.searchsorted(x, q + bandwidth * np.arange(-_STEEPEST, _STEEPEST, _CELL))
     # No site beyond the reach of the few nearest has any weight.
     near = x[max((place := np.searchsorted(x, q)) - 3, 0) : place + 3]
     reach = np.abs(near - q).max() + (REACH + 2) * bandwidth
     low, high = np.searchsorted(x, q - reach), np.searchsorted(x, q + reach, side="right")
-    return _replaced(share, max(low - 1, 0), min(high + 1, len(x)), list(itertools.pairwise(cuts.clip(low, high))))
+    return _replaced(subset, max(low - 1, 0), min(high + 1, len(x)), list(itertools.pairwise(cuts.clip(low, high))))
 
 
-def _replaced(share: Share, low: int, high: int, runs: list[tuple[int, int]]) -> Share:
+def _replaced(subset: QueryRange, low: int, high: int, runs: list[tuple[int, int]]) -> QueryRange:
     """The sites from `low` to `high`, with Gauss rules for the `runs` among them."""
-    x, values = share.problem.x[0], share.problem.values
+    x, values = subset.problem.x[0], subset.problem.values
     # Between timestamps there are too few floats for a rule's points. Within a factor of 2, the shift is exact.
-    ends = np.array([x[low], x[high - 1], share.queries[0, 0], share.queries[0, -1]])
+    ends = np.array([x[low], x[high - 1], subset.queries[0, 0], subset.queries[0, -1]])
     origin = ends[0] if np.abs(ends - ends[0]).max() < abs(ends[0]) / 2 else 0.0
     pieces = []
     for begin, end in runs:
@@ -88,8 +90,8 @@ def _replaced(share: Share, low: int, high: int, runs: list[tuple[int, int]]) ->
     x, values = (
         np.concatenate(each, axis=-1) for each in zip(*pieces, (x[low:high] - origin, values[:, low:high]), strict=True)
     )
-    problem = replace(share.problem, x=x[None], values=np.ascontiguousarray(values), counts=None)
-    return share._replace(problem=problem, queries=share.queries - origin)
+    problem = replace(subset.problem, x=x[None], values=np.ascontiguousarray(values), counts=None)
+    return subset._replace(problem=problem, queries=subset.queries - origin)
 
 
 def _rule(x: Array, values: Array) -> tuple[Array, Array]:

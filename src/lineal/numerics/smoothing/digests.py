@@ -25,7 +25,7 @@ _GRADE = 0.25  # A run's width as a share of its distance from those sites.
 
 
 def digest(*problems: SmoothingProblem) -> SmoothingProblem:
-    """Of problems with one scale. It serves for that bandwidth and any wider."""
+    """The digest of all these problems, which have one bandwidth. It serves for that and any wider one."""
     x, values = _joined([each.x[0] for each in problems], [each.values for each in problems])
     bandwidth, stops = float(problems[0].scale[0]), np.empty(len(x), dtype=np.int64)
     stops = stops[: _find_runs(x, np.minimum(_GRADE * _depths(x, bandwidth), _WIDEST_RUN * bandwidth), stops)]
@@ -33,7 +33,7 @@ def digest(*problems: SmoothingProblem) -> SmoothingProblem:
     all_points, all_shares = [], []
     while (runs := runs.compress(runs[1] - runs[0] > _POINTS, axis=1)).size:
         points, shares = _rules(x, values, runs)
-        # Rounding can spoil a rule, as where a run holds two tight clusters. Each half then gets its own.
+        # Rounding can spoil a rule, as where a run holds two tight clusters. Each half then gets a rule.
         weights = shares[WEIGHT]
         sound = ((weights > 0) & (shares[-1] < 2 * weights)).all(axis=1)
         all_points.append(points[sound].ravel())
@@ -48,7 +48,7 @@ def digest(*problems: SmoothingProblem) -> SmoothingProblem:
 
 
 def _joined(xs: list[Array], values: list[Array]) -> tuple[Array, Array]:
-    """In order, with ties added up."""
+    """The sites in order, with the values of tied ones added up."""
     x = np.concatenate(xs)
     order = x.argsort(kind="stable")
     x, joint = x[order], np.concatenate(values, axis=1).take(order, axis=1)
@@ -82,22 +82,24 @@ def _find_runs(x: Array, widths: Array, stops: Codes) -> int:
     first = count = 0
     for i in range(1, len(x) + 1):
         if i == len(x) or x[i] - x[first] > min(widths[first], widths[i]):
-            stops[count], first, count = i, i, count + 1
+            stops[count] = first = i
+            count += 1
     return count
 
 
 @reordering_kernel
 def _recurrences(x: Array, weights: Array, runs: Codes, jacobi: Array, work: Array) -> None:
-    """By Stieltjes's procedure, with each run stretched over 0 to 1."""
+    """Fill in each run's Jacobi matrix by Stieltjes's procedure (Gautschi 1982), with the run mapped to [0, 1]."""
     t, older, newer = work[0], work[1], work[2]
     for run in range(runs.shape[1]):
-        own, w, n = x[runs[0, run] :], weights[runs[0, run] :], runs[1, run] - runs[0, run]
+        sites, w, n = x[runs[0, run] :], weights[runs[0, run] :], runs[1, run] - runs[0, run]
         squares = 0.0
         for i in range(n):
-            t[i], older[i], newer[i] = (own[i] - own[0]) / (own[n - 1] - own[0]), 0.0, w[i] ** 0.5
+            t[i], older[i], newer[i] = (sites[i] - sites[0]) / (sites[n - 1] - sites[0]), 0.0, w[i] ** 0.5
             squares += w[i]
         for k in range(_POINTS):
-            b, a, inverse, squares = squares**0.5, 0.0, squares**-0.5, 0.0
+            b, inverse = squares**0.5, squares**-0.5
+            a = squares = 0.0
             for i in range(n):
                 newer[i] *= inverse
                 a += t[i] * newer[i] * newer[i]
@@ -111,17 +113,20 @@ def _recurrences(x: Array, weights: Array, runs: Codes, jacobi: Array, work: Arr
 
 @kernel
 def _share_out(x: Array, values: Array, runs: Codes, points: Array, shares: Array, work: Array) -> None:
-    """Each polynomial is the product of the factors before its point and those after it."""
+    """Share each site's values among its run's points, by Lagrange's polynomials.
+
+    Each polynomial is the product of the factors before its point and those after it.
+    """
     before = work[_POINTS]
     for run in range(runs.shape[1]):
         start, n, at = runs[0, run], runs[1, run] - runs[0, run], points[run]
-        own, inverse = x[start:], 1 / (x[start + n - 1] - x[start])
+        sites, inverse = x[start:], 1 / (x[start + n - 1] - x[start])
         for i in range(n):
             work[_POINTS - 1, i] = before[i] = 1.0
         for j in range(_POINTS - 1, 0, -1):
             after, more, point = work[j], work[j - 1], at[j]
             for i in range(n):
-                more[i] = after[i] * ((own[i] - point) * inverse)
+                more[i] = after[i] * ((sites[i] - point) * inverse)
         for j in range(_POINTS):
             polynomial, point, factor = work[j], at[j], 1.0
             for k in range(_POINTS):
@@ -129,7 +134,7 @@ def _share_out(x: Array, values: Array, runs: Codes, points: Array, shares: Arra
                     factor /= (point - at[k]) * inverse
             for i in range(n):
                 polynomial[i] *= before[i] * factor
-                before[i] *= (own[i] - point) * inverse
+                before[i] *= (sites[i] - point) * inverse
             for c in range(len(values)):
                 shares[c, run, j] = _dot(polynomial, values[c, start:], n)
             for i in range(n):

@@ -27,6 +27,8 @@ _NODE_SHARES = np.cos(np.outer(np.arange(_NODES), _ANGLES)) * np.append(1, [2] *
 
 
 class GaussianLine:
+    """The `Method` for Gaussian weights on one predictor."""
+
     def __init__(self, problem: SmoothingProblem) -> None:
         self.problem, self.bandwidth = problem, float(problem.scale[0])
         # A node lies at its centre plus its shift; kept apart, they lose nothing to a large x such as a timestamp.
@@ -45,11 +47,11 @@ class GaussianLine:
         start = int(np.searchsorted(self.centres, q[0] - (REACH + 1) * self.bandwidth))
         nodes, moments = (self.centres[start:], self.shifts[start:]), list[Array]()
         for channels in problem.channels[::-1]:  # The plain kernel goes last, so that its bound stands.
-            own = channels.zeros(len(q))
+            total = channels.zeros(len(q))
             values = self.values if channels.power == 1 else self.values[-len(channels.sizes) :]
-            _sum(*nodes, values, start, channels.sizes, channels.power, self.bandwidth, q, own, bound, offset[0])
-            own *= np.exp(np.square(offset[0]) * (-channels.power / 2))
-            moments.insert(0, own)
+            _sum(*nodes, values, start, channels.sizes, channels.power, self.bandwidth, q, total, bound, offset[0])
+            total *= np.exp(np.square(offset[0]) * (-channels.power / 2))
+            moments.insert(0, total)
         return Sums(moments, bound, offset, np.broadcast_to(0.0, len(q)))
 
 
@@ -77,9 +79,9 @@ def _compress(x: Array, values: Array, width: float, centres: Array, shifts: Arr
             for c in range(len(values)):
                 moments = np.zeros(_NODES)
                 for tile in range(first, stop, _TILE):
-                    n, own, v = min(_TILE, stop - tile), x[tile:], values[c, tile:]
+                    n, sites, v = min(_TILE, stop - tile), x[tile:], values[c, tile:]
                     for i in range(n):
-                        t = difference(own[i], centre) * inverse
+                        t = difference(sites[i], centre) * inverse
                         doubled_t[i], newer[i], older[i] = 2 * t, v[i], v[i] * t
                     for m in range(_NODES):
                         total = 0.0
@@ -109,9 +111,9 @@ def _sum(
     bound: Array,
     offset: Array,
 ) -> None:
-    """The sums without their factor exp(-d²/2). The nodes' weights begin at `start`."""
-    room = 2 * _NODES * int(REACH + 2)
-    u, gauss, terms = np.zeros(room), np.zeros(room), np.zeros(room)
+    """Fill in the sums, without their factor exp(-d²/2). The nodes' weights begin at `start`."""
+    most_nodes = 2 * _NODES * int(REACH + 2)
+    u, gauss, terms = np.zeros(most_nodes), np.zeros(most_nodes), np.zeros(most_nodes)
     first = low = high = 0
     while first < len(queries):
         stop = first + 1
@@ -139,11 +141,11 @@ def _sum(
                 terms[i] = weights[c, start + low + i] * gauss[i]
             add_powers(sums[c], _TAYLOR_TERMS + sizes[c] - 1, terms, u, n)
             for tile in range(0, len(d), _TILE):
-                own = d[tile : tile + _TILE]
+                offsets = d[tile : tile + _TILE]
                 for j in range(sizes[c]):
                     out = moments[c, j, first + tile :]
                     for k in range(_TAYLOR_TERMS - 1, -1, -1):
                         constant, ratio = sums[c, j + k], power / (k + 1)
-                        for i in range(len(own)):
-                            out[i] = constant + out[i] * (own[i] * ratio)
+                        for i in range(len(offsets)):
+                            out[i] = constant + out[i] * (offsets[i] * ratio)
         first = stop

@@ -23,18 +23,19 @@ _LIGHTEST = 650.0  # The lowest log weight that leaves room above underflow.
 
 
 def rotated(problem: SmoothingProblem, queries: Array, radius: Array, leave_out: bool = False) -> Triangle:
-    """With `leave_out`, each query is a site, whose rows its own fit does not use."""
+    """The triangle of each query's fit. With `leave_out`, each query is a site, and is fitted from the others."""
     basis, count, p = problem.basis, queries.shape[1], problem.basis.terms
     with_errors = len(problem.values) > NOISE
     upper, pivots, local = np.zeros((count, p, p + 1)), np.zeros((count, p)), np.zeros((count, 3))
-    covariance = np.zeros((count, *[(p + 1) * with_errors] * 2))
+    covariance = np.zeros((count, p + 1, p + 1) if with_errors else (count, 0, 0))
     nearest, only_ties = np.zeros(count, dtype=np.int64), np.zeros(count, dtype=np.int64)
     sites = (problem.x, problem.inverse_scale, problem.values, basis.parent, basis.axis)
     radius = np.array(radius) if problem.neighbours else np.full(count, math.inf)
     # Within this share of the radius, rounding cannot tell a site from one at the window's edge.
     edge = 1e-13 + np.fmin(2 * EPSILON * (problem.inverse_scale @ np.abs(queries)) / radius, 1e-5)
     targets = (np.array(queries.T, order="C"), np.searchsorted(problem.x[0], queries[0]), radius, edge, leave_out)
-    work, done = (np.empty(problem.x.shape[1], dtype=np.int64), np.empty(problem.x.shape[1])), 0
+    work = np.empty(problem.x.shape[1], dtype=np.int64), np.empty(problem.x.shape[1])
+    done = 0
     while done < count:
         done = _fit_some(sites, targets, work, done, upper, pivots, covariance, local, nearest, only_ties)
 
@@ -97,7 +98,10 @@ def _gather(
     chosen: Codes,
     squares: Array,
 ) -> tuple[int, int]:
-    """The sites within a squared `reach` and their squared distances, the p nearest first; how many; how many seen."""
+    """Fill in the sites within a squared `reach` and their squared distances, with the p nearest first.
+
+    It returns their number, and the number of sites that it looked at.
+    """
     left, right, count, is_gaussian = place - 1, place, 0, reach == math.inf
     while left >= 0 or right < x.shape[1]:
         if right == x.shape[1] or (left >= 0 and q[0] - x[0, left] < x[0, right] - q[0]):
@@ -126,7 +130,7 @@ def _gather(
 
 @kernel
 def _tricube_weights(radius: float, inside: float, count: int, weights: Array) -> bool:
-    """From squared distances, in place. Where even the nearest site is at the edge, all weigh alike; it says so."""
+    """Replace squared distances by weights. If even the nearest site is at the edge, all get 1 and it returns True."""
     only_ties = not math.sqrt(weights[0]) / radius < inside
     for k in range(count):
         u = math.sqrt(weights[k]) / radius
@@ -137,7 +141,7 @@ def _tricube_weights(radius: float, inside: float, count: int, weights: Array) -
 
 @kernel
 def _gaussian_weights(x: Array, inverse: Array, q: Array, p: int, count: int, chosen: Codes, weights: Array) -> None:
-    """As multiples of the nearest site's weight, so that they cannot all underflow.
+    """Fill in the weights as multiples of the nearest site's weight, so that they cannot all underflow.
 
     Among the p nearest, a site that weighs next to nothing beside the one before it settles only what that one
     leaves open, however small the ratio is. So a huge ratio can be replaced by one that a float can hold.
@@ -146,8 +150,8 @@ def _gaussian_weights(x: Array, inverse: Array, q: Array, p: int, count: int, ch
     for k in range(count):
         excess = 0.0
         for d in range(len(q)):
-            own, nearest = x[d, chosen[k]], x[d, chosen[0]]
-            excess += (own - nearest) * inverse[d] * (((own - q[d]) + (nearest - q[d])) * inverse[d]) / 2
+            site, nearest = x[d, chosen[k]], x[d, chosen[0]]
+            excess += (site - nearest) * inverse[d] * (((site - q[d]) + (nearest - q[d])) * inverse[d]) / 2
         step = max(excess - previous, -widest)
         if k < p:
             previous, level, step = excess, level + min(step, widest), 0.0
@@ -165,7 +169,11 @@ def _rotate(
     covariance: Array,
     local: Array,
 ) -> None:
-    """`covariance` is that of θ and the incoming response, and turns with them."""
+    """Rotate each chosen site into one query's triangle, without square roots (Gentleman 1973).
+
+    A row z of weight w changes pivot j to dⱼ + wzⱼ². `covariance` is that of θ and the incoming response, and is
+    rotated with them. A term that never stands out from rounding gets a pivot of zero.
+    """
     x, inverse, values, parent, axis = sites
     p, dims = len(pivots), len(x)
     row, size, rounding = np.zeros(p + 1), np.zeros(p), np.zeros(p)

@@ -25,8 +25,9 @@ REACH = 13.0  # In bandwidths. Beyond it a Gaussian weight is below 1e-36.
 @saved("local.problem", "x counts values scale degree neighbours stretch")
 @dataclass(frozen=True, eq=False)
 class SmoothingProblem:
-    """Sites are the distinct rows of predictors, in order. Distances are in units of `scale`.
+    """The data and the kernel of a local fit.
 
+    Sites are the distinct rows of predictors, in order, and distances are in units of `scale`.
     Per site, `values` has Σw and Σwy; then the squared residuals, their degrees of freedom, and Var(Σwy).
     """
 
@@ -70,7 +71,10 @@ class Channels(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """The last axis runs over queries. The monomials are in x less an anchor, which nearby queries share."""
+    """The weighted sums for each query, along the last axis.
+
+    The monomials are in x less an anchor, which nearby queries share.
+    """
 
     moments: list[Array]  # One for each of `SmoothingProblem.channels`.
     bound: Array  # Times 1e-16, about the error of each term's sum of squares.
@@ -82,6 +86,8 @@ class Sums(NamedTuple):
 
 
 class Method(Protocol):
+    """A way to find the sums for many queries."""
+
     def chunks(self, queries: Array) -> Sequence[slice | Codes]:
         """Sets of nearby queries, each a task for a thread. The queries are in order."""
 
@@ -89,7 +95,7 @@ class Method(Protocol):
 
 
 class Monomials(NamedTuple):
-    """All up to twice the degree, lowest first. Each but the first is its `parent` times predictor `axis`."""
+    """All monomials up to twice the degree, lowest first. Each but 1 is its `parent` times predictor `axis`."""
 
     exponents: Codes
     parent: Codes
@@ -102,6 +108,7 @@ class Monomials(NamedTuple):
         return self.exponents[: self.terms].sum(axis=1)
 
     def of(self, u: Array, count: int, factor: Array | float = 1.0) -> Array:
+        """The first `count` monomials at each column of `u`, times `factor`."""
         values = np.empty((count, u.shape[1]))
         values[0] = factor
         for k in range(1, count):
@@ -134,7 +141,7 @@ def monomials(dims: int, degree: int) -> Monomials:
 
 
 def slices(total: int, size: int) -> list[slice]:
-    """Equal pieces of at most `size`."""
+    """Cut `total` items into equal pieces of at most `size`."""
     pieces = -(-total // size)
     return [slice(total * k // pieces, total * (k + 1) // pieces) for k in range(pieces)]
 

@@ -39,11 +39,12 @@ class Curve:
 
     @staticmethod
     def empty(queries: int, wanted: int, with_errors: bool) -> Curve:
-        return Curve(np.empty(((2 + wanted) * (1 + with_errors), queries)), wanted)
+        rows = 2 + wanted
+        return Curve(np.empty((2 * rows if with_errors else rows, queries)), wanted)
 
     @property
     def unit_leverage(self) -> Array:
-        """That of a row of weight 1 at the query."""
+        """The leverage of a row of weight 1 at the query."""
         return self.table[self.LEVERAGE]
 
     @property
@@ -74,6 +75,7 @@ class Curve:
 
 
 def factorised(sums: Sums, basis: Monomials) -> Triangle:
+    """The square-root-free Cholesky factor of each query's normal equations."""
     plain, p = sums.moments[0], basis.terms
     upper, pivots = np.empty((p, p + 1, plain.shape[-1])), np.empty((p, plain.shape[-1]))
     for k in range(p):
@@ -109,7 +111,10 @@ def fill(curve: Curve, triangle: Triangle, basis: Monomials) -> Array:
 
 
 def is_accurate(triangle: Triangle, scaled: Array, bound: Array, curve: Curve) -> Mask:
-    """To first order, an error E in X'WX moves the fit by a'Eβ, where a = (X'WX)⁻¹ times the terms at the query."""
+    """Whether each fit is accurate, although the sums may err by about 1e-16 times their `bound`.
+
+    To first order, an error E in X'WX moves the fit by a'Eβ, where a = (X'WX)⁻¹ times the terms at the query.
+    """
     lengths = np.sqrt(bound)
     a, beta = (_backward(triangle.upper, each) for each in (scaled, triangle.upper[:, -1].copy()))
     a, beta = (np.einsum("km,km->m", np.abs(each, out=each), lengths) for each in (a, beta))

@@ -21,6 +21,8 @@ _LONGEST_CHUNK = 2**19
 
 
 class TricubeLine:
+    """The `Method` for tricube weights on one predictor."""
+
     def __init__(self, problem: SmoothingProblem) -> None:
         self.problem, k = problem, problem.neighbours
         # For each site that can start a window, the site at which it has its k rows.
@@ -32,7 +34,7 @@ class TricubeLine:
             self.last = np.searchsorted(ends, wanted[wanted <= ends[-1]])
 
     def chunks(self, queries: Array) -> list[slice]:
-        """Long enough that starting the power sums is a small part of each."""
+        """Cut the queries into runs so long that starting the power sums is a small part of each."""
         return slices(queries.shape[1], min(max(_CHUNK, self.problem.neighbours // 2), _LONGEST_CHUNK))
 
     def windows(self, q: Array) -> tuple[Array, Codes]:
@@ -60,10 +62,10 @@ class TricubeLine:
 
         inverse, moments = float(problem.inverse_scale[0]), [each.zeros(len(q)) for each in problem.channels]
         bounds = np.zeros((len(moments), problem.degree + 1, len(q)))
-        for (values, sizes, power), own, bound in zip(problem.channels, moments, bounds, strict=True):
+        for (values, sizes, power), total, bound in zip(problem.channels, moments, bounds, strict=True):
             for s, side in enumerate((-1.0, -1.0, 1.0, 1.0)):
                 segment = (side, cuts[s], cuts[s + 1], origins[s], (origins[s] - anchors) * inverse)
-                _add_segment(x, values, sizes, power, inverse, q, radius, firsts, *segment, own, bound)
+                _add_segment(x, values, sizes, power, inverse, q, radius, firsts, *segment, total, bound)
         return Sums(moments, bounds[0], (queries - np.repeat(anchors, lengths)) * inverse, radius * inverse)
 
 
@@ -71,6 +73,7 @@ class TricubeLine:
 def _find_windows(
     x: Array, last: Codes, stretch: float, queries: Array, window: int, middle: int, radius: Array, edges: Codes
 ) -> None:
+    """Fill in what `TricubeLine.windows` returns. The queries are in order, so each edge only moves right."""
     low = high = middle
     for j in range(len(queries)):
         q = queries[j]
@@ -125,7 +128,7 @@ def _add_segment(
     """Add one segment's share for every query. Each group has an origin, which lies `shifts` from its anchor."""
     width, channels = 9 * power, len(sizes)
     held, weight = np.zeros((channels, width + 5, _TILE)), np.zeros((width + 5, _TILE))
-    own, work = np.zeros((5, _TILE)), np.zeros((2, 2 * _TILE))
+    scratch, work = np.zeros((5, _TILE)), np.zeros((2, 2 * _TILE))
     for group in range(len(origins)):
         first, origin = firsts[group], origins[group]
         low, high, last = starts[first], starts[first], stops[firsts[group + 1] - 1]
@@ -153,10 +156,10 @@ def _add_segment(
                 for c in range(channels):
                     for m in range(width + sizes[c]):
                         held[c, m, j] = sums[c, m]
-            _expand(queries[tile:], radius[tile:], n, origin, inverse, side, power, weight, own)
+            _expand(queries[tile:], radius[tile:], n, origin, inverse, side, power, weight, scratch)
             for c in range(channels):
-                _combine(weight, held[c], width, sizes[c], shifts[group], n, own, moments[c], tile)
-            _add_bound(weight, sums[channels], width, shifts[group], n, own, bound, tile)
+                _combine(weight, held[c], width, sizes[c], shifts[group], n, scratch, moments[c], tile)
+            _add_bound(weight, sums[channels], width, shifts[group], n, scratch, bound, tile)
 
 
 @kernel
@@ -176,11 +179,11 @@ def _add_sites(
     """Add these sites' powers to `sums`, or take them away. A `sign` of 0 adds absolute powers to its last row."""
     t, terms = work[0], work[1]
     for tile in range(start, stop, len(t)):
-        n, own = min(len(t), stop - tile), x[tile:]
+        n, sites = min(len(t), stop - tile), x[tile:]
         for c in range(len(sizes) if sign else 1):
             v = values[c, tile:]
             for i in range(n):
-                t[i] = (own[i] - origin) * inverse if sign else abs(own[i] - origin) * inverse
+                t[i] = (sites[i] - origin) * inverse if sign else abs(sites[i] - origin) * inverse
                 terms[i] = v[i] * sign if sign else v[i]
             add_powers(sums[c if sign else len(sizes)], width + sizes[c], terms, t, n)
 
@@ -216,33 +219,33 @@ def _expand(
 
 @kernel
 def _combine(
-    weight: Array, held: Array, width: int, size: int, shift: float, n: int, own: Array, moments: Array, first: int
+    weight: Array, held: Array, width: int, size: int, shift: float, n: int, scratch: Array, moments: Array, first: int
 ) -> None:
     """Weigh the power sums, and move them from the segment's origin to the anchor by the binomial theorem."""
     for k in range(size):
         for m in range(width + 1):
             for j in range(n):
-                own[k, j] = weight[m, j] * held[k + m, j] + (own[k, j] if m else 0.0)
+                scratch[k, j] = weight[m, j] * held[k + m, j] + (scratch[k, j] if m else 0.0)
     for k in range(size):
         out, factor = moments[k, first:], 1.0
         for m in range(k + 1 if shift else 1):
             for j in range(n):
-                out[j] += factor * own[k - m, j]
+                out[j] += factor * scratch[k - m, j]
             factor *= shift * (k - m) / (m + 1)
 
 
 @kernel
 def _add_bound(
-    weight: Array, sums: Array, width: int, shift: float, n: int, own: Array, bound: Array, first: int
+    weight: Array, sums: Array, width: int, shift: float, n: int, scratch: Array, bound: Array, first: int
 ) -> None:
     """The sizes of the terms that cancel in the sum of weights, times each monomial's mean square."""
     for m in range(width + 1):
         size = sums[m]
         for j in range(n):
-            own[0, j] = abs(weight[m, j]) * size + (own[0, j] if m else 0.0)
+            scratch[0, j] = abs(weight[m, j]) * size + (scratch[0, j] if m else 0.0)
     moved = 1.0
     for k in range(len(bound)):
         out, square = bound[k, first:], sums[2 * k] / sums[0] + (moved if k else 0.0)
         for j in range(n):
-            out[j] += own[0, j] * square
+            out[j] += scratch[0, j] * square
         moved *= shift * shift
