@@ -73,7 +73,7 @@ def test_a_cluster_gives_the_same(case, client, monkeypatch):
 @pytest.mark.parametrize("options", [{"tolerance": 1e-14}, {"learning_rate": 0.01, "epochs": 3, "shuffle": False}])
 def test_gradient_descent_steps_on_the_workers(client, monkeypatch, options):
     want = lineal.sgd("y ~ x + g", table(), **options)
-    monkeypatch.setattr("lineal.models.sgd.objective._MOST_HELD_CELLS", 0)
+    monkeypatch.setattr("lineal.rows.stream.SMALL_CELLS", 0)
     monkeypatch.setattr("lineal.rows.design.Design.collect", lambda *rest: pytest.fail("rows left the workers"))
     assert_same(lineal.sgd("y ~ x + g", partitioned(table(), [0, 0, 101, 240]), **options).tidy(), want.tidy(), 1e-5)
 

@@ -27,6 +27,8 @@ _UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-0
 @saved("encoding", "text kinds dot keys learned levels functions zones value_labels")
 @dataclass(frozen=True, eq=False)
 class Encoding:
+    """A formula with the kinds of its columns, its learned transforms and its levels."""
+
     text: str
     kinds: dict[str, Kind]  # Of every column that the formula or an option reads.
     dot: tuple[str, ...]  # The columns that '.' stands for.

@@ -55,18 +55,20 @@ FUNCTION_NAMES = frozenset((*_FUNCTIONS, *TRANSFORMS, "factor", "offset", "I", "
 
 
 def bare(node: Node) -> Node:
-    """Without the brackets and I() around it."""
+    """The expression without any brackets or I() around it."""
     while isinstance(node, Call) and node.function in ("", "I") and len(node.children) == len(node.arguments) == 1:
         node = node.arguments[0]
     return node
 
 
 def is_logical(node: Node) -> bool:
+    """Whether an expression is true or false in each row, as a comparison is."""
     node = bare(node)
     return isinstance(node, Chain | Prefix) and (node.operator in _LOGIC or node.operator in ("!", "%in%"))
 
 
 def is_factor(node: Node, kinds: Mapping[str, Kind]) -> bool:
+    """Whether a variable has levels: text, a category, a flag, a comparison or a call of `factor()`."""
     if isinstance(node, Name):
         return kinds.get(node.name) in ("text", "category", "flag")
     return is_logical(node) or (isinstance(node, Call) and node.function == "factor")
@@ -96,6 +98,7 @@ def key_parts(node: Node) -> tuple[Node, ...]:
 
 
 def data_arguments(call: Call) -> list[Node]:
+    """The arguments of a call that read columns, as against its settings."""
     return [argument for argument in call.arguments if argument.columns]
 
 
@@ -114,6 +117,11 @@ def reads(node: Node, as_key: bool = False) -> Iterator[tuple[str, Role]]:
     else:
         for child in node.children:
             yield from reads(child)
+
+
+def columns_read(nodes: Iterable[Node], role: Role, as_key: bool = False) -> list[str]:
+    """The columns that these expressions read in this role, in order and with repeats."""
+    return [name for node in nodes for name, used_as in reads(node, as_key) if used_as == role]
 
 
 def setting(node: Node) -> Any:
@@ -209,10 +217,16 @@ class Batch:
         stored: Mapping[str, Column] | None = None,
         zones: Mapping[str, str] | None = None,
     ) -> None:
-        self.numbers, self.labels, self.position, self.locate = numbers, labels, position, locate
-        self.learned, self.extended = learned or {}, extended
-        self.kinds, self.stored, self.zones = kinds or {}, stored or {}, zones or {}
-        self.known: dict[str, Real] = {}
+        self.numbers = numbers
+        self.labels = labels
+        self.position = position
+        self.locate = locate
+        self.learned = learned or {}
+        self.extended = extended  # Whether values are double-double numbers.
+        self.kinds = kinds or {}
+        self.stored = stored or {}
+        self.zones = zones or {}
+        self.known: dict[str, Real] = {}  # The values of each expression that has been evaluated, by its text.
 
     def __len__(self) -> int:
         return len(self.position)
@@ -232,9 +246,11 @@ class Batch:
         return columns
 
     def vector(self, node: Node) -> Array:
+        """An expression's value in each row, in float64."""
         return to_float(self.operand(node))
 
     def operand(self, node: Node) -> Real:
+        """An expression's value in each row, in the batch's precision. A basis of several columns is an error."""
         values = self.values(node)
         if len(values.shape) > 1:
             raise node.place.error(f"{node.text} has several columns, so it can only be a term of its own.")
@@ -253,7 +269,8 @@ class Batch:
             return self.numbers[node.name]
         if matched := _text_match(node):
             require_polars_threads()
-            found = as_text(self.labels[matched[0].name]).is_in(matched[1]).cast(float).to_numpy()
+            column, texts = matched
+            found = as_text(self.labels[column.name]).is_in(texts).cast(float).to_numpy()
             return 1 - found if isinstance(node, Chain) and node.operator == "!=" else found
         if _is_step(node) and (singles := list(filter(self._is_single, node.columns))):
             return self._in_decimals(singles).vector(node)

@@ -37,11 +37,17 @@ class Variable(NamedTuple):
 
     @property
     def width(self) -> int:
-        return len(self.levels) - self.contrast if self.levels is not None else len(self.basis or " ")
+        if self.levels is not None:
+            return len(self.levels) - self.contrast
+        return len(self.basis) if self.basis else 1
+
+    @property
+    def name(self) -> str:
+        return self.node.name if isinstance(self.node, Name) else self.node.text
 
     @property
     def names(self) -> list[str]:
-        name = self.node.name if isinstance(self.node, Name) else self.node.text
+        name = self.name
         labels = self.levels.labels.to_list()[self.contrast :] if self.levels is not None else self.basis
         return [name] if labels is None else [f"{name}[{label}]" for label in labels]
 
@@ -56,7 +62,7 @@ class Block(NamedTuple):
 
     @property
     def name(self) -> str:
-        return ":".join(each.node.name if isinstance(each.node, Name) else each.node.text for each in self.variables)
+        return ":".join(variable.name for variable in self.variables)
 
     @property
     def columns(self) -> range:
@@ -72,33 +78,45 @@ class Block(NamedTuple):
         return [":".join(parts[::-1]) for parts in itertools.product(*(each.names for each in self.variables[::-1]))]
 
     def vectors(self, batch: Batch, codes: Mapping[str, Codes]) -> Iterator[tuple[Real, Codes | int]]:
-        """Each vector with its column, or for a slot with each row's column."""
-        cell: Codes | int = self.start
-        cells, factors, numbers, stride = [self.start], [], [], 1
+        """Yield the term's vectors, each with its column in the design.
+
+        Where the term has many cells, a row is not zero in only one of them. One vector, called a slot, then stands
+        for all the cells, and comes with an array of each row's column.
+        """
+        row_cell: Codes | int = self.start  # The first column of each row's cell.
+        cells = [self.start]  # The first column of every cell.
+        in_a_cell = []  # For each factor, the rows that are not at a baseline that has no column.
+        numbers = []  # For each other variable, its vectors with their distances from a cell's first column.
+        stride = 1
         for variable in self.variables:
-            text = variable.node.text
             if variable.levels is not None:
-                own = codes[text] - variable.contrast
-                factors.append(own >= 0)
-                cell = cell + stride * np.maximum(own, 0)
-                cells = [each + stride * k for k in range(variable.width) for each in cells] if self.is_dense else []
+                level = codes[variable.node.text] - variable.contrast
+                in_a_cell.append(level >= 0)
+                row_cell = row_cell + stride * np.maximum(level, 0)
+                if self.is_dense:
+                    cells = [cell + stride * k for k in range(variable.width) for cell in cells]
             elif variable.basis is None:
                 numbers.append([(batch.operand(variable.node), 0)])
             else:
                 numbers.append([(batch.values(variable.node)[k], stride * k) for k in range(variable.width)])
             stride *= variable.width
-        present = [reduce(mul, factors).astype(float)] if factors else []
+        indicator = [reduce(mul, in_a_cell).astype(float)] if in_a_cell else []
         for choice in itertools.product(*numbers):
-            values = reduce(mul, [each for each, _ in choice] + present)
-            step = sum(each for _, each in choice)
+            values = reduce(mul, [vector for vector, _ in choice] + indicator)
+            distance = sum(each for _, each in choice)
             if not self.is_dense:
-                yield values, cell + step
+                yield values, row_cell + distance
+            elif len(cells) == 1:
+                yield values, cells[0] + distance
             else:
-                yield from ((values if len(cells) == 1 else values * (cell == each), each + step) for each in cells)
+                for cell in cells:
+                    yield values * (row_cell == cell), cell + distance
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The columns of a design matrix: any intercept, and then a block for each term."""
+
     intercept: bool
     blocks: tuple[Block, ...]
     width: int
@@ -107,19 +125,22 @@ class Layout:
     def of(
         terms: Terms, levels: Mapping[str, Levels], learned: Mapping[str, Transform], spanned: bool = False
     ) -> Layout:
-        """`levels` holds those of the factors among the terms' variables, and no others.
+        """Lay out the terms' columns, choosing for each factor between contrasts and a dummy for every level.
 
-        `spanned` says that absorbed factors hold the constant.
+        `levels` holds those of the factors among the terms' variables, and no others. `spanned` says that absorbed
+        factors hold the constant.
         """
         blocks: list[Block] = []
-        start, has_constant = int(terms.intercept), terms.intercept or spanned
+        start = int(terms.intercept)
+        has_constant = terms.intercept or spanned
         holders: dict[str, list[frozenset[str]]] = {}  # The earlier terms that hold each variable.
         for term in terms.terms:
             if not levels and not learned:  # Nothing to code, and there may be thousands of terms.
                 blocks.append(Block(tuple(map(Variable, term)), start, 1, 1))
                 start += 1
                 continue
-            texts, variables = frozenset(node.text for node in term), []
+            texts = frozenset(node.text for node in term)
+            variables = []
             for node in term:
                 if node.text in levels:
                     contrast = has_constant and _is_spanned(texts - {node.text}, holders)
@@ -140,7 +161,8 @@ class Layout:
 
     @cached_property
     def names(self) -> list[str]:
-        names = [INTERCEPT] * self.intercept + [name for block in self.blocks for name in block.names()]
+        names = [INTERCEPT] if self.intercept else []
+        names += [name for block in self.blocks for name in block.names()]
         if len(set(names)) < len(names):
             twice = next(a for a, b in itertools.pairwise(sorted(names)) if a == b)
             raise LinealError(f"Two coefficients would be named {twice!r}. Rename the column.")
@@ -171,7 +193,12 @@ class Layout:
 
 
 def variables_of(terms: Sequence[Term]) -> list[Node]:
-    return list({node.text: node for term in terms for node in term}.values())
+    return distinct([node for term in terms for node in term])
+
+
+def distinct(nodes: Sequence[Node]) -> list[Node]:
+    """The expressions in order, without those that are written as an earlier one is."""
+    return list({node.text: node for node in nodes}.values())
 
 
 def _is_spanned(margin: frozenset[str], holders: Mapping[str, list[frozenset[str]]]) -> bool:

@@ -28,7 +28,11 @@ _MANY_ROWS = 4096
 @saved("levels", "values flag parts")
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """`values` are integers, floats or text, baseline first. For `a:b` they number the cells of the `parts`."""
+    """The distinct values of a factor or a grouping, with the baseline first.
+
+    `values` are integers, floats or text; with `flag`, 0 and 1 stand for False and True. For `a:b` they number the
+    cells of the `parts`, which are the levels of `a` and of `b`.
+    """
 
     values: pl.Series
     flag: bool = False
@@ -45,13 +49,13 @@ class Levels:
     def labels(self) -> pl.Series:
         if self.parts:
             codes = np.unravel_index(self.values.to_numpy(), [len(part) for part in self.parts])
-            each = [part.labels.gather(own) for part, own in zip(self.parts, codes, strict=True)]
+            each = [part.labels.gather(code) for part, code in zip(self.parts, codes, strict=True)]
             return reduce(lambda left, right: left + ":" + right, each)
         return as_text(self.values.cast(pl.Boolean) if self.flag else self.values)
 
     @cached_property
     def numeric_share(self) -> float:
-        """Of the labels, those that read as numbers."""
+        """The share of the labels that read as numbers."""
         return 1 - serial.stripped(self.labels).cast(pl.Float64, strict=False).null_count() / len(self)
 
     @property
@@ -71,7 +75,7 @@ class Levels:
         return np.where(np.min(each, axis=0) == UNSEEN, UNSEEN, self._find(cells))
 
     def extended(self, later: Levels) -> Levels:
-        """With the new levels of `later`, and the same baseline."""
+        """These levels with the new ones of `later` added. The baseline stays the same."""
         if self.parts:
             return self._with_cells_of(later)
         new = later.values.filter(self._find(later.values) == UNSEEN)
@@ -90,13 +94,14 @@ class Levels:
 
         def cells(levels: Levels) -> Codes:
             codes = np.unravel_index(levels.values.to_numpy(), [len(part) for part in levels.parts])
-            moved = [part.codes(own.values)[each] for part, own, each in zip(parts, levels.parts, codes, strict=True)]
+            moved = [part.codes(old.values)[code] for part, old, code in zip(parts, levels.parts, codes, strict=True)]
             return np.ravel_multi_index(moved, [len(part) for part in parts])
 
         old = cells(self)
         return Levels(pl.Series(np.concatenate([old, np.setdiff1d(cells(later), old)])), parts=parts)
 
     def _find(self, column: Column) -> Codes:
+        """Find each value's code, by an enum or a hash for text, and by a table or a hash for numbers."""
         if self.values.dtype == pl.String:
             series = as_series(column)
             if isinstance(dtype := series.dtype, pl.Enum) and len(series) >= _MANY_ROWS:
@@ -147,6 +152,7 @@ class Levels:
 
     @cached_property
     def _lookup(self) -> tuple[int, Codes] | None:
+        """For integers in a short range: the integer before the least, and the codes of all from there."""
         values = self.values.to_numpy()
         before, after = int(values.min()) - 1, int(values.max()) + 1
         if values.dtype.kind != "i" or after - before > _LOOKUP_SLACK * len(self) + 2**14 or abs(before) > 2**62:
@@ -170,7 +176,7 @@ def merge_seen(earlier: Seen, later: Seen) -> Seen:
 
 
 def levels_of(seen: Seen) -> Levels:
-    """In declared order where the column has one, else in numeric or code-point order."""
+    """The levels that were seen, in their declared order if they have one, else in numeric or code-point order."""
     frame = _distinct(seen)
     if frame.width > 1:
         parts = tuple(levels_of([serial.unique(column).to_frame()]) for column in frame)

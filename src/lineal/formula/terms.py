@@ -16,6 +16,8 @@ Term = tuple[Node, ...]  # The variables that multiply.
 
 @dataclass(frozen=True)
 class Terms:
+    """One side of a model: whether it has an intercept, and its terms, from main effects to interactions."""
+
     intercept: bool
     terms: tuple[Term, ...]
 
@@ -31,6 +33,8 @@ class RandomTerm:
 
 @dataclass(frozen=True)
 class Formula:
+    """What a formula means, once its operators have been multiplied out."""
+
     responses: tuple[Node, ...]
     fixed: Terms
     offsets: tuple[Node, ...]
@@ -39,6 +43,7 @@ class Formula:
 
 
 def sides(text: str) -> tuple[Node, Node]:
+    """Parse a formula into the trees to the left and to the right of its '~'."""
     if not isinstance(text, str):
         raise LinealError(f"The first argument is a formula such as 'y ~ x'; got {type(text).__name__}.")
     tree = parse(text)
@@ -107,11 +112,16 @@ def _is_bar(node: Node) -> bool:
     return isinstance(node, Chain) and node.operator in ("|", "||")
 
 
-_Set = dict[frozenset[int], None]  # Terms in order, each a set of variables' numbers.
+_TermSet = dict[frozenset[int], None]  # Terms in order, each a set of variables' numbers.
 
 
 @dataclass
 class _Algebra:
+    """Wilkinson and Rogers's (1973) operators on sets of terms, as R applies them.
+
+    `variables` are numbered as they first appear. The intercept, offsets and random terms are set aside on the way.
+    """
+
     dot: Sequence[str]
     is_factor: Callable[[Node], bool]
     intercept: bool = True
@@ -125,7 +135,7 @@ class _Algebra:
         found = sorted(self.expand(tree, adding=True), key=len)
         return Terms(self.intercept, tuple(tuple(self.variables[i] for i in sorted(term)) for term in found))
 
-    def expand(self, node: Node, adding: bool | None) -> _Set:
+    def expand(self, node: Node, adding: bool | None) -> _TermSet:
         """`adding` is True or False for a term that is added or removed, and None inside a product."""
         match node:
             case Constant(value=value):
@@ -167,8 +177,8 @@ class _Algebra:
             self.variables.append(node)
         return frozenset((number,))
 
-    def sum(self, operands: Iterable[tuple[str, Node]], adding: bool | None) -> _Set:
-        terms: _Set = {}
+    def sum(self, operands: Iterable[tuple[str, Node]], adding: bool | None) -> _TermSet:
+        terms: _TermSet = {}
         for sign, node in operands:
             if sign == "+":
                 terms |= self.expand(node, adding)
@@ -177,7 +187,8 @@ class _Algebra:
                     terms.pop(term, None)
         return terms
 
-    def product(self, left: _Set, step: tuple[str, Node]) -> _Set:
+    def product(self, left: _TermSet, step: tuple[str, Node]) -> _TermSet:
+        """Apply '*', ':', '/' or '%in%' to the terms so far and the next operand."""
         operator, node = step
         right = self.expand(node, None)
         if operator == "/":
@@ -187,13 +198,14 @@ class _Algebra:
         crossed = self.interact(left, right, node)
         return left | right | crossed if operator == "*" else crossed
 
-    def interact(self, left: _Set, right: _Set, node: Node) -> _Set:
+    def interact(self, left: _TermSet, right: _TermSet, node: Node) -> _TermSet:
         self.work += len(left) * len(right)
         if self.work > MAX_INTERACTIONS:
             raise node.place.error(f"The formula expands to more than {MAX_INTERACTIONS:,} interactions.")
         return {a | b: None for a in left for b in right}
 
-    def power(self, node: Chain) -> _Set:
+    def power(self, node: Chain) -> _TermSet:
+        """Expand (a + b)^k to all interactions up to order k. The power of one number column is a variable."""
         base, exponent = node.first, node.rest[0][1]
         while isinstance(base, Call) and not base.function and not _is_bar(base.arguments[0]):
             base = base.arguments[0]

@@ -36,7 +36,8 @@ class UserFunction(Transform):
     def __call__(self, *x: Real) -> Real:
         columns = np.array([to_float(each) for each in x])
         present = np.isfinite(columns).all(axis=0)
-        result = np.full((*(() if self.width is None else (self.width,)), len(present)), np.nan)
+        shape = (len(present),) if self.width is None else (self.width, len(present))
+        result = np.full(shape, np.nan)
         if present.any():
             values = self._values(columns[:, present])
             self._same_shape(result.shape[:-1], values.shape[:-1])

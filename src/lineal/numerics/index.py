@@ -31,8 +31,8 @@ class Index:
         return np.where(self.ordered[found] == numbers, self.order[found], -1)
 
     def _slots(self, numbers: Codes) -> Codes:
-        spread = numbers.astype(np.int64, copy=False).view(np.uint64) * _GOLDEN
-        return (spread >> np.uint64(62 - len(self.values).bit_length())).view(np.int64)
+        scrambled = numbers.astype(np.int64, copy=False).view(np.uint64) * _GOLDEN
+        return (scrambled >> np.uint64(62 - len(self.values).bit_length())).view(np.int64)
 
     @cached_property
     def _table(self) -> Codes:

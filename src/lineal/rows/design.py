@@ -14,13 +14,14 @@ import polars as pl
 from lineal.errors import LinealError, did_you_mean
 from lineal.formula.encoding import Encoding, groupings
 from lineal.formula.expressions import Batch, key_parts
+from lineal.formula.layout import distinct
 from lineal.formula.level_checks import refuse_amounts
 from lineal.formula.levels import UNSEEN, Levels
 from lineal.formula.syntax import Dot, Name, Node, parse
 from lineal.formula.terms import sides
 from lineal.rows.checksums import Checksums
 from lineal.rows.learning import factor_notices, learn
-from lineal.rows.reader import LARGEST, Raw, Reader, refuse_undefined
+from lineal.rows.reader import CELLS_A_BATCH, LARGEST, Raw, Reader, refuse_undefined
 from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream, merge_optional
 from lineal.rows.tally import NoRowsError, Tally
@@ -32,7 +33,7 @@ from lineal.sources.times import zone_of
 
 S = TypeVar("S")
 
-_CELLS_A_BATCH = 2**19
+_ROWS_FOR_BLAS = 2048  # A product over fewer rows runs below BLAS's full speed.
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,10 @@ class Design(RowStream):
         self.notices: list[str] = []
         self.checksums = Checksums(source, run)
         encoding = _with_precision_of(source, known) if known else _unlearned(request, source)
-        formula = encoding.formula
-        own = [node for texts in request.groups.values() for node in groupings(texts)]
-        groups = list({node.text: node for node in (*encoding.groups, *own)}.values())
-        numbers = {name: parse(text) for name, text in request.numbers.items()}
-        self.reader = Reader(
-            encoding, formula.responses, groups, numbers, also=request.also, refuse_missing=request.refuse_missing
-        )
+        if known or request.functions or request.groups or request.numbers:
+            self.reader = _reader_of(encoding, request)
+        else:
+            self.reader = _shared_reader(encoding, request.also, request.refuse_missing)
         if known:
             require_columns(self.reader.needs, source)
         if self.reader.computed or self.reader.keys:
@@ -92,7 +90,7 @@ class Design(RowStream):
         return {node.text: self.reader.levels[node.text] for node in groupings(texts)}
 
     def blas(self) -> AbstractContextManager[None]:
-        """The BLAS threads that suit a fit. Random effects count as columns."""
+        """Limit BLAS to the threads that suit a fit of this size. Random effects count as columns."""
         encoding = self.encoding
         pairs = zip(encoding.formula.random, encoding.random, strict=True)
         effects = sum(len(encoding.levels[term.group.text]) * layout.width for term, layout in pairs)
@@ -100,7 +98,7 @@ class Design(RowStream):
 
     def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
         reader = self.reader
-        least = min(least, 10 * _CELLS_A_BATCH // self._vectors(), self.run.batch_rows)
+        least = min(least, 10 * CELLS_A_BATCH // self._vectors(), self.run.batch_rows)
         rows = max(self._batch_rows() // (4 if extended else 1), least, 1)
         return self._reduce(reader, lambda raw, part: summarise(rows_of(reader, raw, part, extended)), merge, rows)
 
@@ -109,35 +107,47 @@ class Design(RowStream):
         return self._pass(self.reader, summarise, merge, self._batch_rows())
 
     def stream(self) -> Iterator[Rows]:
-        """The batches in order, in this thread, for a method that cannot be split."""
-        tally = None
-        batches = self.checksums.batches(self.reader, self._batch_rows())
-        for part in self.source.parts(self.reader.needs, replace(self.run, batch_rows=self._batch_rows())):
-            for raw in batches(part):
-                raw, own = self.reader.complete(raw, part)
-                tally = merge_optional(Tally.merge, tally, own)
-                if own.used:
-                    yield rows_of(self.reader, raw, part, False)
-        assert tally is not None
-        self._count(tally)
+        """Yield the batches in order, in this thread, for a method that cannot be split."""
+        read, run = self._part_reader()
+        total = None
+        for part in self.source.parts(self.reader.needs, run):
+            for tally, rows in read(part):
+                total = merge_optional(Tally.merge, total, tally)
+                if rows is not None:
+                    yield rows
+        self._count(total)
 
     def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
-        reader, batch_rows = self.reader, self._batch_rows()
-        batches = self.checksums.batches(reader, batch_rows)
+        read, run = self._part_reader()
 
-        def on_part(now: tuple[Tally | None, S], part: Table) -> tuple[Tally | None, S]:
-            tally, state = now
-            for raw in batches(part):
-                raw, own = reader.complete(raw, part)
-                tally = merge_optional(Tally.merge, tally, own)
-                state = step(state, rows_of(reader, raw, part)) if own.used else state
-            return tally, state
+        def on_part(so_far: tuple[Tally | None, S], part: Table) -> tuple[Tally | None, S]:
+            total, state = so_far
+            for tally, rows in read(part):
+                total = merge_optional(Tally.merge, total, tally)
+                if rows is not None:
+                    state = step(state, rows)
+            return total, state
 
         start: tuple[Tally | None, S] = None, state
-        tally, state = self.source.fold(reader.needs, on_part, start, replace(self.run, batch_rows=batch_rows))
-        assert tally is not None
-        self._count(tally)
+        total, state = self.source.fold(self.reader.needs, on_part, start, run)
+        self._count(total)
         return state
+
+    def _part_reader(self) -> tuple[Callable[[Table], Iterator[tuple[Tally, Rows | None]]], Run]:
+        """A function that gives each batch of a part as its tally and its complete rows, and the run that suits it.
+
+        The function does not refer to the source, so it can be sent to a worker.
+        """
+        reader = self.reader
+        batch_rows = self._batch_rows()
+        batches = self.checksums.batches(reader, batch_rows)
+
+        def read(part: Table) -> Iterator[tuple[Tally, Rows | None]]:
+            for raw in batches(part):
+                complete, tally = reader.complete(raw, part)
+                yield tally, rows_of(reader, complete, part) if tally.used else None
+
+        return read, replace(self.run, batch_rows=batch_rows)
 
     def cells(self) -> int:
         """About how many numbers the rows take. Where the source cannot say how many rows it has, they are counted."""
@@ -162,17 +172,21 @@ class Design(RowStream):
         return self._reduce(self.reader, summarise, int.__add__, self._batch_rows()) % 2**64
 
     def _vectors(self) -> int:
+        """Count the vectors that a batch holds, each with a number for every row."""
         dense, slots = self.encoding.fixed.vector_counts
         return dense + 2 * slots + len(self.reader.responses) + len(self.reader.groups) + 2
 
     def _batch_rows(self, vectors: int | None = None) -> int:
-        """Enough rows to keep BLAS busy, and few enough to stay in cache."""
+        """Choose enough rows for a batch to keep BLAS busy, and few enough to stay in cache."""
         vectors = vectors or self._vectors()
         # Coding a batch takes many short calls, which threads do not share well.
-        cells = _CELLS_A_BATCH * (4 if self.reader.keys else 1)
-        return min(max(cells // vectors, min(2048, 16 * _CELLS_A_BATCH // vectors), 1), self.run.batch_rows)
+        cells = CELLS_A_BATCH * (4 if self.reader.keys else 1)
+        fewest = min(_ROWS_FOR_BLAS, 16 * CELLS_A_BATCH // vectors)
+        return min(max(cells // vectors, fewest, 1), self.run.batch_rows)
 
     def _reduce(self, reader: Reader, summarise: Callable[[Raw, Table], S], merge: Merge[S], batch_rows: int) -> S:
+        """Make one pass that summarises the complete rows of each batch."""
+
         def on_batch(raw: Raw, part: Table) -> tuple[Tally, S | None]:
             raw, tally = reader.complete(raw, part)
             return tally, summarise(raw, part) if tally.used else None
@@ -182,6 +196,7 @@ class Design(RowStream):
     def _pass(
         self, reader: Reader, on_batch: Callable[[Raw, Table], tuple[Tally, S | None]], merge: Merge[S], batch_rows: int
     ) -> S:
+        """Make one pass, merging the tallies and the summaries. A batch with no usable row has no summary."""
         batches = self.checksums.batches(reader, batch_rows)
 
         def both(earlier: tuple[Tally, S | None], later: tuple[Tally, S | None]) -> tuple[Tally, S | None]:
@@ -195,7 +210,9 @@ class Design(RowStream):
         assert result is not None
         return result
 
-    def _count(self, tally: Tally) -> None:
+    def _count(self, tally: Tally | None) -> None:
+        """Keep the tally of the first pass, and check that each later pass saw as many rows."""
+        assert tally is not None  # Every source gives at least one batch.
         if hasattr(self, "tally"):
             if (tally.read, tally.used) != (self.tally.read, self.tally.used):
                 raise LinealError("The data have changed since the fit began to read them.")
@@ -208,6 +225,8 @@ class Design(RowStream):
         self.tally = tally
 
     def _learn(self) -> None:
+        """Learn the levels and the transforms from the rows, and check that the text columns make sensible factors."""
+
         def run(reader: Reader, summarise: Callable[[Batch], Any], merge: Merge[Any]) -> Any:
             rows = self._batch_rows(len(reader.stacked))
             return self._reduce(reader, lambda raw, part: summarise(reader.batch(raw, part)), merge, rows)
@@ -231,14 +250,15 @@ class Design(RowStream):
         return {
             part.name: "text"
             for node in self.reader.keys
-            for part, own in zip(key_parts(node), levels[node.text].parts or [levels[node.text]], strict=True)
+            for part, part_levels in zip(key_parts(node), levels[node.text].parts or [levels[node.text]], strict=True)
             if isinstance(part, Name)
             and self.encoding.kinds.get(part.name) in ("number", "float32")
             and part.name not in self.reader.stacked
-            and own.has_equal_numbers
+            and part_levels.has_equal_numbers
         }
 
     def _refuse_stray_word(self, node: Node) -> None:
+        """Raise an error that points at the first word in a text column that mostly holds numbers."""
         (name,) = node.columns
         try:
             for part in self.source.parts({name: "label"}, self.run):
@@ -258,7 +278,7 @@ class Deferred(Design):
 
 
 def require_columns(names: Iterable[str], source: Source, nodes: Sequence[Node] = ()) -> None:
-    """`nodes` let the error point at the name in a formula."""
+    """Raise an error if the source lacks one of these columns. `nodes` let it point at the name in a formula."""
     known: Collection[str] = source.names
     for name in names:
         if name == "*" or (name.startswith("^") and name.endswith("$")):
@@ -272,7 +292,9 @@ def require_columns(names: Iterable[str], source: Source, nodes: Sequence[Node] 
 
 
 def _unlearned(request: Request, source: Source) -> Encoding:
-    formula, options = sides(request.formula), request.option_nodes()
+    """Make a formula's encoding from the kinds of the source's columns, before anything is learned from its rows."""
+    formula = sides(request.formula)
+    options = request.option_nodes()
     names = [name for node in (*formula, *options) for name in node.columns]
     require_columns(names, source, [*formula, *options])
     dot: tuple[str, ...] = ()
@@ -281,10 +303,13 @@ def _unlearned(request: Request, source: Source) -> Encoding:
         taken.update(source.metadata.index_names)
         dot = tuple(name for name in source.names if name not in taken)
     kinds = {name: source.kind(name) for name in (*names, *dot)}
-    zones, labels = time_zones(source, kinds), value_labels(source, kinds)
+    zones = time_zones(source, kinds)
+    labels = value_labels(source, kinds)
     if request.functions or zones or labels:
-        keys, functions = dict(request.keys), dict(request.functions)
-        return Encoding(request.formula, kinds, dot, keys, functions=functions, zones=zones, value_labels=labels)
+        functions = dict(request.functions)
+        return Encoding(
+            request.formula, kinds, dot, dict(request.keys), functions=functions, zones=zones, value_labels=labels
+        )
     return _shared(request.formula, tuple(kinds.items()), dot, tuple(request.keys.items()))
 
 
@@ -316,11 +341,26 @@ def _with_precision_of(source: Source, known: Encoding) -> Encoding:
 
 @functools.lru_cache(maxsize=8)
 def _shared(formula: str, kinds: tuple[Any, ...], dot: tuple[str, ...], keys: tuple[Any, ...]) -> Encoding:
-    """Fits in a loop then work out their columns once."""
+    """Give equal requests one encoding, so that fits in a loop work out their columns once."""
     return Encoding(formula, dict(kinds), dot, dict(keys))
 
 
+def _reader_of(encoding: Encoding, request: Request) -> Reader:
+    from_options = [node for texts in request.groups.values() for node in groupings(texts)]
+    groups = distinct([*encoding.groups, *from_options])
+    numbers = {name: parse(text) for name, text in request.numbers.items()}
+    responses = encoding.formula.responses
+    return Reader(encoding, responses, groups, numbers, also=request.also, refuse_missing=request.refuse_missing)
+
+
+@functools.lru_cache(maxsize=8)
+def _shared_reader(encoding: Encoding, also: tuple[str, ...], refuse_missing: bool) -> Reader:
+    """Give the fits that share an encoding, and have no option that names a column, one reader too."""
+    return _reader_of(encoding, Request(encoding.text, also=also, refuse_missing=refuse_missing))
+
+
 def rows_of(reader: Reader, raw: Raw, part: Table, extended: bool = False) -> Rows:
+    """Evaluate the formula on a batch of complete rows. An undefined value or a new level is an error."""
     batch = reader.batch(raw, part, extended)
     refuse_undefined(batch, reader.computed)
     codes = reader.codes(batch)

@@ -37,8 +37,13 @@ class _Task(NamedTuple):
 
 
 def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Levels]]:
-    """Each pass serves all that are ready, so only a function of a learned function waits for another."""
-    learned, levels = dict(reader.encoding.learned), dict[str, Levels]()
+    """Learn a formula's transforms, such as the knots of its splines, and the levels of its factors and groupings.
+
+    Each transform is a generator that asks for passes. One pass serves all that are ready, so only a function of a
+    learned function waits for another.
+    """
+    learned = dict(reader.encoding.learned)
+    levels: dict[str, Levels] = {}
     functions = reader.encoding.functions
     calls = {call.text: call for call in _transforms_in(reader.computed, functions) if call.text not in learned}
     learners = {text: _start(call, functions, reader.encoding.kinds) for text, call in calls.items()}
@@ -70,6 +75,7 @@ def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Le
 
 
 def factor_notices(node: Node, levels: Levels, is_text: bool) -> Iterator[str]:
+    """Yield what a user should know about a factor: a single level, numbers as text, or levels that look alike."""
     if len(levels) == 1:
         yield f"{node.text} has only one level, {levels.labels[0]!r}, so its effect cannot be estimated."
     elif is_text and isinstance(node, Name) and levels.numeric_share == 1:
@@ -123,6 +129,7 @@ def _transforms_in(nodes: Sequence[Node], functions: Functions) -> Iterator[Call
 
 
 def _start(call: Call, functions: Functions, kinds: Mapping[str, Kind]) -> Learning[Transform]:
+    """Check a call's settings, and start the generator that learns its transform."""
     dims = len(data_arguments(call))
     if not dims:
         raise call.place.error(f"{call.function}() needs a column.")
@@ -142,6 +149,7 @@ def _start(call: Call, functions: Functions, kinds: Mapping[str, Kind]) -> Learn
 
 @contextmanager
 def _pointing_at(node: Node) -> Iterator[None]:
+    """Make any error in the block point at this place in the formula."""
     try:
         yield
     except LinealError as error:

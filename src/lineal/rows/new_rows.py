@@ -9,23 +9,23 @@ import numpy as np
 import polars as pl
 
 from lineal.formula.encoding import Encoding
-from lineal.formula.expressions import reads
+from lineal.formula.expressions import columns_read
 from lineal.formula.levels import UNSEEN
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.rows.reader import Raw, Reader, extremes, undefined_in
+from lineal.rows.reader import CELLS_A_BATCH, Raw, Reader, extremes, undefined_in
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
 from lineal.sources.source import Table
 
 OK = "ok"
-_CELLS_A_BATCH = 2**19
 
 
 class Status:
     """A short text per row, kept as codes."""
 
     def __init__(self, rows: int) -> None:
-        self.codes, self.texts = np.zeros(rows, dtype=np.uint32), [OK]
+        self.codes = np.zeros(rows, dtype=np.uint32)
+        self.texts = [OK]
 
     def mark(self, rows: Mask | Codes, text: str) -> None:
         """Add `text` to what these rows already say."""
@@ -66,17 +66,18 @@ class NewRows:
 
 
 def read_new(reader: Reader, part: Table, tally: Tally, extended: bool, together: int = 0) -> Iterator[NewRows]:
+    """Read a part in batches of at least `together` rows. `tally` holds the ranges of the fitted rows."""
     encoding = reader.encoding
     predictors = [*encoding.numerics, *encoding.formula.offsets]
     required = {name for node in (*predictors, *reader.keys) for name in node.columns}
-    measured = {name for node in encoding.numerics for name, role in reads(node) if role == "number"}
+    measured = set(columns_read(encoding.numerics, "number"))
     for raw in reader.raw(part, max(batch_rows(encoding), together)):
         yield _checked(reader, raw, part, required, measured, tally, extended)
 
 
 def batch_rows(encoding: Encoding) -> int:
     dense, slots = encoding.fixed.vector_counts
-    return max(_CELLS_A_BATCH // (dense + 2 * slots + 2), 256)
+    return max(CELLS_A_BATCH // (dense + 2 * slots + 2), 256)
 
 
 def _checked(
@@ -88,14 +89,20 @@ def _checked(
     tally: Tally,
     extended: bool,
 ) -> NewRows:
+    """Give each row of a batch its status, and build the design of those that can be predicted.
+
+    A row cannot be if it lacks a `required` column. It is an extrapolation if a `measured` column is out of range.
+    """
     size = len(raw.position)
-    status, complete = Status(size), np.ones(size, dtype=bool)
+    status = Status(size)
+    complete = np.ones(size, dtype=bool)
     low, high = extremes(raw.block)
     for name, rows in reader.missing(raw, part, low, high).items():
         complete &= ~rows
         if name in required:
             status.mark(rows, f"missing {name}")
-    batch, present = reader.batch(raw, part, extended), status.codes == 0
+    batch = reader.batch(raw, part, extended)
+    present = status.codes == 0
     for node in reader.computed:
         undefined = undefined_in(batch, node)
         complete &= ~undefined
@@ -105,13 +112,17 @@ def _checked(
     for node in reader.encoding.factors:
         status.mark((codes[node.text] == UNSEEN) & present, f"unseen level of {node.text}")
     valid = status.codes == 0
-    ranges = dict(zip(tally.columns, zip(tally.low, tally.high, strict=True), strict=True))
+    fitted_ranges = dict(zip(tally.columns, zip(tally.low.tolist(), tally.high.tolist(), strict=True), strict=True))
     for j, name in enumerate(reader.stacked):
-        if name in measured and not ranges[name][0] <= low[j] <= high[j] <= ranges[name][1]:
-            outside = (raw.block[j] < ranges[name][0]) | (raw.block[j] > ranges[name][1])
+        if name not in measured:
+            continue
+        least, greatest = fitted_ranges[name]
+        if not least <= low[j] <= high[j] <= greatest:
+            outside = (raw.block[j] < least) | (raw.block[j] > greatest)
             status.mark(outside & (status.codes == 0), f"extrapolation in {name}")
     if not valid.all():
-        raw, codes = raw.keep(valid), {text: each[valid] for text, each in codes.items()}
+        raw = raw.keep(valid)
+        codes = {text: each[valid] for text, each in codes.items()}
         batch = reader.batch(raw, part, extended)
     numbers = reader.option_values(batch, allow_missing=True)
     with np.errstate(invalid="ignore"):

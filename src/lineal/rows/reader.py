@@ -12,8 +12,8 @@ import numpy as np
 
 from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
-from lineal.formula.expressions import Batch, key_parts, reads
-from lineal.formula.layout import Layout
+from lineal.formula.expressions import Batch, columns_read, key_parts
+from lineal.formula.layout import Layout, distinct
 from lineal.formula.levels import Levels
 from lineal.formula.syntax import Name, Node
 from lineal.lazy import cached_property
@@ -26,7 +26,9 @@ from lineal.sources.columns import Column, filtered, missing_in
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.source import Needs, Table
 
+CELLS_A_BATCH = 2**19  # So many numbers stay in the processor's cache.
 LARGEST = 1e60  # Weighted squares of larger values, or of their ratios, could overflow.
+_ONE = np.float64(1).tobytes()
 _CONSTANT = ""  # Stands for the column of ones among the names of columns.
 
 
@@ -45,7 +47,12 @@ class Raw:
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Holds no rows, so it can be sent to a worker."""
+    """The steps that turn a part of a source into `Rows`.
+
+    `raw` cuts it into batches of numbers and labels, `complete` drops the rows that cannot be used, `batch` lets the
+    formula be evaluated on the rest, and `rows` builds the design matrix. A reader holds no rows, so it can be sent to
+    a worker.
+    """
 
     encoding: Encoding
     responses: Sequence[Node]
@@ -59,17 +66,14 @@ class Reader:
     def stacked(self) -> tuple[str, ...]:
         """The number columns, in the order of a design's vectors, so that a plain design needs no second copy."""
         others = [*self.encoding.numerics, *self.encoding.formula.offsets, *self.numbers.values()]
-        names = [name for node in self.responses for name, role in reads(node) if role == "number"] + [_CONSTANT]
-        for node in others:
-            names += (
-                node.columns if isinstance(node, Name) else [name for name, role in reads(node) if role == "number"]
-            )
-        names += [name for node in self.keys for name, role in reads(node, as_key=True) if role == "number"]
+        names = [*columns_read(self.responses, "number"), _CONSTANT, *columns_read(others, "number")]
+        names += columns_read(self.keys, "number", as_key=True)
         return tuple(dict.fromkeys(names))
 
     @cached_property
     def keys(self) -> list[Node]:
-        return list({node.text: node for node in (*self.encoding.factors, *self.groups)}.values())
+        """The factors and the groupings, which are all that have levels."""
+        return distinct([*self.encoding.factors, *self.groups])
 
     @cached_property
     def computed(self) -> list[Node]:
@@ -80,12 +84,14 @@ class Reader:
 
     @cached_property
     def labelled(self) -> tuple[str, ...]:
-        uses = [use for node in self.keys for use in reads(node, as_key=True)]
-        uses += [use for node in (*self.computed, *self.numbers.values()) for use in reads(node)]
-        return tuple(dict.fromkeys([*(name for name, role in uses if role == "label"), *self.also]))
+        """The columns that are read as labels."""
+        names = columns_read(self.keys, "label", as_key=True)
+        names += columns_read([*self.computed, *self.numbers.values()], "label")
+        return tuple(dict.fromkeys([*names, *self.also]))
 
     @cached_property
     def needs(self) -> Needs:
+        """The columns to ask a source for, each with its role."""
         needs: dict[str, Any] = dict.fromkeys(self.stacked, "number") | dict.fromkeys(self.labelled, "label")
         del needs[_CONSTANT]
         return needs
@@ -100,9 +106,11 @@ class Reader:
         return tuple(names) == self.stacked[: len(names)]
 
     def raw(self, part: Table, batch_rows: int) -> Iterator[Raw]:
+        """Convert a part's columns to the model's units and labels, and cut them into batches of equal size."""
+
         def numbers(name: str) -> Any:
             if name == _CONSTANT:
-                return np.broadcast_to(1.0, part.rows)
+                return np.ndarray(part.rows, float, _ONE, strides=[0])  # This is `np.broadcast_to`, but quicker.
             return self.encoding.numbers(name, part.columns[name], part.place)
 
         if isinstance(part, MatrixTable):
@@ -118,13 +126,23 @@ class Reader:
 
     def batch(self, raw: Raw, part: Table, extended: bool = False) -> Batch:
         numbers = dict(zip(self.stacked, raw.block, strict=True))
-        learned, kinds, zones = self.encoding.learned, self.encoding.kinds, self.encoding.zones
-        return Batch(numbers, raw.labels, raw.position, part.locate, learned, extended, kinds, part.columns, zones)
+        return Batch(
+            numbers,
+            raw.labels,
+            raw.position,
+            part.locate,
+            learned=self.encoding.learned,
+            extended=extended,
+            kinds=self.encoding.kinds,
+            stored=part.columns,
+            zones=self.encoding.zones,
+        )
 
     def missing(self, raw: Raw, part: Table, low: Array, high: Array) -> dict[str, Mask]:
         """The missing rows of each column that has some. `low` and `high` are the block's extremes."""
         found = {name: missing_in(column) for name, column in raw.labels.items()}
-        for j in np.flatnonzero(~(np.maximum(-low, high) <= LARGEST)):
+        suspect = ~(np.maximum(-low, high) <= LARGEST)  # A column with a NaN has NaN as its extremes.
+        for j in suspect.nonzero()[0]:
             name, values = self.stacked[j], raw.block[j]
             for row in np.flatnonzero(np.abs(values) > LARGEST)[:1]:
                 advice = (
@@ -135,8 +153,9 @@ class Reader:
         return {name: rows for name, rows in found.items() if rows is not None}
 
     def complete(self, raw: Raw, part: Table) -> tuple[Raw, Tally]:
-        """The rows with no missing value and some weight."""
-        read, (low, high) = len(raw.position), extremes(raw.block)
+        """Keep the rows with no missing value and some weight, and count those that are dropped."""
+        read = len(raw.position)
+        low, high = extremes(raw.block)
         missing = self.missing(raw, part, low, high)
         if missing:
             if self.refuse_missing:
@@ -144,19 +163,21 @@ class Reader:
                 place = part.locate(raw.position[rows.argmax()])
                 raise LinealError(f"Column {name!r} is missing in {place}. Fill it in, or use missing='drop'.")
             raw = raw.keep(~reduce(np.logical_or, missing.values()))
-        complete, n = len(raw.position), None
+        complete = len(raw.position)
         numbers = self.option_values(self.batch(raw, part)) if self.numbers else {}
-        if weighing := [numbers[name] == 0 for name in ("weights", "counts") if name in numbers]:
-            keep = ~reduce(np.logical_or, weighing)
-            raw = raw if keep.all() else raw.keep(keep)
-            n = float(numbers["counts"] @ keep) if "counts" in numbers else None
+        if weightless := [numbers[name] == 0 for name in ("weights", "counts") if name in numbers]:
+            keep = ~reduce(np.logical_or, weightless)
+            if not keep.all():
+                raw = raw.keep(keep)
         used = len(raw.position)
+        n = float(numbers["counts"] @ keep) if "counts" in numbers else used
         if used < read:
             low, high = extremes(raw.block)
-        counts = {name: int(rows.sum()) for name, rows in missing.items()}
-        return raw, Tally(read, used, used if n is None else n, complete - used, counts, self.stacked, low, high)
+        missing_counts = {name: int(rows.sum()) for name, rows in missing.items()}
+        return raw, Tally(read, used, n, complete - used, missing_counts, self.stacked, low, high)
 
     def option_values(self, batch: Batch, allow_missing: bool = False) -> dict[str, Array]:
+        """Evaluate and check the options with a number per row, such as the weights."""
         numbers = {name: batch.vector(node) for name, node in self.numbers.items()}
         for name, values in numbers.items():
             least = 0 if name in ("weights", "counts") else -LARGEST
@@ -171,12 +192,16 @@ class Reader:
         return numbers
 
     def codes(self, batch: Batch) -> dict[str, Codes]:
+        """Find each row's level of every factor and grouping."""
         levels = {**self.encoding.levels, **self.levels}
         return {node.text: levels[node.text].codes(*batch.key(node)) for node in self.keys}
 
     def rows(self, raw: Raw, batch: Batch, codes: Mapping[str, Codes], numbers: Mapping[str, Array]) -> Rows:
-        encoding, r = self.encoding, len(self.responses)
-        layout, offsets = encoding.fixed, [batch.operand(node) for node in encoding.formula.offsets]
+        """Build a batch's design matrix, with the responses, less any offset, as its last columns."""
+        encoding = self.encoding
+        layout = encoding.fixed
+        r = len(self.responses)
+        offsets = [batch.operand(node) for node in encoding.formula.offsets]
         offset = reduce(add, offsets) if offsets else None
         if self.is_plain and not batch.extended:
             width = layout.width + (not layout.intercept) + r
@@ -205,6 +230,7 @@ def extremes(block: Array) -> tuple[Array, Array]:
 
 
 def undefined_in(batch: Batch, node: Node) -> Mask:
+    """Find the rows in which an expression is NaN, infinite or too large."""
     wrong: Mask = ~(np.abs(to_float(batch.values(node))) <= LARGEST)
     return wrong if wrong.ndim == 1 else np.logical_or.reduce(wrong)
 
@@ -220,10 +246,12 @@ def refuse_undefined(batch: Batch, nodes: Sequence[Node]) -> None:
 
 
 def _matrix(layout: Layout, batch: Batch, codes: Mapping[str, Codes], responses: list[Real], constant: bool) -> Matrix:
-    """[1, X, responses] if `constant`, else X."""
+    """Build the matrix [1, X, responses] if `constant`, and else X. Factors with many levels stay as codes."""
     dense, slots = layout.vector_counts
-    moved = int(constant and not layout.intercept)
-    places = [layout.width + moved + k for k in range(len(responses))] + [0] * constant
+    moved = int(constant and not layout.intercept)  # An added column of ones moves the others up.
+    places = [layout.width + moved + k for k in range(len(responses))]
+    if constant:
+        places.append(0)
     first_slot = len(places) + dense
     block = np.empty((first_slot + slots, len(batch)))
     vectors: Any = to_double_double(block) if batch.extended else block

@@ -14,6 +14,8 @@ from lineal.schema import saved
 @saved("tally", "read used n weightless missing columns low high")
 @dataclass(frozen=True, eq=False)
 class Tally:
+    """The numbers of rows that were read and used, and the range of each column of numbers."""
+
     read: int
     used: int
     n: float  # The rows used, each as often as its count.
@@ -54,7 +56,7 @@ class Tally:
 
 
 class NoRowsError(LinealError):
-    """A fit cannot do without rows, but an update can."""
+    """No row can be used. A fit fails with this error, while an update catches it and keeps the tally."""
 
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)

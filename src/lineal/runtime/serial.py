@@ -15,7 +15,7 @@ Stacking = Literal["vertical", "vertical_relaxed", "diagonal_relaxed"]
 
 
 def concat(frames: Iterable[pl.DataFrame], how: Stacking = "vertical", *, rechunk: bool = False) -> pl.DataFrame:
-    """One below another. Frames whose columns differ are left to polars."""
+    """Stack frames, one below another. Those whose columns differ are left to polars."""
     first, *rest = while_room(frames, pl.DataFrame.estimated_size, "The result", PART_AT_A_TIME)
     if not rest and not rechunk:
         return first
@@ -34,7 +34,7 @@ def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
 
 
 def nulls(frame: pl.DataFrame, rows: int) -> pl.DataFrame:
-    """So many rows of nulls, with the columns of `frame`."""
+    """A frame of so many rows of nulls, with the columns of `frame`."""
     return pl.DataFrame([pl.Series(each.name, [None], each.dtype).new_from_index(0, rows) for each in frame])
 
 

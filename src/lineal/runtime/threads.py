@@ -76,6 +76,7 @@ def _keep_freed_memory() -> None:
     """Stop glibc from handing each batch's memory back to the system, only to fault it in again for the next.
 
     Freeing one large block raises its thresholds for good. No page of the block is touched.
+    `benchmarks/allocator.py` measures the gain.
     """
     np.empty(31 * 2**20, np.uint8)
 

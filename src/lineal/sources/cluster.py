@@ -20,7 +20,7 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.runtime.threads import single_blas_thread
 from lineal.sources.columns import Kind, common_kind
-from lineal.sources.files import Files, read
+from lineal.sources.files import Files, OverFiles, read
 from lineal.sources.formats import Format, Need
 from lineal.sources.frames import PandasTable
 from lineal.sources.metadata import Metadata
@@ -217,7 +217,7 @@ def _open_partition(names: list[str], start: int, mark: tuple[int, int], partiti
     return table.parts(dict.fromkeys(names, "label"), run)
 
 
-class SharedFiles(Distributed):
+class SharedFiles(Distributed, OverFiles):
     """Files that the workers read for themselves, a stretch each."""
 
     def __init__(self, files: Files, scheduler: Any) -> None:
@@ -227,16 +227,6 @@ class SharedFiles(Distributed):
         self.metadata = files.metadata
         self.files, self.starts = files, list[int]()
         self.stretches: list[Format] = []
-
-    @property
-    def names(self) -> Collection[str]:
-        return self.files.names
-
-    def kind(self, name: str) -> Kind:
-        return self.files.kind(name)
-
-    def as_typed(self, name: str) -> str:
-        return self.files.as_typed(name)
 
     def _shards(self, needs: Needs, run: Run) -> Sequence[Shard]:
         def mapper(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

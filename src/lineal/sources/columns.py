@@ -195,7 +195,7 @@ def as_view(column: Column) -> Column:
 
 def as_array(series: pl.Series, *, writable: bool = False) -> NDArray[Any]:
     """`series.to_numpy()`, which is ten times slower where it has to turn nulls into NaN itself."""
-    if series.has_nulls() and len(series) > _WORTH_FILLING and series.dtype in (pl.Float64, pl.Int64):
+    if len(series) > _WORTH_FILLING and series.has_nulls() and series.dtype in (pl.Float64, pl.Int64):
         series = serial.filled(series.cast(pl.Float64), np.nan)
     return series.to_numpy(writable=writable)
 

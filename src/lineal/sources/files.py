@@ -188,7 +188,23 @@ def read(each: Sequence[Format], needs: Mapping[str, Need], run: Run, start: int
             show(done, start)
 
 
-class HeldFiles(Source):
+class OverFiles(Source):
+    """A source that has the columns of some `files`, and reads their rows in another way."""
+
+    files: Files
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.files.names
+
+    def kind(self, name: str) -> Kind:
+        return self.files.kind(name)
+
+    def as_typed(self, name: str) -> str:
+        return self.files.as_typed(name)
+
+
+class HeldFiles(OverFiles):
     """Small files: read from the disk once, and each column parsed once."""
 
     def __init__(self, files: Files) -> None:
@@ -203,16 +219,6 @@ class HeldFiles(Source):
         if not self.stretches:
             self._load({}, Run())
         return self.stretches[-1].start + self.stretches[-1].rows
-
-    @property
-    def names(self) -> Collection[str]:
-        return self.files.names
-
-    def kind(self, name: str) -> Kind:
-        return self.files.kind(name)
-
-    def as_typed(self, name: str) -> str:
-        return self.files.as_typed(name)
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         if absent := {name: role for name, role in needs.items() if (name, role) not in self.columns}:

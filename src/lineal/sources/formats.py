@@ -104,13 +104,13 @@ class Typed(Format):
         """The kind of the column that has this name in the file, if its timestamps are not dates."""
 
     def kind(self, name: str) -> Kind | None:
-        own = self.cells[self.place_of(name)]
-        if own not in self.kinds:
-            kind = self._kind(own)
-            if kind == "timestamp" and all(kind_of(each) != "timestamp" for each in self._stretches(own)):
+        stored = self.cells[self.place_of(name)]
+        if stored not in self.kinds:
+            kind = self._kind(stored)
+            if kind == "timestamp" and all(kind_of(each) != "timestamp" for each in self._stretches(stored)):
                 kind = "date"
-            self.kinds[own] = kind
-        return self.kinds[own]
+            self.kinds[stored] = kind
+        return self.kinds[stored]
 
     def _stretches(self, column: str) -> Iterator[pl.Series]:
         return (self._slice([column], rows)[column] for rows in self._ranges(_CELLS_A_PIECE))
@@ -146,9 +146,9 @@ class Typed(Format):
         return frame
 
     def _load(self, needs: Mapping[str, Need], rows: range) -> Table:
-        own = {key: self.cells[self.place_of(need.name)] for key, need in needs.items()}
-        frame = self._slice(list(dict.fromkeys(own.values())), rows) if needs else pl.DataFrame()
-        columns = {key: self._column(frame[own[key]], need) for key, need in needs.items()}
+        stored = {key: self.cells[self.place_of(need.name)] for key, need in needs.items()}
+        frame = self._slice(list(dict.fromkeys(stored.values())), rows) if needs else pl.DataFrame()
+        columns = {key: self._column(frame[stored[key]], need) for key, need in needs.items()}
         return Table(columns, len(rows), 0, lambda row: f"row {rows.start + row + 1:,} of {self.file.name}")
 
 

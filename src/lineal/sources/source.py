@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -101,7 +102,8 @@ class Source(ABC):
 
     def _whole(self) -> pl.DataFrame:
         needs: Needs = dict.fromkeys(self.names, "shown")
-        what, advice, width = "The whole table", serial.PART_AT_A_TIME, 8 * len(needs)
+        what, advice = "The whole table", serial.PART_AT_A_TIME
+        width = 8 * len(needs)  # Bytes a row.
         parts = list(while_room(self.parts(needs, Run()), lambda part: width * part.rows, what, advice))
         require_memory(width * sum(part.rows for part in parts), what, advice)
         return pl.DataFrame({name: joined([part.columns[name] for part in parts]) for name in needs})
@@ -156,8 +158,10 @@ class Table(Source):
 
     def moved(self, by: int) -> Table:
         """The same rows, in the same words, `by` positions later."""
-        moved, locate = copy.copy(self), self.locate
-        moved.start, moved.locate = self.start + by, lambda position: locate(position - by)
+        locate = self.locate
+        moved = copy.copy(self)
+        moved.start = self.start + by
+        moved.locate = lambda position: locate(position - by)
         return moved
 
     def frame(self) -> pl.DataFrame:
@@ -173,7 +177,8 @@ class Table(Source):
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         # The cuts depend on the rows alone, so that any number of threads adds in the same order.
-        batches, columns = -(-self.rows // run.batch_rows), {name: self.columns[name] for name in needs}
+        batches = math.ceil(self.rows / run.batch_rows)
+        columns = {name: self.columns[name] for name in needs}
         if batches > 1:
             columns |= {name: as_view(columns[name]) for name, role in needs.items() if role == "number"}
         needed = Table(columns, self.rows, self.start, self.locate)

@@ -31,7 +31,7 @@ MAX_DF = 1_000
 @saved("b_spline", "knots degree intercept")
 @dataclass(frozen=True, eq=False)
 class BSpline(Transform, function="bs"):
-    """Beyond the boundary, the end pieces go on."""
+    """The B-spline basis of a degree on these knots. Beyond the boundary, the end polynomials go on."""
 
     knots: Array  # The inner knots, between the two boundary knots.
     degree: int
@@ -127,7 +127,10 @@ def _b_splines(x: Array, knots: Array, degree: int) -> Array:
 
 
 def _knots(df: object, fewest: int, inner: object, boundary: object) -> Learning[Array]:
-    """`fewest` is the number of columns that there are without an inner knot."""
+    """Learn the knots, with the boundary knots first and last. By default the inner ones are at even quantiles.
+
+    `fewest` is the number of columns that there are without an inner knot.
+    """
     given = None if inner is None else np.sort(numbers("knots", inner, MAX_DF))
     count = 0 if df is None else whole_number("df", df, fewest, MAX_DF) - fewest
     if given is not None and df is not None and len(given) != count:
