@@ -11,4 +11,8 @@ __all__ = ["Population", "Task", "survey"]
 class Population(QuantileSolver):
     design: Any = property(lambda self: self.rows.design)
     reduce: Any = property(lambda self: self.rows.reduce)
-    points_of = staticmethod(Points.of)
+
+    @property
+    def points_of(self) -> Any:
+        transform = self.coordinates.transform
+        return lambda rows: Points.of(rows if "<norms>" in rows.numbers else transform(rows))
