@@ -204,3 +204,16 @@ def test_periods_groups_and_forecasts(tmp_path):
 def test_bad_windows_are_named(settings, message):
     with pytest.raises(lineal.LinealError, match=message):
         lineal.rolling("y ~ x", panel(), **settings)
+
+
+@pytest.mark.parametrize("model", ["ols", "ridge"])
+def test_windows_know_a_stata_label_by_its_code(model, tmp_path):
+    data = pl.DataFrame({"x": [1.0, 2, 4, 3, 5, 9] * 4, "g": pl.Series([0, 1] * 12, dtype=pl.Int8)})
+    data = data.with_columns(y=pl.col("x") + 10 * pl.col("g"))
+    data.to_pandas().to_stata(tmp_path / "a.dta", write_index=False, value_labels={"g": {0: "Home", 1: "Abroad"}})
+    options = {"penalty": 1e-9} if model == "ridge" else {}
+    fit = lineal.rolling("y ~ x + g", tmp_path / "a.dta", 12, model=model, **options)
+    fit.save(tmp_path / "m.json")
+    for each in (fit, fit[0], fit[-1], lineal.load(tmp_path / "m.json")):
+        for g in (1, "Abroad"):
+            assert each.predict(pl.DataFrame({"x": [2], "g": [g]}))["prediction"].to_list() == pytest.approx([12])

@@ -31,7 +31,7 @@ def test_a_row_of_leverage_one_and_a_lost_column():
 
 def test_checks_match_r_in_any_batches(monkeypatch):
     assert_close(lineal.ols(PLAIN, DATA).check()["statistic"], R["checks"], 1e-8)
-    monkeypatch.setattr("lineal.fit.checking.run_of", lambda options: Run(batch_rows=17))
+    monkeypatch.setattr("lineal.fit.residuals.run_of", lambda options: Run(batch_rows=17))
     assert_close(lineal.ols(PLAIN, DATA).check()["statistic"], R["checks"], 1e-8)
 
 

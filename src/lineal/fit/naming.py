@@ -25,5 +25,5 @@ def named(fits: Fits, purpose: str) -> dict[str, Fit]:
 def distinct(names: Sequence[str]) -> list[str]:
     """A name that comes twice gains its place in the list."""
     times = Counter(names)
-    numbered = [name + f" ({k})" * (times[name] > 1) for k, name in enumerate(names, 1)]
+    numbered = [f"{name} ({k})" if times[name] > 1 else name for k, name in enumerate(names, 1)]
     return numbered if len(set(numbered)) == len(names) else distinct(numbered)

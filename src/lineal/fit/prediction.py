@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
@@ -20,8 +20,23 @@ from lineal.runtime import serial
 from lineal.runtime.threads import blas_for
 from lineal.sources.source import Needs, Run, Source, Table
 
+S = TypeVar("S")
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
 Columns: TypeAlias = Mapping[str, Array]  # A value for each of `NewRows.rows`.
+
+
+def map_batches(
+    compute: Callable[[NewRows], S],
+    reader: Reader,
+    part: Table,
+    tally: Tally,
+    threads: int | None,
+    extended: bool,
+    together: int,
+) -> list[S]:
+    """What `compute` gives for each batch of a table's rows, on the BLAS threads that suit the table."""
+    with blas_for(part.rows, reader.encoding.fixed.width, threads):
+        return [compute(new) for new in read_new(reader, part, tally, extended, together)]
 
 
 def over_rows(
@@ -43,7 +58,8 @@ def over_rows(
     require_columns([*reader.needs, *keep], source)
     typed = {name: source.as_typed(name) for name in keep}
     needs: Needs = {**dict.fromkeys(typed.values(), "text"), **reader.needs}
-    threads, rows = run.threads, min(run.batch_rows, 2 * batch_rows(reader.encoding))
+    threads = run.threads
+    rows = min(run.batch_rows, 2 * batch_rows(reader.encoding))
 
     def on_batch(new: NewRows) -> pl.DataFrame:
         columns: dict[str, object] = {name: new.spread(values) for name, values in compute(new).items()}
@@ -51,15 +67,14 @@ def over_rows(
 
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
         kept = Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame()
-        with blas_for(part.rows, reader.encoding.fixed.width, threads):
-            return kept, serial.concat(map(on_batch, read_new(reader, part, tally, extended, together)))
+        return kept, serial.concat(map_batches(on_batch, reader, part, tally, threads, extended, together))
 
     return source.map(needs, on_part, replace(run, batch_rows=max(rows, together)))
 
 
-def with_interval(prediction: Array, std_error: Array, spread: Array, df: Array | float, level: float) -> Columns:
-    """`std_error` is that of the mean; `spread` is that of what the interval is for."""
-    margin = t_multiplier(level, df) * spread
+def with_interval(prediction: Array, std_error: Array, interval_sd: Array, df: Array | float, level: float) -> Columns:
+    """A t interval. `std_error` is that of the mean, and `interval_sd` includes any noise of a new row."""
+    margin = t_multiplier(level, df) * interval_sd
     return {
         "prediction": prediction,
         "std_error": std_error,

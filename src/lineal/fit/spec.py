@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
+from lineal.formula.syntax import Name
 from lineal.options import Common
 from lineal.rows.design import Design, Request
 from lineal.rows.request import request_of, run_of
@@ -41,15 +42,15 @@ class ModelSpec:
         return fit._population() if self.for_population else fit
 
     def without_inference(self) -> Self:
-        """A model that uses the same rows and predicts the same, but spends nothing on standard errors."""
+        """A model that predicts the same, but spends nothing on standard errors."""
         lean = replace(self, options=self.options.without_inference())
-        still_read = lean._option_columns()
-        dropped = [name for name in self._option_columns() if name not in still_read]
-        return lean.requiring(*dropped)
+        still_named = lean._named_columns()
+        return lean.requiring(*(name for name in self._named_columns() if name not in still_named))
 
     def requiring(self, *columns: str) -> Self:
         """This model for the rows that have these columns too."""
         return replace(self, also=tuple(dict.fromkeys([*self.also, *columns])))
 
-    def _option_columns(self) -> list[str]:
-        return [name for node in self.request.option_nodes() for name in node.columns]
+    def _named_columns(self) -> list[str]:
+        """The columns that the options name, which '.' must go on skipping when such an option is dropped."""
+        return [node.name for node in self.request.option_nodes() if isinstance(node, Name)]

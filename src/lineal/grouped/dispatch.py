@@ -3,13 +3,13 @@
 from typing import TypeVar, cast
 
 from lineal.fit.base import Fit
+from lineal.fit.spec import ModelSpec
 from lineal.formula.spellings import with_random_intercept
-from lineal.grouped.groups import GroupedFit
+from lineal.grouped.groups import GroupedSpec
 from lineal.grouped.spacing import Spacing
-from lineal.grouped.windows import WindowFit
+from lineal.grouped.windows import WindowSpec
 from lineal.options import Common
-from lineal.rows.design import Design
-from lineal.rows.request import bind, request_of, run_of
+from lineal.rows.request import bind, run_of
 from lineal.runtime.guard import guarded
 from lineal.sources.opening import Data
 
@@ -18,16 +18,18 @@ F = TypeVar("F", bound=Fit)
 
 @guarded
 def fit_model(model_class: type[F], formula: str, data: Data, options: Common, spacing: Spacing | None = None) -> F:
-    """What all three interfaces call. It leaves warning of the notices to them.
+    """Fit a model as a user asked for it. All three interfaces call this, and each warns of the notices itself.
 
     With `by` or a `spacing` of windows the result holds many fits of the model, and answers to its methods.
     """
     formula, source, options = bind(formula, data, options)
     if "random" in model_class.takes and "absorbed" not in model_class.takes:
         formula = with_random_intercept(formula)
-    request, run = request_of(formula, options), run_of(options)
+    spec: ModelSpec
     if spacing is not None:
-        return cast(F, WindowFit.fitted(model_class, request, source, run, options, spacing))
-    if options.by is not None:
-        return cast(F, GroupedFit.fitted(model_class, request, source, run, options))
-    return model_class.of(Design(request, source, run), options)
+        spec = WindowSpec(model_class, formula, options, spacing=spacing)
+    elif options.by is not None:
+        spec = GroupedSpec(model_class, formula, options)
+    else:
+        spec = ModelSpec(model_class, formula, options)
+    return cast(F, spec.fit(source, run_of(options)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,25 +11,62 @@ import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, listed
 from lineal.fit.base import MODELS, Fit
+from lineal.fit.spec import ModelSpec
 from lineal.formula.levels import UNSEEN
-from lineal.grouped.many import BY_ROW, Members, Piece, common_part, in_order
+from lineal.grouped.batched import BatchedFits, Piece
+from lineal.grouped.many import BY_ROW, Members, common_part, in_order, member_spec, needs_of
 from lineal.grouped.routing import RoutedFits
 from lineal.lazy import cached_property
-from lineal.models.ols.batched import BatchedOLS
 from lineal.numerics.arrays import Codes
-from lineal.rows.design import Design, Request, require_columns
+from lineal.rows.design import Design, require_columns
 from lineal.rows.grouping import Grouping, Partition
 from lineal.rows.request import run_of
 from lineal.runtime import serial
 from lineal.schema import saved
 from lineal.solvers.stacked import by_group
 from lineal.sources.columns import as_column, as_text
-from lineal.sources.combined import Chained
 from lineal.sources.opening import Data
-from lineal.sources.source import Needs, Run, Source, Table
+from lineal.sources.source import Run, Source, Table
 
 _FEW_GROUPS = 20  # So few, in a small table, are fitted sooner than the kernels load.
 _FEW_ROWS = 100_000
+
+
+class GroupedSpec(ModelSpec):
+    """A model whose options have `by`, so that it is fitted to each group."""
+
+    def fit(self, source: Source, run: Run | None = None) -> GroupedFit:
+        """The formula is first read on all rows, so that bad input is an error of the whole, and not of one group.
+
+        Where the model allows, one pass then gives every group's moments, and the groups are solved together. Any
+        other group is gathered and fitted alone.
+        """
+        run = run or run_of(self.options)
+        grouping = Grouping.learn(self.request.keys["by"], source, run)
+        member = member_spec(self, grouping.kinds)
+        design = Design(member.request, source, run)
+        self.model_class.require_suitable(design)
+        is_small = len(grouping) <= _FEW_GROUPS and source.rows is not None and source.rows <= _FEW_ROWS
+        batched = self.model_class._batched(design.encoding, member.options)
+        batch: BatchedFits | None = None
+        if batched and not is_small:
+            batch = batched(by_group(design, grouping), design.encoding, design.tally)
+        else:
+            design.reduce(len, int.__add__)
+        alone = np.ones(len(grouping), dtype=bool) if batch is None else ~batch.accurate
+        partition = Partition(source, grouping, needs_of(design), run, alone)
+        tables = ((k, partition.table(k)) for k in map(int, np.flatnonzero(alone)))
+        fit = GroupedFit(
+            options=common_part(self.options),
+            encoding=design.encoding,
+            tally=design.tally,
+            notices=design.tally.notices + design.notices,
+            estimate=Members.fitted(member, tables, run, batch),
+            design=design,
+            grouping=grouping,
+        )
+        fit._finish(batch)
+        return fit
 
 
 @saved("groups", "grouping")
@@ -40,33 +77,6 @@ class GroupedFit(RoutedFits):
     noun = "group"
 
     grouping: Grouping
-
-    @staticmethod
-    def fitted(model_class: type[Fit], request: Request, source: Source, run: Run, options: Any) -> GroupedFit:
-        grouping = Grouping.learn(request.keys["by"], source, run)
-        design = Design(without_by(request, grouping), source, run)
-        model_class.require_suitable(design)
-        is_small = len(grouping) <= _FEW_GROUPS and source.rows is not None and source.rows <= _FEW_ROWS
-        together, alone = None, np.ones(len(grouping), dtype=bool)
-        if model_class.model == "ols" and BatchedOLS.suits(design.encoding, options) and not is_small:
-            together = BatchedOLS(by_group(design, grouping), design.encoding, design.tally)
-            alone = ~together.solutions.accurate
-        else:
-            design.reduce(len, int.__add__)  # Bad input is an error of the whole, not a reason of one group.
-        partition = Partition(source, grouping, needs_of(design), run, alone)
-        tables = ((k, partition.table(k)) for k in map(int, np.flatnonzero(alone)))
-        fit = GroupedFit(
-            options=common_part(options),
-            encoding=design.encoding,
-            tally=design.tally,
-            notices=design.tally.notices + design.notices,
-            estimate=Members.fitted(model_class, design, options, tables, together.stack if together else None),
-            design=design,
-            given=options,
-            grouping=grouping,
-        )
-        fit._finish(together)
-        return fit
 
     @property
     def keys(self) -> pl.DataFrame:
@@ -86,7 +96,8 @@ class GroupedFit(RoutedFits):
         return zip(self, map(self._member, map(int, np.flatnonzero(self._fitted_members))), strict=True)
 
     def __getitem__(self, key: Any) -> Fit:
-        values, names = key if isinstance(key, tuple | list) else (key,), self.grouping.names
+        values = key if isinstance(key, tuple | list) else (key,)
+        names = self.grouping.names
         if len(values) != len(names):
             raise LinealError(f"A group's key has a value of {listed(names)}; got {key!r}.")
         columns = [as_column(name, [value]) for name, value in zip(names, values, strict=True)]
@@ -101,13 +112,16 @@ class GroupedFit(RoutedFits):
 
     def _by_row(self, name: str, data: Data = None, *arguments: Any, **named: Any) -> Any:
         """Each row from its group's fit, in the data's order."""
-        source, run, grouping = self._source(data, name), run_of(self.options), self.grouping
+        source = self._source(data, name)
+        run = run_of(self.options)
+        grouping = self.grouping
         needs = self._needs(source, responses=True, weights=True)
         require_columns(needs, source)
         partition = Partition(source, grouping, needs, run)
         codes = np.concatenate(list(source.map(grouping.needs, grouping.codes, run)))
         order = np.argsort(codes, kind="stable")
-        bounds, pieces = np.searchsorted(codes[order], np.arange(len(self) + 1)), list[Piece]()
+        bounds = np.searchsorted(codes[order], np.arange(len(self) + 1))
+        pieces: list[Piece] = []
         for k in map(int, np.flatnonzero(self._fitted_members)):
             if len(rows := order[bounds[k] : bounds[k + 1]]) or not pieces:
                 pieces.append((rows, getattr(self._member(k), name)(partition.table(k), *arguments, **named)))
@@ -133,19 +147,6 @@ class GroupedFit(RoutedFits):
         design = self.require_design("This")
         return Partition(design.source, self.grouping, needs_of(design), design.run)
 
-    def _updated(self, rows: Source) -> GroupedFit:
-        design = self.require_design("update")
-        assert self.given is not None
-        request = replace(design.request, keys={**design.request.keys, "by": self.grouping.texts})
-        return self.fitted(MODELS[self.model], request, Chained(design.source, rows), design.run, self.given)
-
-
-def without_by(request: Request, grouping: Grouping | None, *also: str) -> Request:
-    """What each member asks for. The columns that tell members apart must have values, and are no part of '.'."""
-    keys = {name: texts for name, texts in request.keys.items() if name != "by"}
-    return replace(request, keys=keys, also=(*(grouping.kinds if grouping else ()), *also))
-
-
-def needs_of(design: Design) -> Needs:
-    """Every column that the formula or an option names, even one that it only takes away."""
-    return {**dict.fromkeys(design.encoding.kinds, "label"), **design.reader.needs}
+    @property
+    def _spec(self) -> GroupedSpec:
+        return GroupedSpec(MODELS[self.model], self.formula, self._full_options)

@@ -5,42 +5,45 @@ from __future__ import annotations
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial, wraps
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, cast
 
 import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, LinealWarning, listed, warn_of
 from lineal.fit.base import MODELS, Fit
+from lineal.fit.spec import ModelSpec
 from lineal.fit.summary import Section, Summary
 from lineal.fit.tables import frame
+from lineal.grouped.batched import BatchedFits, Piece
 from lineal.lazy import cached_property
-from lineal.models.ols.batched import BatchedOLS
-from lineal.models.ols.estimate import OLSOptions
-from lineal.numerics.arrays import Codes, Mask
+from lineal.numerics.arrays import Mask
 from lineal.options import Common
 from lineal.rows.design import Deferred, Design
 from lineal.runtime import serial
 from lineal.runtime.guard import guarded
-from lineal.schema import TRANSIENT, saved
+from lineal.schema import saved
 from lineal.solvers.stacked import Stack
 from lineal.sources.opening import Data
-from lineal.sources.source import Table, set_aside
+from lineal.sources.source import Needs, Run, Table, set_aside
 
 _MOST_NOTICES = 5
 _SHOWN = 12
 _LABELS = ("response", "tau", "term", "hypothesis", "check")
 BY_ROW = ("influence", "scores", "distances", "local_coefficients")  # They answer each row of their first argument.
 _FILLER = "(filler)"  # Keeps the height of a table that has no other column.
-Piece = tuple[Codes, pl.DataFrame]  # A table, after the member or the input row that each of its rows belongs to.
 
 
 @saved("members", "model fits reasons stack")
 @dataclass(frozen=True, eq=False)
 class Members:
-    """By number: those fitted one at a time, and why others failed. The rest are solved together from the `stack`."""
+    """The fits of a model to its groups or windows, each of which is a member and has a number.
+
+    `fits` holds those that were fitted one at a time, and `reasons` says why others failed. The rest are solved
+    together from their moments in the `stack`.
+    """
 
     model: str
     fits: dict[str, Fit]
@@ -48,38 +51,43 @@ class Members:
     stack: Stack | None
 
     @staticmethod
-    def fitted(
-        model_class: type[Fit],
-        design: Design,
-        options: Common,
-        tables: Iterable[tuple[int, Table]],
-        stack: Stack | None,
-    ) -> Members:
-        members = Members(model_class.model, {}, {}, stack)
+    def fitted(spec: ModelSpec, tables: Iterable[tuple[int, Table]], run: Run, batch: BatchedFits | None) -> Members:
+        """Fit `spec` to each numbered table. The `batch` has all the other members."""
+        members = Members(spec.model_class.model, {}, {}, batch.stack if batch else None)
         for k, table in tables:
             try:
-                members.fits[str(k)] = _fit_alone(model_class, design, options, table)._detached()
+                members.fits[str(k)] = spec.fit(table, replace(run, progress=False))._detached()
             except LinealError as error:
                 members.reasons[str(k)] = str(error).partition("\n")[0]
         return members
 
 
-def _fit_alone(model_class: type[Fit], design: Design, options: Common, table: Table) -> Fit:
-    return model_class.of(Design(design.request, table, replace(design.run, progress=False)), replace(options, by=None))
+def member_spec(spec: ModelSpec, columns: Iterable[str]) -> ModelSpec:
+    """The model of one member. The `columns` that tell members apart must have values, and are no part of '.'."""
+    options = replace(spec.options, by=None)
+    return ModelSpec(spec.model_class, spec.formula, options, spec.also, spec.for_population).requiring(*columns)
+
+
+def needs_of(design: Design) -> Needs:
+    """Every column that the formula or an option names, even one that it only takes away."""
+    return {**dict.fromkeys(design.encoding.kinds, "label"), **design.reader.needs}
 
 
 def common_part(options: Common) -> Common:
+    """The options that every model has."""
     return Common(**{name: getattr(options, name) for name in Common.declared()})
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ManyFits(Fit):
-    """Each member equals the fit to its rows alone. A table that one has, all have, led by their `keys`."""
+    """Fits of one model to many sets of rows. Each of these members equals the fit to its rows alone.
+
+    A table that one member has is given for all, led by their `keys`. `options` are only the common ones.
+    """
 
     noun: ClassVar[str]
 
     estimate: Members
-    given: Common | None = field(default=None, metadata=TRANSIENT)  # The options, with the model's own.
 
     @property
     @abstractmethod
@@ -87,7 +95,8 @@ class ManyFits(Fit):
         """A row per member, which says what it is."""
 
     @abstractmethod
-    def _rows_of(self, k: int) -> Table: ...
+    def _rows_of(self, k: int) -> Table:
+        """The rows of one member."""
 
     @property
     def model(self) -> str:  # type: ignore[override]
@@ -97,6 +106,10 @@ class ManyFits(Fit):
     def title(self) -> str:  # type: ignore[override]
         return MODELS[self.model].title
 
+    @property
+    def quantiles(self) -> list[float]:
+        return self._example.quantiles
+
     def __len__(self) -> int:
         return self.keys.height
 
@@ -104,14 +117,14 @@ class ManyFits(Fit):
         """Each member's coefficients; null for one that could not be fitted."""
         pieces = [_piece(int(k), fit.tidy(level)) for k, fit in self.estimate.fits.items()]
         if self._stacked.any():
-            pieces.append(self._together.tidy(np.flatnonzero(self._stacked), level))
+            pieces.append(self._batch.tidy(np.flatnonzero(self._stacked), level))
         return self._led(pieces + self._nulls(pieces))
 
     def glance(self) -> pl.DataFrame:
         """Each member's statistics, and a `status`: "ok", or why it could not be fitted."""
         pieces = [_piece(int(k), fit.glance()) for k, fit in self.estimate.fits.items()]
         if self._stacked.any():
-            pieces.append(self._together.glance(np.flatnonzero(self._stacked)))
+            pieces.append(self._batch.glance(np.flatnonzero(self._stacked)))
         status = pl.Series(["ok"]).new_from_index(0, len(self))
         if reasons := self.estimate.reasons:
             failed = sorted(map(int, reasons))
@@ -119,25 +132,28 @@ class ManyFits(Fit):
         return self._led([(at, t.with_columns(status=status[at])) for at, t in pieces + self._nulls(pieces)])
 
     def summary(self) -> Summary:
-        tidy, glance, keys = self.tidy(), self.glance(), self.keys.width
-        failed = len(self.estimate.reasons)
-        facts = [f"{self._rows_counted}, {self._described()}" + f", {failed:,} not fitted" * bool(failed)]
+        tidy = self.tidy()
+        glance = self.glance()
+        keys = self.keys.width
+        fact = f"{self._rows_counted}, {self._described()}"
+        if failed := len(self.estimate.reasons):
+            fact += f", {failed:,} not fitted"
         wanted = [*glance.columns[:keys], "response", "tau", "n", "sigma", "r2", "loglik", "loss", "penalty"]
         sections = [Section("", glance[[name for name in dict.fromkeys(wanted) if name in glance.columns]])]
         if "estimate" in tidy.columns:
             if len(self) <= _SHOWN:
                 sections.insert(0, Section("", serial.without(tidy, "df", "statistic")))
             else:
-                across = _spread(tidy, tidy.columns[keys : tidy.columns.index("estimate")])
+                across = _quartiles(tidy, tidy.columns[keys : tidy.columns.index("estimate")])
                 sections = [Section(f"Estimates across {self.noun}s", across)]
         remarks = [f"tidy() and glance() give each {self.noun}'s figures in full.", *self.encoding.units]
-        return Summary(self.title, self.formula, facts, sections, remarks, self.notices)
+        return Summary(self.title, self.formula, [fact], sections, remarks, self.notices)
 
     def __getattr__(self, name: str) -> Any:
         """The model's other methods that give a table, such as `anova`."""
         method = None if name.startswith("_") or name == "estimate" else getattr(MODELS[self.model], name, None)
         if not callable(method):
-            hint = f"; one {self.noun}'s fit, fit[...], may" * (not name.startswith("_"))
+            hint = "" if name.startswith("_") else f"; one {self.noun}'s fit, fit[...], may"
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
         return wraps(method)(guarded(partial(self._each, name)))
 
@@ -152,13 +168,16 @@ class ManyFits(Fit):
         return self._each("vif", data=data)
 
     def _each(self, name: str, /, *arguments: Any, **named: Any) -> pl.DataFrame:
+        """Call a method of every member, and join their tables."""
         if name == "simulate":  # The members share a seed, and so would share their noise.
             raise LinealError(
                 f"simulate() is for one {self.noun} at a time: use fit[...].simulate(), with a seed each."
             )
         if named.get("data") is not None or (name in BY_ROW and arguments and arguments[0] is not None):
             raise LinealError(f"{name}() takes data for one {self.noun} at a time: use fit[...].{name}().")
-        pieces, notices, errors = [], dict[int, Sequence[str]](), dict[int, Sequence[str]]()
+        pieces = []
+        notices: dict[int, Sequence[str]] = {}
+        errors: dict[int, Sequence[str]] = {}
         for k in map(int, np.flatnonzero(self._fitted_members)):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", LinealWarning)
@@ -177,23 +196,24 @@ class ManyFits(Fit):
         return self._led(pieces + self._nulls(pieces, errors))
 
     @abstractmethod
-    def _described(self) -> str: ...
+    def _described(self) -> str:
+        """What the members are, for the summary."""
 
-    def _finish(self, together: BatchedOLS | None) -> None:
+    def _finish(self, batch: BatchedFits | None) -> None:
         """Keep what has been solved and add what the members have to say; or raise, if none could be fitted."""
         members = self.estimate
-        if together:
-            vars(self)["_together"] = together
+        if batch:
+            vars(self)["_batch"] = batch
         if not self._fitted_members.any():
             raise LinealError(f"No {self.noun} could be fitted. {next(iter(members.reasons.values()))}")
         self.notices.extend(self._gathered({int(k): [f"Not fitted. {why}"] for k, why in members.reasons.items()}))
-        own = {
+        by_member = {
             int(k): [each for each in fit.notices if each not in fit.tally.notices and each not in self.notices]
             for k, fit in members.fits.items()
         }
-        if together:
-            own = dict(sorted((own | together.notices(np.flatnonzero(self._stacked))).items()))
-        self.notices.extend(self._gathered(own))
+        if batch:
+            by_member = dict(sorted((by_member | batch.notices(np.flatnonzero(self._stacked))).items()))
+        self.notices.extend(self._gathered(by_member))
 
     def _gathered(self, notices: Mapping[int, Sequence[str]]) -> list[str]:
         """Each sentence once, after the members that it is about."""
@@ -209,12 +229,28 @@ class ManyFits(Fit):
 
     def _named(self, members: Sequence[int]) -> str:
         names = [":".join(map(str, self.keys.row(k))) for k in members[:3]] + [""] * (len(members) - 3)
-        return f"{self.noun.capitalize()}{'s' * (len(members) > 1)} {listed(names, most=3)}"
+        noun = self.noun if len(members) == 1 else f"{self.noun}s"
+        return f"{noun.capitalize()} {listed(names, most=3)}"
 
     @cached_property
-    def _together(self) -> BatchedOLS:
-        assert self.estimate.stack is not None
-        return BatchedOLS(self.estimate.stack, self.encoding, self.tally)
+    def _batch(self) -> BatchedFits:
+        """The members that are solved together. A loaded fit solves them again from their moments."""
+        batched = MODELS[self.model]._batched(self.encoding, self._batched_options)
+        return cast(BatchedFits, batched(self.estimate.stack, self.encoding, self.tally))
+
+    @property
+    def _batched_options(self) -> Common:
+        return MODELS[self.model].options_type()(**vars(replace(self.options, by=None)))
+
+    @property
+    def _example(self) -> Fit:
+        """The first member that could be fitted. It stands for all in what depends on the model and options alone."""
+        return self._member(int(self._fitted_members.argmax()))
+
+    @property
+    def _full_options(self) -> Common:
+        """The options as they were given, with those particular to the model."""
+        return replace(self._example.options, by=self.options.by)
 
     @cached_property
     def _fitted_members(self) -> Mask:
@@ -230,27 +266,32 @@ class ManyFits(Fit):
         return stacked
 
     def _member(self, k: int) -> Fit:
-        """Its rows are found only if it needs them."""
+        """One member's fit. Its rows are found only when it needs them."""
         if reason := self.estimate.reasons.get(str(k)):
             raise LinealError(f"{self._named([k])} could not be fitted. {reason}")
-        if (fit := self.estimate.fits.get(str(k))) is None:
-            estimate, notices = self._together.member(k)
-            tally = self._together.stack.tally(k, self.tally)
-            plain = OLSOptions(**vars(replace(self.options, by=None)))
-            fit = MODELS[self.model](
-                options=plain, encoding=self.encoding, tally=tally, notices=tally.notices + notices, estimate=estimate
-            )
-        design, options = self.design, self.given
-        if design is None or options is None:
+        fit = self.estimate.fits[str(k)] if str(k) in self.estimate.fits else self._batched_member(k)
+        if (design := self.design) is None:
             return fit
 
-        def own_design() -> Design:
-            return _fit_alone(MODELS[self.model], design, options, self._rows_of(k)).require_design("This")
+        def member_design() -> Design:
+            spec = fit._spec.requiring(*design.request.also)
+            return spec.fit(self._rows_of(k), replace(design.run, progress=False)).require_design("This")
 
-        return replace(fit, design=Deferred(own_design))
+        return replace(fit, design=Deferred(member_design))
+
+    def _batched_member(self, k: int) -> Fit:
+        estimate, notices = self._batch.member(k)
+        tally = self._batch.stack.tally(k, self.tally)
+        return MODELS[self.model](
+            options=self._batched_options,
+            encoding=self.encoding,
+            tally=tally,
+            notices=tally.notices + notices,
+            estimate=estimate,
+        )
 
     def _nulls(self, pieces: Sequence[Piece], also: Iterable[int] = ()) -> list[Piece]:
-        """For each member without a table: the labels of the fullest of the others'."""
+        """Rows of nulls for each member without a table, labelled as in the longest table of the others."""
         failed = np.array([*map(int, self.estimate.reasons), *also], dtype=int)
         if not len(failed):
             return []
@@ -260,21 +301,22 @@ class ManyFits(Fit):
         return [(np.repeat(failed, len(labels)), serial.rows_at(labels, rows))]
 
     def _led(self, pieces: Sequence[Piece]) -> pl.DataFrame:
+        """The pieces as one table, with their members' keys in front."""
         members, table = in_order(pieces)
         return serial.rows_at(self.keys, members).rename(set_aside(self.keys.columns, table.columns)).hstack(table)
 
     @staticmethod
     def _estimate(*arguments: Any, **named: Any) -> NoReturn:
-        raise NotImplementedError("The members' family fits and predicts.")
+        raise NotImplementedError("The members' model fits and predicts.")
 
     _predict = _augment = _estimate
 
 
-def _spread(tidy: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
+def _quartiles(tidy: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
     """For each coefficient: how many members estimate it, and the quartiles of their estimates."""
     parts = serial.partition(tidy[[*labels, "estimate"]], labels)
     estimates = [part["estimate"].drop_nulls().to_numpy() for part in parts]
-    quartiles = np.array([np.quantile(own if len(own) else [np.nan], np.linspace(0, 1, 5)) for own in estimates])
+    quartiles = np.array([np.quantile(x if len(x) else [np.nan], np.linspace(0, 1, 5)) for x in estimates])
     columns = dict(zip(("min", "q25", "median", "q75", "max"), quartiles.T, strict=True))
     return serial.concat(part[labels].head(1) for part in parts).hstack(
         frame({"fits": list(map(len, estimates))} | columns)
@@ -286,6 +328,7 @@ def _piece(k: int, table: pl.DataFrame) -> Piece:
 
 
 def in_order(pieces: Sequence[Piece]) -> Piece:
+    """The pieces as one, sorted by the member or input row that each row belongs to."""
     if len(pieces) == 1:
         return pieces[0]
     places = np.concatenate([at for at, _ in pieces])

@@ -1,11 +1,11 @@
-"""Predicting from many fits: each row goes to its own member, and comes back in its place."""
+"""Predicting from many fits: each row goes to its member, and comes back in its place."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,8 @@ import polars as pl
 from lineal.fit.base import Fit
 from lineal.fit.prediction import Interval
 from lineal.formula.levels import UNSEEN
-from lineal.grouped.many import ManyFits, Piece, in_order
+from lineal.grouped.batched import Piece
+from lineal.grouped.many import ManyFits, in_order
 from lineal.numerics.arrays import Codes
 from lineal.rows.design import require_columns
 from lineal.rows.grouping import Grouping, Subset, taken
@@ -23,11 +24,13 @@ from lineal.sources.columns import Kind
 from lineal.sources.opening import Data
 from lineal.sources.source import Needs, Source, Table
 
-_ROWS_A_PART = 2**20  # A member fitted on its own is called once per part, so parts are large.
+_ROWS_A_PART = 2**20  # A member fitted alone is called once per part, so parts are large.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RoutedFits(ManyFits):
+    """Many fits that can predict: a row's group says which member serves it."""
+
     grouping: Grouping | None
 
     @abstractmethod
@@ -41,7 +44,8 @@ class RoutedFits(ManyFits):
     def predict_batches(
         self, data: Data, interval: Interval = None, level: float = 0.95, keep: Sequence[str] = (), **more: Any
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        source, fit = self._source(data, "predict", keep), self._portable()
+        source = self._source(data, "predict", keep)
+        fit = self._detached()
         needs = self._needs(source, responses=False, weights=interval == "prediction")
         require_columns([*needs, *keep], source)
         typed = {name: source.as_typed(name) for name in keep}
@@ -49,7 +53,8 @@ class RoutedFits(ManyFits):
 
         def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
             members = fit._members_of(part)
-            results, lost = predict(part, members), ~np.append(fit._fitted_members, False)[members]
+            results = predict(part, members)
+            lost = ~np.append(fit._fitted_members, False)[members]
             if lost.any() and (grouping := fit.grouping):
                 by = ", ".join(grouping.names)
                 why = np.where(grouping.missing(part), 0, np.where(grouping.codes(part) == UNSEEN, 1, 2))
@@ -63,8 +68,10 @@ class RoutedFits(ManyFits):
         return source.map(needs, on_part, replace(run_of(self.options), batch_rows=self._part_rows))
 
     def augment(self, data: Data = None) -> Any:
-        source, fit = self._source(data, "augment"), self._portable()
-        needs, augment = self._needs(source, responses=True, weights=True), fit._augmenter(source)
+        source = self._source(data, "augment")
+        fit = self._detached()
+        needs = self._needs(source, responses=True, weights=True)
+        augment = fit._augmenter(source)
         require_columns(needs, source)
         run = replace(run_of(self.options), batch_rows=self._part_rows)
         parts = source.map(needs, lambda part: augment(part, fit._members_of(part)), run)
@@ -77,25 +84,26 @@ class RoutedFits(ManyFits):
         return self._router(
             source,
             lambda fit, rows: fit.predict(rows, interval, level, **more),
-            lambda rows, codes: self._together.predict(reader, rows, codes, interval, level),
+            lambda rows, codes: self._batch.predict(reader, rows, codes, interval, level),
         )
 
     def _augmenter(self, source: Source) -> Callable[[Table, Codes], pl.DataFrame]:
         reader = self._reader(source, responses=True, weights=True)
         return self._router(
-            source, lambda fit, rows: fit.augment(rows), lambda rows, codes: self._together.augment(reader, rows, codes)
+            source, lambda fit, rows: fit.augment(rows), lambda rows, codes: self._batch.augment(reader, rows, codes)
         )
 
     def _router(
         self,
         source: Source,
         alone: Callable[[Fit, Table], pl.DataFrame],
-        together: Callable[[Table, Codes], Iterable[pl.DataFrame]],
+        batched: Callable[[Table, Codes], Iterable[pl.DataFrame]],
     ) -> Callable[[Table, Codes], pl.DataFrame]:
         """A function of some rows and their members. A row whose member is `UNSEEN` or unfitted gets nulls."""
         kinds = {name: source.kind(name) for name in self._kinds if name in source.names}
-        stacked, fitted = np.append(self._stacked, False), np.append(self._fitted_members, False)
-        example = self._member(int(fitted.argmax()))
+        stacked = np.append(self._stacked, False)  # The last place is that of `UNSEEN`.
+        fitted = np.append(self._fitted_members, False)
+        example = self._example
 
         def route(part: Table, members: Codes) -> pl.DataFrame:
             part = Subset(
@@ -106,13 +114,13 @@ class RoutedFits(ManyFits):
             pieces: list[Piece] = [(rows, serial.nulls(blank, len(rows)))] if len(rows) or not part.rows else []
             if len(rows := np.flatnonzero(stacked[members])):
                 chosen = part if len(rows) == part.rows else taken(part, rows)
-                pieces.append((rows, serial.concat(together(chosen, members[rows]))))
+                pieces.append((rows, serial.concat(batched(chosen, members[rows]))))
             rows = np.flatnonzero((fitted & ~stacked)[members])
             rows = rows[np.argsort(members[rows], kind="stable")]
             ordered = taken(part, rows)
             for k, start, size in zip(*np.unique(members[rows], return_index=True, return_counts=True), strict=True):
-                own = Subset(ordered.slice(start, start + size), kinds, bare=True)
-                pieces.append((rows[start : start + size], alone(self.estimate.fits[str(k)], own)))
+                subset = Subset(ordered.slice(start, start + size), kinds, bare=True)
+                pieces.append((rows[start : start + size], alone(self.estimate.fits[str(k)], subset)))
             return in_order(pieces)[1]
 
         return route
@@ -121,11 +129,11 @@ class RoutedFits(ManyFits):
         groups = np.zeros(part.rows, dtype=int) if self.grouping is None else self.grouping.codes(part)
         return np.where(groups == UNSEEN, UNSEEN, self._serving(groups))
 
-    def _portable(self) -> RoutedFits:
-        """Without the data, and with what has been solved."""
-        fit = self._detached()
-        if "_together" in vars(self):
-            vars(fit)["_together"] = self._together
+    def _detached(self) -> Self:
+        """Without the data, but with what has been solved."""
+        fit = super()._detached()
+        if "_batch" in vars(self):
+            vars(fit)["_batch"] = self._batch
         return fit
 
     @property
@@ -137,9 +145,8 @@ class RoutedFits(ManyFits):
         return {**self.encoding.kinds, **(self.grouping.kinds if self.grouping else {})}
 
     def _needs(self, source: Source, *, responses: bool, weights: bool) -> dict[str, Any]:
-        example = self._member(int(self._fitted_members.argmax()))
-        own: Needs = example._reader(source, responses=responses, weights=weights).needs
-        return {**own, **(self.grouping.needs if self.grouping else {})}
+        needs: Needs = self._example._reader(source, responses=responses, weights=weights).needs
+        return {**needs, **(self.grouping.needs if self.grouping else {})}
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Any:
         """That of the members solved together, which all have the same columns."""

@@ -84,10 +84,10 @@ class Spacing:
         if not len(chosen):
             most = counted((stops - starts).max(), "row")
             raise LinealError(f"No window has {counted(least, 'row')}; the longest has {most}. Lower min_rows.")
-        own = groups[stops[chosen] - 1]
-        if grouping is not None and (short := len(grouping) - len(np.unique(own))):
+        owners = groups[stops[chosen] - 1]
+        if grouping is not None and (short := len(grouping) - len(np.unique(owners))):
             notices.append(f"No window has {counted(least, 'row')} in {counted(short, 'group')}.")
-        chosen = chosen[(np.arange(len(own)) - np.searchsorted(own, own)) % self.step == 0]
+        chosen = chosen[(np.arange(len(owners)) - np.searchsorted(owners, owners)) % self.step == 0]
         return Placed(rows, groups, times, kind, ends, starts[chosen], stops[chosen], notices)
 
     @staticmethod

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,70 @@ import polars as pl
 
 from lineal.errors import LinealError, counted, listed
 from lineal.fit.base import MODELS, Fit
+from lineal.fit.spec import ModelSpec
 from lineal.formula.levels import UNSEEN
-from lineal.grouped.groups import needs_of, without_by
-from lineal.grouped.many import Members, common_part
+from lineal.grouped.batched import BatchedFits
+from lineal.grouped.many import Members, common_part, member_spec, needs_of
 from lineal.grouped.routing import RoutedFits
 from lineal.grouped.spacing import Placed, Spacing
 from lineal.lazy import cached_property
-from lineal.models.ols.batched import BatchedOLS
 from lineal.numerics.arrays import Array, Codes
-from lineal.rows.design import Design, Request, require_columns
+from lineal.rows.design import Design, require_columns
 from lineal.rows.grouping import Grouping, Subset, gathered, taken
+from lineal.rows.request import run_of
 from lineal.runtime import serial
 from lineal.runtime.memory import require_memory
 from lineal.schema import TRANSIENT, saved
 from lineal.solvers.stacked import by_window
 from lineal.sources.columns import Kind
-from lineal.sources.combined import Chained
 from lineal.sources.opening import Data
 from lineal.sources.source import Run, Source, Table, set_aside
+
+
+@dataclass(frozen=True, eq=False)
+class WindowSpec(ModelSpec):
+    """A model that is fitted to each window, within each group if its options have `by`."""
+
+    spacing: Spacing = field(kw_only=True)
+
+    def fit(self, source: Source, run: Run | None = None) -> WindowFit:
+        """The rows are gathered and put in order. Where the model allows, the windows are then solved together."""
+        run = run or run_of(self.options)
+        keys = self.request.keys
+        grouping = Grouping.learn(keys["by"], source, run) if "by" in keys else None
+        order = [] if self.spacing.order is None else [self.spacing.order]
+        require_columns(order, source)
+        member = member_spec(self, [*(grouping.kinds if grouping else ()), *order])
+        design = Design(member.request, source, run)
+        self.model_class.require_suitable(design)
+        table = _all_rows(design)
+        placed = self.spacing.placed(table, grouping, design.encoding.fixed.width + 1)
+        table = Subset(taken(table, placed.rows), table.kinds, source.metadata)
+        last = placed.stops - 1
+        groups = placed.groups[last]
+        batch: BatchedFits | None = None
+        if batched := self.model_class._batched(design.encoding, member.options):
+            batch = batched(by_window(design, table, placed.starts, placed.stops), design.encoding, design.tally)
+        alone = np.ones(len(groups), dtype=bool) if batch is None else ~batch.accurate
+        alone |= np.diff(groups, append=-1) != 0  # Each group's last window predicts, so it must learn its ranges.
+        tables = ((k, _window(table, placed, k)) for k in map(int, np.flatnonzero(alone)))
+        fit = WindowFit(
+            options=common_part(self.options),
+            encoding=design.encoding,
+            tally=design.tally,
+            notices=design.tally.notices + design.notices + placed.notices,
+            estimate=Members.fitted(member, tables, run, batch),
+            design=design,
+            grouping=grouping,
+            spacing=self.spacing,
+            groups=groups,
+            last_rows=placed.rows[last],
+            times=None if placed.times is None else placed.times[last],
+            time_kind=placed.kind,
+            held=(table, placed),
+        )
+        fit._finish(batch)
+        return fit
 
 
 @saved("windows", "grouping spacing groups last_rows times time_kind")
@@ -44,48 +90,6 @@ class WindowFit(RoutedFits):
     times: Array | None
     time_kind: Kind | None
     held: tuple[Subset, Placed] | None = field(default=None, metadata=TRANSIENT)  # The rows, in order.
-
-    @staticmethod
-    def fitted(
-        model_class: type[Fit], request: Request, source: Source, run: Run, options: Any, spacing: Spacing
-    ) -> WindowFit:
-        grouping = Grouping.learn(request.keys["by"], source, run) if "by" in request.keys else None
-        order = [] if spacing.order is None else [spacing.order]
-        require_columns(order, source)
-        design = Design(without_by(request, grouping, *order), source, run)
-        model_class.require_suitable(design)
-        design.reduce(len, int.__add__)
-        wanted = needs_of(design)
-        needs = {name: wanted[name] for name in source.names if name in wanted}
-        require_memory(40 * design.tally.read * len(needs), "Putting the rows in order", "Use fewer rows or columns.")
-        table = Subset(gathered(list(source.parts(needs, run))), {name: source.kind(name) for name in needs})
-        placed = spacing.placed(table, grouping, design.encoding.fixed.width + 1)
-        table = Subset(taken(table, placed.rows), table.kinds)
-        groups = placed.groups[placed.stops - 1]
-        together, alone = None, np.ones(len(groups), dtype=bool)
-        if model_class.model == "ols" and BatchedOLS.suits(design.encoding, options):
-            together = BatchedOLS(by_window(design, table, placed.starts, placed.stops), design.encoding, design.tally)
-            # Each group's last window predicts, so it is fitted alone and learns its own ranges.
-            alone = ~together.solutions.accurate | (np.diff(groups, append=-1) != 0)
-        tables = ((k, _window(table, placed, k)) for k in map(int, np.flatnonzero(alone)))
-        fit = WindowFit(
-            options=common_part(options),
-            encoding=design.encoding,
-            tally=design.tally,
-            notices=design.tally.notices + design.notices + placed.notices,
-            estimate=Members.fitted(model_class, design, options, tables, together.stack if together else None),
-            design=design,
-            given=options,
-            grouping=grouping,
-            spacing=spacing,
-            groups=groups,
-            last_rows=placed.rows[placed.stops - 1],
-            times=None if placed.times is None else placed.times[placed.stops - 1],
-            time_kind=placed.kind,
-            held=(table, placed),
-        )
-        fit._finish(together)
-        return fit
 
     @cached_property
     def keys(self) -> pl.DataFrame:
@@ -112,12 +116,13 @@ class WindowFit(RoutedFits):
         """
         if data is not None or self.design is None or self.held is None:
             return super().augment(data)
-        (table, placed), source = self.held, self.require_design("augment").source
+        table, placed = self.held
+        source = self.require_design("augment").source
         ends = np.searchsorted(placed.stops, placed.ends)  # The first window to end with each row, or after it.
-        own = np.where(np.append(placed.stops, -1)[ends] == placed.ends, ends, UNSEEN)
+        ending = np.where(np.append(placed.stops, -1)[ends] == placed.ends, ends, UNSEEN)
         before = np.where(np.append(self.groups, UNSEEN)[ends - 1] == placed.groups, ends - 1, UNSEEN)
         forecasts = self._predictor(table, None, 0.95, {})(table, before).select(pl.selectors.starts_with("prediction"))
-        results = self._augmenter(table)(table, own).hstack(
+        results = self._augmenter(table)(table, ending).hstack(
             forecasts.rename(lambda name: name.replace("prediction", "forecast", 1))
         )
         places = np.full(self.tally.read, table.rows)  # A row in no window gets the null row after the others.
@@ -125,15 +130,20 @@ class WindowFit(RoutedFits):
         return source.answer(serial.rows_at(serial.concat([results, serial.nulls(results, 1)]), places), with_rows=True)
 
     def _described(self) -> str:
-        window, order = self.spacing.window, self.spacing.order
-        length = "" if window is None else f" of {counted(window, 'row') if isinstance(window, int) else window}"
-        kind = counted(len(self), "expanding window" if window is None else "rolling window")
-        within = f" within {listed(self.grouping.names)}" if self.grouping else ""
-        return f"{kind}{length}{f' in order of {order}' if order else ''}{within}"
+        window = self.spacing.window
+        words = counted(len(self), "expanding window" if window is None else "rolling window")
+        if window is not None:
+            words += f" of {counted(window, 'row') if isinstance(window, int) else window}"
+        if self.spacing.order:
+            words += f" in order of {self.spacing.order}"
+        if self.grouping:
+            words += f" within {listed(self.grouping.names)}"
+        return words
 
     def _named(self, members: Any) -> str:
         ends = [str(self.last_rows[k]) for k in members[:3]] + [""] * (len(members) - 3)
-        return f"Window{'s' * (len(members) > 1)} ending at row {listed(ends, most=3)}"
+        noun = "Window" if len(members) == 1 else "Windows"
+        return f"{noun} ending at row {listed(ends, most=3)}"
 
     def _serving(self, groups: Codes) -> Codes:
         last = np.searchsorted(self.groups, groups, side="right") - 1
@@ -144,15 +154,24 @@ class WindowFit(RoutedFits):
         return _window(*self.held, k)
 
     def _detached(self) -> WindowFit:
-        return replace(self, design=None, held=None)
+        fit = super()._detached()
+        vars(fit)["held"] = None
+        return fit
 
-    def _updated(self, rows: Source) -> WindowFit:
-        design = self.require_design("update")
-        assert self.given is not None
-        by = {"by": self.grouping.texts} if self.grouping else {}
-        request, source = replace(design.request, keys={**design.request.keys, **by}), Chained(design.source, rows)
-        return self.fitted(MODELS[self.model], request, source, design.run, self.given, self.spacing)
+    @property
+    def _spec(self) -> WindowSpec:
+        return WindowSpec(MODELS[self.model], self.formula, self._full_options, spacing=self.spacing)
+
+
+def _all_rows(design: Design) -> Subset:
+    """The columns that the design needs, in memory."""
+    source = design.source
+    design.reduce(len, int.__add__)  # This counts the rows, and makes bad input an error of the whole.
+    wanted = needs_of(design)
+    needs = {name: wanted[name] for name in source.names if name in wanted}
+    require_memory(40 * design.tally.read * len(needs), "Putting the rows in order", "Use fewer rows or columns.")
+    return Subset(gathered(list(source.parts(needs, design.run))), {name: source.kind(name) for name in needs})
 
 
 def _window(table: Subset, placed: Placed, k: int) -> Table:
-    return Subset(table.slice(placed.starts[k], placed.stops[k]), table.kinds)
+    return Subset(table.slice(placed.starts[k], placed.stops[k]), table.kinds, table.metadata)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,16 +10,12 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
+from lineal.fit.residuals import Membership, Residuals, reduce_residuals
 from lineal.inference.averages import Predictors
-from lineal.models.pls.fit import PLSFit
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.rows.design import require_columns
-from lineal.rows.grouping import Subset, taken
-from lineal.rows.new_rows import NewRows, read_new
-from lineal.rows.reader import Reader
-from lineal.rows.request import run_of
+from lineal.rows.sampling import lowest_draws, row_draws
 from lineal.sources.columns import as_series, as_text
-from lineal.sources.source import Needs, Source, Table
+from lineal.sources.source import Source
 
 MOST_ROWS = 10_000
 TAIL = 100  # So many of the largest values of each diagnostic are kept, and of the smallest residuals.
@@ -35,7 +30,7 @@ class PlotSample:
     """`figures` are `augment`'s, with each row's `row` number, `count`, `weighted` residual and place in a `draw`."""
 
     figures: Mapping[str, Array]
-    columns: pl.DataFrame  # The model's own: numbers as floats, and labels as text.
+    columns: pl.DataFrame  # Those that the model reads: numbers as floats, and labels as text.
     rows: int  # Of all from which these were taken.
     n: float
 
@@ -60,74 +55,60 @@ class PlotSample:
 
     @property
     def note(self) -> str:
-        sentence = f"Shown are {MOST_ROWS:,} of {self.rows:,} rows at random, and the most extreme of all."
-        return sentence * (len(self.figures["row"]) < self.rows)
+        if len(self.figures["row"]) == self.rows:
+            return ""
+        return f"Shown are {MOST_ROWS:,} of {self.rows:,} rows at random, and the most extreme of all."
 
 
 def samples(
-    fits: Mapping[int, Fit],
-    suffixes: Sequence[str],
-    source: Source,
-    members: tuple[Needs, Callable[[Table], Codes]] | None = None,
+    fits: Mapping[int, Fit], suffixes: Sequence[str], source: Source, members: Membership | None = None
 ) -> dict[int, PlotSample]:
-    """For each fit, of the outcomes whose columns end in `suffixes`. `members` tells which fit a row belongs to."""
-    fits = {k: fit._detached() for k, fit in fits.items()}
-    readers = {k: fit._reader(source, responses=True, weights=True) for k, fit in fits.items()}
-    first, reader = next(zip(fits.values(), readers.values(), strict=True))
-    needs = {**reader.needs, **(members[0] if members else {})}
-    require_columns([*needs, *(name for node in first.encoding.formula.responses for name in node.columns)], source)
-    kinds = {name: source.kind(name) for name in needs}
+    """A sample for each fit, of the outcomes whose columns end in `suffixes`. `members` gives each row's fit."""
 
-    def on_part(part: Table) -> dict[int, PlotSample]:
-        codes, found = members[1](part) if members else None, {}
-        for k, fit in fits.items():
-            places = np.arange(part.rows) if codes is None else np.flatnonzero(codes == k)
-            own = part if codes is None else Subset(taken(part, places), kinds)
-            if len(places) and (each := list(_sampled(fit, readers[k], own, part.start + places, suffixes))):
-                found[k] = functools.reduce(PlotSample.merge, each)
-        return found
+    def summarise(batch: Residuals) -> dict[int, PlotSample]:
+        used = batch.used(suffixes[0])
+        return {batch.member: _sampled(batch, used, suffixes)} if used.any() else {}
 
-    def merged(earlier: dict[int, PlotSample], later: dict[int, PlotSample]) -> dict[int, PlotSample]:
-        return earlier | {k: earlier[k].merge(each) if k in earlier else each for k, each in later.items()}
-
-    run = run_of(first.options)
-    found = source.reduce(needs, on_part, merged, replace(run, batch_rows=max(run.batch_rows, first._rows_together)))
+    found = reduce_residuals(fits, source, summarise, PlotSample.merge, members)
     if not found:
         raise LinealError("No row of the data has a residual to plot.")
     return found
 
 
-def _sampled(fit: Fit, reader: Reader, part: Table, positions: Codes, suffixes: Sequence[str]) -> Iterator[PlotSample]:
-    names = Predictors(fit.encoding).columns() if len(reader.needs) <= MOST_COLUMNS else []
-    names += [name for node in fit.encoding.groups for name in node.columns if name in reader.needs]
-    for new in read_new(reader, part, fit.tally, fit._is_extended, fit._rows_together):
-        figures, weights = _figures(fit, new, suffixes), new.rows.total_weights
-        used = new.complete & np.isfinite(figures[f"residual{suffixes[0]}"]) & (weights is None or weights > 0)
-        if not used.any():
-            continue
-        places = new.rows.position - part.start
-        figures |= {"row": positions[places] + 1.0, "draw": _scrambled(positions[places])}
-        if not used.all():
-            figures, places = {name: x[used] for name, x in figures.items()}, places[used]
-        kept, columns = _worth_keeping(figures), {}
-        for name in dict.fromkeys(names):
-            column = part.columns[name][places[kept]]
-            if reader.needs[name] == "label":
-                columns[name] = as_text(fit.encoding.labels(name, column))
-            else:
-                values = fit.encoding.numbers(name, column, part.place)
-                columns[name] = as_series(values.astype(float))
-        n = float(figures["count"].sum())
-        yield PlotSample({name: x[kept] for name, x in figures.items()}, pl.DataFrame(columns), len(places), n)
+def _sampled(batch: Residuals, used: Mask, suffixes: Sequence[str]) -> PlotSample:
+    places = batch.places
+    positions = batch.part_positions[places]
+    figures = _figures(batch, suffixes) | {"row": positions + 1.0, "draw": row_draws(positions)}
+    if not used.all():
+        figures = {name: x[used] for name, x in figures.items()}
+        places = places[used]
+    kept = _worth_keeping(figures)
+    n = float(figures["count"].sum())
+    return PlotSample({name: x[kept] for name, x in figures.items()}, _columns(batch, places[kept]), len(places), n)
 
 
-def _figures(fit: Fit, new: NewRows, suffixes: Sequence[str]) -> dict[str, Array]:
-    rows, every = new.rows, dict(fit._augment(new))
+def _columns(batch: Residuals, places: Codes) -> pl.DataFrame:
+    """The predictors and groups of these rows of the batch's table."""
+    encoding = batch.fit.encoding
+    needs = batch.reader.needs
+    names = Predictors(encoding).columns() if len(needs) <= MOST_COLUMNS else []
+    names += [name for node in encoding.groups for name in node.columns if name in needs]
+    columns = {}
+    for name in dict.fromkeys(names):
+        column = batch.part.columns[name][places]
+        if needs[name] == "label":
+            columns[name] = as_text(encoding.labels(name, column))
+        else:
+            columns[name] = as_series(encoding.numbers(name, column, batch.part.place).astype(float))
+    return pl.DataFrame(columns)
+
+
+def _figures(batch: Residuals, suffixes: Sequence[str]) -> dict[str, Array]:
+    rows = batch.new.rows
+    every = batch.columns
     wanted = [name + end for name in ("fitted", "residual", "leverage", "std_residual", "cooks_d") for end in suffixes]
-    if isinstance(fit, PLSFit):
-        every |= fit._scores(new)
-        wanted += ["t2", "q", "score_1", "score_2"]
     figures = {name: every[name] for name in wanted if name in every}
+    figures |= batch.fit._plotted_figures(batch.new)
     roots = 1.0 if rows.weights is None else np.sqrt(rows.weights)
     figures |= {f"weighted{end}": every[f"residual{end}"] * roots for end in suffixes}
     return figures | {"count": np.ones(len(rows)) if rows.counts is None else rows.counts}
@@ -138,17 +119,16 @@ def _worth_keeping(figures: Mapping[str, Array], ranks: Sequence[int] = range(TA
     kept = np.zeros(len(figures["draw"]), dtype=bool)
     if len(kept) <= MOST_ROWS:
         return np.arange(len(kept))
-    kept[np.argpartition(figures["draw"], MOST_ROWS)[:MOST_ROWS]] = True
+    kept[lowest_draws(figures["draw"], MOST_ROWS)] = True
     for name, values in figures.items():
-        for sign in (1, -1) if name.startswith(_SIGNED) else (-1,) if name.startswith(_SIZES) else ():
+        for sign in _watched_ends(name):
             tail = np.argpartition(sign * values, TAIL)[:TAIL]
             kept[tail[np.argsort(sign * values[tail])[list(ranks)]]] = True
     return np.flatnonzero(kept)
 
 
-def _scrambled(positions: Codes) -> Array:
-    """A number that looks random and depends on the position alone, so batches and threads change nothing."""
-    bits = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for _ in range(2):
-        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return bits.astype(float)
+def _watched_ends(name: str) -> tuple[int, ...]:
+    """Which extremes of a figure are kept: 1 stands for its smallest values, and -1 for its largest."""
+    if name.startswith(_SIGNED):
+        return (1, -1)
+    return (-1,) if name.startswith(_SIZES) else ()

@@ -21,6 +21,7 @@ from lineal.rows.design import require_columns, time_zones, value_labels
 from lineal.runtime.memory import require_memory
 from lineal.schema import saved
 from lineal.sources.columns import Column, Kind, as_labels, as_numbers, filtered, joined, missing_in
+from lineal.sources.metadata import Metadata
 from lineal.sources.source import Needs, Run, Source, Table
 
 _CELLS_A_ROUND = 2**25
@@ -78,11 +79,11 @@ class Grouping:
         parts = self.levels.parts or (self.levels,)
         codes = np.unravel_index(self.levels.values.to_numpy(), list(map(len, parts))) if parts[1:] else [None]
         columns = {}
-        for name, node, levels, own in zip(self.names, self.nodes, parts, codes, strict=True):
+        for name, node, levels, places in zip(self.names, self.nodes, parts, codes, strict=True):
             values = levels.values.cast(pl.Boolean) if levels.flag else levels.values
             if isinstance(node, Name) and self.kinds[node.name] == "date" and values.dtype == pl.String:
                 values = values.str.to_date()
-            columns[name] = values if own is None else values.gather(own)
+            columns[name] = values if places is None else values.gather(places)
         return pl.DataFrame(columns)
 
     def codes(self, part: Table) -> Codes:
@@ -116,11 +117,19 @@ class Grouping:
 
 
 class Subset(Table):
-    """Some of a source's rows, whose columns keep the source's kinds. A `bare` one answers without its own columns."""
+    """Some of a source's rows, whose columns keep the source's kinds and value labels.
 
-    def __init__(self, table: Table, kinds: Mapping[str, Kind], bare: bool = False) -> None:
+    A `bare` subset answers with results alone, and never sets its columns beside them.
+    """
+
+    def __init__(
+        self, table: Table, kinds: Mapping[str, Kind], metadata: Metadata | None = None, bare: bool = False
+    ) -> None:
         super().__init__(table.columns, table.rows, 0, table.place)
-        self.kinds, self.bare = kinds, bare
+        self.kinds = kinds
+        self.bare = bare
+        if metadata is not None:
+            self.metadata = replace(metadata, index=None)  # The index belongs to all of the rows.
 
     def kind(self, name: str) -> Kind:
         return self.kinds[name]
@@ -155,17 +164,18 @@ class Partition:
         return self.held is not None and self.held[0] == self._rounds[group]
 
     def table(self, group: int) -> Table:
-        round, held = int(self._rounds[group]), self.held
+        round = int(self._rounds[group])
+        held = self.held
         if held is None or held[0] != round:
             self.held = held = (round, *self._read(self.wanted & (self._rounds == round)))
         _, table, bounds = held
-        subset = Subset(table.slice(bounds[group], bounds[group + 1]), self.kinds)
-        subset.metadata = replace(self.source.metadata, index=None)
-        return subset
+        return Subset(table.slice(bounds[group], bounds[group + 1]), self.kinds, self.source.metadata)
 
     @cached_property
     def _rounds(self) -> Codes:
-        grouping, width = self.grouping, len(self.needs)
+        """For each group, the reading of the source in which it is gathered."""
+        grouping = self.grouping
+        width = len(self.needs)
         if self.source.rows is not None and self.source.rows * width <= _CELLS_A_ROUND:
             return np.zeros(len(grouping), dtype=int)
 
@@ -173,11 +183,13 @@ class Partition:
             return np.bincount(grouping.codes(part) + 1, minlength=len(grouping) + 1)[1:]
 
         cells = width * self.wanted * self.source.reduce(grouping.needs, count, lambda a, b: a + b, self.run)
-        require_memory(24 * cells.max(), "The largest group", "Fit it on its own, without by=.")
+        require_memory(24 * cells.max(), "The largest group", "Fit it on its places, without by=.")
         return np.cumsum(cells) // _CELLS_A_ROUND
 
     def _read(self, chosen: Mask) -> tuple[Table, Codes]:
-        grouping, chosen = self.grouping, np.append(chosen, False)  # The last place is that of `UNSEEN`.
+        """The rows of the chosen groups, sorted by group, and where each group starts."""
+        grouping = self.grouping
+        chosen = np.append(chosen, False)  # The last place is that of `UNSEEN`.
 
         def choose(part: Table) -> tuple[Table, Codes]:
             codes = grouping.codes(part)

@@ -1,4 +1,4 @@
-"""From fits to recipes that can be fitted again, and the one source that they all read."""
+"""The models that a comparison fits again, and the one source that they all read."""
 
 from __future__ import annotations
 
@@ -10,18 +10,12 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.fit.base import MODELS, Fit
+from lineal.fit.base import Fit
+from lineal.fit.spec import ModelSpec
 from lineal.formula.encoding import Encoding
-from lineal.grouped.groups import GroupedFit
-from lineal.grouped.many import ManyFits
-from lineal.models.mixed.estimate import MixedOptions
-from lineal.models.mixed.fit import MixedFit
-from lineal.models.ols.estimate import OLSOptions
-from lineal.models.quantile.estimate import QuantileOptions
-from lineal.models.sgd.options import SGDOptions
+from lineal.grouped.windows import WindowSpec
 from lineal.options import Common
 from lineal.rows.design import Design, require_columns
-from lineal.rows.request import request_of
 from lineal.sources.columns import Column, as_series
 from lineal.sources.combined import Attached
 from lineal.sources.matrices import MatrixTable
@@ -31,33 +25,26 @@ _UNSHOWN = ("threads", "progress", "functions")
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
-    """A model, a formula and options. It holds no rows. `columns` maps the names that it reads to the pool's."""
+class Candidate:
+    """One of the models in a comparison. It holds no rows."""
 
     name: str
-    model_class: type[Fit]
-    encoding: Encoding
-    options: Common
-    columns: Mapping[str, str]
-    for_population: bool
+    spec: ModelSpec
+    encoding: Encoding  # That of the fit that was given.
+    quantiles: list[float]  # Those that it predicts; none if it predicts the mean.
+    columns: Mapping[str, str]  # From each name that it reads to that column's name in the pool.
 
     @staticmethod
-    def of(name: str, fit: Fit, arrays: Mapping[str, str]) -> Entrant:
-        options = fit.options
-        if isinstance(fit, GroupedFit):
-            options = replace(next(fit.items())[1].options, by=options.by)
-        elif isinstance(fit, ManyFits):
+    def of(name: str, fit: Fit, arrays: Mapping[str, str]) -> Candidate:
+        spec = fit._spec
+        if isinstance(spec, WindowSpec):
             raise LinealError(f"{name} is a fit by windows. Compare the plain fit, with folds by cv_time.")
         columns = {column: arrays.get(column, column) for column in columns_of(fit)}
-        for_population = isinstance(fit, MixedFit) and fit.for_population
-        return Entrant(name, MODELS[fit.model], fit.encoding, options, columns, for_population)
+        return Candidate(name, spec, fit.encoding, fit.quantiles, columns)
 
     @property
-    def taus(self) -> list[float]:
-        """The quantiles that it predicts; none if it predicts the mean."""
-        if isinstance(options := self.options, QuantileOptions):
-            return options.taus
-        return [options.tau] if isinstance(options, SGDOptions) and options.loss == "quantile" else []
+    def options(self) -> Common:
+        return self.spec.options
 
     @property
     def settings(self) -> str:
@@ -67,44 +54,32 @@ class Entrant:
         return ", ".join(f"{each.name}={value!s:.40}" for each, value in given if value != each.default)
 
     def design(self, source: Source, run: Run) -> Design:
-        return Design(request_of(self.encoding.text, self.options), source, run)
+        return Design(self.spec.request, source, run)
 
-    def fitted(self, source: Source, run: Run) -> Fit:
-        """Whatever the options leave open, and whatever the formula learns, comes from these rows alone."""
-        options = replace(self._without_inference(), threads=run.threads, progress=False)
-        request = request_of(self.encoding.text, options)
-        if options.by is not None:
-            return GroupedFit.fitted(self.model_class, request, source, run, options)._portable()
-        fit = self.model_class.of(Design(request, source, run), options)._detached()
-        return fit.population() if self.for_population and isinstance(fit, MixedFit) else fit
+    def fit(self, source: Source, run: Run) -> Fit:
+        """A fit that serves only to predict. Standard errors are left out, since they can cost more than the fit."""
+        spec = self.spec.without_inference()
+        quiet = replace(spec.options, threads=run.threads, progress=False)
+        return replace(spec, options=quiet).fit(source, run)._detached()
 
     @contextmanager
     def blamed(self, when: str) -> Iterator[None]:
+        """Put this model's name, and `when`, in front of any error."""
         try:
             yield
         except LinealError as error:
             raise LinealError(f"{self.name}, {when}: {error}") from None
-
-    def _without_inference(self) -> Common:
-        """Standard errors change no prediction, and can cost more than the fit."""
-        options = self.options
-        if isinstance(options, MixedOptions):
-            return replace(options, df="satterthwaite")
-        if self.encoding.dot and request_of(self.encoding.text, options).groups:  # '.' would take in the clusters.
-            return options
-        if isinstance(options, OLSOptions):
-            return replace(options, cov=None, cluster=None, lags=None, time=None, draws=None)
-        return replace(options, cov=None, cluster=None) if isinstance(options, QuantileOptions) else options
 
 
 class Pool:
     """A source, and the arrays that any fit was given beside it. Equal arrays share a name."""
 
     def __init__(self, base: Source) -> None:
-        self.base, self.arrays = base, dict[str, Column]()
+        self.base = base
+        self.arrays: dict[str, Column] = {}
 
     def add(self, source: Source | None) -> dict[str, str]:
-        """The pool's name for each array that is attached to `source`."""
+        """Take in the arrays that are attached to `source`, and return the pool's name for each."""
         names = {}
         for name, values in unwrapped(source)[1].items() if source else ():
             same = (key for key, each in self.arrays.items() if key.startswith(name) and _equal(each, values))
@@ -120,6 +95,7 @@ class Pool:
 
 
 def unwrapped(source: Source) -> tuple[Source, dict[str, Column]]:
+    """The source without the arrays that are attached to it, and those arrays."""
     arrays: dict[str, Column] = {}
     while isinstance(source, Attached):
         arrays, source = source.arrays | arrays, source.source
@@ -127,13 +103,14 @@ def unwrapped(source: Source) -> tuple[Source, dict[str, Column]]:
 
 
 def columns_of(fit: Fit) -> list[str]:
-    """Those of '.' first, so that it stands for the same columns in the same order."""
+    """The columns that a fit reads. Those of '.' come first, so that it keeps its meaning and its order."""
     return list(dict.fromkeys([*fit.encoding.dot, *fit._kinds]))
 
 
-def own_data(fits: Sequence[Fit]) -> Source:
-    """Of the fits' sources that have every fit's columns, the longest."""
-    wanted, sources = set[str](), []
+def fitted_source(fits: Sequence[Fit]) -> Source:
+    """The longest of the fits' sources that has every fit's columns."""
+    wanted: set[str] = set()
+    sources = []
     for fit in sorted(fits, key=lambda fit: -fit.tally.read):
         source, arrays = unwrapped(fit.require_design("compare()").source)
         wanted |= set(columns_of(fit)) - set(arrays)
@@ -144,11 +121,13 @@ def own_data(fits: Sequence[Fit]) -> Source:
     raise LinealError("The fits were made on different tables, and none has all their columns. Pass one as data=.")
 
 
-def require_readable(entrant: Entrant, pool: Source) -> None:
-    for option, declared in entrant.options.declared().items():
-        if declared.reads and entrant.columns.get(f"({option})") == f"({option})" and f"({option})" not in pool.names:
+def require_readable(candidate: Candidate, pool: Source) -> None:
+    """Refuse a model that reads a column, or was given an array, which the pool lacks."""
+    for option, declared in candidate.options.declared().items():
+        array = f"({option})"
+        if declared.reads and candidate.columns.get(array) == array and array not in pool.names:
             raise LinealError(f"Its {option} came as an array, which it no longer holds. Fit it with a column instead.")
-    require_columns(entrant.columns.values(), pool)
+    require_columns(candidate.columns.values(), pool)
 
 
 def _equal(one: Any, other: Any) -> bool:

@@ -47,10 +47,15 @@ class Comparison:
             raise LinealError(f"There is no model {against!r}. {did_you_mean(str(against), self.names)}")
         base = self.names.index(self.best if against is None else against)
         error, std_error = self._mean(self.errors)
-        difference, spread = self._mean(self.errors - self.errors[:, [base]])
-        spread[base] = np.nan
+        difference, difference_error = self._mean(self.errors - self.errors[:, [base]])
+        difference_error[base] = np.nan
         columns = {"name": self.names, "model": self.models, "formula": self.formulas}
-        figures = {"error": error, "std_error": std_error, "difference": difference, "difference_std_error": spread}
+        figures = {
+            "error": error,
+            "std_error": std_error,
+            "difference": difference,
+            "difference_std_error": difference_error,
+        }
         counts = {"n": np.full(len(error), self.rows.sum()), "unpredicted": self.unpredicted}
         return frame(columns | figures | counts)[self._ranked]
 
@@ -59,7 +64,8 @@ class Comparison:
         check_level(level)
         better, worse = self._ranked[np.array(np.triu_indices(len(self.names), 1))]
         difference, std_error = self._mean(self.errors[:, worse] - self.errors[:, better])
-        margin, names = t_multiplier(level, len(self.rows) - 1 or np.nan) * std_error, pl.Series(self.names)
+        margin = t_multiplier(level, len(self.rows) - 1 or np.nan) * std_error
+        names = pl.Series(self.names)
         pairs = {"name": names[worse], "other": names[better], "difference": difference, "std_error": std_error}
         return frame({**pairs, "conf_low": difference - margin, "conf_high": difference + margin})
 
@@ -79,9 +85,13 @@ class Comparison:
             unclear = f" Its lead over {listed(close, most=12)} may be chance: the 95% interval includes zero."
             verdict += unclear if close else " The 95% interval for each of its leads excludes zero."
         facts = [f"{counted(self.rows.sum(), 'held-out row')}, {self.method}, {self.metric}"]
-        figures = table.drop("model", "formula", "n", *["unpredicted"] * (not any(self.unpredicted)))
-        recipes = table.select("name", "model", "formula", options=pl.Series(self.settings)[self._ranked])
-        sections = [Section("", figures), Section("", recipes.drop(["options"] * (not any(self.settings))))]
+        figures = table.drop("model", "formula", "n")
+        if not any(self.unpredicted):
+            figures = figures.drop("unpredicted")
+        models = table.select("name", "model", "formula")
+        if any(self.settings):
+            models = models.with_columns(options=pl.Series(self.settings)[self._ranked])
+        sections = [Section("", figures), Section("", models)]
         return Summary(
             "Comparison of predictions", self.response, facts, sections, [verdict, *self.remarks], self.notices
         )
@@ -97,7 +107,8 @@ class Comparison:
         return np.argsort(self.weights @ self.errors, kind="stable")
 
     def _mean(self, each: Array) -> tuple[Array, Array]:
-        """Over all rows, from the folds' means; and its standard error with each fold as one cluster."""
-        shares, folds = self.weights / self.weights.sum(), len(each)
+        """The mean over all rows, from the folds' means, and its standard error with each fold as one cluster."""
+        shares = self.weights / self.weights.sum()
+        folds = len(each)
         mean = shares @ each
         return mean, np.sqrt(np.square(shares) @ np.square(each - mean) * folds / (folds - 1 or np.nan))

@@ -66,7 +66,9 @@ def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) ->
         "df": pl.Series([each.df or None for each in tests], dtype=pl.Int64),
         **{name: [getattr(each, name) for each in tests] for name in ("statistic", "df_resid", "p_value")},
     }
-    return frame(columns).drop(["df_resid"] * (test == "LR"))
+    if test == "LR":
+        del columns["df_resid"]
+    return frame(columns)
 
 
 def _checked(fits: Sequence[object]) -> list[LinearFit]:
@@ -108,6 +110,7 @@ def _require_same_rows(fits: Sequence[LinearFit]) -> None:
 
 
 def _parameters(fit: LinearFit, glance: dict[str, Any]) -> int:
+    """How many parameters a fit estimates, with its variances."""
     if glance.get("aic") is not None and glance.get("loglik") is not None:
         return round(glance["aic"] / 2 + glance["loglik"])
     if fit.is_classical:  # An exact fit has no likelihood.
@@ -118,28 +121,29 @@ def _parameters(fit: LinearFit, glance: dict[str, Any]) -> int:
 def _likelihood_ratio(small: dict[str, Any], large: dict[str, Any], df: int, fit: LinearFit) -> FTest:
     if "loglik" not in small or "loglik" not in large:
         raise LinealError(f"{fit.model} has no likelihood. Use test='F'.")
-    if getattr(fit.options, "cluster", None) is not None or getattr(fit.options, "cov", None) not in (
-        None,
-        "classical",
-    ):
+    is_robust = getattr(fit.options, "cov", None) not in (None, "classical")
+    if is_robust or getattr(fit.options, "cluster", None) is not None:
         raise LinealError("A likelihood ratio would ignore the robust standard errors. Use test='F'.")
     statistic = np.maximum(2 * (np.array(large["loglik"], dtype=float) - np.array(small["loglik"], dtype=float)), 0)
     return FTest(float(statistic), df, np.inf, float(f_p_value(statistic / df, df, np.inf)))
 
 
 def _variance_ratio(small: dict[str, Any], large: dict[str, Any], largest: dict[str, Any]) -> FTest:
-    df, df_resid = small["df_resid"] - large["df_resid"], largest["df_resid"]
+    """The classical F test, with the residual variance of the largest fit."""
+    df = small["df_resid"] - large["df_resid"]
+    df_resid = largest["df_resid"]
     statistic = max(small["loss"] - large["loss"], 0) / df / (largest["sigma"] or np.nan) ** 2
     return FTest(statistic, df, float(df_resid), float(f_p_value(statistic, df, df_resid)))
 
 
 def _wald(small: LinearFit, large: LinearFit) -> FTest:
-    """That the larger fit's further terms are zero, by its own covariance."""
+    """The Wald test that the larger fit's further terms are zero, by that fit's covariance."""
     inner, outer = _terms(small.encoding), _terms(large.encoding)
     if not set(inner) <= set(outer) or _other_parts(small.encoding) != _other_parts(large.encoding):
+        or_ratio = ", or test='LR'" if large.encoding.formula.random else ""
         raise LinealError(
             f"An F test of these fits needs {large.formula} to be {small.formula} with more fixed terms. "
-            "Write it so, or use test() on the larger fit" + (", or test='LR'." if large.model == "mixed" else ".")
+            f"Write it so, or use test() on the larger fit{or_ratio}."
         )
     wald = large.wald(0, tested=True)
     before, added = ([k for k, term in enumerate(outer) if (term in inner) == wanted] for wanted in (True, False))
@@ -162,7 +166,7 @@ def _other_parts(encoding: Encoding) -> set[tuple[str, ...]]:
 
 
 def _is_nested(small: LinearFit, large: LinearFit) -> bool:
-    """By their terms' names where those settle it, and otherwise by the rank of both fits' columns together."""
+    """Whether `small` is a special case of `large`: by their terms' names, or else by the rank of their columns."""
     inner, outer = small.encoding, large.encoding
     lacking = _other_parts(inner) - _other_parts(outer) - {("intercept",)}
     if any(part[0] == "random" for part in lacking):
@@ -176,7 +180,7 @@ def _is_nested(small: LinearFit, large: LinearFit) -> bool:
     design = large.require_design("Telling whether these fits are nested")
     if any(name not in design.source.names for node in inner.variables for name in node.columns):
         return False
-    own = [":".join(node.text for node in term) for term in outer.formula.fixed.terms]
+    outer_terms = [":".join(node.text for node in term) for term in outer.formula.fixed.terms]
     if outer.absorbed:
         named = [node for node in outer.absorbed if isinstance(node, Name)]
         extra = [text for text in extra if not any(text in (node.text, f"factor({node.text})") for node in named)]
@@ -189,4 +193,4 @@ def _is_nested(small: LinearFit, large: LinearFit) -> bool:
         return least_squares(Design(request, design.source, design.run))[0].rank
 
     intercept = outer.fixed.intercept or bool(outer.absorbed)
-    return rank([*own, *extra], intercept or constant) == rank(own, intercept)
+    return rank([*outer_terms, *extra], intercept or constant) == rank(outer_terms, intercept)

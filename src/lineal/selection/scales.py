@@ -28,27 +28,28 @@ class InverseTransform:
     c: float = 0.0
     d: float = 1.0
 
-    def spread(self, y: Array, z: Array) -> Array:
+    def smearing_terms(self, y: Array, z: Array) -> Array:
         """Two rows, whose means over the training rows are all that smearing needs of the residuals e in t."""
-        curved, t = (y - self.c) / self.d, self.a + self.b * z
+        curved = (y - self.c) / self.d
+        t = self.a + self.b * z
         if self.curve == "exp":
             return np.array([curved * np.exp(-t), np.zeros(len(y))])
         residual = np.sqrt(np.maximum(curved, 0)) - t
         return np.array([residual, np.square(residual)])
 
-    def __call__(self, z: Array, spread: Array | None = None) -> Array:
-        """The plain inverse; or, with the means of `spread`, the mean of curve(t + e) (Duan's smearing, 1983)."""
+    def __call__(self, z: Array, smearing: Array | None = None) -> Array:
+        """The plain inverse; or, given the means of `smearing_terms`, the mean of curve(t + e) (Duan, 1983)."""
         t = self.a + self.b * z
         if self.curve == "exp":
-            t = np.exp(t) * (1.0 if spread is None else spread[0])
+            t = np.exp(t) * (1.0 if smearing is None else smearing[0])
         elif self.curve == "square":
-            t = np.square(np.maximum(t, 0)) if spread is None else t * (t + 2 * spread[0]) + spread[1]
+            t = np.square(np.maximum(t, 0)) if smearing is None else t * (t + 2 * smearing[0]) + smearing[1]
         return self.c + self.d * t
 
 
 def common_scale(encodings: Sequence[Encoding]) -> tuple[Node, list[InverseTransform]]:
-    """The outermost expression that all responses share, and the way to it from each."""
-    routes = [{node.text: (node, back) for node, back in _peeled(_response(each))} for each in encodings]
+    """The outermost expression that all responses share, and the transform that leads to it from each."""
+    routes = [{node.text: (node, inverse) for node, inverse in _peeled(_response(each))} for each in encodings]
     for text, (node, _) in routes[0].items():
         if all(text in route for route in routes):
             _require_same_functions(node, encodings)
@@ -80,32 +81,36 @@ def _response(encoding: Encoding) -> Node:
 
 
 def _peeled(node: Node) -> Iterator[tuple[Node, InverseTransform]]:
-    back = InverseTransform()
+    """The response and each expression inside it that can be recovered from it, with the transform that does so."""
+    inverse = InverseTransform()
     while True:
-        yield (node := bare(node)), back
+        yield (node := bare(node)), inverse
         inner = [child for child in node.children if child.columns]
-        if len(inner) != 1 or (undone := _undone(node, inner[0], back)) is None:
+        if len(inner) != 1 or (undone := _undone(node, inner[0], inverse)) is None:
             return
-        node, back = inner[0], undone
+        node, inverse = inner[0], undone
 
 
-def _undone(node: Node, inner: Node, back: InverseTransform) -> InverseTransform | None:
-    """From the way to `node`, the way to its operand `inner`."""
+def _undone(node: Node, inner: Node, inverse: InverseTransform) -> InverseTransform | None:
+    """Extend the transform that leads to `node` so that it leads to its operand `inner`; None if none does."""
     match node:
-        case Call(function="sqrt") | Chain(operator="^", rest=((_, Constant(value=0.5)),)) if not back.curve:
-            return InverseTransform("square", back.c, back.d)
-        case Call(function=name, arguments=(first, *_)) if name in _BASES and first is inner and not back.curve:
+        case Call(function="sqrt") | Chain(operator="^", rest=((_, Constant(value=0.5)),)) if not inverse.curve:
+            return InverseTransform("square", inverse.c, inverse.d)
+        case Call(function=name, arguments=(first, *_)) if name in _BASES and first is inner and not inverse.curve:
             unit = math.log(setting(node.children[1]) if node.children[1:] else _BASES[name])
-            return InverseTransform("exp", back.c * unit, back.d * unit, -1.0 * (name == "log1p")) if unit > 0 else None
+            origin = -1.0 if name == "log1p" else 0.0
+            return InverseTransform("exp", inverse.c * unit, inverse.d * unit, origin) if unit > 0 else None
         case Chain(operator="+" | "-"):
             signed = [(1, node.first), *((1 if sign == "+" else -1, each) for sign, each in node.rest)]
             if any(sign < 0 and each is inner for sign, each in signed):
                 return None
-            return replace(back, c=back.c - sum(sign * setting(each) for sign, each in signed if each is not inner))
+            return replace(
+                inverse, c=inverse.c - sum(sign * setting(each) for sign, each in signed if each is not inner)
+            )
         case Chain(operator="*" | "/"):
             signed = [(1, node.first), *((1 if sign == "*" else -1, each) for sign, each in node.rest)]
             if any(sign < 0 and each is inner for sign, each in signed):
                 return None
             unit = math.prod(float(setting(each)) ** sign for sign, each in signed if each is not inner)
-            return replace(back, c=back.c / unit, d=back.d / unit) if unit > 0 else None
+            return replace(inverse, c=inverse.c / unit, d=inverse.d / unit) if unit > 0 else None
     return None

@@ -3,80 +3,71 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
-from lineal.models.mixed.fit import MixedFit
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Mask
 from lineal.rows.design import rows_of
 from lineal.rows.reader import Reader
-from lineal.selection.candidates import Entrant
+from lineal.selection.candidates import Candidate
 from lineal.selection.options import HeldOutLoss
 from lineal.selection.scales import InverseTransform
 from lineal.sources.selection import Chosen, narrowed, selected
 from lineal.sources.source import Needs, Run, Source, Table
 
+S = TypeVar("S")
+
 _LARGEST = 1e70  # Squares of the squares of larger errors could overflow.
 
 
 class Observed(NamedTuple):
+    """The response on the common scale, and what each row counts for."""
+
     y: Array
     weights: Array  # Times the counts.
     counts: Array
 
 
 @dataclass(frozen=True, eq=False)
-class Referee:
-    """Reads the response on the common scale, and what each row counts for."""
-
-    reader: Reader
-    columns: Mapping[str, str]
-
-    @property
-    def needs(self) -> Needs:
-        return {self.columns[name]: role for name, role in self.reader.needs.items()}
-
-    def observed(self, part: Table) -> Observed:
-        own = narrowed(part, {name: self.columns[name] for name in self.reader.needs})
-        (raw,) = self.reader.raw(own, own.rows)
-        rows, ones = rows_of(self.reader, raw, own), np.ones(own.rows)
-        return Observed(rows.y[0], *(ones if each is None else each for each in (rows.total_weights, rows.counts)))
-
-
-@dataclass(frozen=True, eq=False)
 class Predictor:
     """A fit to a fold's training rows, as it predicts on the common scale."""
 
-    entrant: Entrant
+    candidate: Candidate
     fit: Fit
     needs: Needs  # By the pool's names.
-    column: str
-    back: InverseTransform
-    spread: Array | None = None  # What smearing adds; for a multilevel model, a second row is for new groups.
+    column: str  # Which of the fit's predictions is scored.
+    inverse: InverseTransform
+    smearing: Array | None = None  # The means of `smearing_terms`. A multilevel model has a second row for new groups.
 
-    def on_own_scale(self, part: Table, fit: Fit | None = None) -> pl.DataFrame:
-        columns = {name: old for name, old in self.entrant.columns.items() if old in self.needs}
-        answers = (fit or self.fit).predict_batches(narrowed(part, columns))
-        return pl.concat(each.select(z=pl.nth(each.columns.index(self.column)), why="status") for _, each in answers)
+    def on_model_scale(self, part: Table) -> pl.DataFrame:
+        """The prediction `z` of the model's response, such as log(y), and its `status`."""
+        columns = {name: pooled for name, pooled in self.candidate.columns.items() if pooled in self.needs}
+        answers = self.fit.predict_batches(narrowed(part, columns))
+        return pl.concat(each.select("status", z=pl.nth(each.columns.index(self.column))) for _, each in answers)
 
     def __call__(self, part: Table) -> tuple[Array, pl.Series]:
-        answer, spread = self.on_own_scale(part), self.spread
-        if spread is not None:
-            spread = spread[answer["why"].str.contains("new group of").to_numpy() * (len(spread) - 1)].T
+        """Each row's prediction on the common scale, and its status."""
+        answer = self.on_model_scale(part)
+        smearing = None
+        if self.smearing is not None:
+            is_new_group = answer["status"].str.contains("new group of").to_numpy()
+            smearing = self.smearing[np.where(is_new_group, -1, 0)].T
         with np.errstate(over="ignore"):
-            prediction = self.back(answer["z"].to_numpy(), spread)
-        for row in np.flatnonzero(np.abs(prediction) > _LARGEST)[:1]:
+            prediction = self.inverse(answer["z"].to_numpy(), smearing)
+        if (too_large := np.abs(prediction) > _LARGEST).any():
+            row = int(too_large.argmax())
             raise LinealError(
-                f"{self.entrant.name} predicts {prediction[row]:g} for {part.place(row)}, which is too large to "
+                f"{self.candidate.name} predicts {prediction[row]:g} for {part.place(row)}, which is too large to "
                 "score. Leave out that model, or that row."
             )
-        return prediction, answer["why"]
+        return prediction, answer["status"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,68 +86,92 @@ class Score:
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
+    """Trains each candidate on some rows of the pool, and sums the loss of its predictions over others."""
+
     pool: Source
-    referee: Referee
+    reader: Reader  # Of the common response, with its weights and counts.
+    columns: Mapping[str, str]  # From the reader's names to the pool's.
     loss: HeldOutLoss
     run: Run
 
-    def smears(self, entrant: Entrant, back: InverseTransform) -> bool:
-        """Squared error rewards the mean, which a curve does not carry over. It does carry over quantiles."""
-        return back.curve is not None and self.loss.metric == "squared" and not entrant.taus
+    def smears(self, candidate: Candidate, inverse: InverseTransform) -> bool:
+        """Whether predictions need Duan's smearing.
 
-    def trained(self, entrant: Entrant, back: InverseTransform, needs: Needs, training: Chosen) -> Predictor:
-        fit = entrant.fitted(selected(self.pool, entrant.columns, training), self.run)
-        column = f"prediction_{self.loss.tau}" if len(entrant.taus) > 1 else "prediction"
-        predictor = Predictor(entrant, fit, needs, column, back)
-        return replace(predictor, spread=self._spread(predictor, training)) if self.smears(entrant, back) else predictor
+        Squared error rewards the mean, and the exponential of a mean is not a mean. That of a quantile is a quantile.
+        """
+        return inverse.curve is not None and self.loss.metric == "squared" and not candidate.quantiles
+
+    def trained(self, candidate: Candidate, inverse: InverseTransform, needs: Needs, training: Chosen) -> Predictor:
+        fit = candidate.fit(selected(self.pool, candidate.columns, training), self.run)
+        column = f"prediction_{self.loss.tau}" if len(candidate.quantiles) > 1 else "prediction"
+        predictor = Predictor(candidate, fit, needs, column, inverse)
+        if self.smears(candidate, inverse):
+            return replace(predictor, smearing=self._smearing(predictor, training))
+        return predictor
 
     def score(self, predictors: Sequence[Predictor], held_out: Chosen) -> Score:
-        referee, loss = self.referee, self.loss
-        nothing = Score(0.0, 0.0, np.zeros(len(predictors)), tuple(Counter() for _ in predictors))
+        """One pass over the held-out rows, for all models."""
+        observed = partial(_observed, self.reader, self.columns)
+        loss = self.loss
 
         def summarise(part: Table) -> Score:
             if not part.rows:
-                return nothing
-            (y, weights, counts), answers = referee.observed(part), [predict(part) for predict in predictors]
+                return Score(0.0, 0.0, np.zeros(len(predictors)), tuple(Counter() for _ in predictors))
+            y, weights, counts = observed(part)
+            answers = [predict(part) for predict in predictors]
             predictions = np.array([prediction for prediction, _ in answers])
             lost = np.isnan(predictions)
             kept = ~lost.any(axis=0)
-            reasons = tuple(
-                Counter(dict(why.filter(rows).value_counts().rows()) if rows.any() else {})
-                for (_, why), rows in zip(answers, lost, strict=True)
-            )
+            reasons = tuple(_tallied(status, rows) for (_, status), rows in zip(answers, lost, strict=True))
             losses = loss(y[kept] - predictions[:, kept]) @ weights[kept]
             return Score(counts[kept].sum(), weights[kept].sum(), losses, reasons)
 
-        rows, needs, run = self._reading(predictors, held_out)
-        return rows.reduce(needs, summarise, Score.merge, run)
+        return self._reduce(predictors, held_out, summarise, Score.merge)
 
-    def _spread(self, predictor: Predictor, training: Chosen) -> Array:
+    def _smearing(self, predictor: Predictor, training: Chosen) -> Array:
         """One pass over the training rows. A new group's effect is unknown, so it is part of its rows' residuals."""
-        referee, fit = self.referee, predictor.fit
-        fits = [fit, fit.population()] if isinstance(fit, MixedFit) else [fit]
-
-        def each_fit(part: Table) -> Iterator[Array]:
-            y, weights, _ = referee.observed(part)
-            for each in fits:
-                z = predictor.on_own_scale(part, each)["z"].to_numpy()
-                kept = ~np.isnan(z)
-                yield np.append(predictor.back.spread(y[kept], z[kept]) @ weights[kept], weights[kept].sum())
+        observed = partial(_observed, self.reader, self.columns)
+        predictors = [predictor]
+        if (population := predictor.fit._population()) is not predictor.fit:
+            predictors.append(replace(predictor, fit=population))
 
         def summarise(part: Table) -> Array:
-            return np.array(list(each_fit(part))) if part.rows else np.zeros((len(fits), 3))
+            """For each predictor, the weighted sums of the two smearing terms, and then the sum of the weights."""
+            sums = np.zeros((len(predictors), 3))
+            if part.rows:
+                y, weights, _ = observed(part)
+                for k, each in enumerate(predictors):
+                    z = each.on_model_scale(part)["z"].to_numpy()
+                    kept = ~np.isnan(z)
+                    sums[k, :2] = each.inverse.smearing_terms(y[kept], z[kept]) @ weights[kept]
+                    sums[k, 2] = weights[kept].sum()
+            return sums
 
-        rows, needs, run = self._reading([predictor], training)
-        sums = rows.reduce(needs, summarise, lambda a, b: a + b, run)
+        sums = self._reduce([predictor], training, summarise, lambda a, b: a + b)
         return sums[:, :2] / sums[:, 2:]
 
-    def _reading(self, predictors: Sequence[Predictor], chosen: Chosen) -> tuple[Source, Needs, Run]:
-        each = [self.referee.needs, *(predictor.needs for predictor in predictors)]
-        labels: Needs = {name: role for own in each for name, role in own.items() if role == "label"}
-        needs = {name: labels.get(name, role) for own in each for name, role in own.items()}
-        together = max(self.run.batch_rows, *(predictor.fit._rows_together for predictor in predictors))
-        return (
-            selected(self.pool, {name: name for name in needs}, chosen),
-            needs,
-            replace(self.run, batch_rows=together),
-        )
+    def _reduce(
+        self, predictors: Sequence[Predictor], rows: Chosen, summarise: Callable[[Table], S], merge: Callable[[S, S], S]
+    ) -> S:
+        """A pass over some rows, with the response and every column that the predictors read."""
+        needs = {self.columns[name]: role for name, role in self.reader.needs.items()}
+        for predictor in predictors:
+            # A column that anyone uses as a label is read as one.
+            needs |= {name: role for name, role in predictor.needs.items() if needs.get(name) != "label"}
+        batch_rows = max(self.run.batch_rows, *(predictor.fit._rows_together for predictor in predictors))
+        source = selected(self.pool, {name: name for name in needs}, rows)
+        return source.reduce(needs, summarise, merge, replace(self.run, batch_rows=batch_rows))
+
+
+def _observed(reader: Reader, columns: Mapping[str, str], part: Table) -> Observed:
+    table = narrowed(part, {name: columns[name] for name in reader.needs})
+    (raw,) = reader.raw(table, table.rows)
+    rows = rows_of(reader, raw, table)
+    ones = np.ones(table.rows)
+    weights = ones if rows.total_weights is None else rows.total_weights
+    return Observed(rows.y[0], weights, ones if rows.counts is None else rows.counts)
+
+
+def _tallied(status: pl.Series, rows: Mask) -> Counter[str]:
+    """How many of these rows have each status."""
+    return Counter(dict(status.filter(rows).value_counts().rows())) if rows.any() else Counter()

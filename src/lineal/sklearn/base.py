@@ -19,7 +19,7 @@ from lineal.formula.syntax import quoted
 from lineal.grouped.dispatch import fit_model
 from lineal.numerics.arrays import Array, Codes
 from lineal.options import Common
-from lineal.solvers.folds import GivenFolds
+from lineal.rows.folds import GivenFolds
 from lineal.sources.matrices import MatrixTable, matrix
 
 _COMMON = ("seed", "threads")
@@ -38,10 +38,10 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             return
         cls.model_class = model_named(model)
         declared = cls.model_class.options_type().declared().values()
-        own = [each for each in declared if each.name not in Common.declared() and not each.reads]
-        own += [each for each in declared if each.name in _COMMON]
-        cls.__init__ = _initialiser({**cls.more, **{each.name: each.default for each in own}})  # type: ignore[method-assign]
-        cls.__doc__ = "\n".join([inspect.cleandoc(cls.__doc__ or ""), "", *(f"{x.name}: {x.help}" for x in own)])
+        parameters = [each for each in declared if each.name not in Common.declared() and not each.reads]
+        parameters += [each for each in declared if each.name in _COMMON]
+        cls.__init__ = _initialiser({**cls.more, **{each.name: each.default for each in parameters}})  # type: ignore[method-assign]
+        cls.__doc__ = "\n".join([inspect.cleandoc(cls.__doc__ or ""), "", *(f"{x.name}: {x.help}" for x in parameters)])
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._checked(X, y, reset=True)
@@ -147,14 +147,17 @@ class LinearEstimator(Estimator):
 
     def _keep(self, fit: Fit) -> Self:
         assert isinstance(fit, LinearFit)
-        beta, first = np.nan_to_num([own.estimate for own in fit.coefficients]), int(fit.encoding.fixed.intercept)
+        beta = np.nan_to_num([outcome.estimate for outcome in fit.coefficients])
+        first = int(fit.encoding.fixed.intercept)
         which = 0 if self._flat and len(beta) == 1 else slice(None)
-        self.coef_, self.intercept_ = beta[:, first:][which], (beta[:, 0] * first)[which]
+        self.coef_ = beta[which, first:]
+        self.intercept_ = (beta[:, 0] if first else np.zeros(len(beta)))[which]
         return super()._keep(fit)
 
     def _predict(self, X: Any) -> Array:
         """One product, unless that would lose digits or leave quantiles crossed."""
-        plain, fit = X @ self.coef_.T + self.intercept_, self.fit_
+        plain = X @ self.coef_.T + self.intercept_
+        fit = self.fit_
         assert isinstance(fit, LinearFit)
         if not fit.coefficients[0].is_extended and (fit.outcome == "response" or len(fit.labels) == 1):
             return plain
@@ -195,7 +198,9 @@ class TunedEstimator(LinearEstimator):
         if groups is not None:
             return self._fit(X, y, {**per_row, "cv_groups": groups})
         if "counts" in per_row and self._leaves_one_out():
-            per_row = {"weights": per_row["counts"]}  # With counts, a row would be predicted from its own copies.
+            per_row = {
+                "weights": per_row["counts"]
+            }  # With counts, a row would be predicted from its parameters copies.
         return self._fit(X, y, per_row)
 
     def _leaves_one_out(self) -> bool:

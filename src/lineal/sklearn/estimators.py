@@ -7,10 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from lineal.models.bayes.fit import BayesFit
-from lineal.models.local.sample import LocalSample
-from lineal.numerics.arrays import Array
-from lineal.numerics.sorting import in_order
 from lineal.sklearn.base import Estimator, LinearEstimator, TunedEstimator, UpdatingEstimator
 
 
@@ -44,8 +40,7 @@ class Bayes(UpdatingEstimator, model="bayes"):
         mean = super().predict(X)
         if not return_std:
             return mean
-        fit = self.fit_
-        assert isinstance(fit, BayesFit)
+        fit: Any = self.fit_
         table = self._table(validate_data(self, X, reset=False, accept_sparse=self._sparse))
         of_mean = fit.predict(table, interval="confidence")["std_error"].to_numpy()
         return mean, np.hypot(of_mean, fit.estimate.noise_sd * fit.coefficients[0].widening)
@@ -66,12 +61,14 @@ class Quantile(LinearEstimator, model="quantile"):
 class LocalEstimator(Estimator):
     """A local regression, whose window is by default chosen by leaving out one row at a time."""
 
+    model_class: ClassVar[Any]  # A local model, which can tell whether its tuning finds the copies of a row.
     window: ClassVar[str]  # The parameter that sets its width.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._checked(X, y, reset=True)
         per_row = self._weights(sample_weight, X)
-        if "counts" in per_row and getattr(self, self.window) is None and not _finds_copies(X, y, per_row["counts"]):
+        is_tuned = getattr(self, self.window) is None
+        if "counts" in per_row and is_tuned and not self.model_class._finds_copies(X, y, per_row["counts"]):
             per_row = {"weights": per_row["counts"]}  # With counts, a row would be predicted from its own copies.
         return self._fit(X, y, per_row)
 
@@ -86,10 +83,3 @@ class Loess(LocalEstimator, model="loess"):
     """Local regression with tricube weights on the nearest rows."""
 
     window = "span"
-
-
-def _finds_copies(X: Array, y: Array, counts: Array) -> bool:
-    """Whether the model itself would leave out the copies of a row together, as it does where they are common."""
-    used = counts > 0
-    x, order = in_order(np.ascontiguousarray(X[used].T, dtype=float))
-    return LocalSample(x, y[used][order], None, counts[used][order]).has_copies
