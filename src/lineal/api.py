@@ -34,7 +34,7 @@ F = TypeVar("F", bound=Fit)
 
 
 def entry(model_class: type[F], options: Callable[P, Common], doc: str) -> Callable[Concatenate[str, Data, P], F]:
-    """`lineal.NAME(formula, data, **options)`, with the signature and help of the model's options."""
+    """Make the function `lineal.NAME(formula, data, **options)`, with the signature and help of the model's options."""
     kind = cast(type[Common], options)
 
     def function(formula: str, data: Data, **given: Any) -> F:

@@ -31,6 +31,8 @@ Reads = Literal["numbers", "groups", "keys"]
 
 
 class Declared(NamedTuple):
+    """What is known of one option: its type, and the arguments of `option`."""
+
     name: str
     hint: Any
     default: Any
@@ -43,12 +45,18 @@ class Declared(NamedTuple):
 def option(
     default: T, help: str, *, reads: Reads | None = None, within: str | None = None, in_command: bool = True
 ) -> T:
-    """`within` is an interval such as "(0, 1]" or "[1, inf)", which holds for each number in a list too."""
+    """Declare a field of a model's options, which becomes a keyword, a flag of the command and a parameter.
+
+    `reads` marks an option that names columns. `within` is an interval such as "(0, 1]" or "[1, inf)", which holds for
+    each number in a list too.
+    """
     return field(default=default, metadata={"help": help, "reads": reads, "within": within, "in_command": in_command})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Common:
+    """The options of every model. A model's options are a subclass, with a field made by `option` for each."""
+
     weights: PerRow | None = option(None, "precision weights: a column or an expression", reads="numbers")
     counts: PerRow | None = option(None, "how many rows each row stands for", reads="numbers")
     by: Groups | None = option(None, "fit one model per group of these columns", reads="keys")
@@ -68,8 +76,9 @@ class Common:
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> Self:
-        """From what a user gave. Lists become tuples and NumPy's numbers Python's; arrays of rows stay as they are."""
-        declared, values = cls.declared(), {}
+        """The options that a user gave. Lists become tuples, NumPy's numbers Python's, and arrays of rows stay."""
+        declared = cls.declared()
+        values = {}
         for name, value in given.items():
             if name not in declared:
                 raise LinealError(f"This model has no option {name!r}. {did_you_mean(name, declared)}")
@@ -107,15 +116,22 @@ def _checked(declared: Declared, value: Any) -> Any:
         wanted = "a mapping from names to functions" if declared.name == "functions" else wanted
         raise LinealError(f"{declared.name} must be {wanted}; got {value!r:.60}.") from None
     if declared.within:
-        low, high = map(float, declared.within[1:-1].split(","))
         each = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
-        for x in (x for x in each if isinstance(x, int | float)):
-            if not (low < x < high or (x, declared.within[0]) == (low, "[") or (x, declared.within[-1]) == (high, "]")):
+        for x in each:
+            if isinstance(x, int | float) and not _lies_in(x, declared.within):
                 raise LinealError(f"{declared.name} must lie in {declared.within}; got {x!r}.")
     return value
 
 
+def _lies_in(x: float, interval: str) -> bool:
+    low, high = map(float, interval[1:-1].split(","))
+    is_above = x >= low if interval[0] == "[" else x > low
+    is_below = x <= high if interval[-1] == "]" else x < high
+    return is_above and is_below
+
+
 def _converted(value: Any, hint: Any) -> Any:
+    """The value as the first of the hint's types that it fits. It raises TypeError if there is none."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     for kind in alternatives(hint):
         origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)

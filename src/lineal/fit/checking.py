@@ -14,12 +14,13 @@ from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
 from lineal.fit.residuals import Residuals, reduce_residuals
 from lineal.fit.tables import frame, stacked
-from lineal.inference.checks import Finding, ResidualSums, collinearity, inflation, principal_axes
+from lineal.inference.checks import Finding, ResidualSums, collinearity, inflation
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.solvers.moments import Moments
+from lineal.solvers.rank import orthonormal_basis, principal_axes
 from lineal.sources.source import Source
 
 S = TypeVar("S")
@@ -145,10 +146,11 @@ def _standardising(fit: Fit, pair: Moments, moments: Moments | None) -> Callable
     basis = None
     if moments is not None:
         places = _predictors(fit)
-        axes, squares = principal_axes(moments.scatter[places, places])
-        if (kept := squares > 1e-12).sum() < pair.n / 2:
-            basis = axes[:, kept] / np.sqrt(squares[kept] / moments.weight)
-            shift, rest = moments.shift[places], (moments.mean - moments.shift)[places] @ basis
+        axes = orthonormal_basis(moments.scatter[places, places])
+        if axes.shape[1] < pair.n / 2:
+            basis = axes * np.sqrt(moments.weight)
+            shift = moments.shift[places]
+            rest = (moments.mean - moments.shift)[places] @ basis
 
     def summarise(outcome: _Outcome) -> ResidualSums:
         rows, ones = outcome.rows, np.ones(len(outcome.rows))

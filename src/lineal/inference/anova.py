@@ -24,21 +24,31 @@ _TRACE = 1e-9  # An entry of a unit vector below this is rounding.
 
 
 def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, object]:
-    """`root` is that of the covariance by which types 1 and 2 set a term apart from those left out."""
+    """The columns of an analysis of variance of type 1, 2 or 3, with a row per term.
+
+    `root` is a root of the covariance by which types 1 and 2 set a term apart from those left out.
+    """
     if type not in (1, 2, 3) or isinstance(type, bool):
         raise LinealError(f"type must be 1, 2 or 3; got {type!r}.")
     if len(layout.blocks) == 1:  # The types then test one hypothesis, so they should give it the same df.
         type = 1
-    spans, tests, squares = Spans(wald, layout), [], []
+    spans = Spans(wald, layout)
+    tests = []
+    squares = []
     for k, block in enumerate(layout.blocks):
         others = [j for j in range(len(layout.blocks)) if j != k]
         before = others[:k] if type == 1 else [j for j in others if not _contains(layout.blocks[j], block, type)]
-        own, beyond = spans.step(before, [k])
+        tested, beyond = spans.step(before, [k])
         if type == 3:
-            contrasts = classical = _apart(own, beyond, own @ spans.cells, beyond @ spans.cells) if len(beyond) else own
+            contrasts = tested
+            if len(beyond):
+                contrasts = _orthogonalised(tested, beyond, tested @ spans.cells, beyond @ spans.cells)
+            classical = contrasts
         else:
-            contrasts = _uncorrelated(wald, own, beyond, root, in_turn=type == 1 or len(beyond) > 0)
-            classical = own if wald.unit_root is None else _uncorrelated(wald, own, beyond, wald.unit_root, False)
+            contrasts = _uncorrelated(wald, tested, beyond, root, in_turn=type == 1 or len(beyond) > 0)
+            classical = tested
+            if wald.unit_root is not None:
+                classical = _uncorrelated(wald, tested, beyond, wald.unit_root, in_turn=False)
         tests.append(wald.joint(contrasts))
         squares.append(wald.sum_of_squares(classical))
     statistic, df, df_resid, p_value = np.array(tests, dtype=float).reshape(-1, 4).T
@@ -56,9 +66,12 @@ class Spans:
     """The models made of some of a fit's terms, as subspaces of its coefficients. Terms go by their numbers."""
 
     def __init__(self, wald: Wald, layout: Layout) -> None:
-        self.layout, own = layout, wald.own
-        self.null_space = np.empty((layout.width, 0)) if own.null_space is None else own.null_space
-        self.units = np.ones(layout.width) if own.lengths is None else np.where(own.lengths > 0, own.lengths, 1)
+        coefficients = wald.own
+        null_space = coefficients.null_space
+        lengths = coefficients.lengths
+        self.layout = layout
+        self.null_space = np.empty((layout.width, 0)) if null_space is None else null_space
+        self.units = np.ones(layout.width) if lengths is None else np.where(lengths > 0, lengths, 1)
         self.coded = _fully_coded(layout)
 
     @cached_property
@@ -68,11 +81,11 @@ class Spans:
     def step(self, before: Collection[int], added: Collection[int]) -> tuple[Array, Array]:
         """The contrasts that the `added` terms set free, and those that vanish even with them."""
         without, beyond = self._vanishing(before), self._vanishing([*before, *added])
-        own = without - without @ beyond.T @ beyond
-        own = own[np.linalg.norm(own, axis=1) > _TRACE]
-        if len(own) > (df := len(without) - len(beyond)):
-            own = np.linalg.svd(own, full_matrices=False)[2][:df]
-        return self._unscaled(own), self._unscaled(beyond)
+        tested = without - without @ beyond.T @ beyond
+        tested = tested[np.linalg.norm(tested, axis=1) > _TRACE]
+        if len(tested) > (df := len(without) - len(beyond)):
+            tested = np.linalg.svd(tested, full_matrices=False)[2][:df]
+        return self._unscaled(tested), self._unscaled(beyond)
 
     def _vanishing(self, terms: Collection[int]) -> Array:
         """An orthonormal basis, for columns of unit length, of the estimable contrasts that are zero in that model."""
@@ -82,10 +95,12 @@ class Spans:
         spanning = np.hstack([self.null_space, *(self.coded[k] for k in terms)]) * self.units[:, None]
         spanning = (spanning / np.linalg.norm(spanning, axis=0).clip(1e-300))[free]
         spanning[np.abs(spanning) < 1e-13] = 0
-        spanning, columns = spanning[:, spanning.any(axis=0)], np.flatnonzero(free)
+        spanning = spanning[:, spanning.any(axis=0)]
+        columns = np.flatnonzero(free)
         tied = spanning.any(axis=1)  # The other columns are contrasts as they stand, which keeps their digits.
         axes, lengths, _ = np.linalg.svd(spanning[tied] / np.linalg.norm(spanning, axis=0))
-        plain, mixed = columns[~tied], axes.T[(lengths > _TRACE).sum() :]
+        plain = columns[~tied]
+        mixed = axes.T[(lengths > _TRACE).sum() :]
         basis = np.zeros((len(plain) + len(mixed), self.layout.width))
         basis[np.arange(len(plain)), plain] = 1
         basis[len(plain) :, columns[tied]] = mixed
@@ -103,26 +118,27 @@ def _contains(outer: Block, inner: Block, type: int) -> bool:
     return len(outer.variables) - len(more) == len(held) and (type == 2 or all(v.levels is not None for v in more))
 
 
-def _uncorrelated(wald: Wald, own: Array, beyond: Array, root: Real, in_turn: bool) -> Array:
-    """`own`, set apart from `beyond`. `in_turn` sets each apart from the later ones too, as Doolittle's method does.
+def _uncorrelated(wald: Wald, tested: Array, beyond: Array, root: Real, in_turn: bool) -> Array:
+    """The `tested` contrasts, made uncorrelated with those `beyond` under the covariance of this `root`.
 
-    That leaves the hypothesis as it is, and gives Satterthwaite's degrees of freedom their usual value.
+    `in_turn` makes each uncorrelated with the later ones too, as Doolittle's method does. That leaves the hypothesis
+    as it is, and gives Satterthwaite's degrees of freedom their usual value.
     """
-    if not len(own) or not np.isfinite(spread := wald.times(own, root)).all():
-        return own
+    if not len(tested) or not np.isfinite(image := wald.times(tested, root)).all():
+        return tested
     if len(beyond):
-        own = _apart(own, beyond, spread, wald.times(beyond, root))
-    if in_turn and 1 < len(own) <= root.shape[1] and not wald.own.is_extended:
-        triangle = np.asarray(np.linalg.qr(wald.times(own[::-1], root).T, mode="r"))
+        tested = _orthogonalised(tested, beyond, image, wald.times(beyond, root))
+    if in_turn and 1 < len(tested) <= root.shape[1] and not wald.own.is_extended:
+        triangle = np.asarray(np.linalg.qr(wald.times(tested[::-1], root).T, mode="r"))
         if (np.abs(triangle.diagonal()) > 1e-6 * np.linalg.norm(triangle, axis=0)).all():
-            own = np.linalg.solve(triangle.T / triangle.diagonal(), own[::-1])[::-1]
-    return own
+            tested = np.linalg.solve(triangle.T / triangle.diagonal(), tested[::-1])[::-1]
+    return tested
 
 
-def _apart(own: Array, beyond: Array, own_image: Array, beyond_image: Array) -> Array:
-    """`own` less the multiples of `beyond` that make their images orthogonal."""
+def _orthogonalised(tested: Array, beyond: Array, tested_image: Array, beyond_image: Array) -> Array:
+    """The `tested` contrasts less the multiples of those `beyond` that make their images orthogonal."""
     lengths = np.linalg.norm(beyond_image, axis=1, keepdims=True).clip(1e-300)
-    return own - np.linalg.lstsq((beyond_image / lengths).T, own_image.T, rcond=None)[0].T @ (beyond / lengths)
+    return tested - np.linalg.lstsq((beyond_image / lengths).T, tested_image.T, rcond=None)[0].T @ (beyond / lengths)
 
 
 def _fully_coded(layout: Layout) -> list[Array]:
@@ -139,21 +155,26 @@ def _fully_coded(layout: Layout) -> list[Array]:
             matrix = np.eye(each.width if each.levels is None else len(each.levels))
             parts: Sequence[tuple[tuple[str, int], ...]] = [((each.node.text, k),) for k in range(len(matrix))]
             if each.levels is not None:
-                matrix[1:, 0], parts = -1, [(), *parts[1:]]  # The baseline's indicator is 1 less the others.
-                matrix = matrix[:, each.contrast and not fully :]
+                matrix[1:, 0] = -1  # The baseline's indicator is 1 less the others.
+                parts = [(), *parts[1:]]
+                if each.contrast and not fully:
+                    matrix = matrix[:, 1:]
             keys = [key + part for part in parts for key in keys]
             matrices.append(matrix)
         rows = [places.setdefault(tuple(sorted(key)), len(places)) for key in keys]
         return rows, reduce(np.kron, matrices[::-1])
 
     def joined(pieces: Sequence[tuple[list[int], Array]]) -> Array:
-        whole, start = np.zeros((len(places), sum(matrix.shape[1] for _, matrix in pieces))), 0
+        whole = np.zeros((len(places), sum(matrix.shape[1] for _, matrix in pieces)))
+        start = 0
         for rows, matrix in pieces:
             whole[rows, start : start + matrix.shape[1]] = matrix
             start += matrix.shape[1]
         return whole
 
-    fitted = [([0], np.ones((1, 1)))] * layout.intercept + [expanded(block, False) for block in layout.blocks]
+    fitted = [expanded(block, False) for block in layout.blocks]
+    if layout.intercept:
+        fitted.insert(0, ([0], np.ones((1, 1))))
     full = [expanded(block, True) for block in layout.blocks]
     model, wanted = joined(fitted), joined(full)
     if ((model != 0).sum(axis=0) == 1).all() and (model.sum(axis=1) <= 1).all():  # The model's columns are the basis.

@@ -54,9 +54,10 @@ class Predictors:
         return [node for node in self.variables if node not in self.factors] + [*self.encoding.formula.offsets]
 
     def columns(self, role: Role | None = None, nodes: Sequence[Node] | None = None) -> list[str]:
+        """The columns that these nodes, by default all, read in this role, by default any."""
         nodes = [*self.variables, *self.numerics] if nodes is None else nodes
         uses = [use for node in nodes for use in reads(node, as_key=node in self.factors)]
-        return list(dict.fromkeys(name for name, own in uses if role in (None, own)))
+        return list(dict.fromkeys(name for name, used_as in uses if role in (None, used_as)))
 
     def column(self, name: object) -> str:
         """The column that a user means, who may write `factor(year)` for `year`."""
@@ -89,7 +90,9 @@ class Predictors:
     def term_sums(
         self, blocks: Sequence[Block], offsets: Sequence[Node], batch: Batch, weights: Array, groups: Codes, size: int
     ) -> Array:
-        width, codes = self.encoding.fixed.width + 1, {}
+        """As `sums`, but for these terms and offsets alone. The other entries are zero."""
+        width = self.encoding.fixed.width + 1
+        codes = {}
         variables = {each.node.text: each for block in blocks for each in block.variables}
         refuse_undefined(batch, [*offsets, *(each.node for each in variables.values() if each.levels is None)])
         for text, each in variables.items():
@@ -109,8 +112,9 @@ class Predictors:
         return sums
 
     def slope_sums(self, name: str, scale: float, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
-        """The same for the derivative by a column, which varies over about `scale`. Terms obey the product rule."""
-        sums, offsets = np.zeros((size, self.encoding.fixed.width + 1)), self.encoding.formula.offsets
+        """As `sums`, for the derivative by a column that varies over about `scale`. Terms obey the product rule."""
+        sums = np.zeros((size, self.encoding.fixed.width + 1))
+        offsets = self.encoding.formula.offsets
         refuse_undefined(batch, self.numerics)
         for node in {node.text: node for node in self.numerics if name in node.columns}.values():
             moved = self.batch(len(batch), {}, batch)
@@ -169,7 +173,10 @@ class Predictors:
 
 @dataclass(frozen=True, eq=False)
 class Averages:
-    """Over the complete rows of a source. A row counts as often as its count; precision weights play no part."""
+    """Averages of the design's row over a reference grid, or over the complete rows of a source.
+
+    A row counts as often as its count. Precision weights play no part.
+    """
 
     predictors: Predictors
     reader: Reader
@@ -189,8 +196,9 @@ class Averages:
         return pl.Series([self._means[name]])
 
     def balanced(self, held: Held, size: int) -> Array:
-        """For each setting: with the other factors' levels weighed equally, and the other numbers at their means."""
-        predictors, layout = self.predictors, self.predictors.encoding.fixed
+        """The average at each setting, with other factors' levels weighed equally and other numbers at their means."""
+        predictors = self.predictors
+        layout = self.predictors.encoding.fixed
         averages = np.zeros((size, layout.width + 1))
         averages[:, : layout.intercept] = 1
         pieces: list[tuple[list[Block], list[Node], list[Node]]]
@@ -207,13 +215,14 @@ class Averages:
     def observed(
         self, held: Held, size: int, grouping: Grouping | None = None, slope: tuple[str, float] | None = None
     ) -> Array:
-        """By group and setting: over the rows as they are but for the `held` columns. NaN for a group with no rows."""
+        """The average by group and setting, of the rows as they are but for the `held` columns. NaN if no rows."""
         sums = functools.partial(self.predictors.slope_sums, *slope) if slope else self.predictors.sums
         return self._over_settings(sums, held, size, grouping)
 
     def changing(self, name: str, held: Held, size: int, grouping: Grouping | None) -> Array:
         """`observed` in the terms that use a column, and zero in the others, which cancel between its values."""
-        predictors, count = self.predictors, len(grouping) if grouping else 1
+        predictors = self.predictors
+        count = len(grouping) if grouping else 1
         blocks = [b for b in predictors.encoding.fixed.blocks if any(name in each.node.columns for each in b.variables)]
         offsets = [node for node in predictors.encoding.formula.offsets if name in node.columns]
         nodes = [*offsets, *(each.node for block in blocks for each in block.variables)]
@@ -226,11 +235,12 @@ class Averages:
         return self._over_settings(functools.partial(predictors.term_sums, blocks, offsets), held, size, grouping)
 
     def _over_settings(self, sums: Sums, held: Held, size: int, grouping: Grouping | None) -> Array:
-        predictors, count = self.predictors, len(grouping) if grouping else 1
+        predictors = self.predictors
+        count = len(grouping) if grouping else 1
 
         def summarise(batch: Batch, weights: Array, groups: Codes) -> Array:
             settings = ({name: values[k : k + 1] for name, values in held.items()} for k in range(size))
-            each = [sums(predictors.batch(len(batch), own, batch), weights, groups, count) for own in settings]
+            each = [sums(predictors.batch(len(batch), one, batch), weights, groups, count) for one in settings]
             return np.stack(each, axis=1).reshape(count, -1)
 
         return self._average(summarise, grouping).reshape(count, size, -1)
@@ -242,7 +252,8 @@ class Averages:
         return dict(zip(names, means[0].tolist(), strict=True))
 
     def _average(self, sums: Callable[[Batch, Array, Codes], Array], grouping: Grouping | None) -> Array:
-        reader, count = self.reader, len(grouping) if grouping else 1
+        reader = self.reader
+        count = len(grouping) if grouping else 1
         needs = {**reader.needs, **(grouping.needs if grouping else {})}
         require_columns(needs, self.source)
 
@@ -272,4 +283,4 @@ def crossed(values: Held, times: int = 1) -> tuple[dict[str, pl.Series], int]:
             f"The grid has {size * times:,.0f} combinations, and {_MOST_CELLS:,} is the most. Fix some with at=."
         )
     places = np.indices(shape).reshape(len(shape), int(size))
-    return {name: each[own] for (name, each), own in zip(values.items(), places, strict=True)}, int(size)
+    return {name: each[place] for (name, each), place in zip(values.items(), places, strict=True)}, int(size)

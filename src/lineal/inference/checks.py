@@ -10,6 +10,7 @@ import numpy as np
 from lineal.formula.layout import Layout
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.distributions import f_p_value, t_p_value
+from lineal.solvers.rank import orthonormal_basis
 from lineal.sources.source import row_number
 
 _SURPRISING = 0.01  # Six checks at this level raise one false alarm in about twenty sound fits.
@@ -32,7 +33,7 @@ class ResidualSums:
     """With e the residual, r = e √w, and f the fitted value, all in standard units; and Z a basis of the predictors."""
 
     shape: Array  # The weighted cross-products of [1, f, Z, f², f³, e].
-    spread: Array  # Those of [1, f, Z, r²], without the weights.
+    variance_gram: Array  # Those of [1, f, Z, r²], without the weights.
     powers: Array  # Σ rᵏ for k from 0 to 4.
     steps: float  # Σ (rᵢ - rᵢ₋₁)².
     ends: tuple[float, float]
@@ -61,7 +62,7 @@ class ResidualSums:
     def merge(self, later: ResidualSums) -> ResidualSums:
         return ResidualSums(
             self.shape + later.shape,
-            self.spread + later.spread,
+            self.variance_gram + later.variance_gram,
             self.powers + later.powers,
             self.steps + later.steps + (later.ends[0] - self.ends[1]) ** 2,
             (self.ends[0], later.ends[1]),
@@ -75,8 +76,8 @@ class ResidualSums:
 
     def unequal_variance(self) -> Finding:
         """Koenker's (1981) form of the Breusch-Pagan test: n R² of the squared residuals on the predictors."""
-        (total, _), (left, rank) = _unexplained(self.spread, 1), _unexplained(self.spread, -1)
-        is_defined = 1 < rank < self.n and total > 1e-10 * self.spread[-1, -1]
+        (total, _), (left, rank) = _unexplained(self.variance_gram, 1), _unexplained(self.variance_gram, -1)
+        is_defined = 1 < rank < self.n and total > 1e-10 * self.variance_gram[-1, -1]
         statistic = self.n * (1 - left / total) if is_defined else np.nan
         return _chi_squared("Breusch-Pagan", statistic, rank - 1, "The residuals' spread changes with the predictors.")
 
@@ -133,11 +134,13 @@ def inflation(layout: Layout, root: Array, kept: Mask) -> dict[str, object]:
     triangle = _triangle(rows.T)  # Its square is the estimates' correlation.
     inverse, places, factors = np.linalg.inv(triangle).T, np.cumsum(used) - 1, []
     for block in layout.blocks:
-        own = places[block.columns]
+        columns_of_term = places[block.columns]
         if not block.width or not kept[block.columns].all():
             factors.append(np.inf if block.width else np.nan)
         else:
-            logs = [np.log(np.abs(_triangle(each[:, own]).diagonal())).sum() for each in (triangle, inverse)]
+            logs = [
+                np.log(np.abs(_triangle(each[:, columns_of_term]).diagonal())).sum() for each in (triangle, inverse)
+            ]
             factors.append(np.exp(min(2 * sum(logs), 700)))
     df = np.array([block.width for block in layout.blocks], dtype=int)
     vif = np.array(factors, dtype=float)
@@ -155,23 +158,15 @@ def collinearity(term: str, factor: float) -> Finding:
     return Finding("largest VIF", factor, problem=problem * bool(factor > _HIGH_INFLATION))
 
 
-def principal_axes(scatter: Array) -> tuple[Array, Array]:
-    """Uncorrelated combinations of the columns, and their squared lengths were each column's 1."""
-    lengths = np.sqrt(np.where(scatter.diagonal() > 0, scatter.diagonal(), np.inf))
-    squares, axes = np.linalg.eigh(scatter / lengths / lengths[:, None])
-    return axes / lengths[:, None], squares
-
-
 def _triangle(columns: Array) -> Array:
     return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
 def _unexplained(gram: Array, columns: int) -> tuple[float, int]:
     """The last column's sum of squares after regression on `[:columns]`, and their rank."""
-    axes, squares = principal_axes(gram[:columns, :columns])
-    kept = squares > 1e-11
-    explained = np.square(gram[-1, :columns] @ axes[:, kept]) @ (1 / squares[kept])
-    return max(float(gram[-1, -1] - explained), 0.0), int(kept.sum())
+    basis = orthonormal_basis(gram[:columns, :columns], least=1e-11)
+    explained = np.square(gram[-1, :columns] @ basis).sum()
+    return max(float(gram[-1, -1] - explained), 0.0), basis.shape[1]
 
 
 def _chi_squared(method: str, statistic: float, df: int, problem: str) -> Finding:

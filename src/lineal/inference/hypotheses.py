@@ -39,7 +39,7 @@ def hypothesis_test(wald: Wald, layout: Layout, text: str, level: float) -> dict
 
 
 def _equations(text: str, layout: Layout) -> Iterator[Array]:
-    """Each as its multipliers of the coefficients, then its constant; their sum should be zero."""
+    """Each equation c'β + k = 0 in the text, as the vector c followed by k."""
     columns: dict[str, Sequence[int]] = {_squeezed(block.name): block.columns for block in layout.blocks}
     columns |= {_squeezed(name): [j] for j, name in enumerate(layout.names)}
     tokens = list(_tokens(_squeezed(text), columns, layout))
@@ -78,7 +78,8 @@ def _squeezed(text: str) -> str:
 
 def _tokens(text: str, columns: Mapping[str, Sequence[int]], layout: Layout) -> Iterator[str | range]:
     """Symbols and numbers as text, and names as their columns. Names hold symbols too, so the longest one wins."""
-    at, sizes = 0, sorted({len(name) for name in columns}, reverse=True)
+    at = 0
+    sizes = sorted({len(name) for name in columns}, reverse=True)
     while at < len(text):
         quoted, number = _QUOTED.match(text, at), _NUMBER.match(text, at)
         fitting = (text[at : at + size] for size in sizes if text[at + size : at + size + 1] in _SYMBOLS + " ")
@@ -88,8 +89,8 @@ def _tokens(text: str, columns: Mapping[str, Sequence[int]], layout: Layout) -> 
             yield word
         elif name or (quoted and quoted[1].replace("``", "`") in columns):
             word = name or (quoted[0] if quoted else "")
-            own = columns[name or word[1:-1].replace("``", "`")]
-            yield own if isinstance(own, range) else range(own[0], own[0] + 1)
+            places = columns[name or word[1:-1].replace("``", "`")]
+            yield places if isinstance(places, range) else range(places[0], places[0] + 1)
         elif (word := text[at]) in _SYMBOLS:
             yield word
         elif word != " ":
@@ -105,6 +106,7 @@ def _unit(place: int, width: int) -> Array:
 
 
 def _linear(node: Node, width: int) -> Array:
+    """An expression as its multipliers of the coefficients, then its constant. It raises if it is not linear."""
     match node:
         case Name():
             return _unit(int(node.name[1:]), width)
@@ -131,8 +133,9 @@ def _linear(node: Node, width: int) -> Array:
 
 
 def _independent(equations: Array, text: str) -> Array:
-    """Without the equations that the earlier ones imply."""
-    kept, reduced = [], equations.copy()
+    """The equations that the earlier ones do not imply, found by Gaussian elimination."""
+    kept = []
+    reduced = equations.copy()
     sizes = np.abs(equations)  # Of what has been added into each entry, and so of its rounding.
     for i, row in enumerate(reduced):
         row[np.abs(row) <= 1e-12 * sizes[i]] = 0

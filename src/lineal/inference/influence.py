@@ -8,9 +8,10 @@ from lineal.numerics.arrays import Array
 
 def standardised(leverage: Array, residual: Array, sigma: Array | float, rank: int) -> dict[str, Array]:
     """The diagnostics of `augment`. `residual` is already multiplied by the root of the row's weight."""
-    room = _room(leverage)
-    ratio = residual / np.sqrt(room) / np.where(np.greater(sigma, 0), sigma, np.nan)
-    return {"leverage": leverage, "std_residual": ratio, "cooks_d": ratio**2 * leverage / room / (rank or np.nan)}
+    one_minus_leverage = _one_minus_leverage(leverage)
+    ratio = residual / np.sqrt(one_minus_leverage) / np.where(np.greater(sigma, 0), sigma, np.nan)
+    cooks_d = ratio**2 * leverage / one_minus_leverage / (rank or np.nan)
+    return {"leverage": leverage, "std_residual": ratio, "cooks_d": cooks_d}
 
 
 def studentised(std_residual: Array, df_resid: float) -> Array:
@@ -19,11 +20,14 @@ def studentised(std_residual: Array, df_resid: float) -> Array:
     return std_residual * np.sqrt(max(df_resid - 1, 0) / np.where(left > 1e-10 * df_resid, left, np.nan))
 
 
-def deletion_effects(leverage: Array, student_residual: Array, pulls: Array) -> tuple[Array, Array]:
-    """DFFITS and DFBETAS. A row of `pulls` is √w (X'WX)⁻¹x, with each entry over the root of the inverse's diagonal."""
-    scaled = student_residual / np.sqrt(_room(leverage))
-    return scaled * np.sqrt(leverage), pulls * scaled[:, None]
+def deletion_effects(leverage: Array, student_residual: Array, sensitivities: Array) -> tuple[Array, Array]:
+    """DFFITS and DFBETAS.
+
+    A row of `sensitivities` is √w (X'WX)⁻¹x, with each entry over the root of that inverse's diagonal.
+    """
+    scaled = student_residual / np.sqrt(_one_minus_leverage(leverage))
+    return scaled * np.sqrt(leverage), sensitivities * scaled[:, None]
 
 
-def _room(leverage: Array) -> Array:
+def _one_minus_leverage(leverage: Array) -> Array:
     return np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.nan)

@@ -36,7 +36,9 @@ class Margins(NamedTuple):
 
 
 def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At) -> Margins:
-    predictors, source = averages.predictors, averages.source
+    """Average marginal effects: the mean slope in each number, and each level's difference from its baseline."""
+    predictors = averages.predictors
+    source = averages.source
     texts = [quoted(text) if text in source.names else text for text in names_of(by)]
     grouping = Grouping.learn(texts, source, averages.run) if texts else None
     held, size = crossed(_settings(averages, at))
@@ -56,7 +58,8 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
             means = averages.changing(name, grid, cells, grouping).reshape(
                 -1, len(levels), predictors.encoding.fixed.width + 1
             )
-            contrasts, (first, *others) = means[:, 1:] - means[:, :1], as_text(levels)
+            contrasts = means[:, 1:] - means[:, :1]
+            first, *others = as_text(levels)
             labels = [f"{level} - {first}" for level in others]
         else:
             for node in (node for node in predictors.factors if name in node.columns):
@@ -64,8 +67,8 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
             low, high = tally.range_of(name)
             contrasts = averages.observed(held, size, grouping, (name, high - low or abs(high) or 1.0))
             labels = ["slope"]
-        own = pl.DataFrame({"term": [name] * len(labels), "contrast": labels}, [("term", str), ("contrast", str)])
-        tables.append(_product([*keys, *([pl.DataFrame(held)] if held else []), own]))
+        terms = pl.DataFrame({"term": [name] * len(labels), "contrast": labels}, [("term", str), ("contrast", str)])
+        tables.append(_product([*keys, *([pl.DataFrame(held)] if held else []), terms]))
         rows.append(contrasts.reshape(-1, contrasts.shape[-1]))
     if not rows:
         raise LinealError("The model has no predictor to take a slope in.")
@@ -75,10 +78,11 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
 
 
 def means(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> Margins:
-    """The `factors` vary fastest, and so do their rows within each setting of the others."""
+    """Marginal means, with a row for each level of the `factors` within each setting of `by` and `at`."""
     if over not in get_args(Over):
         raise LinealError(f"over must be 'balanced' or 'rows'; got {over!r}.")
-    column, settings = averages.predictors.column, _settings(averages, at)
+    column = averages.predictors.column
+    settings = _settings(averages, at)
     inner, outer = (list(dict.fromkeys(map(column, names_of(each)))) for each in (factors, by))
     if shared := set(inner) & set(outer):
         raise LinealError(f"{shared.pop()} cannot be both compared and in by=.")
@@ -115,12 +119,13 @@ def adjusted(table: dict[str, Array], among: int, method: Adjust, level: float) 
     tested = np.maximum((~np.isnan(p)).sum(axis=1, keepdims=True), 1)
     if method == "tukey":
         k = np.broadcast_to(np.ceil((1 + np.sqrt(1 + 8 * tested)) / 2).astype(int), p.shape).ravel().tolist()
-        q, df = np.sqrt(2) * np.abs(table["statistic"]), table["df"].tolist()
+        q = np.sqrt(2) * np.abs(table["statistic"])
+        df = table["df"].tolist()
         p = np.array([range_p_value(*each) for each in zip(q, k, df, strict=True)])
         multiplier = np.array([range_quantile(level, *each) for each in zip(k, df, strict=True)]) / np.sqrt(2)
     else:
         multiplier = np.concatenate(
-            [t_multiplier(1 - (1 - level) / m, own) for (m,), own in zip(tested, df, strict=True)]
+            [t_multiplier(1 - (1 - level) / m, its_df) for (m,), its_df in zip(tested, df, strict=True)]
         )
         if method == "holm":
             order = np.argsort(p, axis=1)
@@ -128,7 +133,8 @@ def adjusted(table: dict[str, Array], among: int, method: Adjust, level: float) 
             p = np.take_along_axis(stepped, np.argsort(order, axis=1), 1)
         else:
             p = p * tested
-    estimate, margin = table["estimate"], multiplier * table["std_error"]
+    estimate = table["estimate"]
+    margin = multiplier * table["std_error"]
     return table | {"p_value": np.minimum(p, 1).ravel(), "conf_low": estimate - margin, "conf_high": estimate + margin}
 
 
@@ -152,12 +158,14 @@ def _settings(averages: Averages, at: At) -> dict[str, pl.Series]:
 
 
 def _product(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Every combination of the tables' rows, the last varying fastest."""
     places = np.indices([table.height for table in tables]).reshape(len(tables), -1)
     whole = pl.DataFrame()
-    for table, own in zip(tables, places, strict=True):
-        whole = beside(whole, table[own])
+    for table, rows in zip(tables, places, strict=True):
+        whole = beside(whole, table[rows])
     return whole
 
 
 def beside(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+    """Two tables side by side. A name that both have is changed on the left."""
     return pl.DataFrame([*left.rename(set_aside(left.columns, right.columns)), *right])

@@ -55,7 +55,7 @@ def bind(formula: str, data: Data, options: Options) -> tuple[str, Source, Optio
 
 
 def request_of(formula: str, options: Common) -> Request:
-    """For options that `bind` has returned."""
+    """What a design must read, for a formula and options that `bind` has returned."""
     read: dict[str, dict[str, Any]] = {"numbers": {}, "groups": {}, "keys": {}}
     for name, declared in options.declared().items():
         if declared.reads and (value := getattr(options, name)) is not None:
