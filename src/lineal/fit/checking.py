@@ -19,6 +19,7 @@ from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
+from lineal.runtime.forks import require_polars_threads
 from lineal.solvers.moments import Moments
 from lineal.solvers.rank import orthonormal_basis, principal_axes
 from lineal.sources.source import Source
@@ -78,6 +79,7 @@ class _Outcome(NamedTuple):
 
 
 def check(fit: Fit, source: Source) -> pl.DataFrame:
+    require_polars_threads()
     is_narrow = fit.encoding.fixed.width <= _MOST_COLUMNS
 
     def first_pass(outcome: _Outcome) -> tuple[Moments, Moments | None]:

@@ -4,19 +4,19 @@ from typing import TypeVar, cast
 
 from lineal.fit.base import Fit
 from lineal.fit.spec import ModelSpec
-from lineal.formula.spellings import with_random_intercept
+from lineal.formula.dialects import with_random_intercept
 from lineal.grouped.groups import GroupedSpec
 from lineal.grouped.spacing import Spacing
 from lineal.grouped.windows import WindowSpec
 from lineal.options import Common
 from lineal.rows.request import bind, run_of
-from lineal.runtime.guard import guarded
+from lineal.runtime.memory import explains_memory_errors
 from lineal.sources.opening import Data
 
 F = TypeVar("F", bound=Fit)
 
 
-@guarded
+@explains_memory_errors
 def fit_model(model_class: type[F], formula: str, data: Data, options: Common, spacing: Spacing | None = None) -> F:
     """Fit a model as a user asked for it. All three interfaces call this, and each warns of the notices itself.
 

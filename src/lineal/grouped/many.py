@@ -23,7 +23,6 @@ from lineal.numerics.arrays import Mask
 from lineal.options import Common
 from lineal.rows.design import Deferred, Design
 from lineal.runtime import serial
-from lineal.runtime.guard import guarded
 from lineal.schema import saved
 from lineal.solvers.stacked import Stack
 from lineal.sources.opening import Data
@@ -155,7 +154,7 @@ class ManyFits(Fit):
         if not callable(method):
             hint = "" if name.startswith("_") else f"; one {self.noun}'s fit, fit[...], may"
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
-        return wraps(method)(guarded(partial(self._each, name)))
+        return wraps(method)(partial(self._each, name))
 
     def __dir__(self) -> list[str]:
         methods = (name for name in dir(MODELS[self.model]) if callable(getattr(MODELS[self.model], name, None)))

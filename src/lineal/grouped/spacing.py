@@ -13,6 +13,7 @@ from lineal.errors import LinealError, counted
 from lineal.formula.levels import UNSEEN
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.grouping import Grouping
+from lineal.runtime.forks import require_polars_threads
 from lineal.schema import saved
 from lineal.sources.columns import Kind, as_numbers
 from lineal.sources.source import Table
@@ -114,6 +115,7 @@ class Spacing:
 
     def _period_starts(self, times: pl.Series, groups: Codes, stops: Codes) -> Codes:
         """Each window's first row: the first of its group that is later than its last less the period."""
+        require_polars_threads()
         times = times.cast(pl.Datetime("us"))
         since = times[stops - 1].dt.offset_by(f"-{self.window}").to_physical().to_numpy()
         distinct, ranks = np.unique(times.to_physical().to_numpy(), return_inverse=True)

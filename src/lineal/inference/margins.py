@@ -16,6 +16,7 @@ from lineal.numerics.distributions import t_multiplier
 from lineal.numerics.studentised_range import range_p_value, range_quantile
 from lineal.rows.grouping import Grouping
 from lineal.rows.tally import Tally
+from lineal.runtime.forks import require_polars_threads
 from lineal.sources.columns import as_column, as_series, as_text
 from lineal.sources.source import set_aside
 
@@ -37,6 +38,7 @@ class Margins(NamedTuple):
 
 def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At) -> Margins:
     """Average marginal effects: the mean slope in each number, and each level's difference from its baseline."""
+    require_polars_threads()
     predictors = averages.predictors
     source = averages.source
     texts = [quoted(text) if text in source.names else text for text in names_of(by)]
@@ -79,6 +81,7 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
 
 def means(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> Margins:
     """Marginal means, with a row for each level of the `factors` within each setting of `by` and `at`."""
+    require_polars_threads()
     if over not in get_args(Over):
         raise LinealError(f"over must be 'balanced' or 'rows'; got {over!r}.")
     column = averages.predictors.column

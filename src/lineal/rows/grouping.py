@@ -18,6 +18,7 @@ from lineal.formula.syntax import Name, Node
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes, Mask
 from lineal.rows.design import require_columns, time_zones, value_labels
+from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.memory import require_memory
 from lineal.schema import saved
 from lineal.sources.columns import Column, Kind, as_labels, as_numbers, filtered, joined, missing_in
@@ -82,6 +83,7 @@ class Grouping:
         for name, node, levels, places in zip(self.names, self.nodes, parts, codes, strict=True):
             values = levels.values.cast(pl.Boolean) if levels.flag else levels.values
             if isinstance(node, Name) and self.kinds[node.name] == "date" and values.dtype == pl.String:
+                require_polars_threads()
                 values = values.str.to_date()
             columns[name] = values if places is None else values.gather(places)
         return pl.DataFrame(columns)

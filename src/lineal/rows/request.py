@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from lineal.errors import LinealError
-from lineal.formula.spellings import columns_named, respelled
-from lineal.formula.synonyms import CONSTANTS
+from lineal.formula.dialect_names import CONSTANTS
+from lineal.formula.dialects import columns_named, respelled
 from lineal.formula.syntax import Call, parse, quoted
 from lineal.formula.terms import sides
 from lineal.options import Common

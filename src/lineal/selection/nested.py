@@ -20,13 +20,13 @@ from lineal.inference.anova import Spans
 from lineal.inference.wald import FTest
 from lineal.numerics.distributions import f_p_value
 from lineal.rows.design import Design
-from lineal.runtime.guard import guarded
+from lineal.runtime.memory import explains_memory_errors
 from lineal.solvers.least_squares import least_squares
 
 _NO_TEST = FTest(np.nan, 0, np.nan, np.nan)
 
 
-@guarded
+@explains_memory_errors
 def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) -> pl.DataFrame:
     """A row per fit, from the smallest, each tested against the one before.
 

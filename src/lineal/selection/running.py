@@ -19,6 +19,7 @@ from lineal.rows.design import Design, require_columns
 from lineal.rows.folds import Folds
 from lineal.rows.request import bind, request_of, run_of
 from lineal.rows.rows import Rows
+from lineal.runtime.forks import require_polars_threads
 from lineal.selection.candidates import Candidate, Pool, columns_of, fitted_source, require_readable, unwrapped
 from lineal.selection.comparison import Comparison
 from lineal.selection.options import CompareOptions, HeldOutLoss
@@ -31,6 +32,7 @@ from lineal.sources.source import Needs, Run, Source
 
 def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions) -> Comparison:
     """Fit each model again in each fold, and score all of them on the same held-out rows and the same scale."""
+    require_polars_threads()
     if len(fits) < 2:
         raise LinealError("compare() needs two or more fits. To score one, compare it with the fit of y ~ 1.")
     wanted = [name for fit in fits.values() for name in columns_of(fit)]
