@@ -16,6 +16,7 @@ import numpy as np
 from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
+from lineal.numerics.mean_variance import MeanVariance
 from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
@@ -135,8 +136,7 @@ class RowData:
         shares = table.weights * chosen / self.weight
         self.roots = np.sqrt(shares)  # Rows times these turn sums into weighted means.
         mean, variance = _mean_and_variance(table, shares)
-        first = table.Y[:, shares.argmax()]  # Measuring from one of its values leaves a constant response exact.
-        y_mean = first + np.array([y @ shares for y in table.Y - first[:, None]])
+        y_mean = MeanVariance.of(table.Y, shares).mean
         self.scaling = Scaling.of(table.shift + mean, variance, y_mean, table.intercept, standardize)
         self.mean = mean * table.intercept
         self.factor = self.scaling.usable / self.scaling.scale
@@ -254,6 +254,5 @@ def _mean_and_variance(table: ColumnTable, shares: Array) -> tuple[Array, Array]
         values = table.X[cancelled]
         if not isinstance(values, np.ndarray):
             values = values.toarray()
-        values = values - values[:, [shares.argmax()]]
-        variance[cancelled] = np.square(values - (values @ shares)[:, None]) @ shares
+        variance[cancelled] = MeanVariance.of(values, shares).variance
     return mean, variance

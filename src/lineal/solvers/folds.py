@@ -19,7 +19,7 @@ from lineal.schema import saved
 from lineal.solvers.moments import Moments, require_cross_products
 
 
-class Split(NamedTuple):
+class SplitMoments(NamedTuple):
     """The moments of the rows that one model of a cross-validation is fitted to, and of those that test it."""
 
     training: Moments
@@ -41,7 +41,7 @@ class FoldMoments:
     def total(self) -> Moments:
         return functools.reduce(Moments.merge, (self.each[k] for k in sorted(self.each)))
 
-    def splits(self) -> Iterator[Split]:
+    def splits(self) -> Iterator[SplitMoments]:
         """Training moments are sums of other folds: taking a fold from the total would lose digits to its outliers."""
         present = self.folds.used(self.each)
         tested = self.folds.tested(present)
@@ -52,7 +52,7 @@ class FoldMoments:
         before: Moments | None = None
         for k in present:
             if k in tested:
-                yield Split(after[k] if before is None else _both(before, after.get(k)), self.each[k])
+                yield SplitMoments(after[k] if before is None else _both(before, after.get(k)), self.each[k])
             before = _both(self.each[k], before)
 
 
@@ -67,7 +67,7 @@ class RepeatedMoments:
     def total(self) -> Moments:
         return self.repeats[0].total
 
-    def splits(self) -> Iterator[Split]:
+    def splits(self) -> Iterator[SplitMoments]:
         for repeat in self.repeats:
             yield from repeat.splits()
 

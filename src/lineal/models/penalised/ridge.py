@@ -7,6 +7,8 @@ gives each row's leverage at every λ, and so leave-one-out cross-validation cos
 from __future__ import annotations
 
 import operator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +17,14 @@ from lineal.models.penalised.estimate import FitSize, PenalisedEstimate, chosen_
 from lineal.models.penalised.options import Penalised
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
+from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import in_parallel
 from lineal.solvers.data import ColumnTable, Data, GramData, Path, Split, data_and_splits
+from lineal.solvers.digits import with_enough_digits
 from lineal.solvers.folds import ErrorCurve
-from lineal.solvers.refinement import with_more_digits
+from lineal.solvers.moments import Moments
 from lineal.solvers.spectrum import Spectrum
 from lineal.solvers.standardised import anchored
 
@@ -31,48 +35,84 @@ _CELLS = 2**16
 
 def fit(stream: RowStream, options: Penalised, table: ColumnTable | None, leave_one_out: bool) -> PenalisedEstimate:
     """Fit from the `table` if the rows are held in one, and otherwise from the stream's moments."""
-    design, encoding = stream.design, stream.encoding
-    factors = options.factors(encoding)
-    folds = options.folds(design) if options.is_tuned and not leave_one_out else None
-    data, lazy_splits = data_and_splits(table or stream, folds)
-    splits = list(lazy_splits)
+    factors = options.factors(stream.encoding)
+    folds = options.folds(stream.design) if options.is_tuned and not leave_one_out else None
+    data, splits = data_and_splits(table or stream, folds)
+    data, spectrum, penalties, curve = _Tuner(stream, options, factors, folds, list(splits)).accurately(data)
+    chosen = penalties[[chosen_step(curve, options)]]
+    if chosen[0] == 0 and spectrum.resolved.sum() < (data.scaling.usable & np.isfinite(factors)).sum():
+        stream.notice("Without a penalty these columns have many best fits. This is the one of least length.")
+    size = FitSize(
+        rss=float(spectrum.residual_squares(chosen)[0]),
+        edf=float(spectrum.edf(chosen)[0]),
+        cost=float(chosen[0] * np.square(spectrum.theta(chosen)[spectrum.shrunk]).sum()),
+    )
+    return estimate_from(stream, options, data, _path(spectrum, penalties), penalties, curve, size)
 
-    def decomposed(training: Data, careful: bool = False) -> Spectrum:
-        with np.errstate(divide="ignore"):
-            prior_sd = (1.0 if options.standardize else training.scaling.scale) / np.sqrt(factors)
-        return Spectrum.of(training.root(), prior_sd, encoding, careful=careful)
 
-    def path_of(spectrum: Spectrum, penalties: Array) -> Path:
-        return Path(np.arange(len(factors)), spectrum.basis @ spectrum.theta(penalties))
+class _Tuned(NamedTuple):
+    """The decomposition of all rows, the grid of λ, and their held-out errors if there are several."""
 
-    def tuned(spectrum: Spectrum) -> tuple[Array, ErrorCurve | None]:
+    data: Data
+    spectrum: Spectrum
+    penalties: Array
+    curve: ErrorCurve | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Tuner:
+    """What stays the same when the data are decomposed again with more digits."""
+
+    stream: RowStream
+    options: Penalised
+    factors: Array
+    folds: Folds | None
+    splits: list[Split]
+
+    def accurately(self, data: Data) -> _Tuned:
+        """Tune in the quickest way that leaves enough digits at the chosen λ."""
+        if not isinstance(data, GramData):
+            tuned = self._tune(data, careful=False)
+            return tuned if self._is_accurate(tuned) else self._tune(data, careful=True)
+
+        def attempt(moments: Moments) -> _Tuned | None:
+            if moments.is_extended:
+                return self._tune(GramData(moments, self.stream.encoding), careful=True)
+            tuned = self._tune(data, careful=False)
+            return tuned if self._is_accurate(tuned) else None
+
+        return with_enough_digits(self.stream, data.moments, attempt)[0]
+
+    def _is_accurate(self, tuned: _Tuned) -> bool:
+        return tuned.spectrum.is_accurate(tuned.penalties[chosen_step(tuned.curve, self.options)])
+
+    def _tune(self, data: Data, careful: bool) -> _Tuned:
+        design = self.stream.design
+        spectrum = self._decompose(data, careful)
         least, largest = spectrum.span(design.tally.n)
         least = max(least, _LEAST_SHARE * spectrum.d[spectrum.shrunk & spectrum.resolved].min(initial=largest))
-        penalties = options.grid(largest, least / largest)
-        if not folds:
-            return penalties, _leave_one_out(stream, spectrum, penalties, data) if options.is_tuned else None
+        penalties = self.options.grid(largest, least / largest)
 
         def held_out_errors(split: Split) -> Array:
-            return split.squared_errors(path_of(decomposed(split.training), penalties))
+            return split.squared_errors(_path(self._decompose(split.training), penalties))
 
-        squares = in_parallel(held_out_errors, splits, design.run.threads)
-        return penalties, ErrorCurve.of(list(squares), [split.weight for split in splits], folds)
+        curve = None
+        if self.folds:
+            squares = list(in_parallel(held_out_errors, self.splits, design.run.threads))
+            curve = ErrorCurve.of(squares, [split.weight for split in self.splits], self.folds)
+        elif self.options.is_tuned:
+            curve = _leave_one_out(self.stream, spectrum, penalties, data)
+        return _Tuned(data, spectrum, penalties, curve)
 
-    spectrum = decomposed(data)
-    penalties, curve = tuned(spectrum)
-    if not spectrum.is_accurate(penalties[chosen_step(curve, options)]):
-        if isinstance(data, GramData):
-            data = GramData(with_more_digits(data.moments, stream), encoding)
-        spectrum = decomposed(data, careful=True)
-        penalties, curve = tuned(spectrum)
-    at = penalties[[chosen_step(curve, options)]]
-    if at[0] == 0 and spectrum.resolved.sum() < (data.scaling.usable & np.isfinite(factors)).sum():
-        stream.notice("Without a penalty these columns have many best fits. This is the one of least length.")
-    rss = float(spectrum.residual_squares(at)[0])
-    edf = float(spectrum.edf(at)[0])
-    cost = float(at[0] * np.square(spectrum.theta(at)[spectrum.shrunk]).sum())
-    path = path_of(spectrum, penalties)
-    return estimate_from(stream, options, data, path, penalties, curve, FitSize(rss, edf, cost))
+    def _decompose(self, data: Data, careful: bool = False) -> Spectrum:
+        units = 1.0 if self.options.standardize else data.scaling.scale
+        with np.errstate(divide="ignore"):
+            prior_sd = units / np.sqrt(self.factors)
+        return Spectrum.of(data.root(), prior_sd, self.stream.encoding, careful=careful)
+
+
+def _path(spectrum: Spectrum, penalties: Array) -> Path:
+    return Path(np.arange(len(spectrum.basis)), spectrum.basis @ spectrum.theta(penalties))
 
 
 def _leave_one_out(stream: RowStream, spectrum: Spectrum, penalties: Array, data: Data) -> ErrorCurve:
