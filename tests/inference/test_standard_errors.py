@@ -13,6 +13,7 @@ import lineal
 from lineal.sources.source import Run
 
 RECORDED = json.loads((TESTS / "recorded" / "errors.json").read_text(encoding="utf-8"))
+ESTIMATR = json.loads((TESTS / "recorded" / "cr2.json").read_text(encoding="utf-8"))
 FORMULA = "y ~ x + log(z) + g*v"
 KINDS = [
     {"cov": "HC1"},
@@ -90,6 +91,28 @@ def test_cr2_is_its_definition(sizes):
     statistic = slopes @ np.linalg.solve(V, slopes) / 2 * (eta - 1) / eta
     for result in (fit.glance(), fit.test("x = 0, z = 0")):
         assert_close(result.select("statistic", "p_value").row(0), [statistic, stats.f.sf(statistic, 2, eta - 1)])
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "options"),
+    [
+        ("many", FORMULA, {"cluster": "unit"}),
+        ("few", FORMULA, {"cluster": "site"}),
+        ("nested", "y ~ x + v | unit", {"cluster": "unit"}),
+        ("crossing", "y ~ x + v | site", {"cluster": "unit"}),
+        ("weighted", "y ~ x + v", {"cluster": "site", "weights": "w"}),
+    ],
+)
+def test_cr2_agrees_with_estimatr(name, formula, options):
+    got = lineal.ols(formula, rows(), cov="CR2", **options).tidy()
+    for column, want in ESTIMATR[name].items():
+        assert_close(got[column], want, 1e-7)
+
+
+def test_cr2_for_a_combination_agrees_with_estimatr():
+    fit = lineal.ols("y ~ x + v", rows(), cov="CR2", cluster="site")
+    assert_close(fit.contrast_df(np.array([[0.0, 1, 1]])), ESTIMATR["sum"]["df"][1], 1e-7)
+    assert_close(fit.test("x + v = 0")["p_value"], [ESTIMATR["sum"]["p_value"][1]], 1e-7)
 
 
 def test_cr2_takes_clusters_too_large_to_square():

@@ -66,6 +66,41 @@ def test_clustered_errors_follow_the_formula(cluster):
     assert fit.tidy()["df"].to_list() == [fewest - 1] * 3
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"cov": "HC0"}, {"cov": "HC1"}, {"cov": "HAC", "lags": 3}, {"cov": "HAC", "lags": 3, "time": "period"}],
+)
+def test_the_shared_sandwiches_follow_the_formula_jointly_over_quantiles(options):
+    n, taus = 400, [0.3, 0.6]
+    data = pl.DataFrame(spreading(np.random.default_rng(5), n)).with_columns(period=np.arange(n) % 50)
+    X = np.column_stack([np.ones(n), data["x"]])
+    L, influences = np.linalg.cholesky(X.T @ X), []
+    for tau in taus:
+        plain = lineal.quantile("y ~ x", data, tau=tau, cov="kernel")
+        values, vectors = np.linalg.eigh(L.T @ plain.vcov() @ L / (tau * (1 - tau)))
+        bread = np.linalg.inv(L.T) @ (vectors * np.sqrt(values)) @ vectors.T @ np.linalg.inv(L)
+        influences.append(bread @ X.T * (tau - 0.5 + 0.5 * np.sign(plain.augment()["residual"].to_numpy().round(9))))
+    time = data["period"].to_numpy() if "time" in options else np.arange(n)
+    pairs = np.maximum(1 - np.abs(time - time[:, None]) / (1 + options.get("lags", 0)), 0)
+    if options["cov"] == "HC1":
+        pairs *= n / (n - 2)
+    fit = lineal.quantile("y ~ x", data, tau=taus, **options)
+    assert_close(fit.vcov(), [each @ pairs @ each.T for each in influences], 1e-8)
+    assert fit.tidy()["df"][0] == (49 if "time" in options else n - 2)
+    change, gap = influences[1][1] - influences[0][1], fit.coef[0.6]["x"] - fit.coef[0.3]["x"]
+    assert_close(fit.equal_slopes()["statistic"][0], gap**2 / (change @ pairs @ change), 1e-8)
+    assert f"{options['cov']} standard errors" in str(fit)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"lags": 2}, "lags is for cov='HAC', and cov is 'nid'"), ({"cov": "HAC", "cluster": "g"}, "use 'nid', 'kernel'")],
+)
+def test_options_of_another_covariance_are_refused(options, message):
+    with pytest.raises(lineal.LinealError, match=message):
+        lineal.quantile("y ~ x", table(), **options)
+
+
 @pytest.mark.parametrize("cov", ["nid", "kernel", "bootstrap"])
 def test_clustered_errors_match_the_estimates_spread(cov):
     rng, g = np.random.default_rng(1), np.repeat(np.arange(60), 10)
