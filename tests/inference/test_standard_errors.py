@@ -210,12 +210,15 @@ def test_the_wild_bootstrap_refits_with_the_null_imposed():
     assert p_value(got["conf_high"] + 1e-6) <= 0.1 < p_value(got["conf_high"] - 1e-6)
 
 
-@pytest.mark.parametrize("options", [{"cov": "CR2"}, {"cov": "wild", "draws": 99}])
-def test_intervals_cover_with_few_clusters(options):
-    sizes = [5, 8, 10, 12, 15, 20, 25, 30]
-    fits = (lineal.ols("y ~ x", clustered_data(seed, sizes), cluster="g", **options) for seed in range(200))
-    covered = [low < 0 < high for *_, low, high in (fit.tidy().row(1) for fit in fits)]
-    assert 0.89 <= np.mean(covered) < 1
+@pytest.mark.parametrize(
+    ("options", "covers"), [({"cov": "CR2"}, True), ({"cov": "wild", "draws": 99}, True), ({"cov": "CR1"}, False)]
+)
+def test_intervals_cover_with_few_clusters(options, covers):
+    """The rate must lie within three of its standard errors of 95%. CR1 shows that a method can miss that."""
+    sizes, samples = [5, 8, 10, 12, 15, 20, 25, 30], 1000
+    fits = (lineal.ols("y ~ x", clustered_data(seed, sizes), cluster="g", **options) for seed in range(samples))
+    rate = np.mean([low < 0 < high for *_, low, high in (fit.tidy().row(1) for fit in fits)])
+    assert (abs(rate - 0.95) < 3 * np.sqrt(0.95 * 0.05 / samples)) == covers, rate
 
 
 @every_kind

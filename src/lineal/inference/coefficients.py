@@ -24,7 +24,7 @@ class Coefficients:
     """The fit at x is `y_center` + (x - `x_center`)·`coef`, and the covariance of `coef` is `root root'`.
 
     Working near the means keeps the digits of predictions and their errors where a column is far from zero.
-    A shift or level needs an intercept, which is column 0. Rows of X with a part in `null_space` cannot be predicted.
+    Centring needs an intercept, which is column 0. Rows of X with a part in `null_space` cannot be predicted.
     """
 
     coef: Real
@@ -40,10 +40,10 @@ class Coefficients:
     wild: WildDraws | None = None  # Gives the table's p-values and intervals in place of Student's t.
 
     @staticmethod
-    def on(solution: Solution, centred: Real, level: float, root: Real | None, df: Array | float) -> Coefficients:
-        """For a design whose shift and rank `solution` has settled."""
+    def on(solution: Solution, coef: Real, y_center: float, root: Real | None, df: Array | float) -> Coefficients:
+        """Coefficients for a design whose centre and rank `solution` has settled."""
         deficiency = () if solution.estimable.all() else (solution.estimable, solution.null_space, solution.lengths)
-        return Coefficients(centred, solution.x_center, level, root, df, *deficiency)
+        return Coefficients(coef, solution.x_center, y_center, root, df, *deficiency)
 
     @property
     def is_extended(self) -> bool:
@@ -51,7 +51,7 @@ class Coefficients:
 
     @cached_property
     def estimate(self) -> Array:
-        """In the data's own origin and units; NaN where a column cannot be estimated."""
+        """The estimates in the data's origin and units, and NaN where a column cannot be estimated."""
         return self._nulled(self._at_zero(self.coef[:, None], self.y_center)[:, 0])
 
     @cached_property
@@ -95,7 +95,7 @@ class Coefficients:
         return to_float(X.shifted(self.x_center) @ self.coef + self.y_center)
 
     def variance(self, X: Matrix) -> Array:
-        """Of each row's prediction."""
+        """The variance of each row's prediction."""
         assert self.root is not None
         X = X.shifted(self.x_center)
         variance = X.squared_lengths(self.root)
@@ -111,13 +111,13 @@ class Coefficients:
         departure = np.abs(to_float(X.shifted(self.x_center) @ self.null_space))
         return obeys(departure, to_float(X.holding(np.abs(to_float(X.vectors))) @ sizes), self.lengths @ sizes)
 
-    def _at_zero(self, centred: Real, level: float) -> Array:
-        raw = to_float(centred).copy()
-        if level or self.x_center.any():
-            if isinstance(centred, DoubleDouble):
-                raw[0] = to_float(centred[0] + level - (centred * self.x_center[:, None]).sum())
+    def _at_zero(self, coef: Real, y_center: float) -> Array:
+        raw = to_float(coef).copy()
+        if y_center or self.x_center.any():
+            if isinstance(coef, DoubleDouble):
+                raw[0] = to_float(coef[0] + y_center - (coef * self.x_center[:, None]).sum())
             else:
-                raw[0] += level - self.x_center @ centred
+                raw[0] += y_center - self.x_center @ coef
         return raw
 
     def _nulled(self, values: Array) -> Array:

@@ -69,10 +69,10 @@ class Wald:
         undefined = FTest(np.nan, q, np.nan, np.nan)
         if not 0 < q <= root.shape[1] or not self.own.has_error(contrasts).all():
             return undefined
-        spread = self.times(contrasts, root)
-        if not np.isfinite(spread).all() or not spread.any(axis=1).all():
+        contrast_root = self.times(contrasts, root)
+        if not np.isfinite(contrast_root).all() or not contrast_root.any(axis=1).all():
             return undefined
-        mix, typical = self._whitener(contrasts, spread)
+        mix, typical = self._whitener(contrasts, contrast_root)
         mixed = mix @ contrasts
         axes, lengths, _ = np.linalg.svd(self.times(mixed, root), full_matrices=False)
         if lengths[-1] <= _SINGULAR * max(lengths[0], typical):
@@ -89,13 +89,13 @@ class Wald:
         mixed = _orthonormalising(self.times(contrasts, self.unit_root)) @ contrasts
         return float(np.square(_orthonormalising(self.times(mixed, self.unit_root)) @ self.estimate(mixed)).sum())
 
-    def _whitener(self, contrasts: Array, spread: Array) -> tuple[Array, float]:
+    def _whitener(self, contrasts: Array, contrast_root: Array) -> tuple[Array, float]:
         """Combinations that undo the design's own collinearity, so that what is left is the covariance's.
 
         With them comes the size that their standard errors would usually have.
         """
         if self.unit_root is None or self.own.root is None:
-            return np.diag(1 / np.linalg.norm(spread, axis=1)), 1.0
+            return np.diag(1 / np.linalg.norm(contrast_root, axis=1)), 1.0
         actual, unit = (np.linalg.norm(to_float(root), axis=1) for root in (self.own.root, self.unit_root))
         return _orthonormalising(self.times(contrasts, self.unit_root)), float(max(actual[unit > 0] / unit[unit > 0]))
 

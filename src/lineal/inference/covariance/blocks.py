@@ -10,7 +10,7 @@ import numpy as np
 
 from lineal.inference.covariance.regression import LeastSquaresEquations
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.cells import stable_order
+from lineal.numerics.sorting import stable_order
 from lineal.rows.rows import Rows
 from lineal.runtime.memory import require_memory
 

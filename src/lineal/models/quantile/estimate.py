@@ -15,8 +15,8 @@ from lineal.inference.covariance.robust import robust_covariance
 from lineal.inference.covariance.scores import clusters_of
 from lineal.models.quantile import uncertainty
 from lineal.models.quantile.points import Coordinates, Points, Space
-from lineal.models.quantile.population import Population, Task, survey
-from lineal.models.quantile.search import Problem
+from lineal.models.quantile.search import QuantileProblem
+from lineal.models.quantile.solver import QuantileSolver, Task, survey
 from lineal.models.quantile.uncertainty import JointCovariance
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
@@ -99,16 +99,17 @@ def fit(design: Design, options: QuantileOptions) -> QuantileEstimate:
         raise LinealError("The formula has no intercept and no predictor but zeros, so there is nothing to estimate.")
     solution = None if options.penalty else least_squares(design, moments)[0]
     coordinates = Coordinates.of(sample, moments, solution, options.seed)
-    population, n = Population.of(design, coordinates, sample), design.tally.n
+    solver = QuantileSolver.of(design, coordinates, sample)
+    n = design.tally.n
     if options.penalty:
-        penalty = _penalty_points(population, moments, options)
-        problems = [Problem.penalised(tau, coordinates.space, penalty) for tau in taus]
+        penalty = _penalty_points(solver, moments, options)
+        problems = [QuantileProblem.penalised(tau, coordinates.space, penalty) for tau in taus]
     else:
-        problems = [Problem(tau, coordinates.space) for tau in taus]
+        problems = [QuantileProblem(tau, coordinates.space) for tau in taus]
     cov = options.cov if solution else None
     steps = [(tau, uncertainty.bandwidth(tau, n)) for tau in taus] if cov == "nid" else []
-    beside = [Problem(tau + sign * h, coordinates.space) for tau, h in steps for sign in (-1, 1)]
-    fits, neighbours, null_loss = _optima(population, problems, beside)
+    beside = [QuantileProblem(tau + sign * h, coordinates.space) for tau, h in steps for sign in (-1, 1)]
+    fits, neighbours, null_loss = _optima(solver, problems, beside)
     if options.penalty and not np.all(null_loss):
         design.notice(f"The response {design.encoding.responses[0]} is constant, so pseudo-R² is undefined.")
     if loose := [tau for tau, each in zip(taus, fits, strict=True) if not each.unique]:
@@ -121,20 +122,22 @@ def fit(design: Design, options: QuantileOptions) -> QuantileEstimate:
     estimate = QuantileEstimate(coefficients, None, np.array([each.loss for each in fits]), null_loss, rank, clusters)
     if not cov:
         return estimate
-    return _with_errors(estimate, population, problems, fits, neighbours, options)
+    return _with_errors(estimate, solver, problems, fits, neighbours, options)
 
 
 def _optima(
-    population: Population, problems: list[Problem], beside: list[Problem]
+    solver: QuantileSolver, problems: list[QuantileProblem], beside: list[QuantileProblem]
 ) -> tuple[list[Vertex], list[Vertex], Array]:
     """The optima of both lists of problems, and the least loss of a constant at each τ of the first."""
-    taus, intercept = [each.tau for each in problems], population.design.encoding.fixed.intercept
-    tasks, m = list(map(Task, problems + beside)), len(problems)
-    if population.is_held and intercept:
-        found = population.optima(tasks)
-        return found[:m], found[m:], _sorted_losses(population.points, taus)
-    line = Space.line(population.coordinates.space.weight, intercept)
-    found = population.optima(tasks + [Task(Problem(tau, line), _response) for tau in taus])
+    taus = [each.tau for each in problems]
+    intercept = solver.rows.design.encoding.fixed.intercept
+    tasks = list(map(Task, problems + beside))
+    m = len(problems)
+    if solver.is_held and intercept:
+        found = solver.optima(tasks)
+        return found[:m], found[m:], _sorted_losses(solver.points, taus)
+    line = Space.line(solver.coordinates.space.weight, intercept)
+    found = solver.optima(tasks + [Task(QuantileProblem(tau, line), _response) for tau in taus])
     return found[:m], found[m:-m], np.array([each.loss for each in found[-m:]])
 
 
@@ -151,13 +154,14 @@ def _response(rows: Rows, points: Points) -> Points:
     return points.of_values(points.y, points.weights)
 
 
-def _penalty_points(population: Population, moments: Moments, options: QuantileOptions) -> Points:
-    design = population.design
+def _penalty_points(solver: QuantileSolver, moments: Moments, options: QuantileOptions) -> Points:
+    design = solver.rows.design
     scaling = Standardised.of(moments, design.encoding, options.standardize).scaling
     for sentence in scaling.notices(design.encoding):
         design.notice(sentence)
     slopes = np.where(scaling.usable, options.penalty * moments.weight * scaling.scale, np.inf)
-    return population.coordinates.penalty_points(population.points.X, np.append([0.0] * scaling.intercept, slopes))
+    penalties = np.append(0.0, slopes) if scaling.intercept else slopes
+    return solver.coordinates.penalty_points(solver.points.X, penalties)
 
 
 def _coefficients(coordinates: Coordinates, solution: Solution | None, coef: Real, df: float) -> Coefficients:
@@ -172,8 +176,8 @@ def _coefficients(coordinates: Coordinates, solution: Solution | None, coef: Rea
 
 def _with_errors(
     estimate: QuantileEstimate,
-    population: Population,
-    problems: Sequence[Problem],
+    solver: QuantileSolver,
+    problems: Sequence[QuantileProblem],
     fits: Sequence[Vertex],
     neighbours: Sequence[Vertex],
     options: QuantileOptions,
@@ -183,19 +187,19 @@ def _with_errors(
 
     def holding(covariance: JointCovariance) -> QuantileEstimate:
         pairs = zip(estimate.coefficients, covariance.roots, strict=True)
-        coefficients = tuple(replace(each, root=population.coordinates.centred(root)) for each, root in pairs)
+        coefficients = tuple(replace(each, root=solver.coordinates.centred(root)) for each, root in pairs)
         return replace(estimate, coefficients=coefficients, correlation=covariance.correlation)
 
     if not estimate.loss.any():
-        population.design.notice("The fit is exact, so it has no standard errors.")
+        solver.rows.design.notice("The fit is exact, so it has no standard errors.")
         return holding(JointCovariance(np.full((len(taus), len(fits[0].beta), 1), np.nan), np.eye(len(taus))))
-    _notice_weak_approximations(population.design, taus, fits, estimate.rank)
+    _notice_weak_approximations(solver.rows.design, taus, fits, estimate.rank)
     if options.cov == "bootstrap":
-        return holding(uncertainty.bootstrap(population, problems, fits, options.draws, estimate.clusters))
-    inverses, scatter = _inverse_hessians(population, taus, fits, neighbours)
+        return holding(uncertainty.bootstrap(solver, problems, fits, options.draws, estimate.clusters))
+    inverses, scatter = _inverse_hessians(solver, taus, fits, neighbours)
     if options.covariance == "classical":
         return holding(uncertainty.independent(taus, inverses, scatter))
-    equations = uncertainty.equations(population, taus, fits, estimate.coefficients, inverses, scatter)
+    equations = uncertainty.equations(solver, taus, fits, estimate.coefficients, inverses, scatter)
     robust = robust_covariance(equations, options)
     correlation = np.ones((len(taus), len(taus)))
     return replace(estimate, coefficients=robust.coefficients, correlation=correlation)
@@ -219,18 +223,20 @@ def _notice_weak_approximations(design: Design, taus: Array, fits: Sequence[Vert
 
 
 def _inverse_hessians(
-    population: Population, taus: Array, fits: Sequence[Vertex], neighbours: Sequence[Vertex]
+    solver: QuantileSolver, taus: Array, fits: Sequence[Vertex], neighbours: Sequence[Vertex]
 ) -> tuple[Array, Array]:
     """H⁻¹ for each τ, and a root of Σ wᵢ²xᵢxᵢ'.
 
     The densities come from the fits at τ ± h where there are such `neighbours` and they serve, else from a kernel.
     """
-    design, p = population.design, len(fits[0].beta)
-    inverses, lacking = np.full((len(taus), p, p), np.nan), list(range(len(taus)))
+    design = solver.rows.design
+    p = len(fits[0].beta)
+    inverses = np.full((len(taus), p, p), np.nan)
+    lacking = list(range(len(taus)))
     if neighbours:
         widths = [uncertainty.bandwidth(tau, design.tally.n) for tau in taus]
         densities = list(map(uncertainty.quotient_density, neighbours[::2], neighbours[1::2], widths))
-        found, scatter = uncertainty.breads(population, densities)
+        found, scatter = uncertainty.breads(solver, densities)
         for k, bread in enumerate(found):
             if bread.inverse is not None:
                 inverses[k] = bread.inverse
@@ -250,8 +256,8 @@ def _inverse_hessians(
                 "so standard errors there come from the kernel method, not nid."
             )
     if lacking:
-        densities = uncertainty.kernel_densities(population, list(taus[lacking]), [fits[k] for k in lacking])
-        found, scatter = uncertainty.breads(population, densities)
+        densities = uncertainty.kernel_densities(solver, list(taus[lacking]), [fits[k] for k in lacking])
+        found, scatter = uncertainty.breads(solver, densities)
         for k, bread in zip(lacking, found, strict=True):
             if bread.inverse is None:
                 design.notice(

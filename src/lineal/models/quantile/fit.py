@@ -91,7 +91,9 @@ class QuantileFit(LinearFit, model="quantile"):
         return method
 
     def glance(self) -> pl.DataFrame:
-        estimate, n, same = self.estimate, int(self.tally.n), np.ones(len(self.labels), dtype=int)
+        estimate = self.estimate
+        n = int(self.tally.n)
+        same = np.ones(len(self.labels), dtype=int)
         unexplained = estimate.loss / np.where(estimate.null_loss > 0, estimate.null_loss, np.nan)
         columns = {"tau": np.array(self.labels), "n": n * same}
         if self.options.penalty:

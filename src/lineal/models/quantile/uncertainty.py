@@ -18,15 +18,13 @@ from lineal.inference.covariance.equations import EstimatingEquations
 from lineal.inference.covariance.scores import Clusters, Scores, clusters_of, narrowed, square_root
 from lineal.lazy import special
 from lineal.models.quantile.points import Points, Space
-from lineal.models.quantile.population import Population, Task
-from lineal.models.quantile.search import Problem
+from lineal.models.quantile.search import QuantileProblem
+from lineal.models.quantile.solver import QuantileSolver, Task
 from lineal.models.quantile.vertex import Vertex
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.numerics.row_hash import row_hashes, uniform
-from lineal.rows.design import Design
 from lineal.rows.rows import Rows
-from lineal.rows.stream import Merge, RowStream, S
 
 Density: TypeAlias = Callable[[Rows, Points], Array]
 
@@ -56,30 +54,31 @@ def bandwidth(tau: float, n: float) -> float:
 
 def quotient_density(below: Vertex, above: Vertex, h: float) -> Density:
     """Hendricks and Koenker (1992): 2h over the gap between the fits at τ ± h, and zero where they meet or cross."""
-    step, noise = above.beta - below.beta, below.noise + above.noise
+    step = above.beta - below.beta
+    tolerance = below.tolerance + above.tolerance
 
     def density(rows: Rows, points: Points) -> Array:
         gap = to_float(points.X @ step)
-        return 2 * h / np.where(gap > noise * points.sizes, gap, np.inf)
+        return 2 * h / np.where(gap > tolerance * points.norms, gap, np.inf)
 
     return density
 
 
-def kernel_densities(population: Population, taus: Sequence[float], fits: Sequence[Vertex]) -> list[Density]:
+def kernel_densities(solver: QuantileSolver, taus: Sequence[float], fits: Sequence[Vertex]) -> list[Density]:
     """Powell (1991): a normal kernel of the weighted residuals, as wide as τ ± h would be for normal ones."""
-    n, points_of = population.design.tally.n, population.points_of
+    n = solver.rows.design.tally.n
     views = [partial(_weighted_residuals, fit) for fit in fits]
 
     def sums(rows: Rows) -> Array:
-        points = points_of(rows)
+        points = Points.of(rows)
         return np.array([[u.weights @ u.y, u.weights @ u.y**2] for u in (view(rows, points) for view in views)])
 
-    totals, squares = population.reduce(sums, operator.add).T
+    totals, squares = solver.rows.reduce(sums, operator.add).T
     sd = np.sqrt(np.maximum(squares - totals**2 / n, 0) / (n - 1))
     # Each quartile lies between two order statistics, and the kth of those is the quantile at (k + ½)/n.
     ranks, shares = np.divmod(np.array([0.25, 0.75]) * (n - 1), 1)
-    problems = [Problem((k + 0.5) / n, Space.line(n)) for rank in ranks for k in (rank, rank + 1)]
-    found = population.optima([Task(problem, view) for view in views for problem in problems])
+    problems = [QuantileProblem((k + 0.5) / n, Space.line(n)) for rank in ranks for k in (rank, rank + 1)]
+    found = solver.optima([Task(problem, view) for view in views for problem in problems])
     ends = np.array([each.beta[0] for each in found]).reshape(-1, 2, 2)
     quartiles = ends[..., 0] + shares * (ends[..., 1] - ends[..., 0])
     robust_sd = (quartiles[:, 1] - quartiles[:, 0]) / 1.34
@@ -88,17 +87,17 @@ def kernel_densities(population: Population, taus: Sequence[float], fits: Sequen
     return [partial(_kernel_density, fit, width or np.inf) for fit, width in zip(fits, widths, strict=True)]
 
 
-def breads(population: Population, densities: Sequence[Density]) -> tuple[list[Bread], Array]:
+def breads(solver: QuantileSolver, densities: Sequence[Density]) -> tuple[list[Bread], Array]:
     """H⁻¹ for each density, and a root of Σ wᵢ²xᵢxᵢ'."""
-    points_of, space = population.points_of, population.coordinates.space
+    space = solver.coordinates.space
 
     def summarise(rows: Rows) -> tuple[Array, Array]:
-        points = points_of(rows)
+        points = Points.of(rows)
         each = [density(rows, points) for density in densities]
         factors = [*(points.weights * f for f in each), points.weights * _precisions(rows)]
         return np.array([points.X.gram(w) for w in factors]), np.array([_counts(rows) @ (f == 0) for f in each])
 
-    grams, crossed = population.reduce(summarise, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    grams, crossed = solver.rows.reduce(summarise, lambda a, b: (a[0] + b[0], a[1] + b[1]))
     root = space.root[:, space.free]
     *hessians, scatter = root.T @ grams @ root
     found = []
@@ -117,7 +116,7 @@ def independent(taus: Array, inverses: Array, scatter: Array) -> JointCovariance
 
 
 def equations(
-    population: Population,
+    solver: QuantileSolver,
     taus: Array,
     fits: Sequence[Vertex],
     estimates: Sequence[Coefficients],
@@ -128,59 +127,42 @@ def equations(
 
     Summed by cluster, they give the covariance of Parente and Santos Silva (2016).
     """
-    points_of, coordinates = population.points_of, population.coordinates
-    space, n = coordinates.space, population.design.tally.n
+    coordinates = solver.coordinates
+    space = coordinates.space
+    n = solver.rows.design.tally.n
     orthonormal = space.root[:, space.free]
     rank = orthonormal.shape[1]
     score_sd = np.sqrt(np.square(orthonormal.T @ scatter).sum() / rank * np.min(taus * (1 - taus)))
 
     def scores(rows: Rows) -> Scores:
-        points = points_of(rows)
-        sides = np.array([np.sign(_residuals(fit, points)) for fit in fits])
+        points = Points.of(rows)
+        sides = np.array([np.sign(fit.residuals(points)) for fit in fits])
         return Scores(points.X, (taus[:, None] - 0.5 + 0.5 * sides) * _precisions(rows))
 
     return EstimatingEquations(
-        stream=_Held(population) if population.is_held else population.design,
+        stream=solver.rows,
         estimates=estimates,
         breads=[coordinates.centred(inverse @ space.metric[space.free].T) for inverse in inverses],
         scale=np.full(len(taus), score_sd),
         scores=scores,
         basis=orthonormal / score_sd,
-        extended=coordinates.is_extended,
         n=n,
         df_resid=n - rank,
-        clusters=clusters_of(population.design),
+        clusters=clusters_of(solver.rows.design),
         joint=True,
     )
 
 
-class _Held(RowStream):
-    """The rows of a population that is held in memory, as one batch."""
-
-    def __init__(self, population: Population) -> None:
-        self.population = population
-
-    @property
-    def design(self) -> Design:
-        return self.population.design
-
-    def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
-        return summarise(self.population.sample)
-
-    def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
-        return step(state, self.population.sample)
-
-
 def bootstrap(
-    population: Population, problems: Sequence[Problem], fits: Sequence[Vertex], draws: int, clusters: Clusters
+    solver: QuantileSolver, problems: Sequence[QuantileProblem], fits: Sequence[Vertex], draws: int, clusters: Clusters
 ) -> JointCovariance:
     """Refit with an exponential weight on each row or cluster, which unlike resampling never loses a rare level."""
-    seed = population.coordinates.seed
+    seed = solver.coordinates.seed
     views = [partial(_reweighted, clusters, seed, draw) for draw in range(1, draws + 1)]
     tasks = [Task(problem, view, fit) for view in views for problem, fit in zip(problems, fits, strict=True)]
-    betas = np.array([each.beta for each in population.optima(tasks)]).reshape(draws, len(fits), -1)
+    betas = np.array([each.beta for each in solver.optima(tasks)]).reshape(draws, len(fits), -1)
     betas -= [fit.beta for fit in fits]
-    betas[np.abs(betas) <= np.array([fit.noise for fit in fits])[:, None]] = 0.0
+    betas[np.abs(betas) <= np.array([fit.tolerance for fit in fits])[:, None]] = 0.0
     fewest = min(clusters.values(), default=None)
     scale = np.sqrt((fewest / (fewest - 1) if fewest else 1) / (draws - 1))
     roots = narrowed((betas - betas.mean(axis=0)).transpose(1, 2, 0) * scale)
@@ -189,27 +171,22 @@ def bootstrap(
 
 def _reweighted(clusters: Clusters, seed: int, draw: int, rows: Rows, points: Points) -> Points:
     if not clusters:
-        factor = -np.log(uniform(points.tags, draw))
+        factor = -np.log(uniform(points.hashes, draw))
         if rows.counts is not None:  # The mean and variance of the average of that many draws.
             factor = 1 + (factor - 1) / np.sqrt(rows.counts)
         return replace(points, weights=points.weights * factor)
     for k, text in enumerate(clusters, 1):
-        points = points.weighing(points.weights * -np.log(uniform(row_hashes(rows.groups[text], seed + k), draw)))
+        points = points.with_weights(points.weights * -np.log(uniform(row_hashes(rows.groups[text], seed + k), draw)))
     return points
 
 
-def _residuals(fit: Vertex, points: Points) -> Array:
-    r = points.residuals(fit.beta)
-    return np.where(np.abs(r) > fit.noise * points.sizes, r, 0.0)
-
-
 def _weighted_residuals(fit: Vertex, rows: Rows, points: Points) -> Points:
-    return points.of_values(_residuals(fit, points) * _precisions(rows), _counts(rows))
+    return points.of_values(fit.residuals(points) * _precisions(rows), _counts(rows))
 
 
 def _kernel_density(fit: Vertex, width: float, rows: Rows, points: Points) -> Array:
     weights = _precisions(rows)
-    return _normal(np.clip(_residuals(fit, points) * weights / width, -37, 37)) * weights / width
+    return _normal(np.clip(fit.residuals(points) * weights / width, -37, 37)) * weights / width
 
 
 def _normal(z: Array | float) -> Array:
@@ -217,7 +194,8 @@ def _normal(z: Array | float) -> Array:
 
 
 def _precisions(rows: Rows) -> Array | float:
-    return 1.0 if rows.weights is None else rows.weights
+    precisions = rows.precisions
+    return 1.0 if precisions is None else precisions
 
 
 def _counts(rows: Rows) -> Array:
