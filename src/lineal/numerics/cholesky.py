@@ -33,7 +33,7 @@ def skipping_inverse_root(C: Array, least: float) -> tuple[Array, Mask]:
 
 
 def extended_triangular_inverse(R: DoubleDouble) -> DoubleDouble:
-    """The same to 32 digits, by Newton's iteration T ← T + T(I - RT)."""
+    """The inverse of an upper triangular matrix to 32 digits, by Newton's iteration T ← T + T(I - RT)."""
     T = to_double_double(triangular_inverse(R.high))
     for _ in range(2):
         T = T + T.high @ (np.eye(len(R)) - R @ T).high

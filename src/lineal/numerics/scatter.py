@@ -23,7 +23,7 @@ def add_rows(totals: Array, groups: Codes, scale: Array, vectors: Array, places:
 
 
 def subtract_rows(vectors: Array, table: Array, groups: Codes) -> None:
-    """vectors[:, i] -= table[groups[i]]. `vectors` is C-contiguous."""
+    """vectors[:, i] -= table[groups[i]], for C-contiguous `vectors`."""
     if vectors.size >= _MANY_CELLS:
         _subtract_rows(vectors, _real(table), _whole(groups))
     else:
@@ -42,22 +42,22 @@ def _whole(values: Codes) -> Codes:
 def _add_rows(totals: Array, groups: Codes, scale: Array, vectors: Array, places: Codes, index: Codes) -> None:
     flat, width, k = totals.reshape(-1), totals.shape[1], len(places)
     for start in range(0, len(groups), _BLOCK):
-        own, factors = groups[start : start + _BLOCK], scale[start : start + _BLOCK]
+        codes, factors = groups[start : start + _BLOCK], scale[start : start + _BLOCK]
         for j in range(k):
             values, place = vectors[j, start : start + _BLOCK], places[j]
-            for i in range(len(own)):  # Unsigned, so that no index is checked for being negative.
-                flat[np.uint64(own[i] * width + place)] += factors[i] * values[i]
+            for i in range(len(codes)):  # Unsigned, so that no index is checked for being negative.
+                flat[np.uint64(codes[i] * width + place)] += factors[i] * values[i]
         for slot in range(len(index)):
             values, columns = vectors[k + slot, start : start + _BLOCK], index[slot, start : start + _BLOCK]
-            for i in range(len(own)):
-                flat[np.uint64(own[i] * width + columns[i])] += factors[i] * values[i]
+            for i in range(len(codes)):
+                flat[np.uint64(codes[i] * width + columns[i])] += factors[i] * values[i]
 
 
 @kernel
 def _subtract_rows(vectors: Array, table: Array, groups: Codes) -> None:
     for start in range(0, len(groups), _BLOCK):
-        own = groups[start : start + _BLOCK]
+        codes = groups[start : start + _BLOCK]
         for j in range(len(vectors)):
             values = vectors[j, start : start + _BLOCK]
-            for i in range(len(own)):
-                values[i] -= table[np.uint64(own[i]), j]
+            for i in range(len(codes)):
+                values[i] -= table[np.uint64(codes[i]), j]

@@ -70,13 +70,13 @@ def add_by_window(columns: Array, weights: Array, starts: Codes, stops: Codes, s
             while i >= starts[w]:
                 _add_row(columns, i, weights[i], shift, w, running, 0, row)
                 i -= 1
-            _pour(running, gram, w, w == first)
+            _add_running(running, gram, w, w == first)
         i = pivot + 1
         for w in range(first, last):
             while i < stops[w]:
                 _add_row(columns, i, weights[i], shift, w, running, 0, row)
                 i += 1
-            _pour(running, gram, w, w == last - 1)
+            _add_running(running, gram, w, w == last - 1)
         first = last
     _mirror(gram)
 
@@ -110,12 +110,12 @@ def widen_ranges(lows: Array, highs: Array, codes: Codes, low: Array, high: Arra
 
 
 @kernel
-def solve_each(gram: Array, basis: Array, beta: Array, products: Array) -> None:
-    """Regress the last columns on the first p, by Cholesky: `basis` is R⁻¹. A singular problem gets NaN or infinity."""
-    m, p = gram.shape[1], basis.shape[1]
+def solve_each(gram: Array, r_inverse: Array, beta: Array, products: Array) -> None:
+    """Regress the last columns on the first p by Cholesky's method. A singular problem gets NaN or infinity."""
+    m, p = gram.shape[1], r_inverse.shape[1]
     R = np.empty((m, m))
     for g in range(len(gram)):
-        for a in range(m):
+        for a in range(m):  # The factor R, and then the residuals' cross-products.
             for b in range(a, m):
                 rest = gram[g, a, b]
                 for c in range(min(a, p)):
@@ -124,15 +124,15 @@ def solve_each(gram: Array, basis: Array, beta: Array, products: Array) -> None:
                     products[g, a - p, b - p] = products[g, b - p, a - p] = rest
                 else:
                     R[a, b] = np.sqrt(rest) if a == b else rest / R[a, a]
-        for b in range(m):
+        for b in range(m):  # Back substitution, for the columns of R⁻¹ and then of β.
             for a in range(min(b, p - 1), -1, -1):
                 rest = R[a, b] if b >= p else 1.0 if a == b else 0.0
                 for c in range(a + 1, min(b + 1, p)):
-                    rest -= R[a, c] * (beta[g, c, b - p] if b >= p else basis[g, c, b])
+                    rest -= R[a, c] * (beta[g, c, b - p] if b >= p else r_inverse[g, c, b])
                 if b >= p:
                     beta[g, a, b - p] = rest / R[a, a]
                 else:
-                    basis[g, a, b] = rest / R[a, a]
+                    r_inverse[g, a, b] = rest / R[a, a]
 
 
 @kernel
@@ -145,7 +145,8 @@ def _add_row(columns: Array, i: int, weight: float, shift: Array, s: int, gram: 
 
 
 @kernel
-def _pour(running: Array, gram: Array, w: int, is_last: bool) -> None:
+def _add_running(running: Array, gram: Array, w: int, is_last: bool) -> None:
+    """Add the running sums to window w's, and clear them if it is the last to need them."""
     for a in range(gram.shape[1]):
         for b in range(a + 1):
             gram[w, a, b] += running[0, a, b]

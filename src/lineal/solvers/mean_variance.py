@@ -17,7 +17,7 @@ from lineal.solvers.moments import Moments
 
 @saved("mean_variance", "rows weight mean squares touched")
 @dataclass(frozen=True, eq=False)
-class MeanVariance:
+class ColumnStatistics:
     """The weighted mean and variance of each column of `Rows.joint`, and how sparse it is."""
 
     rows: int
@@ -27,7 +27,7 @@ class MeanVariance:
     touched: Array  # How many rows store a value for the column: all of them, but for a slot's columns.
 
     @staticmethod
-    def of(rows: Rows) -> MeanVariance:
+    def of(rows: Rows) -> ColumnStatistics:
         joint, k = rows.joint, len(rows.joint.places)
         weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
         weight = float(weights.sum())
@@ -41,22 +41,24 @@ class MeanVariance:
         touched[joint.places] = len(rows)
         divisor = weight or 1.0  # Working weights may all be zero in a batch.
         squares = np.maximum(squares - sums**2 / divisor, 0)
-        return MeanVariance(len(rows), weight, first + sums / divisor, squares, touched)
+        return ColumnStatistics(len(rows), weight, first + sums / divisor, squares, touched)
 
     @staticmethod
-    def within(moments: Moments, rows: int) -> MeanVariance:
+    def within(moments: Moments, rows: int) -> ColumnStatistics:
         squares = np.maximum(moments.scatter.diagonal(), 0)
-        return MeanVariance(rows, moments.weight, moments.mean, squares, np.full(len(squares), float(rows)))
+        return ColumnStatistics(rows, moments.weight, moments.mean, squares, np.full(len(squares), float(rows)))
 
-    def merge(self, other: MeanVariance) -> MeanVariance:
+    def merge(self, other: ColumnStatistics) -> ColumnStatistics:
         both = self._plain.merge(other._plain)
-        return MeanVariance(self.rows + other.rows, both.weight, both.mean, both.squares, self.touched + other.touched)
+        return ColumnStatistics(
+            self.rows + other.rows, both.weight, both.mean, both.squares, self.touched + other.touched
+        )
 
-    def placed(self, places: Codes, width: int) -> MeanVariance:
+    def placed(self, places: Codes, width: int) -> ColumnStatistics:
         """These statistics as part of a wider design whose other columns are zero in these rows."""
         wider = np.zeros((3, width))
         wider[:, places] = self.mean, self.squares, self.touched
-        return MeanVariance(self.rows, self.weight, *wider)
+        return ColumnStatistics(self.rows, self.weight, *wider)
 
     @property
     def variance(self) -> Array:
@@ -68,6 +70,9 @@ class MeanVariance:
     @property
     def _plain(self) -> mean_variance.MeanVariance:
         return mean_variance.MeanVariance(self.weight, self.mean, self.squares)
+
+
+MeanVariance = ColumnStatistics
 
 
 def whole_columns(layout: Layout) -> Mask:

@@ -8,6 +8,7 @@ need it, X's own cross-products are formed again in a nearly orthonormal basis, 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,9 +27,22 @@ _MOST_OFF_CENTRE = 1e6  # In standard deviations. Beyond it a column's own round
 _MOST_CONDITION = 1e4  # The change of basis costs the standard errors this many roundings.
 _STEADY = 100  # Up to this condition number the first cross-products give 11 digits of the standard errors.
 _LEAST_RESIDUAL = 1e-12  # Of the squares that cancel in it.
-_MOST_SPREAD = 4  # Columns per vector. Beyond it, spelling out the factors costs more than an exact pass.
+_MOST_EXPANSION = 4  # Columns per vector. Beyond it, spelling out the factors costs more than an exact pass.
 
-Sums = tuple[DoubleDouble, Array, Array, bool]  # X'We, e'We, the whitened cross-products, and whether the grids held.
+
+class _ResidualSums(NamedTuple):
+    gradient: DoubleDouble  # X'We, for the first solution's residuals e.
+    squares: Array  # e'We.
+    whitened: Array  # X'WX in the nearly orthonormal basis.
+    is_exact: bool  # Whether the leading halves were short enough for exact products.
+
+    def merge(self, later: _ResidualSums) -> _ResidualSums:
+        return _ResidualSums(
+            self.gradient + later.gradient,
+            self.squares + later.squares,
+            self.whitened + later.whitened,
+            self.is_exact and later.is_exact,
+        )
 
 
 def with_more_digits(moments: Moments, stream: RowStream) -> Moments:
@@ -39,9 +53,12 @@ def with_more_digits(moments: Moments, stream: RowStream) -> Moments:
 def refined(moments: Moments, stream: RowStream) -> Moments | None:
     """Double-double moments that give 10 digits, or None where only an exact pass can."""
     layout, G = stream.encoding.fixed, to_float(moments.gram)
-    p, s = layout.width, np.sqrt(np.maximum(G.diagonal(), 0))
+    p = layout.width
+    s = np.sqrt(np.maximum(G.diagonal(), 0))
     if moments.n * len(G) < FEW_CELLS or not layout.intercept or not (s * _MOST_OFF_CENTRE > moments.lengths).all():
         return None
+
+    # The first solution, in the letters of `normal_equations.py`.
     C = G / s / s[:, None]
     try:
         T = triangular_inverse(np.linalg.cholesky(C[:p, :p]).T)
@@ -50,12 +67,13 @@ def refined(moments: Moments, stream: RowStream) -> Moments | None:
     z = T.T @ C[:p, p:]
     beta: Array = T @ z
     rss = 1 - np.square(z).sum(axis=0)
-    reach, condition = 1 + np.abs(beta).sum(axis=0), np.linalg.norm(T, axis=1).max()
+    beta_norm = 1 + np.abs(beta).sum(axis=0)
+    condition = np.linalg.norm(T, axis=1).max()
     has_products = products(stream.encoding).any()
     whiten = condition > _STEADY or has_products
-    if not condition < _MOST_CONDITION or (rss < _LEAST_RESIDUAL * reach**2).any():
+    if not condition < _MOST_CONDITION or (rss < _LEAST_RESIDUAL * beta_norm**2).any():
         return None
-    if whiten and p > _MOST_SPREAD * (1 + sum(layout.vector_counts)):
+    if whiten and p > _MOST_EXPANSION * (1 + sum(layout.vector_counts)):
         return None
 
     # Everything is scaled by powers of two, which round nothing. `unit` makes the mean weight about 1.
@@ -65,18 +83,15 @@ def refined(moments: Moments, stream: RowStream) -> Moments | None:
     shift = _on_grid(moments.shift, grid)
     beta = beta * s[p:] / s[:p, None]
     beta[0] += (shift - moments.shift)[:p] @ beta - (shift - moments.shift)[p:]
-    beta = _on_grid(beta, _HALF * power_of_two_above(reach) * scale[p:] / scale[:p, None])
+    beta = _on_grid(beta, _HALF * power_of_two_above(beta_norm) * scale[p:] / scale[:p, None])
     combinations = np.vstack([-beta, np.eye(beta.shape[1])])
     basis = np.vstack([T / s[:p, None], np.zeros((beta.shape[1], p))]) if whiten else None
 
-    def summarise(rows: Rows) -> Sums:
+    def summarise(rows: Rows) -> _ResidualSums:
         return _sums(rows.writable(), shift, grid, combinations, basis)
 
-    def merge(a: Sums, b: Sums) -> Sums:
-        return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] and b[3]
-
-    gradient, squares, whitened, held = stream.reduce(summarise, merge, extended=bool(has_products))
-    if not held:
+    gradient, squares, whitened, is_exact = stream.reduce(summarise, _ResidualSums.merge, extended=bool(has_products))
+    if not is_exact:
         return None
     gram = replace(moments, gram=to_double_double(G)).about(shift).gram
     assert isinstance(gram, DoubleDouble)
@@ -89,12 +104,14 @@ def refined(moments: Moments, stream: RowStream) -> Moments | None:
     size = scale[:p, None]
     b, g = beta * size, gradient[:p] * (1 / size)
     across = gram[:p, :p] * (1 / size) * (1 / size.T) @ b + g
-    gram[:p, p:], gram[p:, :p] = across * size, (across * size).T
+    gram[:p, p:] = across * size
+    gram[p:, :p] = (across * size).T
     gram[p:, p:] = b.T @ across + g.T @ b + squares
     return replace(moments, shift=shift, gram=gram)
 
 
-def _sums(rows: Rows, shift: Array, grid: Array, combinations: Array, basis: Array | None) -> Sums:
+def _sums(rows: Rows, shift: Array, grid: Array, combinations: Array, basis: Array | None) -> _ResidualSums:
+    """Split each number into a leading half on its column's grid and a trailing half. It overwrites the rows."""
     joint, weights = rows.joint, rows.total_weights
     vectors, k = to_float(joint.vectors), len(joint.places)
     leading = np.empty_like(vectors)
@@ -104,10 +121,10 @@ def _sums(rows: Rows, shift: Array, grid: Array, combinations: Array, basis: Arr
     if isinstance(joint.vectors, DoubleDouble):
         trailing += joint.vectors.low
     leading[:k] -= shift[joint.places, None]
-    held = True
+    is_exact = True
     if weights is not None:  # Rows of little weight can be longer than their whole weighted column.
         lengths = np.sqrt(joint.holding(np.square(leading)).transposed_times(np.ones(len(rows))))
-        held = bool((lengths * _HALF <= 4 * grid).all())
+        is_exact = bool((lengths * _HALF <= 4 * grid).all())
     large, small = joint.holding(leading), joint.holding(trailing)
     residuals = (to_float(large @ combinations) + to_float(small @ combinations)).T
     weighted = residuals if weights is None else residuals * weights
@@ -120,7 +137,7 @@ def _sums(rows: Rows, shift: Array, grid: Array, combinations: Array, basis: Arr
     if basis is not None:
         leading += trailing
         whitened = to_float(Matrix.of(to_float(large @ basis)).gram(weights))
-    return gradient, weighted @ residuals.T, whitened, held
+    return _ResidualSums(gradient, weighted @ residuals.T, whitened, is_exact)
 
 
 def _on_grid(values: Array, grid: Array, out: Array | None = None) -> Array:

@@ -31,7 +31,10 @@ _N, _LOG_WEIGHTS, _READ, _USED, _WEIGHTLESS, _MISSING = range(6)  # The columns 
 @saved("stacked_moments", "shift gram counts columns low high")
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """`Moments` and a `Tally` for each member. `low` and `high` have a column per member, where ranges are kept."""
+    """The `Moments` and the `Tally` of each member, which is a group or a window, stacked along the first axis.
+
+    Where the columns' ranges are kept, `low` and `high` have a column per member.
+    """
 
     shift: Array
     gram: Array
@@ -58,9 +61,9 @@ class Stack:
         read, used, weightless, *missing = map(int, self.counts[k, _READ:])
         absent = {name: rows for name, rows in zip(self.columns, missing, strict=True) if rows}
         tally = replace(whole, read=read, used=used, n=float(self.n[k]), weightless=weightless, missing=absent)
-        return (
-            tally if self.low is None or self.high is None else replace(tally, low=self.low[:, k], high=self.high[:, k])
-        )
+        if self.low is None or self.high is None:
+            return tally
+        return replace(tally, low=self.low[:, k], high=self.high[:, k])
 
 
 class _Groups(NamedTuple):
@@ -71,8 +74,9 @@ class _Groups(NamedTuple):
 
 
 def by_group(design: Design, grouping: Grouping) -> Stack:
+    """The moments of every group, from one pass."""
     reader, size = design.reader, len(grouping)
-    _require_room(design, size, "groups")
+    _require_memory(design, size, "groups")
 
     def summarise(raw: Raw, part: Table) -> tuple[Tally, _Groups]:
         start, stop = (raw.position[[0, -1]] - part.start + [0, 1]) if len(raw.position) else (0, 0)
@@ -113,9 +117,9 @@ def by_group(design: Design, grouping: Grouping) -> Stack:
 
 
 def by_window(design: Design, table: Table, starts: Codes, stops: Codes) -> Stack:
-    """For the rows `starts[w]` to `stops[w]` of a table that has the design's columns. Neither may decrease."""
+    """The moments of the rows `starts[w]` to `stops[w]` of a table, for each window w. Neither may decrease."""
     reader = design.reader
-    _require_room(design, len(starts), "windows")
+    _require_memory(design, len(starts), "windows")
     (raw,) = reader.raw(table, table.rows)
     kept, _ = reader.complete(raw, table)
     rows = rows_of(reader, kept, table)
@@ -153,39 +157,49 @@ class Solutions:
     @staticmethod
     @np.errstate(all="ignore")
     def of(stack: Stack, encoding: Encoding) -> Solutions:
-        p, gram, shift = encoding.fixed.width, stack.gram, stack.shift
-        half = gram[:, 0] + shift * gram[:, :1, 0] / 2
-        lengths = np.sqrt(_diagonals(gram) + 2 * shift * half)
-        if not encoding.fixed.intercept:
-            outer = shift[:, 1:, None] * half[:, None, 1:]
-            gram, shift, lengths = gram[:, 1:, 1:] + outer + outer.transpose(0, 2, 1), 0 * shift[:, 1:], lengths[:, 1:]
-        r = gram.shape[1] - p
-        basis, centred, products = (np.zeros((len(gram), *shape)) for shape in ((p, p), (p, r), (r, r)))
-        stacks.solve_each(np.ascontiguousarray(gram), basis, centred, products)
-        squares, rss = _diagonals(gram), _diagonals(products)
-        totals = squares[:, p:] - (gram[:, 0, p:] ** 2 / gram[:, :1, 0] if encoding.fixed.intercept else 0)
-        rank, null_space = np.full(len(gram), p), np.zeros(basis.shape)
+        """Solve every member's normal equations in float64, and bound the error of each."""
+        p, intercept = encoding.fixed.width, encoding.fixed.intercept
+        gram, center, lengths = _systems(stack, intercept)
+        r_inverse, coef, residual_products = _solve_each(gram, p)
+        squares = _diagonals(gram)
+        total_squares = squares[:, p:] - (gram[:, 0, p:] ** 2 / gram[:, :1, 0] if intercept else 0)
+
         # With no more rows than columns the fit is exact. But alone, so few rows would give a factor fewer columns.
         is_short = (stack.n <= p) & (stack.n > 0) & (stack.n == stack.counts[:, _USED]) & (not encoding.factors)
-        for k in map(int, np.unique(stack.n[is_short])):
-            own = np.flatnonzero(is_short & (stack.n == k))
-            rest = p + r - k
-            root, given, left = (np.zeros((len(own), *shape)) for shape in ((k, k), (k, rest), (rest, rest)))
-            stacks.solve_each(np.ascontiguousarray(gram[own]), root, given, left)
-            basis[own], centred[own], products[own], rank[own] = 0, 0, 0, k
-            basis[own, :k, :k], centred[own, :k] = root, given[:, :, p - k :]
-            null_space[own, :k, k:], null_space[own, k:, k:] = -given[:, :, : p - k], np.eye(p - k)
-        # As for one fit: the error of the cross-products, grown by the condition number or by cancellation in RSS.
-        variances = np.einsum("gij,gij->gi", basis, basis)
-        reach = squares[:, p:] + np.einsum("gi,gir->gr", squares[:, :p], centred**2)
-        growth = np.maximum((variances * squares[:, :p]).sum(axis=1), np.where(is_short, 0, (reach / rss).max(axis=1)))
+        rank = np.where(is_short, stack.n, p).astype(np.int64)
+        null_space = np.zeros(r_inverse.shape)
+        for k in np.unique(rank[is_short]).tolist():
+            members = np.flatnonzero(is_short & (rank == k))
+            leading, on_leading, _ = _solve_each(gram[members], k)
+            r_inverse[members] = coef[members] = residual_products[members] = 0
+            r_inverse[members, :k, :k] = leading
+            coef[members, :k] = on_leading[:, :, p - k :]
+            null_space[members, :k, k:] = -on_leading[:, :, : p - k]
+            null_space[members, k:, k:] = np.eye(p - k)
+
+        # As for one fit, the error of the cross-products grows by the condition number, or by cancellation in the RSS.
+        rss = _diagonals(residual_products)
+        variances = np.einsum("gij,gij->gi", r_inverse, r_inverse)
+        condition = (variances * squares[:, :p]).sum(axis=1)
+        cancelled = squares[:, p:] + np.einsum("gi,gir->gr", squares[:, :p], coef**2)
+        growth = np.maximum(condition, np.where(is_short, 0, (cancelled / rss).max(axis=1)))
         accurate = EPSILON * np.maximum(2, np.sqrt(stack.counts[:, _USED]) / 8) * growth <= _TOLERANCE
         accurate &= each_is_clear_of_noise(relative_precision(encoding) * lengths[:, :p], variances)
         rounding = np.square(EPSILON * lengths[:, p:])
-        is_clear = ((totals == 0) | (totals > rounding)).all(axis=1)
-        accurate &= np.where(is_short, is_clear, (stack.n > p) & (rss > rounding).all(axis=1))
-        solved = shift[:, :p], shift[:, p:], basis, centred, products, totals, lengths[:, :p]
-        return Solutions(accurate, rank, null_space, *solved)
+        total_is_clear = ((total_squares == 0) | (total_squares > rounding)).all(axis=1)
+        accurate &= np.where(is_short, total_is_clear, (stack.n > p) & (rss > rounding).all(axis=1))
+        return Solutions(
+            accurate=accurate,
+            rank=rank,
+            null_space=null_space,
+            x_center=center[:, :p],
+            y_center=center[:, p:],
+            r_inverse=r_inverse,
+            coef=coef,
+            residual_products=residual_products,
+            total_squares=total_squares,
+            lengths=lengths[:, :p],
+        )
 
     @functools.cached_property
     def rss(self) -> Array:
@@ -193,15 +207,38 @@ class Solutions:
 
     def solution(self, k: int) -> Solution:
         rank = self.rank[k]
-        kept = np.arange(self.x_center.shape[1]) < rank
-        own = (
-            self.x_center[k],
-            self.y_center[k],
-            self.r_inverse[k, :, :rank],
-            self.coef[k],
-            self.null_space[k, :, rank:],
+        return Solution(
+            estimable=np.arange(self.x_center.shape[1]) < rank,
+            x_center=self.x_center[k],
+            y_center=self.y_center[k],
+            r_inverse=self.r_inverse[k, :, :rank],
+            coef=self.coef[k],
+            null_space=self.null_space[k, :, rank:],
+            residual_products=self.residual_products[k],
+            total_squares=self.total_squares[k],
+            lengths=self.lengths[k],
         )
-        return Solution(kept, *own, self.residual_products[k], self.total_squares[k], self.lengths[k])
+
+
+def _systems(stack: Stack, intercept: bool) -> tuple[Array, Array, Array]:
+    """What `Moments.system` gives, for every member at once."""
+    gram, shift = stack.gram, stack.shift
+    half = gram[:, 0] + shift * gram[:, :1, 0] / 2
+    lengths = np.sqrt(_diagonals(gram) + 2 * shift * half)
+    if intercept:
+        return gram, shift, lengths
+    outer = shift[:, 1:, None] * half[:, None, 1:]
+    return gram[:, 1:, 1:] + outer + outer.transpose(0, 2, 1), np.zeros_like(shift[:, 1:]), lengths[:, 1:]
+
+
+def _solve_each(gram: Array, p: int) -> tuple[Array, Array, Array]:
+    """R⁻¹, the coefficients and the residuals' cross-products, for the later columns regressed on the first `p`."""
+    members, rest = len(gram), gram.shape[1] - p
+    r_inverse = np.zeros((members, p, p))
+    coef = np.zeros((members, p, rest))
+    residual_products = np.zeros((members, rest, rest))
+    stacks.solve_each(np.ascontiguousarray(gram), r_inverse, coef, residual_products)
+    return r_inverse, coef, residual_products
 
 
 def _diagonals(matrices: Array) -> Array:
@@ -212,7 +249,7 @@ def _width(reader: Reader) -> int:
     return reader.encoding.fixed.width + (not reader.encoding.fixed.intercept) + len(reader.responses)
 
 
-def _require_room(design: Design, members: int, noun: str) -> None:
+def _require_memory(design: Design, members: int, noun: str) -> None:
     size = 8 * 5 * members * (_width(design.reader) + 2) ** 2
     require_memory(size, f"Fitting {members:,} {noun}", f"Use fewer {noun} or columns.")
 

@@ -7,7 +7,7 @@ effects from each batch. So numbers are kept per level and per cell, and none pe
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -103,16 +103,6 @@ class Within(RowStream):
         responses = coef.shape[1]
         combination = np.vstack([np.eye(responses), np.zeros((1, responses)), -coef])
         return LevelTables({text: table @ combination for text, table in zip(self.texts, self.tables, strict=True)})
-
-    @property
-    def nested(self) -> list[int]:
-        return self.factors.nested
-
-    def parameters(self, without: Sequence[int] = ()) -> int:
-        return self.factors.parameters(without)
-
-    def clusters(self) -> dict[str, int]:
-        return self.factors.clusters()
 
     def redundancy(self) -> list[Array]:
         """A random change of the normalised effects that leaves every fitted value as it is, if there is one.
