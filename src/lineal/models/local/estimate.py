@@ -68,7 +68,7 @@ def fit_local(stream: RowStream, options: LocalOptions) -> LocalEstimate:
     source, run = stream.design.source, stream.design.run
     if dims == 1 and not isinstance(source, Table) and (source.rows or math.inf) > MOST_HELD:
         response = stream.reduce(ResponseScale.of, ResponseScale.merge)
-        if response.rows > MOST_HELD:
+        if stream.design.tally.used > MOST_HELD:
             return _fit_streamed(stream, StreamedFitter(stream, response, options.degree), options)
     sample = _held_sample(stream, dims)
     search = None
@@ -84,7 +84,7 @@ def fit_local(stream: RowStream, options: LocalOptions) -> LocalEstimate:
 
 def _fit_streamed(stream: RowStream, fitter: StreamedFitter, options: LocalOptions) -> LocalEstimate:
     search = None
-    if options.bandwidth is None:  # Its passes show their own progress.
+    if options.bandwidth is None:  # Each of its passes shows its progress.
         search = fitter.choose_bandwidth(lambda done: None)
         if search.edf[search.best] > MOST_EDF:
             stream.notice(

@@ -22,6 +22,7 @@ from lineal.models.local.selection import FEWEST_EDF, MIDDLE, BandwidthSearch, S
 from lineal.models.local.smoother import LEAST_FREEDOM, Smoother, Totals
 from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.mean_variance import MeanVariance
 from lineal.numerics.smoothing.digests import digest
 from lineal.numerics.smoothing.sums import NOISE, WEIGHT, WEIGHTED_Y, SmoothingProblem
 from lineal.rows.rows import Rows
@@ -39,20 +40,22 @@ _BYTES_A_POINT = 400
 
 
 class ResponseScale(NamedTuple):
-    """A rough centre and size of the response, which need only be good enough to scale it by."""
+    """What the first pass learns of the response, by which it is centred and scaled."""
 
-    rows: int
-    level: float  # A typical response.
-    squares: float  # About it, roughly.
+    level: float  # A typical response of the first batch, as `LocalSample.level` gives it.
+    moments: MeanVariance
 
     @staticmethod
     def of(rows: Rows) -> ResponseScale:
         sample = LocalSample(predictors(rows), rows.y[0], None, None)
-        return ResponseScale(len(rows), sample.level, float(np.square(sample.y - sample.level).sum()))
+        return ResponseScale(sample.level, MeanVariance.of(sample.y))
 
     def merge(self, later: ResponseScale) -> ResponseScale:
-        squares = self.squares + later.squares + later.rows * (later.level - self.level) ** 2
-        return ResponseScale(self.rows + later.rows, self.level, squares)
+        return ResponseScale(self.level, self.moments.merge(later.moments))
+
+    @property
+    def unit(self) -> float:
+        return unit_near(math.sqrt(self.moments.mean_squares(self.level)))
 
 
 @saved("local.streamed", "values deciles totals slope sloped pooled")
@@ -120,7 +123,7 @@ class _Batch(Smoother):
         return replace(self.whole, values=self.whole.values[:NOISE])
 
     def _without(self, rows: Codes) -> Array:
-        """A row of overwhelming weight may have no point of its own in the digest."""
+        """A row of overwhelming weight may not be among the points of the digest."""
         with np.errstate(all="ignore"):
             by_leverage = (self.sample.z - self.residuals / (1 - self.leverage))[rows]
         return np.where(np.isin(self.sample.x[0, rows], self.whole.x[0]), super()._without(rows), by_leverage)
@@ -145,7 +148,7 @@ class StreamedFitter:
         self.stream = stream
         self.degree = degree
         self.n = stream.design.tally.n
-        self.frame = response.level, unit_near(math.sqrt(response.squares / response.rows))
+        self.frame = response.level, response.unit
         self.cut = math.ceil(TRIMMED * self.n)
         ends = np.array([self.cut, self.n - 1 - self.cut]) / (self.n - 1)
         *deciles, low, high = self._quantiles(np.append(DECILES, ends))

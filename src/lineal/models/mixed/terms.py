@@ -68,9 +68,9 @@ def _terms(encoding: Encoding, f: int, grouping: GroupingFactor) -> Iterator[Cov
             variation, size = np.linalg.norm(loadings[1:], axis=0), np.abs(loadings[0])
             for j, name in enumerate(correlated):
                 if j >= len(triangle) or abs(triangle[j, j]) <= _COLLINEAR * variation[j] + 1e-15 * size[j]:
-                    reason = (
-                        f"a linear combination of {listed(correlated[:j])}" if size[j] + variation[j] else "always zero"
-                    )
+                    reason = "always zero"
+                    if size[j] + variation[j]:
+                        reason = f"a linear combination of {listed(correlated[:j])}"
                     raise LinealError(
                         f"The variance of {name} by {grouping.name} cannot be estimated: {name} is {reason}. "
                         "Remove it from the random term."
