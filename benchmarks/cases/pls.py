@@ -4,7 +4,7 @@ import numpy as np
 from harness import Case, Peer, Python, arrays
 
 import lineal
-from lineal.solvers.folds import Folds
+from lineal.rows.folds import Folds
 
 
 def own(data):

@@ -153,7 +153,6 @@ def test_refined_moments_serve_a_penalty_as_exact_ones_do(model, options, monkey
     data = {"a": a + 7, "b": a + 1e-3 * b, "c": c, "y": 2 * a - c + 5e-5 * e}
     fit = getattr(lineal, model)("y ~ .", data, **options)
     monkeypatch.setattr("lineal.solvers.digits.refined", lambda moments, design: None)
-    monkeypatch.setattr("lineal.solvers.refinement.refined", lambda moments, design: None)
     slower = getattr(lineal, model)("y ~ .", data, **options)
     assert_same(fit.tidy(), slower.tidy(), 1e-8)
     assert_same(fit.glance(), slower.glance(), 1e-8)

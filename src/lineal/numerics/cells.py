@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.numerics.sorting import stable_order as stable_order
+from lineal.numerics.sorting import stable_order
 
 
 @dataclass(frozen=True, eq=False)

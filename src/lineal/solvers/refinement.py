@@ -18,7 +18,7 @@ from lineal.numerics.double_double import DoubleDouble, power_of_two_above, to_d
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
-from lineal.solvers.moments import Moments, moments_of
+from lineal.solvers.moments import Moments
 from lineal.solvers.rounding import products
 
 FEW_CELLS = 2**14  # Below this an exact pass costs milliseconds, so ask for 12 digits rather than 10.
@@ -43,11 +43,6 @@ class _ResidualSums(NamedTuple):
             self.whitened + later.whitened,
             self.is_exact and later.is_exact,
         )
-
-
-def with_more_digits(moments: Moments, stream: RowStream) -> Moments:
-    """Refined where that will do, and else exact."""
-    return refined(moments, stream) or moments_of(stream, extended=True)
 
 
 def refined(moments: Moments, stream: RowStream) -> Moments | None:
