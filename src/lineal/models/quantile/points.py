@@ -49,12 +49,6 @@ class Points:
         X = self.X
         return simplex.PointArrays(to_float(X.vectors), X.places, X.index, self.weights, self.norms, self.hashes)
 
-    sizes = property(lambda self: self.norms)
-    tags = property(lambda self: self.hashes)
-
-    def weighing(self, weights: Array) -> Points:
-        return self.with_weights(weights)
-
     def __len__(self) -> int:
         return len(self.y)
 

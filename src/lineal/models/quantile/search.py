@@ -201,6 +201,3 @@ class Search:
         values = np.maximum(values / values[-1], 1e-10)
         self.metric = (vectors * values).T @ space.metric
         self.stretch = space.root @ vectors / values
-
-
-Problem = QuantileProblem

@@ -17,7 +17,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -88,8 +88,8 @@ class QuantileSolver:
     coordinates: Coordinates
     sample: Rows  # A random sample of `rows`, or all of them if they are few.
 
-    @classmethod
-    def of(cls, stream: RowStream, coordinates: Coordinates, sample: Rows) -> Self:
+    @staticmethod
+    def of(stream: RowStream, coordinates: Coordinates, sample: Rows) -> QuantileSolver:
         """From the rows in the user's units, and the sample that `survey` drew."""
         rows = stream.map(coordinates.transform, extended=coordinates.is_extended)
         if coordinates.is_extended:  # The sample has too few digits, so its rows are read again.
@@ -100,7 +100,7 @@ class QuantileSolver:
             sample = coordinates.transform(sample)
         if len(sample) == stream.design.tally.used:
             rows = rows.holding(sample)
-        return cls(rows, coordinates, sample)
+        return QuantileSolver(rows, coordinates, sample)
 
     @property
     def is_held(self) -> bool:

@@ -42,8 +42,6 @@ class Vertex:
         """A residual within this, times its row's norm, is zero."""
         return ROUNDING * float(np.abs(self.beta).max())
 
-    noise = tolerance
-
     def residuals(self, points: Points) -> Array:
         """The residuals, which are exactly zero for the rows on the plane."""
         residuals = points.residuals(self.beta)
