@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -157,6 +158,11 @@ class QuantileFit(LinearFit, model="quantile"):
         remarks.append(f"These are the estimates{which}; tidy() has all.")
         whole = self._summary([fact for fact in facts if fact != "95% intervals"], remarks)
         return Summary(self.title, self.formula, whole.facts, [Section("", table), *sections], remarks, self.notices)
+
+    def _plots(self) -> list[Any]:
+        from lineal.models.quantile.plots import plots_of
+
+        return plots_of(self)
 
     def _equality_remark(self) -> list[str]:
         tested = (len(self.labels) - 1) * (len(self.terms) - 1)
