@@ -11,11 +11,11 @@ from lineal.rows.design import Design
 from lineal.rows.request import request_of, run_of
 from lineal.rows.stream import RowStream
 from lineal.solvers.least_squares import rests_on_rounding, with_new_rows
-from lineal.solvers.mean_variance import MeanVariance
+from lineal.solvers.mean_variance import ColumnStatistics
 from lineal.solvers.moments import Moments, moments_of
 from lineal.sources.source import Source
 
-Columns = TypeVar("Columns", Moments, MeanVariance)
+Columns = TypeVar("Columns", Moments, ColumnStatistics)
 
 
 def merged_moments(fit: Fit, moments: Moments, rows: Source) -> tuple[Design, Moments] | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
-from lineal.rows.folds import Folds as Folds
+from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.schema import saved

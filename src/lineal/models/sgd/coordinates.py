@@ -17,7 +17,7 @@ from lineal.numerics.matrix import Matrix
 from lineal.numerics.tiles import tall_product
 from lineal.schema import saved
 from lineal.solvers.least_squares import Solution
-from lineal.solvers.mean_variance import MeanVariance, whole_columns
+from lineal.solvers.mean_variance import ColumnStatistics, whole_columns
 from lineal.solvers.moments import Moments
 from lineal.solvers.rank import orthonormal_basis
 
@@ -28,7 +28,7 @@ class ColumnSummary:
     """What is known of X and y before the first step. Only a narrow design has `moments`."""
 
     intercept: bool
-    margins: MeanVariance
+    margins: ColumnStatistics
     moments: Moments | None
 
     @property

@@ -29,7 +29,7 @@ from lineal.rows.stream import RowStream
 from lineal.runtime.threads import single_blas_thread
 from lineal.schema import saved
 from lineal.solvers.least_squares import Solution, dependencies, least_squares, solve
-from lineal.solvers.mean_variance import MeanVariance
+from lineal.solvers.mean_variance import ColumnStatistics
 from lineal.solvers.moments import moments_of
 from lineal.solvers.standardised import Scaling
 
@@ -64,10 +64,10 @@ def fit(design: Design, options: SGDOptions) -> SGDEstimate:
     solution = None
     if layout.width > (_NARROW if layout.vector_counts[1] else _NARROW_IF_DENSE):
         moments = None
-        mean_variance = design.reduce(MeanVariance.of, MeanVariance.merge)
+        mean_variance = design.reduce(ColumnStatistics.of, ColumnStatistics.merge)
     else:
         solution, moments = least_squares(design) if _needs_rank(options) else (None, moments_of(design))
-        mean_variance = MeanVariance.within(moments, design.tally.used)
+        mean_variance = ColumnStatistics.within(moments, design.tally.used)
     return _descend(design, options, ColumnSummary(layout.intercept, mean_variance, moments), solution)
 
 
@@ -76,7 +76,7 @@ def update(earlier: SGDEstimate, encoding: Encoding, design: Design, options: SG
     old = _widened(earlier, encoding, design.encoding)
     columns = old.columns
     if columns.moments is None:
-        mean_variance = columns.margins.merge(design.reduce(MeanVariance.of, MeanVariance.merge))
+        mean_variance = columns.margins.merge(design.reduce(ColumnStatistics.of, ColumnStatistics.merge))
         return _descend(design, options, replace(columns, margins=mean_variance), None, old)
     moments = add_rows(columns.moments, design, for_least_squares=_needs_rank(options))
     solution = None
@@ -84,7 +84,7 @@ def update(earlier: SGDEstimate, encoding: Encoding, design: Design, options: SG
         solution = solve(moments, design.encoding)
         assert solution is not None
         design.notices += dependencies(solution, design.encoding)
-    mean_variance = MeanVariance.within(moments, columns.margins.rows + design.tally.used)
+    mean_variance = ColumnStatistics.within(moments, columns.margins.rows + design.tally.used)
     return _descend(design, options, ColumnSummary(columns.intercept, mean_variance, moments), solution, old)
 
 
