@@ -32,7 +32,7 @@ _MANY_COLUMNS = 2000  # Beyond this many, a matrix of cross-products for each fo
 class Path(NamedTuple):
     """The coefficients of Z in a series of fits: a row for each of `columns`, and a column for each fit.
 
-    The coefficients of all other columns are zero.
+    The columns are in order. The coefficients of all other columns are zero.
     """
 
     columns: Codes
@@ -183,6 +183,13 @@ class RowData:
         return Root(self.scaling, Z * size, Y[:, 0] * size, 0.0, is_extended=True)
 
     def squared_errors(self, path: Path, held_out: Mask | None = None, response: int = 0) -> Array:
+        table = self.table
+        if held_out is not None and isinstance(table.X, np.ndarray) and len(path.columns) == len(self.mean):
+            # With every column in use, it pays to pick out the held-out rows before predicting.
+            slopes = path.beta.T * self.factor
+            X = table.X[:, held_out] - self.mean[:, None]
+            y = table.Y[response, held_out] - self.scaling.level[response]
+            return np.square(y - slopes @ X) @ table.weights[held_out]
         counted = self.roots > 0 if held_out is None else held_out
         return np.square(self.residuals(path, response)) @ (self.table.weights * counted)
 
