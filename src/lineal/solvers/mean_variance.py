@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.formula.layout import Layout
-from lineal.numerics import mean_variance
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import to_float
+from lineal.numerics.mean_variance import MeanVariance
 from lineal.rows.rows import Rows
 from lineal.schema import saved
 from lineal.solvers.moments import Moments
@@ -68,11 +68,8 @@ class ColumnStatistics:
         return self._plain.mean_squares(shift)
 
     @property
-    def _plain(self) -> mean_variance.MeanVariance:
-        return mean_variance.MeanVariance(self.weight, self.mean, self.squares)
-
-
-MeanVariance = ColumnStatistics
+    def _plain(self) -> MeanVariance:
+        return MeanVariance(self.weight, self.mean, self.squares)
 
 
 def whole_columns(layout: Layout) -> Mask:
