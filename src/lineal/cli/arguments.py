@@ -4,12 +4,11 @@ import argparse
 import re
 import sys
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NoReturn, TypeAlias
 
-from lineal.errors import LinealError, did_you_mean, listed
-from lineal.fit.base import MODELS, Fit
-from lineal.formula.terms import has_random_term
+from lineal.errors import LinealError, listed
+from lineal.fit.base import MODELS, Fit, model_named
 from lineal.grouped.dispatch import fit_model
 from lineal.options import Common, Declared, alternatives
 from lineal.sources.files import Scan
@@ -70,8 +69,8 @@ def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None
     parser.add_argument(
         "--model",
         metavar="NAME",
-        help=f"{', '.join(MODELS)}; by default mixed for a formula with a random term, else ols. "
-        "With --help, shows that model's options",
+        help=f"{', '.join(MODELS)}; by default ols, unless the formula or a flag calls for another, "
+        "as a random term does for mixed. With --help, shows that model's options",
     )
     model_class = _chosen(arguments)
     parser.set_defaults(model_class=model_class)
@@ -97,21 +96,30 @@ def fit_of(parsed: argparse.Namespace) -> Fit:
 
 
 def _chosen(arguments: Sequence[str]) -> type[Fit]:
+    """The model that `--model` names; else one that the formula or a flag implies; else least squares.
+
+    The model decides which flags there are, so this comes before the arguments can be parsed in full.
+    """
     early = Parser(prog="lineal fit", add_help=False)
     early.add_argument("--model")
-    name = early.parse_known_args(arguments)[0].model
-    if name is None:
-        name = "mixed" if any(map(_is_mixed, arguments)) else "ols"
-    name = name.replace("-", "_")
-    if name not in MODELS:
-        raise LinealError(f"There is no model {name!r}. {did_you_mean(name, MODELS)}")
-    return MODELS[name]
+    known, others = early.parse_known_args(arguments)
+    if known.model is not None:
+        return model_named(known.model.replace("-", "_"))
+    flags = [word.partition("=")[0] for word in others if word.startswith("--")]
+    options = {flag.removeprefix("--").replace("-", "_") for flag in flags}
+    formulas = [word for word in others if "~" in word] or [""]
+    implied = [model for model in MODELS.values() if any(_implies(each, options, model) for each in formulas)]
+
+    def flags_taken(model: type[Fit]) -> int:
+        return len(options & set(model.options_type().declared()))
+
+    return max(implied, key=flags_taken, default=MODELS["ols"])
 
 
-def _is_mixed(argument: str) -> bool:
+def _implies(formula: str, options: Collection[str], model: type[Fit]) -> bool:
     try:
-        return "|" in argument and has_random_term(argument)
-    except LinealError:
+        return model._is_implied_by(formula, options)
+    except LinealError:  # It is a path, or a faulty formula whose fit will say what is wrong.
         return False
 
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
-import lineal
 from lineal.cli import compare, fit, predict, report, table
 from lineal.cli.arguments import Parser
 from lineal.errors import LinealError, LinealWarning
 from lineal.fit.summary import printable
+from lineal.version import __version__
 
 COMMANDS = (fit, predict, compare, table, report)
 
@@ -52,7 +52,7 @@ def _reopen_standard_output() -> None:
 
 def _run(arguments: list[str]) -> None:
     parser = Parser(prog="lineal", description="Linear regression, all of it.")
-    parser.add_argument("--version", action="version", version=f"lineal {lineal.__version__}")
+    parser.add_argument("--version", action="version", version=f"lineal {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for command in COMMANDS:
         command.declare(commands.add_parser, arguments)

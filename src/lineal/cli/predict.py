@@ -8,7 +8,7 @@ from lineal.cli.formats import as_text_table, write_tables
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.errors import LinealError
 from lineal.fit.base import load
-from lineal.models.mixed.fit import MixedFit
+from lineal.grouped.many import ManyFits
 from lineal.sources.source import set_aside
 
 _EXAMPLES = """example:
@@ -35,9 +35,9 @@ def run(parsed: argparse.Namespace) -> None:
     format = format_of(parsed)
     fit = load(parsed.saved)
     if parsed.population:
-        if not isinstance(fit, MixedFit):
+        fit = fit._population()
+        if isinstance(fit, ManyFits) or not fit.for_population:
             raise LinealError("--population is for a single multilevel model.")
-        fit = fit.population()
     parts = fit.predict_batches(data_of(parsed), parsed.interval, parsed.level, parsed.keep)
     tables = (
         kept.rename(set_aside(kept.columns, results.columns)).hstack(results) if parsed.keep else results

@@ -37,6 +37,8 @@ from lineal.sources.source import Source
 if typing.TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from lineal.report.view import Plot
+
 MODELS: dict[str, type[Fit]] = {}
 
 
@@ -197,9 +199,9 @@ class Fit(ABC):
     @property
     def plot_kinds(self) -> list[str]:
         """The kinds of plot that this fit has, the default first."""
-        from lineal.report.plots import kinds_of
+        from lineal.report.plots import plots_of
 
-        return kinds_of(self)
+        return list(plots_of(self))
 
     def report(self, path: str | os.PathLike[str], data: Data = None, *, title: str | None = None) -> None:
         """Write one self-contained HTML file: the model in words, its tables, notices, checks and plots."""
@@ -241,8 +243,8 @@ class Fit(ABC):
         """The entries of `_allows_for` for what the model itself does not assume."""
         return dict.fromkeys(checks, f"The {self.model} model allows")
 
-    def _plots(self) -> list[Any]:
-        """The `Plot` records that come before those of every model, the default first.
+    def _plots(self) -> list[Plot]:
+        """The plots that come before those of every model, the default first. With none, the report package chooses.
 
         An override imports its model's `plots` module when it is called, so that matplotlib is loaded only for a plot.
         """

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib
 import numpy as np
@@ -13,15 +13,20 @@ from matplotlib.axis import Axis
 from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.report.canvas import GREY, plain, short
+
+T = TypeVar("T")
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; the yellow is left for a brown.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c613c", "#555555")
 BLUE, RED = COLOURS[:2]
 PALE, FAINT = "#b8bec8", "#7d8896"
 MOST_LABELS = 40
+SECONDS_A_DAY = 86_400
+DODGE_WIDTH = 0.7  # The share of a row that the marks set side by side in it take up.
 _MOST_VECTORS = 1500  # More marks than this are kept as pixels in an SVG or a PDF.
 _MOST_RANKS = 400
 _CELLS = 50
@@ -29,22 +34,44 @@ _BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.6
 
 
 def shades(count: int) -> list[str]:
-    """For things in order."""
+    """Colours for things that have an order."""
     return [to_hex(each) for each in matplotlib.colormaps["viridis"](np.linspace(0.05, 0.85, count))]
 
 
 def lighter(colours: Sequence[str], share: float) -> Array:
+    """The colours mixed with this share of white."""
     return to_rgba_array(list(colours)) * (1 - share) + share
 
 
 def dates(axis: Axis) -> None:
-    """For an axis in days since 1970."""
+    """Label an axis, which counts days since 1970, with dates."""
     axis.set_major_locator(locator := AutoDateLocator(maxticks=8, minticks=3))  # type: ignore[no-untyped-call]
     axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
+def in_days(values: Any, kind: str | None) -> Any:
+    """Timestamps as matplotlib counts them, in days. A column of any other `kind` stays as it is."""
+    return values / SECONDS_A_DAY if kind == "timestamp" else values
+
+
+def logarithmic(ax: Axes, values: Array, along: str = "x") -> None:
+    """Make an axis logarithmic if the values span enough, with room for a zero and plain numbers over a short range."""
+    axis, set_scale = (ax.xaxis, ax.set_xscale) if along == "x" else (ax.yaxis, ax.set_yscale)
+    positive = values[(values > 0) & np.isfinite(values)]
+    if not len(positive) or positive.max() < 6 * positive.min():
+        return
+    if (values == 0).any():
+        set_scale("symlog", linthresh=positive.min())
+        return
+    set_scale("log")
+    if positive.max() < 300 * positive.min():
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}" if 1 <= value < 1e9 else f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())
+
+
 def points(ax: Axes, x: Array, y: Array, colours: Any = BLUE) -> None:
-    """Fainter where they crowd, so that a dense core keeps its shape and a lone point stays visible."""
+    """Draw points, fainter where they crowd, so that a dense core keeps its shape and a lone point stays visible."""
     shown = np.isfinite(x) & np.isfinite(y)
     if not shown.any():
         return
@@ -57,6 +84,7 @@ def points(ax: Axes, x: Array, y: Array, colours: Any = BLUE) -> None:
 
 
 def curve(ax: Axes, x: Any, y: Any, band: Sequence[Any] = (), colour: str = BLUE, **style: Any) -> Line2D:
+    """Draw a line, over the shaded `band` between a lower and an upper limit if there is one."""
     if len(band):
         ax.fill_between(x, band[0], band[1], color=colour, alpha=0.2, linewidth=0, zorder=1.8)
     style.setdefault("linewidth", 1.8)
@@ -64,7 +92,7 @@ def curve(ax: Axes, x: Any, y: Any, band: Sequence[Any] = (), colour: str = BLUE
 
 
 def rule(ax: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False) -> None:
-    """A line to compare with."""
+    """Draw a grey line to compare with, upright at `x` or level at `y`."""
     style: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--" if dashed else "-", "zorder": 1.6}
     if x is not None and np.isfinite(x):
         ax.axvline(x, **style)
@@ -72,15 +100,28 @@ def rule(ax: Axes, *, x: float | None = None, y: float | None = None, dashed: bo
         ax.axhline(y, **style)
 
 
+def zero_if_near(ax: Axes, upright: bool = False) -> None:
+    """Draw a line at zero, unless making room for it would flatten the rest."""
+    low, high = ax.get_xlim() if upright else ax.get_ylim()
+    margin = (high - low) / 2
+    if low - margin < 0 < high + margin:
+        rule(ax, x=0 if upright else None, y=None if upright else 0)
+
+
+def dodges(count: int) -> Array:
+    """The offsets that set this many marks side by side within one row."""
+    return (np.arange(count) - (count - 1) / 2) * DODGE_WIDTH / count
+
+
 def intervals(ax: Axes, places: Any, values: Array, band: Sequence[Array] = (), colour: str = BLUE) -> Line2D:
-    """A dot for each row, on its interval."""
+    """Draw a dot for each row, on its interval."""
     if len(band):
         ax.hlines(places, band[0], band[1], color=colour, linewidth=1.6)
     return ax.plot(values, places, "o", color=colour, markersize=5 if len(values) <= 20 else 3.5)[0]
 
 
 def label_rows(ax: Axes, labels: Sequence[object]) -> None:
-    """From the top down."""
+    """Label the rows from the top down."""
     ax.set_yticks(range(len(labels)), [short(each) for each in labels])
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -89,11 +130,14 @@ def label_rows(ax: Axes, labels: Sequence[object]) -> None:
     plain(*ax.get_yticklabels())
 
 
-def ranked(ax: Axes, labels: pl.Series, values: Array, band: Sequence[Array] = (), in_order: bool = True) -> None:
-    """Groups from the largest down: each by name where they are few, and otherwise by rank."""
+def ranked(ax: Axes, labels: pl.Series, values: Array, band: Sequence[Array] = (), by_size: bool = True) -> None:
+    """Draw groups from the largest down: by name where they are few, and otherwise by rank.
+
+    Without `by_size`, named groups keep their order.
+    """
     order = np.argsort(-values, kind="stable")
     if len(order) <= MOST_LABELS:
-        order = order if in_order else np.arange(len(order))
+        order = order if by_size else np.arange(len(order))
         intervals(ax, np.arange(len(order)), values[order], [each[order] for each in band])
         label_rows(ax, labels.gather(order).to_list())
         return
@@ -105,11 +149,11 @@ def ranked(ax: Axes, labels: pl.Series, values: Array, band: Sequence[Array] = (
 
 
 def ranked_note(count: int, noun: str) -> str:
-    return f"{_MOST_RANKS} of {count:,} {noun}s are shown, evenly by rank." * (count > _MOST_RANKS)
+    return f"{_MOST_RANKS} of {count:,} {noun}s are shown, evenly by rank." if count > _MOST_RANKS else ""
 
 
 def name_points(ax: Axes, x: Array, y: Array, names: Sequence[object], taken: float = 0.05) -> None:
-    """Each in turn, on the side that has room, unless an earlier name is in the way."""
+    """Name each point in turn, on the side that has room, unless an earlier name is in the way."""
     ax.autoscale_view()
     placed: list[Array] = []
     for at, name in zip(zip(x, y, strict=True), names, strict=True):
@@ -126,6 +170,11 @@ def evenly(count: int, most: int) -> Codes:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
+def spaced(values: Sequence[T], most: int) -> list[T]:
+    """Up to `most` of the values, evenly spaced, with the first and the last."""
+    return [values[k] for k in evenly(len(values), most)]
+
+
 def numbers(table: pl.DataFrame, name: str) -> Array:
     return table[name].cast(pl.Float64).to_numpy()
 
@@ -137,4 +186,5 @@ def band_of(table: pl.DataFrame) -> list[Array]:
 
 
 def _cell(x: Array) -> Codes:
+    """Which of `_CELLS` equal parts of their range the values fall in."""
     return ((x - x.min()) / (np.ptp(x) or 1) * (_CELLS - 1)).astype(int)

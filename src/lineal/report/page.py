@@ -15,26 +15,26 @@ import jinja2
 import matplotlib.style
 import polars as pl
 
-import lineal
 from lineal.errors import LinealError, LinealWarning
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
-from lineal.fit.summary import cells, number
+from lineal.fit.summary import cells, number, p_value
 from lineal.grouped.many import ManyFits
 from lineal.inference.averages import Predictors
 from lineal.report import words
 from lineal.report.canvas import figure_of, notes_of
-from lineal.report.plots import KINDS, Plotter, kinds_of
-from lineal.report.view import PlotSettings
+from lineal.report.plots import Plotter, plots_of
+from lineal.report.view import Plot, PlotSettings
 from lineal.runtime.writing import atomic_write
 from lineal.sources.opening import Data
+from lineal.version import __version__
 
 _MOST_ROWS = 200
 _MOST_CHECKED = 12  # Groups: each takes passes of its own.
 _MOST_FOR_A_CURVE = 5  # Columns.
 _MOST_FINDINGS = 12
+_MOST_QUANTILES_CHECKED = 3  # Of more, only the one nearest the median is listed.
 _MOST_TESTED = 200  # Columns.
-_WITHIN_DIAGNOSTICS = ("residuals", "qq", "spread", "leverage", "observed")
 _FIGURES = {
     "r2": "R²",
     "pseudo_r2": "Pseudo-R²",
@@ -49,8 +49,8 @@ _FIGURES = {
     "bandwidth": "Bandwidth",
     "span": "Span",
 }
-# Text stays text in the pictures, so that the browser sets any script; and the same fit gives the same file.
 _ONE_AT_A_TIME = threading.Lock()  # The warning filters and the settings of matplotlib belong to the whole process.
+# Text stays text in the pictures, so that the browser sets any script; and the same fit gives the same file.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "lineal", "svg.image_inline": True}
 _METADATA = ("Creator", "Date", "Format", "Type")
 
@@ -60,14 +60,13 @@ class _Table(NamedTuple):
     names: list[str]
     is_number: list[bool]
     rows: list[tuple[str, ...]]
-    more: int
+    more: int  # How many rows are left out.
 
     @staticmethod
     def of(heading: str, table: pl.DataFrame) -> _Table:
         rows = list(zip(*map(cells, table.head(_MOST_ROWS)), strict=True))
-        return _Table(
-            heading, table.columns, [each.is_numeric() for each in table.dtypes], rows, len(table) - len(rows)
-        )
+        is_number = [dtype.is_numeric() for dtype in table.dtypes]
+        return _Table(heading, table.columns, is_number, rows, more=len(table) - len(rows))
 
 
 class _Picture(NamedTuple):
@@ -85,6 +84,7 @@ def write(fit: Fit, path: str | os.PathLike[str], data: Data = None, title: str 
 
 
 def page(fit: Fit, data: Data = None, title: str | None = None) -> str:
+    """The report as HTML. Any warning that arises while it is made becomes one of its notices."""
     summary = fit.summary()
     data = None if data is None else fit._source(data, "report")
     with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
@@ -108,82 +108,87 @@ def page(fit: Fit, data: Data = None, title: str | None = None) -> str:
         checks=checks,
         unchecked=unchecked,
         pictures=pictures,
-        version=lineal.__version__,
+        version=__version__,
     )
 
 
 def _figures(fit: Fit) -> dict[str, str]:
+    """The few numbers at the head of the page, by their labels."""
     figures = {"Rows": number(fit.tally.n)}
     if isinstance(fit, ManyFits):
         return figures | {f"{fit.noun.capitalize()}s": number(len(fit))}
-    glance = fit.glance()
-    row = glance.row(0, named=True) if len(glance) == 1 else {}
-    if fit.model == "bayes":  # Its penalty is only another way to state the prior.
-        del row["penalty"]
-    return figures | {label: number(row[name], 3) for name, label in _FIGURES.items() if row.get(name)}
+    statistics = fit._headlines()
+    return figures | {label: number(statistics[name], 3) for name, label in _FIGURES.items() if statistics.get(name)}
 
 
 def _term_tests(fit: Fit) -> list[tuple[str, pl.DataFrame]]:
-    """Where a term has several columns, so that no one coefficient tests it."""
-    if not isinstance(fit, LinearFit) or fit.model not in ("ols", "mixed") or len(fit.terms) > _MOST_TESTED:
+    """The tests of whole terms, where one has several columns, so that no single coefficient tests it."""
+    if not isinstance(fit, LinearFit) or not fit._reports_term_tests or len(fit.terms) > _MOST_TESTED:
         return []
     if all(block.width <= 1 for block in fit.encoding.fixed.blocks):
         return []
     try:
         return [("Tests of whole terms (type 2)", fit.anova())]
-    except LinealError:  # A loaded model may need its rows for them.
+    except LinealError:  # The model has no tests, or it was loaded and needs its rows for them.
         return []
 
 
 def _checks(fit: Fit, data: Data) -> tuple[list[dict[str, str]], str]:
-    """The findings, and a sentence on any that are left out."""
+    """The findings of `check`, and a sentence on any that are left out."""
     if isinstance(fit, ManyFits) and (len(fit) > _MOST_CHECKED or data is not None):
         return [], f"Each {fit.noun} has its own checks: see fit[...].check()."
     if data is None and fit.design is None:
         return [], "A saved model holds no rows, so the checks and the plots of residuals are left out."
     table = fit.check(data)
-    if isinstance(fit, LinearFit) and "tau" in table.columns and len(fit.labels) > 3:
-        table = table.filter(tau=min(fit.labels, key=lambda tau: abs(float(tau) - 0.5)))
-    leads, checks, rest = table.columns[: table.columns.index("check")], [], ""
+    if not isinstance(fit, ManyFits) and len(fit.quantiles) > _MOST_QUANTILES_CHECKED:
+        table = table.filter(tau=min(fit.quantiles, key=lambda tau: abs(tau - 0.5)))
+    left_out = ""
     if len(table) > _MOST_FINDINGS:
-        rest = f"{(table['status'] == 'ok').sum():,} of {len(table):,} checks found nothing amiss, and are not listed."
+        sound = (table["status"] == "ok").sum()
+        left_out = f"{sound:,} of {len(table):,} checks found nothing amiss, and are not listed."
         table = table.filter(pl.col("status") != "ok").head(_MOST_ROWS)
-    for row, p in zip(table.iter_rows(named=True), cells(table["p_value"]), strict=True):
-        if row["status"] is not None:
-            statistic = f" {number(row['statistic'])}" * (row["statistic"] is not None)
-            about = ", ".join(f"{name} {row[name]}" for name in leads)
-            checks.append(row | {"about": about, "evidence": row["method"] + statistic + f", p {p}" * (p != "-")})
-    return checks, rest
+    keys = table.columns[: table.columns.index("check")]
+    findings = [_finding(row, keys) for row in table.iter_rows(named=True) if row["status"] is not None]
+    return findings, left_out
+
+
+def _finding(row: dict[str, Any], keys: list[str]) -> dict[str, str]:
+    """A row of `check`, with its `evidence` in words and the group or outcome that it is `about`."""
+    evidence = row["method"]
+    if row["statistic"] is not None:
+        evidence += f" {number(row['statistic'])}"
+    if row["p_value"] is not None:
+        evidence += f", p {p_value(row['p_value'])}"
+    return row | {"about": ", ".join(f"{name} {row[name]}" for name in keys), "evidence": evidence}
 
 
 def _pictures(fit: Fit, data: Data) -> Iterator[_Picture]:
-    plotter, kinds = Plotter(fit, PlotSettings(), data), kinds_of(fit, has_rows=data is not None)
-    for kind in _worth_showing(fit, kinds):
+    """Each plot that is worth showing, as an SVG inside a data address."""
+    plotter = Plotter(fit, PlotSettings(), data)
+    for plot in _worth_showing(fit, list(plots_of(fit, has_rows=data is not None).values())):
         try:
-            panels = plotter.panels(kind)
+            panels = plotter.panels(plot)
         except LinealError as error:
-            yield _Picture(KINDS[kind].heading, str(error))
+            yield _Picture(plot.heading, str(error))
             continue
+        svg = io.BytesIO()
         with matplotlib.style.context("default"), matplotlib.rc_context(_SVG):
             figure = figure_of(panels, standalone=False)
-            figure.savefig(svg := io.BytesIO(), format="svg", dpi=160, metadata=dict.fromkeys(_METADATA))
+            figure.savefig(svg, format="svg", dpi=160, metadata=dict.fromkeys(_METADATA))
         address = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-        yield _Picture(KINDS[kind].heading, notes_of(panels), address, round(96 * figure.get_figwidth()))
+        yield _Picture(plot.heading, notes_of(panels), address, round(96 * figure.get_figwidth()))
 
 
-def _worth_showing(fit: Fit, kinds: list[str]) -> list[str]:
-    """The default, and those that add to it."""
+def _worth_showing(fit: Fit, plots: list[Plot]) -> list[Plot]:
+    """The default plot, and those that add to it."""
     if isinstance(fit, ManyFits):
-        spare = set(kinds) - {"coefficients", "residuals"}
+        wanted = {"coefficients", "residuals"}
     else:
-        spare = {*_WITHIN_DIAGNOSTICS, "surface"}
-    layout = fit.encoding.fixed
-    if (
-        "process" in kinds
-        or "posterior" in kinds
-        or (layout.width - layout.intercept < 2 and not isinstance(fit, ManyFits))
-    ):
-        spare.add("coefficients")
+        wanted = {plot.kind for plot in plots if plot.in_report}
+        layout = fit.encoding.fixed
+        if layout.width - layout.intercept < 2:
+            wanted.discard("coefficients")
+    wanted -= {plot.replaces for plot in plots}
     if len(Predictors(fit.encoding).columns()) > _MOST_FOR_A_CURVE:
-        spare.add("fit")
-    return [kind for kind in kinds if kind == kinds[0] or kind not in spare]
+        wanted.discard("fit")
+    return plots[:1] + [plot for plot in plots[1:] if plot.kind in wanted]

@@ -17,23 +17,21 @@ from lineal.formula.expressions import key_parts
 from lineal.formula.syntax import Name
 from lineal.inference.averages import Predictors
 from lineal.lazy import cached_property
-from lineal.models.mixed.fit import MixedFit
 from lineal.numerics.arrays import Array
+from lineal.report import marks
 from lineal.report.sample import PlotSample
 from lineal.report.view import View
-
-_SECONDS_A_DAY = 86_400
 
 
 @dataclass(frozen=True)
 class Slices:
-    """A multilevel model is that of the average group."""
+    """The predictions of a fit along chosen columns. A multilevel model predicts for the average group."""
 
     view: View[Fit]
 
     @cached_property
     def fit(self) -> Fit:
-        return self.view.fit.population() if isinstance(self.view.fit, MixedFit) else self.view.fit
+        return self.view.fit._population()
 
     @cached_property
     def predictors(self) -> Predictors:
@@ -49,13 +47,13 @@ class Slices:
 
     @cached_property
     def numbers(self) -> list[str]:
-        """Without those of the offset alone."""
+        """The number columns, without those that only the offset reads."""
         used = self.predictors.columns("number", self.predictors.variables)
         return [name for name in used if name not in self.factors]
 
     @property
     def needs_rows(self) -> bool:
-        """To learn typical values that the model itself does not hold."""
+        """Whether it needs rows, to learn typical values that the model itself does not hold."""
         labels = [name for name, role in self._needs.items() if role == "label"]
         return bool(self.fit.encoding.absorbed) or any(self._known_levels(name) is None for name in labels)
 
@@ -70,7 +68,7 @@ class Slices:
         return None
 
     def grid(self, name: str, size: int, rows: pl.DataFrame | None = None) -> Array:
-        """Over the range of these `rows`, or of all that were fitted."""
+        """Values of a column across its range in these `rows`, or in all that were fitted."""
         if rows is None:
             return np.linspace(*self.fit.tally.range_of(name), size)
         values = rows[name].to_numpy()
@@ -79,7 +77,7 @@ class Slices:
 
     @cached_property
     def typical(self) -> dict[str, Any]:
-        """Medians and the commonest levels; without rows, the middle of each range and the baselines."""
+        """Each column's median or commonest level; without rows, the middle of its range or its baseline."""
         needs = self._needs
         labels = [name for name, role in needs.items() if role == "label"]
         numbers = [name for name in needs if name not in labels]
@@ -95,50 +93,57 @@ class Slices:
         return values
 
     def predict(self, free: pl.DataFrame, interval: Interval = None, fit: Fit | None = None) -> pl.DataFrame:
-        """At these values of some columns."""
+        """The predictions at these values of the `free` columns, with the others at their typical values."""
         held = [pl.lit(value).alias(name) for name, value in self.typical.items() if name not in free.columns]
         return (fit or self.fit).predict(free.with_columns(held), interval, self.view.settings.level)
 
     def adjusted(self, free: Sequence[str], suffix: str) -> Array:
         """Each row's response as the model would have it with only the `free` columns left as they are."""
         assert self.sample is not None
-        figures, rows = self.sample.figures, self.sample.columns
+        figures = self.sample.figures
+        rows = self.sample.columns
         response = figures[f"fitted{suffix}"] + figures[f"residual{suffix}"]
         if all(name in free for name in self.typical):
             return response
-        own, moved = (self.predict(each)[f"prediction{suffix}"].to_numpy() for each in (rows, rows.select(free)))
-        return response - own + moved
+        as_observed = self.predict(rows)[f"prediction{suffix}"].to_numpy()
+        at_typical = self.predict(rows.select(free))[f"prediction{suffix}"].to_numpy()
+        return response - as_observed + at_typical
 
     def held(self, free: Sequence[str]) -> list[str]:
         """The columns of the fixed terms that are not `free`."""
         return [name for name in self.predictors.columns() if name not in free]
 
     def note(self, free: Sequence[str]) -> str:
+        """A sentence on the values at which the other columns are held."""
+
         def shown(name: str) -> str:
             value = self.typical[name]
             if not isinstance(value, str) and self.is_time(name):
-                return str(np.datetime64(round(self.days(name, value) * _SECONDS_A_DAY), "s")).removesuffix("T00:00:00")
+                seconds = round(self.days(name, value) * marks.SECONDS_A_DAY)
+                return str(np.datetime64(seconds, "s")).removesuffix("T00:00:00")
             return value if isinstance(value, str) else number(value)
 
         held = self.held(free)
         if len(held) > 4:
             return f"The {len(held)} other columns are held at typical values."
-        return f"At {listed([f'{name} = {shown(name)}' for name in held])}." * bool(held)
+        return f"At {listed([f'{name} = {shown(name)}' for name in held])}." if held else ""
 
     def is_time(self, name: str) -> bool:
         return self.fit.encoding.kinds[name] in ("date", "timestamp")
 
     def days(self, name: str, values: Any) -> Any:
         """A timestamp as matplotlib counts it, in days; other columns as they are."""
-        return values / _SECONDS_A_DAY if self.fit.encoding.kinds[name] == "timestamp" else values
+        return marks.in_days(values, self.fit.encoding.kinds[name])
 
     def chosen(self, given: object, among: Sequence[str], setting: str, wanted: str) -> str:
+        """The column that was `given` for a setting such as `x=`, which must be `among` those that suit it."""
         if (name := self.predictors.column(given)) not in among:
             raise LinealError(f"{setting} must be {wanted}, and {name!r} is not.")
         return name
 
     @property
     def _needs(self) -> dict[str, str]:
+        """Each column that a prediction reads, and whether as a "number" or a "label"."""
         encoding = self.fit.encoding
         needs = dict.fromkeys(self.predictors.columns(), "number")
         every = self.predictors.columns(None, encoding.numerics)  # With those of random slopes.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -12,7 +13,6 @@ from lineal.fit.naming import Fits, named
 from lineal.fit.summary import number, p_value
 from lineal.formula.layout import INTERCEPT
 from lineal.grouped.groups import GroupedFit
-from lineal.models.mixed.fit import MixedFit
 from lineal.numerics.distributions import check_level
 from lineal.report.typesetting import Figure, RegressionTable, Row
 
@@ -44,7 +44,7 @@ class _Column(NamedTuple):
     """One set of coefficients. `name` is that of the fit as it was given, which may have several."""
 
     name: str
-    part: str
+    part: str  # Its group and quantile, where the fit has them.
     response: str
     fit: LinearFit
     terms: dict[str, dict[str, Any]]
@@ -77,34 +77,50 @@ def table(
         raise LinealError(f"digits must be a whole number from 1 to 15; got {digits!r}.")
     given = named(fits, "table()")
     columns = [column for name, fit in given.items() for column in _columns(name, fit, level)]
-    words = {**_NAMES, **{key: str(value) for key, value in (labels or {}).items()}}
+    renamed = {key: str(value) for key, value in (labels or {}).items()}
 
-    head: list[Row] = [["", *(each.name for each in columns)]]
-    head += [["", *(each.part for each in columns)]] * any(each.part for each in columns)
-    head += [["", *(str((labels or {}).get(each.response, each.response)) for each in columns)]]
     body: list[Row] = []
     for term in _terms(columns, keep, drop):
         rows = [each.terms.get(term) for each in columns]
-        body.append([str((labels or {}).get(term, term)), *(_estimate(row, digits, stars) for row in rows)])
+        body.append([renamed.get(term, term), *(_estimate(row, digits, stars) for row in rows)])
         if below and any(under := [_under(row or {}, below, digits) for row in rows]):
             body.append(["", *under])
 
-    kinds = [each.fit.error_kind or "none" for each in columns]
-    foot: list[Row] = [
-        [words.get("n", "n"), *(Figure(f"{each.statistics['n']:,.0f}") for each in columns)],
-        ["Standard errors", *(kind if len(kind) <= _LONGEST_KIND else f"{_first(kind)} (see note)" for kind in kinds)],
-    ]
-    for name in _statistics(columns, statistics):
-        values = [each.statistics.get(name) for each in columns]
-        shown = ["" if x is None else Figure(p_value(x) if name == "p_value" else number(x, digits)) for x in values]
-        foot.append([words.get(name, name), *shown])
+    blocks = [body, _structure(columns, digits), _foot(columns, statistics, _NAMES | renamed, digits)]
     notes = [*_legend(below, level, stars), *_notes(given, columns)]
-    return RegressionTable(
-        head, [body, _structure(columns, digits), foot], notes, None if caption is None else str(caption)
-    )
+    return RegressionTable(_head(columns, renamed), blocks, notes, None if caption is None else str(caption))
+
+
+def _head(columns: Sequence[_Column], labels: Mapping[str, str]) -> list[Row]:
+    """Each column's name, then its group or quantile if any has one, then its response."""
+    head: list[Row] = [["", *(each.name for each in columns)]]
+    if any(each.part for each in columns):
+        head.append(["", *(each.part for each in columns)])
+    head.append(["", *(labels.get(each.response, each.response) for each in columns)])
+    return head
+
+
+def _foot(
+    columns: Sequence[_Column], wanted: Sequence[str] | None, labels: Mapping[str, str], digits: int
+) -> list[Row]:
+    """The number of rows, the kind of standard errors, and the statistics."""
+
+    def cell(name: str, value: float | None) -> str | Figure:
+        if value is None:
+            return ""
+        return Figure(p_value(value) if name == "p_value" else number(value, digits))
+
+    foot: list[Row] = [
+        [labels.get("n", "n"), *(Figure(f"{each.statistics['n']:,.0f}") for each in columns)],
+        ["Standard errors", *(_shortened(each.fit.error_kind or "none") for each in columns)],
+    ]
+    for name in _statistics(columns, wanted):
+        foot.append([labels.get(name, name), *(cell(name, each.statistics.get(name)) for each in columns)])
+    return foot
 
 
 def _columns(name: str, fit: Fit, level: float, group: str = "") -> Iterator[_Column]:
+    """A column for each of a fit's groups and outcomes."""
     if isinstance(fit, GroupedFit):
         if len(fit) > _MOST_GROUPS:
             raise LinealError(f"{name} has {len(fit):,} groups, and a table takes {_MOST_GROUPS}. Use tidy().")
@@ -113,7 +129,9 @@ def _columns(name: str, fit: Fit, level: float, group: str = "") -> Iterator[_Co
         return
     if not isinstance(fit, LinearFit):
         raise LinealError(f"{name} has no single set of coefficients to put in a table. Use its tidy().")
-    tidy, width, responses = fit.tidy(level), len(fit.terms), fit.encoding.responses
+    tidy = fit.tidy(level)
+    width = len(fit.terms)
+    responses = fit.encoding.responses
     for k, statistics in enumerate(fit.glance().iter_rows(named=True)):
         part = ", ".join(filter(None, [group, f"tau {statistics['tau']:g}" if "tau" in statistics else ""]))
         terms = {row["term"]: row for row in tidy.slice(k * width, width).iter_rows(named=True)}
@@ -121,10 +139,11 @@ def _columns(name: str, fit: Fit, level: float, group: str = "") -> Iterator[_Co
 
 
 def _terms(columns: Sequence[_Column], keep: Sequence[str] | None, drop: Sequence[str]) -> list[str]:
-    """In order of first appearance, after the intercept, with a factor's levels together."""
+    """The terms to show: in order of first appearance, after the intercept, with a factor's levels together."""
     within: dict[str, dict[str, None]] = {}
     for layout in (each.fit.encoding.fixed for each in columns):
-        within = {INTERCEPT: {INTERCEPT: None}} | within if layout.intercept else within
+        if layout.intercept:
+            within = {INTERCEPT: {INTERCEPT: None}} | within
         for block in layout.blocks:
             within.setdefault(block.name, {}).update(dict.fromkeys(layout.names[j] for j in block.columns))
     every = dict.fromkeys(term for terms in within.values() for term in terms)
@@ -146,16 +165,20 @@ def _statistics(columns: Sequence[_Column], wanted: Sequence[str] | None) -> lis
 
 def _checked(names: Sequence[str], known: Collection[str], what: str) -> Sequence[str]:
     names = [names] if isinstance(names, str) else list(names)
-    for name in (name for name in names if name not in known):
-        raise LinealError(f"No fit has the {what} {name!r}. {did_you_mean(str(name), known)}")
+    for name in names:
+        if name not in known:
+            raise LinealError(f"No fit has the {what} {name!r}. {did_you_mean(str(name), known)}")
     return names
 
 
 def _estimate(row: Mapping[str, Any] | None, digits: int, stars: bool) -> str | Figure:
-    if row is None or row["estimate"] is None:
-        return "" if row is None else "not estimable"
+    if row is None:
+        return ""
+    if row["estimate"] is None:
+        return "not estimable"
     p = row.get("p_value") if stars else None
-    return Figure(number(row["estimate"], digits), "" if p is None else "*" * sum(p < each for each in _STARS))
+    earned = 0 if p is None else sum(p < threshold for threshold in _STARS)
+    return Figure(number(row["estimate"], digits), "*" * earned)
 
 
 def _under(row: Mapping[str, Any], below: Below, digits: int) -> str | Figure:
@@ -167,15 +190,12 @@ def _under(row: Mapping[str, Any], below: Below, digits: int) -> str | Figure:
 
 
 def _structure(columns: Sequence[_Column], digits: int) -> list[Row]:
-    """Absorbed factors, and the random terms' SDs and numbers of groups."""
+    """The rows between the coefficients and the statistics: absorbed factors, and those that each model adds."""
     rows: dict[str, list[str | Figure]] = {}
     for j, fit in enumerate(each.fit for each in columns):
         cells: dict[str, str | Figure] = {f"Absorbed: {node.text}": "yes" for node in fit.encoding.absorbed}
-        if isinstance(fit, MixedFit):
-            for group, term, other, value in fit.variances().drop("covariance").rows():
-                name = f"Correlation: {term}, {other}" if other else f"SD: {term or 'residual'}"
-                cells[name + f" | {group}" * bool(term)] = "" if value is None else Figure(number(value, digits))
-            cells |= {f"Groups: {group}": Figure(f"{size:,}") for group, size, _ in fit.icc().rows()}
+        for name, value in fit._table_rows().items():
+            cells[name] = "" if value is None else Figure(number(value, digits))
         for name, cell in cells.items():
             rows.setdefault(name, [name, *[""] * len(columns)])[j + 1] = cell
     return list(rows.values())
@@ -188,22 +208,29 @@ def _legend(below: Below | None, level: float, stars: bool) -> list[str]:
         "statistic": "Test statistics in parentheses.",
         "p_value": "p-values in parentheses.",
     }
-    key = ", ".join(f"{'*' * k} p < {each:g}" for k, each in enumerate(_STARS, 1))
-    return [*([meanings[below]] if below else []), *[key] * stars]
+    legend = [meanings[below]] if below else []
+    if stars:
+        legend.append(", ".join(f"{'*' * k} p < {threshold:g}" for k, threshold in enumerate(_STARS, 1)))
+    return legend
 
 
 def _notes(fits: Mapping[str, Fit], columns: Sequence[_Column]) -> Iterator[str]:
     """What the cells cannot say, each once, after the fits that it is about."""
     about: dict[str, dict[str, None]] = {}
     for each in columns:
-        kind, weights = each.fit.error_kind or "", each.fit.options.weights
-        notes = [f"Weighted by {weights}."] * (weights is not None)
-        notes += [f"Standard errors: {kind}."] * (len(kind) > _LONGEST_KIND)
+        notes = []
+        if each.fit.options.weights is not None:
+            notes.append(f"Weighted by {each.fit.options.weights}.")
+        if len(each.fit.error_kind or "") > _LONGEST_KIND:
+            notes.append(f"Standard errors: {each.fit.error_kind}.")
         for note in (*notes, *fits[each.name].notices):
             about.setdefault(note, {})[each.name] = None
     for note, names in about.items():
         yield note if len(names) == len(fits) else f"{listed(list(names), most=len(fits))}: {note}"
 
 
-def _first(kind: str) -> str:
-    return kind.partition(" by ")[0].partition(" with ")[0].partition(" from ")[0]
+def _shortened(kind: str) -> str:
+    """A kind of standard error, cut to its method where the whole is too long for a cell."""
+    if len(kind) <= _LONGEST_KIND:
+        return kind
+    return f"{re.split(' by | with | from ', kind)[0]} (see note)"

@@ -1,4 +1,4 @@
-"""What a plot is drawn from: a fit, the caller's settings, and rows that are read when first needed."""
+"""A kind of plot, and what it is drawn from: a fit, the caller's settings, and rows that are read when first needed."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ import numpy as np
 
 from lineal.errors import LinealError, did_you_mean, listed
 from lineal.fit.base import Fit
-from lineal.formula.syntax import Name, parse
 from lineal.grouped.groups import GroupedFit
-from lineal.models.local.fit import SmoothFit
-from lineal.models.quantile.fit import QuantileFit
+from lineal.grouped.many import ManyFits
 from lineal.numerics.distributions import check_level
+from lineal.report.canvas import Panel
 from lineal.report.sample import PlotSample, samples
 from lineal.sources.opening import Data
 
@@ -25,8 +24,23 @@ MOST_PANELS = 12
 _MOST_RESPONSES = 4
 
 
+@dataclass(frozen=True, eq=False)
+class Plot:
+    """One kind of plot, as in `fit.plot(kind)`."""
+
+    kind: str
+    heading: str  # Above it in the report.
+    panels: Callable[[View[Any]], list[Panel]]
+    settings: Sequence[str] = ()  # The fields of `PlotSettings` that it reads.
+    needs_rows: bool = False
+    in_report: bool = True  # False where another plot says the same. The report always shows the default plot.
+    replaces: str | None = None  # The kind of plot that the report leaves out when it has this one.
+
+
 @dataclass(frozen=True)
 class PlotSettings:
+    """The keyword arguments of `fit.plot`."""
+
     x: str | None = None
     y: str | None = None
     color: str | Literal[False] | None = None
@@ -37,13 +51,18 @@ class PlotSettings:
     tau: float | None = None
 
     @staticmethod
-    def checked(given: Mapping[str, Any], kind: str, taken: Sequence[str]) -> PlotSettings:
+    def checked(given: Mapping[str, Any], plot: Plot) -> PlotSettings:
+        """The settings that were `given`, all of which the plot must take."""
         for name in given:
-            if name not in taken:
-                is_known = name in (each.name for each in fields(PlotSettings))
-                others = f"It takes {listed(taken, most=8)}." if is_known and taken else did_you_mean(name, taken)
-                raise LinealError(f"The plot {kind!r} has no setting {name!r}. {others}".strip())
-        check_level((settings := PlotSettings(**given)).level)
+            if name in plot.settings:
+                continue
+            if plot.settings and name in (each.name for each in fields(PlotSettings)):
+                hint = f"It takes {listed(plot.settings, most=8)}."
+            else:
+                hint = did_you_mean(name, plot.settings)
+            raise LinealError(f"The plot {plot.kind!r} has no setting {name!r}. {hint}".strip())
+        settings = PlotSettings(**given)
+        check_level(settings.level)
         return settings
 
     @property
@@ -52,6 +71,8 @@ class PlotSettings:
 
 
 class Outcome(NamedTuple):
+    """One response, or one quantile of it."""
+
     response: str
     suffix: str  # Of its columns in `predict` and `augment`.
     title: str  # Empty where the fit has no other.
@@ -59,16 +80,20 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class View(Generic[F]):
+    """All that the function of a plot is given."""
+
     fit: F
     settings: PlotSettings
     read: Callable[[], PlotSample | None] | None  # None for a loaded model that was given no data.
 
     @property
     def sample(self) -> PlotSample:
+        """Few enough rows to draw."""
         return self.with_tails.thinned()
 
     @property
     def with_tails(self) -> PlotSample:
+        """The sampled rows, with all of those whose residuals are the most extreme."""
         if self.read is None:
             self.fit.require_design("This plot")
         if self.read is None or (sample := self.read()) is None:
@@ -81,13 +106,23 @@ class View(Generic[F]):
 
     @property
     def outcomes_note(self) -> str:
-        shown, every = len(self.outcomes), len(self.fit.encoding.responses)
-        is_cut = self.settings.response is None and shown < every
-        return f"The first {shown} of {every} responses; response= chooses another." * is_cut
+        """A sentence on the responses that are left out; empty if none is."""
+        shown = len(self.outcomes)
+        total = len(self.fit.encoding.responses)
+        if self.settings.response is None and shown < total:
+            return f"The first {shown} of {total} responses; response= chooses another."
+        return ""
+
+
+def example_of(fit: Fit) -> Fit:
+    """The fit itself; or, of fits by group or by window, the first one, which has the traits of them all."""
+    return fit._member(int(fit._fitted_members.argmax())) if isinstance(fit, ManyFits) else fit
 
 
 def view_of(fit: Fit, settings: PlotSettings, data: Data) -> View[Any]:
-    data = _own_rows(fit) if data is None and fit.design is None else data
+    """A view that samples `data`; by default, the rows that the fit was given or has saved."""
+    if data is None and fit.design is None:
+        data = fit._saved_rows()
     if data is None and fit.design is None:
         return View(fit, settings, None)
 
@@ -99,9 +134,10 @@ def view_of(fit: Fit, settings: PlotSettings, data: Data) -> View[Any]:
 
 
 def views_of_groups(fit: GroupedFit, settings: PlotSettings, data: Data, most: int) -> dict[str, View[Any]]:
-    """Of the first `most` groups that were fitted, by name. One pass reads the rows of all."""
+    """Views of the first `most` groups that were fitted, by name. One pass reads the rows of all."""
     members = {int(k): fit._member(int(k)) for k in np.flatnonzero(fit._fitted_members)[:most]}
-    grouping, has_rows = fit.grouping, data is not None or fit.design is not None
+    grouping = fit.grouping
+    has_rows = data is not None or fit.design is not None
 
     @cache
     def read() -> dict[int, PlotSample]:
@@ -123,7 +159,7 @@ def outcomes_of(fit: Fit, settings: PlotSettings) -> list[Outcome]:
         raise LinealError(
             f"The model has no response {settings.response!r}. {did_you_mean(str(settings.response), responses)}"
         )
-    taus = fit.labels if isinstance(fit, QuantileFit) else []
+    taus = fit.quantiles
     if settings.tau is not None and settings.tau not in taus:
         others = f"It has {listed(list(map(str, taus)), most=12)}." if taus else "That is for quantile fits."
         raise LinealError(f"The model has no tau {settings.tau!r}. {others}")
@@ -137,22 +173,5 @@ def outcomes_of(fit: Fit, settings: PlotSettings) -> list[Outcome]:
 
 
 def titled(*parts: object) -> str:
+    """A title made of those parts that are not empty."""
     return ", ".join(str(part) for part in parts if part != "")
-
-
-def _own_rows(fit: Fit) -> Data:
-    """Those that a local fit saves, where they are the data's own columns."""
-    formula = fit.encoding.formula
-    nodes = [*fit.encoding.variables, *formula.responses]
-    if not isinstance(fit, SmoothFit) or formula.offsets or not all(isinstance(node, Name) for node in nodes):
-        return None
-    if fit.is_streamed:  # It holds a digest of its rows.
-        return None
-    own = fit.estimate.smoother.sample
-    rows = dict(zip([node.columns[0] for node in nodes], [*own.x, own.y], strict=True))
-    for name, values in (("weights", own.weights), ("counts", own.counts)):
-        if values is not None:
-            if not isinstance(node := parse(getattr(fit.options, name)), Name):
-                return None
-            rows[node.name] = values
-    return rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,9 @@ from lineal.rows.new_rows import NewRows
 from lineal.runtime.memory import require_memory
 from lineal.solvers.standardised import anchored
 from lineal.sources.source import Source
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +131,11 @@ class BayesFit(LinearFit, model="bayes"):
     @property
     def _allows_for(self) -> dict[str, str]:
         return self._model_allows("collinearity")
+
+    def _plots(self) -> list[Plot]:
+        from lineal.models.bayes.plots import plots_of
+
+        return plots_of(self)
 
     def _headlines(self) -> dict[str, Any]:
         """The penalty is left out, since it is only another way to state the prior."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,9 @@ from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
 from lineal.sources.opening import Data
 from lineal.sources.source import set_aside
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
 
 _LEVERAGE_ONE = 1 - 1e-8
 
@@ -169,6 +172,11 @@ class SmoothFit(Fit):
         used = counts > 0
         x, order = in_order(np.ascontiguousarray(X[used].T, dtype=float))
         return LocalSample(x, y[used][order], None, counts[used][order]).has_copies
+
+    def _plots(self) -> list[Plot]:
+        from lineal.models.local.plots import plots_of
+
+        return plots_of(self)
 
     def _saved_rows(self) -> Data:
         """Its rows, where it holds them whole and they are the data's columns with no transform."""

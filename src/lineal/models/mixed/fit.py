@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -38,6 +38,9 @@ from lineal.runtime import serial
 from lineal.schema import saved
 from lineal.sources.opening import Data
 from lineal.sources.source import Source
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
 
 
 @saved("mixed", "for_population")
@@ -165,6 +168,11 @@ class MixedFit(LinearFit, model="mixed"):
 
     def _population(self) -> Self:
         return self.population()
+
+    def _plots(self) -> list[Plot]:
+        from lineal.report.estimates import EFFECTS
+
+        return [EFFECTS]
 
     def _table_rows(self) -> dict[str, float | None]:
         """The SDs and correlations of the random effects, and the number of groups."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,9 @@ from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
 from lineal.schema import saved
 from lineal.solvers.absorbed import Absorbed, FactorEffects
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
 
 
 @saved("ols.absorbed")
@@ -50,6 +53,11 @@ class AbsorbedFit(OLSFit):
     def _absorbed(self) -> Absorbed:
         assert self.estimate.absorbed is not None
         return self.estimate.absorbed
+
+    def _plots(self) -> list[Plot]:
+        from lineal.report.estimates import COEFFICIENTS, EFFECTS
+
+        return [COEFFICIENTS, EFFECTS]
 
     def _statistics(self) -> dict[str, Any]:
         """R² and the likelihood count the effects as coefficients; the F test is of the slopes alone."""

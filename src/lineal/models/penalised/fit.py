@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,9 @@ from lineal.models.penalised import routes
 from lineal.models.penalised.estimate import PenalisedEstimate
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, Penalised, RidgeOptions
 from lineal.solvers.standardised import anchored
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
 
 _MOST_WITH_ZEROS = 30  # A summary of more terms leaves out those that are zero.
 
@@ -82,6 +86,11 @@ class PenalisedFit(LinearFit):
     @property
     def _allows_for(self) -> dict[str, str]:
         return self._model_allows("collinearity")
+
+    def _plots(self) -> list[Plot]:
+        from lineal.models.penalised.plots import plots_of
+
+        return plots_of(self)
 
     def _statistics(self) -> dict[str, float]:
         own, n = self.estimate, self.tally.n

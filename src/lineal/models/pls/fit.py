@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,9 @@ from lineal.rows.request import run_of
 from lineal.runtime import serial
 from lineal.solvers.standardised import anchored
 from lineal.sources.opening import Data
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
 
 _NOTHING_LEFT = 1e-13
 
@@ -141,6 +144,11 @@ class PLSFit(LinearFit, model="pls"):
     @property
     def _allows_for(self) -> dict[str, str]:
         return self._model_allows("collinearity")
+
+    def _plots(self) -> list[Plot]:
+        from lineal.models.pls.plots import plots_of
+
+        return plots_of(self)
 
     def _plotted_figures(self, new: NewRows) -> Columns:
         first_scores = list(self._scores(new).items())[:2]

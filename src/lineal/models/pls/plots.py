@@ -12,15 +12,34 @@ from matplotlib.ticker import MaxNLocator
 from lineal.models.pls.fit import PLSFit
 from lineal.report import marks
 from lineal.report.canvas import Panel, plain, short
-from lineal.report.estimates import MOST_TERMS
-from lineal.report.view import View
+from lineal.report.estimates import COEFFICIENTS, MOST_TERMS
+from lineal.report.tuning import cv_plot
+from lineal.report.view import Plot, View
 
 _MOST_COMPONENTS = 4
 
 
-def scores(view: View[PLSFit]) -> list[Panel]:
-    sample, outcome, shares = view.sample, view.outcomes[0], view.fit.explained()["x"]
-    figures, is_flat = sample.figures, view.fit.components == 1
+def plots_of(fit: PLSFit) -> list[Plot]:
+    plots = []
+    if fit.components > 0:
+        plots += [
+            Plot("scores", "Scores", _scores, ("response",), needs_rows=True),
+            Plot("vip", "Importance of the columns", _vip),
+            Plot("loadings", "Loadings", _loadings),
+            Plot("distances", "Unusual rows", _distances, ("level",), needs_rows=True),
+        ]
+    if fit.estimate.curve is not None:
+        plots.append(cv_plot("components"))
+    return [*plots, COEFFICIENTS]
+
+
+def _scores(view: View[PLSFit]) -> list[Panel]:
+    """The first two scores, coloured by the response; or, with one component, the response against its score."""
+    sample = view.sample
+    figures = sample.figures
+    outcome = view.outcomes[0]
+    shares = view.fit.explained()["x"]
+    is_flat = view.fit.components == 1
     response = figures[f"fitted{outcome.suffix}"] + figures[f"residual{outcome.suffix}"]
     names = [f"Component {k} ({share:.0%} of X)" for k, share in enumerate(shares[:2], 1)]
 
@@ -38,7 +57,7 @@ def scores(view: View[PLSFit]) -> list[Panel]:
     return [Panel(draw, names[0], outcome.response if is_flat else names[1], "", [sample.note], is_wide=True)]
 
 
-def vip(view: View[PLSFit]) -> list[Panel]:
+def _vip(view: View[PLSFit]) -> list[Panel]:
     table = view.fit.vip()
     values = marks.numbers(table, "vip")
 
@@ -55,33 +74,37 @@ def vip(view: View[PLSFit]) -> list[Panel]:
     notes = ["A column beyond the dashed line matters more than the average one."]
     if len(values) > MOST_TERMS:
         return [Panel(draw_many, "Column, in the formula's order", "Importance (VIP)", "", notes)]
-    return [Panel(draw, "Importance in the projection (VIP)", "", "", notes, len(values), True)]
+    return [Panel(draw, "Importance in the projection (VIP)", "", "", notes, rows=len(values), is_wide=True)]
 
 
-def loadings(view: View[PLSFit]) -> list[Panel]:
+def _loadings(view: View[PLSFit]) -> list[Panel]:
     parts = view.fit.loadings().partition_by("component")
-    notes = [f"The first {_MOST_COMPONENTS} of {len(parts)} components." * (len(parts) > _MOST_COMPONENTS)]
+    notes = []
+    if len(parts) > _MOST_COMPONENTS:
+        notes.append(f"The first {_MOST_COMPONENTS} of {len(parts)} components.")
 
-    def panel(own: pl.DataFrame) -> Panel:
-        title, is_few = f"Component {own['component'][0]}", len(own) <= MOST_TERMS
-
+    def panel(component: pl.DataFrame) -> Panel:
         def draw(ax: Axes) -> None:
-            marks.rule(ax, x=0 if is_few else None, y=None if is_few else 0)
-            if is_few:
-                ax.barh(np.arange(len(own)), own["loading"], 0.65, color=marks.lighter([marks.BLUE], 0.15)[0])
-                marks.label_rows(ax, own["term"].to_list())
-            else:
-                _along_columns(ax, own, "loading")
+            marks.rule(ax, x=0)
+            ax.barh(np.arange(len(component)), component["loading"], 0.65, color=marks.lighter([marks.BLUE], 0.15)[0])
+            marks.label_rows(ax, component["term"].to_list())
 
-        if is_few:
-            return Panel(draw, "Loading", "", title, notes, len(own), True)
-        return Panel(draw, "Column, in the formula's order", "Loading", title, notes, is_wide=True)
+        def draw_many(ax: Axes) -> None:
+            marks.rule(ax, y=0)
+            _along_columns(ax, component, "loading")
 
-    return [panel(own) for own in parts[:_MOST_COMPONENTS]]
+        title = f"Component {component['component'][0]}"
+        if len(component) > MOST_TERMS:
+            return Panel(draw_many, "Column, in the formula's order", "Loading", title, notes, is_wide=True)
+        return Panel(draw, "Loading", "", title, notes, rows=len(component), is_wide=True)
+
+    return [panel(component) for component in parts[:_MOST_COMPONENTS]]
 
 
-def distances(view: View[PLSFit]) -> list[Panel]:
-    sample, limits = view.sample, view.fit.distance_limits(view.settings.level)
+def _distances(view: View[PLSFit]) -> list[Panel]:
+    """Each row's Q against its Hotelling's T², with the three most unusual rows named."""
+    sample = view.sample
+    limits = view.fit.distance_limits(view.settings.level)
     t2, q = sample.figures["t2"], sample.figures["q"]
 
     def draw(ax: Axes) -> None:
@@ -95,7 +118,7 @@ def distances(view: View[PLSFit]) -> list[Panel]:
 
 
 def _along_columns(ax: Axes, table: pl.DataFrame, name: str) -> None:
-    """As a spectrum, with the largest named."""
+    """Draw a value for each column as a spectrum, with the largest named."""
     x, y = np.arange(1.0, len(table) + 1), marks.numbers(table, name)
     marks.curve(ax, x, y, linewidth=1.1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

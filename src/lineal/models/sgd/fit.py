@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,9 @@ from lineal.models.sgd.options import SGDOptions
 from lineal.rows.design import Design
 from lineal.rows.request import request_of, run_of
 from lineal.sources.source import Source
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -79,6 +82,11 @@ class SGDFit(LinearFit, model="sgd"):
             exact = squared and estimate.columns.moments is not None
             remarks.append(counted(estimate.updates, "update") + "; earlier rows count by an estimate" * (not exact))
         return self._summary(facts, remarks)
+
+    def _plots(self) -> list[Plot]:
+        from lineal.models.sgd.plots import plots_of
+
+        return plots_of(self)
 
     def _statistics(self) -> dict[str, float]:
         estimate, loss = self.estimate, float(self.estimate.losses[-1])
