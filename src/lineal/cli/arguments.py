@@ -107,7 +107,7 @@ def _chosen(arguments: Sequence[str]) -> type[Fit]:
         return model_named(known.model.replace("-", "_"))
     flags = [word.partition("=")[0] for word in others if word.startswith("--")]
     options = {flag.removeprefix("--").replace("-", "_") for flag in flags}
-    formulas = [word for word in others if "~" in word] or [""]
+    formulas = [word for word in others if not word.startswith("--")] or [""]
     implied = [model for model in MODELS.values() if any(_implies(each, options, model) for each in formulas)]
 
     def flags_taken(model: type[Fit]) -> int:

@@ -13,7 +13,7 @@ from lineal.cli.names import names_of
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit, load
-from lineal.formula.spellings import columns_named
+from lineal.formula.dialects import columns_named
 from lineal.grouped.dispatch import fit_model
 from lineal.selection.candidates import columns_of
 from lineal.selection.options import CompareOptions, Metric

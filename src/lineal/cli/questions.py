@@ -8,7 +8,7 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit, model_named
-from lineal.formula.spellings import with_random_intercept
+from lineal.formula.dialects import with_random_intercept
 from lineal.formula.terms import has_random_term
 from lineal.grouped.dispatch import fit_model
 from lineal.grouped.many import ManyFits, common_part

@@ -27,7 +27,7 @@ from lineal.rows.reader import Reader
 from lineal.rows.request import is_array, request_of, run_of
 from lineal.rows.tally import NoRowsError, Tally
 from lineal.runtime import serial
-from lineal.runtime.guard import guard_methods, guarded
+from lineal.runtime.memory import explains_memory_errors
 from lineal.schema import TRANSIENT, saved
 from lineal.sources.columns import Kind
 from lineal.sources.combined import Chained
@@ -43,7 +43,6 @@ MODELS: dict[str, type[Fit]] = {}
 
 
 @saved("fit", "options encoding tally notices estimate")
-@guard_methods
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(ABC):
     """A fitted model. It refers to its data while this process lasts, but never saves or pickles them.
@@ -74,7 +73,6 @@ class Fit(ABC):
             cls.model = model
             MODELS[model] = cls
             saved(model)(cls)
-        guard_methods(cls)
 
     @classmethod
     @functools.cache
@@ -105,9 +103,9 @@ class Fit(ABC):
         return cls(options=options, encoding=encoding, tally=tally, notices=notices, estimate=estimate, design=design)
 
     @staticmethod
-    @abstractmethod
-    def _estimate(design: Design, options: Any) -> Any:
+    def _estimate(design: Design, options: Any, /) -> Any:
         """The model's numbers, which become the field `estimate`."""
+        raise NotImplementedError
 
     @abstractmethod
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
@@ -121,11 +119,13 @@ class Fit(ABC):
     def summary(self) -> Summary:
         """What `print` and a notebook show."""
 
-    @abstractmethod
-    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns: ...
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        """The columns of `predict` for one batch of rows."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _augment(self, new: NewRows) -> Columns: ...
+    def _augment(self, new: NewRows) -> Columns:
+        """The columns that `augment` adds to one batch of rows."""
+        raise NotImplementedError
 
     @property
     def formula(self) -> str:
@@ -375,7 +375,7 @@ def model_named(model: str) -> type[Fit]:
     return MODELS[model]
 
 
-@guarded
+@explains_memory_errors
 def load(path: str | os.PathLike[str]) -> Fit:
     """A model that `save` wrote. Nothing in the file is run as code."""
     return storage.read(path)

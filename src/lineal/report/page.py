@@ -25,6 +25,7 @@ from lineal.report import words
 from lineal.report.canvas import figure_of, notes_of
 from lineal.report.plots import Plotter, plots_of
 from lineal.report.view import Plot, PlotSettings
+from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.writing import atomic_write
 from lineal.sources.opening import Data
 from lineal.version import __version__
@@ -77,6 +78,7 @@ class _Picture(NamedTuple):
 
 
 def write(fit: Fit, path: str | os.PathLike[str], data: Data = None, title: str | None = None) -> None:
+    require_polars_threads()
     if not isinstance(path, str | os.PathLike):
         raise LinealError(f"The first argument is the file to write, such as 'report.html'; got {type(path).__name__}.")
     with atomic_write(path) as file:

@@ -25,6 +25,7 @@ from lineal.report.members import ACROSS_GROUPS, ACROSS_WINDOWS
 from lineal.report.residuals import DIAGNOSTICS, LEVERAGE, OBSERVED, QQ, RESIDUALS, SPREAD
 from lineal.report.slices import Slices
 from lineal.report.view import MOST_PANELS, Plot, PlotSettings, View, example_of, titled, view_of, views_of_groups
+from lineal.runtime.forks import require_polars_threads
 from lineal.sources.opening import Data
 
 _MOST_FOR_A_CURVE = 3  # With more columns than this, one curve says little of the model.
@@ -32,6 +33,7 @@ _MOST_FOR_A_CURVE = 3  # With more columns than this, one curve says little of t
 
 def plot(fit: Fit, kind: str | None, ax: Any, data: Data, settings: Mapping[str, Any]) -> Figure:
     """Draw the plot of this `kind`; by default, the first of the fit's plots that takes all the `settings`."""
+    require_polars_threads()
     every = plots_of(fit, has_rows=True)
     if not every:
         raise LinealError("These windows have no coefficients to plot. Plot one at a time, as in fit[-1].plot().")

@@ -116,7 +116,7 @@ class View(Generic[F]):
 
 def example_of(fit: Fit) -> Fit:
     """The fit itself; or, of fits by group or by window, the first one, which has the traits of them all."""
-    return fit._member(int(fit._fitted_members.argmax())) if isinstance(fit, ManyFits) else fit
+    return fit._example if isinstance(fit, ManyFits) else fit
 
 
 def view_of(fit: Fit, settings: PlotSettings, data: Data) -> View[Any]:

@@ -30,6 +30,7 @@ from lineal.numerics.sorting import in_order
 from lineal.options import argument
 from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
+from lineal.runtime.forks import require_polars_threads
 from lineal.sources.opening import Data
 from lineal.sources.source import set_aside
 
@@ -105,6 +106,7 @@ class SmoothFit(Fit):
             raise LinealError(
                 f"{self.model} averages its slopes over all its own rows. For other points use local_coefficients()."
             )
+        require_polars_threads()
         check_level(level)
         smoother = self.estimate.smoother
         names = names_of(variables) or self.predictors

@@ -24,7 +24,7 @@ from lineal.models.mixed.estimate import MixedEstimate, MixedOptions
 from lineal.models.mixed.groups import ConditionalModes, codes_of, effects_of, group_part, uncertainty
 from lineal.models.mixed.levels import levels_of, own_coefficients
 from lineal.models.mixed.new_responses import simulate
-from lineal.models.mixed.optimiser import Model
+from lineal.models.mixed.optimiser import NewtonStep
 from lineal.models.mixed.profile import profile_intervals
 from lineal.models.mixed.simulation import bootstrap
 from lineal.models.mixed.variances import entries_of, shares, variances_at
@@ -255,7 +255,7 @@ class MixedFit(LinearFit, model="mixed"):
     def _variance_intervals(self, interval: str, level: float, draws: int) -> Array:
         check_level(level)
         if interval == "profile":
-            return profile_intervals(Model(self._by_ml.estimate.point, exact=True), level)
+            return profile_intervals(NewtonStep(self._by_ml.estimate.point, exact=True), level)
         if interval != "bootstrap":
             raise LinealError(f"interval must be 'profile', 'bootstrap' or None; got {interval!r}.")
         draws = argument("draws", draws, int, "[2, inf)")

@@ -17,12 +17,12 @@ from lineal.fit.tables import frame, led, stacked
 from lineal.formula.levels import UNSEEN
 from lineal.formula.syntax import Name
 from lineal.models.ols.fit import OLSFit
-from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
 from lineal.schema import saved
-from lineal.solvers.absorbed import Absorbed, FactorEffects
+from lineal.solvers.absorbed import Absorbed
 
 if TYPE_CHECKING:
     from lineal.report.view import Plot
@@ -39,10 +39,15 @@ class AbsorbedFit(OLSFit):
         """A row per absorbed level. In each `component`, every factor but the first has its first level at zero."""
 
         def tables(outcome: int) -> Iterator[pl.DataFrame]:
-            for node, own in zip(self.encoding.absorbed, self._absorbed.effects, strict=True):
+            for node, factor in zip(self.encoding.absorbed, self._absorbed.effects, strict=True):
                 labels = self.encoding.levels[node.text].labels
-                component = np.zeros(len(labels), dtype=np.int64) if own.component is None else own.component
-                columns = {"level": labels, "effect": own.values[:, outcome], "n": own.rows, "component": component + 1}
+                component = np.zeros(len(labels), dtype=np.int64) if factor.component is None else factor.component
+                columns = {
+                    "level": labels,
+                    "effect": factor.values[:, outcome],
+                    "n": factor.rows,
+                    "component": component + 1,
+                }
                 name = node.name if isinstance(node, Name) else node.text
                 yield led(frame(columns), "group", name)
 
@@ -81,30 +86,20 @@ class AbsorbedFit(OLSFit):
         return super()._predict(new, interval, level)
 
     def _fitted(self, new: NewRows) -> list[Array]:
-        rows, known = new.rows, np.ones(len(new.rows), dtype=bool)
-        levels = [
-            (own, rows.groups[node.text])
-            for node, own in zip(self.encoding.absorbed, self._absorbed.effects, strict=True)
-        ]
-        for node in self.encoding.absorbed:
-            new.mark(unseen := rows.groups[node.text] == UNSEEN, f"unseen level of {node.text}")
-            known &= ~unseen
-        estimable = self._estimable(new, levels)
+        """Xβ plus the effects of each row's levels; NaN where a level is new or the fit does not determine the sum."""
+        rows = new.rows
+        solution = self.estimate.solution
+        codes = [rows.groups[node.text] for node in self.encoding.absorbed]
+        known = np.ones(len(rows), dtype=bool)
+        for node, levels in zip(self.encoding.absorbed, codes, strict=True):
+            new.mark(levels == UNSEEN, f"unseen level of {node.text}")
+            known &= levels != UNSEEN
+        estimable = self._absorbed.is_estimable(rows.X, codes, solution.null_space)
         new.mark(known & ~estimable, "not estimable")
-        means = to_float(rows.X @ self.estimate.solution.coef) + sum(own.values[codes] for own, codes in levels)
-        return list(np.where(known & estimable, means.T + (0.0 if rows.offset is None else rows.offset), np.nan))
-
-    def _estimable(self, new: NewRows, levels: list[tuple[FactorEffects, Codes]]) -> Mask:
-        """Which rows have their levels in one connected set, and obey the dependencies that the fitted rows did."""
-        X, null = new.rows.X, self.estimate.solution.null_space
-        sets = [own.component[codes] for own, codes in levels if own.component is not None]
-        departure, lost = sum(own.freedom[codes] for own, codes in levels) + np.zeros((len(X), 1)), null.shape[1]
-        allowed = np.full(departure.shape[1], 1e-6)
-        if lost:
-            departure[:, :lost] -= to_float(X @ null)
-            allowed[:lost] = self._absorbed.noise @ np.abs(null)
-        connected = np.equal(sets, sets[0]).all(axis=0) if sets else True
-        return np.asarray(connected & (np.abs(departure) <= allowed).all(axis=1))
+        means = (to_float(rows.X @ solution.coef) + self._absorbed.fitted(codes)).T
+        if rows.offset is not None:
+            means = means + rows.offset
+        return list(np.where(known & estimable, means, np.nan))
 
     def _residual(self, new: NewRows, outcome: int, fitted: Array) -> Array:
         return LinearFit._residual(self, new, outcome, fitted)
