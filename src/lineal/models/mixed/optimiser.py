@@ -213,6 +213,3 @@ def _require_residual(point: ProfiledDeviance) -> None:
             "The groups' effects fit the response exactly, or all but exactly, so the residual variance cannot be "
             "estimated. If the response is constant within groups, fit one row per group with ols."
         )
-
-
-Model = NewtonStep
