@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, wraps
-from typing import Any, ClassVar, NoReturn, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import polars as pl
@@ -303,12 +303,6 @@ class ManyFits(Fit):
         """The pieces as one table, with their members' keys in front."""
         members, table = in_order(pieces)
         return serial.rows_at(self.keys, members).rename(set_aside(self.keys.columns, table.columns)).hstack(table)
-
-    @staticmethod
-    def _estimate(*arguments: Any, **named: Any) -> NoReturn:
-        raise NotImplementedError("The members' model fits and predicts.")
-
-    _predict = _augment = _estimate
 
 
 def _quartiles(tidy: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
