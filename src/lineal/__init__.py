@@ -23,8 +23,7 @@ from lineal.selection.compare import compare
 from lineal.selection.nested import anova
 from lineal.sources.files import scan
 from lineal.sources.matrices import matrix
-
-__version__ = "0.2.0"
+from lineal.version import __version__ as __version__
 
 __all__ = [
     "Fit",
