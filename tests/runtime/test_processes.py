@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 import pytest
 from catalogue import CASES, TESTS, assert_same, table
+from saved_answers import rows
 
 import lineal
 from lineal.numerics import jit
@@ -90,13 +91,54 @@ def test_many_batches_and_every_kind_of_factor_work_after_a_fork():
             assert_same_tables(got, want)
 
 
+def outcomes(calls):
+    """For each call, whether it worked or was refused. One that hangs fails the test when the time is up."""
+    names = {"lineal": lineal, "data": ROWS, "path": TESTS / "data" / "catalogue.csv"}
+    names["fit"] = lineal.ols("y ~ x + g", ROWS)
+    found = {}
+    for call in calls:
+        try:
+            eval(call, names)
+            found[call] = "works"
+        except lineal.LinealError as error:
+            found[call] = "is refused" if "do not survive a fork" in str(error) else str(error)
+    return found
+
+
+ROWS = rows().with_columns(
+    shift=pl.col("stamp").gather(pl.int_range(pl.len()) % 3),
+    date=pl.col("day").gather(pl.int_range(pl.len()) % 3),
+    zoned=pl.col("stamp").dt.replace_time_zone("Asia/Tokyo"),
+)
+WORKING = [
+    "lineal.ols('y ~ day + stamp + factor(shift)', data).predict(data)",
+    "fit.predict({'x': ['1.5'], 'g': ['a']})",
+    "lineal.ols('y ~ flag', data).predict({'flag': ['True']})",
+]
+NEEDING_THREADS = [
+    "lineal.ols('y ~ x', path)",
+    "lineal.ols('y ~ x', data.lazy())",
+    "lineal.ols('y ~ zoned', data)",
+    "lineal.ols('y ~ I(g == \"a\")', data)",
+    "lineal.ols('y ~ day', data).predict({'day': ['2020-01-05']})",
+    "lineal.ols('y ~ x', data, by='date').tidy()",
+    "lineal.rolling('y ~ x', data, '30d', order='day')",
+    "lineal.quantile('y ~ x', data).process()",
+    "lineal.loess('y ~ x', data).slopes()",
+    "lineal.anova(lineal.ols('y ~ x', data), fit)",
+    "lineal.compare([lineal.ols('y ~ x', data), fit])",
+    "fit.check()",
+    "fit.slopes('x')",
+    "fit.means('g')",
+    "fit.plot()",
+]
+
+
 @forks
 @quietly
 def test_what_needs_polars_threads_after_a_fork_is_an_error_not_a_hang():
-    path = TESTS / "data" / "catalogue.csv"
-    lineal.ols("y ~ x", path)
-    with pytest.raises(lineal.LinealError, match="do not survive a fork.*spawn"):
-        in_forked_child(lineal.ols, "y ~ x", path)
+    found = in_forked_child(outcomes, WORKING + NEEDING_THREADS)
+    assert found == dict.fromkeys(WORKING, "works") | dict.fromkeys(NEEDING_THREADS, "is refused")
 
 
 AT_ONCE = """

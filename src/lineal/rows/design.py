@@ -151,10 +151,7 @@ class Design(RowStream):
 
     def cells(self) -> int:
         """About how many numbers the rows take. Where the source cannot say how many rows it has, they are counted."""
-        rows = self.tally.used if hasattr(self, "tally") else self.source.rows
-        if rows is None:
-            rows = self.reduce(len, int.__add__)
-        return rows * self._vectors()
+        return self.count_rows() * self._vectors()
 
     def fingerprint(self, columns: Sequence[str]) -> int:
         """A hash of these columns in the rows used, whatever their order.

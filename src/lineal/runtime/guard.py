@@ -1,34 +1,13 @@
-"""What stands round every public call, so that a lack of memory or a fork ends in a `LinealError`."""
+"""What is left of this module is `memory.explains_memory_errors`."""
 
-from collections.abc import Callable
-from functools import wraps
-from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
-from lineal.errors import LinealError
-from lineal.runtime.forks import needs_watching, watched
+from lineal.runtime.memory import explains_memory_errors as guarded
 
-F = TypeVar("F", bound=Callable[..., Any])
+__all__ = ["guard_methods", "guarded"]
+
 C = TypeVar("C", bound=type)
 
 
-def guarded(function: F) -> F:
-    @wraps(function)
-    def call(*arguments: Any, **named: Any) -> Any:
-        try:
-            if needs_watching():
-                return watched(lambda: function(*arguments, **named))
-            return function(*arguments, **named)
-        except MemoryError as error:
-            detail = f" {str(error).rstrip('.')}." if str(error) else ""
-        # Raised out here, so that no traceback keeps the arrays alive.
-        raise LinealError(f"The memory ran out.{detail} Use fewer rows or columns, or free some memory.")
-
-    return cast(F, call)
-
-
 def guard_methods(cls: C) -> C:
-    for name, method in list(vars(cls).items()):
-        if isinstance(method, FunctionType) and (name in ("__repr__", "__getitem__") or not name.startswith("_")):
-            setattr(cls, name, guarded(method))
     return cls
