@@ -93,7 +93,7 @@ def test_many_batches_and_every_kind_of_factor_work_after_a_fork():
 
 def outcomes(calls):
     """For each call, whether it worked or was refused. One that hangs fails the test when the time is up."""
-    names = {"lineal": lineal, "data": ROWS, "path": TESTS / "data" / "catalogue.csv"}
+    names = {"lineal": lineal, "data": ROWS, "arrow": ARROW, "path": TESTS / "data" / "catalogue.csv"}
     names["fit"] = lineal.ols("y ~ x + g", ROWS)
     found = {}
     for call in calls:
@@ -110,7 +110,9 @@ ROWS = rows().with_columns(
     date=pl.col("day").gather(pl.int_range(pl.len()) % 3),
     zoned=pl.col("stamp").dt.replace_time_zone("Asia/Tokyo"),
 )
+ARROW = ROWS.to_arrow()
 WORKING = [
+    "lineal.ols('y ~ x + g + size', arrow)",
     "lineal.ols('y ~ day + stamp + factor(shift)', data).predict(data)",
     "fit.predict({'x': ['1.5'], 'g': ['a']})",
     "lineal.ols('y ~ flag', data).predict({'flag': ['True']})",
@@ -118,7 +120,6 @@ WORKING = [
 NEEDING_THREADS = [
     "lineal.ols('y ~ x', path)",
     "lineal.ols('y ~ x', data.lazy())",
-    "lineal.ols('y ~ zoned', data)",
     "lineal.ols('y ~ I(g == \"a\")', data)",
     "lineal.ols('y ~ day', data).predict({'day': ['2020-01-05']})",
     "lineal.ols('y ~ x', data, by='date').tidy()",
@@ -132,6 +133,17 @@ NEEDING_THREADS = [
     "fit.means('g')",
     "fit.plot()",
 ]
+
+
+def zoned_fit(data):
+    return lineal.ols("y ~ zoned + factor(midnights)", data).tidy()
+
+
+@forks
+@quietly
+def test_time_zones_are_read_alike_after_a_fork():
+    data = ROWS.with_columns(midnights=pl.col("date").cast(pl.Datetime("ns")).dt.replace_time_zone("Europe/Paris"))
+    assert_same(in_forked_child(zoned_fit, data), zoned_fit(data))
 
 
 @forks

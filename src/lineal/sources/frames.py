@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from lineal.errors import LinealError
-from lineal.runtime.forks import require_polars_threads
+from lineal.runtime.forks import polars_threads_lost, require_polars_threads
 from lineal.sources.columns import Column, as_array, as_column
 from lineal.sources.metadata import Metadata
 from lineal.sources.source import Table, set_aside
@@ -105,10 +105,13 @@ def paired_by_index(columns: Mapping[Any, Any]) -> tuple[dict[Any, Any], Any]:
 
 def arrow_table(data: Any) -> Table:
     """Any table that offers Arrow's stream. One of pyarrow's keeps its declared levels and stored pandas index."""
-    require_polars_threads()
-    frame = pl.DataFrame(data)
     if not type(data).__module__.startswith("pyarrow") or not hasattr(data, "column"):
-        return Table.of(frame)
+        require_polars_threads()
+        return Table.of(pl.DataFrame(data))
+    if polars_threads_lost():
+        frame = pl.DataFrame([pl.Series(name, data.column(name)) for name in data.schema.names])
+    else:
+        frame = pl.DataFrame(data)
     columns: dict[str, Column] = {column.name: column for column in frame}
     for field in data.schema:
         if frame[field.name].dtype == pl.Categorical and not _POLARS_MARKS.intersection(field.metadata or ()):

@@ -3,7 +3,7 @@
 import polars as pl
 
 from lineal.errors import LinealError
-from lineal.runtime.forks import require_polars_threads
+from lineal.runtime.forks import polars_threads_lost
 
 SECONDS_A_DAY = 86_400
 TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -18,7 +18,9 @@ def wall_clock(times: pl.Series) -> pl.Series:
     """The times as a clock in their own zone shows them, with no zone."""
     if not zone_of(times):
         return times
-    require_polars_threads()
+    if polars_threads_lost():
+        offsets = pl.Series([time and time.utcoffset() for time in times], dtype=pl.Duration("us"))
+        return pl.Series(times.name, in_utc(times).to_numpy() + offsets.to_numpy())
     return times.dt.replace_time_zone(None)
 
 
