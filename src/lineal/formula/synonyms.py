@@ -1,5 +1,0 @@
-"""This module is now `dialect_names`."""
-
-from lineal.formula.dialect_names import CONSTANTS
-
-__all__ = ["CONSTANTS"]
