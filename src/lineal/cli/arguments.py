@@ -74,12 +74,12 @@ def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None
     )
     model_class = _chosen(arguments)
     parser.set_defaults(model_class=model_class)
-    own = parser.add_argument_group(f"options of {model_class.model}")
+    particular = parser.add_argument_group(f"options of {model_class.model}")
     common = parser.add_argument_group("options of every model")
     for name, declared in model_class.options_type().declared().items():
         if not declared.in_command:
             continue
-        group = common if name in Common.declared() else own
+        group = common if name in Common.declared() else particular
         group.add_argument(f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, **_flag(declared))
 
 
@@ -135,7 +135,9 @@ def _flag(declared: Declared) -> dict[str, Any]:
         return flag | {"action": argparse.BooleanOptionalAction}
     if Literal in origins:
         choices = [each for kind in alternatives(declared.hint) for each in typing.get_args(kind)]
-        return flag | {"metavar": "|".join(map(str, choices + ["none"] * (type(None) in origins)))}
+        if type(None) in origins:
+            choices.append("none")
+        return flag | {"metavar": "|".join(map(str, choices))}
     several = declared.reads != "numbers" and (Sequence in origins or Mapping in origins)
     word = "COLUMN" if declared.reads else "TERM=VALUE" if Mapping in origins and float not in origins else "VALUE"
     return flag | {"metavar": word, "nargs": "+" if several else None}

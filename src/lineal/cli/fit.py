@@ -79,4 +79,5 @@ def _text(table: pl.DataFrame) -> str:
     leads = found.select(table.columns[: table.columns.index("method")]).rows()
     lines = (f"{', '.join(map(str, lead))}: {advice}" for lead, advice in zip(leads, found["advice"], strict=True))
     wrapped = [textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in lines]
-    return "\n".join([text_table(table.drop("advice"), most=None), *[""] * bool(wrapped), *wrapped])
+    figures = text_table(table.drop("advice"), most=None)
+    return "\n".join([figures, "", *wrapped]) if wrapped else figures

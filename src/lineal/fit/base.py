@@ -77,17 +77,20 @@ class Fit(ABC):
     @classmethod
     @functools.cache
     def options_type(cls) -> type[Common]:
+        """The class of the model's options, as its field `options` declares it."""
         kind: type[Common] = typing.get_type_hints(cls)["options"]
         return kind
 
     @classmethod
     def of(cls, design: Design, options: Any) -> Self:
+        """Fit the model to a design."""
         cls.require_suitable(design)
         with design.blas():
             return cls._from(design, options, cls._estimate(design, options))
 
     @classmethod
     def require_suitable(cls, design: Design) -> None:
+        """Raise an error if the formula has a part that the model does not take."""
         formula = design.encoding.formula
         for part, present, advice in (
             ("responses", len(formula.responses) > 1, "takes one response. Fit each on its own, or use I(a + b)."),
@@ -99,8 +102,15 @@ class Fit(ABC):
 
     @classmethod
     def _from(cls, design: Design, options: Common, estimate: Any) -> Self:
-        encoding, tally, notices = design.encoding, design.tally, design.tally.notices + design.notices
-        return cls(options=options, encoding=encoding, tally=tally, notices=notices, estimate=estimate, design=design)
+        """The fit that holds an estimate made from this design."""
+        return cls(
+            options=options,
+            encoding=design.encoding,
+            tally=design.tally,
+            notices=design.tally.notices + design.notices,
+            estimate=estimate,
+            design=design,
+        )
 
     @staticmethod
     def _estimate(design: Design, options: Any, /) -> Any:
@@ -148,10 +158,11 @@ class Fit(ABC):
         if interval not in (None, "confidence", "prediction"):
             raise LinealError(f"interval must be 'confidence', 'prediction' or None; got {interval!r}.")
         check_level(level)
-        source, fit = self._source(data, "predict", keep), self._detached()
+        source = self._source(data, "predict", keep)
+        fit = self._detached()
         reader = self._reader(source, responses=False, weights=interval == "prediction")
         if interval == "prediction" and self.options.weights is not None and "weights" not in reader.numbers:
-            named = f", {self.options.weights}," * (not is_array(self.options, "weights")) or ","
+            named = "," if is_array(self.options, "weights") else f", {self.options.weights},"
             warn_of([f"The new rows lack the weights{named} so intervals are for rows of weight 1."])
 
         def compute(new: NewRows) -> Columns:
@@ -185,8 +196,9 @@ class Fit(ABC):
         try:
             updated = self._updated(source)
         except NoRowsError as error:  # A stream may bring a batch that is empty, or all missing.
-            tally, own = self.tally.merge(error.tally), self.notices[len(self.tally.notices) :]
-            updated = replace(self._detached(), tally=tally, notices=tally.notices + own)
+            tally = self.tally.merge(error.tally)
+            model_notices = self.notices[len(self.tally.notices) :]
+            updated = replace(self._detached(), tally=tally, notices=tally.notices + model_notices)
         warn_of(updated.notices)
         return updated
 
@@ -294,9 +306,11 @@ class Fit(ABC):
 
     @property
     def _rows_counted(self) -> str:
-        """How every summary begins."""
-        weights = "an array" if is_array(self.options, "weights") else self.options.weights
-        return counted(self.tally.n, "row") + f" weighted by {weights}" * (weights is not None)
+        """The words with which every summary begins, such as "50 rows weighted by w"."""
+        rows = counted(self.tally.n, "row")
+        if self.options.weights is None:
+            return rows
+        return f"{rows} weighted by {'an array' if is_array(self.options, 'weights') else self.options.weights}"
 
     @property
     def _is_extended(self) -> bool:
@@ -334,29 +348,30 @@ class Fit(ABC):
 
     @property
     def _kinds(self) -> dict[str, Kind]:
-        """Of the columns that it reads."""
+        """The kind of each column that it reads."""
         return self.encoding.kinds
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
         """Responses, weights and the fit's own groupings are read only where the source has them."""
-        request, encoding = request_of(self.formula, self.options), self.encoding
+        request = request_of(self.formula, self.options)
+        encoding = self.encoding
 
         def has(*names: str) -> bool:
             return all(name in source.names for name in names)
 
         numbers = {name: node for name, text in request.numbers.items() if has(*(node := parse(text)).columns)}
-        own = [node for texts in request.groups.values() for node in groupings(texts) if has(*node.columns)]
+        groups = [node for texts in request.groups.values() for node in groupings(texts) if has(*node.columns)]
         known = [name for node in encoding.formula.responses for name in node.columns]
         return Reader(
             encoding,
             encoding.formula.responses if responses and has(*known) else (),
             encoding.groups,
             numbers if weights else {},
-            also=[name for node in own for name in node.columns] if responses else (),
+            also=[name for node in groups for name in node.columns] if responses else (),
         )
 
     def _detached(self) -> Self:
-        """Without the data, so that it can go to a worker."""
+        """The fit without its data, so that it can go to a worker."""
         return replace(self, design=None)
 
     def __reduce__(self) -> tuple[Any, ...]:

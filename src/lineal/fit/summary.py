@@ -37,7 +37,8 @@ class Summary:
 
     def __repr__(self) -> str:
         blocks = [[_wrapped(f"{self.title}: {self.formula}"), *map(_wrapped, self.facts)]]
-        blocks += [[printable(heading)] * bool(heading) + [text_table(table)] for heading, table in self.sections]
+        for heading, table in self.sections:
+            blocks.append([printable(heading), text_table(table)] if heading else [text_table(table)])
         blocks += [list(map(_wrapped, self.remarks)), [_wrapped(f"Notice: {notice}") for notice in self.notices]]
         return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
@@ -62,7 +63,10 @@ def number(value: Any, digits: int = 4) -> str:
 
 
 def p_value(value: float | None) -> str:
-    return "-" if value is None or value != value else "<0.0001" if value < 1e-4 else f"{value:.4f}"
+    """A p-value as a table shows it, to four places."""
+    if value is None or value != value:
+        return "-"
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
 def how_chosen(setting: str, candidates: int, method: str, rule: str = "min") -> str:
@@ -85,8 +89,9 @@ def text_table(table: pl.DataFrame, most: int | None = _MOST_ROWS) -> str:
     columns = []
     for column in table.head(most or table.height):
         texts = list(map(printable, [column.name, *cells(column)]))
-        gaps = list(map(display_width, texts))
-        gaps = [max(gaps) - each for each in gaps]
+        widths = list(map(display_width, texts))
+        widest = max(widths)
+        gaps = [widest - width for width in widths]
         right = column.dtype.is_numeric()
         columns.append([" " * gap + text if right else text + " " * gap for text, gap in zip(texts, gaps, strict=True)])
     lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]

@@ -72,16 +72,18 @@ class BayesFit(LinearFit, model="bayes"):
 
     @cached_property
     def coefficients(self) -> list[Posterior]:
-        own, scaling = self.estimate, self.estimate.scaling
+        estimate, scaling = self.estimate, self.estimate.scaling
         kept = None if scaling.usable.all() else np.append(np.ones(int(scaling.intercept), dtype=bool), scaling.usable)
-        (mean, shift), (root, _) = (anchored(each, scaling.shift, self.encoding.fixed) for each in (own.mean, own.root))
-        return [Posterior(mean, shift, float(scaling.level[0]), root, own.df, kept)]
+        (mean, shift), (root, _) = (
+            anchored(each, scaling.shift, self.encoding.fixed) for each in (estimate.mean, estimate.root)
+        )
+        return [Posterior(mean, shift, float(scaling.level[0]), root, estimate.df, kept)]
 
     def priors(self) -> pl.DataFrame:
         """Each slope's prior `mean` and `sd`, in its column's own units. A flat prior has an infinite SD."""
-        own = self.estimate
-        mean, sd = np.where(own.scaling.usable, [own.prior_mean, own.prior_sd], np.nan)
-        return frame({"term": self.terms[own.scaling.intercept :], "mean": mean, "sd": sd})
+        estimate = self.estimate
+        mean, sd = np.where(estimate.scaling.usable, [estimate.prior_mean, estimate.prior_sd], np.nan)
+        return frame({"term": self.terms[estimate.scaling.intercept :], "mean": mean, "sd": sd})
 
     def evidence(self) -> float:
         """The logarithm of the responses' density, with the coefficients integrated out."""
@@ -91,9 +93,13 @@ class BayesFit(LinearFit, model="bayes"):
         """`n` independent draws from the posterior: a column per term, and `sigma` for the SD of the noise."""
         n, seed = argument("n", n, int, "[1, inf)"), argument("seed", seed, int | None, "[0, inf)")
         require_memory(24.0 * n * len(self.terms), f"A table of {n:,} draws", "Take fewer.")
-        own, rng = self.coefficients[0], np.random.default_rng(self.options.seed if seed is None else seed)
-        stretch = np.ones(n) if np.isinf(own.df) else np.sqrt(own.df / rng.chisquare(own.df, n))
-        values = own.estimate[:, None] + own.raw_root @ rng.standard_normal((own.raw_root.shape[1], n)) * stretch
+        posterior = self.coefficients[0]
+        rng = np.random.default_rng(self.options.seed if seed is None else seed)
+        stretch = np.ones(n) if np.isinf(posterior.df) else np.sqrt(posterior.df / rng.chisquare(posterior.df, n))
+        values = (
+            posterior.estimate[:, None]
+            + posterior.raw_root @ rng.standard_normal((posterior.raw_root.shape[1], n)) * stretch
+        )
         sigma = "sigma"
         while sigma in self.terms:
             sigma += "_"
@@ -117,7 +123,7 @@ class BayesFit(LinearFit, model="bayes"):
         if np.isnan(self.estimate.shared_sd):
             prior = f"The prior SD is given{'' if s['prior_sd'] == '-' else ' as ' + s['prior_sd']}, {per}."
         else:
-            others = " of the other terms" * bool(options.prior_sd)
+            others = " of the other terms" if options.prior_sd else ""
             prior = f"The prior SD{others}, {s['prior_sd']} {per}, is set by the evidence."
         noise = f"The noise is unknown, so the posterior is Student's t with {s['df_resid']} degrees of freedom."
         remarks = [
@@ -142,17 +148,17 @@ class BayesFit(LinearFit, model="bayes"):
         return super()._headlines() | {"penalty": None}
 
     def _statistics(self) -> dict[str, float]:
-        own, given = self.estimate, self.options.prior_sd
-        prior_sd = given if isinstance(given, float) else own.shared_sd
+        estimate, given = self.estimate, self.options.prior_sd
+        prior_sd = given if isinstance(given, float) else estimate.shared_sd
         return {
-            "n": int(own.moments.n),
-            "df_resid": own.df if np.isfinite(own.df) else own.moments.n - own.edf,
-            "sigma": own.noise_sd,
-            "r2": 1 - own.rss / (own.total_squares or np.nan),
-            "edf": own.edf,
+            "n": int(estimate.moments.n),
+            "df_resid": estimate.df if np.isfinite(estimate.df) else estimate.moments.n - estimate.edf,
+            "sigma": estimate.noise_sd,
+            "r2": 1 - estimate.rss / (estimate.total_squares or np.nan),
+            "edf": estimate.edf,
             "prior_sd": prior_sd,
-            "penalty": (own.noise_sd / (prior_sd or np.nan)) ** 2,
-            "log_evidence": own.log_evidence,
+            "penalty": (estimate.noise_sd / (prior_sd or np.nan)) ** 2,
+            "log_evidence": estimate.log_evidence,
         }
 
     def _noise_sd(self, outcome: int) -> float:

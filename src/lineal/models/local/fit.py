@@ -218,7 +218,7 @@ class SmoothFit(Fit):
     def _grid(self) -> Array:
         levels = self.estimate.smoother.levels()
         medians = levels[:, levels.shape[1] // 2].tolist()
-        points = ((*medians[:j], x, *medians[j + 1 :]) for j, own in enumerate(levels.tolist()) for x in own)
+        points = ((*medians[:j], x, *medians[j + 1 :]) for j, values in enumerate(levels.tolist()) for x in values)
         return np.array(list(dict.fromkeys(points))).T
 
     def _beside(self, points: Array, table: dict[str, Any]) -> pl.DataFrame:
@@ -253,10 +253,12 @@ class SmoothFit(Fit):
         plain = curve if smoother.robustness is None else smoother.plain.at(predictors(rows), with_leverage=True)
         weights = 1.0 if rows.weights is None else rows.weights
         leverage = np.where(new.complete, weights * plain.unit_leverage, np.nan)
-        room = np.where(leverage < _LEVERAGE_ONE, 1 - leverage, np.nan)
-        standardised = residual * np.sqrt(weights / room) / (smoother.sigma * smoother.sample.unit or np.nan)
+        one_minus_leverage = np.where(leverage < _LEVERAGE_ONE, 1 - leverage, np.nan)
+        standardised = (
+            residual * np.sqrt(weights / one_minus_leverage) / (smoother.sigma * smoother.sample.unit or np.nan)
+        )
         columns = {"fitted": curve.value, "residual": residual, "leverage": leverage, "std_residual": standardised}
-        columns["cooks_d"] = standardised**2 * leverage / room / self.estimate.edf
+        columns["cooks_d"] = standardised**2 * leverage / one_minus_leverage / self.estimate.edf
         if smoother.cutoff is not None:
             columns["robust_weight"] = bisquare(np.abs(residual) / smoother.sample.unit / smoother.cutoff)
         return columns

@@ -111,8 +111,8 @@ class MixedFit(LinearFit, model="mixed"):
         if group is not None and group not in names:
             raise LinealError(f"The model has no grouping {group!r}. {did_you_mean(str(group), names)}")
         f = names.index(group or names[0])
-        own = own_coefficients(problem, self.encoding, self.coefficients[0].estimate, self._effects, f)
-        return frame({names[f]: self.encoding.levels[names[f]].labels, **own})
+        by_group = own_coefficients(problem, self.encoding, self.coefficients[0].estimate, self._effects, f)
+        return frame({names[f]: self.encoding.levels[names[f]].labels, **by_group})
 
     def icc(self) -> pl.DataFrame:
         """Each grouping's share of the variance that the fixed terms leave. The shares sum to `glance`'s `icc`."""
@@ -158,7 +158,8 @@ class MixedFit(LinearFit, model="mixed"):
             f"ICC {s['icc']}, marginal R² {s['r2_marginal']}, conditional R² {s['r2_conditional']}",
             f"{method} log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}",
         ]
-        remarks += ["Predictions are for the population: they leave out the groups' effects."] * self.for_population
+        if self.for_population:
+            remarks.append("Predictions are for the population: they leave out the groups' effects.")
         summary = self._summary(facts, remarks, [Section("Variances", self.variances())])
         return replace(summary, sections=[*self._by_level(summary.sections[0].table), *summary.sections[1:]])
 

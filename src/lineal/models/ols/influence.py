@@ -63,13 +63,15 @@ class LeastSquaresFit(LinearFit):
         rows, solution, outcomes = new.rows, self.estimate.solution, []
         root = self.wald().times(np.eye(len(self.terms)), solution.r_inverse)  # Of (X'WX)⁻¹, at the data's own origin.
         lengths = np.where(solution.estimable, np.linalg.norm(root, axis=1), np.nan)
-        pulls = solution.whiten(rows.X) @ (root.T / lengths) * np.reshape(_root_weights(new), (-1, 1))
+        directions = solution.whiten(rows.X) @ (root.T / lengths) * np.reshape(_root_weights(new), (-1, 1))
         for k, fitted in enumerate(self._fitted(new)):
-            own = dict(self._diagnostics(new, k, np.where(np.isnan(fitted), np.nan, self._residual(new, k, fitted))))
-            student = studentised(own["std_residual"], self.estimate.df_resid)
-            dffits, dfbetas = deletion_effects(own["leverage"], student, pulls)
-            own |= {"student_residual": student, "dffits": dffits}
-            outcomes.append(own | {f"dfbetas[{term}]": x for term, x in zip(self.terms, dfbetas.T, strict=True)})
+            columns = dict(
+                self._diagnostics(new, k, np.where(np.isnan(fitted), np.nan, self._residual(new, k, fitted)))
+            )
+            student = studentised(columns["std_residual"], self.estimate.df_resid)
+            dffits, dfbetas = deletion_effects(columns["leverage"], student, directions)
+            columns |= {"student_residual": student, "dffits": dffits}
+            outcomes.append(columns | {f"dfbetas[{term}]": x for term, x in zip(self.terms, dfbetas.T, strict=True)})
         return side_by_side(outcomes, self.labels)
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:

@@ -34,33 +34,37 @@ class PenalisedFit(LinearFit):
 
     @cached_property
     def coefficients(self) -> list[Coefficients]:
-        own, layout = self.estimate, self.encoding.fixed
+        estimate = self.estimate
+        layout = self.encoding.fixed
         centred, shift = np.zeros((2, layout.width))
-        places = own.columns + layout.intercept
-        centred[places], shift[places] = own.slopes[:, own.chosen], own.centre
-        return [Coefficients(*anchored(centred, shift, layout), own.level)]
+        places = estimate.columns + layout.intercept
+        centred[places], shift[places] = estimate.slopes[:, estimate.chosen], estimate.centre
+        return [Coefficients(*anchored(centred, shift, layout), estimate.level)]
 
     def path(self) -> pl.DataFrame:
         """`penalty`, `term`, `estimate` for each penalty, largest first. Terms that are always zero are left out."""
-        own, intercept = self.estimate, self.encoding.fixed.intercept
-        places, values = own.columns + intercept, own.slopes
+        estimate = self.estimate
+        intercept = self.encoding.fixed.intercept
+        places, values = estimate.columns + intercept, estimate.slopes
         if intercept:
-            places, values = np.append(0, places), np.vstack([own.level - own.centre @ values, values])
-        terms = pl.Series(self.terms).gather(np.tile(places, len(own.penalties)))
-        return frame({"penalty": np.repeat(own.penalties, len(places)), "term": terms, "estimate": values.T.ravel()})
+            places, values = np.append(0, places), np.vstack([estimate.level - estimate.centre @ values, values])
+        terms = pl.Series(self.terms).gather(np.tile(places, len(estimate.penalties)))
+        return frame(
+            {"penalty": np.repeat(estimate.penalties, len(places)), "term": terms, "estimate": values.T.ravel()}
+        )
 
     def cv_curve(self) -> pl.DataFrame:
         """For each `penalty`: the held-out mean squared `error`, its `std_error`, and how many slopes are `nonzero`."""
-        own = self.estimate
-        if own.curve is None:
+        estimate = self.estimate
+        if estimate.curve is None:
             raise LinealError("The penalty was given, so nothing was cross-validated. Leave it out, or give several.")
         return frame(
             {
-                "penalty": own.penalties,
-                "error": own.curve.error,
-                "std_error": own.curve.std_error,
-                "nonzero": np.count_nonzero(own.slopes, axis=0),
-                "chosen": np.arange(len(own.penalties)) == own.chosen,
+                "penalty": estimate.penalties,
+                "error": estimate.curve.error,
+                "std_error": estimate.curve.std_error,
+                "nonzero": np.count_nonzero(estimate.slopes, axis=0),
+                "chosen": np.arange(len(estimate.penalties)) == estimate.chosen,
             }
         )
 
@@ -68,16 +72,20 @@ class PenalisedFit(LinearFit):
         return frame(self._statistics())
 
     def summary(self) -> Summary:
-        own, s = self.estimate, {name: number(value) for name, value in self._statistics().items()}
+        estimate = self.estimate
+        s = {name: number(value) for name, value in self._statistics().items()}
         slopes = len(self.terms) - self.encoding.fixed.intercept
         remarks = [f"sigma {s['sigma']}, R² {s['r2']}, {s['edf']} effective degrees of freedom"]
-        if own.curve:
-            remarks.append(how_chosen("penalty", len(own.penalties), own.curve.method, self.options.rule))
+        if estimate.curve:
+            remarks.append(how_chosen("penalty", len(estimate.penalties), estimate.curve.method, self.options.rule))
             remarks.append(f"held-out mean squared error {s['cv_error']}, SE {s['cv_std_error']}")
         remarks.append(BIASED)
-        facts = [f"penalty {own.penalty:.4g}" + " on standardised columns" * self.options.standardize]
-        facts += [f"l1_ratio {self._statistics()['l1_ratio']:g}"] if "l1_ratio" in s else []
-        facts += [f"{s['nonzero']} of {slopes:,} slopes nonzero"] * (s["nonzero"] != number(slopes))
+        scale = " on standardised columns" if self.options.standardize else ""
+        facts = [f"penalty {estimate.penalty:.4g}{scale}"]
+        if "l1_ratio" in s:
+            facts.append(f"l1_ratio {self._statistics()['l1_ratio']:g}")
+        if s["nonzero"] != number(slopes):
+            facts.append(f"{s['nonzero']} of {slopes:,} slopes nonzero")
         summary = self._summary(facts, remarks)
         if len(self.terms) <= _MOST_WITH_ZEROS:
             return summary
@@ -93,21 +101,25 @@ class PenalisedFit(LinearFit):
         return plots_of(self)
 
     def _statistics(self) -> dict[str, float]:
-        own, n = self.estimate, self.tally.n
+        estimate = self.estimate
+        n = self.tally.n
         columns: dict[str, float] = {
             "n": int(n),
-            "penalty": own.penalty,
-            "nonzero": int(np.count_nonzero(own.slopes[:, own.chosen])),
-            "edf": own.edf,
-            "df_resid": n - own.edf,
-            "sigma": np.sqrt(own.rss / (n - own.edf)) if n - own.edf > 1e-9 else np.nan,
-            "r2": 1 - own.rss / (own.total_squares or np.nan),
-            "loss": (own.rss + own.cost) / self._divisor,
+            "penalty": estimate.penalty,
+            "nonzero": int(np.count_nonzero(estimate.slopes[:, estimate.chosen])),
+            "edf": estimate.edf,
+            "df_resid": n - estimate.edf,
+            "sigma": np.sqrt(estimate.rss / (n - estimate.edf)) if n - estimate.edf > 1e-9 else np.nan,
+            "r2": 1 - estimate.rss / (estimate.total_squares or np.nan),
+            "loss": (estimate.rss + estimate.cost) / self._divisor,
         }
-        if own.curve:
-            columns |= {"cv_error": own.curve.error[own.chosen], "cv_std_error": own.curve.std_error[own.chosen]}
-            columns |= {"penalty_min": own.penalties[own.curve.choose("min")]}
-            columns |= {"penalty_1se": own.penalties[own.curve.choose("1se")]}
+        if estimate.curve:
+            columns |= {
+                "cv_error": estimate.curve.error[estimate.chosen],
+                "cv_std_error": estimate.curve.std_error[estimate.chosen],
+            }
+            columns |= {"penalty_min": estimate.penalties[estimate.curve.choose("min")]}
+            columns |= {"penalty_1se": estimate.penalties[estimate.curve.choose("1se")]}
         return columns
 
     @property

@@ -47,7 +47,7 @@ class PLSFit(LinearFit, model="pls"):
     def coefficients(self) -> list[Coefficients]:
         scaling = self.estimate.scaling
         centred, shift = anchored(scaling.centred(self.estimate.beta), scaling.shift, self.encoding.fixed)
-        return [Coefficients(own, shift, float(level)) for own, level in zip(centred.T, scaling.level, strict=True)]
+        return [Coefficients(beta, shift, float(level)) for beta, level in zip(centred.T, scaling.level, strict=True)]
 
     @property
     def components(self) -> int:
@@ -85,14 +85,15 @@ class PLSFit(LinearFit, model="pls"):
 
     def loadings(self) -> pl.DataFrame:
         """For each component and centred, scaled column: its `loading`, `weight` and `rotation`."""
-        own, names = self.estimate.components, self._predictors
+        components = self.estimate.components
+        names = self._predictors
         return frame(
             {
-                "component": np.repeat(np.arange(1, len(own) + 1), len(names)),
-                "term": names * len(own),
-                "loading": own.loadings.ravel(),
-                "weight": own.weights.ravel(),
-                "rotation": own.rotations.ravel(),
+                "component": np.repeat(np.arange(1, len(components) + 1), len(names)),
+                "term": names * len(components),
+                "loading": components.loadings.ravel(),
+                "weight": components.weights.ravel(),
+                "rotation": components.rotations.ravel(),
             }
         )
 
@@ -128,17 +129,18 @@ class PLSFit(LinearFit, model="pls"):
         return frame({"t2": t2, "q": q})
 
     def summary(self) -> Summary:
-        remarks, curve = [], self.estimate.curve
+        remarks = []
+        has_several = len(self.labels) > 1
         for label, row in zip(self.labels, self.glance().iter_rows(named=True), strict=True):
-            remarks.append(
-                f"{label}: " * (len(self.labels) > 1) + f"loss {number(row['loss'])}, R² {number(row['r2'])}"
-            )
-        if curve:
+            lead = f"{label}: " if has_several else ""
+            remarks.append(f"{lead}loss {number(row['loss'])}, R² {number(row['r2'])}")
+        if curve := self.estimate.curve:
             error, std_error = (number(each[self.components]) for each in (curve.error, curve.std_error))
-            scaled = " of the scaled responses" * (self.options.standardize and len(self.labels) > 1)
+            scaled = " of the scaled responses" if self.options.standardize and has_several else ""
             remarks.append(how_chosen("number of components", len(curve.error) - 1, curve.method, self.options.rule))
             remarks.append(f"held-out mean squared error{scaled} {error}, SE {std_error}")
-        facts = [counted(self.components, "component") + " of standardised columns" * self.options.standardize]
+        columns = " of standardised columns" if self.options.standardize else ""
+        facts = [counted(self.components, "component") + columns]
         return self._summary(facts, remarks, [Section("Variance explained", self.explained())])
 
     @property
@@ -160,13 +162,14 @@ class PLSFit(LinearFit, model="pls"):
 
     @property
     def _x_shares(self) -> Array:
-        own = self.estimate.components
-        return own.variances * np.square(own.loadings).sum(axis=1) / (self.estimate.x_variance or np.nan)
+        components = self.estimate.components
+        return components.variances * np.square(components.loadings).sum(axis=1) / (self.estimate.x_variance or np.nan)
 
     @property
     def _y_shares(self) -> Array:
-        own, total = self.estimate.components, (self.estimate.y_variance / self.estimate.y_scale**2).sum()
-        return own.variances * np.square(own.y_loadings).sum(axis=1) / (total or np.nan)
+        components = self.estimate.components
+        total = (self.estimate.y_variance / self.estimate.y_scale**2).sum()
+        return components.variances * np.square(components.y_loadings).sum(axis=1) / (total or np.nan)
 
     def _for_rows(self, data: Data, purpose: str, compute: Callable[[PLSFit, NewRows], Columns]) -> Any:
         source, fit = self._source(data, purpose), self._detached()
@@ -183,9 +186,12 @@ class PLSFit(LinearFit, model="pls"):
         return {f"score_{k}": score for k, score in enumerate(self._projected(new)[1].T, 1)}
 
     def _distances(self, new: NewRows) -> Columns:
-        (Z, T), own, n = self._projected(new), self.estimate.components, self.tally.n
-        t2 = np.square(T) @ (1 / own.variances) * (n - self.encoding.fixed.intercept) / n
-        return {"t2": t2, "q": np.square(Z - T @ own.loadings).sum(axis=1)}
+        """Hotelling's T², and the squared distance Q from a row to its projection."""
+        Z, T = self._projected(new)
+        components = self.estimate.components
+        n = self.tally.n
+        t2 = np.square(T) @ (1 / components.variances) * (n - self.encoding.fixed.intercept) / n
+        return {"t2": t2, "q": np.square(Z - T @ components.loadings).sum(axis=1)}
 
     def _augment(self, new: NewRows) -> Columns:
         return {**super()._augment(new), **self._distances(new)}

@@ -62,26 +62,34 @@ class SGDFit(LinearFit, model="sgd"):
         return frame(self._statistics())
 
     def summary(self) -> Summary:
-        options, estimate, s = self.options, self.estimate, self._statistics()
-        squared, size = options.loss == "squared", options.batch_size
+        options = self.options
+        estimate = self.estimate
+        statistics = self._statistics()
+        squared = options.loss == "squared"
         facts = ["squared loss" if squared else f"quantile loss at tau {options.tau:g}"]
-        facts += [f"penalty {options.penalty:.4g}{' on standardised columns' * options.standardize}"] * bool(
-            options.penalty
-        )
-        steps = "full batch" if size == "full" else "row by row" if size == 1 else f"mini-batches of {size:,}"
-        epochs = counted(self.epochs, "epoch")
-        if options.learning_rate is not None:
-            how = f"{epochs}, {steps}, at the constant learning rate {options.learning_rate:g}"
-        else:
-            how = f"{epochs}, {steps}, with the learning rate chosen from the data"
-            how += f"; converged to a tolerance of {estimate.tolerance:.1g}" * estimate.converged
-        remarks = [f"loss {number(s['loss'])}" + (f", R² {number(s['r2'])}" if squared else ""), how]
+        if options.penalty:
+            scale = " on standardised columns" if options.standardize else ""
+            facts.append(f"penalty {options.penalty:.4g}{scale}")
+        r2 = f", R² {number(statistics['r2'])}" if squared else ""
+        remarks = [f"loss {number(statistics['loss'])}{r2}", self._how_it_descended()]
         if estimate.columns.moments is None and not options.penalty:
             remarks.append("The columns are too many to test for dependencies. Dependent ones share their effect.")
         if estimate.updates:
             exact = squared and estimate.columns.moments is not None
-            remarks.append(counted(estimate.updates, "update") + "; earlier rows count by an estimate" * (not exact))
+            updates = counted(estimate.updates, "update")
+            remarks.append(updates if exact else f"{updates}; earlier rows count by an estimate")
         return self._summary(facts, remarks)
+
+    def _how_it_descended(self) -> str:
+        size = self.options.batch_size
+        steps = {"full": "full batch", 1: "row by row"}.get(size) or f"mini-batches of {size:,}"
+        how = f"{counted(self.epochs, 'epoch')}, {steps}"
+        if self.options.learning_rate is not None:
+            return f"{how}, at the constant learning rate {self.options.learning_rate:g}"
+        how += ", with the learning rate chosen from the data"
+        if self.estimate.converged:
+            how += f"; converged to a tolerance of {self.estimate.tolerance:.1g}"
+        return how
 
     def _plots(self) -> list[Plot]:
         from lineal.models.sgd.plots import plots_of
@@ -91,10 +99,10 @@ class SGDFit(LinearFit, model="sgd"):
     def _statistics(self) -> dict[str, float]:
         estimate, loss = self.estimate, float(self.estimate.losses[-1])
         total = estimate.columns.y_sd**2 * estimate.columns.margins.weight
-        own = {"r2": 1 - loss / (total or np.nan)} if self.options.loss == "squared" else {"tau": self.options.tau}
+        by_loss = {"r2": 1 - loss / (total or np.nan)} if self.options.loss == "squared" else {"tau": self.options.tau}
         return {
             "n": int(self.tally.n),
-            **own,
+            **by_loss,
             "loss": loss,
             "penalty": self.options.penalty,
         }
