@@ -62,7 +62,7 @@ def over_rows(
     rows = min(run.batch_rows, 2 * batch_rows(reader.encoding))
 
     def on_batch(new: NewRows) -> pl.DataFrame:
-        columns: dict[str, object] = {name: new.spread(values) for name, values in compute(new).items()}
+        columns: dict[str, object] = {name: new.for_every_row(values) for name, values in compute(new).items()}
         return frame(columns | ({"status": new.status.series()} if status else {}))
 
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:

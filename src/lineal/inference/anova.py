@@ -66,7 +66,7 @@ class Spans:
     """The models made of some of a fit's terms, as subspaces of its coefficients. Terms go by their numbers."""
 
     def __init__(self, wald: Wald, layout: Layout) -> None:
-        coefficients = wald.own
+        coefficients = wald.coefficients
         null_space = coefficients.null_space
         lengths = coefficients.lengths
         self.layout = layout
@@ -128,7 +128,7 @@ def _uncorrelated(wald: Wald, tested: Array, beyond: Array, root: Real, in_turn:
         return tested
     if len(beyond):
         tested = _orthogonalised(tested, beyond, image, wald.times(beyond, root))
-    if in_turn and 1 < len(tested) <= root.shape[1] and not wald.own.is_extended:
+    if in_turn and 1 < len(tested) <= root.shape[1] and not wald.coefficients.is_extended:
         triangle = np.asarray(np.linalg.qr(wald.times(tested[::-1], root).T, mode="r"))
         if (np.abs(triangle.diagonal()) > 1e-6 * np.linalg.norm(triangle, axis=0)).all():
             tested = np.linalg.solve(triangle.T / triangle.diagonal(), tested[::-1])[::-1]

@@ -25,9 +25,9 @@ def hypothesis_test(wald: Wald, layout: Layout, text: str, level: float) -> dict
     """One F test of all the equations in `text`. A single equation also gets an estimate: its left less its right."""
     equations = _independent(np.array(list(_equations(text, layout))), text)
     contrasts, constants = equations[:, :-1], equations[:, -1]
-    if wald.own.estimable is not None:
+    if wald.coefficients.estimable is not None:
         for row in contrasts[~wald.estimable(contrasts)]:
-            for j in np.flatnonzero((row != 0) & ~wald.own.estimable)[:1]:
+            for j in np.flatnonzero((row != 0) & ~wald.coefficients.estimable)[:1]:
                 raise LinealError(f"{layout.names[j]} cannot be estimated, so {text!r} cannot be tested.")
     single = wald.each(contrasts[:1], constants[:1], level, np.array([len(contrasts) == 1]))
     return {

@@ -28,23 +28,25 @@ class FTest(NamedTuple):
 class Wald:
     """One outcome's coefficients, and its model's rules. A contrast is a row with an entry per coefficient."""
 
-    own: Coefficients
+    coefficients: Coefficients
     df: Callable[[Array], float]
     scale: Callable[[Array], float]  # Small-sample methods multiply F by this.
     unit_root: Real | None = None  # The covariance's root, were the errors classical and of variance 1.
 
     def times(self, contrasts: Array, centred: Real) -> Array:
         """The contrasts, moved to the columns' means, times a vector or matrix in those coordinates."""
-        moved = (to_double_double(contrasts) if self.own.is_extended else contrasts) - self._to_means(contrasts)
+        moved = (to_double_double(contrasts) if self.coefficients.is_extended else contrasts) - self._to_means(
+            contrasts
+        )
         width = contrasts.shape[1]
         return to_float(Matrix(moved.T, np.arange(width), np.empty((0, len(contrasts)), dtype=int), width) @ centred)
 
     def estimate(self, contrasts: Array) -> Array:
-        return self.times(contrasts, self.own.coef) + contrasts[:, :1].sum(axis=1) * self.own.y_center
+        return self.times(contrasts, self.coefficients.coef) + contrasts[:, :1].sum(axis=1) * self.coefficients.y_center
 
     def estimable(self, contrasts: Array) -> Mask:
         """Which contrasts have the same value whichever of the dependent columns is left out."""
-        null, lengths = self.own.null_space, self.own.lengths
+        null, lengths = self.coefficients.null_space, self.coefficients.lengths
         if null is None or lengths is None:
             return np.ones(len(contrasts), dtype=bool)
         size = np.linalg.norm(contrasts / np.where(lengths > 0, lengths, np.inf), axis=1)
@@ -54,20 +56,20 @@ class Wald:
     def each(self, contrasts: Array, constants: Array, level: float, valid: Mask) -> dict[str, Array]:
         """The columns of `tidy` for each contrast plus its constant; NaN where it is not `valid`."""
         estimate = np.where(valid, self.estimate(contrasts) + constants, np.nan)
-        if self.own.root is None:
+        if self.coefficients.root is None:
             return {"estimate": estimate}
-        known = valid & self.own.has_error(contrasts)
-        std_error = np.where(known, np.linalg.norm(self.times(contrasts, self.own.root), axis=1), np.nan)
+        known = valid & self.coefficients.has_error(contrasts)
+        std_error = np.where(known, np.linalg.norm(self.times(contrasts, self.coefficients.root), axis=1), np.nan)
         df = [self.df(row[None]) if error > 0 else np.nan for row, error in zip(contrasts, std_error, strict=True)]
         table = wald_table(estimate, std_error, np.array(df, dtype=float), level)
         return table | {name: np.where(std_error == 0, estimate, table[name]) for name in ("conf_low", "conf_high")}
 
     def joint(self, contrasts: Array, constants: Array | None = None) -> FTest:
         """That all these independent contrasts, plus their constants, are zero. NaN if their covariance is singular."""
-        q, root = len(contrasts), self.own.root
+        q, root = len(contrasts), self.coefficients.root
         assert root is not None
         undefined = FTest(np.nan, q, np.nan, np.nan)
-        if not 0 < q <= root.shape[1] or not self.own.has_error(contrasts).all():
+        if not 0 < q <= root.shape[1] or not self.coefficients.has_error(contrasts).all():
             return undefined
         contrast_root = self.times(contrasts, root)
         if not np.isfinite(contrast_root).all() or not contrast_root.any(axis=1).all():
@@ -94,14 +96,16 @@ class Wald:
 
         With them comes the size that their standard errors would usually have.
         """
-        if self.unit_root is None or self.own.root is None:
+        if self.unit_root is None or self.coefficients.root is None:
             return np.diag(1 / np.linalg.norm(contrast_root, axis=1)), 1.0
-        actual, unit = (np.linalg.norm(to_float(root), axis=1) for root in (self.own.root, self.unit_root))
+        actual, unit = (np.linalg.norm(to_float(root), axis=1) for root in (self.coefficients.root, self.unit_root))
         return _orthonormalising(self.times(contrasts, self.unit_root)), float(max(actual[unit > 0] / unit[unit > 0]))
 
     def _to_means(self, contrasts: Array) -> Real:
         intercept = contrasts[:, :1]
-        return (to_double_double(intercept) if self.own.is_extended else intercept) * self.own.x_center[None, :]
+        return (
+            to_double_double(intercept) if self.coefficients.is_extended else intercept
+        ) * self.coefficients.x_center[None, :]
 
 
 def _orthonormalising(rows: Array) -> Array:

@@ -16,7 +16,7 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import EPSILON, Array
-from lineal.rows.reader import Raw, Reader
+from lineal.rows.reader import RawBatch, Reader
 from lineal.rows.tally import Tally
 from lineal.sources.frames import PandasTable
 from lineal.sources.matrices import MatrixTable
@@ -34,7 +34,7 @@ class Checksums:
         self.passes: list[_Pass] = []
         self.sparse = [_sparse_checksum(table) for table in self.tables]
 
-    def batches(self, reader: Reader, batch_rows: int) -> Callable[[Table], Iterator[Raw]]:
+    def batches(self, reader: Reader, batch_rows: int) -> Callable[[Table], Iterator[RawBatch]]:
         """A function that cuts a part into batches, and records their checksums if this pass reads new columns."""
         if not self.tables or any(reader.needs.keys() <= each.reader.needs.keys() for each in self.passes):
             return functools.partial(reader.raw, batch_rows=batch_rows)
@@ -62,7 +62,7 @@ class _Pass:
     batch_rows: int
     sums: dict[tuple[int, int], Array] = field(default_factory=dict)
 
-    def batches(self, part: Table) -> Iterator[Raw]:
+    def batches(self, part: Table) -> Iterator[RawBatch]:
         for raw in self.reader.raw(part, self.batch_rows):
             if len(raw.position):
                 self.sums[int(raw.position[0]), len(raw.position)] = _checksums(raw)
@@ -84,7 +84,7 @@ class _Pass:
         return None
 
 
-def _checksums(raw: Raw) -> Array:
+def _checksums(raw: RawBatch) -> Array:
     """Each column's inner product with fixed random weights, so that a change of order shows too."""
     rows = len(raw.position)
     weights = _weights((rows - 1).bit_length())[:rows]

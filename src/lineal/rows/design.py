@@ -21,7 +21,7 @@ from lineal.formula.syntax import Dot, Name, Node, parse
 from lineal.formula.terms import sides
 from lineal.rows.checksums import Checksums
 from lineal.rows.learning import factor_notices, learn
-from lineal.rows.reader import CELLS_A_BATCH, LARGEST, Raw, Reader, refuse_undefined
+from lineal.rows.reader import CELLS_A_BATCH, LARGEST, RawBatch, Reader, refuse_undefined
 from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream, merge_optional
 from lineal.rows.tally import NoRowsError, Tally
@@ -102,7 +102,7 @@ class Design(RowStream):
         rows = max(self._batch_rows() // (4 if extended else 1), least, 1)
         return self._reduce(reader, lambda raw, part: summarise(rows_of(reader, raw, part, extended)), merge, rows)
 
-    def reduce_raw(self, summarise: Callable[[Raw, Table], tuple[Tally, S]], merge: Merge[S]) -> S:
+    def reduce_raw(self, summarise: Callable[[RawBatch, Table], tuple[Tally, S]], merge: Merge[S]) -> S:
         """One pass that sees the incomplete rows too. `summarise` also gives the tally of `Reader.complete`."""
         return self._pass(self.reader, summarise, merge, self._batch_rows())
 
@@ -161,7 +161,7 @@ class Design(RowStream):
         require_polars_threads()
         stacked = self.reader.stacked
 
-        def summarise(raw: Raw, part: Table) -> int:
+        def summarise(raw: RawBatch, part: Table) -> int:
             leading = (raw.block.view(np.uint64) + 2**28) >> 29
             values = {n: leading[stacked.index(n)] if n in stacked else as_text(raw.labels[n]) for n in columns}
             return int(pl.DataFrame(values).hash_rows().to_numpy().sum())
@@ -181,17 +181,21 @@ class Design(RowStream):
         fewest = min(_ROWS_FOR_BLAS, 16 * CELLS_A_BATCH // vectors)
         return min(max(cells // vectors, fewest, 1), self.run.batch_rows)
 
-    def _reduce(self, reader: Reader, summarise: Callable[[Raw, Table], S], merge: Merge[S], batch_rows: int) -> S:
+    def _reduce(self, reader: Reader, summarise: Callable[[RawBatch, Table], S], merge: Merge[S], batch_rows: int) -> S:
         """Make one pass that summarises the complete rows of each batch."""
 
-        def on_batch(raw: Raw, part: Table) -> tuple[Tally, S | None]:
+        def on_batch(raw: RawBatch, part: Table) -> tuple[Tally, S | None]:
             raw, tally = reader.complete(raw, part)
             return tally, summarise(raw, part) if tally.used else None
 
         return self._pass(reader, on_batch, merge, batch_rows)
 
     def _pass(
-        self, reader: Reader, on_batch: Callable[[Raw, Table], tuple[Tally, S | None]], merge: Merge[S], batch_rows: int
+        self,
+        reader: Reader,
+        on_batch: Callable[[RawBatch, Table], tuple[Tally, S | None]],
+        merge: Merge[S],
+        batch_rows: int,
     ) -> S:
         """Make one pass, merging the tallies and the summaries. A batch with no usable row has no summary."""
         batches = self.checksums.batches(reader, batch_rows)
@@ -356,7 +360,7 @@ def _shared_reader(encoding: Encoding, also: tuple[str, ...], refuse_missing: bo
     return _reader_of(encoding, Request(encoding.text, also=also, refuse_missing=refuse_missing))
 
 
-def rows_of(reader: Reader, raw: Raw, part: Table, extended: bool = False) -> Rows:
+def rows_of(reader: Reader, raw: RawBatch, part: Table, extended: bool = False) -> Rows:
     """Evaluate the formula on a batch of complete rows. An undefined value or a new level is an error."""
     batch = reader.batch(raw, part, extended)
     refuse_undefined(batch, reader.computed)

@@ -12,7 +12,7 @@ from lineal.formula.encoding import Encoding
 from lineal.formula.expressions import columns_read
 from lineal.formula.levels import UNSEEN
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.rows.reader import CELLS_A_BATCH, Raw, Reader, extremes, undefined_in
+from lineal.rows.reader import CELLS_A_BATCH, RawBatch, Reader, extremes, undefined_in
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
 from lineal.sources.source import Table
@@ -56,7 +56,7 @@ class NewRows:
         if rows.any():
             self.status.mark(self.where[rows], text)
 
-    def spread(self, values: Array) -> Array:
+    def for_every_row(self, values: Array) -> Array:
         """A value for each of `rows` as one for each row of the batch."""
         if len(self.where) == len(self.status.codes):
             return values
@@ -82,7 +82,7 @@ def batch_rows(encoding: Encoding) -> int:
 
 def _checked(
     reader: Reader,
-    raw: Raw,
+    raw: RawBatch,
     part: Table,
     required: Collection[str],
     measured: Collection[str],

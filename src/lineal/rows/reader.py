@@ -33,16 +33,16 @@ _CONSTANT = ""  # Stands for the column of ones among the names of columns.
 
 
 @dataclass(frozen=True)
-class Raw:
+class RawBatch:
     """A batch before any row is dropped. `block` has a row per number column."""
 
     block: Array
     labels: Mapping[str, Column]
     position: Codes
 
-    def keep(self, rows: Mask) -> Raw:
+    def keep(self, rows: Mask) -> RawBatch:
         labels = {name: filtered(column, rows) for name, column in self.labels.items()}
-        return Raw(self.block.compress(rows, axis=1), labels, self.position[rows])
+        return RawBatch(self.block.compress(rows, axis=1), labels, self.position[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +105,7 @@ class Reader:
         names = [*(node.columns[0] for node in self.responses), _CONSTANT, *(term[0].columns[0] for term in terms)]
         return tuple(names) == self.stacked[: len(names)]
 
-    def raw(self, part: Table, batch_rows: int) -> Iterator[Raw]:
+    def raw(self, part: Table, batch_rows: int) -> Iterator[RawBatch]:
         """Convert a part's columns to the model's units and labels, and cut them into batches of equal size."""
 
         def numbers(name: str) -> Any:
@@ -122,9 +122,9 @@ class Reader:
         for piece in range(pieces):
             start, stop = part.rows * piece // pieces, part.rows * (piece + 1) // pieces
             labels = {name: column[start:stop] for name, column in labelled.items()}
-            yield Raw(stack(start, stop), labels, np.arange(part.start + start, part.start + stop))
+            yield RawBatch(stack(start, stop), labels, np.arange(part.start + start, part.start + stop))
 
-    def batch(self, raw: Raw, part: Table, extended: bool = False) -> Batch:
+    def batch(self, raw: RawBatch, part: Table, extended: bool = False) -> Batch:
         numbers = dict(zip(self.stacked, raw.block, strict=True))
         return Batch(
             numbers,
@@ -138,7 +138,7 @@ class Reader:
             zones=self.encoding.zones,
         )
 
-    def missing(self, raw: Raw, part: Table, low: Array, high: Array) -> dict[str, Mask]:
+    def missing(self, raw: RawBatch, part: Table, low: Array, high: Array) -> dict[str, Mask]:
         """The missing rows of each column that has some. `low` and `high` are the block's extremes."""
         found = {name: missing_in(column) for name, column in raw.labels.items()}
         suspect = ~(np.maximum(-low, high) <= LARGEST)  # A column with a NaN has NaN as its extremes.
@@ -152,7 +152,7 @@ class Reader:
             found[name] = np.isnan(values)
         return {name: rows for name, rows in found.items() if rows is not None}
 
-    def complete(self, raw: Raw, part: Table) -> tuple[Raw, Tally]:
+    def complete(self, raw: RawBatch, part: Table) -> tuple[RawBatch, Tally]:
         """Keep the rows with no missing value and some weight, and count those that are dropped."""
         read = len(raw.position)
         low, high = extremes(raw.block)
@@ -196,7 +196,7 @@ class Reader:
         levels = {**self.encoding.levels, **self.levels}
         return {node.text: levels[node.text].codes(*batch.key(node)) for node in self.keys}
 
-    def rows(self, raw: Raw, batch: Batch, codes: Mapping[str, Codes], numbers: Mapping[str, Array]) -> Rows:
+    def rows(self, raw: RawBatch, batch: Batch, codes: Mapping[str, Codes], numbers: Mapping[str, Array]) -> Rows:
         """Build a batch's design matrix, with the responses, less any offset, as its last columns."""
         encoding = self.encoding
         layout = encoding.fixed

@@ -25,7 +25,7 @@ from lineal.solvers.solution import Solution
 from lineal.solvers.within import NOISE, Within
 
 
-@saved("absorbed.effects", "values rows component null_space=freedom")
+@saved("absorbed.effects", "values rows component null_space")
 @dataclass(frozen=True, eq=False)
 class FactorEffects:
     """The effects of one absorbed factor, with a row per level."""
@@ -35,7 +35,7 @@ class FactorEffects:
     component: Codes | None  # The connected set, where there are several.
     # A column for each way in which the effects could change, with the slopes along `Solution.null_space` or alone,
     # and leave the fit as it is. A new row can be predicted if none of them moves it.
-    freedom: Array
+    null_space: Array
 
 
 @saved("absorbed", "effects parameters total_squares noise")
@@ -55,7 +55,7 @@ class Absorbed:
     def is_estimable(self, X: Matrix, codes: Sequence[Codes], null_space: Array) -> Mask:
         """Which rows have their levels in one connected set, and obey the dependencies that the fitted rows did."""
         factors = list(zip(self.effects, codes, strict=True))
-        departure = np.asarray(sum(factor.freedom[levels] for factor, levels in factors))
+        departure = np.asarray(sum(factor.null_space[levels] for factor, levels in factors))
         allowed = np.full(departure.shape[1], 1e-6)
         if lost := null_space.shape[1]:
             departure[:, :lost] -= to_float(X @ null_space)
@@ -165,7 +165,7 @@ def _effects(within: Within, solution: Solution) -> tuple[FactorEffects, ...]:
             values=values[text],
             rows=cells.by_level(f, cells.rows).astype(np.int64),
             component=components[f] if is_split else None,
-            freedom=np.hstack([within.tables[f][:, of_X] @ solution.null_space, *redundancy[f : f + 1]]),
+            null_space=np.hstack([within.tables[f][:, of_X] @ solution.null_space, *redundancy[f : f + 1]]),
         )
         for f, text in enumerate(within.texts)
     )
@@ -194,6 +194,6 @@ def _notices(within: Within, solution: Solution, absorbed: Absorbed) -> list[str
             f"The levels of {factors} form {first.component.max() + 1:,} sets that no row connects, "
             "so effects can be compared only within a set."
         )
-    if first.freedom.shape[1] > solution.null_space.shape[1]:
+    if first.null_space.shape[1] > solution.null_space.shape[1]:
         notices.append(f"The factors {factors} overlap, so their separate effects are one choice among many.")
     return notices

@@ -140,7 +140,7 @@ class RowData:
         self.scaling = Scaling.of(table.shift + mean, variance, y_mean, table.intercept, standardize)
         self.mean = mean * table.intercept
         self.factor = self.scaling.usable / self.scaling.scale
-        self.Y = (table.Y - self.scaling.level[:, None]) * self.roots
+        self.Y = (table.Y - self.scaling.y_center[:, None]) * self.roots
         self.y_squares: Array = np.array([y @ y for y in self.Y])
         self.y = self.Y[0]
         self.yy = float(self.y_squares[0])
@@ -188,7 +188,7 @@ class RowData:
             # With every column in use, it pays to pick out the held-out rows before predicting.
             slopes = path.beta.T * self.factor
             X = table.X[:, held_out] - self.mean[:, None]
-            y = table.Y[response, held_out] - self.scaling.level[response]
+            y = table.Y[response, held_out] - self.scaling.y_center[response]
             return np.square(y - slopes @ X) @ table.weights[held_out]
         counted = self.roots > 0 if held_out is None else held_out
         return np.square(self.residuals(path, response)) @ (self.table.weights * counted)
@@ -196,7 +196,7 @@ class RowData:
     def residuals(self, path: Path, response: int = 0) -> Array:
         """y - ŷ in all the table's rows, chosen or not, with a row for each fit."""
         slopes = path.beta.T * self.factor[path.columns]
-        y = self.table.Y[response] - self.scaling.level[response]
+        y = self.table.Y[response] - self.scaling.y_center[response]
         return y + (slopes @ self.mean[path.columns])[:, None] - slopes @ self.table.X[path.columns]
 
 
@@ -249,7 +249,7 @@ def is_wide(stream: RowStream) -> bool:
 
 
 def has_constant_response(data: Data) -> bool:
-    return bool(np.sqrt(data.yy) <= EPSILON * abs(data.scaling.level[0]))
+    return bool(np.sqrt(data.yy) <= EPSILON * abs(data.scaling.y_center[0]))
 
 
 def _mean_and_variance(table: ColumnTable, shares: Array) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from lineal.numerics import stacks
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
 from lineal.rows.design import Design, rows_of
 from lineal.rows.grouping import Grouping
-from lineal.rows.reader import Raw, Reader
+from lineal.rows.reader import RawBatch, Reader
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
 from lineal.runtime.memory import require_memory
@@ -78,7 +78,7 @@ def by_group(design: Design, grouping: Grouping) -> Stack:
     reader, size = design.reader, len(grouping)
     _require_memory(design, size, "groups")
 
-    def summarise(raw: Raw, part: Table) -> tuple[Tally, _Groups]:
+    def summarise(raw: RawBatch, part: Table) -> tuple[Tally, _Groups]:
         start, stop = (raw.position[[0, -1]] - part.start + [0, 1]) if len(raw.position) else (0, 0)
         every = grouping.codes(part.slice(start, stop)) + 1  # Rows in no group go to a first place, dropped below.
         kept, tally = reader.complete(raw, part)
@@ -279,7 +279,7 @@ def _per_row_used(rows: Rows) -> dict[int, Array | None]:
     return added
 
 
-def _left_out(reader: Reader, raw: Raw, kept: Raw, part: Table) -> dict[int, Mask]:
+def _left_out(reader: Reader, raw: RawBatch, kept: RawBatch, part: Table) -> dict[int, Mask]:
     """The rows of `raw` that each of these columns of `counts` counts."""
     if len(kept.position) == len(raw.position):
         return {}

@@ -16,19 +16,19 @@ from lineal.solvers.mean_variance import whole_columns
 from lineal.solvers.moments import Moments
 
 
-@saved("scaling", "intercept x_center=centre scale usable y_center=level")
+@saved("scaling", "intercept x_center scale usable y_center")
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Z = (X - `centre`) / `scale`, for X without its intercept. Responses have their `level` taken off.
+    """Z = (X - `x_center`) / `scale`, for X without its intercept. Responses have their `y_center` taken off.
 
-    Without an intercept, `centre` and `level` are zero. A column that is not `usable` is zero in Z.
+    Without an intercept, `x_center` and `y_center` are zero. A column that is not `usable` is zero in Z.
     """
 
     intercept: bool
-    centre: Array
+    x_center: Array
     scale: Array
     usable: Mask
-    level: Array
+    y_center: Array
 
     @staticmethod
     def of(mean: Array, variance: Array, level: Array, intercept: bool, standardize: bool) -> Scaling:
@@ -43,15 +43,15 @@ class Scaling:
 
     @property
     def shift(self) -> Array:
-        """`centre` with an entry for the intercept."""
-        return np.append(np.zeros(int(self.intercept)), self.centre)
+        """`x_center` with an entry for the intercept."""
+        return np.append(np.zeros(int(self.intercept)), self.x_center)
 
     def slopes(self, beta: Array) -> Array:
         """Coefficients of Z, along the first axis, as coefficients of X."""
         return (beta.T * (self.usable / self.scale)).T
 
     def centred(self, beta: Array) -> Array:
-        """The same with a zero for the intercept: the fit at x is `level` + (x - `shift`)·`centred(beta)`."""
+        """The same with a zero for the intercept: the fit at x is `y_center` + (x - `shift`)·`centred(beta)`."""
         return np.concatenate([np.zeros((int(self.intercept), *beta.shape[1:])), self.slopes(beta)])
 
     def squared_errors(self, moments: Moments, beta: Array, response: int = 0) -> Array:
@@ -61,8 +61,8 @@ class Scaling:
         y = X.stop + response
         gram = to_float(moments.gram)
         gaps = gram[0] / moments.weight
-        level = moments.shift[y] - self.level[response] + gaps[y]
-        bias = level - (moments.shift[X] - self.centre + gaps[X]) @ slopes
+        level = moments.shift[y] - self.y_center[response] + gaps[y]
+        bias = level - (moments.shift[X] - self.x_center + gaps[X]) @ slopes
         squares = gram[y, y] + np.sum(slopes * (gram[X, X] @ slopes), axis=0) - 2 * gram[y, X] @ slopes
         squares -= moments.weight * (gaps[y] - gaps[X] @ slopes) ** 2
         return np.maximum(squares, 0) + moments.weight * bias**2

@@ -108,7 +108,7 @@ def posterior(moments: Moments, encoding: Encoding, options: BayesOptions) -> tu
     lengths = np.abs(np.linalg.qr(data.R[:, flat]).R.diagonal()) * scaling.scale[flat] if flat.any() else 1.0
     constant = (moments.log_weights - intercepts * np.log(moments.weight)) / 2 - np.sum(np.log(lengths))
     total_squares = data.rss + float(data.z @ data.z)
-    is_constant = total_squares <= moments.weight * (EPSILON * scaling.level[0]) ** 2
+    is_constant = total_squares <= moments.weight * (EPSILON * scaling.y_center[0]) ** 2
     estimate = BayesEstimate(
         moments=moments,
         scaling=scaling,

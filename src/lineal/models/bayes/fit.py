@@ -77,7 +77,7 @@ class BayesFit(LinearFit, model="bayes"):
         (mean, shift), (root, _) = (
             anchored(each, scaling.shift, self.encoding.fixed) for each in (estimate.mean, estimate.root)
         )
-        return [Posterior(mean, shift, float(scaling.level[0]), root, estimate.df, kept)]
+        return [Posterior(mean, shift, float(scaling.y_center[0]), root, estimate.df, kept)]
 
     def priors(self) -> pl.DataFrame:
         """Each slope's prior `mean` and `sd`, in its column's own units. A flat prior has an infinite SD."""

@@ -21,8 +21,8 @@ from lineal.inference.coefficients import Coefficients
 from lineal.lazy import cached_property
 from lineal.models.mixed import estimate as mixed
 from lineal.models.mixed.estimate import MixedEstimate, MixedOptions
-from lineal.models.mixed.groups import ConditionalModes, codes_of, effects_of, group_part, uncertainty
-from lineal.models.mixed.levels import levels_of, own_coefficients
+from lineal.models.mixed.groups import ConditionalModes, blups_of, codes_of, group_part, uncertainty
+from lineal.models.mixed.levels import group_coefficients_of, levels_of
 from lineal.models.mixed.new_responses import simulate
 from lineal.models.mixed.optimiser import NewtonStep
 from lineal.models.mixed.profile import profile_intervals
@@ -111,7 +111,7 @@ class MixedFit(LinearFit, model="mixed"):
         if group is not None and group not in names:
             raise LinealError(f"The model has no grouping {group!r}. {did_you_mean(str(group), names)}")
         f = names.index(group or names[0])
-        by_group = own_coefficients(problem, self.encoding, self.coefficients[0].estimate, self._effects, f)
+        by_group = group_coefficients_of(problem, self.encoding, self.coefficients[0].estimate, self._effects, f)
         return frame({names[f]: self.encoding.levels[names[f]].labels, **by_group})
 
     def icc(self) -> pl.DataFrame:
@@ -196,7 +196,7 @@ class MixedFit(LinearFit, model="mixed"):
 
     @cached_property
     def _effects(self) -> list[ConditionalModes]:
-        return list(effects_of(self.estimate))
+        return list(blups_of(self.estimate))
 
     @cached_property
     def _by_ml(self) -> Self:

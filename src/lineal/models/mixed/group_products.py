@@ -67,7 +67,7 @@ class CrossedProducts:
     values: Array  # Width × width × cells.
 
 
-@saved("mixed.products", "within=own cells ZA AA")
+@saved("mixed.products", "within cells ZA AA")
 @dataclass(frozen=True, eq=False)
 class GroupProducts:
     """The cross-products of Z, in the groupings' bases, and of some columns A.
@@ -75,7 +75,7 @@ class GroupProducts:
     Z's columns run by grouping, then basis column, then group.
     """
 
-    own: tuple[Array, ...]  # The diagonal blocks of Z'WZ, each width × width × groups.
+    within: tuple[Array, ...]  # The diagonal blocks of Z'WZ, each width × width × groups.
     cells: tuple[CrossedProducts, ...]
     ZA: Array
     AA: Array

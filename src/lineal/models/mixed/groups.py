@@ -32,7 +32,7 @@ class Uncertainty(NamedTuple):
     new: Array  # The variance of the new groups' effects: groupings × rows.
 
 
-def effects_of(estimate: MixedEstimate) -> Iterator[ConditionalModes]:
+def blups_of(estimate: MixedEstimate) -> Iterator[ConditionalModes]:
     """The BLUPs of each term. Their SDs take the coefficients and variances as known, as lme4's do."""
     point = estimate.point
     taken = [0] * len(point.joint_roots)

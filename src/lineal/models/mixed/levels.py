@@ -53,7 +53,7 @@ def roles_of(problem: MixedProblem, encoding: Encoding, f: int) -> dict[int, Rol
     """
     grouping = problem.groupings[f]
     layout = encoding.fixed
-    ZZ = problem.products.own[f]  # Each group's block of Z'WZ.
+    ZZ = problem.products.within[f]  # Each group's block of Z'WZ.
     start = sum(each.size * each.width for each in problem.groupings[:f])
     columns, kept = problem.columns, np.flatnonzero(problem.solution.estimable)
     ZA = problem.products.ZA[start : start + grouping.size * grouping.width, :-1]
@@ -81,7 +81,7 @@ def roles_of(problem: MixedProblem, encoding: Encoding, f: int) -> dict[int, Rol
     return roles
 
 
-def own_coefficients(
+def group_coefficients_of(
     problem: MixedProblem, encoding: Encoding, beta: Array, effects: Sequence[ConditionalModes], f: int
 ) -> dict[str, Array]:
     """Each group's intercept and slopes: its effects, those of the groups that hold it, and its fixed part."""

@@ -33,7 +33,7 @@ class MixedEquations:
         self.bounds = [0, *accumulate(each.size * each.width for each in groupings)]
         diagonal_blocks = (
             CrossedProducts((f, f), np.broadcast_to(np.arange(values.shape[2]), (2, values.shape[2])), values)
-            for f, values in enumerate(products.own)
+            for f, values in enumerate(products.within)
         )
         self.blocks = [*diagonal_blocks, *products.cells]
         sizes = [each.size for each in groupings]

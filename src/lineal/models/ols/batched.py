@@ -189,4 +189,6 @@ class BatchedOLS:
         return variance
 
     def _framed(self, new: NewRows, outcomes: list[Columns]) -> pl.DataFrame:
-        return frame({name: new.spread(x) for name, x in side_by_side(outcomes, self.encoding.responses).items()})
+        return frame(
+            {name: new.for_every_row(x) for name, x in side_by_side(outcomes, self.encoding.responses).items()}
+        )

@@ -25,18 +25,18 @@ _ROUNDING = 1e-14  # Of the error at the largest penalty. Moments give the error
 
 @saved(
     "penalised.estimate",
-    "penalties chosen columns slopes x_center=centre y_center=level curve weight rss total_squares edf cost",
+    "penalties chosen columns slopes x_center y_center curve weight rss total_squares edf cost",
 )
 @dataclass(frozen=True, eq=False)
 class PenalisedEstimate:
-    """The fit at x is `level` + (x - `centre`)·`slopes[:, chosen]`, on the `columns` that are ever nonzero."""
+    """The fit at x is `y_center` + (x - `x_center`)·`slopes[:, chosen]`, on the `columns` that are ever nonzero."""
 
     penalties: Array
     chosen: int
     columns: Codes  # Counted without the intercept.
     slopes: Array
-    centre: Array
-    level: float
+    x_center: Array
+    y_center: float
     curve: ErrorCurve | None
     weight: float
     rss: float
@@ -95,8 +95,8 @@ def estimate_from(
         chosen_step(curve, options),
         path.columns,
         path.beta / scaling.scale[path.columns, None],
-        scaling.centre[path.columns],
-        float(scaling.level[0]),
+        scaling.x_center[path.columns],
+        float(scaling.y_center[0]),
         curve,
         data.weight,
         rss=size.rss,
@@ -109,7 +109,7 @@ def estimate_from(
 def residual_squares(stream: RowStream, scaling: Scaling, beta: Array) -> float:
     """Find the RSS by a pass, for a fit so close that moments would lose the digits."""
     coef, shift = anchored(scaling.centred(beta), scaling.shift, stream.encoding.fixed)
-    y_center = scaling.level[0]
+    y_center = scaling.y_center[0]
 
     def summarise(rows: Rows) -> float:
         squares = np.square(rows.y[0] - y_center - to_float(rows.X.shifted(shift) @ coef))

@@ -38,8 +38,8 @@ class PenalisedFit(LinearFit):
         layout = self.encoding.fixed
         centred, shift = np.zeros((2, layout.width))
         places = estimate.columns + layout.intercept
-        centred[places], shift[places] = estimate.slopes[:, estimate.chosen], estimate.centre
-        return [Coefficients(*anchored(centred, shift, layout), estimate.level)]
+        centred[places], shift[places] = estimate.slopes[:, estimate.chosen], estimate.x_center
+        return [Coefficients(*anchored(centred, shift, layout), estimate.y_center)]
 
     def path(self) -> pl.DataFrame:
         """`penalty`, `term`, `estimate` for each penalty, largest first. Terms that are always zero are left out."""
@@ -47,7 +47,7 @@ class PenalisedFit(LinearFit):
         intercept = self.encoding.fixed.intercept
         places, values = estimate.columns + intercept, estimate.slopes
         if intercept:
-            places, values = np.append(0, places), np.vstack([estimate.level - estimate.centre @ values, values])
+            places, values = np.append(0, places), np.vstack([estimate.y_center - estimate.x_center @ values, values])
         terms = pl.Series(self.terms).gather(np.tile(places, len(estimate.penalties)))
         return frame(
             {"penalty": np.repeat(estimate.penalties, len(places)), "term": terms, "estimate": values.T.ravel()}

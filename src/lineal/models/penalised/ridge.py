@@ -133,7 +133,7 @@ def _leave_one_out(stream: RowStream, spectrum: Spectrum, penalties: Array, data
     def sums(rows: Rows) -> Array:
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         scores = to_float(rows.X.shifted(shift) @ basis)
-        errors = ((rows.y[0] - scaling.level[0]) / unit)[:, None] - scores @ theta
+        errors = ((rows.y[0] - scaling.y_center[0]) / unit)[:, None] - scores @ theta
         one_minus_leverage = np.square(scores, out=scores) @ inverse
         one_minus_leverage *= -weights[:, None]
         one_minus_leverage += (1 - weights * scaling.intercept / weight)[:, None]

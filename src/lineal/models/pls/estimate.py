@@ -117,7 +117,7 @@ class _Extractor:
         return RowDeflation(Z, Y / y_scale)
 
     def components(self, deflation: Deflation, scaling: Scaling, most: int) -> Components:
-        noise = self.precision * np.hypot(deflation.sizes, scaling.centre / scaling.scale)
+        noise = self.precision * np.hypot(deflation.sizes, scaling.x_center / scaling.scale)
         return components_of(deflation, most, noise)
 
     def wanted(self, curve: ErrorCurve | None) -> int:

@@ -47,7 +47,9 @@ class PLSFit(LinearFit, model="pls"):
     def coefficients(self) -> list[Coefficients]:
         scaling = self.estimate.scaling
         centred, shift = anchored(scaling.centred(self.estimate.beta), scaling.shift, self.encoding.fixed)
-        return [Coefficients(beta, shift, float(level)) for beta, level in zip(centred.T, scaling.level, strict=True)]
+        return [
+            Coefficients(beta, shift, float(level)) for beta, level in zip(centred.T, scaling.y_center, strict=True)
+        ]
 
     @property
     def components(self) -> int:
@@ -179,7 +181,7 @@ class PLSFit(LinearFit, model="pls"):
 
     def _projected(self, new: NewRows) -> tuple[Array, Array]:
         scaling = self.estimate.scaling
-        Z = (new.rows.X.dense()[:, scaling.intercept :] - scaling.centre) * (scaling.usable / scaling.scale)
+        Z = (new.rows.X.dense()[:, scaling.intercept :] - scaling.x_center) * (scaling.usable / scaling.scale)
         return Z, Z @ self.estimate.components.rotations.T
 
     def _scores(self, new: NewRows) -> Columns:

@@ -22,13 +22,13 @@ from lineal.solvers.moments import Moments
 from lineal.solvers.rank import orthonormal_basis
 
 
-@saved("sgd.columns", "intercept mean_variance=margins moments")
+@saved("sgd.columns", "intercept mean_variance moments")
 @dataclass(frozen=True, eq=False)
 class ColumnSummary:
     """What is known of X and y before the first step. Only a narrow design has `moments`."""
 
     intercept: bool
-    margins: ColumnStatistics
+    mean_variance: ColumnStatistics
     moments: Moments | None
 
     @property
@@ -38,11 +38,11 @@ class ColumnSummary:
     @property
     def y_sd(self) -> float:
         """The SD of y about its mean, or about zero without an intercept."""
-        return float(np.sqrt(self.margins.mean_squares(self.margins.mean * self.intercept)[-1]))
+        return float(np.sqrt(self.mean_variance.mean_squares(self.mean_variance.mean * self.intercept)[-1]))
 
     @property
     def sd(self) -> Array:
-        return np.sqrt(self.margins.variance[self.of_X])
+        return np.sqrt(self.mean_variance.variance[self.of_X])
 
     def gram(self, x_center: Array, y_center: float) -> Real:
         """The cross-products of [X - x_center, y - y_center]."""
@@ -51,11 +51,11 @@ class ColumnSummary:
         return self.moments.about(np.concatenate([np.zeros(first), x_center, [y_center]])).gram[first:, first:]
 
     def mean_squares(self, x_center: Array) -> Array:
-        return np.square(self.sd) + np.square(self.margins.mean[self.of_X] - x_center)
+        return np.square(self.sd) + np.square(self.mean_variance.mean[self.of_X] - x_center)
 
     def centre(self, encoding: Encoding) -> tuple[Array, float]:
         """The means of X and y, where an intercept can make up for taking them away."""
-        mean = self.margins.mean * self.intercept
+        mean = self.mean_variance.mean * self.intercept
         x_center = np.where(whole_columns(encoding.fixed), mean[self.of_X], 0.0)
         x_center[0] = 0.0
         return x_center, float(mean[-1])
@@ -83,7 +83,7 @@ class Preconditioner:
     def principal(columns: ColumnSummary, encoding: Encoding, ridge: Array) -> Preconditioner:
         """The coordinates in which X'X/n + diag(ridge) is the identity, and each of the two is diagonal."""
         x_center, y_center = columns.centre(encoding)
-        gram = to_float(columns.gram(x_center, y_center))[:-1, :-1] / columns.margins.weight
+        gram = to_float(columns.gram(x_center, y_center))[:-1, :-1] / columns.mean_variance.weight
         squares = columns.mean_squares(x_center)
         lengths = np.where(squares > 0, squares + ridge, 0)
         basis = orthonormal_basis(gram + np.diag(ridge), lengths, least=1e-15 * len(squares))
@@ -92,7 +92,7 @@ class Preconditioner:
     @staticmethod
     def scaled(columns: ColumnSummary, encoding: Encoding, ridge: Array | None) -> Preconditioner:
         """Columns of unit size, counting their `ridge`, in the rows that have them. With None, raw columns."""
-        margins = columns.margins
+        margins = columns.mean_variance
         whole = whole_columns(encoding.fixed) | (columns.moments is not None)
         presence = np.where(whole, 1.0, np.maximum(margins.touched[columns.of_X], 1) / margins.rows)
         x_center: Array = np.zeros(len(whole))
@@ -143,7 +143,7 @@ class Preconditioner:
         if not self.decorrelates:
             return coef[self.places] * _reciprocal(to_float(self.basis))
         products = columns.gram(self.x_center, self.y_center)[:-1, :-1] @ coef[:, None]
-        return to_float(self.basis.T @ products)[:, 0] / columns.margins.weight + self.gradient(ridge * coef)
+        return to_float(self.basis.T @ products)[:, 0] / columns.mean_variance.weight + self.gradient(ridge * coef)
 
     def rows(self, X: Matrix) -> tuple[Array, Array, Codes]:
         """X in these coordinates, row by row: the `whole` ones, then the values and places of the sparse ones."""

@@ -76,15 +76,15 @@ def update(earlier: SGDEstimate, encoding: Encoding, design: Design, options: SG
     old = _widened(earlier, encoding, design.encoding)
     columns = old.columns
     if columns.moments is None:
-        mean_variance = columns.margins.merge(design.reduce(ColumnStatistics.of, ColumnStatistics.merge))
-        return _descend(design, options, replace(columns, margins=mean_variance), None, old)
+        mean_variance = columns.mean_variance.merge(design.reduce(ColumnStatistics.of, ColumnStatistics.merge))
+        return _descend(design, options, replace(columns, mean_variance=mean_variance), None, old)
     moments = add_rows(columns.moments, design, for_least_squares=_needs_rank(options))
     solution = None
     if _needs_rank(options):
         solution = solve(moments, design.encoding)
         assert solution is not None
         design.notices += dependencies(solution, design.encoding)
-    mean_variance = ColumnStatistics.within(moments, columns.margins.rows + design.tally.used)
+    mean_variance = ColumnStatistics.within(moments, columns.mean_variance.rows + design.tally.used)
     return _descend(design, options, ColumnSummary(columns.intercept, mean_variance, moments), solution, old)
 
 
@@ -111,7 +111,7 @@ def _descend(
     space = _preconditioner(stream.encoding, options, columns, solution, relative_ridge)
     earlier = _earlier_rows(old, space, is_squared) if old else None
     objective = Objective(stream, columns, space, ridge, earlier)
-    tolerance = options.tolerance or _tolerance(len(space), columns.margins.rows, is_squared)
+    tolerance = options.tolerance or _tolerance(len(space), columns.mean_variance.rows, is_squared)
 
     start = space.locate(earlier.coef, columns, relative_ridge) if earlier else np.zeros(len(space))
     if options.learning_rate is None:
@@ -154,7 +154,7 @@ def _preconditioner(
     if options.learning_rate is not None:
         return Preconditioner.scaled(columns, encoding, np.zeros_like(ridge) if options.standardize else None)
     if solution is not None:
-        space = Preconditioner.orthonormal(solution, columns.margins.weight)
+        space = Preconditioner.orthonormal(solution, columns.mean_variance.weight)
     elif columns.moments is not None:
         space = Preconditioner.principal(columns, encoding, ridge)
     else:
@@ -166,11 +166,11 @@ def _preconditioner(
 
 def _ridge(columns: ColumnSummary, options: SGDOptions) -> Array:
     """Each column's penalty, as the second derivative that it adds to the mean loss."""
-    mean = columns.margins.mean[columns.of_X]
+    mean = columns.mean_variance.mean[columns.of_X]
     scaling = Scaling.of(mean, np.square(columns.sd), np.zeros(1), columns.intercept, options.standardize)
     ridge = np.square(scaling.scale) * (scaling.usable | (not options.standardize))
     ridge[: columns.intercept] = 0
-    return ridge * (options.penalty / columns.margins.weight * (1 if options.loss == "squared" else 2))
+    return ridge * (options.penalty / columns.mean_variance.weight * (1 if options.loss == "squared" else 2))
 
 
 def _tolerance(coefficients: int, rows: int, is_squared: bool) -> float:
@@ -180,7 +180,7 @@ def _tolerance(coefficients: int, rows: int, is_squared: bool) -> float:
 
 def _rough_curvature(sums: LossSums, columns: ColumnSummary) -> float:
     """For normal errors, the density at the median is 0.16 over the mean check loss."""
-    return 0.16 * columns.margins.weight**2 / sums.loss if sums.loss else 0.0
+    return 0.16 * columns.mean_variance.weight**2 / sums.loss if sums.loss else 0.0
 
 
 def _check_convergence(descent: Descent, objective: Objective, options: SGDOptions, ridge: Array) -> None:
@@ -218,7 +218,7 @@ def _notice_undetermined(stream: RowStream, columns: ColumnSummary, space: Preco
         stream.notice(
             f"{listed(constant)} {'is' if len(constant) == 1 else 'are'} constant, with a coefficient of zero."
         )
-    if not options.penalty and len(names) - len(constant) > columns.margins.rows:
+    if not options.penalty and len(names) - len(constant) > columns.mean_variance.rows:
         stream.notice("There are more coefficients than rows, so many fits are as good as this one. Add a penalty.")
 
 
@@ -236,7 +236,7 @@ def _widened(estimate: SGDEstimate, old: Encoding, new: Encoding) -> SGDEstimate
     return replace(
         estimate,
         coefficients=Coefficients(padded(to_float(fitted.coef)), padded(fitted.x_center), fitted.y_center),
-        columns=ColumnSummary(columns.intercept, widened(columns.margins, old, new), moments),
+        columns=ColumnSummary(columns.intercept, widened(columns.mean_variance, old, new), moments),
         gradient=padded(estimate.gradient),
         last=padded(estimate.last),
     )
@@ -245,7 +245,7 @@ def _widened(estimate: SGDEstimate, old: Encoding, new: Encoding) -> SGDEstimate
 def _earlier_rows(old: SGDEstimate, space: Preconditioner, is_squared: bool) -> EarlierRows:
     """The quadratic that stands for the old fit's rows, about the new centres."""
     columns, fitted = old.columns, old.coefficients
-    weight = columns.margins.weight
+    weight = columns.mean_variance.weight
     if columns.moments:
         products = to_float(columns.gram(space.x_center, space.y_center))[:-1, :-1] / weight
     else:

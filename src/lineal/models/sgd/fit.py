@@ -98,7 +98,7 @@ class SGDFit(LinearFit, model="sgd"):
 
     def _statistics(self) -> dict[str, float]:
         estimate, loss = self.estimate, float(self.estimate.losses[-1])
-        total = estimate.columns.y_sd**2 * estimate.columns.margins.weight
+        total = estimate.columns.y_sd**2 * estimate.columns.mean_variance.weight
         by_loss = {"r2": 1 - loss / (total or np.nan)} if self.options.loss == "squared" else {"tau": self.options.tau}
         return {
             "n": int(self.tally.n),

@@ -100,10 +100,10 @@ class Objective:
         self.columns = columns
         self.space = space
         self.earlier = earlier
-        self.weight = columns.margins.weight
+        self.weight = columns.mean_variance.weight
         self.ridge = space.diagonal(ridge)
         self.earlier_share = earlier.weight / self.weight if earlier else 0.0
-        self.mean_weight = self.weight / columns.margins.rows
+        self.mean_weight = self.weight / columns.mean_variance.rows
         self.stream = stream
         self.small_rows: Rows | None = None
         self._small: Steppable | None = None  # A small table is put in the steps' coordinates only once.

@@ -100,7 +100,7 @@ def _least_check_loss(search: _Search, beta: Array, tolerance: float) -> tuple[I
     tau = search.options.tau
     y_sd = objective.columns.y_sd
     variance = tau * (1 - tau)  # Of the score.
-    fitted = len(beta) / objective.columns.margins.rows  # The share of rows that an optimum passes through.
+    fitted = len(beta) / objective.columns.mean_variance.rows  # The share of rows that an optimum passes through.
     loss = Loss(tau, y_sd or 1.0)
     curvature = None
     if not y_sd:
