@@ -71,6 +71,6 @@ def test_odd_fits_are_checked_where_they_can_be(formula, rows):
 @every_case
 def test_every_model_can_be_checked(case):
     got = case.fit().check()
-    assert got.height % 6 == 0
-    assert got.filter(check="non-normality")["p_value"].drop_nulls().is_between(0, 1).sum() > 0
+    assert {"unequal variance", "non-linearity", "non-normality", "autocorrelation"} < set(got["check"])
+    assert got["p_value"].drop_nulls().is_between(0, 1).sum() > 0
     assert got["advice"].drop_nulls().str.ends_with(".").all()

@@ -59,6 +59,7 @@ def reduce_residuals(
     summarise: Callable[[Residuals], dict[K, S]],
     merge: Callable[[S, S], S],
     membership: Membership | None = None,
+    columns: Callable[[Fit, NewRows], Columns] = lambda fit, new: fit._augment(new),
 ) -> dict[K, S]:
     """Summarise each batch under any keys, and merge the summaries that share a key, in the order of the rows.
 
@@ -88,7 +89,7 @@ def reduce_residuals(
         fit = fits[k]
 
         def on_batch(new: NewRows) -> dict[K, S]:
-            return summarise(Residuals(k, fit, readers[k], new, fit._augment(new), table, positions))
+            return summarise(Residuals(k, fit, readers[k], new, columns(fit, new), table, positions))
 
         summaries = map_batches(
             on_batch, readers[k], table, fit.tally, fit.options.threads, fit._is_extended, fit._rows_together
