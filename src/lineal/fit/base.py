@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, warn_of
+from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.prediction import Columns, Interval, over_rows
 from lineal.fit.spec import ModelSpec
 from lineal.fit.storage import file as storage
@@ -254,6 +255,23 @@ class Fit(ABC):
     def _model_allows(self, *checks: str) -> dict[str, str]:
         """The entries of `_allows_for` for what the model itself does not assume."""
         return dict.fromkeys(checks, f"The {self.model} model allows")
+
+    @property
+    def _assumptions(self) -> Assumptions:
+        """Which of the usual checks apply to it, and what advice suits it."""
+        return Assumptions()
+
+    def _checked(self, new: NewRows) -> Columns:
+        """What `check` reads of each row: `fitted` and `residual`, on the scale on which the model is linear.
+
+        It may add `weight`, the residual's precision if that is not the prior weight; `leverage` and `cooks_d`; and
+        `normal_residual`, which is independent and normal if the model is right, where the weighted residual is not.
+        """
+        return self._augment(new)
+
+    def _own_checks(self, source: Source) -> list[Check]:
+        """The checks that follow those of every model. One with the name of a usual check takes its place."""
+        return []
 
     def _plots(self) -> list[Plot]:
         """The plots that come before those of every model, the default first. With none, the report package chooses.
