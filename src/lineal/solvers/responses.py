@@ -1,0 +1,112 @@
+"""Reading the response of a generalised model: its trials, its range, and what its values say of the family."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.numerics.double_double import to_float
+from lineal.numerics.matrix import Matrix
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
+from lineal.solvers.families import Binomial, Family
+
+
+class Responses(NamedTuple):
+    """A summary of the responses. A binomial one is a share, whose trials are among the weights."""
+
+    n: float  # The rows, each as often as its count.
+    weight: float
+    total: float  # Weighted.
+    low: float
+    high: float
+    is_whole: bool  # Whether every count, or number of successes, is a whole number.
+    first_wrong: tuple[int, float] | None  # The position and value of the first response outside the family's range.
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.weight
+
+    def merge(self, later: Responses) -> Responses:
+        return Responses(
+            self.n + later.n,
+            self.weight + later.weight,
+            self.total + later.total,
+            min(self.low, later.low),
+            max(self.high, later.high),
+            self.is_whole and later.is_whole,
+            self.first_wrong or later.first_wrong,
+        )
+
+
+def with_trials(rows: Rows) -> Rows:
+    """Rows of cbind(successes, failures) as rows of one response, the share of successes, weighted by their trials.
+
+    `numbers["trials"]` holds the trials alone. Other rows are returned as they are.
+    """
+    if rows.responses != 2:
+        return rows
+    successes, failures = rows.response
+    trials = successes + failures
+    share = successes / np.where(trials == 0, 1, trials)
+    share = np.where(np.minimum(successes, failures) < 0, np.minimum(successes, failures), share)  # Out of range.
+    joint = rows.joint
+    vectors = to_float(joint.vectors)[1:].copy()
+    vectors[0] = share if rows.offset is None else share - rows.offset
+    matrix = Matrix(vectors, np.delete(joint.places, 1), joint.index, joint.width - 1)
+    numbers = {**rows.numbers, "trials": trials, "weights": trials if rows.weights is None else trials * rows.weights}
+    return replace(rows, joint=matrix, responses=1, numbers=numbers, observed=share[None])
+
+
+def read_responses(design: Design, family: Family) -> tuple[RowStream, Responses]:
+    """The cached stream of rows with one response each, and their summary. A response out of range is an error."""
+    names = design.encoding.responses
+    stream: RowStream = design
+    if len(names) == 2 and isinstance(family, Binomial):
+        stream = design.flat_map(_rows_with_trials)
+    elif len(names) > 1:
+        raise LinealError("This model takes one response, or cbind(successes, failures) with family='binomial'.")
+    stream = stream.cached()
+    found = stream.reduce(lambda rows: _summary(rows, family), Responses.merge)
+    if found.first_wrong:
+        position, value = found.first_wrong
+        place = _place_of(design, position)
+        if len(names) == 2:
+            raise LinealError(f"{names[0]} and {names[1]} must be 0 or more, but one is {value:g} in {place}.")
+        raise LinealError(f"{names[0]} is {value:g} in {place}, but a {family.name} response must be {family.rule}.")
+    if not found.weight:
+        raise LinealError(f"{names[0]} and {names[-1]} are zero in every row, so there are no trials.")
+    if found.low == found.high and found.low in family.bounds:
+        raise LinealError(f"The response is {found.low:g} in every row, so a {family.name} model has no estimate.")
+    return stream, found
+
+
+def _rows_with_trials(rows: Rows) -> list[Rows]:
+    rows = with_trials(rows)
+    is_empty = (rows.numbers["trials"] == 0) & (rows.response[0] == 0)
+    return [rows.take(~is_empty) if is_empty.any() else rows]
+
+
+def _summary(rows: Rows, family: Family) -> Responses:
+    y, weights = rows.response[0], rows.total_weights
+    allowed = family.allows(y)
+    wrong = None if allowed.all() else (int(rows.position[allowed.argmin()]), float(y[allowed.argmin()]))
+    is_whole = bool((y == np.rint(y)).all())
+    if not is_whole and isinstance(family, Binomial) and rows.weights is not None:
+        successes = y * rows.numbers.get("trials", rows.weights)
+        is_whole = bool((np.abs(successes - np.rint(successes)) < 1e-3).all())
+    weight, total = (len(y), y.sum()) if weights is None else (weights.sum(), weights @ y)
+    return Responses(rows.n, float(weight), float(total), float(y.min()), float(y.max()), is_whole, wrong)
+
+
+def _place_of(design: Design, position: int) -> str:
+    """Where the row at this position is, in its source's words."""
+    reader = design.reader
+    return design.reduce_raw(
+        lambda raw, part: (reader.complete(raw, part)[1], part.locate(position) if position in raw.position else ""),
+        lambda earlier, later: earlier or later,
+    )
