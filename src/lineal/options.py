@@ -90,6 +90,11 @@ class Common:
     def check(self) -> None:
         """Raise where options contradict each other."""
 
+    @property
+    def has_binary_response(self) -> bool:
+        """Whether the response is yes or no, and so may be held as two labels."""
+        return False
+
     def without_inference(self) -> Self:
         """Options that give the same predictions, with whatever serves only standard errors at its cheapest."""
         return self

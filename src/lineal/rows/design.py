@@ -20,6 +20,7 @@ from lineal.formula.levels import UNSEEN, Levels
 from lineal.formula.syntax import Dot, Name, Node, parse
 from lineal.formula.terms import sides
 from lineal.rows.checksums import Checksums
+from lineal.rows.events import with_event
 from lineal.rows.learning import factor_notices, learn
 from lineal.rows.reader import CELLS_A_BATCH, LARGEST, RawBatch, Reader, refuse_undefined
 from lineal.rows.rows import Rows
@@ -47,6 +48,7 @@ class Request:
     refuse_missing: bool = False
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # The user's own, by name.
     also: tuple[str, ...] = ()  # Columns that a row must have, though the model does not read them.
+    has_binary_response: bool = False  # Whether a response of two labels is read as 0 and 1.
 
     def option_nodes(self) -> list[Node]:
         texts = [text for each in (*self.groups.values(), *self.keys.values()) for text in each]
@@ -67,6 +69,8 @@ class Design(RowStream):
         self.notices: list[str] = []
         self.checksums = Checksums(source, run)
         encoding = _with_precision_of(source, known) if known else _unlearned(request, source)
+        if request.has_binary_response and not known:
+            encoding = with_event(encoding, source, run)
         if known or request.functions or request.groups or request.numbers:
             self.reader = _reader_of(encoding, request)
         else:

@@ -61,7 +61,8 @@ def request_of(formula: str, options: Common) -> Request:
         if declared.reads and (value := getattr(options, name)) is not None:
             read[declared.reads][name] = value if declared.reads == "numbers" else _texts(value)
     functions = options.functions or {}
-    return Request(formula, read["numbers"], read["groups"], read["keys"], options.missing == "error", functions)
+    request = Request(formula, read["numbers"], read["groups"], read["keys"], options.missing == "error", functions)
+    return replace(request, has_binary_response=True) if options.has_binary_response else request
 
 
 def is_array(options: Common, name: str) -> bool:
