@@ -60,6 +60,8 @@ class Common:
     weights: PerRow | None = option(None, "precision weights: a column or an expression", reads="numbers")
     counts: PerRow | None = option(None, "how many rows each row stands for", reads="numbers")
     by: Groups | None = option(None, "fit one model per group of these columns", reads="keys")
+    time: str | Values | None = option(None, "the column of dates or numbers that orders the rows", reads="groups")
+    panel: Groups | None = option(None, "the columns that tell apart the units followed over time", reads="groups")
     missing: Literal["drop", "error"] = option("drop", "what to do with a row that has a missing value")
     seed: int = option(0, "the seed of anything random", within="[0, inf)")
     threads: int | None = option(None, "how many threads to use; by default, all cores", within="[1, inf)")
