@@ -1,6 +1,7 @@
 """The lasso, the elastic net, and ridge under sign constraints.
 
-The fit minimises RSS/2n + λ (α ‖β‖₁ + (1 - α) ‖β‖²/2), where α is `l1_ratio`, and 1 for the lasso.
+The fit minimises RSS/2n + λ (α ‖β‖₁ + (1 - α) ‖β‖²/2s), where α is `l1_ratio`, and 1 for the lasso. With s the
+response's standard deviation, both parts of the penalty grow alike with its units. Without standardising, s is 1.
 
 1. One pass gives the data of all rows and of each split of the cross-validation (`solvers/data.py`).
 2. A grid of λ runs down from the least at which every slope is zero.
@@ -32,7 +33,8 @@ _MOST_FOR_EDF = 3000
 def fit(stream: RowStream, options: Penalised, l1_ratio: float | None, table: ColumnTable | None) -> PenalisedEstimate:
     """Fit from the `table` if the rows are held in one, and otherwise from the stream's moments."""
     design, encoding = stream.design, stream.encoding
-    rule = PenaltyRule(l1_ratio, options.factors(encoding), options.required_signs(encoding), options.standardize)
+    factors, signs = options.factors(encoding), options.required_signs(encoding)
+    rule = PenaltyRule(l1_ratio, factors, signs, options.standardize, options.scales_response)
     folds = options.folds(design) if options.is_tuned else None
     data, lazy_splits = data_and_splits(table or stream, folds)
     splits = list(lazy_splits)
@@ -71,6 +73,7 @@ class PenaltyRule:
     factors: Array
     signs: Array
     standardize: bool
+    scales_response: bool = False
 
     def penalty(self, data: Data) -> Penalty:
         """The penalty on the data's columns of unit variance."""
@@ -80,7 +83,8 @@ class PenaltyRule:
         if self.l1_ratio is None:
             l1, l2 = 0.0, 1 / data.weight
         else:
-            l1, l2 = self.l1_ratio, 1 - self.l1_ratio
+            response_sd = np.sqrt(data.yy) if self.scales_response and data.yy > 0 else 1.0
+            l1, l2 = self.l1_ratio, (1 - self.l1_ratio) / response_sd
         forbidden = [excluded | (self.signs < 0), excluded | (self.signs > 0)]
         return Penalty(l1 * factors / units, l2 * factors / units**2, np.where(forbidden, np.inf, 0.0))
 
@@ -90,7 +94,7 @@ class PenaltyRule:
             return self._ridge_span(data, wide)
         lasso = replace(self, l1_ratio=1.0).penalty(data)
         largest = largest_lambda(data, lasso) / max(self.l1_ratio, _LEAST_L1) or 1.0
-        # The largest penalty grows with y's units, and ridge's part would then still shrink hard at the smallest.
+        # Where ridge's part would still shrink hard at the smallest penalty, the grid goes further.
         ridge = largest * self.penalty(data).l2
         excess = ridge[ridge > 0].min() / _MOST_RIDGE if ridge.any() else 1.0
         return largest, (1e-2 if wide else 1e-4) / max(excess, 1.0)

@@ -38,6 +38,11 @@ class Penalised(Validated):
     def is_tuned(self) -> bool:
         return self.given is None or len(self.given) > 1
 
+    @property
+    def scales_response(self) -> bool:
+        """Whether ridge's part of a mixed penalty is divided by the response's standard deviation."""
+        return False
+
     def grid(self, largest: float, ratio: float) -> Array:
         """The given penalties, or else a geometric series from `largest`."""
         given = self.given
@@ -67,3 +72,8 @@ class LassoOptions(Penalised):
 @dataclass(frozen=True, kw_only=True)
 class ElasticNetOptions(Penalised):
     l1_ratio: float = option(0.5, "the lasso's share of the penalty; the rest is ridge's", within="[0, 1]")
+    standardize_response: bool = option(True, "with standardize, give the same fit in any units of the response")
+
+    @property
+    def scales_response(self) -> bool:
+        return self.standardize and self.standardize_response
