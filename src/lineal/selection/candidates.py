@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +13,11 @@ from lineal.errors import LinealError
 from lineal.fit.base import Fit
 from lineal.fit.spec import ModelSpec
 from lineal.formula.encoding import Encoding
+from lineal.formula.syntax import Name, parse, quoted
 from lineal.grouped.windows import WindowSpec
 from lineal.options import Common
 from lineal.rows.design import Design, require_columns
+from lineal.rows.validation import Validated
 from lineal.sources.columns import Column, as_series
 from lineal.sources.combined import Attached
 from lineal.sources.matrices import MatrixTable
@@ -33,6 +35,7 @@ class Candidate:
     encoding: Encoding  # That of the fit that was given.
     quantiles: list[float]  # Those that it predicts; none if it predicts the mean.
     columns: Mapping[str, str]  # From each name that it reads to that column's name in the pool.
+    folded: ModelSpec | None = None  # The model as it is tuned on folds of the comparison's kind.
 
     @staticmethod
     def of(name: str, fit: Fit, arrays: Mapping[str, str]) -> Candidate:
@@ -56,11 +59,31 @@ class Candidate:
     def design(self, source: Source, run: Run) -> Design:
         return Design(self.spec.request, source, run)
 
+    def inheriting(self, outer: Validated, pooled: Mapping[str, str]) -> Candidate:
+        """This model, tuned on folds by the comparison's groups or time, unless it has such folds of its own.
+
+        Random folds would tune it to predict rows like those it has seen, and the comparison scores it on others.
+        `pooled` has the pool's name for each column that `outer` reads.
+        """
+        if not isinstance(self.options, Validated) or _fold_rule(self.options) or not (rule := _fold_rule(outer)):
+            return self
+        added = {}
+        for name, text in rule.items():
+            if isinstance(text, str) and isinstance(node := parse(text), Name):
+                # Under its own name, '.' would skip a column that the model may have as a predictor.
+                rule[name], added[f"({name})"] = quoted(f"({name})"), pooled[node.name]
+            elif isinstance(text, str):
+                added |= {each: pooled[each] for each in parse(text).columns if each not in self.columns}
+        spec = self.spec.requiring(*added)
+        folded = replace(spec, options=replace(self.options, **rule))
+        return replace(self, spec=spec, columns={**self.columns, **added}, folded=folded)
+
     def fit(self, source: Source, run: Run) -> Fit:
-        """A fit that serves only to predict. Standard errors are left out, since they can cost more than the fit."""
-        spec = self.spec.without_inference()
-        quiet = replace(spec.options, threads=run.threads, progress=False)
-        return replace(spec, options=quiet).fit(source, run)._detached()
+        """A fit that serves only to predict."""
+        if self.folded is not None:
+            with suppress(LinealError):  # Training rows of one group or time can only be dealt at random.
+                return _lean_fit(self.folded, source, run)
+        return _lean_fit(self.spec, source, run)
 
     @contextmanager
     def blamed(self, when: str) -> Iterator[None]:
@@ -69,6 +92,18 @@ class Candidate:
             yield
         except LinealError as error:
             raise LinealError(f"{self.name}, {when}: {error}") from None
+
+
+def _fold_rule(options: Validated) -> dict[str, Any]:
+    """The option, if any, that makes the folds other than random."""
+    return {name: value for name in ("cv_groups", "cv_time", "cv_ordered") if (value := getattr(options, name))}
+
+
+def _lean_fit(spec: ModelSpec, source: Source, run: Run) -> Fit:
+    """Standard errors are left out, since they can cost more than the fit."""
+    spec = spec.without_inference()
+    quiet = replace(spec.options, threads=run.threads, progress=False)
+    return replace(spec, options=quiet).fit(source, run)._detached()
 
 
 class Pool:

@@ -69,13 +69,14 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions)
     design = Design(request, selected(source, columns, Chosen(common)), run)
     folds = options.folds(design)
     fold, tested = _dealt(design, folds, common)
+    tuned = [each.inheriting(options, columns) for each in candidates]
     scorer = Scorer(source, design.reader, columns, loss, run)
     scores = []
     with run_of(options).meter(options.progress, "cross-validation") as show:
         for done, k in enumerate(tested):
             training = Chosen(common & (fold < k if folds.is_forward else fold != k))
             predictors = []
-            for candidate, inverse, its_needs in zip(candidates, inverses, needs, strict=True):
+            for candidate, inverse, its_needs in zip(tuned, inverses, needs, strict=True):
                 with candidate.blamed(f"in fold {done + 1} with {counted(len(training), 'training row')}"):
                     predictors.append(scorer.trained(candidate, inverse, its_needs, training))
                 show((done + len(predictors) / len(candidates)) / len(tested))
