@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
+from lineal.fit.assumptions import Check
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
 from lineal.fit.residuals import Residuals, reduce_residuals
@@ -95,12 +96,13 @@ def check(fit: Fit, source: Source) -> pl.DataFrame:
     firsts = _reduce(fit, source, lambda label, outcome: first_pass(outcome), both)
     scales = {label: _standardising(fit, *each) for label, each in firsts.items()}
     sums = _reduce(fit, source, lambda label, outcome: scales[label](outcome), ResidualSums.merge)
-    tables = []
+    tables, own = [], fit._own_checks(source)
     for label, (pair, moments) in firsts.items():
         findings = dict(zip(_CHECKS, _findings(fit, sums[label], moments), strict=True))
         # Residuals within the rounding of the fitted values tell nothing.
         is_exact = pair.lengths[2] <= 1e-13 * pair.lengths[1]
-        rows = [_row(fit, name, finding, is_exact and name != "collinearity") for name, finding in findings.items()]
+        checks = [Check(name, finding, *_CHECKS[name]) for name, finding in findings.items()] + own
+        rows = [_row(fit, each, is_exact and each.name != "collinearity") for each in checks]
         tables.append({name: [row[name] for row in rows] for name in rows[0]})
     if isinstance(fit, LinearFit):
         return stacked(tables, fit.outcome, fit.labels)
@@ -125,9 +127,11 @@ def _findings(fit: Fit, sums: ResidualSums, moments: Moments | None) -> Iterator
     yield sums.influence()
 
 
-def _row(fit: Fit, name: str, finding: Finding, is_exact: bool) -> dict[str, Any]:
-    wording = _CHECKS[name]
-    if is_exact:
+def _row(fit: Fit, wording: Check, is_exact: bool) -> dict[str, Any]:
+    name, finding, assumptions = wording.name, wording.finding, fit._assumptions
+    if name in assumptions.not_assumed:
+        finding, status, advice = Finding(finding.method, np.nan), "not checked", assumptions.not_assumed[name]
+    elif is_exact:
         finding, status, advice = Finding(finding.method, np.nan), "not checked", "The fit is exact."
     elif np.isnan(finding.statistic):
         status, advice = "not checked", wording.impossible
@@ -136,7 +140,7 @@ def _row(fit: Fit, name: str, finding: Finding, is_exact: bool) -> dict[str, Any
     elif name in fit._allows_for:
         status, advice = "ok", f"{finding.problem} {fit._allows_for[name]} for that."
     else:
-        status, advice = "warning", f"{finding.problem} {wording.advice}"
+        status, advice = "warning", f"{finding.problem} {assumptions.advice.get(name, wording.advice)}"
     numbers = {key: float(getattr(finding, key)) for key in ("statistic", "df", "p_value")}
     return {"check": name, "method": finding.method, **numbers, "status": status, "advice": advice}
 
@@ -199,7 +203,7 @@ def _reduce(
             if (used := batch.used(suffix)).any()
         }
 
-    if not (sums := reduce_residuals({0: fit}, source, on_batch, merge)):
+    if not (sums := reduce_residuals({0: fit}, source, on_batch, merge, columns=lambda fit, new: fit._checked(new))):
         raise LinealError("No row of the data has a residual to check.")
     return sums
 
@@ -210,4 +214,6 @@ def _outcome(batch: Residuals, suffix: str, used: Mask) -> _Outcome:
         rows = rows.take(used)
     columns = batch.columns
     cooks_d = columns[f"cooks_d{suffix}"][used] if f"cooks_d{suffix}" in columns else None
+    if f"weight{suffix}" in columns:
+        rows = replace(rows, numbers={**rows.numbers, "weights": columns[f"weight{suffix}"][used]})
     return _Outcome(rows, columns[f"fitted{suffix}"][used], columns[f"residual{suffix}"][used], cooks_d)
