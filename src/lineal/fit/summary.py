@@ -14,6 +14,7 @@ from lineal.formula.syntax import display_width
 
 BIASED = "A penalty biases the estimates, so they have no standard errors or p-values."
 
+_LIKELIHOODS = ("loglik", "aic", "bic", "log_evidence")
 _WIDTH = 100
 _MOST_ROWS = 60
 _STYLE = "padding:0.15em 0.7em;text-align:{}"
@@ -69,6 +70,15 @@ def p_value(value: float | None) -> str:
     return "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
+def statistic(name: str, value: Any, digits: int = 4) -> str:
+    """A statistic as suits its name. Likelihoods are read by their differences, so they keep two decimals."""
+    if name == "p_value":
+        return p_value(value)
+    if name in _LIKELIHOODS and value is not None and abs(value) < 1e13:
+        return f"{value:,.2f}"
+    return number(value, digits)
+
+
 def how_chosen(setting: str, candidates: int, method: str, rule: str = "min") -> str:
     why = "has the least error" if rule == "min" else "gives the simplest fit within one SE of the best"
     return f"The {setting} {why} among {candidates:,}, by {method}."
@@ -82,7 +92,7 @@ def printable(text: str) -> str:
 def cells(column: pl.Series) -> list[str]:
     if not column.dtype.is_float():
         return ["" if value is None else str(value) for value in column]
-    return [p_value(value) if column.name == "p_value" else number(value) for value in column]
+    return [statistic(column.name, value) for value in column]
 
 
 def text_table(table: pl.DataFrame, most: int | None = _MOST_ROWS) -> str:
