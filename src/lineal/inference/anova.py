@@ -46,8 +46,8 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, object
             classical = contrasts
         else:
             contrasts = _uncorrelated(wald, tested, beyond, root, in_turn=type == 1 or len(beyond) > 0)
-            classical = tested
-            if wald.unit_root is not None:
+            classical = contrasts
+            if wald.unit_root is not None and type == 2:  # The `root` may be that of a robust covariance.
                 classical = _uncorrelated(wald, tested, beyond, wald.unit_root, in_turn=False)
         tests.append(wald.joint(contrasts))
         squares.append(wald.sum_of_squares(classical))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -24,50 +25,71 @@ from lineal.runtime.memory import explains_memory_errors
 from lineal.solvers.least_squares import least_squares
 
 _NO_TEST = FTest(np.nan, 0, np.nan, np.nan)
+_NO_GAIN = 1e-6  # A likelihood-ratio statistic below this is rounding.
 
 
 @explains_memory_errors
 def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) -> pl.DataFrame:
     """A row per fit, from the smallest, each tested against the one before.
 
-    `test` is "F" or "LR", for likelihood ratio; by default LR where a fit has random terms, else F.
+    Parameters
+    ----------
+    *fits
+        Two or more fits of the same rows, or a list of them.
+    test : {"F", "LR"}, optional
+        The F test, or the likelihood ratio against χ². By default it is F, except between fits with different random
+        terms: their likelihood ratio is judged by a mixture of χ², since a variance cannot be negative.
+
+    Examples
+    --------
+    >>> fits = [lineal.ols(f"body_mass_g ~ {terms}", "examples/penguins.csv") for terms in ("1", "species")]
+    >>> lineal.anova(fits)["df"].to_list()
+    [None, 2]
     """
     given = _checked([fit for each in fits for fit in (each if isinstance(each, list | tuple) else [each])])
     if test not in (None, "F", "LR"):
         raise LinealError(f"test must be 'F' or 'LR'; got {test!r}.")
-    test = test or ("LR" if any(fit.encoding.formula.random for fit in given) else "F")
+    by_pair = test is None and any(fit.encoding.formula.random for fit in given)
+    test = test or ("LR" if by_pair else "F")
     _require_same_rows(given)
     notices = []
+    refits = {fit: fit for fit in given}
     if test == "LR":
-        refits = [fit.comparable([other for other in given if other is not fit]) for fit in given]
-        if any(refit is not fit for refit, fit in zip(refits, given, strict=True)):
+        refits = {fit: fit.comparable([other for other in given if other is not fit]) for fit in given}
+        if any(refit is not fit for fit, refit in refits.items()):
             notices.append("The fits were made again by maximum likelihood, so that their likelihoods compare.")
-        given = refits
-    glances = {fit: fit.glance().row(0, named=True) for fit in given}
+    glances = {fit: refits[fit].glance().row(0, named=True) for fit in given}
     sizes = {fit: _parameters(fit, glances[fit]) for fit in given}
     given.sort(key=sizes.__getitem__)
-    tests = [_NO_TEST]
+    tests: list[tuple[str | None, FTest]] = [(None, _NO_TEST)]
     for small, large in itertools.pairwise(given):
         if sizes[small] == sizes[large] or not _is_nested(small, large):
             notices.append(f"{small.formula} is not a special case of {large.formula}: compare them by AIC or BIC.")
-            tests.append(_NO_TEST)
+            tests.append((None, _NO_TEST))
+        elif by_pair and _adds_fixed_terms(small, large):
+            tests.append(("F", _wald(small, large._for_f_tests())))
         elif test == "LR":
-            tests.append(_likelihood_ratio(glances[small], glances[large], sizes[large] - sizes[small], large))
+            ratio = _likelihood_ratio(glances[small], glances[large], sizes[large] - sizes[small], large)
+            variances = _added_variances(small, large) if by_pair else 0
+            tests.append(("LR, χ² mixture", _on_the_boundary(ratio, variances)) if variances else ("LR", ratio))
         elif all(fit.is_classical for fit in given):
-            tests.append(_variance_ratio(glances[small], glances[large], glances[given[-1]]))
+            tests.append(("F", _variance_ratio(glances[small], glances[large], glances[given[-1]])))
         else:
-            tests.append(_wald(small, large))
+            tests.append(("F", _wald(small, large)))
+    methods, results = zip(*tests, strict=True)
     warn_of(notices)
     shown = [name for name in ("loss", "loglik", "aic", "bic") if all(name in each for each in glances.values())]
     columns: dict[str, Any] = {
         "formula": [fit.formula for fit in given],
         "parameters": [sizes[fit] for fit in given],
         **{name: np.array([glances[fit][name] for fit in given], dtype=float) for name in shown},
-        "df": pl.Series([each.df or None for each in tests], dtype=pl.Int64),
-        **{name: [getattr(each, name) for each in tests] for name in ("statistic", "df_resid", "p_value")},
+        "df": pl.Series([each.df or None for each in results], dtype=pl.Int64),
+        **{name: [getattr(each, name) for each in results] for name in ("statistic", "df_resid", "p_value")},
     }
-    if test == "LR":
+    if "F" not in methods and test == "LR":
         del columns["df_resid"]
+    if by_pair:
+        columns["test"] = pl.Series(methods, dtype=pl.String)
     return frame(columns)
 
 
@@ -126,6 +148,25 @@ def _likelihood_ratio(small: dict[str, Any], large: dict[str, Any], df: int, fit
         raise LinealError("A likelihood ratio would ignore the robust standard errors. Use test='F'.")
     statistic = np.maximum(2 * (np.array(large["loglik"], dtype=float) - np.array(small["loglik"], dtype=float)), 0)
     return FTest(float(statistic), df, np.inf, float(f_p_value(statistic / df, df, np.inf)))
+
+
+def _on_the_boundary(ratio: FTest, variances: int) -> FTest:
+    """Each added variance is estimated as zero half the time, and then adds no degree of freedom (Stram and Lee)."""
+    lost = range(min(variances + 1, ratio.df))
+    tails = [f_p_value(ratio.statistic / (ratio.df - k), ratio.df - k, np.inf) for k in lost]
+    p_value = sum(math.comb(variances, k) / 2**variances * tails[k] for k in lost)
+    return ratio._replace(p_value=1.0 if ratio.statistic < _NO_GAIN else float(p_value))
+
+
+def _added_variances(small: LinearFit, large: LinearFit) -> int:
+    added = _other_parts(large.encoding) - _other_parts(small.encoding)
+    return sum(part[0] == "random" and len(part) == 3 for part in added)  # A covariance has one name more.
+
+
+def _adds_fixed_terms(small: LinearFit, large: LinearFit) -> bool:
+    """Whether `large` is `small` with more fixed terms, and nothing else."""
+    inner, outer = small.encoding, large.encoding
+    return set(_terms(inner)) < set(_terms(outer)) and _other_parts(inner) == _other_parts(outer)
 
 
 def _variance_ratio(small: dict[str, Any], large: dict[str, Any], largest: dict[str, Any]) -> FTest:

@@ -24,7 +24,9 @@ def prepared(package, name):
 def fitted(name, df="satterthwaite"):
     case = FITS[name]
     weights = "w" if case["weighted"] else None
-    return lineal.mixed(case["formula"], prepared(*case["data"]), reml=case["reml"], weights=weights, df=df)
+    return lineal.mixed(
+        case["formula"], prepared(*case["data"]), reml=case["reml"], weights=weights, df=df, inference="lme4"
+    )
 
 
 @every_fit

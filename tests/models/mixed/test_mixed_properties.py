@@ -52,7 +52,7 @@ def shared(fit, left, right):
 @pytest.mark.parametrize("layout", ["nested", "local", "crossed"])
 def test_a_fit_and_its_predictions_are_those_of_the_dense_formulas(layout):
     data = simulated(layout)
-    fit = lineal.mixed("y ~ x + (x | a) + (x || b)", data, weights="w")
+    fit = lineal.mixed("y ~ x + (x | a) + (x || b)", data, weights="w", inference="lme4")
     sigma, X, y = fit.glance()["sigma"].item(), np.column_stack([np.ones(900), data["x"]]), data["y"].to_numpy()
     V = shared(fit, data, data) + np.diag(sigma**2 / data["w"].to_numpy())
     inverse = np.linalg.inv(V)
@@ -120,7 +120,7 @@ def test_counts_equal_repeated_rows():
 
 def test_a_variance_of_zero_is_a_result_with_a_notice():
     with pytest.warns(lineal.LinealWarning, match="variance of Intercept by Batch is estimated as zero"):
-        fit = lineal.mixed("Yield ~ 1 + (1 | Batch)", dataset("lme4", "Dyestuff2"))
+        fit = lineal.mixed("Yield ~ 1 + (1 | Batch)", dataset("lme4", "Dyestuff2"), inference="lme4")
     assert_same(fit.tidy(), lineal.ols("Yield ~ 1", dataset("lme4", "Dyestuff2")).tidy())
     assert fit.variances("profile").select("covariance", "conf_low").row(0) == (0, 0)
     assert_close(fit.variances("profile")["conf_high"][0], 2.084, 1e-3)  # From lme4's confint.

@@ -42,6 +42,9 @@ from lineal.solvers.moments import Moments
 class MixedOptions(Common):
     reml: bool = option(True, "restricted maximum likelihood; without it, maximum likelihood")
     df: Literal["satterthwaite", "kenward-roger"] = option("satterthwaite", "how tests allow for a small sample")
+    inference: Literal["calibrated", "lme4"] = option(
+        "calibrated", "with lme4, profiles use ML, groups' means take the variances as known, and type 2 is lmerTest's"
+    )
 
     def without_inference(self) -> Self:
         return replace(self, df="satterthwaite")

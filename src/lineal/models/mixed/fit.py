@@ -21,12 +21,20 @@ from lineal.inference.coefficients import Coefficients
 from lineal.lazy import cached_property
 from lineal.models.mixed import estimate as mixed
 from lineal.models.mixed.estimate import MixedEstimate, MixedOptions
-from lineal.models.mixed.groups import ConditionalModes, blups_of, codes_of, group_part, uncertainty
+from lineal.models.mixed.groups import (
+    ConditionalModes,
+    blups_of,
+    codes_of,
+    group_part,
+    uncertainty,
+    with_estimated_variances,
+)
 from lineal.models.mixed.levels import group_coefficients_of, levels_of
 from lineal.models.mixed.new_responses import simulate
 from lineal.models.mixed.optimiser import NewtonStep
 from lineal.models.mixed.profile import profile_intervals
 from lineal.models.mixed.simulation import bootstrap
+from lineal.models.mixed.small_sample import VarianceErrors, variance_errors
 from lineal.models.mixed.variances import entries_of, shares, variances_at
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level
@@ -158,6 +166,8 @@ class MixedFit(LinearFit, model="mixed"):
             f"ICC {s['icc']}, marginal R² {s['r2_marginal']}, conditional R² {s['r2_conditional']}",
             f"{method} log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}",
         ]
+        if self._is_calibrated:
+            remarks.append(f"Profiles use {method}. Groups' intervals allow for the variances' error (Prasad-Rao).")
         if self.for_population:
             remarks.append("Predictions are for the population: they leave out the groups' effects.")
         summary = self._summary(facts, remarks, [Section("Variances", self.variances())])
@@ -199,10 +209,25 @@ class MixedFit(LinearFit, model="mixed"):
         return list(blups_of(self.estimate))
 
     @cached_property
+    def _variance_errors(self) -> VarianceErrors:
+        return variance_errors(self.estimate.point)
+
+    @property
+    def _is_calibrated(self) -> bool:
+        return self.options.inference == "calibrated"
+
+    @cached_property
     def _by_ml(self) -> Self:
-        if not self.options.reml:
+        return self._refitted(reml=False)
+
+    def _for_f_tests(self) -> Self:
+        """ML's variances are too small, so F tests use REML's."""
+        return self._refitted(reml=True)
+
+    def _refitted(self, reml: bool) -> Self:
+        if self.options.reml == reml:
             return self
-        options = replace(self.options, reml=False, df="satterthwaite")
+        options = replace(self.options, reml=reml, df="satterthwaite")
         estimate = mixed.solve(self.estimate.problem, options)
         notices = [notice for notice in self.notices if notice not in self.estimate.notices] + estimate.notices
         return replace(self, options=options, estimate=estimate, notices=notices)
@@ -216,7 +241,9 @@ class MixedFit(LinearFit, model="mixed"):
         return root * (1 / self.estimate.sigma)
 
     def _anova_root(self, type: int, outcome: int) -> Real:
-        """As in lmerTest, the design alone says what a term's hypothesis is."""
+        """Type 2 is car's, which uses the fit's covariance. In lmerTest, the design alone sets a term's hypothesis."""
+        if type == 2 and self._is_calibrated:
+            return super()._anova_root(type, outcome)
         return self.estimate.problem.solution.r_inverse
 
     def _statistics(self) -> dict[str, Any]:
@@ -256,7 +283,8 @@ class MixedFit(LinearFit, model="mixed"):
     def _variance_intervals(self, interval: str, level: float, draws: int) -> Array:
         check_level(level)
         if interval == "profile":
-            return profile_intervals(NewtonStep(self._by_ml.estimate.point, exact=True), level)
+            profiled = self if self._is_calibrated else self._by_ml
+            return profile_intervals(NewtonStep(profiled.estimate.point, exact=True), level)
         if interval != "bootstrap":
             raise LinealError(f"interval must be 'profile', 'bootstrap' or None; got {interval!r}.")
         draws = argument("draws", draws, int, "[2, inf)")
@@ -292,8 +320,10 @@ class MixedFit(LinearFit, model="mixed"):
         if interval is None:
             return {"prediction": mean}
         estimate, groupings, small_sample = self.estimate, self.estimate.problem.groupings, self.estimate.small_sample
-        fixed, known, unknown = uncertainty(estimate, new.rows)
-        fixed = fixed @ estimate.root
+        parts = uncertainty(estimate, new.rows)
+        if self._is_calibrated and (interval == "prediction" or not self.for_population):
+            parts = with_estimated_variances(parts, estimate, self._variance_errors, new.rows)
+        fixed, known, unknown = parts.fixed @ estimate.root, parts.known, parts.new
         between = np.square(fixed if small_sample.inflation is None else fixed @ small_sample.inflation).sum(axis=1)
         variance, df = between + known + unknown.sum(axis=0) * (not self.for_population), small_sample.df(fixed)
         if interval == "prediction" or not self.for_population:

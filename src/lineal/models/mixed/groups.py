@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.formula.levels import UNSEEN
+from lineal.lazy import special
 from lineal.models.mixed.estimate import MixedEstimate
 from lineal.models.mixed.group_products import GroupingFactor
+from lineal.models.mixed.small_sample import VarianceErrors
 from lineal.models.mixed.terms import CovarianceTerm
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.rows import Rows
@@ -84,3 +86,23 @@ def uncertainty(estimate: MixedEstimate, rows: Rows) -> Uncertainty:
         known[seen] += copies * np.einsum("al,abl,bl->l", scaled[f][:, seen], blocks, scaled[g][:, seen])
     new = [np.square(u).sum(axis=0) * (group == UNSEEN) for u, group in zip(scaled, codes, strict=True)]
     return Uncertainty(fixed, variance * np.maximum(known, 0), variance * np.array(new))
+
+
+def with_estimated_variances(
+    plain: Uncertainty, estimate: MixedEstimate, errors: VarianceErrors, rows: Rows
+) -> Uncertainty:
+    """The `plain` uncertainty takes G as known. Add what the error of G costs, which fades as groups are added.
+
+    A known group gains the variance of its BLUP twice: once for that error, and once for the bias of the plain
+    estimate (Prasad and Rao 1990). A new group's variance is averaged over its normal error, cut off at zero.
+    """
+    groupings = estimate.problem.groupings
+    known = plain.known + 2 * np.square(group_part(groupings, rows, errors.blups)).sum(axis=0)
+    new = plain.new.copy()
+    for variance, grouping, codes, steps in zip(new, groupings, codes_of(groupings, rows), errors.steps, strict=True):
+        if (unseen := codes == UNSEEN).any():
+            u = grouping.basis(rows)[:, unseen]
+            std_error = estimate.sigma**2 * np.sqrt(sum(np.square((step @ u * u).sum(axis=0)) for step in steps))
+            t = variance[unseen] / np.where(std_error > 0, std_error, np.inf)
+            variance[unseen] += std_error * np.exp(-(t**2) / 2) / (np.sqrt(2 * np.pi) * special.ndtr(t))
+    return Uncertainty(plain.fixed, known, new)

@@ -25,7 +25,7 @@ _OUTSIDE = 1e6
 
 
 def profile_intervals(newton: NewtonStep, level: float) -> Array:
-    """The lower and the upper ends for each entry of `variances_at`, from the quadratic at the ML optimum."""
+    """The lower and the upper ends for each entry of `variances_at`, from the quadratic at the optimum."""
     region = _Region(newton, float(special.chdtri(1, 1 - level)))
     bounds: dict[Entry | None, tuple[float, float]] = {}
     for entry in [*entries_of(newton.point.likelihood.terms), None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -70,19 +71,46 @@ def satterthwaite(newton: NewtonStep) -> SmallSample:
 
 def kenward_roger(point: ProfiledDeviance) -> SmallSample:
     """From the expected information, with the covariance inflated by 2 Σ Wᵢⱼ(Qᵢⱼ - PᵢΦPⱼ)."""
-    information, identity = point.fisher_information, np.eye(len(point.R) - 1)
-    scale = information.diagonal() ** -0.5
-    values, vectors = np.linalg.eigh(information * scale * scale[:, None])
-    root = scale[:, None] * vectors[:, values > 1e-12] * np.sqrt(2 / values[values > 1e-12])  # W = root root'.
+    root, identity = _covariance_root(point), np.eye(len(point.R) - 1)
     F, covariance = np.ascontiguousarray(point.scores[:, :-1]), identity.copy()
-    cuts = np.cumsum([len(D) for D in point.directions])[:-1]
     for weights in root.T if len(identity) else ():
-        steps = [np.tensordot(part, D, 1) for part, D in zip(np.split(weights, cuts), point.directions, strict=True)]
-        moved = point.system.mapped(steps, F)
+        moved = point.system.mapped(_steps(point, weights), F)
         change = F.T @ moved
         covariance += 2 * (moved.T @ point.factored.precision_times(moved) - change @ change)
     changes = point.changes[:, :-1, :-1] - point.along(point.expected)[:, None, None] / point.likelihood.df * identity
     return SmallSample(_errors(point, root, changes), np.linalg.cholesky(covariance))
+
+
+class VarianceErrors(NamedTuple):
+    """The independent errors of the estimated G, each of one SD, and what they do. There is an array per grouping."""
+
+    steps: list[Array]  # The changes of G: errors × width × width.
+    blups: list[Array]  # The changes of the BLUPs: errors × width × groups.
+
+
+def variance_errors(point: ProfiledDeviance) -> VarianceErrors:
+    """Along a change D of G, the BLUPs move by (I - GZ'V⁻¹Z) D Z'Py (Kackar and Harville 1984)."""
+    system, factored = point.system, point.factored
+    steps = [_steps(point, weights) for weights in _covariance_root(point).T]
+    scores = point.scores[:, -1:] * point.R[-1, -1]
+    moved = np.hstack([system.mapped(step, scores) for step in steps])
+    moved -= system.mapped(factored.scales, factored.spherical(system.times(moved))[1])
+    blups = [each.transpose(2, 0, 1) for each in system.split(moved)]
+    return VarianceErrors([np.array(each) for each in zip(*steps, strict=True)], blups)
+
+
+def _covariance_root(point: ProfiledDeviance) -> Array:
+    """A root of W, the covariance of the estimates of G along the `directions`, from the expected information."""
+    information = point.fisher_information
+    scale = information.diagonal() ** -0.5
+    values, vectors = np.linalg.eigh(information * scale * scale[:, None])
+    return scale[:, None] * vectors[:, values > 1e-12] * np.sqrt(2 / values[values > 1e-12])
+
+
+def _steps(point: ProfiledDeviance, weights: Array) -> list[Array]:
+    """The change of each grouping's G that these weights on the `directions` make."""
+    parts = np.split(weights, np.cumsum([len(D) for D in point.directions])[:-1])
+    return [np.tensordot(part, D, 1) for part, D in zip(parts, point.directions, strict=True)]
 
 
 def _errors(point: ProfiledDeviance, root: Array, changes: Array) -> Array:
