@@ -312,6 +312,10 @@ class Fit(ABC):
         """This fit, or a refit of it, whose likelihood can be compared with those of `others`."""
         return self
 
+    def _for_f_tests(self) -> Self:
+        """This fit, or a refit of it, whose covariance gives F tests their stated size."""
+        return self
+
     def require_design(self, purpose: str) -> Design:
         """The fit's own rows, for what cannot be computed without them."""
         if self.design is None:

@@ -100,6 +100,8 @@ def migrate(data: Any) -> Any:
     fields = {name: migrate(each) for name, each in data.items()}
     if {"l1_ratio", "n_penalties", "standardize"} <= fields.keys():  # These are the options of an elastic net.
         fields["standardize_response"] = False
+    if {"reml", "df", "missing"} <= fields.keys():  # These are the options of a multilevel model.
+        fields["inference"] = "lme4"
     tag = _tag_of(data)
     if tag is None:  # It is an array, a set of options, or a mapping whose keys are the user's.
         return fields
