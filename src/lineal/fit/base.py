@@ -56,7 +56,7 @@ class Fit(ABC):
     model: ClassVar[str]
     title: ClassVar[str]
     description: ClassVar[str] = ""  # The method in a sentence, for a reader of the report.
-    takes: ClassVar[frozenset[str]] = frozenset()  # Which of "responses", "random" and "absorbed" a formula may have.
+    takes: ClassVar[frozenset[str]] = frozenset()  # The parts that a formula may have; see `require_suitable`.
 
     _interval_name: ClassVar[str] = "confidence"  # What its intervals for a coefficient or a mean are called.
     _has_leverage: ClassVar[bool] = False  # Whether `augment` gives `leverage` and `cooks_d`.
@@ -93,9 +93,11 @@ class Fit(ABC):
     def require_suitable(cls, design: Design) -> None:
         """Raise an error if the formula has a part that the model does not take."""
         formula = design.encoding.formula
+        smooths = any(transform.band for transform in design.encoding.learned.values())
         for part, present, advice in (
             ("responses", len(formula.responses) > 1, "takes one response. Fit each on its own, or use I(a + b)."),
             ("random", formula.random, "takes no random term such as (1 | g). Use mixed."),
+            ("smooths", smooths, "takes no smooth such as s(x). Use gam, or a fixed basis such as ns(x, 5)."),
             ("absorbed", formula.absorbed, "does not absorb factors after '|'. Use ols, or add them as terms."),
         ):
             if present and part not in cls.takes:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
-from lineal.formula.bases import fourier, polynomials, radial, splines  # noqa: F401  (they register their functions)
+from lineal.formula.bases import fourier, polynomials, radial, smooths, splines  # noqa: F401  (they register functions)
 from lineal.formula.periods import period_length
 from lineal.formula.syntax import Call, Chain, Constant, Name, Node, Prefix
 from lineal.formula.transforms import TRANSFORMS, Transform
@@ -140,7 +140,7 @@ def settings_of(call: Call, kinds: Mapping[str, Kind]) -> tuple[list[Any], dict[
     columns = data_arguments(call)
     by_position = [setting(node) for node in call.arguments[len(columns) :]]
     by_name = {key: setting(node) for key, node in call.keywords}
-    if call.function != "fourier":
+    if call.function not in ("fourier", "s"):
         return by_position, by_name
     column = bare(columns[0])
     kind = kinds.get(column.name) if isinstance(column, Name) else None
@@ -263,6 +263,13 @@ class Batch:
                 values = self._evaluate(node)
             self.known[node.text] = to_double_double(values) if self.extended else values
         return self.known[node.text]
+
+    def band_arguments(self, node: Node) -> list[Node]:
+        """The columns of a smooth, from which it is evaluated as a band. Anything else has none."""
+        if node.text in self.known or node.text not in self.learned or not self.learned[node.text].band:
+            return []
+        assert isinstance(node, Call)
+        return data_arguments(node)
 
     def _evaluate(self, node: Node) -> Real:
         if isinstance(node, Name):

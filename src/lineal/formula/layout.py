@@ -34,6 +34,7 @@ class Variable(NamedTuple):
     levels: Levels | None = None
     contrast: bool = False
     basis: tuple[str, ...] | None = None
+    band: int = 0  # For a smooth, how many of its columns can be other than zero in one row.
 
     @property
     def width(self) -> int:
@@ -70,7 +71,16 @@ class Block(NamedTuple):
 
     @property
     def is_dense(self) -> bool:
-        return self.cells <= _MOST_DENSE_CELLS
+        return self.cells <= _MOST_DENSE_CELLS and not self.is_smooth
+
+    @property
+    def is_smooth(self) -> bool:
+        return any(variable.band for variable in self.variables)
+
+    @property
+    def slots(self) -> int:
+        """How many vectors hold a term that is not dense."""
+        return math.prod(each.band or each.width for each in self.variables if each.levels is None) * bool(self.width)
 
     def names(self) -> list[str]:
         if len(self.variables) == 1:
@@ -81,12 +91,13 @@ class Block(NamedTuple):
         """Yield the term's vectors, each with its column in the design.
 
         Where the term has many cells, a row is not zero in only one of them. One vector, called a slot, then stands
-        for all the cells, and comes with an array of each row's column.
+        for all the cells, and comes with an array of each row's column. A smooth has a slot for each B-spline that
+        is not zero in a row.
         """
         row_cell: Codes | int = self.start  # The first column of each row's cell.
         cells = [self.start]  # The first column of every cell.
         in_a_cell = []  # For each factor, the rows that are not at a baseline that has no column.
-        numbers = []  # For each other variable, its vectors with their distances from a cell's first column.
+        numbers: list[list[tuple[Real, int]]] = []  # Each other variable's vectors, by their distance from `row_cell`.
         stride = 1
         for variable in self.variables:
             if variable.levels is not None:
@@ -95,6 +106,10 @@ class Block(NamedTuple):
                 row_cell = row_cell + stride * np.maximum(level, 0)
                 if self.is_dense:
                     cells = [cell + stride * k for k in range(variable.width) for cell in cells]
+            elif variable.band and (arguments := batch.band_arguments(variable.node)):
+                band, first, steps = batch.learned[variable.node.text].banded(*map(batch.vector, arguments))
+                row_cell = row_cell + stride * first
+                numbers.append([(vector, stride * step) for vector, step in zip(band, steps, strict=True)])
             elif variable.basis is None:
                 numbers.append([(batch.operand(variable.node), 0)])
             else:
@@ -148,7 +163,8 @@ class Layout:
                     has_constant = True  # As in R, the first factor stands in for a missing intercept.
                 else:
                     transform = learned.get(bare(node).text)
-                    variables.append(Variable(node, basis=transform.labels if transform else None))
+                    labels, band = (transform.labels, transform.band * (node is bare(node))) if transform else (None, 0)
+                    variables.append(Variable(node, basis=labels, band=band))
             for text in texts:
                 holders.setdefault(text, []).append(texts)
             width = math.prod(each.width for each in variables)
@@ -173,7 +189,7 @@ class Layout:
         """How many vectors are whole columns, the intercept aside, and how many are slots."""
         return (
             sum(block.width for block in self.blocks if block.is_dense),
-            sum(block.width // block.cells for block in self.blocks if not block.is_dense),
+            sum(block.slots for block in self.blocks if not block.is_dense),
         )
 
     def block_of(self, column: int) -> Block | None:

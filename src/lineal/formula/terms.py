@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from lineal.errors import LinealError
@@ -162,6 +162,11 @@ class _Algebra:
                 return {}
             case Call(function="", arguments=(inner,)):
                 return self.expand(inner, adding)
+            case Call(function="s" | "te") if (by := dict(node.keywords).get("by")) and by.columns:
+                # s(x, by=g) is g + s(x):g, since a smooth is centred and so leaves each group's mean to g.
+                smooth = self.variable(replace(node, keywords=tuple(each for each in node.keywords if each[0] != "by")))
+                groups = self.expand(by, None)
+                return (groups if adding else {}) | self.interact({smooth: None}, groups, node)
             case Call(function="offset"):
                 if not adding or len(node.children) != 1 or node.keywords:
                     raise node.place.error("offset() takes one expression, and can only be added with '+'.")

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import Real
 from lineal.numerics.mean_variance import MeanVariance
 from lineal.schema import saved
@@ -51,6 +51,15 @@ class Transform(ABC):
     def labels(self) -> tuple[str, ...] | None:
         """What tells a basis's columns apart, or None for a function with one value per row."""
         return None
+
+    @property
+    def band(self) -> int:
+        """For a smooth, how many of its columns can be other than zero in one row. It is 0 for anything else."""
+        return 0
+
+    def banded(self, *x: Real) -> tuple[Array, Codes, list[int]]:
+        """Those columns' values, each row's first such column, and how far from it each of the others is."""
+        raise NotImplementedError
 
     @property
     def is_monomial(self) -> bool:

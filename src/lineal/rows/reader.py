@@ -231,6 +231,8 @@ def extremes(block: Array) -> tuple[Array, Array]:
 
 def undefined_in(batch: Batch, node: Node) -> Mask:
     """Find the rows in which an expression is NaN, infinite or too large."""
+    if arguments := batch.band_arguments(node):
+        return reduce(np.logical_or, (undefined_in(batch, each) for each in arguments))
     wrong: Mask = ~(np.abs(to_float(batch.values(node))) <= LARGEST)
     return wrong if wrong.ndim == 1 else np.logical_or.reduce(wrong)
 
