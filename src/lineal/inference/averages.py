@@ -21,6 +21,7 @@ from lineal.formula.expressions import Batch, is_monomial, key_parts, reads
 from lineal.formula.layout import Block, variables_of
 from lineal.formula.levels import UNSEEN
 from lineal.formula.syntax import Name, Node, quoted
+from lineal.inference.nesting import NestedCells
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes
 from lineal.numerics.double_double import Real, to_double_double, to_float
@@ -182,6 +183,7 @@ class Averages:
     reader: Reader
     source: Source
     run: Run
+    may_nest: bool = False  # Whether the fit lost columns, as it does to the empty cells of a nested design.
 
     def values(self, name: str) -> pl.Series:
         """A factor's levels, or a number column's mean."""
@@ -197,6 +199,26 @@ class Averages:
 
     def balanced(self, held: Held, size: int) -> Array:
         """The average at each setting, with other factors' levels weighed equally and other numbers at their means."""
+        if self._nested is None:
+            return self._over_grid(held, size)
+        cells, setting, shares = self._nested.spread(held, size)
+        rows = self._over_grid(cells, len(setting)) * shares[:, None]
+        return np.add.reduceat(rows, np.searchsorted(setting, np.arange(size)))
+
+    @cached_property
+    def _nested(self) -> NestedCells | None:
+        def occurring(names: Sequence[str]) -> pl.DataFrame:
+            grouping = Grouping.learn(list(map(quoted, names)), self.source, self.run)
+            has_rows = self._average(lambda batch, weights, groups: np.zeros((len(grouping), 1)), grouping)
+            return grouping.keys.filter(~np.isnan(has_rows[:, 0]))
+
+        if not self.may_nest:
+            return None
+        predictors = self.predictors
+        terms = [predictors.columns(None, term) for term in predictors.encoding.formula.fixed.terms]
+        return NestedCells.find(predictors.columns("label", predictors.factors), terms, occurring)
+
+    def _over_grid(self, held: Held, size: int) -> Array:
         predictors = self.predictors
         layout = self.predictors.encoding.fixed
         averages = np.zeros((size, layout.width + 1))
