@@ -9,9 +9,13 @@ from typing import Any, Literal, NoReturn, TypeAlias
 
 from lineal.errors import LinealError, listed
 from lineal.fit.base import MODELS, Fit, model_named
+from lineal.formula.syntax import parse
 from lineal.grouped.dispatch import fit_model
 from lineal.options import Common, Declared, alternatives
+from lineal.rows.filtering import rows_where
 from lineal.sources.files import Scan
+from lineal.sources.selection import selected
+from lineal.sources.source import Source
 
 AddParser: TypeAlias = Callable[..., argparse.ArgumentParser]
 
@@ -29,10 +33,16 @@ class Parser(argparse.ArgumentParser):
         raise LinealError(f"{message}. See '{self.prog} --help'.")
 
 
-def add_data(parser: argparse.ArgumentParser, names_flags: Sequence[str] = ("--names", "--column-names")) -> None:
+def add_data(
+    parser: argparse.ArgumentParser,
+    names_flags: Sequence[str] = ("--names", "--column-names"),
+    *,
+    is_optional: bool = False,
+) -> None:
     parser.add_argument(
         "data",
         metavar="DATA",
+        nargs="?" if is_optional else None,
         help="a CSV, Parquet, Excel, Stata, SPSS or SAS file; a glob in quotes; or - for standard input",
     )
     group = parser.add_argument_group("reading the file")
@@ -52,6 +62,7 @@ def add_data(parser: argparse.ArgumentParser, names_flags: Sequence[str] = ("--n
     )
     group.add_argument("--percent", choices=["fraction", "points"], help="read 12%% as 0.12, or as 12")
     group.add_argument("--ragged", action="store_true", help="let rows omit their last fields")
+    group.add_argument("--where", metavar="CONDITION", help="use only the rows where this holds, such as 'age >= 18'")
     group.add_argument("--scheduler", metavar="ADDRESS", help="read and fit on this Dask cluster")
 
 
@@ -60,7 +71,22 @@ def data_of(parsed: argparse.Namespace) -> Scan:
     if parsed.data == "-" and sys.stdin is None:
         raise LinealError("Standard input is closed. Name a file in place of '-'.")
     path = sys.stdin.buffer if parsed.data == "-" else parsed.data
-    return Scan(path, names=parsed.column_names, **{name: getattr(parsed, name) for name in settings})
+    scan = _FilteredScan(path, names=parsed.column_names, **{name: getattr(parsed, name) for name in settings})
+    scan.condition = parsed.where
+    return scan
+
+
+class _FilteredScan(Scan):
+    """A file, of which only the rows that meet the condition of `--where` are read."""
+
+    condition: str | None = None
+
+    def open(self, wanted: Collection[str]) -> Source:
+        source = super().open(wanted)
+        if self.condition is None:
+            return source
+        chosen = rows_where(self.condition, super().open([*parse(self.condition).columns, *wanted]))
+        return selected(source, {name: name for name in source.names}, chosen)
 
 
 def add_model(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:

@@ -1,7 +1,6 @@
 """`lineal fit`."""
 
 import argparse
-import textwrap
 from collections.abc import Sequence
 
 import polars as pl
@@ -11,7 +10,8 @@ from lineal.cli.formats import write_document, write_tables
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.cli.questions import HEADINGS, add_questions, answer, questions_of
 from lineal.errors import LinealError, warn_of
-from lineal.fit.summary import printable, text_table
+from lineal.fit.printing import text_table, wrapped
+from lineal.fit.tables import notes_of
 from lineal.grouped.dispatch import fit_model
 from lineal.grouped.spacing import Spacing
 from lineal.numerics.distributions import check_level
@@ -74,10 +74,10 @@ def _spacing(parsed: argparse.Namespace) -> Spacing | None:
 def _text(table: pl.DataFrame) -> str:
     """Sentences of advice are too long for a column, so those that matter follow the table."""
     if "advice" not in table.columns:
-        return text_table(table, most=None)
+        return "\n".join([text_table(table), *map(wrapped, notes_of(table))])
     found = table.filter(pl.col("status") == "warning")
     leads = found.select(table.columns[: table.columns.index("method")]).rows()
     lines = (f"{', '.join(map(str, lead))}: {advice}" for lead, advice in zip(leads, found["advice"], strict=True))
-    wrapped = [textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in lines]
-    figures = text_table(table.drop("advice"), most=None)
-    return "\n".join([figures, "", *wrapped]) if wrapped else figures
+    advice = [wrapped(line) for line in lines]
+    figures = text_table(table.drop("advice"))
+    return "\n".join([figures, "", *advice]) if advice else figures

@@ -13,7 +13,7 @@ import polars as pl
 
 from lineal.cli.workbook import write_workbook
 from lineal.errors import LinealError, listed
-from lineal.fit.summary import text_table
+from lineal.fit.printing import text_table
 
 TABLE_FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")
 BINARY_FORMATS = ("parquet", "xlsx")

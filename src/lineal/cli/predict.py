@@ -22,7 +22,9 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add_data(parser)
     parser.add_argument("--interval", choices=["confidence", "prediction"], help="for the mean, or for a new response")
     parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
-    parser.add_argument("--keep", nargs="+", default=[], metavar="COLUMN", help="copy these columns to the output")
+    kept = parser.add_mutually_exclusive_group()
+    kept.add_argument("--keep", nargs="+", default=[], metavar="COLUMN", help="copy these columns to the output")
+    kept.add_argument("--keep-all", action="store_true", help="copy every column to the output")
     parser.add_argument(
         "--population", action="store_true", help="of a multilevel model: leave out the groups' effects"
     )
@@ -38,9 +40,11 @@ def run(parsed: argparse.Namespace) -> None:
         fit = fit._population()
         if isinstance(fit, ManyFits) or not fit.for_population:
             raise LinealError("--population is for a single multilevel model.")
-    parts = fit.predict_batches(data_of(parsed), parsed.interval, parsed.level, parsed.keep)
+    source = fit._source(data_of(parsed), "predict", parsed.keep)
+    keep = list(source.names) if parsed.keep_all else parsed.keep
+    parts = fit.predict_batches(source, parsed.interval, parsed.level, keep)
     tables = (
-        kept.rename(set_aside(kept.columns, results.columns)).hstack(results) if parsed.keep else results
+        kept.rename(set_aside(kept.columns, results.columns)).hstack(results) if keep else results
         for kept, results in parts
     )
     with destination(parsed.output, format) as file:

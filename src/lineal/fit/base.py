@@ -14,6 +14,7 @@ import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, warn_of
 from lineal.fit.assumptions import Assumptions, Check
+from lineal.fit.other_names import advice_for, is_public
 from lineal.fit.prediction import Columns, Interval, over_rows
 from lineal.fit.spec import ModelSpec
 from lineal.fit.storage import file as storage
@@ -397,6 +398,17 @@ class Fit(ABC):
     def _detached(self) -> Self:
         """The fit without its data, so that it can go to a worker."""
         return replace(self, design=None)
+
+    if not typing.TYPE_CHECKING:  # A type checker should still catch a misspelt attribute.
+
+        def __getattr__(self, name):
+            if advice := advice_for(name):
+                raise AttributeError(advice)
+            return object.__getattribute__(self, name)
+
+    def __dir__(self) -> list[str]:
+        """What completion offers, which is the public interface."""
+        return [name for name in super().__dir__() if is_public(name)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return storage.pickled(self)

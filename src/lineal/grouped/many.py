@@ -14,9 +14,10 @@ import polars as pl
 
 from lineal.errors import LinealError, LinealWarning, listed, warn_of
 from lineal.fit.base import MODELS, Fit
+from lineal.fit.other_names import advice_for, is_public
 from lineal.fit.spec import ModelSpec
 from lineal.fit.summary import Section, Summary
-from lineal.fit.tables import frame
+from lineal.fit.tables import frame, notes_of, result
 from lineal.grouped.batched import BatchedFits, Piece
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Mask
@@ -146,19 +147,19 @@ class ManyFits(Fit):
                 across = _quartiles(tidy, tidy.columns[keys : tidy.columns.index("estimate")])
                 sections = [Section(f"Estimates across {self.noun}s", across)]
         remarks = [f"tidy() and glance() give each {self.noun}'s figures in full.", *self.encoding.units]
-        return Summary(self.title, self.formula, [fact], sections, remarks, self.notices)
+        return Summary(self.title, self.formula, [fact], sections, remarks, self.notices, self.keys.columns)
 
     def __getattr__(self, name: str) -> Any:
         """The model's other methods that give a table, such as `anova`."""
         method = None if name.startswith("_") or name == "estimate" else getattr(MODELS[self.model], name, None)
         if not callable(method):
             hint = "" if name.startswith("_") else f"; one {self.noun}'s fit, fit[...], may"
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
+            raise AttributeError(advice_for(name) or f"{type(self).__name__} has no attribute {name!r}{hint}")
         return wraps(method)(partial(self._each, name))
 
     def __dir__(self) -> list[str]:
         methods = (name for name in dir(MODELS[self.model]) if callable(getattr(MODELS[self.model], name, None)))
-        return sorted({*super().__dir__(), *(name for name in methods if not name.startswith("_"))})
+        return sorted({*super().__dir__(), *(name for name in methods if is_public(name))})
 
     def check(self, data: Data = None) -> pl.DataFrame:
         return self._each("check", data=data)
@@ -302,7 +303,8 @@ class ManyFits(Fit):
     def _led(self, pieces: Sequence[Piece]) -> pl.DataFrame:
         """The pieces as one table, with their members' keys in front."""
         members, table = in_order(pieces)
-        return serial.rows_at(self.keys, members).rename(set_aside(self.keys.columns, table.columns)).hstack(table)
+        keys = serial.rows_at(self.keys, members).rename(set_aside(self.keys.columns, table.columns))
+        return result(keys.hstack(table), notes_of(pieces[0][1]))
 
 
 def _quartiles(tidy: pl.DataFrame, labels: list[str]) -> pl.DataFrame:

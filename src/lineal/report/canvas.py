@@ -22,7 +22,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
 from lineal.errors import LinealError, counted
-from lineal.fit.summary import printable
+from lineal.fit.printing import printable
 
 GREY = "#6b7280"
 _WIDE_FONTS = (  # For scripts that matplotlib's own font lacks.

@@ -7,7 +7,7 @@ import io
 import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -18,7 +18,8 @@ import polars as pl
 from lineal.errors import LinealError, LinealWarning
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
-from lineal.fit.summary import cells, number, p_value
+from lineal.fit.printing import cells, headings
+from lineal.fit.summary import number, p_value
 from lineal.grouped.many import ManyFits
 from lineal.inference.averages import Predictors
 from lineal.report import words
@@ -64,10 +65,10 @@ class _Table(NamedTuple):
     more: int  # How many rows are left out.
 
     @staticmethod
-    def of(heading: str, table: pl.DataFrame) -> _Table:
+    def of(heading: str, table: pl.DataFrame, users_names: Sequence[str] = ()) -> _Table:
         rows = list(zip(*map(cells, table.head(_MOST_ROWS)), strict=True))
         is_number = [dtype.is_numeric() for dtype in table.dtypes]
-        return _Table(heading, table.columns, is_number, rows, more=len(table) - len(rows))
+        return _Table(heading, headings(table.columns, users_names), is_number, rows, more=len(table) - len(rows))
 
 
 class _Picture(NamedTuple):
@@ -105,7 +106,7 @@ def page(fit: Fit, data: Data = None, title: str | None = None) -> str:
         readings=words.readings(fit),
         is_adjusted=len(fit.encoding.fixed.blocks) > 1 or bool(fit.encoding.absorbed),
         notices=list(dict.fromkeys([*summary.notices, *(str(each.message) for each in caught)])),
-        tables=[_Table.of(*each) for each in summary.sections],
+        tables=[_Table.of(*each, summary.users_names) for each in summary.sections],
         tests=tests,
         checks=checks,
         unchecked=unchecked,

@@ -13,7 +13,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from lineal.errors import LinealError
-from lineal.fit.summary import printable
+from lineal.fit.printing import printable
 from lineal.formula.syntax import display_width
 from lineal.runtime.writing import atomic_write
 

@@ -15,14 +15,14 @@ Stacking = Literal["vertical", "vertical_relaxed", "diagonal_relaxed"]
 
 
 def concat(frames: Iterable[pl.DataFrame], how: Stacking = "vertical", *, rechunk: bool = False) -> pl.DataFrame:
-    """Stack frames, one below another. Those whose columns differ are left to polars."""
+    """Stack frames into one of the first's class. Those whose columns differ are left to polars."""
     first, *rest = while_room(frames, pl.DataFrame.estimated_size, "The result", PART_AT_A_TIME)
     if not rest and not rechunk:
         return first
     if not polars_threads_lost() or any(each.schema != first.schema for each in rest):
-        return pl.concat([first, *rest], how=how, rechunk=rechunk)
+        return type(first)(pl.concat([first, *rest], how=how, rechunk=rechunk).get_columns())
     # In one chunk, or pickling it for the parent would need the threads.
-    return pl.DataFrame([pl.concat(pieces, rechunk=True) for pieces in zip(first, *rest, strict=True)])
+    return type(first)([pl.concat(pieces, rechunk=True) for pieces in zip(first, *rest, strict=True)])
 
 
 def rows_at(frame: pl.DataFrame, rows: Codes) -> pl.DataFrame:

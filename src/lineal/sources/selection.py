@@ -75,6 +75,8 @@ def _in_old_words(locate: Callable[[int], str], old: int, rows: Codes, new: int)
 class _Selection(Source):
     def __init__(self, source: Source, columns: Mapping[str, str], chosen: Chosen | None) -> None:
         self.source, self.columns, self.chosen = source, columns, chosen
+        self.typed: dict[str, str] = {}  # The names under which the source gives columns as they were typed.
+        self.is_in_memory = source.is_in_memory
         self.metadata = _renamed(source.metadata, columns)
         self.rows = source.rows if chosen is None else len(chosen)
 
@@ -84,6 +86,13 @@ class _Selection(Source):
 
     def kind(self, name: str) -> Kind:
         return self.source.kind(self.columns[name])
+
+    def as_typed(self, name: str) -> str:
+        typed = self.source.as_typed(self.columns[name])
+        if typed == self.columns[name]:
+            return name
+        self.typed[typed] = typed
+        return typed
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         return map(self._narrower(needs), self.source.parts(self._inner(needs), run))
@@ -97,8 +106,11 @@ class _Selection(Source):
         return self.source.fold(self._inner(needs), lambda now, part: step(now, narrow(part)), state, run)
 
     def _inner(self, needs: Needs) -> Needs:
-        return {self.columns[name]: role for name, role in needs.items()}
+        return {self._old(name): role for name, role in needs.items()}
+
+    def _old(self, name: str) -> str:
+        return self.typed.get(name) or self.columns[name]
 
     def _narrower(self, needs: Needs) -> Callable[[Table], Table]:
-        columns, chosen = {name: self.columns[name] for name in needs}, self.chosen
+        columns, chosen = {name: self._old(name) for name in needs}, self.chosen
         return lambda part: narrowed(part, columns, chosen)
