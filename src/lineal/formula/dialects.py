@@ -13,6 +13,7 @@ from functools import lru_cache
 
 from lineal.formula import dialect_names
 from lineal.formula.expressions import FUNCTION_NAMES, bare, is_logical, unknown_function
+from lineal.formula.residual_terms import is_residual_term
 from lineal.formula.syntax import Call, Chain, Constant, Name, Node, Prefix, parse, quoted
 from lineal.formula.terms import has_random_term, sides
 
@@ -98,6 +99,8 @@ class _Speller:
                 return "-" + self.terms(node.operand)
             case Call(function="", arguments=(inner,)):
                 return f"({self.terms(inner)})"
+            case Call(arguments=(inner,), keywords=()) if is_residual_term(node):
+                return f"{node.function}({self.terms(inner)})"
             case Name():  # A constant is not a term, so this `pi` can only be a column.
                 return node.text
         return self.expression(node)

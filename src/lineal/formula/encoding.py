@@ -88,7 +88,16 @@ class Encoding:
     def groups(self) -> list[Node]:
         """The groupings that prediction needs."""
         random = tuple(term.group for term in self.formula.random)
-        return variables_of([random, self.formula.absorbed, *map(groupings, self.keys.values())])
+        residual = self.formula.residual
+        within = (residual.group, None if self.clock else residual.time) if residual else ()
+        keys = map(groupings, self.keys.values())
+        return variables_of([random, tuple(filter(None, within)), self.formula.absorbed, *keys])
+
+    @property
+    def clock(self) -> Node | None:
+        """The time of an `ar1` term, if it is a number or a date. Any other residual term's time is among `groups`."""
+        term = self.formula.residual
+        return term.time if term and term.structure == "ar1" and not is_factor(term.time, self.kinds) else None
 
     @cached_property
     def fixed(self) -> Layout:

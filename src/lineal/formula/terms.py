@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from lineal.errors import LinealError
+from lineal.formula.residual_terms import ResidualTerm, is_residual_term, residual_term
 from lineal.formula.syntax import Call, Chain, Constant, Dot, Name, Node, Place, Prefix, parse
 
 MAX_INTERACTIONS = 100_000
@@ -40,6 +41,7 @@ class Formula:
     offsets: tuple[Node, ...]
     random: tuple[RandomTerm, ...]
     absorbed: tuple[Node, ...]
+    residual: ResidualTerm | None = None
 
 
 def sides(text: str) -> tuple[Node, Node]:
@@ -63,6 +65,10 @@ def has_random_term(text: str) -> bool:
     return holds(sides(text)[1])
 
 
+def has_residual_term(text: str) -> bool:
+    return any(map(is_residual_term, sides(text)[1].walk()))
+
+
 def expand(text: str, spare: Sequence[str], is_factor: Callable[[Node], bool]) -> Formula:
     """What `text` means. '.' stands for the `spare` columns that are neither a response nor a group."""
     left, right = sides(text)
@@ -80,14 +86,15 @@ def expand(text: str, spare: Sequence[str], is_factor: Callable[[Node], bool]) -
     for term in fixed.terms:
         if len(term) == 1 and term[0].text in named:
             raise term[0].place.error(f"{term[0].text} is the response, so it cannot be a predictor too.")
-    return Formula(responses, fixed, tuple(algebra.offsets.values()), tuple(algebra.random.values()), absorbed)
+    offsets, random = tuple(algebra.offsets.values()), tuple(algebra.random.values())
+    return Formula(responses, fixed, offsets, random, absorbed, residual=algebra.residual)
 
 
 def groups(tree: Node) -> tuple[Node, ...]:
     """The grouping factors in `a + b`, `a:b` or `a/b`."""
     algebra = _Algebra([], lambda node: True)
     terms = algebra.terms(tree).terms
-    if not terms or algebra.random or algebra.offsets:
+    if not terms or algebra.random or algebra.residual or algebra.offsets:
         raise tree.place.error("Expected a column that names the groups.")
     return tuple(
         Chain(first.place, first, tuple((":", node) for node in rest)) if rest else first for first, *rest in terms
@@ -129,6 +136,7 @@ class _Algebra:
     numbers: dict[str, int] = field(default_factory=dict)
     offsets: dict[str, Node] = field(default_factory=dict)
     random: dict[str, RandomTerm] = field(default_factory=dict)
+    residual: ResidualTerm | None = None
     work: int = 0
 
     def terms(self, tree: Node) -> Terms:
@@ -167,6 +175,11 @@ class _Algebra:
                 smooth = self.variable(replace(node, keywords=tuple(each for each in node.keywords if each[0] != "by")))
                 groups = self.expand(by, None)
                 return (groups if adding else {}) | self.interact({smooth: None}, groups, node)
+            case Call() if is_residual_term(node):
+                if not adding or self.residual:
+                    raise node.place.error("A formula takes one residual term, which can only be added with '+'.")
+                self.residual = residual_term(node)
+                return {}
             case Call(function="offset"):
                 if not adding or len(node.children) != 1 or node.keywords:
                     raise node.place.error("offset() takes one expression, and can only be added with '+'.")
@@ -230,7 +243,7 @@ class _Algebra:
             raise bar.place.error("A random term reads (x | group), and can only be added with '+'.")
         inner = _Algebra(self.dot, self.is_factor)
         effects = inner.terms(bar.first)
-        if inner.random or inner.offsets or not (effects.intercept or effects.terms):
+        if inner.random or inner.residual or inner.offsets or not (effects.intercept or effects.terms):
             raise bar.place.error("Before the '|' a random term needs 1 or predictors, and nothing else.")
         for group in groups(bar.rest[0][1]):
             self.random[f"{bar.first.text}|{group.text}"] = RandomTerm(effects, group, bar.operator == "|")

@@ -17,6 +17,7 @@ from lineal.formula.expressions import Batch, key_parts
 from lineal.formula.layout import distinct
 from lineal.formula.level_checks import refuse_amounts
 from lineal.formula.levels import UNSEEN, Levels
+from lineal.formula.residual_terms import CLOCK
 from lineal.formula.syntax import Dot, Name, Node, parse
 from lineal.formula.terms import sides
 from lineal.rows.checksums import Checksums
@@ -354,6 +355,8 @@ def _reader_of(encoding: Encoding, request: Request) -> Reader:
     from_options = [node for texts in request.groups.values() for node in groupings(texts)]
     groups = distinct([*encoding.groups, *from_options])
     numbers = {name: parse(text) for name, text in request.numbers.items()}
+    if encoding.clock:
+        numbers[CLOCK] = encoding.clock
     responses = encoding.formula.responses
     return Reader(encoding, responses, groups, numbers, also=request.also, refuse_missing=request.refuse_missing)
 
