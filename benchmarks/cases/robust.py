@@ -54,7 +54,7 @@ CASES = [
         "500,000 rows, 248 columns from factors, clustered",
         "ols_factors",
         Python(
-            lambda table: lineal.ols(FACTORS, table, cluster="firm").tidy(),
+            lambda table: lineal.ols(FACTORS, table, cluster="firm", cov="CR1").tidy(),
             lambda table: table["std_error"][1:11],
             lambda table: table.with_columns(
                 pl.col(name).cast(pl.Enum(table[name].unique().sort())) for name in ("region", "sector")
@@ -66,14 +66,26 @@ CASES = [
         "ols_factors_text",
         "the same, with the factors as text",
         "ols_factors",
-        Python(lambda table: lineal.ols(FACTORS, table, cluster="firm").tidy(), std_errors),
+        Python(lambda table: lineal.ols(FACTORS, table, cluster="firm", cov="CR1").tidy(), std_errors),
     ),
     Case(
         "ols_absorb",
         "2M rows, 200,000 workers and 5,000 firms absorbed, clustered",
         "ols_absorb",
-        Python(lambda table: lineal.ols(ABSORB, table, cluster="firm").tidy(), std_errors),
+        Python(lambda table: lineal.ols(ABSORB, table, cluster="firm", cov="CR1").tidy(), std_errors),
         [Peer("pyfixest with LSMR", warmed(pyfixest_absorb), 6)],
+    ),
+    Case(
+        "ols_factors_default",
+        "`ols_factors_text` with the default errors for clusters",
+        "ols_factors",
+        Python(lambda table: lineal.ols(FACTORS, table, cluster="firm").tidy(), std_errors),
+    ),
+    Case(
+        "ols_absorb_default",
+        "`ols_absorb` with the default errors for clusters",
+        "ols_absorb",
+        Python(lambda table: lineal.ols(ABSORB, table, cluster="firm").tidy(), std_errors),
     ),
     Case(
         "ols_hc3",

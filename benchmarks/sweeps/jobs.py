@@ -117,7 +117,9 @@ def least_squares():
     yield from fits("ols-hc3", (*NUMERIC, "messy"), own("ols", cov="HC3"), rivals, ["polars"])
     rivals = [statsmodels(cov_type="HAC", cov_kwds={"maxlags": 5})]
     yield from fits("ols-hac", ("narrow",), own("ols", cov="HAC", lags=5), rivals, ["pandas"])
-    yield from fits("ols-cluster", MIXED, own("ols", cluster="g"), [pyfixest(vcov={"CRV1": "g"}, most_cells=1e7)])
+    yield from fits(
+        "ols-cluster", MIXED, own("ols", cluster="g", cov="CR1"), [pyfixest(vcov={"CRV1": "g"}, most_cells=1e7)]
+    )
     yield from fits("ols-absorb", MIXED, own("ols", absorbing), [pyfixest(absorbing, np.inf, vcov="iid")])
     rivals = [Rival("polars-ds", on("polars", lambda s, table: table.group_by("g").agg(report(s.numbers))))]
     yield from fits("ols-by", MIXED, own("ols", lambda s: s.numeric_formula, by="g"), rivals)

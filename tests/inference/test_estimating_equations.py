@@ -46,7 +46,7 @@ def poisson(options):
         ({"cov": "HC0"}, np.eye(N), np.inf),
         ({"cov": "HC3"}, np.eye(N), np.inf),
         ({"cov": "HAC", "lags": 2}, BARTLETT, np.inf),
-        ({"cluster": "g"}, SAME_CLUSTER * G / (G - 1) * (N - 1) / (N - 3), G - 1),
+        ({"cov": "CR1", "cluster": "g"}, SAME_CLUSTER * G / (G - 1) * (N - 1) / (N - 3), G - 1),
     ],
 )
 def test_a_reweighted_stream_gives_the_sandwiches_of_a_glm(options, pairs, df):

@@ -137,7 +137,7 @@ def test_robust_covariances_match_r():
 
 
 def test_more_equations_than_clusters_give_no_test():
-    fit = fitted("y ~ x + z + v + h", cluster="g")
+    fit = fitted("y ~ x + z + v + h", cluster="g", cov="CR1")
     assert fit.test("x = z = 0")["df_resid"][0] == 2
     with pytest.warns(lineal.LinealWarning, match="singular"):
         assert fit.test("x = z = v = 0")["p_value"][0] is None

@@ -20,7 +20,7 @@ KINDS = [
     {"cov": "HC3"},
     {"cov": "HAC", "time": "site", "lags": 2},
     {"cluster": "unit"},
-    {"cluster": ["unit", "site"]},
+    {"cov": "CR1", "cluster": ["unit", "site"]},
     {"cluster": "unit", "cov": "CR2"},
     {"cluster": "unit", "cov": "bootstrap", "draws": 30},
     {"cluster": "unit", "cov": "wild", "draws": 99},
@@ -69,11 +69,11 @@ def dense_cr2(X, y, g, contrasts):
     ("name", "formula", "options"),
     [
         *((kind, FORMULA, {"cov": kind, "weights": "w"}) for kind in ("HC0", "HC1", "HC2", "HC3")),
-        ("CR1", FORMULA, {"cluster": "unit", "weights": "w"}),
+        ("CR1", FORMULA, {"cov": "CR1", "cluster": "unit", "weights": "w"}),
         ("HAC", FORMULA, {"cov": "HAC", "lags": 3, "weights": "w"}),
         ("HAC_ordered", FORMULA, {"cov": "HAC", "lags": 5, "time": "back"}),
         ("DK", FORMULA, {"cov": "HAC", "lags": 2, "time": "site"}),
-        ("two_way", "y ~ x + v", {"cluster": "unit + site", "weights": "w"}),
+        ("two_way", "y ~ x + v", {"cov": "CR1", "cluster": "unit + site", "weights": "w"}),
     ],
 )
 def test_errors_agree_with_r(name, formula, options):
@@ -144,7 +144,7 @@ def test_leverage_one_nulls_only_what_rests_on_that_row(cov):
 
 
 def test_errors_that_cancel_in_each_cluster_are_null_and_not_zero():
-    fit = lineal.ols("y ~ factor(site)", rows(), cluster="site")
+    fit = lineal.ols("y ~ factor(site)", rows(), cluster="site", cov="CR1")
     assert fit.tidy()["p_value"].is_null().all()
     assert fit.glance()["p_value"][0] is None
     assert "cancel in each cluster" in fit.notices[-1]
@@ -157,13 +157,13 @@ def test_two_way_clusters_with_many_cells():
     X = np.column_stack([np.ones(3000), x])
     influence = np.linalg.pinv(X) * (data["y"].to_numpy() - X @ np.linalg.lstsq(X, data["y"].to_numpy())[0])
     want = influence @ ((a == a[:, None]) | (b == b[:, None])) @ influence.T * 60 / 59 * 2999 / 2998
-    fit = lineal.ols("y ~ x", data, cluster=["a", "b"])
+    fit = lineal.ols("y ~ x", data, cluster=["a", "b"], cov="CR1")
     assert_close(fit.vcov(), want)
     assert fit.tidy()["df"][0] == 59
 
 
 def test_a_negative_two_way_covariance_is_repaired_and_said():
-    fit = lineal.ols("y ~ x + factor(site)", rows(), cluster=["unit", "site"])
+    fit = lineal.ols("y ~ x + factor(site)", rows(), cluster=["unit", "site"], cov="CR1")
     assert np.linalg.eigvalsh(fit.vcov()).min() > -1e-12
     assert "negative eigenvalues" in " ".join(fit.notices)
 
@@ -205,7 +205,7 @@ def test_the_wild_bootstrap_refits_with_the_null_imposed():
 
     got = lineal.ols("y ~ x + z", data, cluster="g", cov="wild", draws=199, weights="w").tidy(0.9).row(1, named=True)
     assert_close(got["p_value"], p_value(0))
-    assert_close(got["std_error"], errors("y ~ x + z", data, cluster="g", weights="w")[1])
+    assert_close(got["std_error"], errors("y ~ x + z", data, cluster="g", cov="CR1", weights="w")[1])
     assert p_value(got["conf_low"] - 1e-6) <= 0.1 < p_value(got["conf_low"] + 1e-6)
     assert p_value(got["conf_high"] + 1e-6) <= 0.1 < p_value(got["conf_high"] - 1e-6)
 
@@ -268,8 +268,10 @@ def test_large_batches_agree_with_small_ones(options, monkeypatch):
     ("options", "words"),
     [
         ({"cov": "HC3"}, "HC3 standard errors"),
-        ({"cov": "HAC"}, "Newey-West standard errors with 4 lags"),
-        ({"cluster": "g"}, "CR1 standard errors by g (3 clusters)"),
+        ({"cov": "NW"}, "Newey-West standard errors with 4 lags"),
+        ({"cov": "HAC"}, "prewhitened cosines in row order"),
+        ({"cov": "CR1", "cluster": "g"}, "CR1 standard errors by g (3 clusters)"),
+        ({"cluster": "g"}, "CR2 standard errors by g (3 clusters) with Imbens-Kolesár"),
         ({"cov": "bootstrap", "draws": 20}, "pairs bootstrap standard errors from 20 draws"),
     ],
 )

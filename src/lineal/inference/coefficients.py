@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lineal.inference.covariance.contrast_df import ContrastDF
 from lineal.inference.covariance.wild import WildDraws
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Mask
@@ -18,7 +19,7 @@ from lineal.solvers.least_squares import Solution
 _TRACE = 1e-12  # An unknown part of a variance below this share is rounding.
 
 
-@saved("coefficients", "coef x_center y_center root df estimable null_space lengths unknown undefined wild")
+@saved("coefficients", "coef x_center y_center root df estimable null_space lengths unknown undefined wild contrast_df")
 @dataclass(frozen=True, eq=False)
 class Coefficients:
     """The fit at x is `y_center` + (x - `x_center`)·`coef`, and the covariance of `coef` is `root root'`.
@@ -38,6 +39,7 @@ class Coefficients:
     unknown: Real | None = None  # Like `root`, for the part of the covariance that the rows cannot tell.
     undefined: Mask | None = None  # The estimates that have no standard error.
     wild: WildDraws | None = None  # Gives the table's p-values and intervals in place of Student's t.
+    contrast_df: ContrastDF | None = None  # Where each contrast has degrees of freedom of its own.
 
     @staticmethod
     def on(solution: Solution, coef: Real, y_center: float, root: Real | None, df: Array | float) -> Coefficients:
@@ -102,6 +104,14 @@ class Coefficients:
         if self.unknown is None:
             return variance
         return np.where(X.squared_lengths(self.unknown) <= _TRACE * variance, variance, np.nan)
+
+    def prediction_df(self, X: Matrix) -> Array | float:
+        """The degrees of freedom of each row's prediction."""
+        if self.contrast_df is None or np.ndim(self.df) == 0:
+            return float(np.fmin.reduce(np.atleast_1d(self.df)))
+        step = max(2**18 // X.width, 1)
+        pieces = (X.take(slice(start, start + step)).dense() for start in range(0, max(len(X), 1), step))
+        return np.concatenate([self.contrast_df.each(piece) for piece in pieces])
 
     def can_predict(self, X: Matrix) -> Mask:
         """Which rows obey the dependencies that held among the fitted columns."""

@@ -100,7 +100,7 @@ def describe(within: Within, solution: Solution, total_squares: Array) -> Absorb
     p = len(solution.estimable)
     lengths, noise = _lengths_and_noise(within)
     allowed = np.maximum(100 * noise, 1e-9 * lengths)[:p] / np.sqrt(within.cells.weight.sum())
-    absorbed = Absorbed(_effects(within, solution), within.factors.parameters(), total_squares, allowed)
+    absorbed = Absorbed(_effects(within, solution), within.factors.rank(), total_squares, allowed)
     for sentence in _notices(within, solution, absorbed):
         within.notice(sentence)
     return absorbed

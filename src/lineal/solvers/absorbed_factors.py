@@ -37,6 +37,7 @@ class AbsorbedFactors:
         self.kept_levels = {name: self.cells.by_level(f) > 0 for f, name in enumerate(self.names)}
         # For each absorbed factor, the connected component of each level. One factor alone has none.
         self.components = cells.only(self.absorbed).components() if len(texts) > 1 else []
+        self._component_counts: dict[tuple[int, int], int] = {}
 
     @property
     def any_of(self) -> str:
@@ -54,7 +55,27 @@ class AbsorbedFactors:
 
     def parameters(self, without: Sequence[int] = ()) -> int:
         """The count of parameters that fixest makes: a constant, and each factor's levels less one."""
-        return 1 + sum(int(self.kept_levels[self.texts[f]].sum()) - 1 for f in self.absorbed if f not in without)
+        return 1 + sum(self._levels(f) - 1 for f in self.absorbed if f not in without)
+
+    def rank(self, factors: Sequence[int] | None = None) -> int:
+        """How many independent columns the constant and the factors' dummies have, without the singletons.
+
+        Each factor adds its levels, less the most components that it forms with any one earlier factor, as in reghdfe.
+        That is exact for two factors. With more, it can only be too high.
+        """
+        factors = sorted(self.absorbed if factors is None else factors, key=self._levels, reverse=True)
+        shared = (max((self._component_count(g, f) for g in factors[:k]), default=1) for k, f in enumerate(factors))
+        return 1 + sum(map(self._levels, factors)) - sum(shared)
+
+    def _levels(self, factor: int) -> int:
+        return int(self.kept_levels[self.texts[factor]].sum())
+
+    def _component_count(self, first: int, second: int) -> int:
+        if (first, second) not in self._component_counts:
+            is_all = len(self.texts) == 2
+            components = self.components[second] if is_all else self.all_cells.only([first, second]).components()[1]
+            self._component_counts[first, second] = len(np.unique(components[self.kept_levels[self.texts[second]]]))
+        return self._component_counts[first, second]
 
     def clusters(self) -> dict[str, int]:
         """For each grouping of `cluster`, its key in the demeaned rows, and how many clusters those rows have."""

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from lineal.inference.covariance.equations import EstimatingEquations
 from lineal.inference.covariance.regression import LeastSquaresEquations
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.sorting import stable_order
@@ -48,7 +49,13 @@ class ClusterBlocks:
 def blocks_of(equations: LeastSquaresEquations, method: str) -> ClusterBlocks:
     """Find the blocks of the one grouping in one pass. `method` names the covariance in any error."""
     ((text, size),) = equations.clusters.items()
-    columns = white_columns(equations, method, size)
+    return gathered(equations, text, size, white_columns(equations, method, size), others=len(equations.scale))
+
+
+def gathered(
+    equations: EstimatingEquations, text: str, size: int, columns: Callable[[Rows], Array], others: int
+) -> ClusterBlocks:
+    """The blocks of any `columns`, which are Q and then so many `others`."""
 
     def summarise(rows: Rows) -> list[_Pile]:
         values = columns(rows)
@@ -60,7 +67,7 @@ def blocks_of(equations: LeastSquaresEquations, method: str) -> ClusterBlocks:
         return [_shortened(piles)] if sum(each.size for _, each in piles) > 4 * piles[0][1].size + 2**23 else piles
 
     stacks = list(_stacks(equations.reduce(summarise, merge)))
-    return ClusterBlocks(stacks, size, stacks[0][1].shape[2] - len(equations.scale))
+    return ClusterBlocks(stacks, size, stacks[0][1].shape[2] - others)
 
 
 def white_columns(equations: LeastSquaresEquations, method: str, clusters: int) -> Callable[[Rows], Array]:

@@ -15,39 +15,42 @@ from lineal.inference.covariance.equations import CovarianceEstimate, span
 from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
 from lineal.inference.covariance.sandwich import by_clusters
 from lineal.inference.covariance.satterthwaite import Satterthwaite
-from lineal.inference.covariance.scores import square_root
-from lineal.numerics.arrays import Array, Codes
+from lineal.inference.covariance.scores import square_root, squared
+from lineal.numerics.arrays import Array
 from lineal.runtime.threads import in_parallel
 
 
-class _Adjusted(NamedTuple):
+class Adjusted(NamedTuple):
     """What a stack of clusters adds to CR2."""
 
     V: Array  # Orthogonal rows with V'V = H_g, for each cluster.
     adjustment: Array  # (1 - λ)^-½ for their squared lengths λ, and zero where λ is 1.
-    meats: Array
+    others: Array  # The columns after Q, in the coordinates of those rows.
+    scores: Array  # The adjusted scores, as responses × clusters × columns.
     alone: Array  # The cross-products of the directions that one cluster alone determines.
+
+
+def adjusted(F: Array, width: int, rank: int) -> Adjusted:
+    """Adjust a stack of blocks, whose first `width` columns are Q. The first `rank` of those are the model's own."""
+    Q, e = F[:, :, :width], F[:, :, width:]
+    leverage, U = np.linalg.eigh(Q @ Q.transpose(0, 2, 1))
+    V, e = U.transpose(0, 2, 1) @ Q, U.transpose(0, 2, 1) @ e
+    adjustment = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf) ** -0.5
+    scores = ((e * adjustment[:, :, None]).transpose(0, 2, 1) @ V[:, :, :rank]).transpose(1, 0, 2)
+    alone = V[adjustment == 0][:, :rank]
+    return Adjusted(V, adjustment, e, scores, alone.T @ alone)
 
 
 def bias_reduced(equations: LeastSquaresEquations) -> CovarianceEstimate:
     """CR2, which is unbiased if the errors are in fact independent and of one variance."""
     blocks, k = blocks_of(equations, "CR2"), equations.rank
-
-    def adjust(stack: tuple[Codes, Array]) -> _Adjusted:
-        Q, e = stack[1][:, :, : blocks.width], stack[1][:, :, blocks.width :]
-        leverage, U = np.linalg.eigh(Q @ Q.transpose(0, 2, 1))
-        V, e = U.transpose(0, 2, 1) @ Q, U.transpose(0, 2, 1) @ e
-        adjustment = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf) ** -0.5
-        scores = ((e * adjustment[:, :, None]).transpose(0, 2, 1) @ V[:, :, :k]).transpose(1, 0, 2)
-        alone = V[adjustment == 0][:, :k]
-        return _Adjusted(V, adjustment, scores.transpose(0, 2, 1) @ scores, alone.T @ alone)
-
     stacks = []
     meats = np.zeros((len(equations.scale), k, k))
     alone = np.zeros((k, k))
-    for part in in_parallel(adjust, blocks.stacks, equations.stream.design.run.threads):
+    threads = equations.stream.design.run.threads
+    for part in in_parallel(lambda stack: adjusted(stack[1], blocks.width, k), blocks.stacks, threads):
         stacks.append((part.V, part.adjustment))
-        meats += part.meats
+        meats += squared(part.scores)
         alone += part.alone
     satterthwaite = Satterthwaite(stacks)
     directions = equations.directions()

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from lineal.inference.coefficients import Coefficients
+from lineal.inference.covariance.contrast_df import ContrastDF
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.inference.covariance.scores import Clusters, Score
 from lineal.inference.covariance.wild import WildDraws
@@ -72,11 +73,15 @@ class CovarianceEstimate(NamedTuple):
 
     method: str  # In words, for the summary.
     roots: list[Array]  # For each outcome, an R such that RR' is the meat of the standardised scores.
-    df: Array | float
+    df: Array | float  # One number, one per coefficient, or a row of those per outcome.
     unknown: Array | None = None  # Its columns span the directions in which the rows cannot tell the error.
     cause: str = ""  # What the estimates in those directions rest on.
     wild: list[WildDraws] | None = None
     satterthwaite: Satterthwaite | None = None
+    contrast_dfs: list[ContrastDF] | None = None  # One per outcome.
+
+    def df_of(self, outcome: int) -> Array | float:
+        return self.df[outcome] if isinstance(self.df, np.ndarray) and self.df.ndim == 2 else self.df
 
 
 def span(products: Array) -> Array | None:

@@ -9,23 +9,22 @@ from typing import Self
 from lineal.errors import LinealError
 from lineal.inference.covariance.bootstrap import DRAWS
 from lineal.inference.covariance.table import COVARIANCES, CovarianceMethod, CovarianceName
-from lineal.options import Common, Groups, Values, alternatives, option
+from lineal.options import Common, Groups, alternatives, option
 
 
 @dataclass(frozen=True, kw_only=True)
 class CovarianceOptions(Common):
     """A model that offers other methods declares `cov` again. One with another default overrides `covariance`."""
 
-    cov: CovarianceName | None = option(None, "the kind of standard errors; by default classical, or CR1 with clusters")
+    cov: CovarianceName | None = option(None, "the kind of standard errors; by default, what suits the options")
     cluster: Groups | None = option(None, "one or two columns within whose groups errors correlate", reads="groups")
-    lags: int | None = option(None, "for HAC, how far errors correlate; by default from the rows", within="[0, inf)")
-    time: str | Values | None = option(None, "for HAC, the column that orders the rows", reads="groups")
+    lags: int | None = option(None, "for HAC, use Newey-West errors with so many lags", within="[0, inf)")
     draws: int | None = option(None, f"for the bootstraps, how many; by default {DRAWS}", within="[2, 1000000]")
 
     @property
     def covariance(self) -> str:
         """The name in `COVARIANCES` of the method that these options ask for."""
-        return self.cov or ("classical" if self.cluster is None else "CR1")
+        return self.cov or ("classical" if self.cluster is None else "clustered")
 
     @property
     def covariance_method(self) -> CovarianceMethod:
@@ -38,8 +37,10 @@ class CovarianceOptions(Common):
         if self.cluster is not None and method.groupings == (0,):
             raise LinealError(f"cov={cov!r} takes no clusters. With cluster=, use {self._offered(1)}.")
         for name, declared in self.declared().items():
-            users = [other for other, entry in COVARIANCES.items() if name in entry.options]
-            if users and cov not in users and declared.default is None and getattr(self, name) is not None:
+            users = [other for other, entry in COVARIANCES.items() if name in entry.options and other != "NW"]
+            if name in Common.declared():
+                continue
+            if users and name not in method.options and declared.default is None and getattr(self, name) is not None:
                 raise LinealError(f"{name} is for cov={_either(users)}, and cov is {self.cov or cov!r}.")
         if "time" in method.options and self.counts is not None and self.time is None:
             raise LinealError(f"cov={cov!r} with counts needs time=, because counted rows have no order.")
@@ -51,7 +52,7 @@ class CovarianceOptions(Common):
             raise LinealError(f"cov={cov!r} takes one grouping in cluster=. For two, use cov={self._offered(2)}.")
 
     def without_inference(self) -> Self:
-        return replace(self, cov=None, cluster=None, lags=None, time=None, draws=self.declared()["draws"].default)
+        return replace(self, cov=None, cluster=None, lags=None, draws=self.declared()["draws"].default)
 
     def _offered(self, groupings: int) -> str:
         """The model's choices of `cov` that take so many groupings, in words. Those outside the table take any."""

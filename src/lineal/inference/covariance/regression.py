@@ -78,7 +78,9 @@ def least_squares_equations(
     whitens = solution.is_extended or _largest_inflation(solution, moments) > _MOST_INFLATION
     df_clustered = df_resid
     if within is not None:  # As in fixest, factors that are nested in the clusters use up no degrees of freedom.
-        df_clustered += within.factors.parameters() - within.factors.parameters(without=within.factors.nested)
+        factors = within.factors
+        df_clustered += factors.rank() - factors.parameters(without=factors.nested)
+        df_clustered = df_clustered if df_clustered > 0 else df_resid
     return LeastSquaresEquations(
         stream=stream,
         estimates=[

@@ -18,7 +18,7 @@ from lineal.schema import saved
 _NO_VARIANCE = 1e-12  # Relative to the classical variance.
 
 
-@saved("robust_covariance", "method coefficients statistic df satterthwaite")
+@saved("robust_covariance", "method coefficients statistic df satterthwaite dfs")
 @dataclass(frozen=True, eq=False)
 class RobustCovariance:
     """Each outcome's coefficients with their errors, and the Wald test that all but the intercept are zero."""
@@ -26,8 +26,9 @@ class RobustCovariance:
     method: str
     coefficients: tuple[Coefficients, ...]
     statistic: Array  # The F of that test, for each outcome.
-    df: float  # Its denominator degrees of freedom.
+    df: float  # Its denominator degrees of freedom, for the first outcome.
     satterthwaite: Satterthwaite | None = None  # It is kept only if it is small and shows no single rows.
+    dfs: Array | None = None  # Like `df`, for each outcome.
 
 
 def robust_covariance(equations: EstimatingEquations, options: CovarianceOptions) -> RobustCovariance:
@@ -37,7 +38,7 @@ def robust_covariance(equations: EstimatingEquations, options: CovarianceOptions
     coefficients = tuple(_with_errors(equations, meat, k) for k in outcomes)
     statistics, dfs = zip(*(_test_of_slopes(equations, meat, k) for k in outcomes), strict=True)
     satterthwaite = meat.satterthwaite if meat.satterthwaite and meat.satterthwaite.is_summary else None
-    return RobustCovariance(meat.method, coefficients, np.array(statistics), dfs[0], satterthwaite)
+    return RobustCovariance(meat.method, coefficients, np.array(statistics), dfs[0], satterthwaite, np.array(dfs))
 
 
 def estimate_meat(equations: EstimatingEquations, options: CovarianceOptions) -> CovarianceEstimate:
@@ -53,7 +54,14 @@ def _with_errors(equations: EstimatingEquations, meat: CovarianceEstimate, outco
     """Put the meat between the breads, and mark the estimates whose errors it does not determine."""
     bread, scale, root = equations.breads[outcome], equations.scale[outcome], meat.roots[outcome]
     wild = meat.wild[outcome] if meat.wild else None
-    coefficients = replace(equations.estimates[outcome], root=bread @ root * scale, df=meat.df, wild=wild)
+    contrast_df = meat.contrast_dfs[outcome] if meat.contrast_dfs else None
+    coefficients = replace(
+        equations.estimates[outcome],
+        root=bread @ root * scale,
+        df=meat.df_of(outcome),
+        wild=wild,
+        contrast_df=contrast_df,
+    )
     if not scale > 0:
         return coefficients
     estimable = _estimable(coefficients)
@@ -83,7 +91,7 @@ def _test_of_slopes(equations: EstimatingEquations, meat: CovarianceEstimate, ou
     estimates, scale = equations.estimates[outcome], equations.scale[outcome]
     estimable = _estimable(estimates)
     bread = to_float(equations.breads[outcome])[estimable]
-    df, factor = float(np.fmax.reduce(np.atleast_1d(meat.df))), 1.0
+    df, factor = float(np.fmax.reduce(np.atleast_1d(meat.df_of(outcome)))), 1.0
     if not np.isfinite(bread).all():
         return np.nan, df
     slopes = np.eye(len(bread))
@@ -96,6 +104,8 @@ def _test_of_slopes(equations: EstimatingEquations, meat: CovarianceEstimate, ou
         return np.nan, df
     if meat.satterthwaite:
         df, factor = meat.satterthwaite.joint(slopes)
+    if meat.contrast_dfs:
+        df, factor = meat.contrast_dfs[outcome].joint(np.eye(len(estimable))[estimable][-len(slopes) :])
     is_unknown = meat.unknown is not None and (np.abs(slopes @ meat.unknown) > 1e-6).any()
     if is_unknown or not scale > 0:
         return np.nan, df

@@ -41,8 +41,8 @@ def classical(equations: EstimatingEquations) -> CovarianceEstimate:
 
 def heteroskedastic(equations: EstimatingEquations, name: str, factor: float) -> CovarianceEstimate:
     """HC0 and HC1, where the meat is `factor` times Σ sᵢsᵢ' (White 1980)."""
-    meats = row_meat(equations.reduce, _scores(equations))
-    return CovarianceEstimate(f"{name} standard errors", _roots(equations, meats, factor), equations.df)
+    meats = row_meat(equations.reduce, stacked_scores(equations))
+    return CovarianceEstimate(f"{name} standard errors", roots_of_meats(equations, meats, factor), equations.df)
 
 
 def leverage_adjusted(equations: LeastSquaresEquations, name: str, power: float) -> CovarianceEstimate:
@@ -71,7 +71,7 @@ def leverage_adjusted(equations: LeastSquaresEquations, name: str, power: float)
 
     sums = equations.reduce(summarise, operator.add)
     unknown = span(equations.standardised(sums[-1]))
-    roots = _roots(equations, sums[:-1])
+    roots = roots_of_meats(equations, sums[:-1])
     return CovarianceEstimate(f"{name} standard errors", roots, equations.df, unknown, "a row with leverage 1")
 
 
@@ -84,10 +84,10 @@ def clustered(equations: EstimatingEquations) -> CovarianceEstimate:
         sums = cluster_sums(equations.reduce, equations.scores, text, size)
         if equations.basis is not None:
             sums = sums @ equations.basis
-        roots = list(narrowed(sums.transpose(0, 2, 1) * np.sqrt(equations.cluster_scale * size / (size - 1))))
+        roots = roots_of_sums(equations, sums * np.sqrt(equations.cluster_scale * size / (size - 1)))
     else:
-        meats = cluster_meat(equations.reduce, _scores(equations), clusters)
-        roots = _roots(equations, meats, equations.cluster_scale)
+        meats = cluster_meat(equations.reduce, stacked_scores(equations), clusters)
+        roots = roots_of_meats(equations, meats, equations.cluster_scale)
     return CovarianceEstimate(f"CR1 standard errors {by_clusters(clusters)}", roots, min(clusters.values()) - 1)
 
 
@@ -102,10 +102,7 @@ def newey_west(equations: EstimatingEquations, lags: int | None) -> CovarianceEs
 
     The scores of one period are summed, which in a panel is the method of Driscoll and Kraay (1998).
     """
-    n = int(equations.n)
-    time, periods = _periods(equations.stream.design) or (None, n)
-    if periods < 2:
-        raise LinealError("cov='HAC' needs two periods or more, and every row has the same time.")
+    time, periods = periods_of(equations)
     rule = ""
     if lags is None:
         lags = default_lags(periods)
@@ -113,18 +110,26 @@ def newey_west(equations: EstimatingEquations, lags: int | None) -> CovarianceEs
     if lags >= periods:
         raise LinealError(f"lags must be less than the number of periods, {periods:,}; got {lags:,}.")
     if time:
-        meats = Stretch.of(cluster_sums(equations.reduce, _scores(equations), time, periods), lags).meat
+        meats = Stretch.of(cluster_sums(equations.reduce, stacked_scores(equations), time, periods), lags).meat
     else:
-        meats = series_meat(equations.reduce, _scores(equations), lags)
-    is_panel = periods < n
+        meats = series_meat(equations.reduce, stacked_scores(equations), lags)
+    is_panel = periods < equations.n
     name = "Driscoll-Kraay" if is_panel else "Newey-West"
     method = f"{name} standard errors with {counted(lags, 'lag')}{rule} in {time or 'row'} order"
-    return CovarianceEstimate(method, _roots(equations, meats), periods - 1 if is_panel else equations.df)
+    return CovarianceEstimate(method, roots_of_meats(equations, meats), periods - 1 if is_panel else equations.df)
 
 
 def default_lags(periods: int) -> int:
     """The rule of thumb of Newey and West (1994)."""
     return min(math.floor(4 * (periods / 100) ** (2 / 9)), periods - 1)
+
+
+def periods_of(equations: EstimatingEquations) -> tuple[str | None, int]:
+    """The grouping that orders the rows, if there is one, and the number of periods."""
+    time, periods = _periods(equations.stream.design) or (None, int(equations.n))
+    if periods < 2:
+        raise LinealError("cov='HAC' needs two periods or more, and every row has the same time.")
+    return time, periods
 
 
 def _periods(design: Design) -> tuple[str, int] | None:
@@ -141,7 +146,7 @@ def _periods(design: Design) -> tuple[str, int] | None:
     return None
 
 
-def _scores(equations: EstimatingEquations) -> Score:
+def stacked_scores(equations: EstimatingEquations) -> Score:
     """The scores to sum. For a joint covariance they are all outcomes' standardised scores, side by side."""
     scores, basis = equations.scores, equations.basis
     if not equations.joint:
@@ -157,8 +162,15 @@ def _scores(equations: EstimatingEquations) -> Score:
     return side_by_side
 
 
-def _roots(equations: EstimatingEquations, meats: Array, factor: float = 1.0) -> list[Array]:
-    """Each outcome's root of `factor` times the meats of `_scores`."""
+def roots_of_sums(equations: EstimatingEquations, sums: Array) -> list[Array]:
+    """Each outcome's root of Σ ss', for standardised `sums` that are outcomes × terms × columns."""
+    if equations.joint:
+        return list(narrowed(sums.transpose(0, 2, 1)))
+    return [square_root(each.T @ each, 1.0)[0] for each in sums]
+
+
+def roots_of_meats(equations: EstimatingEquations, meats: Array, factor: float = 1.0) -> list[Array]:
+    """Each outcome's root of `factor` times the meats of `stacked_scores`."""
     if not equations.joint:
         meats = equations.standardised(meats)
     roots, clipped = zip(*(square_root(meat * factor, 1.0) for meat in meats), strict=True)

@@ -28,7 +28,7 @@ class Satterthwaite:
 
     def each(self, directions: Array) -> Array:
         """The degrees of freedom for each row of `directions`: (tr Ω)²/tr Ω², with Ω over pairs of clusters."""
-        size, width = self._shape
+        size, width = self.shape
         step, df = max(_CELLS // (size * width), 1), []
         for start in range(0, len(directions), step):
             chunk = directions[start : start + step]
@@ -45,7 +45,7 @@ class Satterthwaite:
 
         NaN where the clusters are too few for so many constraints, or the work too great.
         """
-        (size, width), q = self._shape, len(directions)
+        (size, width), q = self.shape, len(directions)
         by_clusters, by_columns = size**2 * width * q**2, size * (width * q) ** 2
         if q >= size or min(by_clusters, by_columns) > _MOST_WORK or size * width * q > 16 * _CELLS:
             return np.nan, np.nan
@@ -67,7 +67,8 @@ class Satterthwaite:
         return (float(eta - q + 1), float((eta - q + 1) / eta)) if eta > q - 1 else (np.nan, np.nan)
 
     @property
-    def _shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, int]:
+        """The number of clusters, and of columns."""
         return sum(len(V) for V, _ in self.stacks), self.stacks[0][0].shape[2]
 
     @staticmethod

@@ -64,7 +64,7 @@ def outer_sums(scores: Scores, counts: Array | None) -> Array:
 
 def cluster_sums(reduce: Reduce, score: Score, text: str, size: int) -> Array:
     """The sum of each cluster's scores, as outcomes × clusters × columns."""
-    sums = reduce(lambda rows: _sums(_counted(score(rows), rows), rows.groups[text], size), GroupSums.merge)
+    sums = reduce(lambda rows: group_sums(*counted_scores(score(rows), rows), rows.groups[text], size), GroupSums.merge)
     return np.asarray(sums.totals())
 
 
@@ -75,10 +75,15 @@ def cluster_meat(reduce: Reduce, score: Score, clusters: Clusters) -> Array:
     """
     fewest = min(clusters.values())
     if len(clusters) == 1:
-        meat = _squared(cluster_sums(reduce, score, *next(iter(clusters.items()))))
+        meat = squared(cluster_sums(reduce, score, *next(iter(clusters.items()))))
     else:
-        meat = _two_way_meat(reduce, score, clusters)
+        meat = _two_way_meat(reduce, score, clusters, margins=clusters)
     return meat * (fewest / (fewest - 1))
+
+
+def cell_meat(reduce: Reduce, score: Score, clusters: Clusters) -> Array:
+    """Σ s_c s_c' over the cells of two groupings."""
+    return -_two_way_meat(reduce, score, clusters, margins={})
 
 
 def series_meat(reduce: Reduce, score: Score, lags: int) -> Array:
@@ -144,10 +149,11 @@ def _bartlett(scores: Array, lags: int) -> Array:
     np.cumsum(scores.transpose(0, 2, 1), axis=2, out=running[:, :, :periods])
     running[:, :, periods:] = running[:, :, max(periods - 1, 0), None] if lags else 0
     running[:, :, lags + 1 :] -= running[:, :, : max(periods - 1, 0)]
-    return _squared(running.transpose(0, 2, 1)) / (lags + 1)
+    return squared(running.transpose(0, 2, 1)) / (lags + 1)
 
 
-def _two_way_meat(reduce: Reduce, score: Score, clusters: Clusters) -> Array:
+def _two_way_meat(reduce: Reduce, score: Score, clusters: Clusters, margins: Clusters) -> Array:
+    """The meats of the groupings in `margins`, less that of the cells."""
     (first, second), (_, stride) = clusters, clusters.values()
 
     def cells(rows: Rows) -> Codes:
@@ -158,20 +164,20 @@ def _two_way_meat(reduce: Reduce, score: Score, clusters: Clusters) -> Array:
     shared = np.append(np.arange(every) if every <= _FEW_CELLS else _repeated(reduce, cells), every)
 
     def summarise(rows: Rows) -> tuple[Array, list[GroupSums]]:
-        scores = _counted(score(rows), rows)
+        scores = counted_scores(score(rows), rows)
         cell = cells(rows)
         found = np.searchsorted(shared, cell)
         alone = shared[found] != cell
-        sums = [_sums(scores, rows.groups[text], size) for text, size in clusters.items()]
-        sums.append(_sums(Scores(scores.Z, scores.u * ~alone), found, len(shared)))
+        sums = [group_sums(*scores, rows.groups[text], size) for text, size in margins.items()]
+        sums.append(group_sums(scores.Z, scores.u * ~alone, found, len(shared)))
         return outer_sums(scores, alone * 1.0), sums
 
     def merge(a: tuple[Array, list[GroupSums]], b: tuple[Array, list[GroupSums]]) -> tuple[Array, list[GroupSums]]:
         return a[0] + b[0], list(map(GroupSums.merge, a[1], b[1]))
 
     lone, sums = reduce(summarise, merge)
-    by_first, by_second, by_cell = (_squared(each.totals()) for each in sums)
-    return np.asarray(by_first + by_second - by_cell - lone)
+    *by_margin, by_cell = (squared(each.totals()) for each in sums)
+    return np.asarray(sum(by_margin) - by_cell - lone)
 
 
 def _repeated(reduce: Reduce, keys: Callable[[Rows], Codes]) -> Codes:
@@ -189,13 +195,14 @@ def _repeated(reduce: Reduce, keys: Callable[[Rows], Codes]) -> Codes:
     return ordered[1:][ordered[1:] == ordered[:-1]]
 
 
-def _counted(scores: Scores, rows: Rows) -> Scores:
+def counted_scores(scores: Scores, rows: Rows) -> Scores:
     return scores if rows.counts is None else Scores(scores.Z, scores.u * rows.counts)
 
 
-def _sums(scores: Scores, groups: Codes, size: int) -> GroupSums:
-    _require_table(len(scores.u) * scores.Z.width, size)
-    return GroupSums.of(scores.Z, groups, size, scores.u)
+def group_sums(Z: Matrix, u: Array, groups: Codes, size: int) -> GroupSums:
+    """One batch's sums of uᵢzᵢ by group, after a check that their table fits in memory."""
+    _require_table(len(u) * Z.width, size)
+    return GroupSums.of(Z, groups, size, u)
 
 
 @functools.lru_cache(maxsize=4)  # Asked by the first batch only: later ones would count the table twice.
@@ -204,5 +211,5 @@ def _require_table(columns: int, size: int) -> None:
     require_memory(24 * columns * size, what, "Use fewer columns, or absorb= for a factor with many levels.")
 
 
-def _squared(sums: Array) -> Array:
+def squared(sums: Array) -> Array:
     return np.array([each.T @ each for each in sums])

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from lineal.inference.covariance import bootstrap, cr2, sandwich
+from lineal.inference.covariance import bootstrap, clusters, cr2, sandwich, series
 from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations
 from lineal.inference.covariance.regression import LeastSquaresEquations
 
-CovarianceName = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2", "bootstrap", "wild"]
+CovarianceName = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "NW", "CR1", "CR2", "bootstrap", "wild"]
 
 
 class CovarianceMethod(NamedTuple):
@@ -37,9 +37,16 @@ COVARIANCES: dict[str, CovarianceMethod] = {
         needs=LeastSquaresEquations,
     ),
     "HAC": CovarianceMethod(
+        lambda equations, options: (
+            series.cosine(equations) if options.lags is None else sandwich.newey_west(equations, options.lags)
+        ),
+        options=("lags", "time"),
+    ),
+    "NW": CovarianceMethod(
         lambda equations, options: sandwich.newey_west(equations, options.lags),
         options=("lags", "time"),
     ),
+    "clustered": CovarianceMethod(lambda equations, options: clusters.default(equations), groupings=(1, 2)),
     "CR1": CovarianceMethod(lambda equations, options: sandwich.clustered(equations), groupings=(1, 2)),
     "CR2": CovarianceMethod(
         lambda equations, options: cr2.bias_reduced(equations),

@@ -112,7 +112,7 @@ class OLSFit(LeastSquaresFit, model="ols"):
             lead = f"{label}: " if len(self.labels) > 1 else ""
             line = f"{lead}sigma {shown['sigma']}, R² {shown['r2']}, adjusted R² {shown['adj_r2']}"
             if shown["statistic"] != "-":
-                name, df = ("Wald F", number(robust.df)) if robust else ("F", shown["df_resid"])
+                name, df = ("Wald F", number(_wald_df(robust)[k])) if robust else ("F", shown["df_resid"])
                 line += f", {name}({shown['df']}, {df}) {shown['statistic']}, p {p_value(columns['p_value'][k])}"
             remarks.append(line)
             remarks.append(f"{lead}log-likelihood {shown['loglik']}, AIC {shown['aic']}, BIC {shown['bic']}")
@@ -122,7 +122,10 @@ class OLSFit(LeastSquaresFit, model="ols"):
         solution, robust, intercept = self.estimate.solution, self.estimate.robust, self.encoding.fixed.intercept
         columns = self._classical(solution.rank - intercept, solution.total_squares, intercept)
         if robust:
-            columns |= {"statistic": robust.statistic, "p_value": f_p_value(robust.statistic, columns["df"], robust.df)}
+            columns |= {
+                "statistic": robust.statistic,
+                "p_value": f_p_value(robust.statistic, columns["df"], _wald_df(robust)),
+            }
         return columns
 
     def _classical(self, df: int, total: Array, intercept: bool) -> dict[str, Any]:
@@ -158,3 +161,8 @@ class OLSFit(LeastSquaresFit, model="ols"):
                 design.notices += dependencies(solution, design.encoding)
                 return self._from(design, self.options, ols.estimate_from(solution, moments, design))._detached()
         return super()._updated(rows)
+
+
+def _wald_df(robust: RobustCovariance) -> Array:
+    """The denominator degrees of freedom of each response's test of its slopes."""
+    return np.full(len(robust.statistic), robust.df) if robust.dfs is None else robust.dfs

@@ -21,7 +21,7 @@ from lineal.runtime import serial
 from lineal.sources.opening import Data
 
 # The covariances that stay valid with correlated errors. All but the classical one allow for unequal variance.
-_FOR_CORRELATED_ERRORS = ("HAC", "CR1", "CR2", "wild")
+_FOR_CORRELATED_ERRORS = ("HAC", "NW", "clustered", "survey", "CR1", "CR2", "wild")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -1,0 +1,211 @@
+"""CR1 with each coefficient's effective number of clusters, for problems where CR2 would cost too much.
+
+A cluster's partial leverage is its share of the squares of one column, once the others are projected out
+(MacKinnon, Nielsen and Webb 2023). The shares give the effective number of clusters (Carter, Schnepel and
+Steigerwald 2017), and show the few clusters whose scores need CR2's adjustment.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.inference.covariance.contrast_df import ContrastDF
+from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations, span
+from lineal.inference.covariance.imbens_kolesar import intraclass_correlation
+from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
+from lineal.inference.covariance.sandwich import by_clusters, roots_of_meats, roots_of_sums, stacked_scores
+from lineal.inference.covariance.scores import cell_meat, counted_scores, group_sums, squared
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.double_double import to_float
+from lineal.numerics.matrix import Matrix
+from lineal.rows.group_sums import GroupSums
+from lineal.rows.rows import Rows
+
+_SLIGHT = 0.02  # A cluster with no partial leverage above this keeps CR1's own factor.
+_HEAVY = 0.15  # One with a partial leverage above this gets CR2's adjustment.
+_MOST_WORK = 2e8  # Multiplications for the partial leverages of the levels of large factors.
+_MOST_CELLS = 2**23  # In the cross-products of the heavy clusters.
+
+
+class _Totals(NamedTuple):
+    """What one pass finds for a grouping."""
+
+    scores: Array  # Outcomes × clusters × columns.
+    leverages: Array  # Clusters × coefficients. Each column sums to 1.
+    ones: Array  # The same shape: the squared sum of the partialled column, on the scale of `leverages`.
+    weights: Array  # Each cluster's share of the weight.
+    correlations: Array  # For each outcome.
+    is_rough: Mask  # The coefficients whose leverages are those of their own columns, with none projected out.
+
+
+class _Grouping(NamedTuple):
+    scores: Array  # Adjusted, with the shape of `_Totals.scores`.
+    df: Array  # Outcomes × coefficients.
+    shares: list[Array]  # For each outcome, clusters × coefficients.
+    unknown: Array
+    is_adjusted: bool
+
+
+def by_effective_clusters(equations: EstimatingEquations) -> CovarianceEstimate:
+    """With two groupings, each coefficient has the smaller of its two degrees of freedom."""
+    clusters, basis = equations.clusters, equations.basis
+    each = [_grouping(equations, text, totals) for text, totals in zip(clusters, _totals(equations), strict=True)]
+    factor = _residual_factor(equations)
+    if len(each) == 1 and equations.joint:
+        sums = each[0].scores if basis is None else each[0].scores @ basis
+        roots = roots_of_sums(equations, sums * np.sqrt(factor))
+    else:
+        sums_of = [grouping.scores for grouping in each]
+        if equations.joint:
+            sums_of = [np.hstack(list(sums if basis is None else sums @ basis))[None] for sums in sums_of]
+        meats = np.sum([squared(sums) for sums in sums_of], axis=0)
+        if len(each) == 2:
+            meats -= cell_meat(equations.reduce, stacked_scores(equations), clusters)
+        roots = roots_of_meats(equations, meats, factor)
+    df = np.fmin.reduce([grouping.df for grouping in each])
+    contrast_dfs = [
+        ContrastDF.of(equations.directions(k), df[k], np.vstack([grouping.shares[k] for grouping in each]).T)
+        for k in range(len(df))
+    ]
+    unknown = span(np.sum([grouping.unknown @ grouping.unknown.T for grouping in each], axis=0))
+    name = "leverage-adjusted CR1" if any(grouping.is_adjusted for grouping in each) else "CR1"
+    method = f"{name} standard errors {by_clusters(clusters)} with effective degrees of freedom"
+    return CovarianceEstimate(method, roots, df, unknown, "a single cluster", contrast_dfs=contrast_dfs)
+
+
+def _residual_factor(equations: EstimatingEquations) -> float:
+    """CR1's (n - 1)/(n - k), where k counts the absorbed factors that cross the clusters by their rank."""
+    if not isinstance(equations, LeastSquaresEquations) or equations.within is None:
+        return equations.cluster_scale
+    factors = equations.within.factors
+    return (equations.n - 1) / (equations.df_resid + factors.rank(factors.nested) - 1)
+
+
+def _totals(equations: EstimatingEquations) -> list[_Totals]:
+    clusters, scores, n = equations.clusters, equations.scores, equations.n
+    directions = equations.directions()
+    D = (directions if equations.basis is None else directions @ equations.basis.T).T  # Z D is the partialled columns.
+    scales = np.maximum(np.abs(D).max(axis=0), 1e-300)
+    D = D / scales
+
+    def summarise(rows: Rows) -> tuple[list[GroupSums], Array, Codes]:
+        Z, u = each = scores(rows)
+        Z = Z.holding(to_float(Z.vectors))
+        weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
+        counted = counted_scores(each, rows).u
+        is_costly = len(Z.index) and Z.width == D.shape[1] and n * len(Z.vectors) * Z.width > _MOST_WORK
+        if is_costly:  # Each level of a large factor keeps its own column.
+            whole = len(Z.places)
+            vectors = to_float(Z.vectors)
+            partialled = Z.holding(np.vstack([to_float(Z @ D[:, Z.places]).T, vectors[whole:]]))
+        else:
+            partialled = Matrix.of(to_float(Z @ D))
+        np.square(to_float(partialled.vectors), out=to_float(partialled.vectors))
+        residuals = Matrix.of(np.vstack([counted, weights]).T)
+        sums = []
+        for text, size in clusters.items():
+            codes = rows.groups[text]
+            sums.append(group_sums(Z, np.vstack([counted, weights]), codes, size))
+            sums.append(GroupSums.of(partialled, codes, size, weights[None]))
+            sums.append(GroupSums.of(residuals, codes, size, np.ones((1, len(rows)))))
+        unweighted = u if rows.precisions is None else u / np.where(rows.precisions > 0, rows.precisions, 1)
+        return sums, np.einsum("ki,ki->k", counted, unweighted), partialled.places
+
+    sums, squares, exact = equations.reduce(
+        summarise, lambda a, b: (list(map(GroupSums.merge, a[0], b[0])), a[1] + b[1], a[2])
+    )
+    is_rough = ~np.isin(np.arange(D.shape[1]), exact)
+    found = []
+    for first in range(0, len(sums), 3):
+        columns, (leverages,), (residuals,) = (each.totals() for each in sums[first : first + 3])
+        weights = residuals[:, -1]
+        mean_weight = weights.sum() / n
+        total = leverages.sum(axis=0)
+        leverages /= np.where(total > 0, total, 1)
+        if is_rough.any():
+            total = np.where(is_rough, _variances(equations, D, scales), total)
+        ones = np.square(columns[-1] @ D)
+        ones /= np.where(total > 0, total, 1) * mean_weight
+        totals = residuals[:, :-1].T / np.sqrt(mean_weight)
+        correlations = intraclass_correlation(n, squares, totals, weights / mean_weight)
+        found.append(_Totals(columns[:-1], leverages, ones, weights / weights.sum(), correlations, is_rough))
+    return found
+
+
+def _variances(equations: EstimatingEquations, D: Array, scales: Array) -> Array:
+    """The weighted squares of each column of Z D, where D has been divided by `scales`."""
+    if isinstance(equations, LeastSquaresEquations):
+        return np.asarray(np.square(equations.directions() / scales[:, None]).sum(axis=1))
+    scores = equations.scores
+    gram = equations.reduce(lambda rows: to_float(scores(rows).Z.gram(rows.total_weights)), operator.add)
+    return np.asarray(np.einsum("ij,ij->j", gram @ D, D))
+
+
+def _grouping(equations: EstimatingEquations, text: str, totals: _Totals) -> _Grouping:
+    size, leverages = len(totals.weights), totals.leverages
+    shares = [(1 - rho) * leverages + rho * totals.ones for rho in np.minimum(totals.correlations, 0.999)]
+    effective = []
+    for each in shares:
+        squares = np.einsum("gj,gj->j", each, each)
+        effective.append(each.sum(axis=0) ** 2 / np.where(squares > 0, squares, np.nan))
+    df = np.maximum(np.array(effective) - 1, 1)
+    if totals.is_rough.any() and equations.stream.encoding.fixed.intercept:  # A level is compared with the baseline.
+        df = np.where(totals.is_rough, np.fmin(df, df[:, :1]), df)
+
+    most = leverages.max(axis=1)
+    heavy = np.argsort(-most, kind="stable")[: min((most > _HEAVY).sum(), _MOST_CELLS // equations.rank**2 + 2)]
+    is_slight = most <= _SLIGHT
+    factors = np.where(is_slight, size / (size - 1), 1 / (1 - np.minimum(most, _HEAVY)))
+    factors[heavy] = 1
+    scores = totals.scores
+    unknown: Array = np.zeros((equations.rank, 0))
+    scores *= np.sqrt(factors)[:, None]
+    if len(heavy):
+        scores[:, heavy], unknown = _adjusted(equations, text, heavy, scores[:, heavy])
+        # Absorbed effects spread a column that lies in one cluster over the others, by about that cluster's weight.
+        # And where too many clusters are heavy, those that were not adjusted may hide directions of their own.
+        is_absorbed = isinstance(equations, LeastSquaresEquations) and equations.within is not None
+        suspect = most > _HEAVY
+        suspect[heavy] = is_absorbed
+        alone = (leverages[suspect] > 0.9 * np.maximum(1 - totals.weights[suspect, None], 0.6)).any(axis=0)
+        if alone.any():
+            directions = equations.directions()
+            lengths = np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+            own = np.linalg.pinv(directions / lengths)[:, alone]
+            unknown = np.hstack([unknown, own / np.linalg.norm(own, axis=0)])
+    return _Grouping(scores, df, shares, unknown, not is_slight.all())
+
+
+def _adjusted(equations: EstimatingEquations, text: str, heavy: Codes, sums: Array) -> tuple[Array, Array]:
+    """(I - H_g)^-½ times these clusters' sums of scores, and the directions that one of them alone determines."""
+    scores, width = equations.scores, sums.shape[2]
+    place = np.full(equations.clusters[text], len(heavy))
+    place[heavy] = np.arange(len(heavy))
+
+    def summarise(rows: Rows) -> dict[int, Array]:
+        Z, weights, places = scores(rows).Z, rows.total_weights, place[rows.groups[text]]
+        Z = Z.holding(to_float(Z.vectors))
+        grams = {-1: to_float(Z.gram(weights))}
+        chosen = np.flatnonzero(places < len(heavy))
+        chosen = chosen[np.argsort(places[chosen], kind="stable")]
+        for own in filter(len, np.split(chosen, np.flatnonzero(np.diff(places[chosen])) + 1)):
+            grams[int(places[own[0]])] = to_float(Z.take(own).gram(None if weights is None else weights[own]))
+        return grams
+
+    grams = equations.reduce(summarise, lambda a, b: a | b | {g: a[g] + b[g] for g in a.keys() & b.keys()})
+    basis = np.eye(width) if equations.basis is None else equations.basis
+    values, vectors = np.linalg.eigh(basis.T @ grams[-1] @ basis)
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    whitening = basis @ np.linalg.pinv(root).T
+    back = np.linalg.pinv(whitening)
+    unknown = []
+    for g in range(len(heavy)):
+        leverage, axes = np.linalg.eigh(whitening.T @ grams[g] @ whitening)
+        is_alone = leverage > LEVERAGE_ONE - 1e-8
+        adjustment = np.where(is_alone, np.inf, 1 - leverage) ** -0.5
+        sums[:, g] = sums[:, g] @ whitening @ axes * adjustment @ axes.T @ back
+        unknown.append(root @ axes[:, is_alone] / np.sqrt(values[-1]))
+    return sums, np.hstack(unknown)
