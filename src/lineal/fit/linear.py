@@ -182,6 +182,8 @@ class LinearFit(Fit):
 
     def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
         """What a small-sample method multiplies the F statistic of these contrasts by."""
+        if (own := self.coefficients[outcome].contrast_df) and len(contrasts) > 1:
+            return own.joint(contrasts)[1]
         if self._has_df_by_contrast and len(contrasts) > 1:
             return self._hotelling(contrasts, outcome)[1]
         return 1.0
@@ -192,6 +194,8 @@ class LinearFit(Fit):
         df = np.atleast_1d(coefficients.df)
         if not coefficients.has_error(contrasts).all():
             return np.nan
+        if coefficients.contrast_df:
+            return coefficients.contrast_df.joint(contrasts)[0]
         if not self._has_df_by_contrast:
             return float(np.fmin.reduce(df))
         terms = np.flatnonzero(contrasts.any(axis=0))
@@ -296,7 +300,7 @@ class LinearFit(Fit):
         for k, (mean, coefficients) in enumerate(zip(means, self.coefficients, strict=True)):
             variance = np.where(np.isnan(mean), np.nan, self._with_errors(coefficients).variance(new.rows.X))
             noise = 0.0 if unit_noise is None else unit_noise * self._noise_sd(k) ** 2
-            df = np.fmin.reduce(np.atleast_1d(coefficients.df))
+            df = coefficients.prediction_df(new.rows.X)
             outcomes.append(with_interval(mean, np.sqrt(variance), np.sqrt(variance + noise), df, level))
         return side_by_side(outcomes, self.labels)
 

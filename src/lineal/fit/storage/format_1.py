@@ -104,9 +104,18 @@ def migrate(data: Any) -> Any:
         fields["inference"] = "lme4"
     tag = _tag_of(data)
     if tag is None:  # It is an array, a set of options, or a mapping whose keys are the user's.
-        return fields
+        return _with_named_covariance(fields)
     renamed = _RENAMED_FIELDS.get(tag, {})
     return {renamed.get(name, name): each for name, each in fields.items()} | {"type": tag}
+
+
+def _with_named_covariance(fields: dict[str, Any]) -> dict[str, Any]:
+    """Name the covariances that were the defaults for clusters and for a series."""
+    if not {"cov", "cluster", "lags", "missing"} <= fields.keys():
+        return fields
+    if fields["cov"] is None and fields["cluster"] is not None:
+        return fields | {"cov": "CR1"}
+    return fields | {"cov": "NW"} if fields["cov"] == "HAC" and fields["lags"] is None else fields
 
 
 def _tag_of(data: dict[str, Any]) -> str | None:
