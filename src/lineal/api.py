@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
+from lineal.docstrings import with_parameters
 from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit, model_named
 from lineal.grouped.dispatch import fit_model
@@ -32,6 +33,17 @@ from lineal.sources.opening import Data
 P = ParamSpec("P")
 F = TypeVar("F", bound=Fit)
 
+_FORMULA_AND_DATA = """
+formula : str
+    The model, such as "log(y) ~ x + a*b".
+data : table
+    A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`."""
+_RETURNS = """
+Returns
+-------
+{}
+    The fit; with `by`, a fit for each group, of which `fit[key]` is one."""
+
 
 def entry(model_class: type[F], options: Callable[P, Common], doc: str) -> Callable[Concatenate[str, Data, P], F]:
     """Make the function `lineal.NAME(formula, data, **options)`, with the signature and help of the model's options."""
@@ -50,21 +62,131 @@ def entry(model_class: type[F], options: Callable[P, Common], doc: str) -> Calla
     )
     function.__name__ = function.__qualname__ = model_class.model
     function.__module__ = "lineal"
-    function.__doc__ = "\n".join([doc, "", *(f"{each.name}: {each.help}" for each in declared)])
+    function.__doc__ = with_parameters(doc, _FORMULA_AND_DATA, declared, _RETURNS.format(model_class.__name__))
     return cast(Callable[Concatenate[str, Data, P], F], function)
 
 
-ols = entry(OLSFit, OLSOptions, "Least squares, which is also Gaussian maximum likelihood.")
-ridge = entry(RidgeFit, RidgeOptions, "Ridge regression: the least RSS + penalty·‖β‖².")
-lasso = entry(LassoFit, LassoOptions, "The lasso: the least RSS/2n + penalty·‖β‖₁.")
-elastic_net = entry(ElasticNetFit, ElasticNetOptions, "The elastic net: a mix of the lasso's penalty and ridge's.")
-bayes = entry(BayesFit, BayesOptions, "Bayesian regression, with normal priors and normal noise.")
-sgd = entry(SGDFit, SGDOptions, "Stochastic gradient descent, for the squared or the quantile loss.")
-pls = entry(PLSFit, PLSOptions, "Partial least squares, for one response or several.")
-quantile = entry(QuantileFit, QuantileOptions, "Exact quantile regression; at tau=0.5, least absolute deviations.")
-local = entry(LocalFit, LocalOptions, "Local polynomial regression with Gaussian weights, exact at every point.")
-loess = entry(LoessFit, LoessOptions, "LOESS: local polynomials on the nearest rows, exact at every point.")
-mixed = entry(MixedFit, MixedOptions, "A multilevel model, with random terms such as (x | group), by REML or ML.")
+ols = entry(
+    OLSFit,
+    OLSOptions,
+    """Least squares, which is also Gaussian maximum likelihood.
+
+    Examples
+    --------
+    >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv", cov="HC3")
+    >>> table = fit.tidy()
+    """,
+)
+ridge = entry(
+    RidgeFit,
+    RidgeOptions,
+    """Ridge regression: the least RSS + penalty·‖β‖².
+
+    Examples
+    --------
+    >>> fit = lineal.ridge("body_mass_g ~ .", "examples/penguins.csv")
+    >>> table = fit.cv_curve()
+    """,
+)
+lasso = entry(
+    LassoFit,
+    LassoOptions,
+    """The lasso: the least RSS/2n + penalty·‖β‖₁.
+
+    Examples
+    --------
+    >>> fit = lineal.lasso("body_mass_g ~ .", "examples/penguins.csv", rule="1se")
+    >>> table = fit.path()
+    """,
+)
+elastic_net = entry(
+    ElasticNetFit,
+    ElasticNetOptions,
+    """The elastic net: a mix of the lasso's penalty and ridge's.
+
+    Examples
+    --------
+    >>> fit = lineal.elastic_net("body_mass_g ~ .", "examples/penguins.csv", l1_ratio=0.5)
+    >>> table = fit.tidy()
+    """,
+)
+bayes = entry(
+    BayesFit,
+    BayesOptions,
+    """Bayesian regression, with normal priors and normal noise.
+
+    Examples
+    --------
+    >>> fit = lineal.bayes("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+    >>> table = fit.tidy(level=0.9)
+    """,
+)
+sgd = entry(
+    SGDFit,
+    SGDOptions,
+    """Stochastic gradient descent, for the squared or the quantile loss.
+
+    Examples
+    --------
+    >>> fit = lineal.sgd("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+    >>> table = fit.history()
+    """,
+)
+pls = entry(
+    PLSFit,
+    PLSOptions,
+    """Partial least squares, for one response or several.
+
+    Examples
+    --------
+    >>> fit = lineal.pls("body_mass_g ~ .", "examples/penguins.csv", components=2)
+    >>> table = fit.vip()
+    """,
+)
+quantile = entry(
+    QuantileFit,
+    QuantileOptions,
+    """Exact quantile regression; at tau=0.5, least absolute deviations.
+
+    Examples
+    --------
+    >>> fit = lineal.quantile("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", tau=[0.1, 0.5, 0.9])
+    >>> table = fit.tidy()
+    """,
+)
+local = entry(
+    LocalFit,
+    LocalOptions,
+    """Local polynomial regression with Gaussian weights, exact at every point.
+
+    Examples
+    --------
+    >>> fit = lineal.local("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+    >>> table = fit.predict({"flipper_length_mm": [190, 215]}, interval="confidence")
+    """,
+)
+loess = entry(
+    LoessFit,
+    LoessOptions,
+    """LOESS: local polynomials on the nearest rows, exact at every point.
+
+    Examples
+    --------
+    >>> fit = lineal.loess("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", span=0.5)
+    >>> table = fit.predict({"flipper_length_mm": [190, 215]})
+    """,
+)
+mixed = entry(
+    MixedFit,
+    MixedOptions,
+    """A multilevel model, with random terms such as (x | group), by REML or ML.
+
+    Examples
+    --------
+    >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv")
+    >>> table = fit.variances()
+    """,
+)
 
 
 def rolling(
@@ -78,10 +200,36 @@ def rolling(
     model: str = "ols",
     **options: Any,
 ) -> WindowFit:
-    """A fit to each run of `window` rows, or to each period such as "30d" of the dates in the column `order`.
+    """Fit a model to each run of consecutive rows.
 
-    Windows shorter than `min_rows` are left out, and every `step`-th of the others is fitted. `options` are those of
-    the `model`; with `by`, windows stay within each group.
+    Parameters
+    ----------
+    formula : str
+        The model, such as "y ~ x".
+    data : table
+        Any table that a model takes.
+    window : int or str
+        A number of rows, or a period such as "30d" of the dates in `order`.
+    order : str, optional
+        The column that orders the rows; by default, they are taken as they come.
+    min_rows : int, optional
+        Shorter windows are left out.
+    step : int, default 1
+        Every `step`-th window is fitted.
+    model : str, default "ols"
+        The name of any model.
+    **options
+        The model's options. With `by`, windows stay within each group.
+
+    Returns
+    -------
+    WindowFit
+        Its tables have rows for each window, and `fit[-1]` is the latest window's fit.
+
+    Examples
+    --------
+    >>> fit = lineal.rolling("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", 50, step=25)
+    >>> table = fit.tidy()
     """
     if window is None:
         raise LinealError("window must be a number of rows, or a period such as '30d'. For all rows, use expanding().")
@@ -98,7 +246,35 @@ def expanding(
     model: str = "ols",
     **options: Any,
 ) -> WindowFit:
-    """A fit to all rows up to each one. The arguments are those of `rolling`."""
+    """Fit a model to all rows up to each one.
+
+    Parameters
+    ----------
+    formula : str
+        The model, such as "y ~ x".
+    data : table
+        Any table that a model takes.
+    order : str, optional
+        The column that orders the rows; by default, they are taken as they come.
+    min_rows : int, optional
+        Shorter windows are left out.
+    step : int, default 1
+        Every `step`-th window is fitted.
+    model : str, default "ols"
+        The name of any model.
+    **options
+        The model's options. With `by`, windows stay within each group.
+
+    Returns
+    -------
+    WindowFit
+        Its tables have rows for each window, and `fit[-1]` is the latest window's fit.
+
+    Examples
+    --------
+    >>> fit = lineal.expanding("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", min_rows=50)
+    >>> table = fit.tidy()
+    """
     return _windows(formula, data, Spacing(None, order, min_rows, step), model, options)
 
 

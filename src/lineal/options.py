@@ -119,9 +119,7 @@ def _checked(declared: Declared, value: Any) -> Any:
     try:
         value = _converted(value, declared.hint)
     except TypeError:
-        wanted = " or ".join(dict.fromkeys(map(_described, alternatives(declared.hint))))
-        wanted = "a mapping from names to functions" if declared.name == "functions" else wanted
-        raise LinealError(f"{declared.name} must be {wanted}; got {value!r:.60}.") from None
+        raise LinealError(f"{declared.name} must be {described(declared)}; got {value!r:.60}.") from None
     if declared.within:
         each = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
         for x in each:
@@ -157,6 +155,13 @@ def _converted(value: Any, hint: Any) -> Any:
         elif origin is not Values and isinstance(value, origin):
             return value
     raise TypeError
+
+
+def described(declared: Declared) -> str:
+    """The values that an option takes, in words."""
+    if declared.name == "functions":
+        return "a mapping from names to functions"
+    return " or ".join(dict.fromkeys(map(_described, alternatives(declared.hint))))
 
 
 def _described(kind: Any) -> str:

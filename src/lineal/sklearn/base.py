@@ -10,19 +10,32 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from lineal.docstrings import with_parameters
 from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit, model_named
 from lineal.fit.linear import LinearFit
-from lineal.formula.syntax import quoted
+from lineal.formula.syntax import Name, quoted
 from lineal.grouped.dispatch import fit_model
 from lineal.numerics.arrays import Array, Codes
-from lineal.options import Common
+from lineal.options import Common, Declared
 from lineal.rows.folds import GivenFolds
-from lineal.sources.matrices import MatrixTable, matrix
+from lineal.runtime import serial
+from lineal.sklearn.formulas import require_predicted, source_of, split_formula
+from lineal.sources.combined import Attached
+from lineal.sources.matrices import matrix
+from lineal.sources.source import Source
 
-_COMMON = ("seed", "threads")
+_COMMON = ("missing", "seed", "threads")
+_FORMULA = Declared(
+    "formula",
+    str | None,
+    None,
+    "the terms, such as 'log(x) + a*b', for an X that may hold text; by default every column",
+    None,
+    None,
+)
 _FOLDS_IN_A_REFIT = 10  # A splitter's folds belong to its rows, so `fit_.update` and `compare` deal others.
 
 
@@ -31,6 +44,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     model_class: ClassVar[type[Fit]]
     more: ClassVar[Mapping[str, Any]] = {}  # Parameters that stand for what a formula would say.
+    formula: str | None
+    missing: str
 
     def __init_subclass__(cls, model: str | None = None, **settings: Any) -> None:
         super().__init_subclass__(**settings)
@@ -38,10 +53,11 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             return
         cls.model_class = model_named(model)
         declared = cls.model_class.options_type().declared().values()
-        parameters = [each for each in declared if each.name not in Common.declared() and not each.reads]
+        parameters = [_FORMULA]
+        parameters += [each for each in declared if each.name not in Common.declared() and not each.reads]
         parameters += [each for each in declared if each.name in _COMMON]
         cls.__init__ = _initialiser({**cls.more, **{each.name: each.default for each in parameters}})  # type: ignore[method-assign]
-        cls.__doc__ = "\n".join([inspect.cleandoc(cls.__doc__ or ""), "", *(f"{x.name}: {x.help}" for x in parameters)])
+        cls.__doc__ = with_parameters(cls.__doc__ or "", "", parameters)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._checked(X, y, reset=True)
@@ -49,7 +65,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self._predict(validate_data(self, X, reset=False, accept_sparse=self._sparse))
+        return self._predict(self._new_rows(X))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fit_")
@@ -57,6 +73,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = bool(self._sparse)
+        tags.input_tags.allow_nan = self._takes_tables
         tags.target_tags.multi_output = "responses" in self.model_class.takes
         return tags
 
@@ -64,11 +81,27 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _sparse(self) -> str | bool:
         return "csr" if issubclass(self.model_class, LinearFit) else False
 
+    @property
+    def _takes_tables(self) -> bool:
+        """Whether X goes to lineal as it is, and not as a matrix of finite numbers."""
+        return self.formula is not None or self.missing == "fill"
+
+    def _new_rows(self, X: Any) -> Any:
+        return validate_data(self, X, reset=False, accept_sparse=self._sparse, skip_check_array=self._takes_tables)
+
     def _checked(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
         if reset:
             self._forget()
         several = "responses" in self.model_class.takes
-        X, y = validate_data(self, X, y, reset=reset, accept_sparse=self._sparse, multi_output=several, y_numeric=True)
+        if self._takes_tables:
+            X = validate_data(
+                self, X if hasattr(X, "shape") else np.array(X, object), reset=reset, skip_check_array=True
+            )
+            y = check_array(y, ensure_2d=False, input_name="y") if several else column_or_1d(y)
+        else:
+            X, y = validate_data(
+                self, X, y, reset=reset, accept_sparse=self._sparse, multi_output=several, y_numeric=True
+            )
         self._flat = y.ndim == 1
         return X, np.asarray(y, dtype=float)
 
@@ -80,14 +113,24 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Array, per_row: Mapping[str, Any], folds: Codes | None = None, **given: Any) -> Self:
         """`per_row` are options with a value per row, `folds` are a splitter's, and `given` replace parameters."""
-        options = {name: value for name, value in self.get_params(deep=False).items() if name not in self.more}
-        options |= given | {name: self._column(name) for name in per_row}
-        formula = f"{' + '.join(map(quoted, self._responses(y)))} ~ {self._terms()}"
+        options = self._options() | given | {name: self._column(name) for name in per_row}
+        formula = self._formula(y)
         table = self._table(X, y, per_row)
         table.given_folds = folds
         return self._fitted(self.model_class, formula, table, options)
 
-    def _fitted(self, model_class: type[Fit], formula: str, table: MatrixTable, options: Mapping[str, Any]) -> Self:
+    def _options(self) -> dict[str, Any]:
+        parameters = self.get_params(deep=False)
+        return {name: value for name, value in parameters.items() if name not in ("formula", *self.more)}
+
+    def _formula(self, y: Array) -> str:
+        left = " + ".join(map(quoted, self._responses(y)))
+        if self.formula is None:
+            return f"{left} ~ {self._terms()}"
+        _, written, right = split_formula(self.formula, self._column("y"))
+        return f"{written if y.ndim == 1 else left} ~ {self._terms().replace('.', right.strip())}"
+
+    def _fitted(self, model_class: type[Fit], formula: str, table: Source, options: Mapping[str, Any]) -> Self:
         checked = model_class.options_type().checked(options)
         try:
             return self._keep(fit_model(model_class, formula, table, checked))
@@ -105,8 +148,13 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any) -> Array:
         return self._predictions(self.fit_, self._table(X))
 
-    def _predictions(self, fit: Fit, table: MatrixTable) -> Array:
-        predictions = fit.predict(table).select(pl.selectors.starts_with("prediction")).to_numpy(writable=True)
+    def _predictions(self, fit: Fit, table: Source) -> Array:
+        is_transformed = self.formula is not None and not isinstance(fit.encoding.formula.responses[0], Name)
+        scale: dict[str, Any] = {"scale": "original"} if is_transformed else {}
+        results = serial.concat(each for _, each in fit.predict_batches(table, **scale))
+        if self._takes_tables:
+            require_predicted(results)
+        predictions = results.select(pl.selectors.starts_with("prediction")).to_numpy(writable=True)
         return predictions[:, 0] if self._flat and predictions.shape[1] == 1 else predictions
 
     def _weights(self, sample_weight: Any, X: Any) -> dict[str, Array]:
@@ -129,11 +177,18 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return name
 
     def _responses(self, y: Array) -> dict[str, Array]:
-        return {self._column("y"): y} if y.ndim == 1 else {self._column(f"y{k}"): each for k, each in enumerate(y.T)}
+        if y.ndim > 1:
+            return {self._column(f"y{k}"): each for k, each in enumerate(y.T)}
+        name = self._column("y")
+        return {name if self.formula is None else split_formula(self.formula, name)[0]: y}
 
-    def _table(self, X: Any, y: Array | None = None, per_row: Mapping[str, Any] | None = None) -> MatrixTable:
+    def _table(self, X: Any, y: Array | None = None, per_row: Mapping[str, Any] | None = None) -> Source:
         columns = {self._column(name): values for name, values in (per_row or {}).items()}
-        return matrix(X, self._names(), **columns, **({} if y is None else self._responses(y)))
+        columns |= {} if y is None else self._responses(y)
+        if not self._takes_tables:
+            return matrix(X, self._names(), **columns)
+        source = source_of(X, self.fit_._kinds if hasattr(self, "fit_") else ())
+        return Attached(source, columns) if columns else source
 
 
 class LinearEstimator(Estimator):
@@ -156,6 +211,8 @@ class LinearEstimator(Estimator):
 
     def _predict(self, X: Any) -> Array:
         """One product, unless that would lose digits or leave quantiles crossed."""
+        if self._takes_tables:
+            return super()._predict(X)
         plain = X @ self.coef_.T + self.intercept_
         fit = self.fit_
         assert isinstance(fit, LinearFit)
@@ -198,9 +255,7 @@ class TunedEstimator(LinearEstimator):
         if groups is not None:
             return self._fit(X, y, {**per_row, "cv_groups": groups})
         if "counts" in per_row and self._leaves_one_out():
-            per_row = {
-                "weights": per_row["counts"]
-            }  # With counts, a row would be predicted from its parameters copies.
+            per_row = {"weights": per_row["counts"]}  # With counts, a row would be predicted from its own copies.
         return self._fit(X, y, per_row)
 
     def _leaves_one_out(self) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
 from lineal.sklearn.base import Estimator, LinearEstimator, TunedEstimator, UpdatingEstimator
 
@@ -41,7 +40,7 @@ class Bayes(UpdatingEstimator, model="bayes"):
         if not return_std:
             return mean
         fit: Any = self.fit_
-        table = self._table(validate_data(self, X, reset=False, accept_sparse=self._sparse))
+        table = self._table(self._new_rows(X))
         of_mean = fit.predict(table, interval="confidence")["std_error"].to_numpy()
         return mean, np.hypot(of_mean, fit.estimate.noise_sd * fit.coefficients[0].widening)
 
@@ -68,7 +67,11 @@ class LocalEstimator(Estimator):
         X, y = self._checked(X, y, reset=True)
         per_row = self._weights(sample_weight, X)
         is_tuned = getattr(self, self.window) is None
-        if "counts" in per_row and is_tuned and not self.model_class._finds_copies(X, y, per_row["counts"]):
+        if (
+            "counts" in per_row
+            and is_tuned
+            and (self._takes_tables or not self.model_class._finds_copies(X, y, per_row["counts"]))
+        ):
             per_row = {"weights": per_row["counts"]}  # With counts, a row would be predicted from its own copies.
         return self._fit(X, y, per_row)
 

@@ -31,6 +31,10 @@ class Mixed(LinearEstimator, model="mixed"):
     correlated: bool
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        if self.formula is not None:
+            if groups is not None or self.groups is not None or self.slopes:
+                raise LinealError("With a formula, write the groups and slopes there, as in 'x + (x | g)'.")
+            return super().fit(X, y, sample_weight)
         if self.groups is None:
             X, y = self._checked(X, y, reset=True)
         else:
@@ -47,12 +51,14 @@ class Mixed(LinearEstimator, model="mixed"):
         slopes = [self.slopes] if isinstance(self.slopes, str | int) else self.slopes
         effects = " + ".join(["1", *(quoted(super(Mixed, self)._names()[self._index(each)]) for each in slopes)])
         formula += f" + ({effects} {'|' if self.correlated else '||'} {quoted(self._column('group'))})"
-        options |= {name: value for name, value in self.get_params().items() if name not in self.more}
+        options |= self._options()
         return self._fitted(self.model_class, formula, self._table(X, y, {**per_row, "group": groups}), options)
 
     def predict(self, X: Any, groups: Any = None) -> Array:
         """With each known group's effects. A new group, or no `groups`, gives the population's value."""
         check_is_fitted(self)
+        if self.formula is not None:
+            return super().predict(X)
         if self.groups is None:
             X = validate_data(self, X, reset=False, accept_sparse=self._sparse)
         else:
