@@ -9,7 +9,7 @@ from typing import Self
 from lineal.errors import LinealError
 from lineal.inference.covariance.bootstrap import DRAWS
 from lineal.inference.covariance.table import COVARIANCES, CovarianceMethod, CovarianceName
-from lineal.options import Common, Groups, alternatives, option
+from lineal.options import Common, Groups, PerRow, alternatives, option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +58,36 @@ class CovarianceOptions(Common):
         """The model's choices of `cov` that take so many groupings, in words. Those outside the table take any."""
         names = [name for kind in alternatives(self.declared()["cov"].hint) for name in typing.get_args(kind)]
         return _either([name for name in names if name not in COVARIANCES or groupings in COVARIANCES[name].groupings])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurveyOptions(CovarianceOptions):
+    """For a model that also takes a survey's design. The rows' `weights` are then the sampling weights."""
+
+    sampling_weights: PerRow | None = option(None, "for a survey, how many each row represents", reads="numbers")
+    strata: Groups | None = option(None, "for a survey, the strata; cluster names its primary units", reads="groups")
+
+    @property
+    def is_survey(self) -> bool:
+        return self.sampling_weights is not None or self.strata is not None
+
+    @property
+    def covariance(self) -> str:
+        return "survey" if self.is_survey and self.cov is None else super().covariance
+
+    def check(self) -> None:
+        if self.is_survey and self.weights is not None:
+            raise LinealError("weights are precisions, which a survey does not take. Give sampling_weights alone.")
+        if self.strata is not None and self.cov is not None:
+            raise LinealError(f"cov={self.cov!r} would ignore the strata. Leave it out, for the design's own errors.")
+        if self.is_survey and self.cov == "classical":
+            raise LinealError(
+                "Classical errors do not hold with sampling_weights. Leave out cov, for the design's own."
+            )
+        super().check()
+
+    def without_inference(self) -> Self:
+        return replace(super().without_inference(), strata=None)
 
 
 def _either(names: list[str]) -> str:

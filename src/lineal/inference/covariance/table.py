@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from lineal.inference.covariance import bootstrap, clusters, cr2, sandwich, series
+from lineal.inference.covariance import bootstrap, clusters, cr2, sandwich, series, survey
 from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations
 from lineal.inference.covariance.regression import LeastSquaresEquations
 
@@ -22,6 +22,7 @@ class CovarianceMethod(NamedTuple):
     df_by_contrast: bool = False  # Whether each contrast has degrees of freedom of its own, from `satterthwaite`.
 
 
+# "clustered" and "survey" have no place in `CovarianceName`, since other options choose them.
 COVARIANCES: dict[str, CovarianceMethod] = {
     "classical": CovarianceMethod(lambda equations, options: sandwich.classical(equations)),
     "HC0": CovarianceMethod(lambda equations, options: sandwich.heteroskedastic(equations, "HC0", factor=1.0)),
@@ -47,6 +48,7 @@ COVARIANCES: dict[str, CovarianceMethod] = {
         options=("lags", "time"),
     ),
     "clustered": CovarianceMethod(lambda equations, options: clusters.default(equations), groupings=(1, 2)),
+    "survey": CovarianceMethod(lambda equations, options: survey.linearised(equations), groupings=(0, 1, 2)),
     "CR1": CovarianceMethod(lambda equations, options: sandwich.clustered(equations), groupings=(1, 2)),
     "CR2": CovarianceMethod(
         lambda equations, options: cr2.bias_reduced(equations),

@@ -1,0 +1,107 @@
+"""The strata and primary units of a survey, counted over the rows that a fit used and over all that were sampled."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.formula.levels import UNSEEN
+from lineal.numerics.arrays import Array, Codes
+from lineal.rows.design import Design
+from lineal.rows.grouping import Grouping
+from lineal.rows.rows import Rows
+from lineal.sources.source import Table
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyUnits:
+    """Units are nested in strata, so one label in two strata is two units. With no `cluster`, they are the rows.
+
+    It holds no rows, so it can go to a worker.
+    """
+
+    strata: str | None  # These two are the groupings' texts in `Rows.groups`.
+    cluster: str | None
+    stride: int  # The number of labels that the clusters have.
+    keys: Codes  # Of the units that have usable rows, in order: the stratum times `stride`, plus the cluster.
+    used: Array  # For each stratum, the number of such units,
+    sampled: Array  # and of all its units, though their rows be incomplete or of no weight.
+
+    @staticmethod
+    def of(design: Design) -> SurveyUnits:
+        strata, count = _one_grouping(design, "strata")
+        cluster, stride = _one_grouping(design, "cluster")
+        blank = SurveyUnits(strata, cluster, stride, np.arange(0), np.zeros(count), np.zeros(count))
+        if cluster:
+            keys = design.reduce(lambda rows: np.unique(blank._key(rows)), np.union1d) if strata else np.arange(stride)
+            used = np.bincount(keys // stride, minlength=count).astype(float)
+        else:
+            keys = blank.keys
+            used = design.reduce(
+                lambda rows: np.bincount(blank.stratum_of(rows), rows.counts, count) * 1.0, operator.add
+            )
+        unused = design.tally.used < design.tally.read
+        return replace(
+            blank, keys=keys, used=used, sampled=np.maximum(_sampled(design, blank), used) if unused else used
+        )
+
+    @property
+    def stratum_of_units(self) -> Codes:
+        return self.keys // self.stride
+
+    def stratum_of(self, rows: Rows) -> Codes:
+        return rows.groups[self.strata] if self.strata else np.zeros(len(rows), dtype=np.int64)
+
+    def unit_of(self, rows: Rows) -> Codes:
+        return np.searchsorted(self.keys, self._key(rows))
+
+    def _key(self, rows: Rows) -> Codes:
+        assert self.cluster is not None
+        return self.stratum_of(rows) * np.int64(self.stride) + rows.groups[self.cluster]
+
+
+def _one_grouping(design: Design, option: str) -> tuple[str | None, int]:
+    """The text of the grouping that an option names, if any, and its number of levels."""
+    groups = design.groups(option)
+    if len(groups) > 1:
+        raise LinealError(
+            f"In a survey, {option} takes one grouping; got {len(groups)}. Write a:b for the cells of two."
+        )
+    return next(((text, len(levels)) for text, levels in groups.items()), (None, 1))
+
+
+def _sampled(design: Design, units: SurveyUnits) -> Array:
+    """Count each stratum's units in all rows that name theirs. A stratum with no usable row adds no variance."""
+    source, run, count = design.source, design.run, len(units.used)
+    strata = None
+    if units.strata:
+        strata = Grouping.learn([units.strata], source, run)
+        strata = replace(strata, levels=design.groups("strata")[units.strata])
+
+    def stratum_of(part: Table) -> Codes:
+        return strata.codes(part) if strata else np.zeros(part.rows, dtype=np.int64)
+
+    if units.cluster:
+        every = Grouping.learn([text for text in (units.strata, units.cluster) if text], source, run)
+
+        def strata_of_units(part: Table) -> Codes:
+            codes, table = every.codes(part), np.full(len(every), UNSEEN)
+            table[codes[codes != UNSEEN]] = stratum_of(part)[codes != UNSEEN]
+            return table
+
+        table = source.reduce(every.needs, strata_of_units, np.maximum, run)
+        return np.bincount(table[table != UNSEEN], minlength=count).astype(float)
+
+    reader = design.reader
+
+    def rows_by_stratum(part: Table) -> Array:
+        codes, counts = stratum_of(part), np.ones(part.rows)
+        if "counts" in reader.numbers:
+            batches = (reader.batch(raw, part) for raw in reader.raw(part, max(part.rows, 1)))
+            counts = np.nan_to_num(next(batches).vector(reader.numbers["counts"]))
+        return np.bincount(codes[codes != UNSEEN], counts[codes != UNSEEN], count).astype(float)
+
+    return np.asarray(source.reduce(reader.needs, rows_by_stratum, operator.add, run))
