@@ -334,9 +334,10 @@ class Fit(ABC):
     def _rows_counted(self) -> str:
         """The words with which every summary begins, such as "50 rows weighted by w"."""
         rows = counted(self.tally.n, "row")
-        if self.options.weights is None:
-            return rows
-        return f"{rows} weighted by {'an array' if is_array(self.options, 'weights') else self.options.weights}"
+        for name, words in (("weights", "weighted by"), ("sampling_weights", "with sampling weights from")):
+            if (weights := getattr(self.options, name, None)) is not None:
+                return f"{rows} {words} {'an array' if is_array(self.options, name) else weights}"
+        return rows
 
     @property
     def _is_extended(self) -> bool:

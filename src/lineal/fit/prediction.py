@@ -93,7 +93,7 @@ def side_by_side(outcomes: Sequence[Columns], labels: Sequence[str | float]) -> 
 def noise_variance(new: NewRows, sigma: float) -> Array:
     """σ²/w of each new row; without weights in the new rows, that of a row of weight 1."""
     weights = new.rows.weights
-    if weights is None:
+    if weights is None or "sampling_weights" in new.rows.numbers:
         return np.full(len(new.rows), sigma**2)
     new.mark(~(weights > 0), "no weight for the interval")
     return sigma**2 / np.where(weights > 0, weights, np.nan)

@@ -180,12 +180,12 @@ class Reader:
         """Evaluate and check the options with a number per row, such as the weights."""
         numbers = {name: batch.vector(node) for name, node in self.numbers.items()}
         for name, values in numbers.items():
-            least = 0 if name in ("weights", "counts") else -LARGEST
+            least = 0 if name in ("weights", "sampling_weights", "counts") else -LARGEST
             wrong = (values < least) | (values > LARGEST) | (np.isnan(values) & (not allow_missing))
             if name == "counts":
                 wrong |= values % 1 > 0
             for row in np.flatnonzero(wrong)[:1]:
-                rule = {"weights": "finite and not negative", "counts": "whole numbers from 0"}.get(name, "finite")
+                rule = "whole numbers from 0" if name == "counts" else "finite" if least else "finite and not negative"
                 raise LinealError(
                     f"{name} must be {rule}, but {self.numbers[name].text} is {values[row]:g} in {batch.place(row)}."
                 )

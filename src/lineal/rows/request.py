@@ -60,6 +60,8 @@ def request_of(formula: str, options: Common) -> Request:
     for name, declared in options.declared().items():
         if declared.reads and (value := getattr(options, name)) is not None:
             read[declared.reads][name] = value if declared.reads == "numbers" else _texts(value)
+    if "sampling_weights" in read["numbers"]:  # They weigh the rows in a fit as any weights do.
+        read["numbers"]["weights"] = read["numbers"]["sampling_weights"]
     functions = options.functions or {}
     request = Request(formula, read["numbers"], read["groups"], read["keys"], options.missing == "error", functions)
     return replace(request, has_binary_response=True) if options.has_binary_response else request
