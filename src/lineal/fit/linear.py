@@ -250,7 +250,8 @@ class LinearFit(Fit):
     def _averages(self, data: Data, purpose: str) -> Averages:
         source = self._source(data, purpose)
         reader = self._reader(source, responses=True, weights=True)
-        return Averages(Predictors(self.encoding), reader, source, run_of(self.options))
+        may_nest = bool(np.isnan(self.coefficients[0].estimate).any())
+        return Averages(Predictors(self.encoding), reader, source, run_of(self.options), may_nest)
 
     def _margins(self, found: margins.Margins, level: float, adjust: Adjust = "none") -> pl.DataFrame:
         check_level(level)
