@@ -147,11 +147,7 @@ def _variances(equations: EstimatingEquations, D: Array, scales: Array) -> Array
 def _grouping(equations: EstimatingEquations, text: str, totals: _Totals) -> _Grouping:
     size, leverages = len(totals.weights), totals.leverages
     shares = [(1 - rho) * leverages + rho * totals.ones for rho in np.minimum(totals.correlations, 0.999)]
-    effective = []
-    for each in shares:
-        squares = np.einsum("gj,gj->j", each, each)
-        effective.append(each.sum(axis=0) ** 2 / np.where(squares > 0, squares, np.nan))
-    df = np.maximum(np.array(effective) - 1, 1)
+    df = np.array([_degrees_of_freedom(each) for each in shares])
     if totals.is_rough.any() and equations.stream.encoding.fixed.intercept:  # A level is compared with the baseline.
         df = np.where(totals.is_rough, np.fmin(df, df[:, :1]), df)
 
@@ -177,6 +173,17 @@ def _grouping(equations: EstimatingEquations, text: str, totals: _Totals) -> _Gr
             own = np.linalg.pinv(directions / lengths)[:, alone]
             unknown = np.hstack([unknown, own / np.linalg.norm(own, axis=0)])
     return _Grouping(scores, df, shares, unknown, not is_slight.all())
+
+
+def _degrees_of_freedom(shares: Array) -> Array:
+    """For each column, those of CR2 for a mean in which the clusters have these shares. G equal ones give G - 1."""
+    total = shares.sum(axis=0)
+    shares = shares / np.where(total > 0, total, np.nan)
+    squares = np.square(shares)
+    own = squares.sum(axis=0)
+    squares /= np.maximum(1 - shares, 1e-6)
+    between = squares.sum(axis=0) ** 2 - np.einsum("gj,gj->j", squares, squares)
+    return np.asarray(np.maximum(1 / (own + between), 1))
 
 
 def _adjusted(equations: EstimatingEquations, text: str, heavy: Codes, sums: Array) -> tuple[Array, Array]:

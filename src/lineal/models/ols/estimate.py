@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.inference.covariance.options import CovarianceOptions
+from lineal.inference.covariance.options import SurveyOptions
 from lineal.inference.covariance.regression import LeastSquaresEquations, least_squares_equations
 from lineal.inference.covariance.robust import RobustCovariance, robust_covariance
 from lineal.inference.covariance.scores import clusters_of
@@ -28,7 +28,7 @@ SATURATED = "There are as many coefficients as rows, so the fit is exact and has
 
 
 @dataclass(frozen=True, kw_only=True)
-class OLSOptions(CovarianceOptions):
+class OLSOptions(SurveyOptions):
     absorb: Groups | None = option(None, "factors to project out, as in y ~ x | a + b", reads="keys")
 
     @property

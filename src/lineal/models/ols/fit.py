@@ -73,6 +73,8 @@ class OLSFit(LeastSquaresFit, model="ols"):
         """The Gaussian log-likelihood. Terms not in `coef` stay at their estimates; `sigma` defaults to its best."""
         if len(self.labels) > 1:
             raise LinealError("loglik() is for one response. glance() gives the maximum for each.")
+        if self.options.is_survey:
+            raise LinealError("A survey's rows are not independent draws from the model, so its fit has no likelihood.")
         sigma = argument("sigma", sigma, float | None, "(0, inf)")
         coef = argument(
             "coef",
@@ -115,7 +117,8 @@ class OLSFit(LeastSquaresFit, model="ols"):
                 name, df = ("Wald F", number(_wald_df(robust)[k])) if robust else ("F", shown["df_resid"])
                 line += f", {name}({shown['df']}, {df}) {shown['statistic']}, p {p_value(columns['p_value'][k])}"
             remarks.append(line)
-            remarks.append(f"{lead}log-likelihood {shown['loglik']}, AIC {shown['aic']}, BIC {shown['bic']}")
+            if not self.options.is_survey:
+                remarks.append(f"{lead}log-likelihood {shown['loglik']}, AIC {shown['aic']}, BIC {shown['bic']}")
         return remarks
 
     def _statistics(self) -> dict[str, Any]:
@@ -131,6 +134,9 @@ class OLSFit(LeastSquaresFit, model="ols"):
     def _classical(self, df: int, total: Array, intercept: bool) -> dict[str, Any]:
         moments, rss = self.estimate.moments, self.estimate.solution.rss
         columns = ols.statistics(moments.n, self.estimate.df_resid, df, rss, total, moments.log_weights, intercept)
+        if self.options.is_survey:  # A weighted sample has no likelihood.
+            columns |= dict.fromkeys(("loglik", "aic", "bic"), np.nan)
+            columns |= {name: columns[name] / self._root_mean_weight for name in ("sigma", "sigma_ml")}
         return {name: np.broadcast_to(values, rss.shape) for name, values in columns.items()}
 
     @property
@@ -145,7 +151,13 @@ class OLSFit(LeastSquaresFit, model="ols"):
         return estimate.equations(stream)
 
     def _noise_sd(self, outcome: int) -> float:
-        return float(self.estimate.sigma[outcome])
+        return float(self.estimate.sigma[outcome]) / self._root_mean_weight
+
+    @property
+    def _root_mean_weight(self) -> float:
+        """What takes the units of sampling weights out of sigma. It is 1 with precision weights."""
+        moments = self.estimate.moments
+        return float(np.sqrt(to_float(moments.gram)[0, 0] / moments.n)) if self.options.is_survey else 1.0
 
     def _residual(self, new: NewRows, outcome: int, fitted: Array) -> Array:
         with np.errstate(invalid="ignore"):
