@@ -135,6 +135,7 @@ def _scoring_formula(
     if len(given("counts")) > 1:
         raise LinealError("The fits have different counts, so they describe different rows. Give them all the same.")
     taken = ["counts"]
+    sampling = {getattr(each.options, "sampling_weights", None) for each in candidates}
     if options.weights is None and len(given("weights")) == 1:
         taken.append("weights")
     elif options.weights is None:
@@ -142,6 +143,8 @@ def _scoring_formula(
     formula = f"{scale.text if isinstance(scale, Name) else f'I({scale.text})'} ~ 1"
     formula, source, options = bind(formula, pool.base, replace(options, functions=candidates[0].options.functions))
     options = replace(options, **{option: getattr(candidates[0].options, option) for option in taken})
+    if options.weights is None and len(sampling) == 1:  # A survey's errors are those of its population.
+        options = replace(options, weights=sampling.pop())
     known = {**candidates[0].columns, **pool.add(source)}
     nodes = request_of(formula, options).option_nodes()
     read = [name for node in (scale, *nodes) for name in node.columns]
