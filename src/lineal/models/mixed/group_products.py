@@ -83,6 +83,12 @@ class GroupProducts:
 
 def survey(stream: RowStream) -> tuple[Solution, Moments, tuple[GroupingFactor, ...]]:
     """The first pass: least squares without the random terms, and a basis for each grouping."""
+    moments, groupings = survey_groupings(stream)
+    return *least_squares(stream, moments), groupings
+
+
+def survey_groupings(stream: RowStream) -> tuple[Moments, tuple[GroupingFactor, ...]]:
+    """The moments of the fixed columns and a basis for each grouping, from one pass."""
     encoding = stream.encoding
     terms: dict[str, tuple[int, ...]] = {}
     for i, term in enumerate(encoding.formula.random):
@@ -106,7 +112,7 @@ def survey(stream: RowStream) -> tuple[Solution, Moments, tuple[GroupingFactor, 
     groupings = (
         _grouping(name, len(encoding.levels[name]), places, moments, found.get(name)) for name, places in terms.items()
     )
-    return *least_squares(stream, moments), tuple(groupings)
+    return moments, tuple(groupings)
 
 
 def products_of(stream: RowStream, solution: Solution, groupings: Sequence[GroupingFactor]) -> GroupProducts:
