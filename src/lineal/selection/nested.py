@@ -112,7 +112,9 @@ def _require_same_rows(fits: Sequence[LinearFit]) -> None:
             )
         if fit.labels != first.labels:
             raise LinealError(f"The fits differ in {fit.outcome}: {first.labels[0]} and {fit.labels[0]}.")
-        if fit.options.weights != first.options.weights:
+        if any(
+            getattr(fit.options, n, None) != getattr(first.options, n, None) for n in ("weights", "sampling_weights")
+        ):
             raise LinealError("The fits have different weights, so they cannot be compared.")
         if fit.tally.n != first.tally.n:
             raise LinealError(
