@@ -28,11 +28,13 @@ from lineal.numerics.double_double import Real, to_double_double, to_float
 from lineal.rows.design import require_columns
 from lineal.rows.grouping import Grouping
 from lineal.rows.reader import Reader, refuse_undefined
+from lineal.solvers.links import Link
 from lineal.sources.columns import as_text
 from lineal.sources.source import Role, Run, Source, Table
 
 Held: TypeAlias = Mapping[str, pl.Series]  # For some columns, a value in each of several settings.
 Sums: TypeAlias = Callable[[Batch, Array, Codes, int], Array]  # As `Predictors.sums`.
+Vectors: TypeAlias = Iterator[tuple[Real, Codes | int]]
 _MOST_CELLS = 2_000_000
 
 
@@ -93,6 +95,16 @@ class Predictors:
     ) -> Array:
         """As `sums`, but for these terms and offsets alone. The other entries are zero."""
         width = self.encoding.fixed.width + 1
+        sums = np.zeros((size, width))
+        for values, column in self.vectors(blocks, offsets, batch):
+            if isinstance(column, int):
+                sums[:, column] += np.bincount(groups, to_float(values) * weights, size)
+            else:
+                sums += np.bincount(groups * width + column, to_float(values) * weights, sums.size).reshape(size, width)
+        return sums
+
+    def vectors(self, blocks: Sequence[Block], offsets: Sequence[Node], batch: Batch) -> Vectors:
+        """The vectors of these terms and offsets, each with its column or with each row's. Offsets have the last."""
         codes = {}
         variables = {each.node.text: each for block in blocks for each in block.variables}
         refuse_undefined(batch, [*offsets, *(each.node for each in variables.values() if each.levels is None)])
@@ -103,26 +115,27 @@ class Predictors:
                 for row in np.flatnonzero(codes[text] == UNSEEN)[:1]:
                     level = ":".join(as_text(column)[int(row)] for column in key)
                     raise LinealError(f"{text} has no level {level!r}. {did_you_mean(level, each.levels.labels)}")
-        sums = np.zeros((size, width))
-        vectors = itertools.chain.from_iterable(block.vectors(batch, codes) for block in blocks if block.width)
-        for values, column in itertools.chain(vectors, ((batch.vector(node), width - 1) for node in offsets)):
-            if isinstance(column, int):
-                sums[:, column] += np.bincount(groups, to_float(values) * weights, size)
-            else:
-                sums += np.bincount(groups * width + column, to_float(values) * weights, sums.size).reshape(size, width)
-        return sums
+        for block in blocks:
+            yield from block.vectors(batch, codes) if block.width else ()
+        for node in offsets:
+            yield batch.vector(node), self.encoding.fixed.width
 
     def slope_sums(self, name: str, scale: float, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
         """As `sums`, for the derivative by a column that varies over about `scale`. Terms obey the product rule."""
         sums = np.zeros((size, self.encoding.fixed.width + 1))
+        for blocks, offsets, moved in self.derivatives(name, scale, batch):
+            sums += self.term_sums(blocks, offsets, moved, weights, groups, size)
+        return sums
+
+    def derivatives(self, name: str, scale: float, batch: Batch) -> Iterator[tuple[list[Block], list[Node], Batch]]:
+        """For each variable that uses a column: its terms and offsets, and the batch with its derivative in its place."""
         offsets = self.encoding.formula.offsets
         refuse_undefined(batch, self.numerics)
         for node in {node.text: node for node in self.numerics if name in node.columns}.values():
             moved = self.batch(len(batch), {}, batch)
             moved.known = batch.known | {node.text: self._derivative(node, name, scale, batch)}
             blocks = [b for b in self.encoding.fixed.blocks if any(each.node.text == node.text for each in b.variables)]
-            sums += self.term_sums(blocks, [n for n in offsets if n.text == node.text], moved, weights, groups, size)
-        return sums
+            yield blocks, [n for n in offsets if n.text == node.text], moved
 
     def _derivative(self, node: Node, name: str, scale: float, batch: Batch) -> Array:
         """Central differences, extrapolated (Richardson). Each row takes the step at which they agree best."""
@@ -233,6 +246,10 @@ class Averages:
             batch = predictors.batch(size * cells, grid)
             averages += predictors.term_sums(blocks, offsets, batch, np.ones(len(batch)), settings, size) / cells
         return averages
+
+    def means(self, held: Held, size: int, over_rows: bool) -> tuple[Array, Link | None]:
+        """The averages at each setting, on the scale on which their limits are made, and the link to that scale."""
+        return self.observed(held, size)[0] if over_rows else self.balanced(held, size), None
 
     def observed(
         self, held: Held, size: int, grouping: Grouping | None = None, slope: tuple[str, float] | None = None

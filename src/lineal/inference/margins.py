@@ -10,19 +10,21 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.formula.syntax import quoted
-from lineal.inference.averages import Averages, crossed
+from lineal.inference.averages import Averages, Held, crossed
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import t_multiplier
 from lineal.numerics.studentised_range import range_p_value, range_quantile
 from lineal.rows.grouping import Grouping
 from lineal.rows.tally import Tally
 from lineal.runtime.forks import require_polars_threads
+from lineal.solvers.links import Link
 from lineal.sources.columns import as_column, as_series, as_text
 from lineal.sources.source import set_aside
 
 Names: TypeAlias = str | Sequence[str] | None
 At: TypeAlias = Mapping[str, Any] | None  # A value, or a list of them, for some columns.
 Over = Literal["balanced", "rows"]
+Scale = Literal["response", "link"]
 Adjust = Literal["tukey", "holm", "bonferroni", "none"]
 
 _MOST_PAIRS = 20_000
@@ -34,6 +36,18 @@ class Margins(NamedTuple):
     labels: pl.DataFrame
     contrasts: Array
     among: int = 0
+    link: Link | None = None  # If there is one, the contrasts are on its scale, and the table is to be of their means.
+
+    def reported(self, table: dict[str, Array]) -> dict[str, Array]:
+        """A table of the contrasts on the scale that was asked for. Tests stay as they are."""
+        if self.link is None:
+            return table
+        changed = {"estimate": self.link.mean(table["estimate"])}
+        if "std_error" in table:
+            changed["std_error"] = table["std_error"] * np.abs(self.link.slope(table["estimate"]))
+            limits = self.link.limits(table["estimate"], table["conf_low"], table["conf_high"])
+            changed["conf_low"], changed["conf_high"] = limits
+        return table | changed
 
 
 def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At) -> Margins:
@@ -81,6 +95,13 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
 
 def means(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> Margins:
     """Marginal means, with a row for each level of the `factors` within each setting of `by` and `at`."""
+    held, size, among = _grid(averages, factors, by, at, over)
+    contrasts, link = averages.means(held, size, over == "rows")
+    return Margins(pl.DataFrame(held), contrasts, among, link)
+
+
+def _grid(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> tuple[Held, int, int]:
+    """The settings at which means are taken, their number, and how many of them each comparison is among."""
     require_polars_threads()
     if over not in get_args(Over):
         raise LinealError(f"over must be 'balanced' or 'rows'; got {over!r}.")
@@ -92,13 +113,14 @@ def means(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> 
     names = [*dict.fromkeys(name for name in (*settings, *outer) if name not in inner), *inner]
     values = {name: settings[name] if name in settings else averages.values(name) for name in names}
     held, size = crossed(values, averages.predictors.encoding.fixed.width // 10 + 1)
-    contrasts = averages.balanced(held, size) if over == "balanced" else averages.observed(held, size)[0]
-    return Margins(pl.DataFrame(held), contrasts, int(np.prod([len(values[name]) for name in inner])))
+    return held, size, int(np.prod([len(values[name]) for name in inner]))
 
 
 def pairs(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> Margins:
     """Each mean less each later one, within each setting of the others."""
-    labels, contrasts, among = means(averages, factors, by, at, over)
+    held, size, among = _grid(averages, factors, by, at, over)
+    labels = pl.DataFrame(held)
+    contrasts = averages.balanced(held, size) if over == "balanced" else averages.observed(held, size)[0]
     if among < 2:
         raise LinealError("Contrasts need two or more levels. For a number, give its values, as in at={'x': [1, 2]}.")
     if (count := len(contrasts) * (among - 1) // 2) > _MOST_PAIRS:

@@ -30,6 +30,7 @@ FamilyName: TypeAlias = Literal[
     "tweedie",
 ]
 
+_CANONICAL = (("binomial", "logit"), ("poisson", "log"), ("gamma", "inverse"))
 _TINY = 1e-300  # Added inside a logarithm whose factor is zero wherever its argument is.
 
 
@@ -69,6 +70,11 @@ class Family(ABC):
         return self.name == "gaussian" and self.link.name == "identity"
 
     @property
+    def is_canonical(self) -> bool:
+        """Whether the observed information is the expected one."""
+        return self.is_least_squares or (self.name.removeprefix("quasi"), self.link.name) in _CANONICAL
+
+    @property
     @abstractmethod
     def bounds(self) -> tuple[float, float]:
         """The limits of the mean."""
@@ -87,6 +93,10 @@ class Family(ABC):
         """The variance function V(μ)."""
 
     @abstractmethod
+    def variance_slope(self, mu: Array) -> Array:
+        """V'(μ)."""
+
+    @abstractmethod
     def deviance(self, y: Array, eta: Array) -> Array:
         """Each row's deviance at a weight of 1. It is NaN or infinite where η gives no valid mean."""
 
@@ -98,6 +108,13 @@ class Family(ABC):
         mu = self.link.mean(eta)
         slope = mu if self.link.name == "log" else self.link.slope(eta)
         return Working(slope / self.variance(mu) * slope, (y - mu) / slope)
+
+    def curvature(self, eta: Array, working: Working) -> Array:
+        """The observed information of each row, for Newton's method. It is kept above a share of the expected one."""
+        if self.is_canonical:
+            return working.weights
+        by_variance = self.variance_slope(self.link.mean(eta)) * working.weights / self.link.slope(eta)
+        return working.weights * np.maximum(1 - working.residual * (self.link.bend(eta) - by_variance), 0.01)
 
     def reweighted(self, rows: Rows, eta: Array) -> Rows:
         """The rows of one step from η: their working weights, and their working response less any offset."""
@@ -133,6 +150,9 @@ class Gaussian(Family):
     def variance(self, mu: Array) -> Array:
         return np.ones_like(mu)
 
+    def variance_slope(self, mu: Array) -> Array:
+        return np.zeros_like(mu)
+
     def deviance(self, y: Array, eta: Array) -> Array:
         return np.square(y - self.link.mean(eta))
 
@@ -154,6 +174,9 @@ class Binomial(Family):
 
     def variance(self, mu: Array) -> Array:
         return mu * (1 - mu)
+
+    def variance_slope(self, mu: Array) -> Array:
+        return 1 - 2 * mu
 
     def chances(self, eta: Array) -> tuple[Array, Array]:
         """μ and 1 - μ."""
@@ -208,6 +231,9 @@ class Tweedie(Family):
     def variance(self, mu: Array) -> Array:
         return mu if self.power == 1 else np.asarray(mu**self.power)
 
+    def variance_slope(self, mu: Array) -> Array:
+        return np.asarray(self.power * mu ** (self.power - 1))
+
     def deviance(self, y: Array, eta: Array) -> Array:
         mu, p = self._valid_mean(eta), self.power
         ratio = y / mu
@@ -255,6 +281,9 @@ class NegativeBinomial(Family):
 
     def variance(self, mu: Array) -> Array:
         return mu * (1 + mu / self.theta)
+
+    def variance_slope(self, mu: Array) -> Array:
+        return 1 + 2 * mu / self.theta
 
     def deviance(self, y: Array, eta: Array) -> Array:
         mu, theta = self._valid_mean(eta), self.theta

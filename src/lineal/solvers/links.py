@@ -27,6 +27,14 @@ class Link:
     complement: Function | None = None  # 1 - μ as a function of η, with all its digits where μ is near 1.
     needs_positive: bool = False  # Whether it is defined only for η above zero.
 
+    def limits(self, eta: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        """The means at the limits of an interval about η, the lesser first. It stops where the link has no inverse."""
+        if self.needs_positive or self.name == "inverse":
+            low, high = np.where(eta > 0, np.maximum(low, 0.0), low), np.where(eta < 0, np.minimum(high, -0.0), high)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ends = self.mean(low), self.mean(high)
+        return np.minimum(*ends), np.maximum(*ends)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return link_named, (self.name,)
 

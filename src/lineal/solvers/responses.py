@@ -25,6 +25,7 @@ class Responses(NamedTuple):
     low: float
     high: float
     is_whole: bool  # Whether every count, or number of successes, is a whole number.
+    is_binary: bool  # Whether every response is 0 or 1.
     first_wrong: tuple[int, float] | None  # The position and value of the first response outside the family's range.
 
     @property
@@ -39,6 +40,7 @@ class Responses(NamedTuple):
             min(self.low, later.low),
             max(self.high, later.high),
             self.is_whole and later.is_whole,
+            self.is_binary and later.is_binary,
             self.first_wrong or later.first_wrong,
         )
 
@@ -96,11 +98,12 @@ def _summary(rows: Rows, family: Family) -> Responses:
     allowed = family.allows(y)
     wrong = None if allowed.all() else (int(rows.position[allowed.argmin()]), float(y[allowed.argmin()]))
     is_whole = bool((y == np.rint(y)).all())
-    if not is_whole and isinstance(family, Binomial) and rows.weights is not None:
+    if not is_whole and family.is_discrete and rows.weights is not None:
         successes = y * rows.numbers.get("trials", rows.weights)
-        is_whole = bool((np.abs(successes - np.rint(successes)) < 1e-3).all())
+        is_whole = bool((np.abs(successes - np.rint(successes)) <= 1e-3 * np.minimum(successes, 1)).all())
     weight, total = (len(y), y.sum()) if weights is None else (weights.sum(), weights @ y)
-    return Responses(rows.n, float(weight), float(total), float(y.min()), float(y.max()), is_whole, wrong)
+    is_binary = bool((y * y == y).all())
+    return Responses(rows.n, float(weight), float(total), float(y.min()), float(y.max()), is_whole, is_binary, wrong)
 
 
 def _place_of(design: Design, position: int) -> str:

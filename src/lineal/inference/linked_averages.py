@@ -1,0 +1,97 @@
+"""Averages of a mean that is not linear in the coefficients, by the delta method.
+
+Each average is replaced by its tangent at the estimates. It then comes as `Averages` gives it, as a contrast and a
+constant, and its differences and tests need nothing new.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from lineal.formula.expressions import Batch
+from lineal.inference.averages import Averages, Held, Predictors, Vectors
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.double_double import to_float
+from lineal.rows.grouping import Grouping
+from lineal.solvers.links import Link
+
+
+@dataclass(frozen=True, eq=False)
+class Tangent:
+    """The mean g⁻¹(η) near the estimates. `coef` ends with a 1, for the offset."""
+
+    predictors: Predictors
+    link: Link
+    coef: Array
+
+    def sums(self, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
+        """As `Predictors.sums`, for the mean."""
+        eta = self._predictor(batch)
+        gradient = self.predictors.sums(batch, weights * self.link.slope(eta), groups, size)
+        return self.through(np.bincount(groups, weights * self.link.mean(eta), size), gradient)
+
+    def slope_sums(self, name: str, scale: float, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
+        """As `Predictors.slope_sums`, for the mean, whose slope is dμ/dη times that of η."""
+        predictors, eta = self.predictors, self._predictor(batch)
+        weights, rate = weights * self.link.slope(eta), np.zeros(len(batch))
+        gradient = np.zeros((size, len(self.coef)))
+        for terms in predictors.derivatives(name, scale, batch):
+            rate += self._times(predictors.vectors(*terms))
+            gradient += predictors.term_sums(*terms, weights, groups, size)
+        gradient += predictors.sums(batch, weights * rate * self.link.bend(eta), groups, size)
+        return self.through(np.bincount(groups, weights * rate, size), gradient)
+
+    def through(self, values: Array, gradient: Array) -> Array:
+        """The rows that have this gradient, with the constants that give them these values at the estimates."""
+        return np.column_stack([gradient[:, :-1], values - gradient[:, :-1] @ self.coef[:-1]])
+
+    def _predictor(self, batch: Batch) -> Array:
+        encoding = self.predictors.encoding
+        vectors = self.predictors.vectors(encoding.fixed.blocks, encoding.formula.offsets, batch)
+        return np.full(len(batch), self.coef[0] * encoding.fixed.intercept) + self._times(vectors)
+
+    def _times(self, vectors: Vectors) -> Array | float:
+        return sum((to_float(values) * self.coef[column] for values, column in vectors), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedAverages(Averages):
+    """Over rows, it averages the means. Over a balanced grid, it takes the mean at the average η, as emmeans does."""
+
+    tangent: Tangent | None = None
+
+    @staticmethod
+    def of(averages: Averages, link: Link, coef: Array) -> LinkedAverages:
+        given = {name: getattr(averages, name) for name in Averages.__dataclass_fields__}
+        return LinkedAverages(**given, tangent=Tangent(averages.predictors, link, np.append(coef, 1)))
+
+    @property
+    def _tangent(self) -> Tangent:
+        assert self.tangent is not None
+        return self.tangent
+
+    def balanced(self, held: Held, size: int) -> Array:
+        tangent, rows = self._tangent, super().balanced(held, size)
+        eta = rows @ tangent.coef
+        return tangent.through(tangent.link.mean(eta), rows * tangent.link.slope(eta)[:, None])
+
+    def means(self, held: Held, size: int, over_rows: bool) -> tuple[Array, Link | None]:
+        tangent = self._tangent
+        if not over_rows:
+            return super().balanced(held, size), tangent.link
+        rows = self.observed(held, size)[0]
+        eta = tangent.link.predictor(rows @ tangent.coef)
+        return tangent.through(eta, rows / tangent.link.slope(eta)[:, None]), tangent.link
+
+    def observed(
+        self, held: Held, size: int, grouping: Grouping | None = None, slope: tuple[str, float] | None = None
+    ) -> Array:
+        sums = functools.partial(self._tangent.slope_sums, *slope) if slope else self._tangent.sums
+        return self._over_settings(sums, held, size, grouping)
+
+    def changing(self, name: str, held: Held, size: int, grouping: Grouping | None) -> Array:
+        """Through a link, no term cancels."""
+        return self.observed(held, size, grouping)

@@ -1,0 +1,140 @@
+"""A generalised linear model: its options, and its estimate with the errors that suit the rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lineal.inference.covariance.options import CovarianceOptions
+from lineal.inference.covariance.regression import LeastSquaresEquations, least_squares_equations
+from lineal.inference.covariance.robust import RobustCovariance, robust_covariance
+from lineal.inference.covariance.scores import clusters_of
+from lineal.inference.overdispersion import Overdispersion
+from lineal.models.glm.deviance import null_deviance
+from lineal.models.glm.solving import Solved, solve
+from lineal.numerics.arrays import Mask
+from lineal.options import Groups, option
+from lineal.rows.design import Design
+from lineal.schema import saved
+from lineal.solvers.absorbed import Absorbed
+from lineal.solvers.families import FamilyName, FamilyOptions
+from lineal.solvers.solution import Solution
+
+_SUSPICIOUS = 0.1  # The p-value of overdispersion below which the default errors are robust,
+_MATTERS = 1.05  # if the variance is also this many times the family's.
+_MOST_FOR_LEVERAGE = 1_000  # Absorbed levels, beside the largest factor's, up to which leverages are cheap.
+
+
+@dataclass(frozen=True, kw_only=True)
+class GLMOptions(FamilyOptions, CovarianceOptions):
+    family: FamilyName | None = option(None, "the distribution of the response")
+    absorb: Groups | None = option(None, "factors to project out, as in y ~ x | a + b", reads="keys")
+
+    def without_inference(self) -> Self:
+        return replace(super().without_inference(), cov="classical")
+
+
+@saved(
+    "glm.estimate",
+    "covariance solution absorbed n parameters deviance null_deviance pearson loglik theta",
+    "overdispersion is_binary is_whole is_robust_by_default separated",
+)
+@dataclass(frozen=True, eq=False)
+class GLMEstimate:
+    """`solution` is the last weighted regression. `n` leaves out the rows that are fitted exactly whatever the slopes."""
+
+    covariance: RobustCovariance
+    solution: Solution
+    absorbed: Absorbed | None
+    n: float
+    parameters: int
+    deviance: float
+    null_deviance: float
+    pearson: float
+    loglik: float
+    theta: float | None
+    overdispersion: Overdispersion | None  # For counts and trials whose family fixes their variance.
+    is_binary: bool
+    is_whole: bool
+    is_robust_by_default: bool
+    separated: Mask  # The coefficients that have no finite estimate.
+
+    @property
+    def df_resid(self) -> float:
+        return max(self.n - self.parameters, 0)
+
+
+def fit(design: Design, options: GLMOptions) -> GLMEstimate:
+    """Maximum likelihood, with errors from the expected information or from the covariance that `options` ask for."""
+    options.check_groupings(len(clusters_of(design)))
+    solved = solve(design, options.distribution)
+    family, totals, responses = solved.family, solved.totals, solved.responses
+    is_robust = options.cov is None and options.covariance == "classical" and _needs_robust_errors(solved)
+    if is_robust:
+        options = replace(options, cov=_robust_method(solved))  # type: ignore[arg-type]
+    if not solved.df_resid and (family.has_dispersion or options.covariance != "classical"):
+        design.notice("There are as many coefficients as rows, so the fit is exact and has no standard errors.")
+        options = options.without_inference()
+    elif family.has_dispersion and not solved.pearson:
+        design.notice("The fit is exact, so tests and the likelihood are undefined.")
+    theta = getattr(family, "theta", None)
+    if theta == np.inf:
+        design.notice("The counts are not overdispersed, so theta is infinite and the fit is Poisson's.")
+    return GLMEstimate(
+        covariance=_covariance(solved, options, normal_tests=not family.has_dispersion and not is_robust),
+        solution=solved.solution,
+        absorbed=solved.absorbed,
+        n=float(solved.moments.n),
+        parameters=solved.parameters,
+        deviance=totals.deviance,
+        null_deviance=null_deviance(solved.all_rows, family, responses),
+        pearson=solved.pearson,
+        loglik=solved.loglik(),
+        theta=theta,
+        overdispersion=totals.overdispersion,
+        is_binary=solved.is_binary,
+        is_whole=responses.is_whole,
+        is_robust_by_default=is_robust,
+        separated=solved.separated,
+    )
+
+
+def equations(solved: Solved, normal_tests: bool) -> LeastSquaresEquations:
+    """The estimating equations, which are those of the last weighted regression."""
+    df = solved.df_resid or np.nan
+    scale = np.sqrt([solved.pearson / df if solved.family.has_dispersion else 1.0])
+    return least_squares_equations(solved.regressed, solved.solution, solved.moments, scale, df, normal_tests)
+
+
+def _covariance(solved: Solved, options: GLMOptions, normal_tests: bool) -> RobustCovariance:
+    found = equations(solved, normal_tests)
+    if not solved.solution.rank:
+        coefficients = replace(found.estimates[0], root=solved.solution.r_inverse)
+        return RobustCovariance("no standard errors", (coefficients,), np.array([np.nan]), np.nan)
+    if options.covariance != "classical" and not solved.family.has_dispersion and solved.pearson > 0:
+        # A sandwich does not depend on the scale, but judges what is too small to be a variance by it.
+        scale = np.sqrt([solved.pearson / solved.df_resid])
+        found = replace(found, scale=scale, scores=replace(found.scores, inverse_scale=1 / scale))
+    return robust_covariance(found, options)
+
+
+def _needs_robust_errors(solved: Solved) -> bool:
+    """Whether the responses are not counts at all, or vary more than the family says."""
+    if solved.family.name not in ("poisson", "binomial") or not solved.df_resid:
+        return False
+    if not solved.responses.is_whole:
+        return True
+    if solved.totals.overdispersion is None:
+        return False
+    ratio, p_value = solved.totals.overdispersion.test(solved.parameters)
+    return ratio > _MATTERS and p_value < _SUSPICIOUS
+
+
+def _robust_method(solved: Solved) -> str:
+    """HC3 would double the variance where each absorbed level has two rows, and so HC2 stands in for it there."""
+    if solved.absorbed is None:
+        return "HC3"
+    sizes = sorted(len(factor.rows) for factor in solved.absorbed.effects)
+    return "HC2" if sum(sizes[:-1]) <= _MOST_FOR_LEVERAGE else "HC1"

@@ -1,0 +1,290 @@
+"""The result of a generalised linear model."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted, listed
+from lineal.fit.absorbing import absorbed_predictor, effects_table, refuse_intervals
+from lineal.fit.generalised import GeneralisedFit
+from lineal.fit.prediction import Columns, Interval
+from lineal.fit.sandwich import SandwichFit
+from lineal.fit.summary import Summary, number, statistic
+from lineal.fit.tables import frame
+from lineal.inference.coefficients import Coefficients
+from lineal.inference.covariance.equations import EstimatingEquations
+from lineal.lazy import cached_property
+from lineal.models.glm import estimate as glm
+from lineal.models.glm.estimate import GLMEstimate, GLMOptions
+from lineal.models.glm.likelihood import Likelihood
+from lineal.models.glm.solving import solve
+from lineal.numerics.arrays import Array
+from lineal.numerics.distributions import f_p_value, t_multiplier
+from lineal.numerics.double_double import Real
+from lineal.options import argument
+from lineal.rows.design import Design
+from lineal.rows.new_rows import NewRows
+from lineal.rows.rows import Rows
+from lineal.solvers.families import Family, NegativeBinomial
+from lineal.solvers.irls import without_notices
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
+
+_FOR_CORRELATED_ERRORS = ("HAC", "CR1", "CR2", "wild")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
+    """A generalised linear model: g(μ) = Xβ + offset, with a variance that the family ties to the mean μ."""
+
+    title = "Generalised linear model"
+    description = "It takes the coefficients under which the responses are most likely, which have the least deviance."
+    takes = frozenset({"responses", "absorbed"})
+
+    options: GLMOptions
+    estimate: GLMEstimate
+
+    _estimate = staticmethod(glm.fit)
+
+    @classmethod
+    def require_suitable(cls, design: Design) -> None:
+        if design.encoding.formula.random:
+            raise LinealError(
+                "A random term such as (1 | g) cannot be fitted with a family. Absorb the groups, as in y ~ x | g, "
+                "or allow for them with cluster='g'."
+            )
+        super().require_suitable(design)
+
+    @classmethod
+    def _is_implied_by(cls, formula: str, options: Collection[str]) -> bool:
+        return "family" in options
+
+    def tidy(
+        self, level: float = 0.95, *, exponentiate: bool = False, interval: Literal["wald", "profile"] = "wald"
+    ) -> pl.DataFrame:
+        """A row per coefficient, with its test and interval.
+
+        Parameters
+        ----------
+        level : float
+            The intervals' level.
+        exponentiate : bool
+            Give odds, rate or hazard ratios. The standard error is then the ratio's, and the test is as before.
+        interval : {"wald", "profile"}
+            "profile" gives the values that a likelihood-ratio test would accept. It reads the rows again.
+
+        Examples
+        --------
+        >>> fit = lineal.glm("sex ~ body_mass_g", "examples/penguins.csv", family="binomial")
+        >>> fit.tidy(exponentiate=True, interval="profile")["term"].to_list()
+        ['Intercept', 'body_mass_g']
+        """
+        table = super().tidy(level)
+        if argument("interval", interval, Literal["wald", "profile"]) == "profile":
+            low, high = self._profile_limits(level)
+            table = frame(table.to_dict() | {"conf_low": low, "conf_high": high})
+        return self._as_ratios(table) if argument("exponentiate", exponentiate, bool) else table
+
+    def glance(self) -> pl.DataFrame:
+        """One row: the deviances, the dispersion, θ, the likelihood, and a test that all slopes are zero.
+
+        The test is the likelihood ratio's under classical errors, and otherwise Wald's. Its `statistic` is a χ².
+        """
+        return frame(self._statistics())
+
+    def anova(self, type: int = 2, test: Literal["LR", "Wald"] | None = None) -> pl.DataFrame:
+        """A test for each term, whose `statistic` is a χ², or `df` times an F where `df_resid` is finite.
+
+        Parameters
+        ----------
+        type : {1, 2, 3}
+            Test a term after the earlier ones, after all that do not contain it, or after all others.
+        test : {"LR", "Wald"}, optional
+            By default the likelihood ratio, which reads the rows again. Robust errors and absorbed factors get Wald's.
+
+        Examples
+        --------
+        >>> fit = lineal.glm("sex ~ body_mass_g + species", "examples/penguins.csv", family="binomial")
+        >>> fit.anova()["df"].to_list()
+        [1, 2]
+        """
+        test = argument("test", test, Literal["LR", "Wald"] | None)
+        if test == "LR" or (test is None and self._trusts_likelihood and not self.encoding.absorbed):
+            type = argument("type", type, Literal[1, 2, 3])
+            likelihood = self._likelihood("A likelihood-ratio test (unlike test='Wald')")
+            return frame(likelihood.anova(type, self._dispersion, self._likelihood_df))
+        table = super().anova(type)
+        return table.with_columns(table["statistic"] * table["df"])
+
+    def effects(self) -> pl.DataFrame:
+        """A row per absorbed level, with its effect on the link's scale; null where that is not finite."""
+        if self.estimate.absorbed is None:
+            raise LinealError("effects() is for a fit that absorbs factors, as in y ~ x | g.")
+        return effects_table(self.encoding, self.estimate.absorbed, 0)
+
+    def summary(self) -> Summary:
+        return self._summary([*self._family_facts(), self._robust.method, "95% intervals"], self._remarks())
+
+    @cached_property
+    def coefficients(self) -> Sequence[Coefficients]:
+        """Those that separation leaves without an estimate are null, though they still serve to predict other rows."""
+        (coefficients,) = self._robust.coefficients
+        if not self.estimate.separated.any():
+            return [coefficients]
+        return [replace(coefficients, estimable=self.estimate.solution.estimable & ~self.estimate.separated)]
+
+    def _statistics(self) -> dict[str, Any]:
+        estimate, family = self.estimate, self._family
+        n = self.tally.n if estimate.absorbed is None else estimate.n
+        parameters = estimate.parameters + family.has_dispersion + (estimate.theta is not None)
+        df = estimate.solution.rank - self.encoding.fixed.intercept
+        chi_squared, df_test = estimate.covariance.statistic[0] * df, estimate.covariance.df
+        if self._trusts_likelihood and estimate.absorbed is None:
+            df += self._lost_to_separation
+            chi_squared = max(estimate.null_deviance - estimate.deviance, 0) / (self._dispersion or np.nan)
+            chi_squared, df_test = chi_squared if df else np.nan, self._likelihood_df
+        return {
+            "n": np.int64(n),
+            "df_resid": np.int64(estimate.df_resid),
+            "deviance": estimate.deviance,
+            "null_deviance": estimate.null_deviance,
+            "pseudo_r2": 1 - estimate.deviance / (estimate.null_deviance if estimate.null_deviance > 0 else np.nan),
+            "dispersion": self._dispersion,
+            "theta": np.nan if estimate.theta is None else estimate.theta,
+            "statistic": chi_squared,
+            "df": df,
+            "p_value": f_p_value(chi_squared / max(df, 1), df, df_test),
+            "loglik": estimate.loglik,
+            "aic": 2 * (parameters + self._lost_to_separation) - 2 * estimate.loglik,
+            "bic": np.log(n) * (parameters + self._lost_to_separation) - 2 * estimate.loglik,
+        }
+
+    @property
+    def _lost_to_separation(self) -> int:
+        return int((self.estimate.separated & ~self.estimate.solution.estimable).sum())
+
+    def _remarks(self) -> list[str]:
+        estimate, s = self.estimate, self._statistics()
+        line = f"deviance {number(s['deviance'])} on {counted(s['df_resid'], 'degree')} of freedom"
+        line += f", null deviance {number(s['null_deviance'])}"
+        if self._family.has_dispersion:
+            line += f", dispersion {number(s['dispersion'])}"
+        if estimate.theta is not None:
+            line += f", theta {number(estimate.theta)}"
+        remarks = [line]
+        if np.isfinite(estimate.loglik):
+            loglik, aic, bic = (statistic(name, s[name]) for name in ("loglik", "aic", "bic"))
+            remarks.append(f"log-likelihood {loglik}, AIC {aic}, BIC {bic}")
+        if absorbed := self.encoding.absorbed:
+            each = [f"{node.text} ({counted(len(self.encoding.levels[node.text]), 'level')})" for node in absorbed]
+            remarks.insert(0, f"absorbed {listed(each)}")
+        if estimate.is_robust_by_default:
+            cause = "The response is not a whole count"
+            if estimate.is_whole and estimate.overdispersion:
+                ratio = number(estimate.overdispersion.test(estimate.parameters)[0], 3)
+                cause = f"The response is overdispersed, with {ratio} times the {self._family.name} variance"
+            remarks.append(f"{cause}, so the standard errors are robust. cov='classical' gives the family's own.")
+        return remarks
+
+    def _table_rows(self) -> dict[str, float | None]:
+        rows: dict[str, float | None] = {"Deviance": self.estimate.deviance}
+        return rows if self.estimate.theta is None else rows | {"Theta": self.estimate.theta}
+
+    @cached_property
+    def _family(self) -> Family:
+        family = self.options.distribution
+        if isinstance(family, NegativeBinomial) and self.estimate.theta is not None:
+            return replace(family, theta=self.estimate.theta)
+        return family
+
+    @property
+    def _dispersion(self) -> float:
+        return self.estimate.pearson / (self.estimate.df_resid or np.nan) if self._family.has_dispersion else 1.0
+
+    @property
+    def _is_binary(self) -> bool:
+        return self.estimate.is_binary
+
+    @property
+    def _has_leverage(self) -> bool:  # type: ignore[override]
+        return self.estimate.absorbed is None
+
+    @property
+    def _is_extended(self) -> bool:
+        return False
+
+    @property
+    def _trusts_likelihood(self) -> bool:
+        return self.options.covariance == "classical" and not self.estimate.is_robust_by_default
+
+    @property
+    def _likelihood_df(self) -> float:
+        return (self.estimate.df_resid or np.nan) if self._family.has_dispersion else np.inf
+
+    def _likelihood(self, purpose: str) -> Likelihood:
+        if self.encoding.absorbed:
+            raise LinealError(f"{purpose} does not take absorbed factors. Add them as terms, with factor().")
+        if not self._trusts_likelihood:
+            raise LinealError(
+                f"{purpose} rests on the family's variance, and these errors are robust. Use cov='classical'."
+            )
+        return Likelihood(self.require_design(purpose), self._family)
+
+    def _profile_limits(self, level: float) -> Array:
+        likelihood, coefficients = self._likelihood("A profile interval"), self.coefficients[0]
+        multiplier = float(t_multiplier(level, self._likelihood_df))
+        limits = np.full((2, len(self.terms)), np.nan)
+        for j in np.flatnonzero(coefficients.std_error > 0).tolist():
+            for side, sign in enumerate((-1, 1)):
+                reach = sign * multiplier * coefficients.std_error[j]
+                limits[side, j] = likelihood.limit(j, coefficients.estimate[j], reach, multiplier**2 * self._dispersion)
+        return limits
+
+    def _variance(self, mean: Array, weights: Array) -> Array:
+        """Where counts are overdispersed, it has the excess that the rows show."""
+        estimate, variance = self.estimate, super()._variance(mean, weights)
+        if estimate.overdispersion is None or self.options.cov == "classical":
+            return variance
+        constant, growth = estimate.overdispersion.growth(estimate.parameters)
+        return variance * (1 + constant + growth * mean * weights)
+
+    def _unit_leverage(self, rows: Rows) -> tuple[Array, float] | None:
+        solution = self.estimate.solution
+        if self.estimate.absorbed is not None:
+            return None
+        return rows.X.shifted(solution.x_center).squared_lengths(solution.r_inverse), solution.rank
+
+    def _fitted(self, new: NewRows) -> list[Array]:
+        if self.estimate.absorbed is None:
+            return super()._fitted(new)
+        return absorbed_predictor(new, self.encoding, self.estimate.solution, self.estimate.absorbed)
+
+    def _predict_link(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        if self.estimate.absorbed is not None:
+            refuse_intervals(interval)
+        return super()._predict_link(new, interval, level)
+
+    def _bread(self, outcome: int) -> Real:
+        return self.estimate.solution.r_inverse
+
+    def _equations(self, design: Design) -> EstimatingEquations:
+        with without_notices(design):
+            return glm.equations(solve(design, self.options.distribution), not self._family.has_dispersion)
+
+    @property
+    def _allows_for(self) -> dict[str, str]:
+        checks = [] if self._trusts_likelihood else ["unequal variance", "overdispersion"]
+        if self.options.covariance in _FOR_CORRELATED_ERRORS or self.options.cluster is not None:
+            checks.append("autocorrelation")
+        return dict.fromkeys(checks, f"The {self.error_kind} standard errors allow")
+
+    def _plots(self) -> list[Plot]:
+        from lineal.report.estimates import COEFFICIENTS, EFFECTS
+
+        return [COEFFICIENTS, EFFECTS] if self.encoding.absorbed else []
