@@ -166,12 +166,13 @@ class GeneralisedFit(LinearFit):
         mean = family.mean(eta)
         if not rows.responses:
             return {"fitted": mean, "linear_predictor": eta}
-        prior = np.ones(len(rows)) if rows.weights is None else rows.weights
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        prior = weights / rows.numbers.get("sampling_weights", 1.0)  # Those say nothing of a row's variance.
         y = np.where(family.allows(rows.response[0]) & (rows.numbers.get("trials", 1) > 0), rows.response[0], np.nan)
         with np.errstate(all="ignore"):
             working = family.working(y, eta)
-            weight = working.weights * prior
-            pearson = np.sign(y - mean) * np.abs(working.residual) * np.sqrt(weight)
+            weight = working.weights * weights
+            pearson = np.sign(y - mean) * np.abs(working.residual) * np.sqrt(working.weights * prior)
             deviance = np.sign(y - mean) * np.sqrt(prior * np.maximum(family.deviance(y, eta), 0))
             columns = {
                 "fitted": mean,

@@ -128,7 +128,7 @@ class Predictors:
         return sums
 
     def derivatives(self, name: str, scale: float, batch: Batch) -> Iterator[tuple[list[Block], list[Node], Batch]]:
-        """For each variable that uses a column: its terms and offsets, and the batch with its derivative in its place."""
+        """For each variable that uses a column: its terms and offsets, and a batch that holds its derivative."""
         offsets = self.encoding.formula.offsets
         refuse_undefined(batch, self.numerics)
         for node in {node.text: node for node in self.numerics if name in node.columns}.values():
@@ -189,7 +189,7 @@ class Predictors:
 class Averages:
     """Averages of the design's row over a reference grid, or over the complete rows of a source.
 
-    A row counts as often as its count. Precision weights play no part.
+    A row counts as often as its count, times any sampling weight. Precision weights play no part.
     """
 
     predictors: Predictors
@@ -305,7 +305,8 @@ class Averages:
                     raw, groups = raw.keep(groups != UNSEEN), groups[groups != UNSEEN]
                 if len(groups):
                     batch = reader.batch(raw, part)
-                    weights = reader.option_values(batch).get("counts", np.ones(len(batch)))
+                    numbers = reader.option_values(batch)
+                    weights = numbers.get("counts", np.ones(len(batch))) * numbers.get("sampling_weights", 1.0)
                     yield np.column_stack([np.bincount(groups, weights, count), sums(batch, weights, groups)])
 
         total: Any = self.source.reduce(needs, lambda part: sum(on_batches(part)), lambda a, b: a + b, self.run)

@@ -44,7 +44,7 @@ class Tangent:
         gradient += predictors.sums(batch, weights * rate * self.link.bend(eta), groups, size)
         return self.through(np.bincount(groups, weights * rate, size), gradient)
 
-    def through(self, values: Array, gradient: Array) -> Array:
+    def through(self, values: Array | Codes, gradient: Array) -> Array:
         """The rows that have this gradient, with the constants that give them these values at the estimates."""
         return np.column_stack([gradient[:, :-1], values - gradient[:, :-1] @ self.coef[:-1]])
 

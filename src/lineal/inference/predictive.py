@@ -28,6 +28,7 @@ def quantile_residuals(family: Family, y: Array, mean: Array, variance: Array, t
 
     Where the response has a mass, the uniform `draws` choose a place within it. Each tail is found directly.
     """
+    below: list[tuple[Array, Array]]
     if isinstance(family, Gaussian):
         return (y - mean) / np.sqrt(variance)
     if isinstance(family, Binomial):
@@ -36,12 +37,13 @@ def quantile_residuals(family: Family, y: Array, mean: Array, variance: Array, t
     elif family.is_discrete:
         below = [_count_tails(each, mean, variance) for each in (np.rint(y) - 1, np.rint(y))]
     elif family.name == "inverse_gaussian":
-        root, shape = np.sqrt(mean**3 / variance / y), mean**2 / variance
-        far = np.exp(2 * shape + special.log_ndtr(-root * (y / mean + 1)))
+        root = np.sqrt(mean**3 / variance / y)
+        far = np.exp(2 * mean**2 / variance + special.log_ndtr(-root * (y / mean + 1)))
         near = root * (y / mean - 1)
         below = [(special.ndtr(near) + far, special.ndtr(-near) - far)] * 2
     else:
         zero, shape, scale = _zero_and_gamma(family, mean, variance)
+        tails: tuple[Array, Array]
         tails = zero + (1 - zero) * special.gammainc(shape, y / scale), (1 - zero) * special.gammaincc(shape, y / scale)
         below = [(np.where(y > 0, tails[0], 0), np.where(y > 0, tails[1], 1)), tails]
     lower, upper = ((1 - draws) * before + draws * at for before, at in zip(*below, strict=True))

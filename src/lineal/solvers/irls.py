@@ -82,7 +82,7 @@ class Problem:
                 if not is_centred:
                     gradient -= predictor.center * score.sum()
                 hessian = to_float(X.gram(weighted(family.curvature(eta, working), prior))) if with_hessian else None
-                size = weighted(working.weights, prior) @ np.square(eta)
+                size = float(weighted(working.weights, prior) @ np.square(eta))
                 return _Point(weighted(family.deviance(y, eta), prior).sum(), size, gradient, hessian)
 
         point = self.stream.reduce(summarise, _Point.merge)
@@ -106,7 +106,7 @@ class Problem:
             assert hessian is not None
             step = _solved(hessian, point.gradient)
             direction = replace(predictor, coef=self.basis @ step)
-            promised = step @ point.gradient
+            promised = float(step @ point.gradient)
             is_flat = promised < _FLAT * (step @ step) * hessian.diagonal().max(initial=1)
             is_moving = watches and is_flat and require_overlap(self.stream, self.family, direction) > 1e-2
             rate = promised / promised_before if promised_before else 1.0

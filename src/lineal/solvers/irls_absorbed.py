@@ -10,12 +10,12 @@ import copy
 import operator
 from collections import deque
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.numerics.arrays import Array, Mask
+from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
@@ -66,7 +66,7 @@ def informative(stream: RowStream, family: Family) -> Informative:
         masks = [kept[text].take(rows.groups[text]) for text in absorbed if not kept[text].all()]
         return rows.take(np.logical_and.reduce(masks)) if masks else rows
 
-    def summarise(rows: Rows) -> tuple[float, list[Array]]:
+    def summarise(rows: Rows) -> tuple[float, list[Codes]]:
         rows = of_kept(rows)
         way = pull(family, rows.response[0]).astype(np.intp) + 1 if separates else 1
         return rows.n, [np.bincount(3 * rows.groups[text] + way, minlength=3 * size) for text, size in sizes.items()]
@@ -182,7 +182,7 @@ def _approach(stream: RowStream, family: Family, start: LinearPredictor) -> Line
                 working = family.working(y, eta)
                 score = weighted(working.score, prior)
 
-                def by_level(values: Array) -> list[Array]:
+                def by_level(values: Array) -> list[Any]:
                     return [np.bincount(rows.groups[t], values, len(each)) for t, each in predictor.effects.items()]
 
                 slopes = rows.X.transposed_times(score) - predictor.center * score.sum()
@@ -213,7 +213,7 @@ def _approach(stream: RowStream, family: Family, start: LinearPredictor) -> Line
             inverse = 1 / np.maximum(diagonal, 1e-300)
             history.clear()
         step = _two_loops(gradient, history, basis, inverse, 1 / len(texts))
-        promised = step @ gradient
+        promised = float(step @ gradient)
         if not promised > 0.01 * _TOLERANCE * deviance:
             break
         rescales = promised > 0.02 * deviance and passes < 12

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.numerics.double_double import to_float
+from lineal.formula.encoding import Encoding
+from lineal.formula.terms import sides
 from lineal.numerics.matrix import Matrix
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
@@ -57,11 +58,10 @@ def with_trials(rows: Rows) -> Rows:
     share = successes / np.where(trials == 0, 1, trials)
     share = np.where(np.minimum(successes, failures) < 0, np.minimum(successes, failures), share)  # Out of range.
     joint = rows.joint
-    vectors = to_float(joint.vectors)[1:].copy()
-    vectors[0] = share if rows.offset is None else share - rows.offset
-    matrix = Matrix(vectors, np.delete(joint.places, 1), joint.index, joint.width - 1)
+    matrix = Matrix(joint.vectors[1:], np.delete(joint.places, 1), joint.index, joint.width - 1)
     numbers = {**rows.numbers, "trials": trials, "weights": trials if rows.weights is None else trials * rows.weights}
-    return replace(rows, joint=matrix, responses=1, numbers=numbers, observed=share[None])
+    rows = replace(rows, joint=matrix, responses=1, numbers=numbers, observed=share[None])
+    return rows.reweighted(None, share if rows.offset is None else share - rows.offset)
 
 
 def read_responses(design: Design, family: Family) -> tuple[RowStream, Responses]:
@@ -69,7 +69,7 @@ def read_responses(design: Design, family: Family) -> tuple[RowStream, Responses
     names = design.encoding.responses
     stream: RowStream = design
     if len(names) == 2 and isinstance(family, Binomial):
-        stream = design.flat_map(_rows_with_trials)
+        stream = design.flat_map(_rows_with_trials, _with_one_response(design.encoding))
     elif len(names) > 1:
         raise LinealError("This model takes one response, or cbind(successes, failures) with family='binomial'.")
     stream = stream.cached()
@@ -85,6 +85,12 @@ def read_responses(design: Design, family: Family) -> tuple[RowStream, Responses
     if found.low == found.high and found.low in family.bounds:
         raise LinealError(f"The response is {found.low:g} in every row, so a {family.name} model has no estimate.")
     return stream, found
+
+
+def _with_one_response(encoding: Encoding) -> Encoding:
+    successes, failures = encoding.formula.responses
+    dot = tuple(name for name in encoding.dot if name not in (*successes.columns, *failures.columns))
+    return replace(encoding, text=f"I({successes.text}) ~ {sides(encoding.text)[1].text}", dot=dot)
 
 
 def _rows_with_trials(rows: Rows) -> list[Rows]:

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from lineal.inference.covariance.options import CovarianceOptions
-from lineal.inference.covariance.regression import LeastSquaresEquations, least_squares_equations
+from lineal.inference.covariance.options import SurveyOptions
+from lineal.inference.covariance.regression import least_squares_equations
 from lineal.inference.covariance.robust import RobustCovariance, robust_covariance
 from lineal.inference.covariance.scores import clusters_of
 from lineal.inference.overdispersion import Overdispersion
@@ -28,12 +28,13 @@ _MOST_FOR_LEVERAGE = 1_000  # Absorbed levels, beside the largest factor's, up t
 
 
 @dataclass(frozen=True, kw_only=True)
-class GLMOptions(FamilyOptions, CovarianceOptions):
+class GLMOptions(FamilyOptions, SurveyOptions):
     family: FamilyName | None = option(None, "the distribution of the response")
     absorb: Groups | None = option(None, "factors to project out, as in y ~ x | a + b", reads="keys")
 
     def without_inference(self) -> Self:
-        return replace(super().without_inference(), cov="classical")
+        lean = super().without_inference()
+        return lean if lean.is_survey else replace(lean, cov="classical")
 
 
 @saved(
@@ -43,7 +44,7 @@ class GLMOptions(FamilyOptions, CovarianceOptions):
 )
 @dataclass(frozen=True, eq=False)
 class GLMEstimate:
-    """`solution` is the last weighted regression. `n` leaves out the rows that are fitted exactly whatever the slopes."""
+    """`solution` is the last weighted regression. `n` leaves out separated rows and singletons."""
 
     covariance: RobustCovariance
     solution: Solution
@@ -76,7 +77,7 @@ def fit(design: Design, options: GLMOptions) -> GLMEstimate:
         options = replace(options, cov=_robust_method(solved))  # type: ignore[arg-type]
     if not solved.df_resid and (family.has_dispersion or options.covariance != "classical"):
         design.notice("There are as many coefficients as rows, so the fit is exact and has no standard errors.")
-        options = options.without_inference()
+        options = replace(options, cov="classical", sampling_weights=None).without_inference()
     elif family.has_dispersion and not solved.pearson:
         design.notice("The fit is exact, so tests and the likelihood are undefined.")
     theta = getattr(family, "theta", None)
@@ -90,10 +91,10 @@ def fit(design: Design, options: GLMOptions) -> GLMEstimate:
         parameters=solved.parameters,
         deviance=totals.deviance,
         null_deviance=null_deviance(solved.all_rows, family, responses),
-        pearson=solved.pearson,
-        loglik=solved.loglik(),
+        pearson=solved.pearson / (responses.weight / responses.n if options.is_survey else 1),
+        loglik=np.nan if options.is_survey else solved.loglik(),
         theta=theta,
-        overdispersion=totals.overdispersion,
+        overdispersion=None if options.is_survey else totals.overdispersion,
         is_binary=solved.is_binary,
         is_whole=responses.is_whole,
         is_robust_by_default=is_robust,
@@ -101,22 +102,16 @@ def fit(design: Design, options: GLMOptions) -> GLMEstimate:
     )
 
 
-def equations(solved: Solved, normal_tests: bool) -> LeastSquaresEquations:
-    """The estimating equations, which are those of the last weighted regression."""
-    df = solved.df_resid or np.nan
-    scale = np.sqrt([solved.pearson / df if solved.family.has_dispersion else 1.0])
-    return least_squares_equations(solved.regressed, solved.solution, solved.moments, scale, df, normal_tests)
-
-
 def _covariance(solved: Solved, options: GLMOptions, normal_tests: bool) -> RobustCovariance:
-    found = equations(solved, normal_tests)
+    """The estimating equations are those of the last weighted regression."""
+    df, has_dispersion = solved.df_resid or np.nan, solved.family.has_dispersion
+    # A sandwich does not depend on the scale, but judges by it what is too small to be a variance.
+    is_estimated = has_dispersion or (options.covariance != "classical" and solved.pearson > 0)
+    scale = np.sqrt([solved.pearson / df if is_estimated else 1.0])
+    found = least_squares_equations(solved.regressed, solved.solution, solved.moments, scale, df, normal_tests)
     if not solved.solution.rank:
         coefficients = replace(found.estimates[0], root=solved.solution.r_inverse)
         return RobustCovariance("no standard errors", (coefficients,), np.array([np.nan]), np.nan)
-    if options.covariance != "classical" and not solved.family.has_dispersion and solved.pearson > 0:
-        # A sandwich does not depend on the scale, but judges what is too small to be a variance by it.
-        scale = np.sqrt([solved.pearson / solved.df_resid])
-        found = replace(found, scale=scale, scores=replace(found.scores, inverse_scale=1 / scale))
     return robust_covariance(found, options)
 
 

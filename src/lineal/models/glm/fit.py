@@ -17,26 +17,22 @@ from lineal.fit.sandwich import SandwichFit
 from lineal.fit.summary import Summary, number, statistic
 from lineal.fit.tables import frame
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.covariance.equations import EstimatingEquations
 from lineal.lazy import cached_property
 from lineal.models.glm import estimate as glm
 from lineal.models.glm.estimate import GLMEstimate, GLMOptions
 from lineal.models.glm.likelihood import Likelihood
-from lineal.models.glm.solving import solve
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value, t_multiplier
-from lineal.numerics.double_double import Real
 from lineal.options import argument
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.rows import Rows
 from lineal.solvers.families import Family, NegativeBinomial
-from lineal.solvers.irls import without_notices
 
 if TYPE_CHECKING:
     from lineal.report.view import Plot
 
-_FOR_CORRELATED_ERRORS = ("HAC", "CR1", "CR2", "wild")
+_FOR_CORRELATED_ERRORS = ("HAC", "NW", "clustered", "survey", "CR1", "CR2", "wild")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -270,17 +266,10 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
             refuse_intervals(interval)
         return super()._predict_link(new, interval, level)
 
-    def _bread(self, outcome: int) -> Real:
-        return self.estimate.solution.r_inverse
-
-    def _equations(self, design: Design) -> EstimatingEquations:
-        with without_notices(design):
-            return glm.equations(solve(design, self.options.distribution), not self._family.has_dispersion)
-
     @property
     def _allows_for(self) -> dict[str, str]:
         checks = [] if self._trusts_likelihood else ["unequal variance", "overdispersion"]
-        if self.options.covariance in _FOR_CORRELATED_ERRORS or self.options.cluster is not None:
+        if self.options.covariance in _FOR_CORRELATED_ERRORS:
             checks.append("autocorrelation")
         return dict.fromkeys(checks, f"The {self.error_kind} standard errors allow")
 
