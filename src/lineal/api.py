@@ -12,6 +12,8 @@ from lineal.grouped.spacing import Spacing
 from lineal.grouped.windows import WindowFit
 from lineal.models.bayes.estimate import BayesOptions
 from lineal.models.bayes.fit import BayesFit
+from lineal.models.glm.estimate import GLMOptions
+from lineal.models.glm.fit import GLMFit
 from lineal.models.local.estimate import LocalOptions, LoessOptions
 from lineal.models.local.fit import LocalFit, LoessFit
 from lineal.models.mixed.estimate import MixedOptions
@@ -75,6 +77,18 @@ ols = entry(
     --------
     >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv", cov="HC3")
     >>> table = fit.tidy()
+    """,
+)
+glm = entry(
+    GLMFit,
+    GLMOptions,
+    """A generalised linear model, for yes-or-no, count and skewed responses.
+
+    Examples
+    --------
+    >>> fit = lineal.glm("sex ~ body_mass_g + species", "examples/penguins.csv", family="binomial")
+    >>> fit.tidy(exponentiate=True)["term"].to_list()
+    ['Intercept', 'body_mass_g', 'species[Chinstrap]', 'species[Gentoo]']
     """,
 )
 ridge = entry(

@@ -21,8 +21,9 @@ from lineal.fit.storage import file as storage
 from lineal.fit.summary import Summary
 from lineal.formula.encoding import Encoding, groupings
 from lineal.formula.syntax import parse
+from lineal.inference.margins import Scale
 from lineal.numerics.distributions import check_level
-from lineal.options import Common
+from lineal.options import Common, argument
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.reader import Reader
@@ -138,6 +139,10 @@ class Fit(ABC):
         """The columns of `predict` for one batch of rows."""
         raise NotImplementedError
 
+    def _predict_on(self, scale: Scale) -> Callable[[NewRows, Interval, float], Columns]:
+        """What stands for `_predict` on this scale. Without a link, the two scales are one."""
+        return self._predict
+
     def _augment(self, new: NewRows) -> Columns:
         """The columns that `augment` adds to one batch of rows."""
         raise NotImplementedError
@@ -157,21 +162,27 @@ class Fit(ABC):
         return source.answer(serial.concat(results for _, results in self.predict_batches(source, interval, level)))
 
     def predict_batches(
-        self, data: Data, interval: Interval = None, level: float = 0.95, keep: Sequence[str] = ()
+        self,
+        data: Data,
+        interval: Interval = None,
+        level: float = 0.95,
+        keep: Sequence[str] = (),
+        *,
+        scale: Scale = "response",
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """`predict` a part at a time, each after the columns to `keep`, for data larger than memory."""
         if interval not in (None, "confidence", "prediction"):
             raise LinealError(f"interval must be 'confidence', 'prediction' or None; got {interval!r}.")
         check_level(level)
         source = self._source(data, "predict", keep)
-        fit = self._detached()
+        predict = self._detached()._predict_on(argument("scale", scale, Scale))
         reader = self._reader(source, responses=False, weights=interval == "prediction")
         if interval == "prediction" and self.options.weights is not None and "weights" not in reader.numbers:
             named = "," if is_array(self.options, "weights") else f", {self.options.weights},"
             warn_of([f"The new rows lack the weights{named} so intervals are for rows of weight 1."])
 
         def compute(new: NewRows) -> Columns:
-            return fit._predict(new, interval, level)
+            return predict(new, interval, level)
 
         return self._over_rows(source, reader, compute, keep=keep)
 

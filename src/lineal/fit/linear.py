@@ -25,12 +25,13 @@ from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.robust import RobustCovariance, estimate_meat
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.inference.hypotheses import hypothesis_test
-from lineal.inference.margins import Adjust, At, Names, Over
+from lineal.inference.margins import Adjust, At, Names, Over, Scale
 from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level
 from lineal.numerics.double_double import Real
+from lineal.options import argument
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.request import run_of
@@ -101,13 +102,21 @@ class LinearFit(Fit):
         return _with_notices(self._by_outcome(table), "term")
 
     def slopes(
-        self, variables: Names = None, by: Names = None, *, at: At = None, level: float = 0.95, data: Data = None
+        self,
+        variables: Names = None,
+        by: Names = None,
+        *,
+        at: At = None,
+        level: float = 0.95,
+        scale: Scale = "response",
+        data: Data = None,
     ) -> pl.DataFrame:
         """Average marginal effects, through any interactions and bases; for a factor, each level less its baseline.
 
         The average is over the rows, or those of each group of `by`, with the columns in `at` set to its values.
         """
-        return self._margins(margins.slopes(self._averages(data, "slopes"), self.tally, variables, by, at), level)
+        averages = self._on_scale(self._averages(data, "slopes"), scale)
+        return self._margins(margins.slopes(averages, self.tally, variables, by, at), level)
 
     def means(
         self,
@@ -117,6 +126,7 @@ class LinearFit(Fit):
         at: At = None,
         over: Over = "balanced",
         level: float = 0.95,
+        scale: Scale = "response",
         data: Data = None,
     ) -> pl.DataFrame:
         """The predicted mean at each level of `factors`.
@@ -125,7 +135,8 @@ class LinearFit(Fit):
         """
         if self.encoding.absorbed:
             raise LinealError("Marginal means would lack the absorbed effects. Use contrasts() for their differences.")
-        return self._margins(margins.means(self._averages(data, "means"), factors, by, at, over), level)
+        averages = self._on_scale(self._averages(data, "means"), scale)
+        return self._margins(margins.means(averages, factors, by, at, over), level)
 
     def contrasts(
         self,
@@ -136,10 +147,12 @@ class LinearFit(Fit):
         over: Over = "balanced",
         adjust: Adjust = "tukey",
         level: float = 0.95,
+        scale: Scale = "response",
         data: Data = None,
     ) -> pl.DataFrame:
         """The differences between each pair of `means`, with tests and intervals adjusted for their number."""
-        return self._margins(margins.pairs(self._averages(data, "contrasts"), factors, by, at, over), level, adjust)
+        averages = self._on_scale(self._averages(data, "contrasts"), scale)
+        return self._margins(margins.pairs(averages, factors, by, at, over), level, adjust)
 
     def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
         """What tests contrasts of an outcome's coefficients. `tested` refuses a fit with no standard errors."""
@@ -253,6 +266,11 @@ class LinearFit(Fit):
         may_nest = bool(np.isnan(self.coefficients[0].estimate).any())
         return Averages(Predictors(self.encoding), reader, source, run_of(self.options), may_nest)
 
+    def _on_scale(self, averages: Averages, scale: Scale) -> Averages:
+        """Averages of the linear predictor as those on this scale. Without a link, the two scales are one."""
+        argument("scale", scale, Scale)
+        return averages
+
     def _margins(self, found: margins.Margins, level: float, adjust: Adjust = "none") -> pl.DataFrame:
         check_level(level)
         contrasts, constants = found.contrasts[:, :-1], found.contrasts[:, -1]
@@ -265,7 +283,7 @@ class LinearFit(Fit):
 
         def table(k: int) -> Mapping[str, Any]:
             tests = self.wald(k).each(contrasts, constants, level, valid)
-            columns = margins.adjusted(tests, found.among, adjust, level)
+            columns = found.reported(margins.adjusted(tests, found.among, adjust, level))
             taken = list(columns)
             if len(self.labels) > 1:
                 taken.append(self.outcome)

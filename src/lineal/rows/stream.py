@@ -81,6 +81,10 @@ class RowStream(ABC):
         """Like `map`, where a batch may become several batches, or none."""
         return _Mapped(self, transform, encoding or self.encoding, extended)
 
+    def described_by(self, design: Design) -> RowStream:
+        """The same rows under another design, such as one that has dropped the levels that they lack."""
+        return _Described(self, design)
+
     def holding(self, rows: Rows) -> RowStream:
         """The same stream, read from `rows`, which are all of its rows."""
         return _Cached(self, [rows])
@@ -198,6 +202,16 @@ class _Cached(_Derived):
 
     def cached(self) -> RowStream:
         return self
+
+
+class _Described(_Mapped):
+    def __init__(self, parent: RowStream, design: Design) -> None:
+        super().__init__(parent, lambda rows: [rows], parent.encoding, extended=False)
+        self._design = design
+
+    @property
+    def design(self) -> Design:
+        return self._design
 
 
 def merge_optional(merge: Merge[S], earlier: S | None, later: S | None) -> S | None:
