@@ -1,0 +1,54 @@
+"""Adding rows to a fit whose formula has derived columns, such as lags."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar, cast
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.formula.derived import parse_derived, reach
+from lineal.formula.history import History
+from lineal.rows.deriving import attached, later_series, read_now, with_derived
+from lineal.rows.design import require_columns
+from lineal.rows.series import Series
+from lineal.sources.combined import Chained
+from lineal.sources.source import Source
+
+if TYPE_CHECKING:
+    from lineal.fit.base import Fit
+
+F = TypeVar("F", bound="Fit")
+
+
+def updated_in_time(fit: F, rows: Source) -> F:
+    """A fit that holds its rows derives the columns anew from all. Any other takes lags from what it remembers."""
+    history = fit.encoding.history
+    assert history is not None
+    require_columns([*history.kinds, *(c for name in history.names for c in read_now(parse_derived(name)))], rows)
+    if fit.design is not None:
+        design = fit.require_design("update")
+        spec = fit._spec.requiring(*design.request.also)
+        return cast(F, spec.fit(with_derived(Chained(design.source, rows), spec.formula, spec.options), design.run))
+    series = later_series(rows, history, fit.options, follow=True)
+    if history.shifted:
+        _require_later(series, history)
+    source = attached(rows, series, history.names, history)
+    source.history = replace(series.to_remember(), means={})
+    updated = fit._updated(source)
+    return replace(updated, encoding=replace(updated.encoding, history=source.history))
+
+
+def _require_later(series: Series, history: History) -> None:
+    """Rows that would change the lags or the leads of the earlier ones cannot be added without those."""
+    timeline = series.values.timeline
+    assert timeline is not None
+    is_new = timeline.order >= series.earlier
+    comes_before = is_new[:-1] & ~is_new[1:] & (np.diff(timeline.units) == 0)
+    replaces = np.delete(series.observed()[: series.earlier], timeline.order[~is_new]).any()
+    advice = "A loaded or unpickled model does not hold its rows, so fit the model again to all of them."
+    if any(reach(parse_derived(name))[1] for name in history.shifted):
+        raise LinealError(f"New rows would change the leads of the earlier ones. {advice}")
+    if comes_before.any() or replaces:
+        raise LinealError(f"The new rows must be later in {history.time} than the earlier ones of their unit. {advice}")

@@ -1,0 +1,69 @@
+"""Rows in the order of their units and times, and the row that lies so many steps from each."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.numerics.arrays import Array, Codes, Mask
+
+ABSENT = -1
+_ROOM = 2**62
+
+
+class Timeline:
+    """`order` lists the rows that have a unit and a time. `units` and `ticks` are theirs, in that order."""
+
+    def __init__(self, rows: int, order: Codes, units: Codes, ticks: Codes, step: int) -> None:
+        self.rows, self.order, self.units, self.ticks, self.step = rows, order, units, ticks, step
+        self._shifted: dict[int, Codes] = {}
+        offsets = ticks - ticks.min() if len(ticks) else ticks
+        divisor = 1 if step == 1 else int(np.gcd.reduce(offsets, initial=step))
+        self._offsets, self._stride = offsets // divisor, step // divisor
+        self._width = int(self._offsets.max(initial=0)) + 1
+        if self._width * (int(units.max(initial=0)) + 1) > _ROOM:
+            raise LinealError("The times are too fine for so many units. Round them to their period.")
+        self._keys = units * self._width + self._offsets
+
+    def shifted(self, steps: int) -> Codes:
+        """For each row, the row of its unit so many steps later; `ABSENT` where there is none."""
+        if steps not in self._shifted:
+            distance = max(min(steps * self._stride, self._width), -self._width)
+            wanted = self._keys + distance
+            found = np.minimum(np.searchsorted(self._keys, wanted), len(wanted) - 1)
+            exists = (self._keys[found] == wanted) & (self.units[found] == self.units)
+            self._shifted[steps] = np.full(self.rows, ABSENT)
+            self._shifted[steps][self.order] = np.where(exists, self.order[found], ABSENT)
+        return self._shifted[steps]
+
+    @property
+    def gaps(self) -> int:
+        """How many rows come more than one step after the one before them."""
+        return int(((np.diff(self.ticks) > self.step) & following(self.units)[1:]).sum())
+
+    def last_ticks(self, counted: Mask) -> Codes:
+        """For each row in order, the last tick among the `counted` rows of its unit, or among all if it has none."""
+        starts = np.flatnonzero(~following(self.units))
+        lowest = np.iinfo(np.int64).min
+        last = np.maximum.reduceat(np.where(counted[self.order], self.ticks, lowest), starts)
+        last = np.where(last == lowest, np.maximum.reduceat(self.ticks, starts), last)
+        return np.repeat(last, np.diff(starts, append=len(self.units)))
+
+
+def in_order(units: Codes, times: Array) -> Codes:
+    """The rows that have a unit and a time, sorted by both."""
+    rows = np.flatnonzero((units != ABSENT) & ~np.isnan(times))
+    if len(rows) < len(units):
+        units, times = units[rows], times[rows]
+    later = np.diff(units)
+    if ((later > 0) | ((later == 0) & (np.diff(times) >= 0))).all():
+        return rows
+    width = np.ptp(times) + 1
+    if width * (units.max() + 1) < 2**53 and (times == np.rint(times)).all():
+        return rows[np.argsort(units * width + (times - times.min()))]
+    return rows[np.lexsort([times, units])]
+
+
+def following(units: Codes) -> Mask:
+    """Which rows in order come after another of their unit."""
+    return np.diff(units, prepend=ABSENT) == 0

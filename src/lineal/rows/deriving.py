@@ -1,0 +1,159 @@
+"""Giving a source the derived columns of a formula: for a fit, and for rows that come after one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from lineal.errors import LinealError, listed
+from lineal.formula.derived import calls_in, derived_in, may_derive, parse_derived, steps_of, stored_columns
+from lineal.formula.derived_values import LABELS
+from lineal.formula.encoding import groupings
+from lineal.formula.history import History
+from lineal.formula.syntax import DERIVED, SHIFTS, Call, Derived, Name, Node
+from lineal.formula.terms import sides
+from lineal.options import Common
+from lineal.rows.design import require_columns, time_zones, value_labels
+from lineal.rows.request import request_of, run_of
+from lineal.rows.series import RepeatedTimeError, Series, names_of, panel_parts, time_nodes
+from lineal.rows.with_derived import WithDerived
+from lineal.sources.columns import Kind, as_numbers
+from lineal.sources.source import Run, Source, Table
+from lineal.sources.times import SECONDS_A_DAY
+
+
+def with_derived(source: Source, formula: str, options: Common) -> Source:
+    """The source with the derived columns that a formula and its options name, or the source itself if they name none.
+
+    They are worked out on all rows, before any group, window or fold is chosen.
+    """
+    if not may_derive(formula) and not any(map(may_derive, _option_texts(options))):
+        return source
+    request = request_of(formula, options)
+    trees = [*sides(formula), *request.option_nodes()]
+    if not (names := derived_in(trees)):
+        return source
+    functions = options.functions or {}
+    calls = {name: [c for c in calls_in(parse_derived(name)) if c.function not in functions] for name in names}
+    shifted = tuple(name for name in names if any(call.function in SHIFTS for call in calls[name]))
+    history = History(tuple(names), shifted, tuple(names_of(trees[:1])), {}, {})
+    if not shifted:
+        return _learned(source, history, options, trees)
+    time, by = request.groups.get("time", ()), request.keys.get("by", ())
+    if len(groupings(time)) > 1:
+        raise LinealError(f"time takes one column; got {len(groupings(time))}.")
+    if not time:
+        source.require_known_order("lags need time=")
+    history = replace(history, time=time[0] if time else None, panel=request.groups.get("panel", by))
+    try:
+        return _learned(source, history, options, trees)
+    except RepeatedTimeError:
+        if not by or history.panel == by:
+            raise
+    return _learned(source, replace(history, panel=(*by, *history.panel)), options, trees)
+
+
+def continued(source: Source, history: History, options: Common) -> Source:
+    """New rows with a model's derived columns. Their lags come from among them, and from the model's last rows.
+
+    A derived column that the rows already hold is used as it is.
+    """
+    names = [name for name in history.names if name not in source.names and _can_derive(name, source)]
+    if not names:
+        return source
+    shifted = tuple(name for name in history.shifted if name in names)
+    if not shifted:
+        history = replace(history, names=tuple(names), shifted=(), time=None, panel=())
+    series = later_series(source, history, options, follow=history.time is not None)
+    return attached(source, series, names, history)
+
+
+def later_series(source: Source, history: History, options: Common, *, follow: bool) -> Series:
+    """New rows placed in time; if they `follow`, after the rows that the model remembers."""
+    if lacking := [
+        name for name in names_of([*time_nodes(history), *panel_parts(history)]) if name not in source.names
+    ]:
+        raise LinealError(
+            f"The new rows need {listed(list(map(repr, lacking)))} to find {history.shifted[0]}. "
+            f"Or give its values as a column named {history.shifted[0]!r}."
+        )
+    functions = options.functions or {}
+    series = Series.read(source, history, functions, run_of(options))
+    if history.shifted:
+        series = series.after(Series.remembered(history, functions)) if follow else series
+        series.place()
+    return series
+
+
+def attached(source: Source, series: Series, names: Sequence[str], history: History) -> WithDerived:
+    columns = {name: series.values.typed(name)[series.earlier :] for name in names}
+    return WithDerived(source, columns, series.values.kinds, history)
+
+
+def _learned(source: Source, history: History, options: Common, trees: Sequence[Node]) -> WithDerived:
+    """Derive the columns from these rows alone, and learn the clock from them."""
+    derived = list(map(parse_derived, history.names))
+    stored = names_of([*derived, *time_nodes(history), *panel_parts(history)])
+    require_columns(stored, source, [*trees, *(call for tree in trees for call in calls_in(tree))])
+    kinds = {name: source.kind(name) for name in stored}
+    zones, labels, run = time_zones(source, kinds), value_labels(source, kinds), run_of(options)
+    parts = [call for node in derived for call in calls_in(node) if _reads_dates(call, options)]
+    for node in (*time_nodes(history), *(each for call in parts for each in call.arguments)):
+        if isinstance(node, Name) and kinds.get(node.name) in LABELS:
+            kinds[node.name] = _kind_of_text(source, node.name, run)
+    history = replace(history, kinds=kinds, zones=zones, value_labels=labels)
+    series = Series.read(source, history, options.functions or {}, run)
+    if history.shifted:
+        series.place()
+    columns = {name: series.values.typed(name) for name in history.names}
+    return WithDerived(source, columns, series.values.kinds, series.to_remember(), series.notices())
+
+
+def _reads_dates(call: Call, options: Common) -> bool:
+    return call.function in DERIVED and call.function not in (*SHIFTS, "cut", *(options.functions or ()))
+
+
+def _kind_of_text(source: Source, name: str, run: Run) -> Kind:
+    """Whether text that serves as a time holds numbers, dates or timestamps. Anything else is an error."""
+
+    def kinds(part: Table) -> set[Kind]:
+        try:
+            as_numbers(part.columns[name], "number", name, part.place)
+        except LinealError:
+            seconds = as_numbers(part.columns[name], "timestamp", name, part.place)
+            return {"timestamp" if (seconds % SECONDS_A_DAY > 0).any() else "date"}
+        return {"number"}
+
+    found = source.reduce({name: "label"}, kinds, set.union, run)
+    return "timestamp" if "timestamp" in found else "date" if "date" in found else "number"
+
+
+def _can_derive(name: str, source: Source) -> bool:
+    return all(column in source.names for column in read_now(parse_derived(name)))
+
+
+def read_now(node: Node) -> Iterator[str]:
+    """The stored columns that an expression reads other than through a lag."""
+    if isinstance(node, Derived):
+        if not (node.call.function == "lag" and _looks_back(node.call)):
+            yield from read_now(node.call)
+    elif isinstance(node, Name):
+        yield from stored_columns([node.name])
+    else:
+        for child in node.children:
+            yield from read_now(child)
+
+
+def _looks_back(call: Call) -> bool:
+    try:
+        return steps_of(call) > 0
+    except LinealError:  # It is the user's own function of that name.
+        return False
+
+
+def _option_texts(options: Common) -> Iterator[str]:
+    for value in vars(options).values():
+        if type(value) is str:
+            yield value
+        elif type(value) is tuple:
+            yield from (each for each in value if type(each) is str)

@@ -1,0 +1,234 @@
+"""The few columns that derived ones read, gathered in memory and placed in time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted
+from lineal.formula.calendar import local_days, typed
+from lineal.formula.clock import Clock
+from lineal.formula.derived import derivation, parse_derived, reach, stored_columns
+from lineal.formula.derived_values import LABELS, DerivedValues, taken
+from lineal.formula.encoding import groupings
+from lineal.formula.expressions import key_parts
+from lineal.formula.history import History, Kept
+from lineal.formula.syntax import Name, Node, parse
+from lineal.formula.timeline import ABSENT, Timeline, following, in_order
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.runtime.memory import while_room
+from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text, joined, missing_in
+from lineal.sources.source import Needs, Run, Source, Table, row_number
+
+Functions = Mapping[str, Callable[..., Any]]
+
+_BYTES_A_VALUE = 48  # With the order, the keys and the shifted copies.
+_CALENDAR_UNITS = ("month", "day", "weekday")
+
+
+class RepeatedTimeError(LinealError):
+    """Two rows of one unit have the same time."""
+
+
+class Series:
+    """Some rows' `values`, and the `keys` that name their units. The first `earlier` come from a model's history."""
+
+    def __init__(self, history: History, values: DerivedValues, keys: dict[str, Column], earlier: int = 0) -> None:
+        self.history, self.values, self.keys, self.earlier = history, values, keys, earlier
+
+    @staticmethod
+    def read(source: Source, history: History, functions: Functions, run: Run) -> Series:
+        """One pass over the columns that the history names. One that the source lacks is missing in every row."""
+        parts = panel_parts(history)
+        named = [part.name for part in parts if isinstance(part, Name) and not derivation(part.name)]
+        computed = [part for part in parts if part.columns[0] not in named or not isinstance(part, Name)]
+        wanted = [*history.names, *(name for node in (*computed, *time_nodes(history)) for name in node.columns)]
+        measured = list(dict.fromkeys(stored_columns(wanted)))
+        rows, columns, keys = _gathered(source, history, measured, named, run)
+        for name in set(measured) - columns.keys():
+            is_label = history.kinds[name] in LABELS
+            columns[name] = pl.Series([], dtype=pl.String).clear(rows) if is_label else np.full(rows, np.nan)
+        locate = source.locate if isinstance(source, Table) else row_number
+        kinds, zones = dict(history.kinds), dict(history.zones)
+        values = DerivedValues(columns, kinds, zones, rows, functions, dict(history.breaks), locate)
+        keys = {part.text: values.of(part)[0] if part in computed else keys[part.columns[0]] for part in parts}
+        return Series(history, values, keys)
+
+    @staticmethod
+    def remembered(history: History, functions: Functions) -> Series:
+        """The last rows of a model's units."""
+        columns = {name: kept.column for name, kept in history.columns.items()}
+        rows = len(next(iter(columns.values())))
+        values = DerivedValues(columns, dict(history.kinds), dict(history.zones), rows, functions, dict(history.breaks))
+        return Series(history, values, {text: kept.column for text, kept in history.keys.items()})
+
+    def after(self, before: Series) -> Series:
+        """These rows, following those that a model remembers."""
+        values, earlier, locate = self.values, before.values.rows, self.values.locate
+        columns = {name: _stacked(column, values.columns[name]) for name, column in before.values.columns.items()}
+        both = replace(values, columns=columns, rows=earlier + values.rows, locate=lambda row: locate(row - earlier))
+        keys = {text: joined([before.keys[text], column]) for text, column in self.keys.items()}
+        return Series(self.history, both, keys, earlier)
+
+    def units(self) -> Codes:
+        """A number for each row's unit; `ABSENT` where a column of the panel is missing."""
+        units = np.zeros(self.values.rows, dtype=np.int64)
+        for place, column in enumerate(self.keys.values()):
+            codes = Kept.labels(column).values.astype(np.int64, copy=False)
+            absent = (units == ABSENT) | (codes == ABSENT)
+            cells = units * (codes.max(initial=0) + 1) + codes
+            units = np.where(absent, ABSENT, np.unique(cells, return_inverse=True)[1] if place else codes)
+        return units
+
+    def place(self) -> Timeline:
+        """Put the rows in time, and learn the clock if the history has none. A new row replaces a remembered one."""
+        units = self.units()
+        if self.history.time is None:
+            order = in_order(units, np.arange(self.values.rows, dtype=float))
+            self.history = replace(self.history, clock=Clock("number"))
+            self.values.timeline = Timeline(self.values.rows, order, units[order], np.arange(len(order)), 1)
+            return self.values.timeline
+        times, kind = self._times()
+        order = in_order(units, times)
+        if (clock := self.history.clock) is None:
+            self._refuse_repeats(order, units, times[order])
+            clock = Clock.of(times[order], following(units[order]), kind, self.history.time)
+            self.history = replace(self.history, clock=clock)
+        ticks, is_on_clock = clock.ticks(times[order])
+        if not is_on_clock.all():
+            order, ticks = order[is_on_clock], ticks[is_on_clock]
+        if self.earlier:
+            is_new = order >= self.earlier
+            self._refuse_repeats(order[is_new], units, ticks[is_new])
+            repeats = np.flatnonzero((np.diff(ticks) == 0) & following(units[order])[1:])
+            replaced = repeats + is_new[repeats]
+            order, ticks = np.delete(order, replaced), np.delete(ticks, replaced)
+        self._refuse_repeats(order, units, ticks)
+        self.values.timeline = Timeline(self.values.rows, order, units[order], ticks, clock.step)
+        return self.values.timeline
+
+    def to_remember(self) -> History:
+        """The history of these rows: for each unit, those from which its next period takes its lags."""
+        values, timeline = self.values, self.values.timeline
+        history = replace(self.history, breaks=values.breaks)
+        if timeline is None or not len(timeline.order):
+            return history
+        last = timeline.last_ticks(self.observed())
+        kept = timeline.ticks > last - max(depth_of(history), 1) * timeline.step
+        rows = timeline.order[kept]
+        stored = {name: taken(column, rows) for name, column in values.columns.items() if name in history.kinds}
+        shifted = [name for name in history.names if values.kinds.get(name) == "number"]
+        return replace(
+            history,
+            columns={name: Kept(x) if isinstance(x, np.ndarray) else Kept.labels(x) for name, x in stored.items()},
+            keys={text: Kept.labels(taken(column, rows)) for text, column in self.keys.items()},
+            means={name: _unit_means(timeline, np.asarray(values.columns[name]))[kept] for name in shifted},
+        )
+
+    def observed(self) -> Mask:
+        """The rows that have the response, as far as its columns are among these."""
+        observed = np.ones(self.values.rows, dtype=bool)
+        for name in self.values.columns.keys() & set(self.history.responses):
+            if (missing := missing_in(self.values.columns[name])) is not None:
+                observed &= ~missing
+        return observed
+
+    def _times(self) -> tuple[Array, Kind]:
+        """Each row's time. Timestamps that all have one time of day count as dates, whatever summer time does."""
+        (node,) = time_nodes(self.history)
+        times, kind = self.values.vector(node), self.values.of(node)[1]
+        clock = self.history.clock
+        if kind != "timestamp" or (clock and clock.unit not in _CALENDAR_UNITS):
+            return times, kind
+        days = local_days(times, kind, self.values.zones.get(node.columns[0]))
+        fractions = days[~np.isnan(days)] % 1
+        return (np.floor(days), "date") if clock or (len(fractions) and np.ptp(fractions) < 1e-10) else (times, kind)
+
+    def _refuse_repeats(self, order: Codes, units: Codes, times: Array | Codes) -> None:
+        repeats = np.flatnonzero((np.diff(times) == 0) & following(units[order])[1:])
+        if not len(repeats):
+            return
+        (node,) = time_nodes(self.history)
+        first, second = np.sort(order[repeats[0] : repeats[0] + 2])
+        column, kind = self.values.of(node)
+        when = as_text(typed(taken(column, np.array([second])), kind, self.values.zones.get(node.columns[0])))[0]
+        where = "".join(f" and {text} {as_text(key)[int(second)]}" for text, key in self.keys.items())
+        advice = "Keep one row for each." if self.keys else "If the rows follow several units, name them with panel=."
+        raise RepeatedTimeError(
+            f"A time is repeated: {self.values.locate(first)} and {self.values.locate(second)} both have "
+            f"{node.text} {when}{where}, so a lag has no one meaning. {advice}"
+        )
+
+    def notices(self) -> list[str]:
+        """What a reader should know of how time was counted."""
+        timeline, clock = self.values.timeline, self.history.clock
+        if timeline is None or clock is None:
+            return []
+        if self.history.time is None:
+            return ["Lags follow the order of the rows, as there is no time=."]
+        if gaps := timeline.gaps:
+            return [f"{self.history.time} steps by {clock} and has {counted(gaps, 'gap')}. A lag in a gap is missing."]
+        return []
+
+
+def time_nodes(history: History) -> list[Node]:
+    return [] if history.time is None else [parse(history.time)]
+
+
+def panel_parts(history: History) -> list[Node]:
+    return list({part.text: part for node in groupings(history.panel) for part in key_parts(node)}.values())
+
+
+def depth_of(history: History) -> int:
+    """How many steps back the derived columns read."""
+    return max(reach(parse_derived(name))[0] for name in history.shifted)
+
+
+def _gathered(
+    source: Source, history: History, measured: Sequence[str], keys: Sequence[str], run: Run
+) -> tuple[int, dict[str, Column], dict[str, Column]]:
+    """The number of rows; the `measured` columns, as numbers unless they are labels; and the `keys`, as labels."""
+    kinds, zones, value_labels = history.kinds, history.zones, history.value_labels
+    measured = [name for name in measured if name in source.names]
+    needs: Needs = {name: "label" if kinds[name] in LABELS or name in keys else "number" for name in (*measured, *keys)}
+
+    def labels(part: Table, name: str) -> Column:
+        return as_labels(part.columns[name], kinds[name], name, zones.get(name), value_labels.get(name))
+
+    def values(part: Table, name: str) -> Column:
+        if kinds[name] in LABELS:
+            return joined([labels(part, name)])
+        return np.asarray(as_numbers(part.columns[name], kinds[name], name, part.place, zones.get(name)), dtype=float)
+
+    def read(part: Table) -> tuple[int, list[Column]]:
+        return part.rows, [*(values(part, name) for name in measured), *(labels(part, name) for name in keys)]
+
+    what, advice = "Putting the lagged columns in order", "Make the lags beforehand, or fit fewer rows."
+    parts = list(while_room(source.map(needs, read, run), lambda p: _BYTES_A_VALUE * p[0] * len(needs), what, advice))
+    whole = [_stacked(*pieces) for pieces in zip(*(columns for _, columns in parts), strict=True)]
+    rows = sum(size for size, _ in parts)
+    return rows, dict(zip(measured, whole, strict=False)), dict(zip(keys, whole[len(measured) :], strict=True))
+
+
+def _stacked(*pieces: Column) -> Column:
+    arrays = [piece for piece in pieces if isinstance(piece, np.ndarray)]
+    is_plain = len(arrays) == len(pieces) and len({array.dtype for array in arrays}) == 1
+    return np.concatenate(arrays) if is_plain else joined(pieces)
+
+
+def _unit_means(timeline: Timeline, x: Array) -> Array:
+    """For each row in order, the mean of `x` in its unit."""
+    x = x[timeline.order]
+    present = ~np.isnan(x)
+    sums, rows = (np.bincount(timeline.units, each) for each in (np.where(present, x, 0), present))
+    means: Array = (sums / np.maximum(rows, 1))[timeline.units]
+    return means
+
+
+def names_of(nodes: Iterable[Node]) -> list[str]:
+    """The stored columns that these expressions read."""
+    return list(dict.fromkeys(stored_columns(name for node in nodes for name in node.columns)))
