@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, TypeVar, cast
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.formula.derived import parse_derived, reach
+from lineal.formula.derived import parse_derived, reach, stored_columns
 from lineal.formula.history import History
-from lineal.rows.deriving import attached, later_series, read_now, with_derived
+from lineal.rows.deriving import attached, later_series, with_derived
 from lineal.rows.design import require_columns
 from lineal.rows.series import Series
 from lineal.sources.combined import Chained
@@ -26,8 +26,8 @@ def updated_in_time(fit: F, rows: Source) -> F:
     """A fit that holds its rows derives the columns anew from all. Any other takes lags from what it remembers."""
     history = fit.encoding.history
     assert history is not None
-    require_columns([*history.kinds, *(c for name in history.names for c in read_now(parse_derived(name)))], rows)
-    if fit.design is not None:
+    require_columns(stored_columns(history.names), rows)
+    if fit.design is not None and all(name in fit.design.source.names for name in history.kinds):
         design = fit.require_design("update")
         spec = fit._spec.requiring(*design.request.also)
         return cast(F, spec.fit(with_derived(Chained(design.source, rows), spec.formula, spec.options), design.run))
@@ -35,14 +35,14 @@ def updated_in_time(fit: F, rows: Source) -> F:
     if history.shifted:
         _require_later(series, history)
     source = attached(rows, series, history.names, history)
-    source.history = replace(series.to_remember(), means={})
+    source.history = series.to_remember()
     updated = fit._updated(source)
     return replace(updated, encoding=replace(updated.encoding, history=source.history))
 
 
 def _require_later(series: Series, history: History) -> None:
     """Rows that would change the lags or the leads of the earlier ones cannot be added without those."""
-    timeline = series.values.timeline
+    timeline = series.timeline
     assert timeline is not None
     is_new = timeline.order >= series.earlier
     comes_before = is_new[:-1] & ~is_new[1:] & (np.diff(timeline.units) == 0)

@@ -15,7 +15,7 @@ MOST_STEPS = 100_000
 
 _OPENINGS = tuple(f"{function}(" for function in DERIVED)
 _LIST = re.compile(r"\bc\([^()]*\)")
-_INFINITY = re.compile(r"(?<=[-( ])inf(?=[,)])")
+_INFINITY = re.compile(r"(?<=[-( ])(np\.|numpy\.|math\.)?[Ii]nf(?=[,)])")
 
 
 def may_derive(text: str) -> bool:
@@ -101,6 +101,8 @@ def reach(tree: Node) -> tuple[int, int]:
 def shifts_written(call: Call, arguments: Sequence[str], settings: Mapping[str, str], is_term: bool) -> str:
     """The text of a derived column. Several steps make a sum of terms, and `factor()` moves outside a lag."""
     text = f"{call.function}({', '.join([*arguments, *(f'{key}={value}' for key, value in settings.items())])})"
+    if call.function == "cut":
+        return _LIST.sub(lambda found: _INFINITY.sub("1e999", found[0]), text)
     spelled = parse(text)
     if call.function not in SHIFTS or not arguments or not isinstance(spelled, Derived):
         return text

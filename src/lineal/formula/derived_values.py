@@ -14,7 +14,7 @@ from lineal.formula import calendar
 from lineal.formula.derived import derivation, steps_of
 from lineal.formula.expressions import Batch, bare, data_arguments, is_logical, reads, setting, settings_of
 from lineal.formula.syntax import SHIFTS, Call, Name, Node
-from lineal.formula.timeline import ABSENT, Timeline
+from lineal.formula.timeline import ABSENT, Grid, Timeline
 from lineal.formula.transforms import TRANSFORMS, Transform, numbers
 from lineal.formula.user_functions import UserFunction
 from lineal.numerics.arrays import Array, Codes
@@ -38,7 +38,8 @@ class DerivedValues:
     functions: Mapping[str, Callable[..., Any]]
     breaks: dict[str, Array] = field(default_factory=dict)  # Those that `cut(x, 4)` has learned.
     locate: Callable[[int], str] = row_number
-    timeline: Timeline | None = None
+    timeline: Timeline | Grid | None = None
+    is_strict: bool = True  # Whether an undefined value is an error, or missing.
 
     def column(self, name: str) -> Column:
         if name not in self.columns:
@@ -67,6 +68,8 @@ class DerivedValues:
         )
         values = batch.vector(node)
         undefined = ~np.isfinite(values)
+        if not self.is_strict:
+            return np.where(undefined, np.nan, values)
         for name, _ in used if undefined.any() else ():
             if (missing := missing_in(self.columns[name])) is not None:
                 undefined &= ~missing

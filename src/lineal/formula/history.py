@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lineal.formula.clock import Clock
 from lineal.formula.levels import UNSEEN, Levels, levels_of, see
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Mask
 from lineal.schema import saved
 from lineal.sources.columns import Column, Kind, as_series, filtered, missing_in, with_order
 
@@ -45,7 +45,7 @@ class Kept:
         return as_series(values.clone().extend_constant(None, 1))[self.values.astype(int) % (len(values) + 1)]
 
 
-@saved("history", "names shifted responses kinds zones value_labels breaks time panel clock columns keys means")
+@saved("history", "names shifted responses kinds zones value_labels breaks time panel by clock columns keys means")
 @dataclass(frozen=True, eq=False)
 class History:
     """The derived columns of a model, and the last rows of each unit: as many as its longest lag reads."""
@@ -59,7 +59,17 @@ class History:
     breaks: dict[str, Array] = field(default_factory=dict)  # Of each `cut` that was given a number of bins.
     time: str | None = None
     panel: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
     clock: Clock | None = None  # None where nothing is shifted in time.
     columns: dict[str, Kept] = field(default_factory=dict)  # The last rows' times and values, by column.
-    keys: dict[str, Kept] = field(default_factory=dict)  # The last rows' units, by the columns of the panel.
+    keys: dict[str, Kept] = field(default_factory=dict)  # The last rows' units, by the columns of `panel` and `by`.
     means: dict[str, Array] = field(default_factory=dict)  # For each last row, its unit's mean of a derived column.
+
+    def keeping(self, rows: Mask) -> History:
+        """This history with only some of its last rows."""
+        return replace(
+            self,
+            columns={name: replace(kept, values=kept.values[rows]) for name, kept in self.columns.items()},
+            keys={name: replace(kept, values=kept.values[rows]) for name, kept in self.keys.items()},
+            means={name: means[rows] for name, means in self.means.items()},
+        )

@@ -17,13 +17,15 @@ class Timeline:
     def __init__(self, rows: int, order: Codes, units: Codes, ticks: Codes, step: int) -> None:
         self.rows, self.order, self.units, self.ticks, self.step = rows, order, units, ticks, step
         self._shifted: dict[int, Codes] = {}
-        offsets = ticks - ticks.min() if len(ticks) else ticks
+        self._first = int(ticks.min()) if len(ticks) else 0
+        offsets = ticks - self._first
         divisor = 1 if step == 1 else int(np.gcd.reduce(offsets, initial=step))
-        self._offsets, self._stride = offsets // divisor, step // divisor
-        self._width = int(self._offsets.max(initial=0)) + 1
+        self._divisor, self._stride = divisor, step // divisor
+        offsets //= divisor
+        self._width = int(offsets.max(initial=0)) + 1
         if self._width * (int(units.max(initial=0)) + 1) > _ROOM:
             raise LinealError("The times are too fine for so many units. Round them to their period.")
-        self._keys = units * self._width + self._offsets
+        self._keys = units * self._width + offsets
 
     def shifted(self, steps: int) -> Codes:
         """For each row, the row of its unit so many steps later; `ABSENT` where there is none."""
@@ -35,6 +37,12 @@ class Timeline:
             self._shifted[steps] = np.full(self.rows, ABSENT)
             self._shifted[steps][self.order] = np.where(exists, self.order[found], ABSENT)
         return self._shifted[steps]
+
+    def find(self, units: Codes, ticks: Codes) -> Codes:
+        """The row of each of these units at each of these ticks; `ABSENT` where there is none."""
+        wanted = units * self._width + (ticks - self._first) // self._divisor
+        found = np.minimum(np.searchsorted(self._keys, wanted), len(self._keys) - 1)
+        return np.where((self.units[found] == units) & (self.ticks[found] == ticks), self.order[found], ABSENT)
 
     @property
     def gaps(self) -> int:
@@ -48,6 +56,17 @@ class Timeline:
         last = np.maximum.reduceat(np.where(counted[self.order], self.ticks, lowest), starts)
         last = np.where(last == lowest, np.maximum.reduceat(self.ticks, starts), last)
         return np.repeat(last, np.diff(starts, append=len(self.units)))
+
+
+class Grid:
+    """Rows that lie period after period, with `width` rows to a period and none absent."""
+
+    def __init__(self, periods: int, width: int) -> None:
+        self.rows, self.width = periods * width, width
+
+    def shifted(self, steps: int) -> Codes:
+        rows = np.arange(self.rows) + steps * self.width
+        return np.where((rows >= 0) & (rows < self.rows), rows, ABSENT)
 
 
 def in_order(units: Codes, times: Array) -> Codes:

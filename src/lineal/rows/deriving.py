@@ -15,7 +15,7 @@ from lineal.formula.terms import sides
 from lineal.options import Common
 from lineal.rows.design import require_columns, time_zones, value_labels
 from lineal.rows.request import request_of, run_of
-from lineal.rows.series import RepeatedTimeError, Series, names_of, panel_parts, time_nodes
+from lineal.rows.series import RepeatedTimeError, Series, names_of, key_nodes, time_nodes
 from lineal.rows.with_derived import WithDerived
 from lineal.sources.columns import Kind, as_numbers
 from lineal.sources.source import Run, Source, Table
@@ -44,7 +44,7 @@ def with_derived(source: Source, formula: str, options: Common) -> Source:
         raise LinealError(f"time takes one column; got {len(groupings(time))}.")
     if not time:
         source.require_known_order("lags need time=")
-    history = replace(history, time=time[0] if time else None, panel=request.groups.get("panel", by))
+    history = replace(history, time=time[0] if time else None, panel=request.groups.get("panel", by), by=by)
     try:
         return _learned(source, history, options, trees)
     except RepeatedTimeError:
@@ -63,7 +63,7 @@ def continued(source: Source, history: History, options: Common) -> Source:
         return source
     shifted = tuple(name for name in history.shifted if name in names)
     if not shifted:
-        history = replace(history, names=tuple(names), shifted=(), time=None, panel=())
+        history = replace(history, names=tuple(names), shifted=(), time=None, panel=(), by=())
     series = later_series(source, history, options, follow=history.time is not None)
     return attached(source, series, names, history)
 
@@ -71,7 +71,7 @@ def continued(source: Source, history: History, options: Common) -> Source:
 def later_series(source: Source, history: History, options: Common, *, follow: bool) -> Series:
     """New rows placed in time; if they `follow`, after the rows that the model remembers."""
     if lacking := [
-        name for name in names_of([*time_nodes(history), *panel_parts(history)]) if name not in source.names
+        name for name in names_of([*time_nodes(history), *key_nodes(history)]) if name not in source.names
     ]:
         raise LinealError(
             f"The new rows need {listed(list(map(repr, lacking)))} to find {history.shifted[0]}. "
@@ -80,7 +80,7 @@ def later_series(source: Source, history: History, options: Common, *, follow: b
     functions = options.functions or {}
     series = Series.read(source, history, functions, run_of(options))
     if history.shifted:
-        series = series.after(Series.remembered(history, functions)) if follow else series
+        series = series.after(Series.remembered(history, functions)) if follow and history.columns else series
         series.place()
     return series
 
@@ -93,7 +93,7 @@ def attached(source: Source, series: Series, names: Sequence[str], history: Hist
 def _learned(source: Source, history: History, options: Common, trees: Sequence[Node]) -> WithDerived:
     """Derive the columns from these rows alone, and learn the clock from them."""
     derived = list(map(parse_derived, history.names))
-    stored = names_of([*derived, *time_nodes(history), *panel_parts(history)])
+    stored = names_of([*derived, *time_nodes(history), *key_nodes(history)])
     require_columns(stored, source, [*trees, *(call for tree in trees for call in calls_in(tree))])
     kinds = {name: source.kind(name) for name in stored}
     zones, labels, run = time_zones(source, kinds), value_labels(source, kinds), run_of(options)
@@ -124,7 +124,7 @@ def _kind_of_text(source: Source, name: str, run: Run) -> Kind:
             return {"timestamp" if (seconds % SECONDS_A_DAY > 0).any() else "date"}
         return {"number"}
 
-    found = source.reduce({name: "label"}, kinds, set.union, run)
+    found = source.reduce({name: "label"}, kinds, lambda a, b: a | b, run)
     return "timestamp" if "timestamp" in found else "date" if "date" in found else "number"
 
 

@@ -37,13 +37,14 @@ class RepeatedTimeError(LinealError):
 class Series:
     """Some rows' `values`, and the `keys` that name their units. The first `earlier` come from a model's history."""
 
-    def __init__(self, history: History, values: DerivedValues, keys: dict[str, Column], earlier: int = 0) -> None:
+    def __init__(self, history: History, values: DerivedValues, keys: Mapping[str, Column], earlier: int = 0) -> None:
         self.history, self.values, self.keys, self.earlier = history, values, keys, earlier
+        self.timeline: Timeline | None = None  # Set by `place`.
 
     @staticmethod
     def read(source: Source, history: History, functions: Functions, run: Run) -> Series:
         """One pass over the columns that the history names. One that the source lacks is missing in every row."""
-        parts = panel_parts(history)
+        parts = key_nodes(history)
         named = [part.name for part in parts if isinstance(part, Name) and not derivation(part.name)]
         computed = [part for part in parts if part.columns[0] not in named or not isinstance(part, Name)]
         wanted = [*history.names, *(name for node in (*computed, *time_nodes(history)) for name in node.columns)]
@@ -62,22 +63,31 @@ class Series:
     def remembered(history: History, functions: Functions) -> Series:
         """The last rows of a model's units."""
         columns = {name: kept.column for name, kept in history.columns.items()}
-        rows = len(next(iter(columns.values())))
+        rows = len(next(iter(columns.values()), ()))
         values = DerivedValues(columns, dict(history.kinds), dict(history.zones), rows, functions, dict(history.breaks))
         return Series(history, values, {text: kept.column for text, kept in history.keys.items()})
 
     def after(self, before: Series) -> Series:
         """These rows, following those that a model remembers."""
         values, earlier, locate = self.values, before.values.rows, self.values.locate
-        columns = {name: _stacked(column, values.columns[name]) for name, column in before.values.columns.items()}
+        columns = {
+            name: _stacked(column, values.columns.get(name, np.full(values.rows, np.nan)))
+            for name, column in before.values.columns.items()
+            if name in self.history.kinds
+        }
         both = replace(values, columns=columns, rows=earlier + values.rows, locate=lambda row: locate(row - earlier))
         keys = {text: joined([before.keys[text], column]) for text, column in self.keys.items()}
         return Series(self.history, both, keys, earlier)
 
+    @property
+    def unit_keys(self) -> dict[str, Column]:
+        """The keys of the panel, without those that only say which group of `by` a row is in."""
+        return {part.text: self.keys[part.text] for part in parts_of(self.history.panel)}
+
     def units(self) -> Codes:
         """A number for each row's unit; `ABSENT` where a column of the panel is missing."""
         units = np.zeros(self.values.rows, dtype=np.int64)
-        for place, column in enumerate(self.keys.values()):
+        for place, column in enumerate(self.unit_keys.values()):
             codes = Kept.labels(column).values.astype(np.int64, copy=False)
             absent = (units == ABSENT) | (codes == ABSENT)
             cells = units * (codes.max(initial=0) + 1) + codes
@@ -90,8 +100,8 @@ class Series:
         if self.history.time is None:
             order = in_order(units, np.arange(self.values.rows, dtype=float))
             self.history = replace(self.history, clock=Clock("number"))
-            self.values.timeline = Timeline(self.values.rows, order, units[order], np.arange(len(order)), 1)
-            return self.values.timeline
+            self.timeline = self.values.timeline = Timeline(self.values.rows, order, units[order], np.arange(len(order)), 1)
+            return self.timeline
         times, kind = self._times()
         order = in_order(units, times)
         if (clock := self.history.clock) is None:
@@ -108,12 +118,12 @@ class Series:
             replaced = repeats + is_new[repeats]
             order, ticks = np.delete(order, replaced), np.delete(ticks, replaced)
         self._refuse_repeats(order, units, ticks)
-        self.values.timeline = Timeline(self.values.rows, order, units[order], ticks, clock.step)
-        return self.values.timeline
+        self.timeline = self.values.timeline = Timeline(self.values.rows, order, units[order], ticks, clock.step)
+        return self.timeline
 
     def to_remember(self) -> History:
         """The history of these rows: for each unit, those from which its next period takes its lags."""
-        values, timeline = self.values, self.values.timeline
+        values, timeline = self.values, self.timeline
         history = replace(self.history, breaks=values.breaks)
         if timeline is None or not len(timeline.order):
             return history
@@ -121,12 +131,16 @@ class Series:
         kept = timeline.ticks > last - max(depth_of(history), 1) * timeline.step
         rows = timeline.order[kept]
         stored = {name: taken(column, rows) for name, column in values.columns.items() if name in history.kinds}
-        shifted = [name for name in history.names if values.kinds.get(name) == "number"]
+        shifted = [name for name in history.shifted if values.kinds.get(name) in ("number", "float32")]
+        means = {name: _unit_means(timeline, np.asarray(values.columns[name])) for name in shifted}
+        if self.earlier:  # A unit keeps the means of its fitted rows, which are many more than these.
+            unknown = np.full(values.rows - self.earlier, np.nan)
+            means = {name: _unit_means(timeline, np.append(old, unknown)) for name, old in history.means.items()}
         return replace(
             history,
             columns={name: Kept(x) if isinstance(x, np.ndarray) else Kept.labels(x) for name, x in stored.items()},
             keys={text: Kept.labels(taken(column, rows)) for text, column in self.keys.items()},
-            means={name: _unit_means(timeline, np.asarray(values.columns[name]))[kept] for name in shifted},
+            means={name: each[kept] for name, each in means.items()},
         )
 
     def observed(self) -> Mask:
@@ -156,8 +170,8 @@ class Series:
         first, second = np.sort(order[repeats[0] : repeats[0] + 2])
         column, kind = self.values.of(node)
         when = as_text(typed(taken(column, np.array([second])), kind, self.values.zones.get(node.columns[0])))[0]
-        where = "".join(f" and {text} {as_text(key)[int(second)]}" for text, key in self.keys.items())
-        advice = "Keep one row for each." if self.keys else "If the rows follow several units, name them with panel=."
+        where = "".join(f" and {text} {as_text(key)[int(second)]}" for text, key in self.unit_keys.items())
+        advice = "Keep one row for each." if where else "If the rows follow several units, name them with panel=."
         raise RepeatedTimeError(
             f"A time is repeated: {self.values.locate(first)} and {self.values.locate(second)} both have "
             f"{node.text} {when}{where}, so a lag has no one meaning. {advice}"
@@ -165,7 +179,7 @@ class Series:
 
     def notices(self) -> list[str]:
         """What a reader should know of how time was counted."""
-        timeline, clock = self.values.timeline, self.history.clock
+        timeline, clock = self.timeline, self.history.clock
         if timeline is None or clock is None:
             return []
         if self.history.time is None:
@@ -179,8 +193,13 @@ def time_nodes(history: History) -> list[Node]:
     return [] if history.time is None else [parse(history.time)]
 
 
-def panel_parts(history: History) -> list[Node]:
-    return list({part.text: part for node in groupings(history.panel) for part in key_parts(node)}.values())
+def parts_of(texts: Sequence[str]) -> list[Node]:
+    """The expressions whose values together name a group of these groupings."""
+    return list({part.text: part for node in groupings(texts) for part in key_parts(node)}.values())
+
+
+def key_nodes(history: History) -> list[Node]:
+    return parts_of([*history.panel, *history.by])
 
 
 def depth_of(history: History) -> int:
@@ -225,7 +244,7 @@ def _unit_means(timeline: Timeline, x: Array) -> Array:
     x = x[timeline.order]
     present = ~np.isnan(x)
     sums, rows = (np.bincount(timeline.units, each) for each in (np.where(present, x, 0), present))
-    means: Array = (sums / np.maximum(rows, 1))[timeline.units]
+    means: Array = (sums / np.where(rows > 0, rows, np.nan))[timeline.units]
     return means
 
 
