@@ -18,7 +18,7 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     about = "Forecast the periods after a saved model's last. DATA holds any other predictors in those periods."
     parser = add_parser("forecast", help="forecast from a saved model with lags", description=about, epilog=_EXAMPLES)
     parser.add_argument("saved", metavar="MODEL", help="a file from 'lineal fit --save'")
-    add_data(parser, optional=True)
+    add_data(parser, is_optional=True)
     parser.add_argument("--steps", type=int, required=True, metavar="N", help="how many periods ahead")
     parser.add_argument("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
     parser.add_argument(

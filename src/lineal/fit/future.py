@@ -97,7 +97,8 @@ def _placed(
     """The given rows after the remembered ones, and the row of each unit in each period. With no time, in order."""
     if not all(name in source.names for name in names_of(time_nodes(history))):
         assert history.clock is not None
-        history, periods = replace(history, time=None), periods // history.clock.step
+        periods = periods // history.clock.step
+        history = replace(history, time=None)
     later = later_series(source, history, options, follow=True)
     timeline = later.timeline
     assert timeline is not None

@@ -19,7 +19,7 @@ _FEWEST_WEEKDAYS = 6  # So many days with no weekend among them are no accident.
 _END = 31
 
 
-@saved("clock", "unit step origin size day")
+@saved("clock", "unit step origin size day skips_weekends")
 @dataclass(frozen=True)
 class Clock:
     """Turns times into whole numbers of a `unit`, called ticks. One period is `step` ticks.
@@ -32,6 +32,7 @@ class Clock:
     origin: float = 0.0  # For numbers: the time of tick 0, and the length of a tick.
     size: float = 1.0
     day: int = 1  # For months: the day on which their dates fall, or 31 for the last.
+    skips_weekends: bool = False  # For months: whether their dates are the first or the last working days.
 
     @staticmethod
     def of(times: Array, follows: Mask, kind: str, name: str) -> Clock:
@@ -71,7 +72,10 @@ class Clock:
         if self.unit == "number":
             return self.origin + self.size * ticks
         if self.unit == "month":
-            return np.minimum(_first_days(ticks) + self.day, _first_days(ticks + 1)) - 1.0
+            days = np.minimum(_first_days(ticks) + self.day, _first_days(ticks + 1)) - 1
+            if self.skips_weekends:
+                days = np.busday_offset(days.astype("datetime64[D]"), 0, "backward" if self.day == _END else "forward")
+            return days.astype(np.int64).astype(float)
         if self.unit == "weekday":
             return 7.0 * (ticks // 5) + ticks % 5 - 3
         return ticks / (1e6 if self.unit == "microsecond" else 1.0)
@@ -115,6 +119,8 @@ def _calendar(times: Array, follows: Mask) -> Clock:
         is_end = days + 1 == _first_days(months + 1)
         keeps_place = is_end.all() or not np.diff(day)[follows[1:]].any()
         if np.diff(months)[follows[1:]].all() and (keeps_place or (gaps % gaps.min()).any()):
+            if not keeps_place and ((days + 3) % 7 < 5).all() and (day.min() >= _SHORTEST_MONTH or day.max() <= 5):
+                return Clock("month", day=_END if day.min() >= _SHORTEST_MONTH else 1, skips_weekends=True)
             return Clock("month", day=_END if is_end.all() else int(np.bincount(day).argmax()))
     if gaps.min() == 1 and np.ptp(days) >= _FEWEST_WEEKDAYS and ((days + 3) % 7 < 5).all():
         return Clock("weekday")

@@ -67,7 +67,12 @@ class EventStudy:
             for name, values in coefficients.table(level).items()
         }
         before = np.arange(len(self.periods)) < self.event
-        return {"period": self.periods, **figures, "before": pl.Series(before), "reference": pl.Series(self.is_reference)}
+        return {
+            "period": self.periods,
+            **figures,
+            "before": pl.Series(before),
+            "reference": pl.Series(self.is_reference),
+        }
 
     def before(self, wald: Wald) -> dict[str, Any]:
         """The F test that each period before the event differs by nothing from the reference."""

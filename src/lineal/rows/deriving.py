@@ -15,7 +15,7 @@ from lineal.formula.terms import sides
 from lineal.options import Common
 from lineal.rows.design import require_columns, time_zones, value_labels
 from lineal.rows.request import request_of, run_of
-from lineal.rows.series import RepeatedTimeError, Series, names_of, key_nodes, time_nodes
+from lineal.rows.series import RepeatedTimeError, Series, key_nodes, names_of, time_nodes
 from lineal.rows.with_derived import WithDerived
 from lineal.sources.columns import Kind, as_numbers
 from lineal.sources.source import Run, Source, Table
@@ -70,9 +70,7 @@ def continued(source: Source, history: History, options: Common) -> Source:
 
 def later_series(source: Source, history: History, options: Common, *, follow: bool) -> Series:
     """New rows placed in time; if they `follow`, after the rows that the model remembers."""
-    if lacking := [
-        name for name in names_of([*time_nodes(history), *key_nodes(history)]) if name not in source.names
-    ]:
+    if lacking := [name for name in names_of([*time_nodes(history), *key_nodes(history)]) if name not in source.names]:
         raise LinealError(
             f"The new rows need {listed(list(map(repr, lacking)))} to find {history.shifted[0]}. "
             f"Or give its values as a column named {history.shifted[0]!r}."

@@ -100,7 +100,9 @@ class Series:
         if self.history.time is None:
             order = in_order(units, np.arange(self.values.rows, dtype=float))
             self.history = replace(self.history, clock=Clock("number"))
-            self.timeline = self.values.timeline = Timeline(self.values.rows, order, units[order], np.arange(len(order)), 1)
+            self.timeline = self.values.timeline = Timeline(
+                self.values.rows, order, units[order], np.arange(len(order)), 1
+            )
             return self.timeline
         times, kind = self._times()
         order = in_order(units, times)
