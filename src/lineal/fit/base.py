@@ -14,6 +14,7 @@ import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, warn_of
 from lineal.fit.assumptions import Assumptions, Check
+from lineal.fit.later_rows import updated_in_time
 from lineal.fit.other_names import advice_for, is_public
 from lineal.fit.prediction import Columns, Interval, over_rows
 from lineal.fit.spec import ModelSpec
@@ -24,6 +25,7 @@ from lineal.formula.syntax import parse
 from lineal.inference.margins import Scale
 from lineal.numerics.distributions import check_level
 from lineal.options import Common, argument
+from lineal.rows.deriving import continued
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.reader import Reader
@@ -186,6 +188,30 @@ class Fit(ABC):
 
         return self._over_rows(source, reader, compute, keep=keep)
 
+    def forecast(self, steps: int, data: Data = None, level: float = 0.95, *, scale: str = "response") -> pl.DataFrame:
+        """Predict the periods after each unit's last, with each prediction as the lag of the next.
+
+        Parameters
+        ----------
+        steps : int
+            How many periods ahead.
+        data : table or path, optional
+            The other predictors in those periods. The time, its calendar parts and the panel need not be given.
+        level : float
+            Of the prediction intervals, which allow for the noise of every step and the errors of the coefficients.
+        scale : {"response", "original"}
+            The formula's left side, or the column in it: `y` for `diff(log(y))`.
+
+        Examples
+        --------
+        >>> rows = {"year": range(2001, 2011), "y": [5, 7, 6, 8, 9, 8, 10, 9, 11, 12]}
+        >>> lineal.ols("y ~ lag(y)", rows, time="year").forecast(2)["year"].to_list()
+        [2011, 2012]
+        """
+        from lineal.fit.forecast import forecast
+
+        return forecast(self, steps, data, level, scale)
+
     def augment(self, data: Data = None) -> Any:
         """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics."""
         source = self._source(data, "augment")
@@ -210,7 +236,7 @@ class Fit(ABC):
             if is_array(self.options, name) and f"({name})" not in source.names:
                 raise LinealError(f"This fit had an array for {name}, which new rows lack. Fit with a column for it.")
         try:
-            updated = self._updated(source)
+            updated = updated_in_time(self, source) if self.encoding.history else self._updated(source)
         except NoRowsError as error:  # A stream may bring a batch that is empty, or all missing.
             tally = self.tally.merge(error.tally)
             model_notices = self.notices[len(self.tally.notices) :]
@@ -375,7 +401,8 @@ class Fit(ABC):
         if data is None:
             return self.require_design(purpose).source
         kinds: dict[str, Kind] = {**dict.fromkeys(keep, "text"), **self._kinds}
-        return open_source(data, kinds)
+        source = open_source(data, kinds)
+        return continued(source, self.encoding.history, self.options) if self.encoding.history else source
 
     def _source_to_predict(self, data: Data) -> Source:
         """Predictions come without their rows, so the caller must know the order of any new rows."""
@@ -387,7 +414,8 @@ class Fit(ABC):
     @property
     def _kinds(self) -> dict[str, Kind]:
         """The kind of each column that it reads."""
-        return self.encoding.kinds
+        history = self.encoding.history
+        return {**history.kinds, **self.encoding.kinds} if history else self.encoding.kinds
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
         """Responses, weights and the fit's own groupings are read only where the source has them."""

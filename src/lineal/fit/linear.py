@@ -24,6 +24,7 @@ from lineal.inference.covariance.equations import EstimatingEquations
 from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.robust import RobustCovariance, estimate_meat
 from lineal.inference.covariance.satterthwaite import Satterthwaite
+from lineal.inference.event_study import EventStudy
 from lineal.inference.hypotheses import hypothesis_test
 from lineal.inference.margins import Adjust, At, Names, Over, Scale
 from lineal.inference.wald import Wald
@@ -153,6 +154,18 @@ class LinearFit(Fit):
         """The differences between each pair of `means`, with tests and intervals adjusted for their number."""
         averages = self._on_scale(self._averages(data, "contrasts"), scale)
         return self._margins(margins.pairs(averages, factors, by, at, over), level, adjust)
+
+    def event_study(self, event: Any = None, level: float = 0.95) -> pl.DataFrame:
+        """A row per period of a term such as `i(period, treated, ref=3)`, in order, with the reference at zero.
+
+        `event` is the first period of treatment; by default, the one after the reference.
+        """
+        return self._by_outcome(lambda k: EventStudy.of(self.encoding, event).table(self.coefficients[k], level))
+
+    def pretrends(self, event: Any = None) -> pl.DataFrame:
+        """The joint test that an event study's effects are zero in every period before the `event`."""
+        study = EventStudy.of(self.encoding, event)
+        return _with_notices(self._by_outcome(lambda k: study.before(self.wald(k, tested=True))), "hypothesis")
 
     def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
         """What tests contrasts of an outcome's coefficients. `tested` refuses a fit with no standard errors."""

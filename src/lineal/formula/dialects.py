@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from lineal.formula import dialect_names
+from lineal.formula.derived import shifts_written, stored_columns
 from lineal.formula.expressions import FUNCTION_NAMES, bare, is_logical, unknown_function
 from lineal.formula.residual_terms import is_residual_term
-from lineal.formula.syntax import Call, Chain, Constant, Name, Node, Prefix, parse, quoted
+from lineal.formula.syntax import DERIVED, Call, Chain, Constant, Derived, Name, Node, Prefix, parse, quoted
 from lineal.formula.terms import has_random_term, sides
 
 Settings = dict[str, str]  # The text of each keyword argument.
@@ -40,7 +41,8 @@ def respelled(text: str, columns: Collection[str], functions: Collection[str], i
 def columns_named(formula: str, functions: Collection[str] = ()) -> list[str]:
     """The columns that `formula` may read. It is for data that are not open yet, so `pi` counts as one."""
     sides(formula)
-    return [name for side in sides(respelled(formula, dialect_names.CONSTANTS, functions)) for name in side.columns]
+    spelled = sides(respelled(formula, dialect_names.CONSTANTS, functions))
+    return stored_columns(name for side in spelled for name in side.columns)
 
 
 def with_random_intercept(formula: str) -> str:
@@ -101,6 +103,8 @@ class _Speller:
                 return f"({self.terms(inner)})"
             case Call(arguments=(inner,), keywords=()) if is_residual_term(node):
                 return f"{node.function}({self.terms(inner)})"
+            case Derived(call=call):
+                return self.derived(call, is_term=True)
             case Name():  # A constant is not a term, so this `pi` can only be a column.
                 return node.text
         return self.expression(node)
@@ -114,12 +118,22 @@ class _Speller:
                 return _joined(node, [self.grouping(child) for child in node.children])
             case Call(function="", arguments=(inner,)):
                 return f"({self.grouping(inner)})"
-            case Name():
+            case Name() if not isinstance(node, Derived):
                 return node.text
         return self.expression(node)
 
+    def derived(self, call: Call, is_term: bool = False) -> str:
+        """Among terms, `lag(x, 1:2)` is a sum of two."""
+        if call.function in self.functions:
+            return self.call(call)
+        columns = [self.expression(each) for each in call.arguments[:1]]
+        arguments = [*columns, *map(self.setting, call.arguments[1:])]
+        return shifts_written(call, arguments, {key: self.setting(each) for key, each in call.keywords}, is_term)
+
     def expression(self, node: Node) -> str:
         match node:
+            case Derived(call=call):
+                return self.derived(call)
             case Name(name=name) if name in dialect_names.CONSTANTS and name not in self.shadowed:
                 return dialect_names.CONSTANTS[name]
             case Constant(value=str(value)):
@@ -172,6 +186,8 @@ class _Speller:
         if name in _FACTORS:
             column, settings = self.factor(call)
             return _written("factor", [column], settings)
+        if name in DERIVED:
+            return self.derived(Call(call.place, name, call.arguments, call.keywords))
         if name in ("Q", "as.Date", "Timestamp"):
             match call.children:
                 case (Constant(value=str(text)) as only,) if text:
@@ -207,7 +223,7 @@ class _Speller:
                 return template.format(quoted(column), *map(self.expression, call.arguments))
             if method in dialect_names.ADVICE:
                 raise call.place.error(f"There is no function {call.function!r}. {dialect_names.ADVICE[method]}")
-        raise unknown_function(call, [*self.functions, "relevel", "interaction"])
+        raise unknown_function(call, [*self.functions, *DERIVED, "relevel", "interaction"])
 
     def factor(self, node: Node) -> tuple[str, Settings]:
         """The column and the settings of the `factor()` that `node` amounts to."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lineal.errors import listed
 from lineal.formula.expressions import is_factor
+from lineal.formula.history import History
 from lineal.formula.layout import Layout, variables_of
 from lineal.formula.levels import Levels
 from lineal.formula.syntax import Name, Node, parse
@@ -24,7 +25,7 @@ from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text,
 _UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-01", "duration": "seconds"}
 
 
-@saved("encoding", "text kinds dot keys learned levels functions zones value_labels")
+@saved("encoding", "text kinds dot keys learned levels functions zones value_labels history")
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """A formula with the kinds of its columns, its learned transforms and its levels."""
@@ -38,6 +39,7 @@ class Encoding:
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # The user's own, by name.
     zones: dict[str, str] = field(default_factory=dict)  # Of each column of dates or timestamps; empty if it has none.
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # By column, the label of each code.
+    history: History | None = None  # What gives new rows their derived columns, such as `lag(x)`.
 
     def numbers(self, name: str, column: Column, place: Callable[[int], str]) -> NDArray[Any]:
         """A column's values in the model's units. A value label stands for its code."""

@@ -13,6 +13,7 @@ import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
 from lineal.formula.bases import fourier, polynomials, radial, smooths, splines  # noqa: F401  (they register functions)
+from lineal.formula.group_means import GroupMeans
 from lineal.formula.periods import period_length
 from lineal.formula.syntax import Call, Chain, Constant, Name, Node, Prefix
 from lineal.formula.transforms import TRANSFORMS, Transform
@@ -51,7 +52,7 @@ _STEP_FUNCTIONS = ("sign", "floor", "ceil", "ceiling", "trunc", "round")
 _HAS_OFFSET = re.compile(r":\d\d(\.\d+)?\s*(Z|[-+]\d)").search
 _MOST_EXACT_POWER = 64
 
-FUNCTION_NAMES = frozenset((*_FUNCTIONS, *TRANSFORMS, "factor", "offset", "I", "c", "cbind", "pi", ""))
+FUNCTION_NAMES = frozenset((*_FUNCTIONS, *TRANSFORMS, "factor", "i", "offset", "I", "c", "cbind", "pi", ""))
 
 
 def bare(node: Node) -> Node:
@@ -71,7 +72,7 @@ def is_factor(node: Node, kinds: Mapping[str, Kind]) -> bool:
     """Whether a variable has levels: text, a category, a flag, a comparison or a call of `factor()`."""
     if isinstance(node, Name):
         return kinds.get(node.name) in ("text", "category", "flag")
-    return is_logical(node) or (isinstance(node, Call) and node.function == "factor")
+    return is_logical(node) or (isinstance(node, Call) and node.function in ("factor", "i"))
 
 
 def is_monomial(node: Node, learned: Mapping[str, Transform]) -> bool:
@@ -90,11 +91,17 @@ def key_parts(node: Node) -> tuple[Node, ...]:
     """The expressions whose values together name a level: two for `a:b`, one for `factor(a)`."""
     if isinstance(node, Chain) and node.operator == ":":
         return tuple(part for child in node.children for part in key_parts(child))
-    if isinstance(node, Call) and node.function == "factor":
+    if isinstance(node, Call) and node.function in ("factor", "i"):
         if len(node.arguments) != 1 or any(key not in ("ref", "base", "levels") for key, _ in node.keywords):
             raise node.place.error("factor() takes one column, ref= for its baseline, and levels= for their order.")
         return key_parts(node.arguments[0])
     return (bare(node),)
+
+
+def within_groups(node: Node) -> Node | None:
+    """The grouping `g` of `center(x, by=g)` or `mean(x, by=g)`."""
+    is_centre = isinstance(node, Call) and node.function in ("center", "mean")
+    return dict(node.keywords).get("by") if isinstance(node, Call) and is_centre else None
 
 
 def data_arguments(call: Call) -> list[Node]:
@@ -114,6 +121,9 @@ def reads(node: Node, as_key: bool = False) -> Iterator[tuple[str, Role]]:
         yield node.name, "number"
     elif matched := _text_match(node):
         yield matched[0].name, "label"
+    elif by := within_groups(node):
+        yield from reads(node.children[0])
+        yield from reads(by, as_key=True)
     else:
         for child in node.children:
             yield from reads(child)
@@ -341,9 +351,11 @@ class Batch:
     def _call(self, call: Call) -> Real:
         if (inner := bare(call)) is not call:
             return self.values(inner)
+        if isinstance(means := self.learned.get(call.text), GroupMeans):
+            return means.of(self.operand(call.arguments[0]), self.key(dict(call.keywords)["by"]))
         if call.text in self.learned:
             return self.learned[call.text](*map(self.operand, data_arguments(call)))
-        if call.function in ("factor", "offset", "c", "cbind", "pi", "I", *TRANSFORMS):
+        if call.function in ("factor", "i", "offset", "c", "cbind", "pi", "I", *TRANSFORMS):
             raise call.place.error(f"{call.function}() cannot be used like this.")
         if call.function not in _FUNCTIONS:
             raise unknown_function(call)

@@ -5,15 +5,17 @@ from dataclasses import replace
 import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, listed
+from lineal.formula.encoding import Encoding
 from lineal.formula.expressions import setting
+from lineal.formula.layout import Layout
 from lineal.formula.levels import UNSEEN, Levels
 from lineal.formula.syntax import Call, Node
 from lineal.formula.transforms import whole_number
 
 
-def arranged(node: Node, levels: Levels) -> Levels:
-    """`levels` in the order that `node` asks for, if it is a call of `factor()`."""
-    if not (isinstance(node, Call) and node.function == "factor"):
+def arranged(node: Node, levels: Levels, encoding: Encoding) -> Levels:
+    """`levels` in the order that `node` asks for, if it is a call of `factor()` or `i()`."""
+    if not (isinstance(node, Call) and node.function in ("factor", "i")):
         return levels
     settings = {key: setting(value) for key, value in node.keywords}
     try:
@@ -24,10 +26,29 @@ def arranged(node: Node, levels: Levels) -> Levels:
         if "base" in settings:
             levels = _with_baseline(levels, _code_at(levels, settings["base"]))
         if "ref" in settings:
-            levels = _with_baseline(levels, _code_of_baseline(levels, settings["ref"]))
+            several = node.function == "i" and isinstance(settings["ref"], list)
+            for reference in reversed(settings["ref"]) if several else [settings["ref"]]:
+                levels = _with_baseline(levels, _code_of_baseline(levels, reference))
+            if _has_redundant_level(node, encoding, levels):  # Of columns that depend on each other, the last goes.
+                levels = replace(levels, values=levels.values.gather([*range(1, len(levels)), 0]))
     except LinealError as error:
         raise node.place.error(str(error)) from None
     return levels
+
+
+def _has_redundant_level(node: Call, encoding: Encoding, levels: Levels) -> bool:
+    """Whether the factor has a column for every level, beside effects of units that may hold the sum of them all.
+
+    So it is in `treated:factor(period, ref=3) | unit + period`, and with those effects written as terms.
+    """
+    formula = encoding.formula
+    terms = [term for term in formula.fixed.terms if any(each.text == node.text for each in term)]
+    main = [term[0] for term in formula.fixed.terms if len(term) == 1 and term[0] in encoding.factors]
+    has_effects = bool(encoding.absorbed) or any(each.columns == node.columns for each in main)
+    if node.function == "i" or not has_effects or formula.random or any(len(term) == 1 for term in terms):
+        return False
+    layout = Layout.of(formula.fixed, {node.text: levels}, {}, spanned=True)
+    return not any(each.contrast for block in layout.blocks for each in block.variables)
 
 
 def _in_order(levels: Levels, order: object) -> Levels:

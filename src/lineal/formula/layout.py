@@ -15,7 +15,7 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.formula.expressions import Batch, bare
 from lineal.formula.levels import Levels
-from lineal.formula.syntax import Name, Node
+from lineal.formula.syntax import Call, Name, Node
 from lineal.formula.terms import Term, Terms
 from lineal.formula.transforms import Transform
 from lineal.lazy import cached_property
@@ -32,7 +32,7 @@ class Variable(NamedTuple):
 
     node: Node
     levels: Levels | None = None
-    contrast: bool = False
+    contrast: int = 0  # How many levels, from the first, have no column. Only `i()` leaves out more than one.
     basis: tuple[str, ...] | None = None
     band: int = 0  # For a smooth, how many of its columns can be other than zero in one row.
 
@@ -159,7 +159,7 @@ class Layout:
             for node in term:
                 if node.text in levels:
                     contrast = has_constant and _is_spanned(texts - {node.text}, holders)
-                    variables.append(Variable(node, levels[node.text], contrast))
+                    variables.append(Variable(node, levels[node.text], _references(node) or contrast))
                     has_constant = True  # As in R, the first factor stands in for a missing intercept.
                 else:
                     transform = learned.get(bare(node).text)
@@ -215,6 +215,13 @@ def variables_of(terms: Sequence[Term]) -> list[Node]:
 def distinct(nodes: Sequence[Node]) -> list[Node]:
     """The expressions in order, without those that are written as an earlier one is."""
     return list({node.text: node for node in nodes}.values())
+
+
+def _references(node: Node) -> int:
+    """How many levels `i(f, ref=)` leaves out, which it does whatever the other terms are."""
+    if not (isinstance(node, Call) and node.function == "i") or not (ref := dict(node.keywords).get("ref")):
+        return 0
+    return len({each.text for each in ref.arguments}) if isinstance(ref, Call) and ref.function == "c" else 1
 
 
 def _is_spanned(margin: frozenset[str], holders: Mapping[str, list[frozenset[str]]]) -> bool:

@@ -15,6 +15,9 @@ from lineal.lazy import cached_property
 MAX_NESTING = 40
 MAX_LENGTH = 2_000_000
 
+SHIFTS = ("lag", "lead", "diff")
+DERIVED = (*SHIFTS, "year", "quarter", "month", "weekday", "hour", "cut")
+
 
 class Place(NamedTuple):
     """A position in a formula's text."""
@@ -105,6 +108,16 @@ class Call(Node):
     def text(self) -> str:
         parts = [node.text for node in self.arguments] + [f"{key}={node.text}" for key, node in self.keywords]
         return f"{self.function}({', '.join(parts)})"
+
+
+@dataclass(frozen=True)
+class Derived(Name):
+    """A call such as `lag(x)` or `month(d)`, which is worked out before the fit and is then a column like any other."""
+
+    call: Call
+
+    def __post_init__(self) -> None:
+        vars(self).update(text=self.name, columns=(self.name,))
 
 
 @dataclass(frozen=True)
@@ -251,7 +264,8 @@ class _Parser:
             return Name(place, word[1:-1].replace("``", "`"))
         if kind == "name":
             if self.accept("("):
-                return self.call(place, word, ")", depth)
+                call = self.call(place, word, ")", depth)
+                return Derived(place, call.text, call) if word in DERIVED else call
             return Constant(place, _WORDS[word]) if word in _WORDS else Name(place, word)
         if word == ".":
             return Dot(place)

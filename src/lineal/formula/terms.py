@@ -115,6 +115,10 @@ def _responses(left: Node) -> tuple[Node, ...]:
     return tuple({node.text: node for node in responses}.values())
 
 
+def _times_one(node: Node) -> Node:
+    return Chain(node.place, Constant(node.place, 1.0), (("*", Call(node.place, "", (node,))),))
+
+
 def _is_bar(node: Node) -> bool:
     return isinstance(node, Chain) and node.operator in ("|", "||")
 
@@ -180,6 +184,10 @@ class _Algebra:
                     raise node.place.error("A formula takes one residual term, which can only be added with '+'.")
                 self.residual = residual_term(node)
                 return {}
+            case Call(function="i", arguments=(factor, x)):
+                if self.is_factor(x) and not (isinstance(x, Call) and x.function == "factor"):
+                    x = Call(x.place, "I", (x if isinstance(x, Name) else _times_one(x),))  # True counts as 1.
+                return {self.variable(Call(node.place, "i", (factor,), node.keywords)) | self.variable(x): None}
             case Call(function="offset"):
                 if not adding or len(node.children) != 1 or node.keywords:
                     raise node.place.error("offset() takes one expression, and can only be added with '+'.")

@@ -7,8 +7,9 @@ from lineal.fit.spec import ModelSpec
 from lineal.formula.dialects import with_random_intercept
 from lineal.grouped.groups import GroupedSpec
 from lineal.grouped.spacing import Spacing
-from lineal.grouped.windows import WindowSpec
+from lineal.grouped.windows import WindowSpec, in_time
 from lineal.options import Common
+from lineal.rows.deriving import with_derived
 from lineal.rows.request import bind, run_of
 from lineal.runtime.memory import explains_memory_errors
 from lineal.sources.opening import Data
@@ -25,8 +26,10 @@ def fit_model(model_class: type[F], formula: str, data: Data, options: Common, s
     formula, source, options = bind(formula, data, options)
     if "random" in model_class.takes and "absorbed" not in model_class.takes:
         formula = with_random_intercept(formula)
+    source = with_derived(source, formula, options)
     spec: ModelSpec
     if spacing is not None:
+        spacing = in_time(spacing, formula, options)
         spec = WindowSpec(model_class, formula, options, spacing=spacing)
     elif options.by is not None:
         spec = GroupedSpec(model_class, formula, options)

@@ -14,6 +14,7 @@ from lineal.fit.base import MODELS, Fit
 from lineal.fit.spec import ModelSpec
 from lineal.formula.levels import UNSEEN
 from lineal.grouped.batched import BatchedFits, Piece
+from lineal.grouped.histories import with_history
 from lineal.grouped.many import BY_ROW, Members, common_part, in_order, member_spec, needs_of
 from lineal.grouped.routing import RoutedFits
 from lineal.lazy import cached_property
@@ -93,7 +94,8 @@ class GroupedFit(RoutedFits):
         return (row if len(row) > 1 else row[0] for row in rows)
 
     def items(self) -> Iterator[tuple[Any, Fit]]:
-        return zip(self, map(self._member, map(int, np.flatnonzero(self._fitted_members))), strict=True)
+        members = (with_history(self, self._member(k), k) for k in map(int, np.flatnonzero(self._fitted_members)))
+        return zip(self, members, strict=True)
 
     def __getitem__(self, key: Any) -> Fit:
         values = key if isinstance(key, tuple | list) else (key,)
@@ -105,7 +107,7 @@ class GroupedFit(RoutedFits):
         if code == UNSEEN:
             shown = ":".join(str(as_text(column)[0]) for column in columns)
             raise LinealError(f"There is no group {key!r}. {did_you_mean(shown, self.grouping.levels.labels)}")
-        return self._member(int(code))
+        return with_history(self, self._member(int(code)), int(code))
 
     def _each(self, name: str, /, *arguments: Any, **named: Any) -> Any:
         return (self._by_row if name in BY_ROW else super()._each)(name, *arguments, **named)

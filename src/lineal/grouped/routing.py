@@ -14,6 +14,7 @@ from lineal.fit.base import Fit
 from lineal.fit.prediction import Interval
 from lineal.formula.levels import UNSEEN
 from lineal.grouped.batched import Piece
+from lineal.grouped.histories import forecasts
 from lineal.grouped.many import ManyFits, in_order
 from lineal.numerics.arrays import Codes
 from lineal.rows.design import require_columns
@@ -66,6 +67,10 @@ class RoutedFits(ManyFits):
 
         needs = dict.fromkeys(typed.values(), "text") | needs
         return source.map(needs, on_part, replace(run_of(self.options), batch_rows=self._part_rows))
+
+    def forecast(self, steps: int, data: Data = None, level: float = 0.95, **settings: Any) -> pl.DataFrame:
+        """Each group's forecasts, from its own fit or its latest window."""
+        return forecasts(self, steps, data, level, settings)
 
     def augment(self, data: Data = None) -> Any:
         source = self._source(data, "augment")
@@ -142,7 +147,7 @@ class RoutedFits(ManyFits):
 
     @property
     def _kinds(self) -> dict[str, Kind]:
-        return {**self.encoding.kinds, **(self.grouping.kinds if self.grouping else {})}
+        return {**super()._kinds, **(self.grouping.kinds if self.grouping else {})}
 
     def _needs(self, source: Source, *, responses: bool, weights: bool) -> dict[str, Any]:
         needs: Needs = self._example._reader(source, responses=responses, weights=weights).needs

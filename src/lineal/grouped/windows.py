@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,17 @@ import polars as pl
 from lineal.errors import LinealError, counted, listed
 from lineal.fit.base import MODELS, Fit
 from lineal.fit.spec import ModelSpec
+from lineal.formula.derived import has_shifts, reach
 from lineal.formula.levels import UNSEEN
+from lineal.formula.syntax import Name, parse
 from lineal.grouped.batched import BatchedFits
+from lineal.grouped.histories import with_history
 from lineal.grouped.many import Members, common_part, member_spec, needs_of
 from lineal.grouped.routing import RoutedFits
 from lineal.grouped.spacing import Placed, Spacing
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
+from lineal.options import Common
 from lineal.rows.design import Design, require_columns
 from lineal.rows.grouping import Grouping, Subset, gathered, taken
 from lineal.rows.request import run_of
@@ -62,7 +66,7 @@ class WindowSpec(ModelSpec):
             options=common_part(self.options),
             encoding=design.encoding,
             tally=design.tally,
-            notices=design.tally.notices + design.notices + placed.notices,
+            notices=design.tally.notices + design.notices + placed.notices + _looking_ahead(self.formula),
             estimate=Members.fitted(member, tables, run, batch),
             design=design,
             grouping=grouping,
@@ -103,7 +107,9 @@ class WindowFit(RoutedFits):
     def __getitem__(self, k: int) -> Fit:
         if not isinstance(k, int | np.integer) or not -len(self) <= k < len(self):
             raise LinealError(f"A window's number lies from 0 to {len(self) - 1:,}, or counts back from -1; got {k!r}.")
-        return self._member(int(k) % len(self))
+        k = int(k) % len(self)
+        is_latest = k == len(self) - 1 or self.groups[k + 1] != self.groups[k]
+        return with_history(self, self._member(k), int(self.groups[k]) if is_latest else None)
 
     def __iter__(self) -> Iterator[Fit]:
         """The windows that could be fitted."""
@@ -161,6 +167,20 @@ class WindowFit(RoutedFits):
     @property
     def _spec(self) -> WindowSpec:
         return WindowSpec(MODELS[self.model], self.formula, self._full_options, spacing=self.spacing)
+
+
+def in_time(spacing: Spacing, formula: str, options: Common) -> Spacing:
+    """A formula with lags has its windows in the order of `time`, unless they were given another."""
+    time = parse(options.time) if isinstance(options.time, str) else None
+    if spacing.order is None and isinstance(time, Name) and has_shifts(formula):
+        return replace(spacing, order=time.name)
+    return spacing
+
+
+def _looking_ahead(formula: str) -> list[str]:
+    if not has_shifts(formula) or not (ahead := reach(parse(formula))[1]):
+        return []
+    return [f"Through lead(), each window reads {counted(ahead, 'step')} past its last row, and is known only then."]
 
 
 def _all_rows(design: Design) -> Subset:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
+from lineal.formula.derived import derivation, stored_columns
 from lineal.formula.encoding import Encoding, groupings
 from lineal.formula.expressions import Batch, key_parts
 from lineal.formula.layout import distinct
@@ -27,6 +28,7 @@ from lineal.rows.reader import CELLS_A_BATCH, LARGEST, RawBatch, Reader, refuse_
 from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream, merge_optional
 from lineal.rows.tally import NoRowsError, Tally
+from lineal.rows.with_derived import WithDerived
 from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.threads import blas_for
 from lineal.sources.columns import Kind, as_numbers, as_text
@@ -72,7 +74,10 @@ class Design(RowStream):
         encoding = _with_precision_of(source, known) if known else _unlearned(request, source)
         if request.has_binary_response and not known:
             encoding = with_event(encoding, source, run)
-        if known or request.functions or request.groups or request.numbers:
+        if isinstance(source, WithDerived):
+            encoding = replace(encoding, history=source.history)
+            self.notices += source.notices
+        if known or encoding.history or request.functions or request.groups or request.numbers:
             self.reader = _reader_of(encoding, request)
         else:
             self.reader = _shared_reader(encoding, request.also, request.refuse_missing)
@@ -290,6 +295,8 @@ def require_columns(names: Iterable[str], source: Source, nodes: Sequence[Node] 
         if name == "*" or (name.startswith("^") and name.endswith("$")):
             raise LinealError(f"Rename the column {name!r}: polars would take its name for a pattern.")
         if name not in known:
+            if derivation(name):
+                require_columns(stored_columns([name]), source)
             problem = f"The data have no column {name!r}. {did_you_mean(name, known)}"
             for node in (each for tree in nodes for each in tree.walk()):
                 if isinstance(node, Name) and node.name == name:
@@ -306,7 +313,7 @@ def _unlearned(request: Request, source: Source) -> Encoding:
     dot: tuple[str, ...] = ()
     if "." in request.formula and any(isinstance(node, Dot) for node in formula[1].walk()):
         taken = {"", *request.also, *(node.name for node in options if isinstance(node, Name))}
-        taken.update(source.metadata.index_names)
+        taken.update(source.metadata.index_names, (name for name in names if derivation(name)))
         dot = tuple(name for name in source.names if name not in taken)
     kinds = {name: source.kind(name) for name in (*names, *dot)}
     zones = time_zones(source, kinds)

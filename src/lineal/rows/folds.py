@@ -27,6 +27,7 @@ class Folds:
     table: Codes | None = None  # Each group's fold; or for random folds, a row per shuffle of the folds.
     group: str | None = None
     cuts: Array | None = None  # The time at which each fold after the first begins.
+    time: str | None = None  # The grouping whose levels are the periods, where `cv_time` does not give the times.
 
     @staticmethod
     def random(count: int, seed: int) -> Folds:
@@ -45,20 +46,21 @@ class Folds:
 
     @staticmethod
     def in_time(design: Design, count: int) -> Folds:
-        """`count` + 1 spans with about as many rows each, by the numbers `cv_time` or else by position. One pass."""
+        """`count` + 1 spans with about as many rows each, by `cv_time`, `time` or else position. One pass."""
+        time = next(iter(design.groups("time")), None)
 
         def thinned(keys: Codes, times: Array) -> tuple[Codes, Array]:
             kept = lowest_draws(keys, _TIME_SAMPLE)
             return keys[kept], times[kept]
 
         _, times = design.reduce(
-            lambda rows: thinned(row_hashes(rows.position, 0), _times(rows)),
+            lambda rows: thinned(row_hashes(rows.position, 0), _times(rows, time)),
             lambda a, b: thinned(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])),
         )
         times = np.sort(times)
         cuts = np.unique(times[np.arange(1, count + 1) * len(times) // (count + 1)])
         cuts = cuts[cuts > times[0]]
-        return Folds(len(cuts) + 1, cuts=cuts)
+        return Folds(len(cuts) + 1, cuts=cuts, time=time)
 
     @property
     def is_forward(self) -> bool:
@@ -68,7 +70,7 @@ class Folds:
     def of(self, rows: Rows) -> Codes:
         """Each row's fold, from 0 to `count` - 1."""
         if self.cuts is not None:
-            return np.searchsorted(self.cuts, _times(rows), side="right").astype(np.int16)
+            return np.searchsorted(self.cuts, _times(rows, self.time), side="right").astype(np.int16)
         assert self.table is not None
         if self.group is not None:
             return self.table[rows.groups[self.group]]
@@ -166,5 +168,7 @@ class GivenFolds(Folds):
         return f"cross-validation on {counted(splits, 'given split')}"
 
 
-def _times(rows: Rows) -> Array:
-    return rows.numbers["cv_time"] if "cv_time" in rows.numbers else rows.position.astype(float)
+def _times(rows: Rows, time: str | None) -> Array:
+    if "cv_time" in rows.numbers:
+        return rows.numbers["cv_time"]
+    return (rows.position if time is None else rows.groups[time]).astype(float)

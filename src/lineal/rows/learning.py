@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from lineal.errors import LinealError, listed
-from lineal.formula.expressions import Batch, data_arguments, key_parts, settings_of
+from lineal.formula.expressions import Batch, data_arguments, key_parts, settings_of, within_groups
 from lineal.formula.factors import arranged
+from lineal.formula.group_means import GroupMeans
 from lineal.formula.levels import Levels, levels_of, merge_seen, see
 from lineal.formula.syntax import Call, Name, Node
 from lineal.formula.transforms import TRANSFORMS, Learning, Transform
@@ -70,7 +71,7 @@ def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Le
         for text, result in zip(ready, results, strict=False):
             advance(text, result)
         for node, seen in zip(keys, results[len(ready) :], strict=True):
-            levels[node.text] = arranged(node, levels_of(seen))
+            levels[node.text] = arranged(node, levels_of(seen), reader.encoding)
     return learned, levels
 
 
@@ -106,10 +107,12 @@ def _share_a_pass(reader: Reader, tasks: Sequence[_Task], run: Pass) -> list[Any
     return list(run(reader, summarise, merge))
 
 
-def _transform_task(call: Call, summarise: Callable[[Array, Array], Any], merge: Callable[[Any, Any], Any]) -> _Task:
+def _transform_task(call: Call, summarise: Callable[[Any, Array], Any], merge: Callable[[Any, Any], Any]) -> _Task:
     def on_batch(batch: Batch, counts: Array) -> Any:
         arguments = data_arguments(call)
         refuse_undefined(batch, arguments)
+        if by := within_groups(call):
+            return summarise((batch.vector(arguments[0]), batch.key(by)), counts)
         return summarise(np.array([batch.vector(node) for node in arguments]), counts)
 
     return _Task(on_batch, merge)
@@ -133,6 +136,8 @@ def _start(call: Call, functions: Functions, kinds: Mapping[str, Kind]) -> Learn
     dims = len(data_arguments(call))
     if not dims:
         raise call.place.error(f"{call.function}() needs a column.")
+    if within_groups(call):
+        return GroupMeans.learner(call)
     settings, named = settings_of(call, kinds)
     if call.function in functions:
         return UserFunction(call.function, functions[call.function], tuple(settings), named).probed()

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from lineal.errors import LinealError
+from lineal.formula.derived import calls_in, stored_columns
 from lineal.formula.dialect_names import CONSTANTS
 from lineal.formula.dialects import columns_named, respelled
-from lineal.formula.syntax import Call, parse, quoted
+from lineal.formula.syntax import parse, quoted
 from lineal.formula.terms import sides
 from lineal.options import Common
 from lineal.rows.design import Request
@@ -24,7 +25,7 @@ def bind(formula: str, data: Data, options: Options) -> tuple[str, Source, Optio
     Any arrays among the options become columns of the source.
     """
     if options.functions:  # Those that the formula does not call would only stop the model from being saved.
-        called = {node.function for side in sides(formula) for node in side.walk() if isinstance(node, Call)}
+        called = {call.function for side in sides(formula) for call in calls_in(side)}
         options = replace(options, functions={name: f for name, f in options.functions.items() if name in called})
     given = {name: getattr(options, name) for name, each in options.declared().items() if each.reads}
     given = {name: value for name, value in given.items() if value is not None}
@@ -34,7 +35,7 @@ def bind(formula: str, data: Data, options: Options) -> tuple[str, Source, Optio
     for text in (text for each in texts.values() for text in each):
         wanted.append(text)
         with suppress(LinealError):  # A column's name need not be an expression.
-            wanted += parse(respelled(text, CONSTANTS, functions)).columns
+            wanted += stored_columns(parse(respelled(text, CONSTANTS, functions)).columns)
     source = open_source(data, wanted)
     formula = respelled(formula, source.names, functions)
     if not given:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lineal.errors import LinealError
+from lineal.formula.derived import has_shifts
 from lineal.options import Common, Groups, PerRow, option
 from lineal.rows.design import Design
 from lineal.rows.folds import Folds, GivenFolds
@@ -18,7 +19,7 @@ class Validated(Common):
     cv: int | None = option(_FOLDS, "how many folds to cross-validate on", within="[2, 10000]")
     cv_groups: Groups | None = option(None, "keep the rows of each of these groups in one fold", reads="groups")
     cv_time: PerRow | None = option(None, "predict each fold from the rows earlier in this column", reads="numbers")
-    cv_ordered: bool = option(False, "predict each fold from the rows above it")
+    cv_ordered: bool = option(False, "predict each fold from the rows above it, or earlier in time=")
     rule: Literal["min", "1se"] = option("min", "take the least error, or the simplest model within one SE of it")
 
     def check(self) -> None:
@@ -32,6 +33,7 @@ class Validated(Common):
         count = self.cv or _FOLDS
         if self.cv_groups is not None:
             return Folds.by_group(design, "cv_groups", count, self.seed)
-        if self.cv_time is not None or self.cv_ordered:
+        # Among random folds, a training row would hold a held-out response as its lag.
+        if self.cv_time is not None or self.cv_ordered or has_shifts(design.request.formula):
             return Folds.in_time(design, count)
         return Folds.random(count, self.seed)
