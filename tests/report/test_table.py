@@ -103,3 +103,12 @@ def test_maketables_reads_a_fit_as_it_reads_statsmodels():
 def test_importing_lineal_loads_nothing_for_plots_or_pages():
     code = "import lineal, sys; sys.exit(bool({'matplotlib', 'jinja2', 'pandas'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_likelihoods_keep_their_decimals_and_reml_is_labelled():
+    data = table()
+    fits = [lineal.ols("y ~ x", data), lineal.mixed("y ~ x + (1 | site)", data)]
+    lines = [line.split() for line in str(lineal.table(fits, statistics=["aic"])).splitlines()]
+    assert ["AIC", *(f"{fit.glance()['aic'][0]:,.2f}" for fit in fits)] in lines
+    assert ["Likelihood", "ML", "REML"] in lines
+    assert "REML" not in str(lineal.table(fits))

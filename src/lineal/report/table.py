@@ -10,6 +10,7 @@ from lineal.errors import LinealError, did_you_mean, listed
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
 from lineal.fit.naming import Fits, named
+from lineal.fit.printing import statistic
 from lineal.fit.summary import number, p_value
 from lineal.formula.layout import INTERCEPT
 from lineal.grouped.groups import GroupedFit
@@ -50,6 +51,13 @@ class _Column(NamedTuple):
     terms: dict[str, dict[str, Any]]
     statistics: dict[str, Any]
 
+    @property
+    def likelihood(self) -> str:
+        """Which likelihood its AIC and BIC come from, if it has one."""
+        if self.statistics.get("loglik") is None:
+            return ""
+        return "REML" if getattr(self.fit.options, "reml", False) else "ML"
+
 
 def table(
     fits: Fits,
@@ -88,6 +96,8 @@ def table(
 
     blocks = [body, _structure(columns, digits), _foot(columns, statistics, _NAMES | renamed, digits)]
     notes = [*_legend(below, level, stars), *_notes(given, columns)]
+    if _shows_reml(columns, _statistics(columns, statistics)):
+        notes.append("REML's likelihood, AIC and BIC compare only with REML's for the same fixed terms.")
     return RegressionTable(_head(columns, renamed), blocks, notes, None if caption is None else str(caption))
 
 
@@ -108,15 +118,22 @@ def _foot(
     def cell(name: str, value: float | None) -> str | Figure:
         if value is None:
             return ""
-        return Figure(p_value(value) if name == "p_value" else number(value, digits))
+        return Figure(statistic(name, value, digits))
 
     foot: list[Row] = [
         [labels.get("n", "n"), *(Figure(f"{each.statistics['n']:,.0f}") for each in columns)],
         ["Standard errors", *(_shortened(each.fit.error_kind or "none") for each in columns)],
     ]
-    for name in _statistics(columns, wanted):
+    shown = _statistics(columns, wanted)
+    for name in shown:
         foot.append([labels.get(name, name), *(cell(name, each.statistics.get(name)) for each in columns)])
+    if _shows_reml(columns, shown):
+        foot.append(["Likelihood", *(each.likelihood for each in columns)])
     return foot
+
+
+def _shows_reml(columns: Sequence[_Column], shown: Sequence[str]) -> bool:
+    return bool({"loglik", "aic", "bic"} & set(shown)) and any(each.likelihood == "REML" for each in columns)
 
 
 def _columns(name: str, fit: Fit, level: float, group: str = "") -> Iterator[_Column]:
