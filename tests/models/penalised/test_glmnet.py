@@ -47,3 +47,16 @@ def test_cross_validation_is_glmnets():
     assert_close(fit.cv_curve()["error"], want["error"], 1e-7)
     assert_close(fit.cv_curve()["std_error"], want["std_error"], 1e-7)
     assert fit.glance()["penalty_min", "penalty_1se"].row(0) == (want["min"], want["one_se"])
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_the_elastic_net_is_glmnets_in_any_units(unit):
+    data = with_unit_response().with_columns(pl.col("y") * unit)
+    got = lineal.elastic_net(FORMULA, data, penalty=RECORDED["lambda"][1] * unit, l1_ratio=0.4)
+    assert_close(got.tidy()["estimate"] / unit, RECORDED["paths"]["elastic_net"][1], 1e-7, 1e-10)
+    tuned, in_units = (lineal.elastic_net(FORMULA, each).tidy()["estimate"] for each in (with_unit_response(), data))
+    assert_close(in_units / unit, tuned, 1e-7, 1e-10)
+
+
+def test_an_elastic_net_saved_in_format_1_keeps_its_penalty():
+    assert not lineal.load(TESTS / "saved" / "1" / "elastic-net.json").options.standardize_response
