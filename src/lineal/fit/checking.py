@@ -1,171 +1,164 @@
-"""`check()` and `vif()` for every model: two passes over the residuals, and a sentence on each finding."""
+"""`check()` and `vif()` for every model: a status and a sentence for each finding."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
+from lineal.fit import advice
 from lineal.fit.assumptions import Check
 from lineal.fit.base import Fit
+from lineal.fit.evidence import MOST_COLUMNS, Extreme, gather
+from lineal.fit.examination import Examination
 from lineal.fit.linear import LinearFit
 from lineal.fit.residuals import Residuals, reduce_residuals
+from lineal.fit.structure import Structure
 from lineal.fit.tables import frame, stacked
-from lineal.inference.checks import Finding, ResidualSums, collinearity, inflation
-from lineal.numerics.arrays import Array, Mask
+from lineal.inference.checks import Finding, collinearity, inflation
 from lineal.numerics.double_double import to_float
-from lineal.numerics.matrix import Matrix
-from lineal.rows.rows import Rows
 from lineal.runtime.forks import require_polars_threads
 from lineal.solvers.moments import Moments
-from lineal.solvers.rank import orthonormal_basis, principal_axes
+from lineal.solvers.rank import principal_axes
 from lineal.sources.source import Source
 
-S = TypeVar("S")
-
-_MOST_COLUMNS = 500  # Beyond this the checks look at the fitted values alone.
-
-
-class _Wording(NamedTuple):
-    sound: str
-    advice: str
-    impossible: str
-
-
-_CHECKS = {
-    "unequal variance": _Wording(
-        "No sign that the residuals' spread changes.",
-        "Standard errors and intervals may be wrong: use ols with cov='HC3', give weights, or model log(y).",
-        "The fitted values or the residuals' sizes do not vary enough to tell.",
-    ),
-    "non-linearity": _Wording(
-        "No sign of a curve that the model misses.",
-        "Give a predictor more freedom, as in ns(x, 4), add an interaction, or transform the response.",
-        "The fitted values take too few values to show a curve.",
-    ),
-    "non-normality": _Wording(
-        "The residuals look normal.",
-        "Prediction intervals, and tests on few rows, may mislead: transform the response, or use quantile.",
-        "There are too few different residuals to tell.",
-    ),
-    "autocorrelation": _Wording(
-        "Neighbouring residuals look independent.",
-        "If the order is that of time, use ols with cov='HAC'; if of groups, cluster= or a random term.",
-        "It needs eight or more rows, and no counts.",
-    ),
-    "collinearity": _Wording(
-        "No term is nearly given by the others.",
-        "Predictions stand, but single coefficients are unsteady: drop or centre a predictor, or use ridge.",
-        "The model has no terms, or too many columns to tell.",
-    ),
-    "influential rows": _Wording(
-        "No single row stands out.",
-        "Look for a mistake there, and compare the fit without it; augment() shows every row.",
-        "There are too few rows to tell.",
-    ),
-}
-
-
-class _Outcome(NamedTuple):
-    """The rows of a batch that have a residual."""
-
-    rows: Rows
-    fitted: Array
-    residual: Array
-    cooks_d: Array | None
+_LEAST_COVERAGE = 0.9  # Of 95% prediction intervals, among the rows that vary most.
+_HIGH_COOKS_D = 0.5
 
 
 def check(fit: Fit, source: Source) -> pl.DataFrame:
     require_polars_threads()
-    is_narrow = fit.encoding.fixed.width <= _MOST_COLUMNS
-
-    def first_pass(outcome: _Outcome) -> tuple[Moments, Moments | None]:
-        ones = np.ones(len(outcome.fitted))
-        joint = Matrix(
-            np.array([ones, outcome.fitted, outcome.residual]), np.arange(3), np.empty((0, len(ones)), int), 3
-        )
-        return Moments.of(replace(outcome.rows, joint=joint)), Moments.of(outcome.rows) if is_narrow else None
-
-    def both(a: tuple[Moments, Any], b: tuple[Moments, Any]) -> tuple[Moments, Moments | None]:
-        return a[0].merge(b[0]), a[1] and a[1].merge(b[1])
-
-    firsts = _reduce(fit, source, lambda label, outcome: first_pass(outcome), both)
-    scales = {label: _standardising(fit, *each) for label, each in firsts.items()}
-    sums = _reduce(fit, source, lambda label, outcome: scales[label](outcome), ResidualSums.merge)
-    tables, own = [], fit._own_checks(source)
-    for label, (pair, moments) in firsts.items():
-        findings = dict(zip(_CHECKS, _findings(fit, sums[label], moments), strict=True))
-        # Residuals within the rounding of the fitted values tell nothing.
-        is_exact = pair.lengths[2] <= 1e-13 * pair.lengths[1]
-        checks = [Check(name, finding, *_CHECKS[name]) for name, finding in findings.items()] + own
-        rows = [_row(fit, each, is_exact and each.name != "collinearity") for each in checks]
+    structure = Structure.of(fit, source)
+    found = gather(fit, source, structure)
+    collinear = _collinearity(fit, source)
+    own = {each.name: each for each in fit._own_checks(source)}
+    tables = []
+    for k, evidence in enumerate(found.values()):
+        allowed = advice.allowances(fit)
+        tau = fit.quantiles[k] if fit.quantiles else None
+        examination = Examination(fit, structure, evidence, tau, frozenset(allowed))
+        usual = {each.name: each for each in _usual_checks(examination, collinear, source)}
+        usual |= {
+            name: usual[name]._replace(advice=text) for name, text in fit._assumptions.advice.items() if name in usual
+        }
+        for name, text in _not_mended(examination, allowed):
+            usual[name] = usual[name]._replace(advice=text)
+            allowed.pop(name, None)
+        rows = [_row(_if_testable(fit, each, evidence.is_exact), allowed) for each in (usual | own).values()]
         tables.append({name: [row[name] for row in rows] for name in rows[0]})
     if isinstance(fit, LinearFit):
         return stacked(tables, fit.outcome, fit.labels)
-    return stacked(tables, "response", list(firsts))
+    return stacked(tables, "response", list(found))
 
 
 def vif(fit: Fit, source: Callable[[], Source]) -> pl.DataFrame:
     moments = None
     if _unit_root(fit) is None:
-        fit.encoding.fixed.refuse_beyond(10 * _MOST_COLUMNS)
-        moments, *_ = _reduce(fit, source(), lambda label, outcome: Moments.of(outcome.rows), Moments.merge).values()
+        fit.encoding.fixed.refuse_beyond(10 * MOST_COLUMNS)
+        moments = _moments(fit, source())
     return _inflation(fit, moments)
 
 
-def _findings(fit: Fit, sums: ResidualSums, moments: Moments | None) -> Iterator[Finding]:
-    yield from (sums.unequal_variance(), sums.non_linearity(), sums.non_normality())
-    is_ordered = fit.options.counts is None
-    yield sums.autocorrelation(not fit.encoding.groups) if is_ordered else Finding("Durbin-Watson", np.nan)
-    factors = _inflation(fit, moments).drop_nulls() if moments or _unit_root(fit) is not None else pl.DataFrame()
-    worst = factors.sort("vif_per_df").select("term", "vif_per_df").row(-1) if len(factors) else ("", np.nan)
-    yield collinearity(*worst)
-    yield sums.influence()
+def _usual_checks(examination: Examination, collinear: Finding, source: Source) -> Iterator[Check]:
+    fit, response, clock = examination.fit, examination.rows["response"], examination.structure.clock
+    yield Check(
+        "unequal variance",
+        examination.spread.finding,
+        "No sign that the residuals' spread changes enough to matter.",
+        advice.on_unequal_variance(fit, response),
+        "The fitted values or the residuals' sizes do not vary enough to tell.",
+    )
+    yield Check(
+        "non-linearity",
+        examination.non_linearity(),
+        "No sign of a curve that the model misses.",
+        advice.on_non_linearity(fit, response),
+        "There are too few different fitted values, rows or clusters to show a curve.",
+    )
+    yield Check(
+        "non-normality",
+        examination.non_normality(),
+        "No sign of skewness or tails that would matter.",
+        advice.on_non_normality(fit, response),
+        "There are too few different residuals to tell.",
+    )
+    finding, _, series, crosses_clusters = examination.autocorrelation
+    order = f"the order of {clock.name}" if clock else "the rows' order"
+    yield Check(
+        "autocorrelation",
+        finding,
+        f"In {order}{f' within {series}' if series else ''}, neighbouring residuals look independent.",
+        advice.on_autocorrelation(fit, series, clock.name if clock else None, crosses_clusters),
+        "It needs eight or more rows, with no counts, no sorting by the response, and groups of three or more.",
+    )
+    yield Check(
+        "collinearity",
+        collinear,
+        "No term is nearly given by the others.",
+        advice.on_collinearity(fit),
+        "The model has no terms, or too many columns to tell.",
+    )
+    finding, sway = examination.influence(lambda row: _named(row, source)), examination.evidence.largest_cooks_d
+    sound = "No row lies further from the fit than chance would put it."
+    if sway and sway.size == finding.statistic > _HIGH_COOKS_D:
+        sound += f" The fit leans most on {_named(sway, source)}."
+    yield Check("influential rows", finding, sound, advice.on_influence(fit), "There are too few rows to tell.")
 
 
-def _row(fit: Fit, wording: Check, is_exact: bool) -> dict[str, Any]:
-    name, finding, assumptions = wording.name, wording.finding, fit._assumptions
-    if name in assumptions.not_assumed:
-        finding, status, advice = Finding(finding.method, np.nan), "not checked", assumptions.not_assumed[name]
-    elif is_exact:
-        finding, status, advice = Finding(finding.method, np.nan), "not checked", "The fit is exact."
-    elif np.isnan(finding.statistic):
-        status, advice = "not checked", wording.impossible
+def _not_mended(examination: Examination, allowed: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The findings that go beyond what robust standard errors allow for, each with its advice."""
+    fit, found, beyond = examination.fit, examination.autocorrelation, []
+    if found.crosses_clusters:
+        beyond.append(("autocorrelation", advice.on_autocorrelation(fit, found.series, None, True)))
+    allowance, coverage = allowed.get("unequal variance", ""), examination.spread.coverage
+    has_one_variance = not (fit.quantiles or fit.encoding.absorbed or "normal_residual" in examination.rows)
+    if has_one_variance and "standard errors" in allowance and coverage < _LEAST_COVERAGE:
+        text = advice.on_prediction_intervals(examination.rows["response"], allowance, coverage)
+        beyond.append(("unequal variance", text))
+    return beyond
+
+
+def _if_testable(fit: Fit, check: Check, is_exact: bool) -> Check:
+    """The check, without its finding if the model does not assume it or there are no residuals."""
+    reason = "The fit is exact." if is_exact and check.name != "collinearity" else None
+    if reason := fit._assumptions.not_assumed.get(check.name, reason):
+        return check._replace(finding=Finding(check.finding.method, np.nan), impossible=reason)
+    return check
+
+
+def _row(check: Check, allowed: Mapping[str, str]) -> dict[str, Any]:
+    finding = check.finding
+    if np.isnan(finding.statistic):
+        status, text = "not checked", check.impossible
     elif not finding.problem:
-        status, advice = "ok", wording.sound
-    elif name in fit._allows_for:
-        status, advice = "ok", f"{finding.problem} {fit._allows_for[name]} for that."
+        status, text = "ok", check.sound
+    elif check.name in allowed:
+        status, text = "ok", f"{finding.problem} {allowed[check.name]} for that."
     else:
-        status, advice = "warning", f"{finding.problem} {assumptions.advice.get(name, wording.advice)}"
+        status, text = "warning", f"{finding.problem} {check.advice}"
     numbers = {key: float(getattr(finding, key)) for key in ("statistic", "df", "p_value")}
-    return {"check": name, "method": finding.method, **numbers, "status": status, "advice": advice}
+    return {"check": check.name, "method": finding.method, **numbers, "status": status, "advice": text}
 
 
-def _standardising(fit: Fit, pair: Moments, moments: Moments | None) -> Callable[[_Outcome], ResidualSums]:
-    centre, sd = pair.mean[1], np.sqrt(max(pair.scatter[1, 1], 0) / pair.weight)
-    sd = sd if sd > 1e-13 * abs(centre) else np.inf
-    size = pair.lengths[2] / np.sqrt(pair.n) or 1.0
-    basis = None
-    if moments is not None:
-        places = _predictors(fit)
-        axes = orthonormal_basis(moments.scatter[places, places])
-        if axes.shape[1] < pair.n / 2:
-            basis = axes * np.sqrt(moments.weight)
-            shift = moments.shift[places]
-            rest = (moments.mean - moments.shift)[places] @ basis
+def _named(row: Extreme, source: Source) -> str:
+    """A row by its label in a pandas index, or else by its place."""
+    if (index := source.metadata.index) is None:
+        return row.place
+    (label,) = index[row.position : row.position + 1].tolist()
+    parts = [
+        repr(each) if isinstance(each, str) else str(each) for each in (label if type(label) is tuple else [label])
+    ]
+    return f"the row with index {', '.join(parts)}"
 
-    def summarise(outcome: _Outcome) -> ResidualSums:
-        rows, ones = outcome.rows, np.ones(len(outcome.rows))
-        Z = np.empty((len(rows), 0)) if basis is None else to_float(rows.X.shifted(shift) @ basis) - rest
-        weights, counts = (ones if each is None else each for each in (rows.weights, rows.counts))
-        f = (outcome.fitted - centre) / sd
-        return ResidualSums.of(Z, f, outcome.residual / size, weights, counts, outcome.cooks_d, rows.position)
 
-    return summarise
+def _collinearity(fit: Fit, source: Source) -> Finding:
+    if _unit_root(fit) is None and fit.encoding.fixed.width > MOST_COLUMNS:
+        return collinearity("", np.nan)
+    factors = vif(fit, lambda: source).drop_nulls().sort("vif_per_df")
+    return collinearity(*(factors.select("term", "vif_per_df").row(-1) if len(factors) else ("", np.nan)))
 
 
 def _predictors(fit: Fit) -> slice:
@@ -191,29 +184,13 @@ def _inflation(fit: Fit, moments: Moments | None) -> pl.DataFrame:
     return frame(inflation(layout, root, np.count_nonzero(root, axis=1) > 0))
 
 
-def _reduce(
-    fit: Fit, source: Source, summarise: Callable[[str, _Outcome], S], merge: Callable[[S, S], S]
-) -> dict[str, S]:
-    """A summary of each outcome's residuals, by the outcome's label."""
+def _moments(fit: Fit, source: Source) -> Moments:
+    """Those of the rows that have a residual."""
 
-    def on_batch(batch: Residuals) -> dict[str, S]:
-        return {
-            suffix[1:]: summarise(suffix[1:], _outcome(batch, suffix, used))
-            for suffix in batch.suffixes
-            if (used := batch.used(suffix)).any()
-        }
+    def on_batch(batch: Residuals) -> dict[None, Moments]:
+        used = batch.used(batch.suffixes[0])
+        return {None: Moments.of(batch.new.rows.take(used))} if used.any() else {}
 
-    if not (sums := reduce_residuals({0: fit}, source, on_batch, merge, columns=lambda fit, new: fit._checked(new))):
+    if not (found := reduce_residuals({0: fit}, source, on_batch, Moments.merge)):
         raise LinealError("No row of the data has a residual to check.")
-    return sums
-
-
-def _outcome(batch: Residuals, suffix: str, used: Mask) -> _Outcome:
-    rows = batch.new.rows
-    if batch.fit._is_extended or not used.all():
-        rows = rows.take(used)
-    columns = batch.columns
-    cooks_d = columns[f"cooks_d{suffix}"][used] if f"cooks_d{suffix}" in columns else None
-    if f"weight{suffix}" in columns:
-        rows = replace(rows, numbers={**rows.numbers, "weights": columns[f"weight{suffix}"][used]})
-    return _Outcome(rows, columns[f"fitted{suffix}"][used], columns[f"residual{suffix}"][used], cooks_d)
+    return found[None]

@@ -26,7 +26,7 @@ Membership = tuple[Needs, Callable[[Table], Codes]]  # The columns that tell whi
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """A batch of rows, with the `columns` that `augment` gives for them."""
+    """A batch of rows, with the `columns` that `augment`, or another method of the fit, gives for them."""
 
     member: int  # Which of the fits this is.
     fit: Fit
@@ -60,15 +60,17 @@ def reduce_residuals(
     merge: Callable[[S, S], S],
     membership: Membership | None = None,
     columns: Callable[[Fit, NewRows], Columns] = lambda fit, new: fit._augment(new),
+    also: Needs | None = None,
 ) -> dict[K, S]:
     """Summarise each batch under any keys, and merge the summaries that share a key, in the order of the rows.
 
     `fits` holds one fit, or several fits of one model with a `membership` that gives each row's key in `fits`.
+    `also` names further columns for each batch's `part` to have.
     """
     fits = {k: fit._detached() for k, fit in fits.items()}
     readers = {k: fit._reader(source, responses=True, weights=True) for k, fit in fits.items()}
     first = next(iter(fits))
-    needs = {**readers[first].needs, **(membership[0] if membership else {})}
+    needs = {**(also or {}), **readers[first].needs, **(membership[0] if membership else {})}
     responses = [name for node in fits[first].encoding.formula.responses for name in node.columns]
     require_columns([*needs, *responses], source)
     kinds = {name: source.kind(name) for name in needs}

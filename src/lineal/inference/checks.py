@@ -1,8 +1,12 @@
-"""Checks of a fit's assumptions, from mergeable sums over its residuals."""
+"""Tests of the residuals' spread, curve and shape, and of collinearity.
+
+Each statistic is the textbook's. Its p value is corrected for leverage and for any correlation that the model allows,
+and a finding is a problem only if it is both surprising and large enough to matter.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +15,20 @@ from lineal.formula.layout import Layout
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.distributions import f_p_value, t_p_value
 from lineal.solvers.rank import orthonormal_basis
-from lineal.sources.source import row_number
 
-_SURPRISING = 0.01  # Six checks at this level raise one false alarm in about twenty sound fits.
+SURPRISING = 0.005  # With this level for each test, a correct model gets a warning less than one time in twenty.
+
+_NO_SIGN = 0.2  # A p value.
+_LEAST_SPREAD_RATIO = 1.25
+_LEAST_CURVE_SHARE = 0.005
+_LEAST_SKEWNESS = 0.5
+_HARMLESS_KURTOSIS = (-1.0, 1.5)
+# No real tail is normal, so outliers are judged against Student's t with at most these degrees of freedom.
+_TAIL_DF, _LONG_TAIL_DF = 30, 8
 _HIGH_INFLATION = 10.0
-_HIGH_COOKS_D = 0.5
+_MOST_SQUARED = 20
+_BANDS = 5
+_NORMAL_QUARTILE = 1.15  # The upper quartile of the size of a standard normal variable.
 
 
 class Finding(NamedTuple):
@@ -28,103 +41,117 @@ class Finding(NamedTuple):
     problem: str = ""
 
 
-@dataclass(frozen=True)
-class ResidualSums:
-    """With e the residual, r = e √w, and f the fitted value, all in standard units; and Z a basis of the predictors."""
+class Spread(NamedTuple):
+    """What the test of equal variance found. Without a problem, every row's `relative_sd` is 1."""
 
-    shape: Array  # The weighted cross-products of [1, f, Z, f², f³, e].
-    variance_gram: Array  # Those of [1, f, Z, r²], without the weights.
-    powers: Array  # Σ rᵏ for k from 0 to 4.
-    steps: float  # Σ (rᵢ - rᵢ₋₁)².
-    ends: tuple[float, float]
-    worst: tuple[float, int]  # The largest Cook's distance, or else the largest |r|, and its row.
-    has_cooks_d: bool
+    finding: Finding
+    relative_sd: Array
+    greatest_sd: float = 1.0  # Likewise relative, but from quartiles, which an outlier cannot inflate.
+    coverage: float = 0.95  # Of intervals that assume one variance, among the rows that vary most.
 
-    @staticmethod
-    def of(
-        Z: Array, f: Array, e: Array, weights: Array, counts: Array, cooks_d: Array | None, rows: Codes
-    ) -> ResidualSums:
-        r = e * np.sqrt(weights)
-        columns = np.vstack([np.ones(len(f)), f, Z.T, f * f, f * f * f, e])
-        shape = (columns * (weights * counts)) @ columns.T
-        columns[-3] = r * r
-        sway = np.abs(r) if cooks_d is None else np.nan_to_num(cooks_d, nan=np.inf)
-        return ResidualSums(
-            shape,
-            (columns[:-2] * counts) @ columns[:-2].T,
-            counts @ np.vander(r, 5, increasing=True),
-            float(np.square(np.diff(r)).sum()),
-            (r[0], r[-1]),
-            (float(sway.max()), int(rows[sway.argmax()])),
-            cooks_d is not None,
-        )
 
-    def merge(self, later: ResidualSums) -> ResidualSums:
-        return ResidualSums(
-            self.shape + later.shape,
-            self.variance_gram + later.variance_gram,
-            self.powers + later.powers,
-            self.steps + later.steps + (later.ends[0] - self.ends[1]) ** 2,
-            (self.ends[0], later.ends[1]),
-            max(self.worst, later.worst, key=lambda each: each[0]),
-            self.has_cooks_d,
-        )
+def orthonormal(columns: Array) -> Array:
+    """Orthonormal columns that span these."""
+    return columns @ orthonormal_basis(columns.T @ columns, least=1e-11) if columns.shape[1] else columns
 
-    @property
-    def n(self) -> float:
-        return float(self.powers[0])
 
-    def unequal_variance(self) -> Finding:
-        """Koenker's (1981) form of the Breusch-Pagan test: n R² of the squared residuals on the predictors."""
-        (total, _), (left, rank) = _unexplained(self.variance_gram, 1), _unexplained(self.variance_gram, -1)
-        is_defined = 1 < rank < self.n and total > 1e-10 * self.variance_gram[-1, -1]
-        statistic = self.n * (1 - left / total) if is_defined else np.nan
-        return _chi_squared("Breusch-Pagan", statistic, rank - 1, "The residuals' spread changes with the predictors.")
+def residualised(values: Array, basis: Array) -> Array:
+    """What the orthonormal `basis` leaves of the values."""
+    return np.asarray(values - basis @ (basis.T @ values))
 
-    def non_linearity(self) -> Finding:
-        """Ramsey's (1969) RESET: do the square and cube of the fitted values explain the residuals?"""
-        (before, small), (after, large) = _unexplained(self.shape, -3), _unexplained(self.shape, -1)
-        if large == small or self.n <= large or not before:
-            return Finding("RESET", np.nan)
-        statistic = max(before - after, 0) / (large - small) / (max(after, 1e-15 * before) / (self.n - large))
-        p = float(f_p_value(statistic, large - small, self.n - large))
-        return Finding(
-            "RESET", statistic, large - small, p, "The residuals curve with the fitted values." * (p < _SURPRISING)
-        )
 
-    def non_normality(self) -> Finding:
-        """Jarque and Bera (1980), from skewness and kurtosis."""
-        _, mean, second, third, fourth = self.powers / self.n
-        variance = second - mean**2
-        if self.n < 8 or variance <= 1e-10 * second:
-            return Finding("Jarque-Bera", np.nan)
-        skew = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
-        excess = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
-        problem = f"The residuals are not normal: their skewness is {skew:.2f} and excess kurtosis {excess:.2f}."
-        return _chi_squared("Jarque-Bera", self.n * (skew**2 + excess**2 / 4) / 6, 2, problem)
+def unequal_variance(Z: Array, residual: Array, standardised: Array, counts: Array, design_effect: float) -> Spread:
+    """Koenker's (1981) form of the Breusch-Pagan test: n R² of the squared residuals on Z, which has a constant."""
+    roots, n, equal = np.sqrt(counts), counts.sum(), np.ones(len(counts))
+    basis = orthonormal(Z * roots[:, None])
+    squares = np.square([residual, standardised]).T
+    centred = (squares - counts @ squares / n) * roots[:, None]
+    totals, df = np.square(centred).sum(axis=0), basis.shape[1] - 1
+    if not 0 < df < n - 2 or (totals <= 1e-10 * (counts @ squares**2)).any():
+        return Spread(Finding("Breusch-Pagan", np.nan), equal)
+    slopes = basis.T @ centred
+    statistic, corrected = n * np.square(slopes).sum(axis=0) / totals
+    # Residuals that share a coefficient are correlated, and so are their squares.
+    p = _chi_squared_p(corrected * (1 - df / n) / design_effect, df)
+    finding = Finding("Breusch-Pagan", statistic, df, p)
+    if p >= SURPRISING:
+        return Spread(finding, equal)
+    band = _bands(basis @ slopes[:, 1] / roots, counts)
+    variances = np.bincount(band, counts * squares[:, 1]) / np.bincount(band, counts) / (counts @ squares[:, 1] / n)
+    sd = np.sqrt(variances.clip(1e-12))
+    if (ratio := sd.max() / sd.min()) < _LEAST_SPREAD_RATIO:
+        return Spread(finding, equal)
+    size = f"{ratio:.1f}" if ratio < 100 else "over 100"
+    problem = f"The residuals' spread changes with the predictors: in some rows it is {size} times that in others."
+    quartile = np.quantile(squares[band == sd.argmax(), 1], 0.75) / (counts @ squares[:, 1] / n)
+    coverage = 1 - float(t_p_value(1.96 / sd.max(), np.inf))
+    return Spread(finding._replace(problem=problem), sd[band], max(np.sqrt(quartile) / _NORMAL_QUARTILE, 1), coverage)
 
-    def autocorrelation(self, either_sign: bool) -> Finding:
-        """Durbin and Watson (1950), with the normal approximation. Fitted group effects leave a negative one."""
-        if self.n < 8:
-            return Finding("Durbin-Watson", np.nan)
-        statistic = self.steps / (self.powers[2] - self.powers[1] ** 2 / self.n or np.nan)
-        correlation = 1 - statistic / 2
-        p = float(t_p_value(correlation * np.sqrt(self.n), np.inf))
-        p = p if either_sign else p / 2 if correlation > 0 else 1 - p / 2
-        problem = f"In the rows' order, neighbouring residuals have a correlation of {correlation:.2f}."
-        return Finding("Durbin-Watson", statistic, np.nan, p, problem * (p < _SURPRISING))
 
-    def influence(
-        self,
-    ) -> Finding:
-        size, place = self.worst[0], row_number(self.worst[1])
-        if not self.has_cooks_d:
-            p = min(float(t_p_value(size, np.inf)) * self.n, 1.0)
-            problem = f"The residual in {place} is {size:.1f} times the usual size."
-            return Finding("largest residual", size, np.nan, p, problem * (p < _SURPRISING))
-        problem = f"Leaving out {place} would move the fit much: its Cook's distance is {size:.2f}."
-        problem = problem if np.isfinite(size) else f"A coefficient rests on {place} alone: its leverage is 1."
-        return Finding("largest Cook's distance", size, problem=problem * (size > _HIGH_COOKS_D))
+def non_linearity(
+    Z: Array, fitted: Array, residual: Array, weights: Array, counts: Array, clusters: Codes | None = None
+) -> Finding:
+    """Ramsey's (1969) RESET: do the square and cube of the fitted values explain the residuals, beside Z?
+
+    A curve in a predictor with little slope hardly shows in those, so the squares of a few predictors are tried too.
+    """
+    linear = np.column_stack([Z, fitted])
+    reset = _added_columns(linear, np.column_stack([fitted**2, fitted**3]), fitted, residual, weights, counts, clusters)
+    has_middle = ((Z.min(axis=0) < Z) & (Z.max(axis=0) > Z)).any(axis=0)
+    if not 1 < has_middle.sum() <= min(_MOST_SQUARED, counts.sum() / 10):
+        return reset
+    squares = _added_columns(linear, Z[:, has_middle] ** 2, fitted, residual, weights, counts, clusters)
+    either = worst_of([reset, squares._replace(method="squared predictors")])
+    return either if either.problem or np.isnan(reset.statistic) else reset._replace(p_value=either.p_value, problem="")
+
+
+def worst_place(findings: Sequence[Finding]) -> int:
+    return min(range(len(findings)), key=lambda k: (not findings[k].problem, np.nan_to_num(findings[k].p_value, nan=2)))
+
+
+def worst_of(findings: Sequence[Finding]) -> Finding:
+    """The worst of several tests of one assumption, with Bonferroni's p value."""
+    worst = findings[worst_place(findings)]
+    p = float(np.minimum(worst.p_value * sum(not np.isnan(each.p_value) for each in findings), 1))
+    return worst._replace(p_value=p, problem=worst.problem * (p < SURPRISING))
+
+
+def non_normality(residual: Array, standardised: Array, counts: Array, design_effect: float) -> Finding:
+    """Jarque and Bera (1980), from skewness and kurtosis."""
+    n = counts.sum()
+    shapes = np.array([_shape(each, counts) for each in (residual, standardised)])
+    if n < 8 or np.isnan(shapes).any():
+        return Finding("Jarque-Bera", np.nan)
+    skew, excess = shapes[1]
+    # These are the exact moments of the two in a normal sample (Urzúa 1996).
+    skew_variance = 6 * (n - 2) / (n + 1) / (n + 3)
+    excess_variance = 24 * n * (n - 2) * (n - 3) / (n + 1) ** 2 / (n + 3) / (n + 5)
+    corrected = skew**2 / skew_variance + (excess + 6 / (n + 1)) ** 2 / excess_variance
+    # Its tail is far longer than χ²'s on few rows. F's degrees of freedom were matched to it by simulation.
+    p = float(f_p_value(corrected / 2 / design_effect, 2, 6 + n / 50))
+    matters = abs(skew) > _LEAST_SKEWNESS or not _HARMLESS_KURTOSIS[0] < excess < _HARMLESS_KURTOSIS[1]
+    problem = f"The residuals are not normal: their skewness is {skew:.2f} and excess kurtosis {excess:.2f}."
+    statistic = n * (shapes[0, 0] ** 2 + shapes[0, 1] ** 2 / 4) / 6
+    return Finding("Jarque-Bera", statistic, 2, p, problem * bool(p < SURPRISING and matters))
+
+
+def has_long_tails(standardised: Array, counts: Array) -> bool:
+    """Whether the residuals are skewed or heavy-tailed even without those that may be outliers."""
+    usual = np.square(standardised) <= 16 * (counts @ np.square(standardised)) / counts.sum()
+    skew, excess = _shape(standardised[usual], counts[usual])
+    is_clear = bool(non_normality(standardised[usual], standardised[usual], counts[usual], 1).problem)
+    return is_clear and (abs(skew) > 2 * _LEAST_SKEWNESS or excess > 2 * _HARMLESS_KURTOSIS[1])
+
+
+def outlier(std_residual: float, df_resid: float, n: float, place: str, has_long_tails: bool) -> Finding:
+    """The largest of n residuals, studentised by the other rows, with Bonferroni's p value."""
+    if df_resid < 2 or not np.isfinite(std_residual):
+        return Finding("largest residual", np.nan)
+    size = std_residual * np.sqrt((df_resid - 1) / max(df_resid - std_residual**2, 1e-12 * df_resid))
+    p = min(float(t_p_value(size, min(df_resid - 1, _LONG_TAIL_DF if has_long_tails else _TAIL_DF))) * n, 1.0)
+    times = f"{size:.1f}" if size < 1000 else "over 1,000"
+    problem = f"The residual in {place} is {times} times the usual size."
+    return Finding("largest residual", size, np.nan, p, problem * bool(p < SURPRISING))
 
 
 def inflation(layout: Layout, root: Array, kept: Mask) -> dict[str, object]:
@@ -162,15 +189,62 @@ def _triangle(columns: Array) -> Array:
     return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
-def _unexplained(gram: Array, columns: int) -> tuple[float, int]:
-    """The last column's sum of squares after regression on `[:columns]`, and their rank."""
-    basis = orthonormal_basis(gram[:columns, :columns], least=1e-11)
-    explained = np.square(gram[-1, :columns] @ basis).sum()
-    return max(float(gram[-1, -1] - explained), 0.0), basis.shape[1]
+def _added_columns(
+    Z: Array, added: Array, fitted: Array, residual: Array, weights: Array, counts: Array, clusters: Codes | None
+) -> Finding:
+    """The F test. With `clusters`, or any sign of unequal variance, a jackknife's p value counts if it is larger."""
+    roots, n = np.sqrt(weights * counts)[:, None], counts.sum()
+    linear, powers = orthonormal(Z * roots), added * roots
+    left = residualised(powers, linear)
+    curves = left @ orthonormal_basis(left.T @ left, np.square(powers).sum(axis=0), least=1e-11)
+    before = residualised(residual * roots[:, 0], linear)
+    df, df_resid = curves.shape[1], n - linear.shape[1] - curves.shape[1]
+    if not df or df_resid < 1 or before @ before <= 1e-20 * np.square(residual * roots[:, 0]).sum():
+        return Finding("RESET", np.nan)
+    slopes, after = curves.T @ before, residualised(before, curves)
+    share = slopes @ slopes / (before @ before)
+    statistic = share / df / (max(1 - share, 1e-15) / df_resid)
+    if clusters is None:
+        leverage = (np.square(linear).sum(axis=1) + np.square(curves).sum(axis=1)) / counts
+        changes = curves * (after / np.sqrt(counts) / (1 - leverage).clip(1e-6))[:, None]
+    else:
+        changes, df_resid = _changes_without_clusters(curves, after, clusters), int(clusters.max()) + 1 - df
+        if df_resid < 1:
+            return Finding("RESET", np.nan)
+    wald = float(slopes @ np.linalg.solve(changes.T @ changes + 1e-15 * (before @ before) / n * np.eye(df), slopes))
+    if clusters is None:
+        spreads, noise = np.column_stack([np.ones(len(fitted)), fitted, fitted**2]), after / np.sqrt(counts)
+        wald = np.inf if unequal_variance(spreads, noise, noise, counts, 1).finding.p_value > _NO_SIGN else wald
+    p = float(f_p_value(min(statistic, wald / df), df, df_resid))
+    problem = f"A curve that the model misses explains {share:.1%} of the residuals' variance."
+    return Finding("RESET", statistic, df, p, problem * bool(p < SURPRISING and share > _LEAST_CURVE_SHARE))
 
 
-def _chi_squared(method: str, statistic: float, df: int, problem: str) -> Finding:
-    if np.isnan(statistic):
-        return Finding(method, np.nan)
-    p = float(f_p_value(max(statistic, 0) / df, df, np.inf))
-    return Finding(method, max(statistic, 0), df, p, problem * (p < _SURPRISING))
+def _bands(values: Array, counts: Array) -> Codes:
+    """Each row's band, where the bands hold about equally many rows in the order of the values. Ties stay together."""
+    _, level = np.unique(np.round(values / (np.abs(values).max() or 1), 9), return_inverse=True)
+    sizes = np.bincount(level, counts)
+    middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+    return np.unique((middles * _BANDS).astype(int), return_inverse=True)[1][level]
+
+
+def _changes_without_clusters(curves: Array, residual: Array, clusters: Codes) -> Array:
+    """How leaving out each cluster would change the slopes of the orthonormal `curves`."""
+    k = curves.shape[1]
+    scores = np.array([np.bincount(clusters, each * residual) for each in curves.T]).T
+    products = np.array([np.bincount(clusters, a * b) for a in curves.T for b in curves.T]).T.reshape(-1, k, k)
+    return np.asarray(np.linalg.solve((1 + 1e-6) * np.eye(k) - products, scores[:, :, None])[:, :, 0])
+
+
+def _shape(values: Array, counts: Array) -> tuple[float, float]:
+    """Skewness and excess kurtosis."""
+    shares = counts / counts.sum()
+    centred = values - shares @ values
+    squares = centred * centred
+    if (variance := shares @ squares) <= 1e-10 * (shares @ values**2):
+        return np.nan, np.nan
+    return shares @ (squares * centred) / variance**1.5, shares @ (squares * squares) / variance**2 - 3
+
+
+def _chi_squared_p(statistic: float, df: int) -> float:
+    return float(f_p_value(statistic / df, df, np.inf))

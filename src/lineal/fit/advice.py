@@ -1,0 +1,106 @@
+"""What to do about each finding of `check`, given what the model already is and what its response looks like."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lineal.fit.base import Fit
+from lineal.formula.syntax import Name
+from lineal.numerics.arrays import Array
+
+
+def allowances(fit: Fit) -> dict[str, str]:
+    """The findings that do the fit no harm, each with the words that say so: the model's, or its covariance's."""
+    allowed, cov = {}, getattr(fit.options, "cov", None)
+    if getattr(fit.options, "cluster", None) is not None:
+        allowed = dict.fromkeys(("unequal variance", "autocorrelation"), "The clustered standard errors allow")
+    elif cov == "HAC":
+        allowed = dict.fromkeys(("unequal variance", "autocorrelation"), "The HAC standard errors allow")
+    elif cov is not None and cov.startswith("HC"):
+        allowed = {"unequal variance": f"The {cov} standard errors allow"}
+    if fit.quantiles:
+        names = ("unequal variance", "non-normality", "influential rows")
+        allowed |= dict.fromkeys(names, "A model of a quantile allows")
+    return allowed | dict(fit._allows_for)
+
+
+def on_unequal_variance(fit: Fit, response: Array) -> str:
+    if family := _family(response):
+        return family
+    logged = ", or model the log of the response" if response.min() > 0 and not _is_transformed(fit) else ""
+    if _offers(fit, "variance_by"):
+        return f"Intervals may be wrong: give variance_by= or variance_power={logged}."
+    if _offers(fit, "cov"):
+        return f"Intervals may be wrong: use cov='HC3', or gls with variance_by= or variance_power={logged}."
+    return f"Some rows count for more than they should: give weights{logged}."
+
+
+def on_prediction_intervals(response: Array, allowance: str, coverage: float) -> str:
+    remedy = _family(response) or "To predict, give weights, use gls with variance_by= or variance_power=, or quantile."
+    return (
+        f"{allowance} for that, but prediction intervals do not: "
+        f"at 95% they would hold about {coverage:.0%} of the rows that vary most. {remedy}"
+    )
+
+
+def on_non_linearity(fit: Fit, response: Array) -> str:
+    if not fit.quantiles and (family := _family(response)):
+        return family
+    smooth = "" if fit.quantiles or fit.encoding.absorbed else " or with s(x) in gam"
+    return f"Give a predictor more freedom, as in ns(x, 4){smooth}; add an interaction; or transform the response."
+
+
+def on_non_normality(fit: Fit, response: Array) -> str:
+    models = "look for mistakes" if fit.encoding.groups else "use robust or quantile"
+    remedy = _family(response) or f"Transform the response, or {models}."
+    return f"Prediction intervals, and tests on few rows, may mislead. {remedy}"
+
+
+def on_autocorrelation(fit: Fit, series: str | None, time: str | None, crosses_clusters: bool) -> str:
+    if crosses_clusters:
+        return f"Standard errors may be too small: cluster by {series or 'the grouping that these neighbours share'}."
+    term = f"ar1({time or 'time'} | {series})" if series else f"ar1({time or 'time'})"
+    condition = "" if time else "If the order is that of time, "
+    if _offers(fit, "variance_by"):
+        remedy = f"add {term} to the formula."
+    elif _offers(fit, "cv_time"):
+        remedy = f"random folds flatter the fit: tune it with cv_groups={series!r} or cv_time=."
+        remedy = remedy if series else "random folds flatter the fit: tune it with cv_time= or cv_ordered=True."
+    elif not _offers(fit, "cov"):
+        remedy = f"add a lag of the response, or use gls or gam with {term}."
+    else:
+        errors = f"cluster={series!r}" if series else "cov='HAC'"
+        remedy = f"use {errors}." if fit.quantiles or fit.encoding.absorbed else f"use {errors}, or gls with {term}."
+        if not series:
+            remedy += " If a lag of the response is a predictor, add more lags instead."
+    by_groups = "" if time or series else " If neighbours share a group, use cluster= or a random term."
+    return f"{condition}{remedy if condition else remedy[0].upper() + remedy[1:]}{by_groups}"
+
+
+def on_collinearity(fit: Fit) -> str:
+    penalty = "" if fit.encoding.groups or fit.quantiles else ", or use ridge"
+    return f"Predictions stand, but single coefficients are unsteady: drop or centre a predictor{penalty}."
+
+
+def on_influence(fit: Fit) -> str:
+    resistant = "" if fit.encoding.groups else " or with robust"
+    return f"Look for a mistake there, and compare the fit without it{resistant}; augment() shows every row."
+
+
+def _offers(fit: Fit, option: str) -> bool:
+    return option in fit.options.declared()
+
+
+def _is_transformed(fit: Fit) -> bool:
+    return not all(isinstance(node, Name) for node in fit.encoding.formula.responses)
+
+
+def _family(response: Array) -> str:
+    """Advice for a response that a generalised linear model would suit; otherwise none."""
+    if (response % 1 != 0).any() or response.min() < 0:
+        return ""
+    if response.max() == 1:
+        return "The response is 0 or 1: use glm with family='binomial'."
+    if response.min() <= 1 and np.median(response) < 20:
+        return "The response looks like a count: use glm with family='poisson' or 'negative_binomial'."
+    return ""
