@@ -12,10 +12,12 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
 from lineal.fit.spec import ModelSpec
+from lineal.formula.derived import derivation
 from lineal.formula.encoding import Encoding
 from lineal.formula.syntax import Name, parse, quoted
 from lineal.grouped.windows import WindowSpec
 from lineal.options import Common
+from lineal.rows.deriving import with_derived
 from lineal.rows.design import Design, require_columns
 from lineal.rows.validation import Validated
 from lineal.sources.columns import Column, as_series
@@ -113,10 +115,21 @@ class Pool:
         self.base = base
         self.arrays: dict[str, Column] = {}
 
-    def add(self, source: Source | None) -> dict[str, str]:
-        """Take in the arrays that are attached to `source`, and return the pool's name for each."""
+    def serve(self, fit: Fit) -> dict[str, str]:
+        """Take in a fit's arrays, and derive its lags from all of the pool's rows. Return the pool's name for each."""
+        names = self.add(fit.design.source if fit.design else None)
+        if fit.encoding.history is None:
+            return names
+        arrays = {name: self.arrays[key] for name, key in names.items()}
+        source = Attached(self.base, arrays) if arrays else self.base
+        return names | self.add(with_derived(source, fit.formula, fit._spec.options), derived=True)
+
+    def add(self, source: Source | None, derived: bool = False) -> dict[str, str]:
+        """Take in the arrays, or else the `derived` columns, attached to `source`. Return the pool's name for each."""
         names = {}
         for name, values in unwrapped(source)[1].items() if source else ():
+            if bool(derivation(name)) != derived:
+                continue
             same = (key for key, each in self.arrays.items() if key.startswith(name) and _equal(each, values))
             names[name] = next(same, f"{name} {len(self.arrays) + 1}")
             self.arrays[names[name]] = values

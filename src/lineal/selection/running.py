@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from lineal.errors import LinealError, counted, listed
 from lineal.fit.base import Fit
+from lineal.formula.derived import stored_columns
 from lineal.formula.syntax import Name, Node
 from lineal.numerics.arrays import Codes, Mask
+from lineal.rows.deriving import with_derived
 from lineal.rows.design import Design, require_columns
 from lineal.rows.folds import Folds
 from lineal.rows.request import bind, request_of, run_of
@@ -22,6 +24,7 @@ from lineal.rows.rows import Rows
 from lineal.runtime.forks import require_polars_threads
 from lineal.selection.candidates import Candidate, Pool, columns_of, fitted_source, require_readable, unwrapped
 from lineal.selection.comparison import Comparison
+from lineal.selection.in_time import forward_for_lags, training_rows
 from lineal.selection.options import CompareOptions, HeldOutLoss
 from lineal.selection.scales import InverseTransform, common_scale
 from lineal.selection.scoring import Score, Scorer
@@ -35,11 +38,10 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions)
     require_polars_threads()
     if len(fits) < 2:
         raise LinealError("compare() needs two or more fits. To score one, compare it with the fit of y ~ 1.")
-    wanted = [name for fit in fits.values() for name in columns_of(fit)]
+    wanted = stored_columns(name for fit in fits.values() for name in columns_of(fit))
     pool = Pool(fitted_source(list(fits.values())) if data is None else open_source(data, wanted))
-    candidates = [
-        Candidate.of(name, fit, pool.add(fit.design.source if fit.design else None)) for name, fit in fits.items()
-    ]
+    candidates = [Candidate.of(name, fit, pool.serve(fit)) for name, fit in fits.items()]
+    options = forward_for_lags(options, candidates)
     scale, inverses = common_scale([each.encoding for each in candidates])
     loss = HeldOutLoss.chosen(options, [each.quantiles for each in candidates])
     notices = _aims(candidates, loss)
@@ -70,11 +72,12 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions)
     folds = options.folds(design)
     fold, tested = _dealt(design, folds, common)
     tuned = [each.inheriting(options, columns) for each in candidates]
+    trains_on = training_rows(design, folds, fold, candidates)
     scorer = Scorer(source, design.reader, columns, loss, run)
     scores = []
     with run_of(options).meter(options.progress, "cross-validation") as show:
         for done, k in enumerate(tested):
-            training = Chosen(common & (fold < k if folds.is_forward else fold != k))
+            training = Chosen(trains_on(k))
             predictors = []
             for candidate, inverse, its_needs in zip(tuned, inverses, needs, strict=True):
                 with candidate.blamed(f"in fold {done + 1} with {counted(len(training), 'training row')}"):
@@ -145,7 +148,8 @@ def _scoring_formula(
     options = replace(options, **{option: getattr(candidates[0].options, option) for option in taken})
     if options.weights is None and len(sampling) == 1:  # A survey's errors are those of its population.
         options = replace(options, weights=sampling.pop())
-    known = {**candidates[0].columns, **pool.add(source)}
+    given_arrays = pool.add(source)
+    known = {**candidates[0].columns, **given_arrays, **pool.add(with_derived(source, "y ~ 1", options), derived=True)}
     nodes = request_of(formula, options).option_nodes()
     read = [name for node in (scale, *nodes) for name in node.columns]
     require_columns([name for name in read if name not in known], pool.base)
