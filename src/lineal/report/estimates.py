@@ -130,10 +130,12 @@ def chosen_terms(view: View[Fit], intercept: bool = True) -> list[str]:
     """
     layout = view.fit.encoding.fixed
     asked = view.settings.terms
+    blocks = [block for block in layout.blocks if not block.is_smooth]  # A B-spline's coefficient says nothing alone.
+    known = {block.name: layout.names[block.start : block.start + block.width] for block in blocks}
+    constant, slopes = layout.names[: layout.intercept], [name for names in known.values() for name in names]
     if asked is None:
-        return layout.names if intercept or layout.width == 1 else layout.names[layout.intercept :]
-    known = {block.name: layout.names[block.start : block.start + block.width] for block in layout.blocks}
-    known |= {name: [name] for name in layout.names}
+        return constant + slopes if intercept or not slopes else slopes
+    known |= {name: [name] for name in constant + slopes}
     names = list(asked) if isinstance(asked, list | tuple) and asked else [asked]
     for name in names:
         if not isinstance(name, str) or name not in known:

@@ -1,0 +1,1 @@
+"""Additive models: penalised splines whose smoothness REML chooses."""

@@ -1,0 +1,175 @@
+"""Fitting an additive model: a basis that is large enough, REML, and a covariance whose bands cover."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lineal.errors import listed
+from lineal.formula.bases.smooths import Smooth
+from lineal.inference.coefficients import Coefficients
+from lineal.models.gam.basis_size import BasisTest, basis_tests, grown, has_room
+from lineal.models.gam.fitting import Fitter, Solved
+from lineal.models.gam.penalties import require_plain_smooths
+from lineal.models.gam.random_terms import RandomTerms
+from lineal.models.gam.smooth_tests import SmoothSummary, summaries
+from lineal.models.gam.uncertainty import covariance_root, satterthwaite_df, variance_slopes
+from lineal.models.glm.deviance import log_likelihood, null_deviance
+from lineal.numerics.arrays import Array, Mask
+from lineal.options import option
+from lineal.rows.design import Design
+from lineal.schema import saved
+from lineal.solvers.families import Family, FamilyName, FamilyOptions, NegativeBinomial
+
+_MOST_GROWTHS = 3
+_MOST_COLUMNS = 4000
+_SEPARATED = 1e6  # The weights have made a coefficient's variance so many times what it would have been.
+
+
+@dataclass(frozen=True, kw_only=True)
+class GAMOptions(FamilyOptions):
+    shrink: bool = option(True, "let a smooth shrink to nothing, and not only to a line, unless it names its knots")
+
+
+@saved(
+    "gam.estimate",
+    "coefficients unwidened_root random smooths basis_tests variance_slopes",
+    "family theta edf dispersion deviance null_deviance loglik",
+)
+@dataclass(frozen=True, eq=False)
+class GAMEstimate:
+    coefficients: Coefficients
+    unwidened_root: Array  # Of (X'WX + S)⁻¹, from which leverages follow.
+    random: RandomTerms | None
+    smooths: list[SmoothSummary]
+    basis_tests: list[BasisTest]
+    variance_slopes: Array  # How the covariance moves with each standardised error in the random terms' variances.
+    family: FamilyName  # As it was fitted: counts that are overdispersed get the quasi-likelihood.
+    theta: float | None  # Of a negative binomial family.
+    edf: float  # Over all coefficients and random effects.
+    dispersion: float
+    deviance: float
+    null_deviance: float
+    loglik: float
+
+
+def fit(design: Design, options: GAMOptions) -> GAMEstimate:
+    require_plain_smooths(design.encoding)
+    design.encoding.fixed.refuse_beyond(_MOST_COLUMNS)
+    fitter, solved, tests = _with_knots_enough(design, options.distribution)
+    shrinking = fitter.coordinates.with_lines_penalised()
+    may_shrink = options.shrink and len(shrinking.penalties) > len(fitter.coordinates.penalties)
+    final = fitter.fit(shrinking, solved) if may_shrink else solved
+    family, (null, loglik) = final.family, _likelihood(fitter, final, options.distribution)
+    if fitter.is_overdispersed(final):
+        family = _quasi(family)
+    df_resid = max(fitter.moments.n - final.edf, 1e-3)
+    dispersion, df = (final.pearson / df_resid, df_resid) if family.has_dispersion else (1.0, np.inf)
+    if family.name != options.family:
+        design.notice(
+            f"The response has {dispersion:.3g} times the {options.family} variance, so the fit is {family.name}."
+        )
+    if family.has_dispersion and final.deviance <= final.point.noise:
+        design.notice("The fit is exact, so its standard errors and tests mean nothing.")
+    if not (solved.converged and final.converged):
+        design.notice("The iterations did not settle, so the estimates are rough. Try fewer terms or another link.")
+    root, slopes = covariance_root(solved, final, dispersion), dispersion * variance_slopes(solved.point)
+    coefficients = Coefficients(final.predictor.coef, fitter.x_center, fitter.y_center, root, df)
+    if len(slopes):
+        rows = np.eye(len(fitter.x_center))
+        rows[0] -= fitter.x_center
+        coefficients = replace(coefficients, df=satterthwaite_df(rows, coefficients.std_error**2, slopes, df))
+    return GAMEstimate(
+        coefficients=_without_the_lost(coefficients, design, fitter, solved),
+        unwidened_root=final.predictor.root,
+        random=final.predictor.random if design.encoding.random else None,
+        smooths=summaries(solved, final.point, design.encoding.fixed, dispersion, df),
+        basis_tests=tests,
+        variance_slopes=slopes,
+        family=family.name,
+        theta=family.theta if isinstance(family, NegativeBinomial) else None,
+        edf=final.edf,
+        dispersion=dispersion,
+        deviance=final.deviance,
+        null_deviance=null,
+        loglik=loglik,
+    )
+
+
+def _with_knots_enough(design: Design, family: Family) -> tuple[Fitter, Solved, list[BasisTest]]:
+    """Fit, and fit again with more knots while the residuals show that a smooth had too few."""
+    for growths in range(_MOST_GROWTHS + 1):
+        fitter = Fitter(design, family)
+        solved = fitter.fit(fitter.coordinates)
+        tests = basis_tests(fitter.stream, solved, fitter.moments.n)
+        larger = grown(design.encoding, tests, fitter.moments.n) if growths < _MOST_GROWTHS else None
+        if larger is None:
+            break
+        design.reader = replace(design.reader, encoding=larger)
+    # REML would take the excess variance of counts for a curve. A smooth that names its knots keeps its definition.
+    if fitter.is_overdispersed(solved) and not any(term.basis.has_given_knots for term in fitter.coordinates.terms):
+        solved = fitter.fit(fitter.coordinates, solved._replace(family=_quasi(family)))
+    for test in tests:
+        if is_too_small(test, design.encoding.learned[test.smooth]):
+            design.notice(
+                f"The residuals show a pattern that {test.smooth} cannot follow with "
+                f"{' × '.join(map(str, test.knots))} knots. Give it a larger k=."
+            )
+    return fitter, solved, tests
+
+
+def _quasi(family: Family) -> Family:
+    return replace(family, name="quasipoisson" if family.name == "poisson" else "quasibinomial")
+
+
+def _without_the_lost(coefficients: Coefficients, design: Design, fitter: Fitter, solved: Solved) -> Coefficients:
+    """Mark the ordinary columns that have no estimate, and say why."""
+    estimable = fitter.coordinates.estimable
+    if not estimable.all():
+        null_space = fitter.coordinates.null_space
+        coefficients = replace(coefficients, estimable=estimable, null_space=null_space, lengths=fitter.lengths)
+        design.notice(f"The other terms already give {_named(design, ~estimable)}, so the table has no estimate there.")
+    if (separated := _separated(fitter, solved)).any():
+        coefficients = replace(coefficients, estimable=estimable & ~separated)
+        design.notice(
+            f"Separation: some rows are fitted exactly only as {_named(design, separated)} would become infinite, "
+            "so the table has no estimate there."
+        )
+    return coefficients
+
+
+def is_too_small(test: BasisTest, smooth: object) -> bool:
+    return test.shows_pattern and isinstance(smooth, Smooth) and has_room(smooth)
+
+
+def _named(design: Design, columns: Mask) -> str:
+    return listed([design.encoding.fixed.names[j] for j in np.flatnonzero(columns)])
+
+
+def _separated(fitter: Fitter, solved: Solved) -> Mask:
+    """The ordinary columns whose coefficients only rows with vanishing weights hold back."""
+    coordinates, point = fitter.coordinates, solved.point
+    if not solved.family.is_discrete:
+        return np.zeros(len(coordinates.basis), dtype=bool)
+    first = fitter.coordinates.basis.T @ fitter.random.products.AA[:-2, :-2] @ fitter.coordinates.basis
+    is_ordinary = coordinates.owner < 0
+    usual = np.linalg.inv(first[np.ix_(is_ordinary, is_ordinary)]).diagonal()
+    is_lost = point.covariance.diagonal()[is_ordinary] > np.maximum(_SEPARATED * usual, 1e4 * usual * fitter.moments.n)
+    return np.asarray(coordinates.basis[:, is_ordinary][:, is_lost].any(axis=1))
+
+
+def _likelihood(fitter: Fitter, solved: Solved, asked: Family) -> tuple[float, float]:
+    """The null deviance, and the log-likelihood of the `asked` family given the random effects, as mgcv has it."""
+    predictor, moments = solved.predictor, fitter.moments
+    family = solved.family if solved.family.name == asked.name else asked
+    dispersion = max(solved.deviance / moments.n, 1e-300) if family.has_dispersion else 1.0
+    if fitter.responses is None:
+        loglik = -0.5 * (moments.n * (np.log(2 * np.pi * dispersion) + 1) - moments.log_weights)
+        return float(moments.scatter[-1, -1]), float(loglik)
+    loglik = np.nan
+    if family.has_likelihood:
+        loglik = fitter.stream.reduce(
+            lambda rows: log_likelihood(rows, predictor(rows), family, dispersion), float.__add__
+        )
+    return null_deviance(fitter.stream, family, fitter.responses), loglik

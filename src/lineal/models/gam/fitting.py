@@ -1,0 +1,282 @@
+"""The passes over the rows: one for a Gaussian response, and penalised reweighted least squares for any other."""
+
+from __future__ import annotations
+
+import math
+import operator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.lazy import cached_property
+from lineal.models.gam.penalties import Coordinates
+from lineal.models.gam.random_terms import RandomTerms
+from lineal.models.gam.reml import Point, Problem, maximised
+from lineal.models.glm.deviance import Totals
+from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, Sums, survey_groupings
+from lineal.models.mixed.terms import terms_of
+from lineal.numerics.arrays import Array
+from lineal.numerics.double_double import to_float
+from lineal.numerics.matrix import Matrix
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.rows.stream import Merge, RowStream
+from lineal.solvers.families import Family, NegativeBinomial
+from lineal.solvers.links import Link
+from lineal.solvers.moments import moments_of
+from lineal.solvers.responses import Responses, read_responses
+from lineal.solvers.theta import best_theta
+
+_MOST_ITERATIONS = 100
+_MOST_SEARCHES = 30  # After so many iterations the smoothing parameters stay as they are, which ends any cycle.
+_SETTLED = 1e-3  # A step of this many standard errors ends the iterations.
+_OVERDISPERSED = 1.05  # A smaller ratio of the variance to the family's does not matter.
+_ROWS_WITHOUT_DRIFT = 100_000  # Beyond this, leverages are too small for the drift to matter, unless there are groups.
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """The linear predictor η of any rows, and the variance of its error relative to the dispersion.
+
+    The columns of `random` are those of the design less `x_center`, the response less `y_center`, and the drift.
+    """
+
+    coef: Array
+    root: Array
+    x_center: Array
+    y_center: float
+    random: RandomTerms
+
+    @cached_property
+    def effects(self) -> list[Array]:
+        return self.random.effects(np.append(-self.coef, [1, 0])[:, None])
+
+    def __call__(self, rows: Rows) -> Array:
+        eta = to_float(rows.X.shifted(self.x_center) @ self.coef) + self.y_center
+        if self.random.terms:
+            eta += self.random.of_rows(self.effects, rows)[:, 0]
+        return eta if rows.offset is None else eta + rows.offset
+
+    def variances(self, rows: Rows) -> tuple[Array, Array]:
+        """Of each row's η, and of the effects of its groups that the fit has not seen."""
+        if not self.random.terms:
+            return np.maximum(rows.X.shifted(self.x_center).quadratic(self._covariance), 0), np.zeros(len(rows))
+        errors = self.departures(rows) @ self.root
+        known, new = self.random.variances(rows)
+        return np.einsum("ij,ij->i", errors, errors) + known, new
+
+    def departures(self, rows: Rows) -> Array:
+        """The design's rows, less the part in which the groups' effects would make up for a wrong coefficient."""
+        return rows.X.shifted(self.x_center).dense() - self.random.of_rows(self._pulls, rows)
+
+    @cached_property
+    def _covariance(self) -> Array:
+        return self.root @ self.root.T
+
+    @cached_property
+    def _pulls(self) -> list[Array]:
+        return self.random.effects(np.eye(len(self.coef) + 2, len(self.coef)))
+
+
+class Solved(NamedTuple):
+    """The best smoothing parameters, with the fit and the cross-products at them."""
+
+    point: Point
+    predictor: Predictor
+    family: Family
+    deviance: float
+    pearson: float  # The sum of the squared Pearson residuals.
+    converged: bool = True
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom of all coefficients and random effects."""
+        return float(self.point.edf.sum()) + self.point.random.edf(self.point.root)
+
+
+class Fitter:
+    """Fits one basis to a stream of rows, under any penalties."""
+
+    def __init__(self, design: Design, family: Family) -> None:
+        self.family, encoding = family, design.encoding
+        is_one_pass = family.is_least_squares and len(encoding.responses) == 1
+        self.responses: Responses | None
+        stream, self.responses = (design, None) if is_one_pass else read_responses(design, family)
+        self.stream: RowStream = stream
+        self.moments, groupings = survey_groupings(stream) if encoding.random else (moments_of(stream), ())
+        self.coordinates = Coordinates.of(encoding, self.moments)
+        system = self.moments.system(encoding.fixed.intercept)
+        self.x_center, self.lengths = system.center[:-1], system.lengths[:-1]
+        self.y_center = float(system.center[-1]) if family.is_least_squares else 0.0
+        terms = terms_of(encoding, groupings)
+        typical = np.sqrt(self.moments.n / self.moments.weight) if family.is_least_squares else 1.0
+        theta = np.concatenate([np.empty(0), *(0.5 / typical * np.equal(*term.pairs) for term in terms)])
+        self.random = RandomTerms(groupings, terms, _without_groups(np.pad(to_float(system.gram), (0, 1))), theta)
+        if groupings and family.is_least_squares:
+            columns = _Columns(groupings, self.x_center, self.y_center)
+            self.random = replace(self.random, products=stream.reduce(columns.sums, Sums.merge).products())
+
+    def fit(self, coordinates: Coordinates, start: Solved | None = None) -> Solved:
+        """The REML fit. `start` is a fit of this basis whose penalties are the first of these."""
+        family = start.family if start else self.family
+        problem = Problem(coordinates, self.moments.n, family.has_dispersion)
+        if problem.df <= 0:
+            raise LinealError(
+                f"gam needs more rows than the model has free coefficients, and there are only {problem.n:,.0f}."
+            )
+        roughest, smoothest = coordinates.stiffness
+        rho, theta = np.minimum((roughest + smoothest) / 2, smoothest - 4), self.random.theta
+        if start:
+            rho[: len(start.point.rho)], theta = start.point.rho, start.point.random.theta
+        if isinstance(family, NegativeBinomial):
+            return self._with_best_theta(problem, rho, theta, family, start.predictor if start else None)
+        if not family.is_least_squares:
+            return self._iterate(problem, rho, theta, family, start.predictor if start else None)
+        point = maximised(self._point(problem, rho, self.random.at(theta)))
+        rss = max(point.squares - point.noise - _penalty(point), 0.0)
+        return Solved(point, self._predictor(point, self.random), self.family, rss, rss)
+
+    def is_overdispersed(self, solved: Solved) -> bool:
+        """Whether counts or trials vary more about this fit than their family allows."""
+        family, predictor, responses = solved.family, solved.predictor, self.responses
+        if family.name not in ("poisson", "binomial") or responses is None:
+            return False
+        totals = self.stream.reduce(lambda rows: Totals.of(rows, predictor(rows), family, False), Totals.merge)
+        assert totals.overdispersion is not None
+        ratio, p_value = totals.overdispersion.test(solved.edf)
+        excess = solved.pearson / max(self.moments.n - solved.edf, 1)
+        return min(ratio, excess) > _OVERDISPERSED and p_value < 0.05
+
+    def _with_best_theta(
+        self, problem: Problem, rho: Array, roots: Array, family: NegativeBinomial, current: Predictor | None
+    ) -> Solved:
+        """Alternate between the fit at a negative binomial's θ, and the most likely θ at the fitted means."""
+        mean, link = self.mean, family.link
+        if current is None:
+            family = replace(family, theta=best_theta(self.stream, lambda rows: np.full(len(rows), mean)))
+        for _ in range(_MOST_SEARCHES):
+            solved = self._iterate(problem, rho, roots, family, current)
+            rho, roots, current = solved.point.rho, solved.point.random.theta, solved.predictor
+            theta = best_theta(self.stream, partial(_means, link, current), family.theta)
+            if math.isclose(theta, family.theta, rel_tol=_SETTLED):
+                return solved
+            family = replace(family, theta=theta)
+        return solved._replace(converged=False)
+
+    def _iterate(self, problem: Problem, rho: Array, theta: Array, family: Family, current: Predictor | None) -> Solved:
+        """Alternate between a weighted pass and REML on its cross-products, which settle at the Laplace maximum."""
+        has_drift = bool(self.random.terms) or self.moments.n <= _ROWS_WITHOUT_DRIFT
+        work = self._working(family, current, None, 1.0, has_drift)
+        assert work is not None
+        for iteration in range(_MOST_ITERATIONS):
+            random = replace(self.random, products=work.products, theta=theta)
+            if current is None:  # The weights are not those by which the penalties were scaled.
+                rho = rho + np.log(work.weight / self.moments.weight)
+            point = self._point(replace(problem, excess=work.deviance - work.pearson), rho, random)
+            point = maximised(point) if current is not None and iteration < _MOST_SEARCHES else point
+            rho, theta, target = point.rho, point.random.theta, self._predictor(point, random)
+            limit = np.inf if current is None else 1.1 * (work.deviance + _penalty(point)) + 10 * point.dispersion
+            for halvings in range(30):
+                trial = self._working(family, target, current, 0.5**halvings, has_drift and iteration > 0)
+                if trial is not None and trial.deviance <= limit:
+                    break
+            else:
+                raise LinealError(f"No coefficients give a valid {family.name} mean in every row. Try another link.")
+            work, current = trial, target
+            is_settled = iteration > 0 and not halvings and work.change < _SETTLED**2 * point.dispersion
+            if is_settled:
+                break
+        return Solved(point, target, family, work.deviance, work.pearson, is_settled)
+
+    def _working(
+        self, family: Family, target: Predictor | None, earlier: Predictor | None, share: float, has_drift: bool
+    ) -> _Work | None:
+        """One pass, at the `share` of the way from `earlier` to `target`. None if a row has no valid mean there."""
+        columns, mean = _Columns(self.random.groupings, self.x_center, 0.0), self.mean
+
+        def summarise(rows: Rows) -> tuple[Sums | Array, Array]:
+            y, prior = rows.response[0], np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
+            before = earlier(rows) if earlier else family.start(y, mean)
+            step = share * (target(rows) - before) if target else np.zeros(len(rows))
+            eta = before + step
+            with np.errstate(all="ignore"):
+                weights, residual = family.working(y, eta)
+                drift = _drift(family, target, rows, eta) if target and has_drift else None
+                each = [family.deviance(y, eta), weights * residual**2, weights * step**2, weights]
+                working = rows.reweighted(weights, eta + residual - (0 if rows.offset is None else rows.offset))
+                return columns.sums(working, drift) if columns.groupings else columns.gram(working, drift), each @ prior
+
+        merge: Merge[Any] = Sums.merge if columns.groupings else operator.add
+        sums, totals = self.stream.reduce(summarise, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]))
+        if not np.isfinite(totals).all():
+            return None
+        return _Work(sums.products() if isinstance(sums, Sums) else _without_groups(sums), *totals)
+
+    @property
+    def mean(self) -> float:
+        assert self.responses is not None
+        return self.responses.mean
+
+    def _point(self, problem: Problem, rho: Array, random: RandomTerms) -> Point:
+        basis = problem.coordinates.basis
+        mapping = np.pad(basis, (0, 2))
+        mapping[-2:, -2:] = np.eye(2)
+        return Point(problem, rho.clip(*problem.bounds), random.mapped(mapping))
+
+    def _predictor(self, point: Point, random: RandomTerms) -> Predictor:
+        basis = point.problem.coordinates.basis
+        return Predictor(
+            basis @ point.coef, basis @ point.root, self.x_center, self.y_center, random.at(point.random.theta)
+        )
+
+
+class _Work(NamedTuple):
+    products: GroupProducts
+    deviance: float
+    pearson: float
+    change: float  # The weighted sum of squares of the step in η.
+    weight: float
+
+
+class _Columns(NamedTuple):
+    """Makes the cross-products of the design, the response and the drift."""
+
+    groupings: tuple[GroupingFactor, ...]
+    x_center: Array
+    y_center: float
+
+    def matrix(self, rows: Rows, drift: Array | None) -> Matrix:
+        X = rows.X.shifted(self.x_center)
+        responses = [rows.y[0] - self.y_center, np.zeros(len(rows)) if drift is None else drift]
+        places = np.append([X.width, X.width + 1], X.places)
+        return Matrix(np.vstack([*responses, to_float(X.vectors)]), places, X.index, X.width + 2)
+
+    def gram(self, rows: Rows, drift: Array | None) -> Array:
+        return to_float(self.matrix(rows, drift).gram(rows.total_weights))
+
+    def sums(self, rows: Rows, drift: Array | None = None) -> Sums:
+        return Sums(rows, self.groupings, lambda _: self.matrix(rows, drift).dense().T)
+
+
+def _drift(family: Family, predictor: Predictor, rows: Rows, eta: Array) -> Array:
+    """x'(X'WX + S)⁻¹x · d log w/dη for each row. Its weighted sum with a change in η is that in log|X'WX + S|."""
+    link = family.link
+    slope = 2 * link.bend(eta) - family.variance_slope(mean := link.mean(eta)) / family.variance(mean) * link.slope(eta)
+    return np.asarray(predictor.variances(rows)[0] * np.where(np.isfinite(slope), slope, 0))
+
+
+def _means(link: Link, predictor: Predictor, rows: Rows) -> Array:
+    return np.asarray(link.mean(predictor(rows)))
+
+
+def _without_groups(gram: Array) -> GroupProducts:
+    return GroupProducts((), (), np.empty((0, len(gram))), gram)
+
+
+def _penalty(point: Point) -> float:
+    """That of the smooths and of the random effects."""
+    effects = point.random.spherical @ np.append(-point.coef, [1, 0])
+    return float(point.penalty @ np.square(point.coef) + effects @ effects)

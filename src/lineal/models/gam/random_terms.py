@@ -1,0 +1,163 @@
+"""An additive model's random terms, which `mixed`'s sparse equations eliminate so that many groups stay cheap."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+import polars as pl
+
+from lineal.fit.tables import frame, led
+from lineal.formula.levels import UNSEEN, Levels
+from lineal.lazy import cached_property
+from lineal.models.mixed.group_products import GroupingFactor, GroupProducts
+from lineal.models.mixed.groups import codes_of
+from lineal.models.mixed.system import FactoredEquations, MixedEquations
+from lineal.models.mixed.terms import CovarianceTerm
+from lineal.models.mixed.variances import entries_of, variances_at
+from lineal.numerics.arrays import Array
+from lineal.rows.rows import Rows
+from lineal.runtime import serial
+from lineal.schema import TRANSIENT, saved
+
+
+@saved("gam.random", "groupings terms products theta")
+@dataclass(frozen=True, eq=False)
+class RandomTerms:
+    """The cross-products of some columns A and the groups' columns Z, at one covariance G of the random effects.
+
+    `theta` holds the lower triangle of a root of each term's G, relative to the dispersion. V is W⁻¹ + ZGZ'.
+    """
+
+    groupings: tuple[GroupingFactor, ...]
+    terms: tuple[CovarianceTerm, ...]
+    products: GroupProducts
+    theta: Array
+    equations: MixedEquations | None = field(default=None, metadata=TRANSIENT)  # The same at every `theta`.
+
+    def at(self, theta: Array) -> RandomTerms:
+        return replace(self, theta=theta, equations=self.system) if (theta != self.theta).any() else self
+
+    def mapped(self, mapping: Array) -> RandomTerms:
+        """The same for the columns A `mapping`."""
+        products = replace(self.products, ZA=self.products.ZA @ mapping, AA=mapping.T @ self.products.AA @ mapping)
+        return replace(self, products=products, equations=self.system if self.terms else None)
+
+    @cached_property
+    def system(self) -> MixedEquations:
+        return self.equations or MixedEquations(self.groupings, self.products)
+
+    @cached_property
+    def roots(self) -> list[Array]:
+        roots, start = list[Array](), 0
+        for term in self.terms:
+            roots.append(np.zeros((len(term.names),) * 2))
+            roots[-1][term.pairs] = self.theta[start : (start := start + len(term.pairs[0]))]
+        return roots
+
+    @cached_property
+    def factored(self) -> FactoredEquations:
+        by_grouping: list[list[Array]] = [[] for _ in self.groupings]
+        for term, root in zip(self.terms, self.roots, strict=True):
+            by_grouping[term.grouping].append(term.span @ root)
+        return FactoredEquations(self.system, [np.hstack(each) for each in by_grouping])
+
+    @cached_property
+    def _solved(self) -> tuple[Array, Array]:
+        if not self.terms:
+            return self.products.AA, self.products.ZA
+        right, spherical = self.factored.spherical(self.products.ZA)
+        return self.products.AA - right.T @ spherical, spherical
+
+    @property
+    def gram(self) -> Array:
+        """A'V⁻¹A."""
+        return self._solved[0]
+
+    @property
+    def spherical(self) -> Array:
+        """The standardised effects that best fit each column of A."""
+        return self._solved[1]
+
+    @property
+    def log_determinant(self) -> float:
+        return float(self.factored.cholesky.log_determinant) if self.terms else 0.0
+
+    def gradient(self, left: Array, right: Array) -> Array:
+        """The derivatives of log|V| + tr(`left`' A'V⁻¹A `right`) by `theta`."""
+        if not self.terms:
+            return np.empty(0)
+        system, factored = self.system, self.factored
+        a, b = (system.split(system.mapped(factored.inverse_scales, self.spherical @ each)) for each in (left, right))
+        slopes = []
+        for term, root in zip(self.terms, self.roots, strict=True):
+            f, width = term.grouping, len(term.span)
+            outer = a[f].reshape(width, -1) @ b[f].reshape(width, -1).T
+            by_covariance = 2 * factored.precisions[f].sum(axis=2) - outer - outer.T
+            slopes.append((term.span.T @ by_covariance @ term.span @ root)[term.pairs])
+        return np.concatenate(slopes)
+
+    def edf(self, root: Array) -> float:
+        """The effects' degrees of freedom. `root` is that of the covariance of the coefficients of A's columns."""
+        if not self.terms:
+            return 0.0
+        shrunk = sum(np.einsum("aag->", self.factored.inverse_blocks(f)) for f in range(len(self.groupings)))
+        return float(len(self.spherical) - shrunk - np.square(self.spherical[:, : len(root)] @ root).sum())
+
+    def effects(self, combinations: Array) -> list[Array]:
+        """The effects that best fit each column of A `combinations`. For each grouping: width × groups × columns."""
+        if not self.terms:
+            return []
+        return self.system.split(self.system.mapped(self.factored.scales, self.spherical @ combinations))
+
+    def of_rows(self, effects: list[Array], rows: Rows) -> Array:
+        """Z times each column of `effects`, with nothing for a new group."""
+        total = np.zeros((len(rows), effects[0].shape[2]))
+        for grouping, codes, effect in zip(self.groupings, codes_of(self.groupings, rows), effects, strict=True):
+            for column, by_group in zip(grouping.basis(rows) * (codes != UNSEEN), effect, strict=True):
+                total += by_group[codes] * column[:, None]
+        return total
+
+    def variances(self, rows: Rows) -> tuple[Array, Array]:
+        """The relative variance of each row's effects given the coefficients: of known groups, and of new ones."""
+        system, factored, codes = self.system, self.factored, codes_of(self.groupings, rows)
+        scaled = [scale.T @ each.basis(rows) for scale, each in zip(factored.scales, self.groupings, strict=True)]
+        known = np.zeros(len(rows))
+        for f, g in combinations_with_replacement(range(len(codes)), 2):
+            seen = np.flatnonzero((codes[f] != UNSEEN) & (codes[g] != UNSEEN))
+            if f == g:
+                blocks = factored.inverse_blocks(f)[:, :, codes[f][seen]]
+            else:
+                i, j = system.indices(f, codes[f][seen])[:, None], system.indices(g, codes[g][seen])[None]
+                blocks = 2 * factored.cholesky.inverse_at(i, j)
+            known[seen] += np.einsum("al,abl,bl->l", scaled[f][:, seen], blocks, scaled[g][:, seen])
+        new = sum(np.square(u).sum(axis=0) * (group == UNSEEN) for u, group in zip(scaled, codes, strict=True))
+        return np.maximum(known, 0), np.asarray(new)
+
+    def variances_table(self, dispersion: float, has_residual: bool) -> pl.DataFrame:
+        """The columns are those of a multilevel fit's `variances`."""
+        entries = [(self.terms[t], a, b) for t, a, b in entries_of(self.terms)]
+        covariance, scaled = variances_at(self.terms, self.roots, np.sqrt(dispersion))
+        others = [None if a == b else term.names[b] for term, a, b in entries]
+        columns = {
+            "group": [*(self.groupings[term.grouping].name for term, _, _ in entries), "Residual"],
+            "term": pl.Series([*(term.names[a] for term, a, _ in entries), None], dtype=pl.String),
+            "other_term": pl.Series([*others, None], dtype=pl.String),
+        }
+        table = frame({**columns, "covariance": covariance, "sd_or_correlation": scaled})
+        return table.head(len(entries) + has_residual)
+
+    def effects_table(self, effects: list[Array], levels: Mapping[str, Levels]) -> pl.DataFrame:
+        """The `effects` of each term in the user's units."""
+        tables = []
+        for f, grouping in enumerate(self.groupings):
+            own = [(term, root) for term, root in zip(self.terms, self.roots, strict=True) if term.grouping == f]
+            spherical = np.linalg.pinv(np.hstack([term.span @ root for term, root in own])) @ effects[f][:, :, 0]
+            for term, root in own:
+                by_name, spherical = term.to_data_units @ root @ spherical[: len(root)], spherical[len(root) :]
+                for name, effect in zip(term.names, by_name, strict=True):
+                    table = frame({"level": levels[grouping.name].labels, "effect": effect})
+                    tables.append(led(led(table, "term", name), "group", grouping.name))
+        return serial.concat(tables)[["group", "level", "term", "effect"]]

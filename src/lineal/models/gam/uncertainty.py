@@ -1,0 +1,56 @@
+"""The covariance of an additive model's coefficients, widened for what the choice of smoothness may have got wrong."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lineal.models.gam.fitting import Solved
+from lineal.models.gam.reml import Point
+from lineal.numerics.arrays import Array
+
+_ROUGHER = np.log(10)  # The rougher fit has a tenth of each λ.
+_LEAST_CURVATURE = 0.1  # Of the log-likelihood in log λ. A flatter one would make a linear correction absurd.
+
+
+def covariance_root(solved: Solved, final: Solved, dispersion: float) -> Array:
+    """A root of the sum of three covariances, for the `final` fit. The `solved` one leaves its straight parts free.
+
+    The first is the Bayesian covariance. The second is what the uncertainty of λ adds (Wood, Pya and Säfken 2016).
+    Both hold on average along a curve, but not at a peak, which smoothing flattens. So the third is the square of the
+    distance to a rougher fit, which estimates that bias.
+    """
+    point = solved.point
+    count, smoothest = len(point.rho), point.problem.coordinates.stiffness[1]
+    slopes = [-point.covariance @ (point.penalties * point.coef).T]
+    slopes += [(other.coef - point.coef)[:, None] / step for step, other in point.nearby]
+    # A smooth that has shrunk to a line may yet bend a little, and its band allows for that.
+    bending = point.at(np.append(np.minimum(point.rho, smoothest + 1), point.random.theta))
+    rougher = point.at(bending.parameters - _ROUGHER * (np.arange(len(point.parameters)) < count))
+    parts = [np.sqrt(dispersion) * bending.root, np.hstack(slopes) @ _errors(point), rougher.coef - final.point.coef]
+    return np.asarray(point.problem.coordinates.basis @ np.column_stack(parts))
+
+
+def variance_slopes(point: Point) -> Array:
+    """How the relative covariance moves with each independent, standardised error in the random terms' parameters."""
+    basis, count = point.problem.coordinates.basis, len(point.rho)
+    if not point.nearby:
+        return np.empty((0, 0, 0))
+    slopes = [basis @ (other.covariance - point.covariance) @ basis.T / step for step, other in point.nearby]
+    axes, lengths, _ = np.linalg.svd(_errors(point)[count:], full_matrices=False)
+    return np.asarray(np.tensordot((axes * lengths).T, slopes, 1))
+
+
+def satterthwaite_df(rows: Array, variance: Array, slopes: Array, df_resid: float) -> Array:
+    """The degrees of freedom of each row's estimate, from how uncertain the random terms leave its `variance`."""
+    inverse = np.full(len(rows), 1 / df_resid)
+    for slope in slopes:
+        inverse += np.square(np.einsum("ij,ij->i", rows @ slope, rows) / np.where(variance > 0, variance, np.inf)) / 2
+    with np.errstate(divide="ignore"):
+        return np.maximum(1 / inverse, min(df_resid, 1.0))
+
+
+def _errors(point: Point) -> Array:
+    """A root of the covariance of log λ and the random terms' parameters."""
+    units = point.units
+    curvatures, axes = np.linalg.eigh(point.hessian / 2 * units * units[:, None])
+    return np.asarray(units[:, None] * axes / np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE)))
