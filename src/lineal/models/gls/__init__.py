@@ -1,0 +1,1 @@
+"""Generalised least squares: correlated and unequal residuals, alone or beside random effects."""

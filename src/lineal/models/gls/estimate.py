@@ -1,0 +1,185 @@
+"""The model y = Xβ + Zb + e, with b ~ N(0, G) and e ~ N(0, DRD), where R is block diagonal. Start reading here.
+
+1. Least squares gives an orthonormal basis of X and a unit for y, so nothing later depends on the data's units.
+2. The rows are sorted into groups (`observations`), from which the covariance takes its form (`survey`, `structure`).
+3. Groups with the same pattern of times share a matrix, and are reduced to their cross-products (`patterns`).
+4. Newton's method (`optimiser`) minimises the deviance (`likelihood`), which reads those alone.
+5. The curvature at the optimum gives the tests' degrees of freedom, and the intervals of the variances.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lineal.errors import LinealError, listed
+from lineal.inference.coefficients import Coefficients
+from lineal.inference.covariance.robust import RobustCovariance
+from lineal.models.gls import identification
+from lineal.models.gls.clustered import Solved, clustered
+from lineal.models.gls.layers import Layer
+from lineal.models.gls.likelihood import Deviance, Likelihood
+from lineal.models.gls.observations import Observations, rounds_of
+from lineal.models.gls.optimiser import NoOptimumError, Quadratic, best_optimum
+from lineal.models.gls.options import GLSOptions
+from lineal.models.gls.patterns import stacks_of
+from lineal.models.gls.structure import Structure
+from lineal.models.gls.survey import Survey, nested_groupings, outline
+from lineal.models.gls.whitening import whiten
+from lineal.models.mixed.small_sample import SmallSample
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.double_double import to_float
+from lineal.rows.stream import RowStream
+from lineal.runtime.threads import blas_for
+from lineal.schema import saved
+from lineal.solvers.least_squares import least_squares
+
+_LINEAR_STEP = 0.01  # In standard errors of θ.
+
+
+@saved("gls.estimate", "structure theta theta_root loglik shift root small_sample layers parents robust")
+@dataclass(frozen=True, eq=False)
+class GLSEstimate:
+    """The optimum, in the structure's bases and unit.
+
+    The coefficients are those of least squares plus `shift`. Their covariance is `root root'`, and that of θ is
+    `theta_root theta_root'`.
+    """
+
+    structure: Structure
+    theta: Array
+    theta_root: Array
+    loglik: float
+    shift: Array
+    root: Array
+    small_sample: SmallSample
+    layers: tuple[Layer, ...]  # What the rows say of each random grouping's effects.
+    parents: tuple[Codes, ...]  # For each of its groups, the one that encloses it.
+    robust: RobustCovariance | None = None
+
+    @property
+    def solved(self) -> Solved:
+        return Solved(self.structure, self.theta, self.shift, self.root)
+
+    @property
+    def coefficients(self) -> Coefficients:
+        """With the model's own covariance, inflated if the tests are Kenward and Roger's."""
+        plain, inflation = self.solved.coefficients, self.small_sample.inflation
+        assert plain.root is not None
+        root = plain.root if inflation is None else plain.root @ inflation
+        return replace(plain, root=root, df=self.small_sample.df(plain.raw_root))
+
+
+def fit(stream: RowStream, options: GLSOptions) -> GLSEstimate:
+    """Fit the model by REML or maximum likelihood."""
+    encoding = stream.encoding
+    rounds = rounds_of(stream, nested_groupings(encoding))
+    solution, moments = least_squares(rounds.stream)
+    if not solution.rss[0]:
+        how = "is constant" if not solution.total_squares[0] else "is fitted exactly by the fixed terms"
+        raise LinealError(f"The response {encoding.responses[0]} {how}, so it has no variances to estimate.")
+    first = outline(rounds.stream, solution, moments.n)
+    identification.require_modest(first, encoding)
+
+    def read() -> Iterator[Observations]:
+        return (first.observe(rows).in_order() for rows in rounds)
+
+    held = list(read()) if rounds.count == 1 else None
+    survey = Survey(first, encoding)
+    for rows in held or read():
+        identification.require_distinct_times(rows, first, encoding)
+        survey.add(rows)
+    structure, blocking = survey.completed(), survey.blocking(options.df == "kenward-roger")
+    stacks = [stack for rows in held or read() for stack in stacks_of(rows, structure, blocking)]
+    parents = survey.nesting.parents[1 + blocking.groupings :]
+    likelihood = Likelihood(structure, stacks, blocking.groupings, parents, options.reml)
+    with blas_for(0, 1, options.threads):  # The matrices are small and many.
+        starts = list(survey.starts(structure))
+        identification.require_identified(Deviance(likelihood, _generic(starts[0], structure)), encoding)
+        try:
+            optimum = best_optimum(likelihood, starts)
+        except NoOptimumError as error:
+            raise identification.no_optimum(error.point) from None
+        point = optimum.point
+        small_sample = _small_sample(optimum, options.df == "kenward-roger")
+    estimate = GLSEstimate(
+        structure=structure,
+        theta=point.theta,
+        theta_root=optimum.covariance_root,
+        loglik=_log_likelihood(point, moments.n),
+        shift=-point.residual[:-1],
+        root=point.root,
+        small_sample=small_sample,
+        layers=_layers(point, held or read()),
+        parents=tuple(survey.nesting.parents[1:]),
+    )
+    for sentence in notices(estimate):
+        stream.notice(sentence)
+    if options.cluster is None:
+        return estimate
+    return replace(estimate, robust=clustered(rounds, estimate.solved, options))
+
+
+def notices(estimate: GLSEstimate) -> Iterator[str]:
+    """Yield a sentence for each part of the covariance that is on the edge of what it can be."""
+    structure, theta = estimate.structure, estimate.theta
+    for each, root in zip(structure.random, structure.roots(theta), strict=True):
+        group, sd = structure.groupings[each.grouping], np.linalg.svd(root, compute_uv=False)
+        smallest = 1e-4 * min(1.0, float(np.exp(theta[0])) if structure.kind != "us" else 1.0)
+        if sd[0] < smallest:
+            yield (
+                f"The variance of {listed(each.names)} by {group} is estimated as zero: the groups differ no more "
+                "than the residuals explain."
+            )
+        elif sd[-1] < smallest:
+            yield (
+                f"The effects {listed(each.names)} by {group} are estimated to have a singular covariance matrix: "
+                "a simpler random term may fit as well."
+            )
+    correlation = structure.correlation if structure.kind == "ar1" else None
+    if correlation and correlation.at(theta[structure.parts[1]], np.ones(1))[0] > 0.9999:
+        yield "The residuals are all but a random walk, which leaves the intercept undetermined. Consider differences."
+
+
+def _generic(start: Array, structure: Structure) -> Array:
+    """A point near the start at which no derivative is zero by chance."""
+    theta = start.copy()
+    if structure.correlation:
+        theta[structure.parts[1]] = structure.correlation.start(0.5)
+    return theta
+
+
+def _log_likelihood(point: Deviance, n: float) -> float:
+    """In the data's units, and with X as it was given."""
+    structure, reml = point.likelihood.structure, point.likelihood.reml
+    solution = structure.solution
+    deviance = point.value + (n - reml * solution.rank) * np.log(2 * np.pi * structure.scale**2)
+    if reml:
+        deviance -= 2 * np.linalg.slogdet(to_float(solution.r_inverse)[solution.estimable])[1]
+    return -float(deviance) / 2
+
+
+def _small_sample(optimum: Quadratic, is_kenward_roger: bool) -> SmallSample:
+    """Satterthwaite's approximation from the observed information W⁻¹, as in mmrm.
+
+    Kenward and Roger add 2Φ·ΣWᵢⱼ(Qᵢⱼ − PᵢΦPⱼ)·Φ to Φ. Their ΣWᵢⱼQᵢⱼ is half the second derivative of X'V⁻¹X as V moves
+    in straight lines. The term in V's own second derivatives, which depends on how θ is written, is left out.
+    """
+    point, directions = optimum.point, optimum.covariance_root.T
+    root = point.root
+    errors = root.T @ np.tensordot(directions, point.changes, 1)[:, :-1, :-1] @ root
+    if not is_kenward_roger:
+        return SmallSample(errors)
+    second = sum(sum(point.products_along(_LINEAR_STEP * each)) - 2 * point.products.M for each in directions)
+    added = root.T @ np.asarray(second)[:-1, :-1] @ root / _LINEAR_STEP**2 - 2 * (errors @ errors).sum(axis=0)
+    values, vectors = np.linalg.eigh(added)
+    return SmallSample(errors, vectors * np.sqrt(1 + np.maximum(values, 0)))
+
+
+def _layers(point: Deviance, rounds: Iterable[Observations]) -> tuple[Layer, ...]:
+    if not point.likelihood.structure.random:
+        return ()
+    each = [whiten(point.likelihood.structure, point.theta, rows).layers for rows in rounds]
+    return tuple(Layer.joined(parts) for parts in zip(*each, strict=True))

@@ -1,0 +1,371 @@
+"""The result of generalised least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted
+from lineal.fit.assumptions import Assumptions
+from lineal.fit.base import Fit
+from lineal.fit.prediction import Columns, Interval, with_interval
+from lineal.fit.summary import Section, Summary, number
+from lineal.fit.tables import frame
+from lineal.formula.residual_terms import CLOCK
+from lineal.formula.terms import has_random_term, has_residual_term
+from lineal.inference.coefficients import Coefficients
+from lineal.inference.covariance.robust import RobustCovariance
+from lineal.lazy import cached_property
+from lineal.models.gls import estimate as gls
+from lineal.models.gls.clustered import ClusterRobustFit, Solved
+from lineal.models.gls.estimate import GLSEstimate
+from lineal.models.gls.history import History, normalised, normalised_by_position, usable
+from lineal.models.gls.observations import Observations
+from lineal.models.gls.options import GLSOptions
+from lineal.models.gls.tables import ResidualMatrices, errors_of, variance_table
+from lineal.models.gls.whitening import given_earlier
+from lineal.numerics.arrays import Array
+from lineal.numerics.double_double import to_float
+from lineal.rows.design import require_columns
+from lineal.rows.new_rows import NewRows
+from lineal.rows.reader import Reader
+from lineal.schema import TRANSIENT
+from lineal.sources.opening import Data
+from lineal.sources.source import Source
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
+
+_STRUCTURES = {"us": "unstructured", "cs": "compound-symmetric", "toep": "Toeplitz", "ar1": "AR(1)"}
+_WIDEST_MATRIX = 12
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GLSFit(ClusterRobustFit, model="gls"):
+    """A linear model whose residuals are correlated, or have unequal variances."""
+
+    title = "Generalised least squares"
+    description = "The residuals' variances and correlations are estimated with the coefficients, and weigh the rows."
+    takes = frozenset({"residual"})
+
+    options: GLSOptions
+    estimate: GLSEstimate
+    _history: History | None = field(default=None, metadata=TRANSIENT)  # The rows on which predictions are conditional.
+    _normalised: Array | None = field(default=None, metadata=TRANSIENT)  # By position, for the source being read.
+
+    _estimate = staticmethod(gls.fit)
+
+    @cached_property
+    def coefficients(self) -> list[Coefficients]:
+        return list(self._robust.coefficients) if self._robust else [self.estimate.coefficients]
+
+    @property
+    def error_kind(self) -> str:
+        if self._robust:
+            return self._robust.method.replace(" standard errors", "")
+        return "Kenward-Roger" if self.options.df == "kenward-roger" else "model-based"
+
+    def glance(self) -> pl.DataFrame:
+        """One row with the likelihood, AIC and BIC. `sigma` is the residual SD at the first time or level."""
+        return frame(self._statistics())
+
+    def variances(self, interval: Literal["wald"] | None = None, level: float = 0.95) -> pl.DataFrame:
+        """A row for each parameter of the covariance.
+
+        Parameters
+        ----------
+        interval : {"wald"}, optional
+            Adds bounds for `sd_or_correlation`, from the curvature of the likelihood.
+        level : float
+            The intervals' confidence.
+
+        Examples
+        --------
+        >>> fit = lineal.gls("body_mass_g ~ species", "examples/penguins.csv", variance_by="species")
+        >>> fit.variances()["sd_or_correlation"].round().to_list()
+        [459.0, 384.0, 504.0]
+        """
+        if interval not in (None, "wald"):
+            raise LinealError(
+                f"With correlated or unequal residuals, interval must be 'wald' or None; got {interval!r}."
+            )
+        return variance_table(self.estimate, self.encoding, str(self.options.variance_power), interval and level)
+
+    def covariance(self, level: float = 0.95, wide: bool = False) -> pl.DataFrame:
+        """The residuals' covariance at each pair of times, with an interval. For the coefficients', see `vcov`.
+
+        Parameters
+        ----------
+        level : float
+            The intervals' confidence.
+        wide : bool
+            Gives the matrix, with a row and a column for each time and no intervals.
+        """
+        return self._matrices.wide(False) if wide else self._matrices.long(False, level)
+
+    def correlation(self, level: float = 0.95, wide: bool = False) -> pl.DataFrame:
+        """The residuals' correlation at each pair of times, with an interval. The arguments are `covariance`'s."""
+        return self._matrices.wide(True) if wide else self._matrices.long(True, level)
+
+    def predict(
+        self, data: Data = None, interval: Interval = None, level: float = 0.95, *, history: Data = None, **more: Any
+    ) -> Any:
+        """`prediction` and `status` for each row; with an `interval` also `std_error`, `lower` and `upper`.
+
+        Parameters
+        ----------
+        data : table, optional
+            The rows to predict; by default those of the fit.
+        interval : {"confidence", "prediction"}, optional
+            For the mean, or for a new response.
+        level : float
+            The interval's confidence.
+        history : table, optional
+            Rows with responses, such as a subject's earlier visits. Each prediction is then conditional on the rows
+            of its group there. The groups need not have been in the fit.
+        """
+        fit = self if history is None else self.given(history)
+        return super(GLSFit, fit).predict(data, interval, level, **more)
+
+    def given(self, history: Data) -> Self:
+        """This fit as it predicts from the rows of `history`. The coefficients and the covariance stay as they are."""
+        plain = replace(self, _history=None)
+        return replace(self, _history=History.of(plain, plain._source(history, "given")))
+
+    def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
+        return super().contrast_df(contrasts, outcome) if self._robust else self._joint(contrasts)[0]
+
+    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
+        return super().contrast_scale(contrasts, outcome) if self._robust else self._joint(contrasts)[1]
+
+    def comparable(self, others: Sequence[Fit]) -> Self:
+        """REML's likelihoods compare only where the fixed columns are the same; otherwise this is the ML fit."""
+        same = (getattr(fit.options, "reml", False) and getattr(fit, "terms", None) == self.terms for fit in others)
+        return self if all(same) else self._refitted(reml=False)
+
+    def summary(self) -> Summary:
+        structure, s = self.estimate.structure, {name: number(value) for name, value in self._statistics().items()}
+        method = "REML" if self.options.reml else "ML"
+        names = dict.fromkeys(filter(None, (structure.group, *structure.groupings)))
+        facts = [f"{counted(len(self.encoding.levels[name]), 'group')} of {name}" for name in names]
+        facts += [f"{_STRUCTURES[structure.kind]} residuals"] if structure.kind else []
+        facts += [method, self._robust.method if self._robust else f"{self.options.df.title()} tests", "95% intervals"]
+        variances = self.variances()
+        sections = [Section("Variances", variances)]
+        if structure.kind == "us" and 2 < structure.times <= _WIDEST_MATRIX:
+            is_shown = [
+                group != "Residual" or other is None for group, other in variances["group", "other_term"].rows()
+            ]
+            matrix = self.correlation(wide=True).head(structure.times).drop("level", strict=False)
+            sections = [Section("Variances", pl.DataFrame([each.filter(is_shown) for each in variances]))]
+            sections.append(Section("Residual correlations", matrix))
+        return self._summary(
+            facts, [f"{method} log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}"], sections
+        )
+
+    @classmethod
+    def _is_implied_by(cls, formula: str, options: Collection[str]) -> bool:
+        has_part = "variance_by" in options or "variance_power" in options or has_residual_term(formula)
+        return has_part and not has_random_term(formula)
+
+    @property
+    def _robust(self) -> RobustCovariance | None:
+        return self.estimate.robust
+
+    @property
+    def _solved(self) -> Solved:
+        return self.estimate.solved
+
+    @property
+    def _residual_parts(self) -> set[tuple[str, ...]]:
+        """A structure holds those that are special cases of it."""
+        structure = self.estimate.structure
+        kind, time, group = structure.kind, str(structure.time), str(structure.group)
+        held = {"us": ["us", "toep", "cs", "ar1"], "toep": ["toep", "cs"]}.get(kind, [kind] if kind else [])
+        if kind == "toep":
+            values = self.encoding.levels[time].values
+            held += ["ar1"] * (not values.dtype.is_numeric() or np.ptp(np.diff(values.to_numpy())) < 1e-9)
+        parts: set[tuple[str, ...]] = {("residual", each, "" if each == "cs" else time, group) for each in held}
+        parts |= {("residual", "variance_by", each) for each in (structure.variance_by, kind == "us" and time) if each}
+        powers = (self.options.variance_power, time if ("residual", "variance_by", time) in parts else None)
+        return parts | {("residual", "variance_power", str(each)) for each in powers if each is not None}
+
+    @property
+    def _assumptions(self) -> Assumptions:
+        structure = self.estimate.structure
+        richer = "us(time | group)" if structure.group else "lags of the response"
+        return Assumptions(
+            advice={
+                "unequal variance": "Model it with variance_by= or variance_power=, or use cluster=.",
+                "autocorrelation": f"Try {richer if structure.kind else 'a residual term such as ar1(time | group)'}, "
+                "and compare the AICs.",
+            },
+            series=structure.group,
+            time=structure.time,
+        )
+
+    def _checked(self, new: NewRows) -> Columns:
+        columns = self._augment(new)
+        variance = self.estimate.structure.residual_variance(
+            self.estimate.theta, self.estimate.structure.observe(new.rows)
+        )
+        return {**columns, "weight": 1 / variance, "normal_residual": columns["std_residual"]}
+
+    def _for_rows_of(self, source: Source) -> Self:
+        """A normalised residual depends on the other rows of its group, which any batch may hold."""
+        if any(name not in source.names for node in self.encoding.formula.responses for name in node.columns):
+            return self._detached()
+        fit = self._detached()
+        return replace(fit, _normalised=normalised_by_position(replace(fit, _history=None), source))
+
+    def _for_f_tests(self) -> Self:
+        """ML's variances are too small, so F tests use REML's."""
+        return self._refitted(reml=True)
+
+    def _refitted(self, reml: bool) -> Self:
+        if self.options.reml == reml:
+            return self
+        design = self.require_design(f"Fitting again by {'REML' if reml else 'maximum likelihood'}")
+        spec = replace(self._spec, options=replace(self.options, reml=reml, df="satterthwaite"))
+        return cast(Self, spec.requiring(*design.request.also).fit(design.source, design.run))
+
+    def _plots(self) -> list[Plot]:
+        from lineal.models.gls.plots import plots_of
+
+        return plots_of(self)
+
+    def _table_rows(self) -> dict[str, float | None]:
+        """The SDs, the correlations unless they are a whole matrix, and the number of groups."""
+        structure, rows = self.estimate.structure, {}
+        for group, term, other_term, value in self.variances().drop("covariance").rows():
+            name = ", ".join(filter(None, (term, other_term)))
+            if group != "Residual":
+                rows[f"{'Correlation' if other_term else 'SD'}: {name} | {group}"] = value
+            elif not other_term or structure.kind != "us":
+                rows[f"{'Correlation' if other_term else 'SD'}: residual{f', {name}' * bool(name)}"] = value
+        names = filter(None, (structure.group, *structure.groupings))
+        return rows | {f"Groups: {name}": len(self.encoding.levels[name]) for name in names}
+
+    @property
+    def _matrices(self) -> ResidualMatrices:
+        if not self.estimate.structure.kind:
+            raise LinealError("This model has no residual term, so its residuals are uncorrelated. See variances().")
+        return ResidualMatrices(self.estimate, self.encoding, str(self.options.variance_power))
+
+    @cached_property
+    def _unadjusted_root(self) -> Array:
+        return self.estimate.solved.coefficients.raw_root
+
+    def _joint(self, contrasts: Array) -> tuple[float, float]:
+        return self.estimate.small_sample.joint(np.atleast_2d(contrasts) @ self._unadjusted_root)
+
+    def _statistics(self) -> dict[str, Any]:
+        estimate, n = self.estimate, self.tally.n
+        structure = estimate.structure
+        count = structure.solution.rank + structure.count
+        sigma = next(sd for group, sd in self.variances()["group", "sd_or_correlation"].rows() if group == "Residual")
+        return {
+            "n": int(n),
+            "n_parameters": count,
+            "df_resid": int(n) - count,
+            "sigma": sigma,
+            "loglik": estimate.loglik,
+            "aic": 2 * count - 2 * estimate.loglik,
+            "bic": np.log(n) * count - 2 * estimate.loglik,
+        }
+
+    def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
+        """What only the covariance needs is read for residuals, intervals and histories, where the source has it."""
+        is_needed = responses or weights or self._history is not None
+        reader, clock = super()._reader(source, responses=responses, weights=is_needed), self.encoding.clock
+        if self._history:
+            require_columns([x for node in (*reader.groups, *filter(None, [clock])) for x in node.columns], source)
+        groups = [
+            node
+            for node in reader.groups
+            if node.text in self._groupings_read or (is_needed and all(name in source.names for name in node.columns))
+        ]
+        has_clock = clock and is_needed and all(name in source.names for name in clock.columns)
+        numbers = {**reader.numbers, CLOCK: clock} if clock and has_clock else reader.numbers
+        return replace(reader, groups=groups, numbers=numbers, levels=self._history.levels if self._history else {})
+
+    @property
+    def _groupings_read(self) -> tuple[str, ...]:
+        """The random groupings whose effects predictions include."""
+        return ()
+
+    def _conditional(self, rows: Observations) -> tuple[Array, Array, Array]:
+        """Given what is known of the rows' groups: what is left of X and y, and the variances of effects and noise."""
+        estimate, history = self.estimate, self._history
+        structure = estimate.structure
+        if history and structure.kind:
+            columns, noise = given_earlier(structure, estimate.theta, rows, history.rows)
+        else:
+            columns, noise = rows.columns, structure.residual_variance(estimate.theta, rows)
+        of_effects = np.zeros(len(columns))
+        for level, layer in enumerate(history.layers if history else estimate.layers, 1):
+            is_read = structure.groupings[level - 1] in self._groupings_read
+            columns, added = layer.eliminate(columns, rows.groups[:, level] if is_read else 0 * rows.position - 1)
+            of_effects, noise = (of_effects + added, noise) if is_read else (of_effects, noise + added)
+        return columns, of_effects, noise
+
+    def _fitted(self, new: NewRows) -> list[Array]:
+        (mean,), estimate = super()._fitted(new), self.estimate
+        if not self._history and not self._groupings_read:
+            return [mean]
+        structure = estimate.structure
+        rows = structure.observe(new.rows, with_response=False)
+        for name in dict.fromkeys([*self._groupings_read, *filter(None, [structure.group if self._history else None])]):
+            new.mark(new.rows.groups[name] < 0, f"no history for {name}" if self._history else f"new group of {name}")
+        left = self._conditional(rows)[0]
+        explained = rows.columns[:, -left.shape[1] :] - left
+        return [mean + structure.scale * explained @ np.append(-estimate.shift, 1)]
+
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        (mean,) = self._fitted(new)
+        if interval is None:
+            return {"prediction": mean}
+        estimate, structure = self.estimate, self.estimate.structure
+        rows = structure.observe(new.rows, with_response=False)
+        columns, of_effects, noise = self._conditional(rows)
+        fixed = columns[:, :-1] @ estimate.root
+        between = np.square(fixed @ self._inflation).sum(axis=1)
+        df = np.fmin.reduce(np.atleast_1d(self.coefficients[0].df)) if self._robust else estimate.small_sample.df(fixed)
+        if interval == "prediction":
+            new.mark(np.isnan(noise), "no variance for the interval")
+        within = of_effects + (noise if interval == "prediction" else 0)
+        if within.any():  # Welch's degrees of freedom for the sum of the two parts.
+            share = between / np.where(between + within > 0, between + within, 1)
+            df = 1 / np.maximum(
+                share**2 / np.nan_to_num(df, nan=np.inf) + (1 - share) ** 2 / self._df_of_noise(rows), 1e-9
+            )
+        std_error, total = structure.scale * np.sqrt([between + of_effects, between + within])
+        return with_interval(mean, std_error + 0 * mean, total, np.nan_to_num(df, nan=1e9), level)
+
+    @cached_property
+    def _inflation(self) -> Array:
+        """The root of the coefficients' covariance, in coordinates where the model's own is the identity."""
+        coefficients, estimable = self.coefficients[0], self.estimate.structure.solution.estimable
+        assert coefficients.root is not None
+        return np.linalg.solve(to_float(self.estimate.solved.bread)[estimable], to_float(coefficients.root)[estimable])
+
+    def _df_of_noise(self, rows: Observations) -> Array:
+        """Satterthwaite's degrees of freedom for each row's whole variance."""
+        structure = self.estimate.structure
+
+        def log_variance(theta: Array) -> Array:
+            each = zip(structure.effect_columns, structure.roots(theta), strict=True)
+            random = sum(np.square(rows.columns[:, at] @ root).sum(axis=1) for at, root in each)
+            return np.asarray(np.log(np.nan_to_num(structure.residual_variance(theta, rows), nan=1e-12) + random))
+
+        return 2 / np.maximum(errors_of(self.estimate, log_variance), 1e-6) ** 2
+
+    def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
+        """`std_residual` is the normalised residual. Without `_for_rows_of`, groups are as this batch has them."""
+        if self._normalised is not None:
+            return {"std_residual": self._normalised.take(new.rows.position, mode="clip")}
+        return {"std_residual": normalised(self.estimate, usable(self.estimate, new, True), len(residual))}

@@ -1,0 +1,95 @@
+"""Rows as the covariance sees them, and the gathering of whole groups from rows that come in any order."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Codes
+from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
+from lineal.runtime.memory import free_memory
+
+_BYTES_A_CELL = 96  # What a number of the design comes to, with the copies that sorting and summing make.
+MOST_CELLS_A_ROUND = 2**24
+
+
+class Observations(NamedTuple):
+    """Each field has a first axis for the rows, or two for blocks and their rows."""
+
+    columns: Array  # The random effects' columns, then X in an orthonormal basis, then the least-squares residual.
+    groups: Codes  # The group of the residual term, then of each random grouping from the innermost out.
+    time: Array
+    stratum: Codes  # The level of `variance_by`.
+    log_size: Array  # The log of the column `variance_power`, less its mean.
+    log_weight: Array
+    position: Codes  # The place in the batch from which the row came.
+
+    def take(self, rows: Any) -> Observations:
+        return Observations(*(each[rows] for each in self))
+
+    def in_order(self) -> Observations:
+        """Sorted by group, from the outermost in, and then by time."""
+        return self.take(np.lexsort([self.time, *self.groups.T]))
+
+    def follows(self, level: int = 0) -> Any:
+        """Whether each row but the first is in the same group as the row before."""
+        codes = self.groups[..., level]
+        return codes[..., 1:] == codes[..., :-1]
+
+    def runs(self, level: int = 0) -> tuple[Codes, Codes]:
+        """The first row and the size of each group, for rows that are in order."""
+        starts = np.flatnonzero(np.append(True, ~self.follows(level)))
+        return starts, np.diff(starts, append=len(self.time))
+
+    def blocks(self, level: int = 0) -> Iterator[Codes]:
+        """For each size, a table of the rows of the groups of that size."""
+        starts, sizes = self.runs(level)
+        for size in np.unique(sizes):
+            yield starts[sizes == size, None] + np.arange(size)
+
+    @staticmethod
+    def join(parts: Sequence[Observations]) -> Observations:
+        return Observations(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """The rows of a stream, in as few batches as memory allows. No group of `within` is split between them."""
+
+    stream: RowStream
+    within: Callable[[Rows], Codes]
+    count: int
+
+    def __iter__(self) -> Iterator[Rows]:
+        within, count = self.within, self.count
+        for each in range(count):
+
+            def chosen(rows: Rows, each: int = each) -> list[Rows]:
+                return [rows if count == 1 else rows.take(within(rows) % count == each)]
+
+            if len(rows := Rows.join(self.stream.reduce(chosen, operator.iadd))):
+                yield (
+                    rows if rows.counts is None else rows.take(np.repeat(np.arange(len(rows)), rows.counts.astype(int)))
+                )
+
+
+def rounds_of(stream: RowStream, groupings: Sequence[str]) -> Rounds:
+    """The rounds that keep whole the groups of the last of these random groupings, or else of the residual term."""
+    encoding, term = stream.encoding, stream.encoding.formula.residual
+    outermost = groupings[-1] if groupings else term.group.text if term and term.group else None
+
+    def within(rows: Rows) -> Codes:
+        return rows.position if outermost is None else rows.groups[outermost]
+
+    room = max(free_memory() // _BYTES_A_CELL, 1)
+    if not stream.design.source.is_in_memory:
+        room = min(room, MOST_CELLS_A_ROUND)
+    cells = stream.count_rows() * (encoding.fixed.width + sum(each.width for each in encoding.random) + 6)
+    if cells <= room or (term and outermost is None):
+        return Rounds(stream.holding(stream.collect("A model of one series")), within, 1)
+    return Rounds(stream, within, int(-(-cells // room)))
