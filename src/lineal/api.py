@@ -12,6 +12,8 @@ from lineal.grouped.spacing import Spacing
 from lineal.grouped.windows import WindowFit
 from lineal.models.bayes.estimate import BayesOptions
 from lineal.models.bayes.fit import BayesFit
+from lineal.models.gam.estimate import GAMOptions
+from lineal.models.gam.fit import GAMFit
 from lineal.models.glm.estimate import GLMOptions
 from lineal.models.glm.fit import GLMFit
 from lineal.models.local.estimate import LocalOptions, LoessOptions
@@ -188,6 +190,19 @@ loess = entry(
     --------
     >>> fit = lineal.loess("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", span=0.5)
     >>> table = fit.predict({"flipper_length_mm": [190, 215]})
+    """,
+)
+gam = entry(
+    GAMFit,
+    GAMOptions,
+    """An additive model: smooths such as s(x), s(x, by=g) and te(x, z), whose smoothness REML chooses.
+
+    They may stand beside ordinary terms and random terms, with any family.
+
+    Examples
+    --------
+    >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + species", "examples/penguins.csv")
+    >>> tests = fit.anova()
     """,
 )
 mixed = entry(
