@@ -72,7 +72,7 @@ class Spans:
         self.layout = layout
         self.null_space = np.empty((layout.width, 0)) if null_space is None else null_space
         self.units = np.ones(layout.width) if lengths is None else np.where(lengths > 0, lengths, 1)
-        self.coded = _fully_coded(layout)
+        self.coded = fully_coded(layout)
 
     @cached_property
     def cells(self) -> Array:
@@ -141,7 +141,7 @@ def _orthogonalised(tested: Array, beyond: Array, tested_image: Array, beyond_im
     return tested - np.linalg.lstsq((beyond_image / lengths).T, tested_image.T, rcond=None)[0].T @ (beyond / lengths)
 
 
-def _fully_coded(layout: Layout) -> list[Array]:
+def fully_coded(layout: Layout) -> list[Array]:
     """For each term: the coefficients that give its columns with no baseline left out, a matrix column for each.
 
     Both codings are written in one basis: products of numbers and of indicators of levels other than baselines.

@@ -19,7 +19,7 @@ from lineal.solvers.rank import EXTENDED_FLOOR, ScaledGram, dependent_in_triangl
 from lineal.solvers.rounding import relative_precision
 from lineal.solvers.standardised import Scaling, Standardised
 
-_TOLERANCE = 1e-8  # For bounds on relative errors, which are some hundred times the errors themselves.
+TOLERANCE = 1e-8  # For bounds on relative errors, which are some hundred times the errors themselves.
 _GRADED = 1e3  # Beyond this ratio of columns' singular_values, a usual SVD loses digits of the small ones.
 
 
@@ -65,6 +65,16 @@ class Root:
             rows = rows[1:, 1:]
         slopes = scaling.slopes(rows[:, :-1].T).T
         return Root(scaling, slopes, rows[:, -1], rss * scaled.scale[p] ** 2, is_extended=True)
+
+    @cached_property
+    def resolved(self) -> Mask:
+        """The rows of `R` that are more than rounding."""
+        squares = np.einsum("ij,ij->i", self.R, self.R)
+        return np.asarray(squares > (100 * EPSILON * squares.max(initial=0) if self.is_orthogonal else 0))
+
+    @property
+    def rank(self) -> int:
+        return int(self.resolved.sum())
 
     def about(self, beta: Array) -> Root:
         """The same problem for y - Zβ in place of y."""
@@ -178,10 +188,10 @@ class Spectrum:
     def is_accurate(self, penalty: float) -> bool:
         """Whether the coefficients and the residual sum of squares at this penalty have all their digits."""
         at = np.array([penalty])
-        if (self.error_bound > _TOLERANCE * self.precision(at)[:, 0]).any():
+        if (self.error_bound > TOLERANCE * self.precision(at)[:, 0]).any():
             return False
         error = EPSILON * self.z @ self.z + self.error_bound @ np.square(self.theta(at)[:, 0])
-        return self.root.is_extended or bool(error <= _TOLERANCE * self.residual_squares(at)[0])
+        return self.root.is_extended or bool(error <= TOLERANCE * self.residual_squares(at)[0])
 
 
 def _svd(A: Array, squared: bool, graded: bool) -> tuple[Array, Array, Array]:
@@ -203,6 +213,11 @@ def _svd(A: Array, squared: bool, graded: bool) -> tuple[Array, Array, Array]:
     if failed:
         raise LinealError("The decomposition did not converge. Standardize, or bring the columns to similar units.")
     return (V if wide else U), singular_values * (work[0] / work[1]), (U if wide else V)
+
+
+def require_independent(root: Root, free: Codes, encoding: Encoding) -> None:
+    """Refuse columns without a penalty or prior that the rows cannot tell apart."""
+    _refuse_dependent(np.linalg.qr(root.R[:, free], mode="complete").R, free, root, encoding)
 
 
 def _refuse_dependent(T: Array, free: Codes, root: Root, encoding: Encoding) -> None:

@@ -55,10 +55,11 @@ def test_known_scales_give_the_normal_posterior(shape):
     assert_close(fit.predict(interval="prediction")["lower"], stats.norm.ppf(0.025, A @ mode, spread))
 
 
-def test_priors_are_per_standard_deviation_by_default():
+@pytest.mark.parametrize("named_per_sd", [False, True])
+def test_one_prior_for_all_is_per_standard_deviation_and_a_named_one_per_unit(named_per_sd):
     X, y, _ = made(p=2)
-    fit = fit_to(X, y, prior_mean={"x1": 2}, prior_sd=0.3, noise_sd=1)
-    mean, sd = np.array([0, 2]) / X.std(axis=0), 0.3 / X.std(axis=0)
+    fit = fit_to(X, y, prior_mean={"x1": 2}, prior_sd=0.3, noise_sd=1, named_per_sd=named_per_sd)
+    mean, sd = np.array([0, 2]) / X.std(axis=0) ** named_per_sd, 0.3 / X.std(axis=0)
     assert_close(fit.priors().drop("term"), np.c_[mean, sd])
     assert_close(fit.tidy()["estimate"], direct(X, y, np.ones(40), mean, sd, 1)[0])
 
@@ -67,7 +68,7 @@ def test_priors_are_per_standard_deviation_by_default():
 @pytest.mark.parametrize("prior", [{}, {"x0": 0.4}, {"x0": np.inf}, {"x0": 0.4, "x1": 1, "x2": 2, "x3": 3}])
 def test_unknown_scales_maximise_the_evidence(noise, prior):
     X, y, w = made()
-    fit = fit_to(X, y, weights=w, noise_sd=noise, prior_sd=prior, standardize=False)
+    fit = fit_to(X, y, weights=w, noise_sd=noise, prior_sd=prior, standardize=False, prior="shared")
 
     def at(logs):
         sd = [prior.get(f"x{j}", np.exp(logs[0])) for j in range(4)]
@@ -79,10 +80,10 @@ def test_unknown_scales_maximise_the_evidence(noise, prior):
     assert_close(fit.glance()["sigma"], noise or np.exp(best[1]), 1e-6)
 
 
-def test_the_default_is_scikit_learns_on_many_rows():
+def test_the_shared_prior_is_scikit_learns_on_many_rows():
     X, y, _ = made(20_000, 10)
     peer = linear_model.BayesianRidge(tol=1e-12).fit(X, y)
-    fit = fit_to(X, y, standardize=False)
+    fit = fit_to(X, y, standardize=False, prior="shared")
     assert_close(fit.tidy()["estimate"][1:], peer.coef_, 1e-7)
     assert_close(fit.glance().select("sigma", "prior_sd"), [[peer.alpha_**-0.5, peer.lambda_**-0.5]], 1e-4)
 
@@ -117,8 +118,9 @@ def test_no_signal_leaves_the_intervals_a_width():
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((2, 100))
     data = {"x": x, "y": y - np.polyfit(x, y, 1)[0] * x}
-    fit = lineal.bayes("y ~ x", data)
-    assert fit.tidy()["std_error"][1] > 0.7 * lineal.ols("y ~ x", data).tidy()["std_error"][1]
+    for prior in ("adaptive", "shared"):
+        fit = lineal.bayes("y ~ x", data, prior=prior)
+        assert fit.tidy()["std_error"][1] > 0.7 * lineal.ols("y ~ x", data).tidy()["std_error"][1]
     assert "least that they could detect" in fit.notices[0]
 
 

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lineal.errors import LinealError
 from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import Array
 from lineal.solvers.spectrum import Root, Spectrum
@@ -75,8 +74,6 @@ class Evidence:
 
     def best(self, given: Array, units: Array) -> Scales:
         """The scales of greatest evidence. `given` has each prior SD in `units`, or NaN for a shared, unknown one."""
-        if self.noise_sd is None and self.df < 1:
-            raise LinealError("There are too few rows to learn the noise from. Give noise_sd.")
         usable = self.root.scaling.usable
         unknown = np.isnan(given) & usable
         if not unknown.any():

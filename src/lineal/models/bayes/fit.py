@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 
-from lineal.errors import LinealError
+from lineal.errors import LinealError, listed
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, Interval
 from lineal.fit.summary import Summary, number
 from lineal.fit.tables import frame
 from lineal.fit.updating import merged_moments
 from lineal.inference.coefficients import Coefficients
+from lineal.inference.margins import Adjust, Margins
 from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.models.bayes import estimate as bayes
@@ -24,6 +26,7 @@ from lineal.numerics.distributions import t_multiplier
 from lineal.options import argument
 from lineal.rows.new_rows import NewRows
 from lineal.runtime.memory import require_memory
+from lineal.schema import saved
 from lineal.solvers.standardised import anchored
 from lineal.sources.source import Source
 
@@ -56,6 +59,7 @@ class Posterior(Coefficients):
         }
 
 
+@saved("bayes", "has_wald_margins")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class BayesFit(LinearFit, model="bayes"):
     """The posterior is symmetric, so `coef` is its mode as well as its mean."""
@@ -67,6 +71,7 @@ class BayesFit(LinearFit, model="bayes"):
 
     options: BayesOptions
     estimate: BayesEstimate
+    has_wald_margins: bool = False  # The margins of a model saved in format 1 have tests.
 
     _estimate = staticmethod(bayes.fit)
 
@@ -119,20 +124,36 @@ class BayesFit(LinearFit, model="bayes"):
 
     def summary(self) -> Summary:
         options, s = self.options, {name: number(value) for name, value in self._statistics().items()}
-        per = "per SD of each column" if options.standardize else "per unit of each column"
-        if np.isnan(self.estimate.shared_sd):
-            prior = f"The prior SD is given{'' if s['prior_sd'] == '-' else ' as ' + s['prior_sd']}, {per}."
-        else:
-            others = " of the other terms" if options.prior_sd else ""
-            prior = f"The prior SD{others}, {s['prior_sd']} {per}, is set by the evidence."
         noise = f"The noise is unknown, so the posterior is Student's t with {s['df_resid']} degrees of freedom."
         remarks = [
             f"sigma {s['sigma']}, R² {s['r2']}, {s['edf']} effective degrees of freedom",
             f"log evidence {s['log_evidence']}",
-            prior,
+            *self._prior_remarks(s["prior_sd"]),
             "The noise is given, so the posterior is normal." if options.noise_sd else noise,
         ]
         return self._summary(["posterior means and SDs", "95% credible intervals"], remarks)
+
+    def _prior_remarks(self, sd: str) -> list[str]:
+        options, clear = self.options, self.estimate.clear
+        per = "per SD of each column" if options.standardize else "per unit of each column"
+        others = " of the other terms" if options.prior_sd else ""
+        if clear is not None:
+            shared = "" if sd == "-" else f" Slopes share an SD of {sd} {per}."
+            spared = [f"Clear effects are hardly shrunk: {listed(clear)}."] if clear else []
+            return [f"The prior{others} is adaptive, with a learned SD for each factor.{shared}", *spared]
+        if not np.isnan(self.estimate.shared_sd):
+            return [f"The prior SD{others}, {sd} {per}, is set by the evidence."]
+        if isinstance(options.prior_sd, Mapping) and not options.named_per_sd:
+            per = "per unit of each column"
+        return [f"The prior SD is given{'' if sd == '-' else ' as ' + sd}, {per}."]
+
+    def _margins(self, found: Margins, level: float, adjust: Adjust = "none") -> pl.DataFrame:
+        """As in `tidy`: a posterior SD and a credible interval, which no other row of the table widens."""
+        if self.has_wald_margins:
+            return super()._margins(found, level, adjust)
+        table = super()._margins(found, level, "none" if adjust == "tukey" else adjust)
+        sd = (table["std_error"] * self.coefficients[0].widening).fill_nan(None)
+        return table.with_columns(sd).drop("statistic", "df", "p_value")
 
     @property
     def _allows_for(self) -> dict[str, str]:
