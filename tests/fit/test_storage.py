@@ -75,7 +75,7 @@ def test_the_schema_is_the_one_on_record():
     records = {tag: cls for tag, cls in RECORDS.items() if cls.__module__.startswith("lineal.")}
     schema = {tag: sorted(field.name for field in saved_fields(cls)) for tag, cls in records.items()}
     listed = {}
-    for path in (TESTS / "saved").glob("schema*.txt"):
+    for path in sorted((TESTS / "saved").glob("schema*.txt"), key=lambda path: path.stem):
         listed |= {tag: names for tag, *names in map(str.split, path.read_text(encoding="utf-8").splitlines())}
     assert schema == listed
 

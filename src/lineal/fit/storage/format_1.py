@@ -102,6 +102,10 @@ def migrate(data: Any) -> Any:
         fields["standardize_response"] = False
     if {"reml", "df", "missing"} <= fields.keys():  # These are the options of a multilevel model.
         fields["inference"] = "lme4"
+    if {"prior_sd", "prior_mean", "standardize"} <= fields.keys():  # These are the options of Bayesian regression.
+        fields |= {"prior": "shared", "named_per_sd": True}
+    if data.get("type") == "BayesFit":
+        fields["has_wald_margins"] = True
     tag = _tag_of(data)
     if tag is None:  # It is an array, a set of options, or a mapping whose keys are the user's.
         return _with_named_covariance(fields)
