@@ -21,6 +21,7 @@ from lineal.grouped.windows import WindowFit
 from lineal.report.canvas import Panel, draw_on, figure_of
 from lineal.report.curves import FIT, SURFACE, plottable_columns
 from lineal.report.estimates import COEFFICIENTS
+from lineal.report.event_study import EVENT_STUDY, has_event_study
 from lineal.report.members import ACROSS_GROUPS, ACROSS_WINDOWS
 from lineal.report.residuals import DIAGNOSTICS, LEVERAGE, OBSERVED, QQ, RESIDUALS, SPREAD
 from lineal.report.slices import Slices
@@ -110,7 +111,7 @@ def _plots_of_one(fit: Fit) -> dict[str, Plot]:
         LEVERAGE: fit._has_leverage,
         OBSERVED: True,
     }
-    leading = fit._plots()
+    leading = [*([EVENT_STUDY] if has_event_study(fit) else []), *fit._plots()]
     if not leading and columns <= _MOST_FOR_A_CURVE and _is_full_rank(fit):
         leading = [FIT]
     return _by_kind([each for each in (*leading, *applies) if applies.get(each, True)])
