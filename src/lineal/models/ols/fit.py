@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
+from lineal.fit.printing import statistic
 from lineal.fit.summary import Summary, number, p_value
 from lineal.fit.tables import stacked
 from lineal.fit.updating import merged_moments
@@ -110,7 +111,7 @@ class OLSFit(LeastSquaresFit, model="ols"):
         robust = self.estimate.robust
         remarks = []
         for k, label in enumerate(self.labels):
-            shown = {name: number(values[k]) for name, values in columns.items()}
+            shown = {name: statistic(name, values[k]) for name, values in columns.items()}
             lead = f"{label}: " if len(self.labels) > 1 else ""
             line = f"{lead}sigma {shown['sigma']}, R² {shown['r2']}, adjusted R² {shown['adj_r2']}"
             if shown["statistic"] != "-":
