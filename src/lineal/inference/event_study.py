@@ -82,6 +82,8 @@ class EventStudy:
             raise LinealError("No period but the reference comes before the event, so there is nothing to test.")
         contrasts = np.zeros((len(tested), self.width))
         contrasts[np.arange(len(tested)), tested] = 1
+        has_error = wald.coefficients.has_error(contrasts)  # A period of one treated cluster has none.
+        contrasts = contrasts[has_error] if has_error.any() else contrasts
         hypothesis = f"no effect up to {self.name} {self.periods[self.event - 1]}"
         return {"hypothesis": [hypothesis], **{name: [x] for name, x in wald.joint(contrasts)._asdict().items()}}
 
