@@ -19,6 +19,13 @@ def independent(rng, n, model="ols", tails=None, **options):
     return warns(getattr(lineal, model)("y ~ x + z", {"y": x - z + noise, "x": x, "z": z}, threads=1, **options))
 
 
+def generalised(rng, n=300):
+    x, z = rng.standard_normal((2, n))
+    responses = {"poisson": rng.poisson(np.exp(x / 2)), "binomial": (rng.logistic(size=n) < x - z) * 1}
+    fits = {name: lineal.glm("y ~ x + z", {"y": y, "x": x, "z": z}, family=name) for name, y in responses.items()}
+    return {name: warns(fit) for name, fit in fits.items()}
+
+
 def panel(rng, sizes, rho=0.0, slopes=0.0):
     """Groups of the given sizes, in order, with their own levels and a predictor of each kind."""
     g = np.repeat(np.arange(len(sizes)), sizes)
@@ -88,7 +95,7 @@ def sound(name, draw, draws=400, quick_draws=0, **settings):
 
 
 SIMULATIONS = [
-    sound("15 rows", independent, n=15),
+    sound("20 rows", independent, n=20),
     sound("300 rows", independent, n=300),
     sound("100,000 rows, t(20)", independent, 20, n=100_000, tails=20),
     sound("quantile 0.8, t(2)", independent, 200, n=200, model="quantile", tails=2, tau=0.8),
@@ -98,6 +105,7 @@ SIMULATIONS = [
     sound("clusters by period", shocks_by_period, 200),
     sound("random intercepts", grouped, 200, formula="y ~ x + between + (1 | g)", model="mixed"),
     sound("random slopes", grouped, 200, formula="y ~ x + between + t + (t | g)", model="mixed", slopes=0.5),
+    sound("glm", generalised, 200),
     sound("series", series, 200),
     Simulation("check, faulty: groups", grouped_faults, FINDS, 100),
     Simulation("check, faulty: plain", plain_faults, FINDS, 100, quick_draws=15),

@@ -124,6 +124,18 @@ def test_time_orders_the_rows():
         assert finding(fit, "autocorrelation")["statistic"] == pytest.approx(want)
 
 
+def test_a_panel_has_its_neighbours_within_units():
+    data = panel(30, 10, rho=0.6).sample(fraction=1, shuffle=True, seed=0)
+    got = finding(lineal.ols("y ~ x", data, time="t", panel="g"), "autocorrelation")
+    assert got["status"] == "warning"
+    assert "ar1(t | g)" in got["advice"]
+
+
+def test_a_curve_with_no_slope_is_found():
+    data = panel(1, 200).with_columns(pl.col("y") + (pl.col("t") / 60 - 199 / 120) ** 2)
+    assert finding(lineal.ols("y ~ x + t", data), "non-linearity")["status"] == "warning"
+
+
 def test_clusters_excuse_only_the_correlation_within_them():
     fits = [lineal.ols("y ~ x", panel(40, 6), cluster=each) for each in ("t", "g")]
     assert [finding(fit, "autocorrelation")["status"] for fit in fits] == ["warning", "ok"]

@@ -25,8 +25,11 @@ def allowances(fit: Fit) -> dict[str, str]:
 
 
 def on_unequal_variance(fit: Fit, response: Array) -> str:
-    if family := _family(response):
+    if family := _family(fit, response):
         return family
+    if _has_family(fit):
+        errors = ", or robust standard errors with cov=" if _offers(fit, "cov") else ""
+        return f"The family's variance does not suit these rows: use another family{errors}."
     logged = ", or model the log of the response" if response.min() > 0 and not _is_transformed(fit) else ""
     if _offers(fit, "variance_by"):
         return f"Intervals may be wrong: give variance_by= or variance_power={logged}."
@@ -35,8 +38,10 @@ def on_unequal_variance(fit: Fit, response: Array) -> str:
     return f"Some rows count for more than they should: give weights{logged}."
 
 
-def on_prediction_intervals(response: Array, allowance: str, coverage: float) -> str:
-    remedy = _family(response) or "To predict, give weights, use gls with variance_by= or variance_power=, or quantile."
+def on_prediction_intervals(fit: Fit, response: Array, allowance: str, coverage: float) -> str:
+    remedy = (
+        _family(fit, response) or "To predict, give weights, use gls with variance_by= or variance_power=, or quantile."
+    )
     return (
         f"{allowance} for that, but prediction intervals do not: "
         f"at 95% they would hold about {coverage:.0%} of the rows that vary most. {remedy}"
@@ -44,15 +49,16 @@ def on_prediction_intervals(response: Array, allowance: str, coverage: float) ->
 
 
 def on_non_linearity(fit: Fit, response: Array) -> str:
-    if not fit.quantiles and (family := _family(response)):
+    if not fit.quantiles and (family := _family(fit, response)):
         return family
     smooth = "" if fit.quantiles or fit.encoding.absorbed else " or with s(x) in gam"
-    return f"Give a predictor more freedom, as in ns(x, 4){smooth}; add an interaction; or transform the response."
+    scale = "use another link" if _has_family(fit) else "transform the response"
+    return f"Give a predictor more freedom, as in ns(x, 4){smooth}; add an interaction; or {scale}."
 
 
 def on_non_normality(fit: Fit, response: Array) -> str:
     models = "look for mistakes" if fit.encoding.groups else "use robust or quantile"
-    remedy = _family(response) or f"Transform the response, or {models}."
+    remedy = _family(fit, response) or f"Transform the response, or {models}."
     return f"Prediction intervals, and tests on few rows, may mislead. {remedy}"
 
 
@@ -67,10 +73,11 @@ def on_autocorrelation(fit: Fit, series: str | None, time: str | None, crosses_c
         remedy = f"random folds flatter the fit: tune it with cv_groups={series!r} or cv_time=."
         remedy = remedy if series else "random folds flatter the fit: tune it with cv_time= or cv_ordered=True."
     elif not _offers(fit, "cov"):
-        remedy = f"add a lag of the response, or use gls or gam with {term}."
+        remedy = f"add a lag of the response, or use gls with {term}."
     else:
         errors = f"cluster={series!r}" if series else "cov='HAC'"
-        remedy = f"use {errors}." if fit.quantiles or fit.encoding.absorbed else f"use {errors}, or gls with {term}."
+        has_no_gls = fit.quantiles or fit.encoding.absorbed or _has_family(fit)
+        remedy = f"use {errors}." if has_no_gls else f"use {errors}, or gls with {term}."
         if not series:
             remedy += " If a lag of the response is a predictor, add more lags instead."
     by_groups = "" if time or series else " If neighbours share a group, use cluster= or a random term."
@@ -83,7 +90,7 @@ def on_collinearity(fit: Fit) -> str:
 
 
 def on_influence(fit: Fit) -> str:
-    resistant = "" if fit.encoding.groups else " or with robust"
+    resistant = "" if fit.encoding.groups or _has_family(fit) else " or with robust"
     return f"Look for a mistake there, and compare the fit without it{resistant}; augment() shows every row."
 
 
@@ -91,13 +98,17 @@ def _offers(fit: Fit, option: str) -> bool:
     return option in fit.options.declared()
 
 
+def _has_family(fit: Fit) -> bool:
+    return getattr(fit.options, "family", None) not in (None, "gaussian")
+
+
 def _is_transformed(fit: Fit) -> bool:
     return not all(isinstance(node, Name) for node in fit.encoding.formula.responses)
 
 
-def _family(response: Array) -> str:
+def _family(fit: Fit, response: Array) -> str:
     """Advice for a response that a generalised linear model would suit; otherwise none."""
-    if (response % 1 != 0).any() or response.min() < 0:
+    if _has_family(fit) or (response % 1 != 0).any() or response.min() < 0:
         return ""
     if response.max() == 1:
         return "The response is 0 or 1: use glm with family='binomial'."

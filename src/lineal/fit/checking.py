@@ -21,6 +21,7 @@ from lineal.fit.tables import frame, stacked
 from lineal.inference.checks import Finding, collinearity, inflation
 from lineal.numerics.double_double import to_float
 from lineal.runtime.forks import require_polars_threads
+from lineal.runtime.threads import single_blas_thread
 from lineal.solvers.moments import Moments
 from lineal.solvers.rank import principal_axes
 from lineal.sources.source import Source
@@ -40,7 +41,8 @@ def check(fit: Fit, source: Source) -> pl.DataFrame:
         allowed = advice.allowances(fit)
         tau = fit.quantiles[k] if fit.quantiles else None
         examination = Examination(fit, structure, evidence, tau, frozenset(allowed))
-        usual = {each.name: each for each in _usual_checks(examination, collinear, source)}
+        with single_blas_thread():  # The sample's products are too narrow to repay more.
+            usual = {each.name: each for each in _usual_checks(examination, collinear, source)}
         usual |= {
             name: usual[name]._replace(advice=text) for name, text in fit._assumptions.advice.items() if name in usual
         }
@@ -116,7 +118,7 @@ def _not_mended(examination: Examination, allowed: Mapping[str, str]) -> list[tu
     allowance, coverage = allowed.get("unequal variance", ""), examination.spread.coverage
     has_one_variance = not (fit.quantiles or fit.encoding.absorbed or "normal_residual" in examination.rows)
     if has_one_variance and "standard errors" in allowance and coverage < _LEAST_COVERAGE:
-        text = advice.on_prediction_intervals(examination.rows["response"], allowance, coverage)
+        text = advice.on_prediction_intervals(fit, examination.rows["response"], allowance, coverage)
         beyond.append(("unequal variance", text))
     return beyond
 

@@ -67,7 +67,8 @@ def unequal_variance(Z: Array, residual: Array, standardised: Array, counts: Arr
     squares = np.square([residual, standardised]).T
     centred = (squares - counts @ squares / n) * roots[:, None]
     totals, df = np.square(centred).sum(axis=0), basis.shape[1] - 1
-    if not 0 < df < n - 2 or (totals <= 1e-10 * (counts @ squares**2)).any():
+    # The statistic is at most n, so on very few rows no result would be surprising.
+    if not df or _chi_squared_p(n - df, df) >= SURPRISING or (totals <= 1e-10 * (counts @ squares**2)).any():
         return Spread(Finding("Breusch-Pagan", np.nan), equal)
     slopes = basis.T @ centred
     statistic, corrected = n * np.square(slopes).sum(axis=0) / totals
