@@ -16,6 +16,9 @@ from lineal.models.gam.estimate import GAMOptions
 from lineal.models.gam.fit import GAMFit
 from lineal.models.glm.estimate import GLMOptions
 from lineal.models.glm.fit import GLMFit
+from lineal.models.gls import mixed_fit as extended_mixed  # noqa: F401  Loading a model needs its class to exist.
+from lineal.models.gls.fit import GLSFit
+from lineal.models.gls.options import GLSOptions
 from lineal.models.local.estimate import LocalOptions, LoessOptions
 from lineal.models.local.fit import LocalFit, LoessFit
 from lineal.models.mixed.estimate import MixedOptions
@@ -203,6 +206,18 @@ gam = entry(
     --------
     >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + species", "examples/penguins.csv")
     >>> tests = fit.anova()
+    """,
+)
+gls = entry(
+    GLSFit,
+    GLSOptions,
+    """Generalised least squares, for residuals that correlate, as in us(visit | subject), or have unequal variances.
+
+    Examples
+    --------
+    >>> fit = lineal.gls("body_mass_g ~ species", "examples/penguins.csv", variance_by="species")
+    >>> fit.variances()["sd_or_correlation"].round().to_list()
+    [459.0, 384.0, 504.0]
     """,
 )
 mixed = entry(

@@ -215,7 +215,7 @@ class Fit(ABC):
     def augment(self, data: Data = None) -> Any:
         """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics."""
         source = self._source(data, "augment")
-        return source.answer(serial.concat(self._augmented(source, self._detached()._augment)), with_rows=True)
+        return source.answer(serial.concat(self._augmented(source, self._for_rows_of(source)._augment)), with_rows=True)
 
     def check(self, data: Data = None) -> pl.DataFrame:
         """A row per assumption, with a statistic, a `status`, and a sentence of `advice`."""
@@ -353,6 +353,11 @@ class Fit(ABC):
         """This fit, or a refit of it, whose likelihood can be compared with those of `others`."""
         return self
 
+    @property
+    def _residual_parts(self) -> set[tuple[str, ...]]:
+        """What its residuals' covariance has beyond one variance. Those of a special case of it are a subset."""
+        return set()
+
     def _for_f_tests(self) -> Self:
         """This fit, or a refit of it, whose covariance gives F tests their stated size."""
         return self
@@ -435,6 +440,10 @@ class Fit(ABC):
             numbers if weights else {},
             also=[name for node in groups for name in node.columns] if responses else (),
         )
+
+    def _for_rows_of(self, source: Source) -> Self:
+        """The detached fit that gives this source's residuals. One whose residuals depend on other rows reads them."""
+        return self._detached()
 
     def _detached(self) -> Self:
         """The fit without its data, so that it can go to a worker."""
