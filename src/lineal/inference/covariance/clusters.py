@@ -61,7 +61,7 @@ def _bias_reduced(equations: EstimatingEquations) -> CovarianceEstimate:
         directions = equations.directions(outcome)
         exact = ImbensKolesar(leverages, ones, directions @ root, min(float(correlation), 0.999))
         df, shares = exact.each(np.eye(len(directions)))
-        contrast_df = ContrastDF.of(directions, df, shares)
+        contrast_df = ContrastDF.of(directions, df, [shares])
         if leverages.is_summary:
             contrast_df = replace(contrast_df, exact=exact)
         elif (df < _MANY).any():

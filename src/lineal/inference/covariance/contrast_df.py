@@ -25,9 +25,9 @@ class ContrastDF:
     unsaved: ImbensKolesar | None = field(default=None, metadata=TRANSIENT)  # The same, where it would show rows.
 
     @staticmethod
-    def of(directions: Array, df: Array, shares: Array) -> ContrastDF:
-        """From each coefficient's degrees of freedom, and a row with each cluster's part in its variance."""
-        products = shares @ shares.T
+    def of(directions: Array, df: Array, shares: list[Array]) -> ContrastDF:
+        """From each coefficient's degrees of freedom, and for each grouping the clusters' parts in its variance."""
+        products = np.sum([each @ each.T for each in shares], axis=0)
         scales = np.sqrt(np.where(df * products.diagonal() > 0, df * products.diagonal(), np.inf))
         return ContrastDF(np.square(directions).sum(axis=1), products / scales / scales[:, None])
 

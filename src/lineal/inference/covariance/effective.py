@@ -7,7 +7,6 @@ Steigerwald 2017), and show the few clusters whose scores need CR2's adjustment.
 
 from __future__ import annotations
 
-import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from lineal.inference.covariance.imbens_kolesar import intraclass_correlation
 from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
 from lineal.inference.covariance.sandwich import by_clusters, roots_of_meats, roots_of_sums, stacked_scores
 from lineal.inference.covariance.scores import cell_meat, counted_scores, group_sums, squared
-from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.group_sums import GroupSums
@@ -26,6 +25,7 @@ from lineal.rows.rows import Rows
 
 _SLIGHT = 0.02  # A cluster with no partial leverage above this keeps CR1's own factor.
 _HEAVY = 0.15  # One with a partial leverage above this gets CR2's adjustment.
+_MANY = 50  # Below so many effective clusters, the degrees of freedom are found with more care.
 _MOST_WORK = 2e8  # Multiplications for the partial leverages of the levels of large factors.
 _MOST_CELLS = 2**23  # In the cross-products of the heavy clusters.
 
@@ -35,10 +35,10 @@ class _Totals(NamedTuple):
 
     scores: Array  # Outcomes × clusters × columns.
     leverages: Array  # Clusters × coefficients. Each column sums to 1.
-    ones: Array  # The same shape: the squared sum of the partialled column, on the scale of `leverages`.
+    exact: Codes  # The coefficients that have the others projected out. The rest are levels of large factors.
+    ones: Array  # For those, the squared sum of the partialled column, on the scale of `leverages`.
     weights: Array  # Each cluster's share of the weight.
     correlations: Array  # For each outcome.
-    is_rough: Mask  # The coefficients whose leverages are those of their own columns, with none projected out.
 
 
 class _Grouping(NamedTuple):
@@ -67,7 +67,7 @@ def by_effective_clusters(equations: EstimatingEquations) -> CovarianceEstimate:
         roots = roots_of_meats(equations, meats, factor)
     df = np.fmin.reduce([grouping.df for grouping in each])
     contrast_dfs = [
-        ContrastDF.of(equations.directions(k), df[k], np.vstack([grouping.shares[k] for grouping in each]).T)
+        ContrastDF.of(equations.directions(k), df[k], [grouping.shares[k].T for grouping in each])
         for k in range(len(df))
     ]
     unknown = span(np.sum([grouping.unknown @ grouping.unknown.T for grouping in each], axis=0))
@@ -88,8 +88,7 @@ def _totals(equations: EstimatingEquations) -> list[_Totals]:
     clusters, scores, n = equations.clusters, equations.scores, equations.n
     directions = equations.directions()
     D = (directions if equations.basis is None else directions @ equations.basis.T).T  # Z D is the partialled columns.
-    scales = np.maximum(np.abs(D).max(axis=0), 1e-300)
-    D = D / scales
+    D = D / np.maximum(np.abs(D).max(axis=0), 1e-300)
 
     def summarise(rows: Rows) -> tuple[list[GroupSums], Array, Codes]:
         Z, u = each = scores(rows)
@@ -97,59 +96,59 @@ def _totals(equations: EstimatingEquations) -> list[_Totals]:
         weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
         counted = counted_scores(each, rows).u
         is_costly = len(Z.index) and Z.width == D.shape[1] and n * len(Z.vectors) * Z.width > _MOST_WORK
+        exact = Z.places if is_costly else np.arange(D.shape[1])
+        partialled = np.ascontiguousarray(to_float(Z @ D[:, exact]).T)
+        squares = np.empty((len(exact) + (len(Z.index) if is_costly else 0), len(rows)))
+        np.square(partialled, out=squares[: len(exact)])
         if is_costly:  # Each level of a large factor keeps its own column.
-            whole = len(Z.places)
-            vectors = to_float(Z.vectors)
-            partialled = Z.holding(np.vstack([to_float(Z @ D[:, Z.places]).T, vectors[whole:]]))
-        else:
-            partialled = Matrix.of(to_float(Z @ D))
-        np.square(to_float(partialled.vectors), out=to_float(partialled.vectors))
+            np.square(to_float(Z.vectors)[len(exact) :], out=squares[len(exact) :])
         residuals = Matrix.of(np.vstack([counted, weights]).T)
         sums = []
         for text, size in clusters.items():
             codes = rows.groups[text]
-            sums.append(group_sums(Z, np.vstack([counted, weights]), codes, size))
-            sums.append(GroupSums.of(partialled, codes, size, weights[None]))
-            sums.append(GroupSums.of(residuals, codes, size, np.ones((1, len(rows)))))
+            sums += [
+                group_sums(Z, counted, codes, size),
+                group_sums(Z.holding(squares) if is_costly else Matrix.of(squares.T), weights[None], codes, size),
+                group_sums(Matrix.of(partialled.T), weights[None], codes, size),
+                group_sums(residuals, np.ones((1, len(rows))), codes, size),
+            ]
         unweighted = u if rows.precisions is None else u / np.where(rows.precisions > 0, rows.precisions, 1)
-        return sums, np.einsum("ki,ki->k", counted, unweighted), partialled.places
+        return sums, np.einsum("ki,ki->k", counted, unweighted), exact
 
-    sums, squares, exact = equations.reduce(
+    sums, residual_squares, exact = equations.reduce(
         summarise, lambda a, b: (list(map(GroupSums.merge, a[0], b[0])), a[1] + b[1], a[2])
     )
-    is_rough = ~np.isin(np.arange(D.shape[1]), exact)
     found = []
-    for first in range(0, len(sums), 3):
-        columns, (leverages,), (residuals,) = (each.totals() for each in sums[first : first + 3])
+    for first in range(0, len(sums), 4):
+        score_sums, (leverages,), (ones,), (residuals,) = (each.totals() for each in sums[first : first + 4])
         weights = residuals[:, -1]
         mean_weight = weights.sum() / n
         total = leverages.sum(axis=0)
-        leverages /= np.where(total > 0, total, 1)
-        if is_rough.any():
-            total = np.where(is_rough, _variances(equations, D, scales), total)
-        ones = np.square(columns[-1] @ D)
-        ones /= np.where(total > 0, total, 1) * mean_weight
-        totals = residuals[:, :-1].T / np.sqrt(mean_weight)
-        correlations = intraclass_correlation(n, squares, totals, weights / mean_weight)
-        found.append(_Totals(columns[:-1], leverages, ones, weights / weights.sum(), correlations, is_rough))
+        total[total == 0] = 1
+        leverages /= total
+        ones = np.square(ones) / (total[exact] * mean_weight)
+        residual_sums = residuals[:, :-1].T / np.sqrt(mean_weight)
+        correlations = intraclass_correlation(n, residual_squares, residual_sums, weights / mean_weight)
+        found.append(_Totals(score_sums, leverages, exact, ones, weights / weights.sum(), correlations))
     return found
-
-
-def _variances(equations: EstimatingEquations, D: Array, scales: Array) -> Array:
-    """The weighted squares of each column of Z D, where D has been divided by `scales`."""
-    if isinstance(equations, LeastSquaresEquations):
-        return np.asarray(np.square(equations.directions() / scales[:, None]).sum(axis=1))
-    scores = equations.scores
-    gram = equations.reduce(lambda rows: to_float(scores(rows).Z.gram(rows.total_weights)), operator.add)
-    return np.asarray(np.einsum("ij,ij->j", gram @ D, D))
 
 
 def _grouping(equations: EstimatingEquations, text: str, totals: _Totals) -> _Grouping:
     size, leverages = len(totals.weights), totals.leverages
-    shares = [(1 - rho) * leverages + rho * totals.ones for rho in np.minimum(totals.correlations, 0.999)]
-    df = np.array([_degrees_of_freedom(each) for each in shares])
-    if totals.is_rough.any() and equations.stream.encoding.fixed.intercept:  # A level is compared with the baseline.
-        df = np.where(totals.is_rough, np.fmin(df, df[:, :1]), df)
+    shares, dfs = [], []
+    for rho in np.minimum(totals.correlations, 0.999):
+        share = leverages.copy()
+        share[:, totals.exact] = (1 - rho) * leverages[:, totals.exact] + rho * totals.ones
+        concentration = np.einsum("gj,gj->j", share, share)
+        own = share.sum(axis=0) ** 2 / np.where(concentration > 0, concentration, np.nan) - 1
+        is_few = own[totals.exact] < _MANY
+        few = totals.exact[is_few]
+        own[few] = _imbens_kolesar(leverages[:, few], totals.ones[:, is_few], rho)
+        shares.append(share)
+        dfs.append(np.clip(own, 1, size - 1))
+    df = np.array(dfs)
+    if equations.stream.encoding.fixed.intercept:  # A level is compared with the baseline, which is the intercept.
+        df = np.where(np.isin(np.arange(df.shape[1]), totals.exact), df, np.fmin(df, df[:, :1]))
 
     most = leverages.max(axis=1)
     heavy = np.argsort(-most, kind="stable")[: min((most > _HEAVY).sum(), _MOST_CELLS // equations.rank**2 + 2)]
@@ -175,15 +174,18 @@ def _grouping(equations: EstimatingEquations, text: str, totals: _Totals) -> _Gr
     return _Grouping(scores, df, shares, unknown, not is_slight.all())
 
 
-def _degrees_of_freedom(shares: Array) -> Array:
-    """For each column, those of CR2 for a mean in which the clusters have these shares. G equal ones give G - 1."""
-    total = shares.sum(axis=0)
-    shares = shares / np.where(total > 0, total, np.nan)
-    squares = np.square(shares)
-    own = squares.sum(axis=0)
-    squares /= np.maximum(1 - shares, 1e-6)
-    between = squares.sum(axis=0) ** 2 - np.einsum("gj,gj->j", squares, squares)
-    return np.asarray(np.maximum(1 / (own + between), 1))
+def _imbens_kolesar(leverages: Array, ones: Array, rho: float) -> Array:
+    """The degrees of freedom of CR2, were each partialled column the only one.
+
+    The clusters' adjusted scores then have the covariance Ω = diag(d) + bc' + cb'.
+    """
+    left = 1 + 1e-6 - leverages
+    b = leverages / np.sqrt(left)
+    c = (rho * ones.sum(axis=0) - (1 - rho)) / 2 * b - rho * ones / np.sqrt(left)
+    diagonal = ((1 - rho) * leverages + rho * ones) / left + 2 * b * c
+    between = 2 * (b * b).sum(axis=0) * (c * c).sum(axis=0) + 2 * (b * c).sum(axis=0) ** 2
+    between -= 4 * np.square(b * c).sum(axis=0)
+    return np.asarray(diagonal.sum(axis=0) ** 2 / (np.square(diagonal).sum(axis=0) + np.maximum(between, 0)))
 
 
 def _adjusted(equations: EstimatingEquations, text: str, heavy: Codes, sums: Array) -> tuple[Array, Array]:
