@@ -92,7 +92,7 @@ def _sampled(design: Design, units: SurveyUnits) -> Array:
             table[codes[codes != UNSEEN]] = stratum_of(part)[codes != UNSEEN]
             return table
 
-        table = source.reduce(every.needs, strata_of_units, np.maximum, run)
+        table: Codes = source.reduce(every.needs, strata_of_units, lambda a, b: np.maximum(a, b), run)
         return np.bincount(table[table != UNSEEN], minlength=count).astype(float)
 
     reader = design.reader

@@ -151,6 +151,9 @@ def _grouping(equations: EstimatingEquations, text: str, totals: _Totals) -> _Gr
         df = np.where(np.isin(np.arange(df.shape[1]), totals.exact), df, np.fmin(df, df[:, :1]))
 
     most = leverages.max(axis=1)
+    if equations.stream.encoding.fixed.intercept and len(totals.exact) == leverages.shape[1]:
+        # Take the intercept at the means, so that the slopes' errors do not depend on the columns' origins.
+        most = np.maximum(leverages[:, 1:].max(axis=1, initial=0), totals.weights)
     heavy = np.argsort(-most, kind="stable")[: min((most > _HEAVY).sum(), _MOST_CELLS // equations.rank**2 + 2)]
     is_slight = most <= _SLIGHT
     factors = np.where(is_slight, size / (size - 1), 1 / (1 - np.minimum(most, _HEAVY)))
