@@ -42,7 +42,7 @@ def test_counts_stand_for_repeated_rows(case):
 
 @every_case
 def test_rows_of_no_weight_are_as_if_absent(case):
-    if not case.ordered:
+    if not case.ordered and "strata" not in case.options:  # In a survey, they still count in the design.
         unwanted = (pl.col("unit") == "u03") | (pl.col("x") > 9)
         rows = table().with_columns(w=pl.when(unwanted).then(0).otherwise("w"))
         assert_same_fit(case.fit(rows, weights="w"), case.fit(rows.filter(~unwanted), weights="w"), case.rtol)
@@ -67,8 +67,9 @@ def test_an_update_with_no_usable_rows_changes_no_estimate(case):
     assert "of 243 rows" in updated.notices[0]
     with pytest.raises(lineal.LinealError, match="data must be"):
         fit.update(None)
-    with pytest.raises(lineal.LinealError, match="an array for weights"):
-        case.fit(weights=table()["w"]).update(table())
+    weights = "sampling_weights" if "sampling_weights" in case.options else "weights"
+    with pytest.raises(lineal.LinealError, match=f"an array for {weights}"):
+        case.fit(**{weights: table()["w"]}).update(table())
 
 
 AWKWARD = {
