@@ -12,7 +12,8 @@ import polars as pl
 from lineal.errors import LinealError, listed
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, Interval
-from lineal.fit.summary import Summary, number
+from lineal.fit.printing import statistic
+from lineal.fit.summary import Summary
 from lineal.fit.tables import frame
 from lineal.fit.updating import merged_moments
 from lineal.inference.coefficients import Coefficients
@@ -123,7 +124,7 @@ class BayesFit(LinearFit, model="bayes"):
         return frame(self._statistics())
 
     def summary(self) -> Summary:
-        options, s = self.options, {name: number(value) for name, value in self._statistics().items()}
+        options, s = self.options, {name: statistic(name, value) for name, value in self._statistics().items()}
         noise = f"The noise is unknown, so the posterior is Student's t with {s['df_resid']} degrees of freedom."
         remarks = [
             f"sigma {s['sigma']}, R² {s['r2']}, {s['edf']} effective degrees of freedom",

@@ -13,7 +13,8 @@ from lineal.errors import LinealError, counted, did_you_mean, listed, warn_of
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, Interval, noise_variance, with_interval
-from lineal.fit.summary import Section, Summary, number
+from lineal.fit.printing import statistic
+from lineal.fit.summary import Section, Summary
 from lineal.fit.tables import frame, led
 from lineal.formula.levels import UNSEEN
 from lineal.formula.terms import has_random_term
@@ -158,7 +159,7 @@ class MixedFit(LinearFit, model="mixed"):
         return self if all(same) else self._by_ml
 
     def summary(self) -> Summary:
-        s = {name: number(value) for name, value in self._statistics().items()}
+        s = {name: statistic(name, value) for name, value in self._statistics().items()}
         method = "REML" if self.options.reml else "ML"
         groups = [f"{counted(each.size, 'group')} of {each.name}" for each in self.estimate.problem.groupings]
         facts = [*groups, method, f"{self.options.df.title()} tests", "95% intervals"]
