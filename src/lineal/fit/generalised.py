@@ -12,6 +12,7 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.fit import family_checks
 from lineal.fit.assumptions import Assumptions, Check
+from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, Interval, noise_variance
 from lineal.inference import predictive
@@ -188,21 +189,46 @@ class GeneralisedFit(LinearFit):
         return columns | {"response": y, "working_residual": working.residual, "weight": weight}
 
     def _quantile_residuals(self, rows: Rows, y: Array, mean: Array, prior: Array, deviance: Array) -> Array:
-        """Those of the family as it was fitted. A quasi-binomial has no distribution, and gives deviance residuals."""
+        """Those of the family as it was fitted. Where it has no distribution, they are the deviance residuals."""
         family, dispersion = self._family, self._dispersion or np.nan
-        if family.name == "quasibinomial":
+        if family.name == "quasibinomial" or not self._is_whole:
             return deviance / np.sqrt(dispersion)
         draws = uniform(row_hashes(rows.position, self.options.seed), 7)
         variance = dispersion * family.variance(mean)
         if isinstance(family, Binomial):
-            trials = rows.numbers.get("trials", np.ones(len(y)) if self._is_binary else prior)
-            residuals = predictive.quantile_residuals(family, y, mean, variance, trials, draws)
+            residuals = predictive.quantile_residuals(family, y, mean, variance, self._trials(rows), draws)
         elif family.is_discrete:
-            units = prior if family.name != "negative_binomial" and (y % 1 > 0).any() else np.ones(len(y))
+            units = self._trials(rows)
             residuals = predictive.quantile_residuals(family, y * units, mean * units, variance * units, units, draws)
         else:
             residuals = predictive.quantile_residuals(family, y, mean, variance / prior, prior, draws)
         return np.where(np.isnan(deviance) | (prior == 0), np.nan, residuals)
+
+    def _trials(self, rows: Rows) -> Array:
+        """What each row's response is a mean of: its trials, or the exposure of a rate."""
+        if rows.weights is None or not (self._weights_are_trials or "trials" in rows.numbers):
+            return np.ones(len(rows))
+        return rows.numbers.get("trials", rows.weights)
+
+    @property
+    def _weights_are_trials(self) -> bool:
+        """Whether the response is a share or a rate, which its weights make a whole count."""
+        return isinstance(self._family, Binomial) and not self._is_binary
+
+    @property
+    def _trusts_likelihood(self) -> bool:
+        """Whether a fall in its deviance is a valid test. `glance` then has `deviance`, `dispersion` and `df_resid`."""
+        return False
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether the responses can have the family's distribution, as counts that are not whole cannot."""
+        return True
+
+    @property
+    def _parameters(self) -> float:
+        """How many degrees of freedom the fit uses."""
+        return float(np.count_nonzero(np.nan_to_num(self.coefficients[0].estimate)))
 
     @property
     def _is_binary(self) -> bool:
@@ -210,6 +236,9 @@ class GeneralisedFit(LinearFit):
         if not isinstance(self._family, Binomial) or len(self.encoding.responses) > 1:
             return False
         return self.options.weights is None
+
+    def _plotted_figures(self, new: NewRows) -> Columns:
+        return {"trials": self._trials(with_trials(new.rows))}
 
     def _checked(self, new: NewRows) -> Columns:
         columns = self._residuals(new)
@@ -220,7 +249,7 @@ class GeneralisedFit(LinearFit):
 
     @property
     def _assumptions(self) -> Assumptions:
-        return family_checks.assumptions(self._family, self._is_binary)
+        return family_checks.assumptions(self)
 
     def _own_checks(self, source: Source) -> list[Check]:
         return family_checks.checks(self, source)
@@ -234,3 +263,8 @@ class GeneralisedFit(LinearFit):
             )
         coef = self.wald().estimate(np.eye(len(self.terms)))
         return LinkedAverages.of(averages, self._family.link, coef)
+
+
+def family_of(fit: Fit) -> Family | None:
+    """A fit's family; None if it is a model of a mean or a quantile on the response's own scale."""
+    return fit._family if isinstance(fit, GeneralisedFit) and not fit._family.is_least_squares else None

@@ -35,7 +35,7 @@ def quantile_residuals(family: Family, y: Array, mean: Array, variance: Array, t
         k = np.rint(y * trials)
         below = [_binomial_tails(each, np.maximum(np.rint(trials), 1), mean) for each in (k - 1, k)]
     elif family.is_discrete:
-        below = [_count_tails(each, mean, variance) for each in (np.rint(y) - 1, np.rint(y))]
+        below = [count_tails(each, mean, variance) for each in (np.rint(y) - 1, np.rint(y))]
     elif family.name == "inverse_gaussian":
         root = np.sqrt(mean**3 / variance / y)
         far = np.exp(2 * mean**2 / variance + special.log_ndtr(-root * (y / mean + 1)))
@@ -61,7 +61,7 @@ def _size(mean: Array, variance: Array) -> Array:
     return mean / np.maximum(variance / mean - 1, 1e-9)
 
 
-def _count_tails(k: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+def count_tails(k: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
     """P(Y ≤ k) and P(Y > k)."""
     next_count = np.maximum(k, 0) + 1
     if (variance > mean * (1 + 1e-9)).any():
@@ -89,7 +89,7 @@ def _count_quantile(mean: Array, variance: Array, probability: float) -> Array:
     high = np.ceil(mean + spread * np.sqrt(probability / (1 - probability)))
     while (high - low > np.maximum(1, 1e-12 * high)).any():
         middle = np.floor((low + high) / 2)
-        is_enough = _count_tails(middle, mean, variance)[0] >= probability
+        is_enough = count_tails(middle, mean, variance)[0] >= probability
         low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
     return high
 

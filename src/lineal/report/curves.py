@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from lineal.errors import LinealError, listed
 from lineal.fit.base import Fit
+from lineal.fit.generalised import family_of
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Interval
 from lineal.formula.syntax import Name
@@ -93,8 +94,8 @@ class _Curves:
         heights = self.slices.adjusted(self.free, suffix)
         response = sample.figures[f"fitted{suffix}"] + sample.figures[f"residual{suffix}"]
         gaps = (response - heights)[np.isfinite(heights)]
-        rise = float(gaps.mean()) if self.slices.fit.encoding.absorbed and len(gaps) else 0.0
-        return heights, rise
+        fit = self.slices.fit
+        return heights, float(gaps.mean()) if fit.encoding.absorbed and len(gaps) and not family_of(fit) else 0.0
 
     @cached_property
     def groups(self) -> list[str]:
@@ -134,7 +135,8 @@ class _Curves:
         if self.categories and len(self.categories) < (count := len(slices.levels(self.x))):
             notes.append(f"The first {len(self.categories)} of {count:,} levels.")
         if slices.sample and self.points:
-            if held := [*slices.held(self.free), *(node.text for node in fit.encoding.absorbed)]:
+            held = [*slices.held(self.free), *(node.text for node in fit.encoding.absorbed)]
+            if held and slices.adjusts:
                 notes.append(f"Points are adjusted for {listed(held, most=4)}.")
             notes.append(slices.sample.note)
             if lost := int(np.isnan(self.points[0]).sum()):
@@ -201,6 +203,8 @@ class _Curves:
         else:
             x = self.slices.days(self.x, rows[self.x].to_numpy())
         heights, rise = self.points
+        if not self.slices.adjusts and np.isin(heights.round(9), (0, 1)).all():  # Each yes and no would hide others.
+            heights = heights + np.random.default_rng(0).uniform(-0.02, 0.02, len(heights))
         marks.points(ax, x, heights + rise, tints)
 
     def _draw_groups(self, ax: Axes) -> None:

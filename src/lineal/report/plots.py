@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from lineal.errors import LinealError, did_you_mean, listed
 from lineal.fit.base import Fit
+from lineal.fit.generalised import family_of
 from lineal.fit.linear import LinearFit
 from lineal.grouped.groups import GroupedFit
 from lineal.grouped.many import ManyFits
@@ -22,6 +23,7 @@ from lineal.report.canvas import Panel, draw_on, figure_of
 from lineal.report.curves import FIT, SURFACE, plottable_columns
 from lineal.report.estimates import COEFFICIENTS
 from lineal.report.event_study import EVENT_STUDY, has_event_study
+from lineal.report.families import CALIBRATION, COUNTS
 from lineal.report.members import ACROSS_GROUPS, ACROSS_WINDOWS
 from lineal.report.residuals import DIAGNOSTICS, LEVERAGE, OBSERVED, QQ, RESIDUALS, SPREAD
 from lineal.report.slices import Slices
@@ -100,6 +102,7 @@ def _plots_of_one(fit: Fit) -> dict[str, Plot]:
     """The model's own plots, and then those of every model that apply to this fit."""
     numbers, factors = plottable_columns(fit)
     columns = len(numbers) + len(factors)
+    family = family_of(fit)
     applies = {
         COEFFICIENTS: isinstance(fit, LinearFit) and bool(fit.terms),
         FIT: columns > 0,
@@ -110,6 +113,8 @@ def _plots_of_one(fit: Fit) -> dict[str, Plot]:
         SPREAD: True,
         LEVERAGE: fit._has_leverage,
         OBSERVED: True,
+        CALIBRATION: family is not None,
+        COUNTS: family is not None and family.is_discrete and family.bounds[1] > 1,
     }
     leading = [*([EVENT_STUDY] if has_event_study(fit) else []), *fit._plots()]
     if not leading and columns <= _MOST_FOR_A_CURVE and _is_full_rank(fit):

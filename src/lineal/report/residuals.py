@@ -12,12 +12,15 @@ from scipy import special
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit, model_named
+from lineal.fit.generalised import family_of
 from lineal.grouped.dispatch import fit_model
 from lineal.numerics.arrays import Array
 from lineal.report import marks
 from lineal.report.canvas import GREY, Panel
+from lineal.report.families import calibration
 from lineal.report.sample import TAIL, PlotSample
-from lineal.report.view import Outcome, Plot, View, titled
+from lineal.report.view import Outcome, Plot, View, example_of, titled
+from lineal.solvers.families import Binomial, Family
 
 _NAMED = 3
 _FEWEST_FOR_TREND = 10
@@ -39,15 +42,30 @@ class _Residuals:
         return name + self.outcome.suffix in self.sample.figures and bool(np.isfinite(self[name]).any())
 
     @property
-    def name(self) -> str:
-        return "Residual" if self.view.fit.options.weights is None else "Weighted residual"
+    def family(self) -> Family | None:
+        return family_of(example_of(self.view.fit))
+
+    @property
+    def plain(self) -> tuple[Array, str]:
+        """The residuals and their name. Those of a family are the ones that are normal if it is right."""
+        if self.family:
+            return self["quantile_residual"], "Quantile residual"
+        return self["weighted"], "Residual" if self.view.fit.options.weights is None else "Weighted residual"
 
     @property
     def standardised(self) -> tuple[Array, str]:
-        """The standardised residuals and their name; the weighted ones, where the model has no leverage."""
-        if self.has("std_residual"):
+        """The standardised residuals and their name; the plain ones, where the model has a family or no leverage."""
+        if self.has("std_residual") and not self.family:
             return self["std_residual"], "Standardised residual"
-        return self["weighted"], self.name
+        return self.plain
+
+    @property
+    def fitted(self) -> tuple[Array, str]:
+        """The fitted values and their name, on the scale on which the model is linear."""
+        if self.family is None or self.family.link.name == "identity":
+            return self["fitted"], "Fitted"
+        means = np.minimum(self["fitted"], np.nextafter(self.family.bounds[1], 0))
+        return self.family.link.predictor(means), f"Fitted, on the {self.family.link.name.replace('_', ' ')} scale"
 
     def panel(self, draw: Callable[[Axes], None], x: str, y: str, title: str, *notes: str) -> Panel:
         notes = (*notes, "Numbers are rows of the data, from 1.", self.sample.note, self.view.outcomes_note)
@@ -74,7 +92,7 @@ class _Residuals:
 
 
 def _against_fitted(rows: _Residuals) -> Panel:
-    x, y = rows["fitted"], rows["weighted"]
+    (x, along), (y, name) = rows.fitted, rows.plain
     is_mean = not rows.view.fit.quantiles  # The residuals of a quantile need not average zero.
 
     def draw(ax: Axes) -> None:
@@ -83,13 +101,13 @@ def _against_fitted(rows: _Residuals) -> Panel:
             rows.trend(ax, x, y)
         rows.scatter(ax, x, y, np.abs(y))
 
-    return rows.panel(draw, "Fitted", rows.name, "Residuals", _TREND if is_mean else "")
+    return rows.panel(draw, along, name, "Residuals", _TREND if is_mean else "")
 
 
 def _spread(rows: _Residuals) -> Panel:
     """The scale-location plot."""
     values, name = rows.standardised
-    x = rows["fitted"]
+    x, along = rows.fitted
     y = np.sqrt(np.abs(values))
 
     def draw(ax: Axes) -> None:
@@ -97,7 +115,7 @@ def _spread(rows: _Residuals) -> Panel:
         rows.scatter(ax, x, y, y)
         ax.set_ylim(bottom=0)
 
-    return rows.panel(draw, "Fitted", f"√|{name.lower()}|", "Spread", _TREND)
+    return rows.panel(draw, along, f"√|{name.lower()}|", "Spread", _TREND)
 
 
 def _against_normal(rows: _Residuals) -> Panel:
@@ -110,6 +128,8 @@ def _against_normal(rows: _Residuals) -> Panel:
 
     def draw(ax: Axes) -> None:
         through = np.interp(quartiles, x[order], y[order])
+        if rows.family:  # The family fixes the residuals' spread, so a steeper slope is a fault too.
+            through = quartiles
         ax.axline((0, float(through.mean())), slope=float(np.ptp(through) / np.ptp(quartiles)), color=GREY, lw=0.8)
         rows.scatter(ax, x, y, np.abs(y))
 
@@ -158,7 +178,7 @@ def _observed(rows: _Residuals) -> Panel:
 
     def draw(ax: Axes) -> None:
         ax.axline((float(x[0]), float(x[0])), slope=1, color=GREY, linewidth=0.8)
-        rows.scatter(ax, x, y, np.abs(rows["weighted"]))
+        rows.scatter(ax, x, y, np.abs(rows.plain[0]))
 
     return rows.panel(draw, "Fitted", rows.outcome.response, "Observed")
 
@@ -168,7 +188,9 @@ def _diagnostics(view: View[Fit]) -> list[Panel]:
     panels = []
     for rows in _by_outcome(view):
         last = _leverage if rows.has("cooks_d") else _observed
-        panels += [replace(make(rows), is_wide=True) for make in (_against_fitted, _against_normal, _spread, last)]
+        third = calibration(view) if isinstance(rows.family, Binomial) else _spread(rows)
+        four = [_against_fitted(rows), _against_normal(rows), third, last(rows)]
+        panels += [replace(panel, is_wide=True) for panel in four]
     return panels
 
 

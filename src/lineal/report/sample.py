@@ -21,7 +21,8 @@ MOST_ROWS = 10_000
 TAIL = 100  # So many of the largest values of each diagnostic are kept, and of the smallest residuals.
 MOST_COLUMNS = 200  # The columns of a wider model are not kept.
 _THINNED = (*range(10), 14, 22, 35, 60, 99)
-_SIGNED = ("weighted", "std_residual")
+_FIGURES = ("fitted", "residual", "leverage", "std_residual", "cooks_d", "quantile_residual")
+_SIGNED = ("weighted", "std_residual", "quantile_residual")
 _SIZES = ("leverage", "cooks_d", "t2", "q")
 
 
@@ -106,7 +107,7 @@ def _columns(batch: Residuals, places: Codes) -> pl.DataFrame:
 def _figures(batch: Residuals, suffixes: Sequence[str]) -> dict[str, Array]:
     rows = batch.new.rows
     every = batch.columns
-    wanted = [name + end for name in ("fitted", "residual", "leverage", "std_residual", "cooks_d") for end in suffixes]
+    wanted = [name + end for name in _FIGURES for end in suffixes]
     figures = {name: every[name] for name in wanted if name in every}
     figures |= batch.fit._plotted_figures(batch.new)
     roots = 1.0 if rows.weights is None else np.sqrt(rows.weights)

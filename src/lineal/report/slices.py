@@ -11,6 +11,7 @@ import polars as pl
 
 from lineal.errors import LinealError, listed
 from lineal.fit.base import Fit
+from lineal.fit.generalised import family_of
 from lineal.fit.prediction import Interval
 from lineal.fit.summary import number
 from lineal.formula.expressions import key_parts
@@ -103,11 +104,20 @@ class Slices:
         figures = self.sample.figures
         rows = self.sample.columns
         response = figures[f"fitted{suffix}"] + figures[f"residual{suffix}"]
-        if all(name in free for name in self.typical):
+        if all(name in free for name in self.typical) or not self.adjusts:
             return response
         as_observed = self.predict(rows)[f"prediction{suffix}"].to_numpy()
         at_typical = self.predict(rows.select(free))[f"prediction{suffix}"].to_numpy()
+        family = family_of(self.fit)
+        if family and family.bounds[0] == 0:  # A count or an amount is scaled, so that it stays above zero.
+            return response / as_observed * at_typical
         return response - as_observed + at_typical
+
+    @property
+    def adjusts(self) -> bool:
+        """Whether the points can be moved to the typical values, as a yes or no cannot."""
+        family = family_of(self.fit)
+        return family is None or family.bounds[1] > 1
 
     def held(self, free: Sequence[str]) -> list[str]:
         """The columns of the fixed terms that are not `free`."""

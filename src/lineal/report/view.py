@@ -11,6 +11,7 @@ import numpy as np
 
 from lineal.errors import LinealError, did_you_mean, listed
 from lineal.fit.base import Fit
+from lineal.fit.generalised import family_of
 from lineal.grouped.groups import GroupedFit
 from lineal.grouped.many import ManyFits
 from lineal.numerics.distributions import check_level
@@ -108,7 +109,7 @@ class View(Generic[F]):
     def outcomes_note(self) -> str:
         """A sentence on the responses that are left out; empty if none is."""
         shown = len(self.outcomes)
-        total = len(self.fit.encoding.responses)
+        total = len(responses_of(self.fit))
         if self.settings.response is None and shown < total:
             return f"The first {shown} of {total} responses; response= chooses another."
         return ""
@@ -152,9 +153,15 @@ def views_of_groups(fit: GroupedFit, settings: PlotSettings, data: Data, most: i
     return {lead + grouping.levels.labels[k]: view(k) for k in members}
 
 
+def responses_of(fit: Fit) -> list[str]:
+    """The names of the responses. Successes and failures are one, their share."""
+    names = fit.encoding.responses
+    return [f"share of {names[0]}"] if len(names) == 2 and family_of(example_of(fit)) else names
+
+
 def outcomes_of(fit: Fit, settings: PlotSettings) -> list[Outcome]:
     """The responses to show; of several quantiles, the one nearest the median."""
-    responses = fit.encoding.responses
+    responses = responses_of(fit)
     if settings.response is not None and settings.response not in responses:
         raise LinealError(
             f"The model has no response {settings.response!r}. {did_you_mean(str(settings.response), responses)}"

@@ -10,6 +10,7 @@ import numpy as np
 
 from lineal.errors import counted, listed
 from lineal.fit.base import Fit
+from lineal.fit.generalised import family_of
 from lineal.fit.linear import LinearFit
 from lineal.fit.summary import number
 from lineal.formula.expressions import key_parts
@@ -17,7 +18,9 @@ from lineal.formula.layout import Block
 from lineal.formula.syntax import Call, Name, Node
 from lineal.grouped.many import ManyFits
 from lineal.inference.averages import Predictors
-from lineal.report.view import example_of
+from lineal.report.view import example_of, responses_of
+from lineal.rows.events import event_labels
+from lineal.solvers.families import Binomial
 
 _MOST_READINGS = 8
 _UNITS = {"date": "day", "timestamp": "second", "duration": "second"}
@@ -35,13 +38,19 @@ def description(fit: Fit) -> list[str]:
     """Sentences on what the model estimates, from what, and by which method."""
     encoding = fit.encoding
     example = example_of(fit)
-    subject = f"{_estimand(example)} of {listed(encoding.responses)}"
+    family = family_of(example)
+    subject = f"{_estimand(example)} of {listed(responses_of(fit))}"
+    if isinstance(family, Binomial):
+        subject = f"the chance of {_event(fit)}"
     columns = list(dict.fromkeys(name for node in Predictors(encoding).variables for name in node.columns))
     if columns:
         aim = f"describes how {subject} {'vary' if _is_plural(example) else 'varies'} with {listed(columns)}"
     else:
         aim = f"estimates {subject}"
     sentences = [f"This model {aim}, from {counted(fit.tally.n, 'row')}."]
+    if family:
+        link, name = (each.name.replace("_", " ") for each in (family.link, family))
+        sentences.append(f"The terms add on the {link} scale, and the response varies as in the {name} family.")
     if isinstance(fit, ManyFits):
         sentences.append(f"It is fitted separately in each of {fit._described()}.")
     if joint := [block.name for block in encoding.fixed.blocks if len(block.variables) > 1]:
@@ -63,6 +72,8 @@ def description(fit: Fit) -> list[str]:
 def readings(fit: Fit) -> list[str]:
     """A sentence for each coefficient that can be read alone, because no other term uses its column."""
     if not isinstance(fit, LinearFit) or len(fit.labels) > 1:
+        return []
+    if (family := family_of(fit)) and family.link.name not in ("identity", "log", "logit", "cloglog"):
         return []
     table = fit.tidy()
     if table["estimate"].has_nulls():  # The others then hold the effects of what was left out.
@@ -104,25 +115,43 @@ def _reading(fit: Fit, change: _Change, row: dict[str, Any]) -> str:
     # The effect comes first, and then any ends of its interval.
     names = [name for name in ("estimate", "conf_low", "conf_high") if row.get(name) is not None]
     values = change.size * np.array([row[name] for name in names])
-    response = fit.encoding.responses[0]
+    subject, is_ratio = _subject(fit)
     unit = ""
-    if (logged := _logged(fit.encoding.formula.responses[0])) and np.abs(values).max() < 10:
-        values = 100 * np.expm1(values)
-        response = logged
-        unit = "%"
+    if is_ratio and np.abs(values).max() < 10:
+        values, unit = 100 * np.expm1(values), "%"
+    elif is_ratio:
+        subject = f"the logarithm of {subject.rpartition(' ')[0]} is"
     direction, opposite = ("higher", "lower") if values[0] > 0 else ("lower", "higher")
     effect, *ends = values if direction == "higher" else -values
 
     def amount(value: float) -> str:
         return number(value, 3) + unit
 
-    sentence = f"{change.words}, {response} is {amount(effect)} {direction}"
+    sentence = f"{change.words}, {subject} {amount(effect)} {direction}"
     if len(ends) < 2:
         return f"{sentence}."
     low, high = sorted(ends)
     if low < 0:
         return f"{sentence} (95% interval: {amount(-low)} {opposite} to {amount(high)} {direction})."
     return f"{sentence} (95% interval: {amount(low)} to {amount(high)})."
+
+
+def _subject(fit: Fit) -> tuple[str, bool]:
+    """What a coefficient changes, with its verb; and whether it changes that by a ratio."""
+    family, response = family_of(fit), fit.encoding.responses[0]
+    if family is None:
+        logged = _logged(fit.encoding.formula.responses[0])
+        return f"{logged or response} is", logged is not None
+    link = family.link.name
+    if isinstance(family, Binomial):
+        noun, verb = {"logit": ("odds", "are"), "cloglog": ("hazard", "is")}.get(link, ("chance", "is"))
+        return f"the {noun} of {_event(fit)} {verb}", link != "identity"
+    return f"the mean of {response} is", link == "log"
+
+
+def _event(fit: Fit) -> str:
+    labels, response = event_labels(fit.encoding), fit.encoding.responses[0]
+    return f"{response} = {labels[1]}" if labels else response
 
 
 def _logged(node: Node) -> str | None:
@@ -134,7 +163,7 @@ def _logged(node: Node) -> str | None:
 
 
 def _is_plural(fit: Fit) -> bool:
-    return len(fit.quantiles) > 1 or len(fit.encoding.responses) > 1
+    return len(fit.quantiles) > 1 or len(responses_of(fit)) > 1
 
 
 def _estimand(fit: Fit) -> str:

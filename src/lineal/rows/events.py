@@ -38,5 +38,7 @@ def with_event(encoding: Encoding, source: Source, run: Run) -> Encoding:
 
 def event_labels(encoding: Encoding) -> tuple[str, str] | None:
     """The labels that a response's 0 and 1 stand for, if it has labels."""
+    if not encoding.value_labels:
+        return None
     labels = encoding.value_labels.get(encoding.responses[0], {})
     return (labels["0"], labels["1"]) if labels.keys() == {"0", "1"} else None

@@ -35,6 +35,7 @@ class Comparison:
     unpredicted: Sequence[int]
     remarks: Sequence[str]
     notices: list[str]
+    auc: Array | None = None  # A column per model, where they predict chances. NaN in a fold with one outcome.
 
     @property
     def best(self) -> str:
@@ -56,6 +57,9 @@ class Comparison:
             "difference": difference,
             "difference_std_error": difference_error,
         }
+        if self.auc is not None:
+            known = self.weights * ~np.isnan(self.auc[:, 0])
+            figures["auc"] = known @ np.nan_to_num(self.auc) / (known.sum() or np.nan)
         counts = {"n": np.full(len(error), self.rows.sum()), "unpredicted": self.unpredicted}
         return frame(columns | figures | counts)[self._ranked]
 

@@ -13,6 +13,7 @@ from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
 from lineal.formula.expressions import bare, setting
 from lineal.formula.syntax import Call, Chain, Constant, Node
+from lineal.formula.terms import sides
 from lineal.numerics.arrays import Array
 
 _BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
@@ -47,8 +48,14 @@ class InverseTransform:
         return self.c + self.d * t
 
 
-def common_scale(encodings: Sequence[Encoding]) -> tuple[Node, list[InverseTransform]]:
-    """The outermost expression that all responses share, and the transform that leads to it from each."""
+def common_scale(encodings: Sequence[Encoding], has_trials: bool = False) -> tuple[Node, list[InverseTransform]]:
+    """The outermost expression that all responses share, and the transform that leads to it from each.
+
+    With `has_trials`, two responses are successes and failures.
+    """
+    first = encodings[0]
+    if has_trials and all(each.responses == first.responses for each in encodings) and len(first.responses) == 2:
+        return sides(first.text)[0], [InverseTransform()] * len(encodings)
     routes = [{node.text: (node, inverse) for node, inverse in _peeled(_response(each))} for each in encodings]
     for text, (node, _) in routes[0].items():
         if all(text in route for route in routes):

@@ -13,12 +13,14 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
+from lineal.inference.held_out import Ranking
 from lineal.numerics.arrays import Array, Mask
 from lineal.rows.design import rows_of
 from lineal.rows.reader import Reader
 from lineal.selection.candidates import Candidate
 from lineal.selection.options import HeldOutLoss
 from lineal.selection.scales import InverseTransform
+from lineal.solvers.responses import with_trials
 from lineal.sources.selection import Chosen, narrowed, selected
 from lineal.sources.source import Needs, Run, Source, Table
 
@@ -78,10 +80,12 @@ class Score:
     weight: float
     losses: Array  # Per model.
     unpredicted: tuple[Counter[str], ...]  # Per model: how many rows it could not predict, by status.
+    rankings: tuple[Ranking, ...] = ()  # Per model, if they predict chances.
 
     def merge(self, later: Score) -> Score:
         unpredicted = tuple(a + b for a, b in zip(self.unpredicted, later.unpredicted, strict=True))
-        return Score(self.n + later.n, self.weight + later.weight, self.losses + later.losses, unpredicted)
+        rankings = tuple(map(Ranking.merge, self.rankings, later.rankings)) or self.rankings or later.rankings
+        return Score(self.n + later.n, self.weight + later.weight, self.losses + later.losses, unpredicted, rankings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +101,9 @@ class Scorer:
     def smears(self, candidate: Candidate, inverse: InverseTransform) -> bool:
         """Whether predictions need Duan's smearing.
 
-        Squared error rewards the mean, and the exponential of a mean is not a mean. That of a quantile is a quantile.
+        Squared error and deviance reward the mean, and the exponential of a mean is not a mean.
         """
-        return inverse.curve is not None and self.loss.metric == "squared" and not candidate.quantiles
+        return inverse.curve is not None and self.loss.metric in ("squared", "deviance") and not candidate.quantiles
 
     def trained(self, candidate: Candidate, inverse: InverseTransform, needs: Needs, training: Chosen) -> Predictor:
         fit = candidate.fit(selected(self.pool, candidate.columns, training), self.run)
@@ -123,8 +127,9 @@ class Scorer:
             lost = np.isnan(predictions)
             kept = ~lost.any(axis=0)
             reasons = tuple(_tallied(status, rows) for (_, status), rows in zip(answers, lost, strict=True))
-            losses = loss(y[kept] - predictions[:, kept]) @ weights[kept]
-            return Score(counts[kept].sum(), weights[kept].sum(), losses, reasons)
+            losses = loss(y[kept], predictions[:, kept]) @ weights[kept]
+            rankings = [Ranking.of(y[kept], each[kept], weights[kept]) for each in predictions if loss.ranks]
+            return Score(counts[kept].sum(), weights[kept].sum(), losses, reasons, tuple(rankings))
 
         return self._reduce(predictors, held_out, summarise, Score.merge)
 
@@ -166,7 +171,7 @@ class Scorer:
 def _observed(reader: Reader, columns: Mapping[str, str], part: Table) -> Observed:
     table = narrowed(part, {name: columns[name] for name in reader.needs})
     (raw,) = reader.raw(table, table.rows)
-    rows = rows_of(reader, raw, table)
+    rows = with_trials(rows_of(reader, raw, table))
     ones = np.ones(table.rows)
     weights = ones if rows.total_weights is None else rows.total_weights
     return Observed(rows.y[0], weights, ones if rows.counts is None else rows.counts)

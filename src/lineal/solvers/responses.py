@@ -25,13 +25,18 @@ class Responses(NamedTuple):
     total: float  # Weighted.
     low: float
     high: float
-    is_whole: bool  # Whether every count, or number of successes, is a whole number.
+    is_count: bool  # Whether every response is a whole number.
+    is_rate: bool  # Whether every response times its trials, or its weight, is.
     is_binary: bool  # Whether every response is 0 or 1.
     first_wrong: tuple[int, float] | None  # The position and value of the first response outside the family's range.
 
     @property
     def mean(self) -> float:
         return self.total / self.weight
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_count or self.is_rate
 
     def merge(self, later: Responses) -> Responses:
         return Responses(
@@ -40,7 +45,8 @@ class Responses(NamedTuple):
             self.total + later.total,
             min(self.low, later.low),
             max(self.high, later.high),
-            self.is_whole and later.is_whole,
+            self.is_count and later.is_count,
+            self.is_rate and later.is_rate,
             self.is_binary and later.is_binary,
             self.first_wrong or later.first_wrong,
         )
@@ -103,13 +109,14 @@ def _summary(rows: Rows, family: Family) -> Responses:
     y, weights = rows.response[0], rows.total_weights
     allowed = family.allows(y)
     wrong = None if allowed.all() else (int(rows.position[allowed.argmin()]), float(y[allowed.argmin()]))
-    is_whole = bool((y == np.rint(y)).all())
-    if not is_whole and family.is_discrete and rows.weights is not None:
+    is_count = is_rate = bool((y == np.rint(y)).all())
+    if family.is_discrete and rows.weights is not None:
         successes = y * rows.numbers.get("trials", rows.weights)
-        is_whole = bool((np.abs(successes - np.rint(successes)) <= 1e-3 * np.minimum(successes, 1)).all())
+        is_rate = bool((np.abs(successes - np.rint(successes)) <= 1e-3 * np.minimum(successes, 1)).all())
     weight, total = (len(y), y.sum()) if weights is None else (weights.sum(), weights @ y)
     is_binary = bool((y * y == y).all())
-    return Responses(rows.n, float(weight), float(total), float(y.min()), float(y.max()), is_whole, is_binary, wrong)
+    low, high = float(y.min()), float(y.max())
+    return Responses(rows.n, float(weight), float(total), low, high, is_count, is_rate, is_binary, wrong)
 
 
 def _place_of(design: Design, position: int) -> str:

@@ -25,16 +25,14 @@ class Totals(NamedTuple):
     overdispersion: Overdispersion | None
 
     @staticmethod
-    def of(rows: Rows, eta: Array, family: Family, is_binary: bool) -> Totals:
+    def of(rows: Rows, eta: Array, family: Family, is_binary: bool, is_count: bool) -> Totals:
         y = rows.response[0]
         deviance = max(float(weighted(family.deviance(y, eta), rows.total_weights).sum()), 0.0)
         if is_binary or family.has_dispersion:
             return Totals(deviance, -deviance / 2 if is_binary else np.nan, None)
         overdispersion = None
         if family.name != "negative_binomial":
-            trials = rows.numbers.get("trials", rows.weights)
-            is_count = not isinstance(family, Binomial) and (y == np.rint(y)).all()
-            weights = None if is_count else trials  # Weights on whole counts are not their exposures.
+            weights = rows.numbers.get("trials", None if is_count else rows.weights)
             overdispersion = Overdispersion.of(family, y, family.link.mean(eta), weights, rows.counts)
         return Totals(deviance, log_likelihood(rows, eta, family), overdispersion)
 

@@ -40,7 +40,7 @@ class GLMOptions(FamilyOptions, SurveyOptions):
 @saved(
     "glm.estimate",
     "covariance solution absorbed n parameters deviance null_deviance pearson loglik theta",
-    "overdispersion is_binary is_whole is_robust_by_default separated",
+    "overdispersion is_binary is_count is_whole is_robust_by_default separated",
 )
 @dataclass(frozen=True, eq=False)
 class GLMEstimate:
@@ -58,6 +58,7 @@ class GLMEstimate:
     theta: float | None
     overdispersion: Overdispersion | None  # For counts and trials whose family fixes their variance.
     is_binary: bool
+    is_count: bool
     is_whole: bool
     is_robust_by_default: bool
     separated: Mask  # The coefficients that have no finite estimate.
@@ -96,7 +97,8 @@ def fit(design: Design, options: GLMOptions) -> GLMEstimate:
         theta=theta,
         overdispersion=None if options.is_survey else totals.overdispersion,
         is_binary=solved.is_binary,
-        is_whole=responses.is_whole,
+        is_count=responses.is_count,
+        is_whole=responses.is_whole or not family.is_discrete,
         is_robust_by_default=is_robust,
         separated=solved.separated,
     )

@@ -208,6 +208,18 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
         return self.estimate.is_binary
 
     @property
+    def _weights_are_trials(self) -> bool:
+        return not self.estimate.is_count and self._family.name != "negative_binomial"
+
+    @property
+    def _is_whole(self) -> bool:
+        return self.estimate.is_whole
+
+    @property
+    def _parameters(self) -> float:
+        return self.estimate.parameters
+
+    @property
     def _has_leverage(self) -> bool:  # type: ignore[override]
         return self.estimate.absorbed is None
 
@@ -268,7 +280,9 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
 
     @property
     def _allows_for(self) -> dict[str, str]:
-        checks = [] if self._trusts_likelihood else ["unequal variance", "overdispersion"]
+        checks = [] if self._trusts_likelihood else ["unequal variance"]
+        if self.options.covariance != "classical":  # Whoever gets robust errors unasked should hear why.
+            checks.append("overdispersion")
         if self.options.covariance in _FOR_CORRELATED_ERRORS:
             checks.append("autocorrelation")
         return dict.fromkeys(checks, f"The {self.error_kind} standard errors allow")

@@ -113,7 +113,9 @@ def _plain(stream: RowStream, family: Family, responses: Responses, is_binary: b
 
     def summarise(rows: Rows) -> tuple[Moments, Totals]:
         eta = predictor(rows)
-        return Moments.of(family.reweighted(rows, eta), overwrite=True), Totals.of(rows, eta, family, is_binary)
+        return Moments.of(family.reweighted(rows, eta), overwrite=True), Totals.of(
+            rows, eta, family, is_binary, responses.is_count
+        )
 
     moments, totals = stream.reduce(summarise, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
     moments.require_in_range()
@@ -135,7 +137,9 @@ def _absorbing(given: RowStream, family: Family, responses: Responses, is_binary
 
     family, step = _with_theta(stream, family, refit(family, None), refit, lambda each: each.predictor)
     predictor, within = step.predictor, step.within
-    totals = stream.reduce(lambda rows: Totals.of(rows, predictor(rows), family, is_binary), Totals.merge)
+    totals = stream.reduce(
+        lambda rows: Totals.of(rows, predictor(rows), family, is_binary, responses.is_count), Totals.merge
+    )
     absorbed = describe(within, step.solution, step.total_squares)
     if lost := responses.n - n:
         bound = "never varies" if isinstance(family, Binomial) else "is always zero"
