@@ -92,7 +92,8 @@ def _summary(batch: Residuals) -> dict[int, _Sums]:
     rows, mean = rows.take(used), batch.columns["fitted"][used]
     y, trials = rows.response[0], fit._trials(rows)
     counts = np.ones(len(y)) if rows.counts is None else rows.counts
-    zeros, bins = np.zeros(3), np.zeros((4, _BINS))
+    zeros: Array = np.zeros(3)
+    bins = np.zeros((4, _BINS))
     if isinstance(family, Binomial):
         places = np.clip((special.logit(mean) + 12) * _BINS / 24, 0, _BINS - 1).astype(int)
         errors = trials * (y - mean)

@@ -62,7 +62,7 @@ def _counts(view: View[Fit]) -> list[Panel]:
         bars = ax.bar(x, observed, 0.85 * width, color=marks.FAINT)
         (line,) = ax.plot(x, expected, "o-", color=marks.RED, ms=4, linewidth=1.2)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        legend(ax, [bars, line], ["observed", "expected"], None)
+        legend(ax, [bars[0], line], ["observed", "expected"], None)
 
     return [Panel(draw, view.outcomes[0].response, "Rows", "Counts", [sample.note], is_wide=True)]
 

@@ -25,7 +25,7 @@ class Totals(NamedTuple):
     overdispersion: Overdispersion | None
 
     @staticmethod
-    def of(rows: Rows, eta: Array, family: Family, is_binary: bool, is_count: bool) -> Totals:
+    def of(rows: Rows, eta: Array, family: Family, is_binary: bool, is_count: bool = False) -> Totals:
         y = rows.response[0]
         deviance = max(float(weighted(family.deviance(y, eta), rows.total_weights).sum()), 0.0)
         if is_binary or family.has_dispersion:
