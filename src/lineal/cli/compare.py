@@ -53,7 +53,11 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add("--cv-groups", metavar="COLUMN", help="keep the rows of each of these groups in one fold")
     add("--cv-time", metavar="COLUMN", help="predict each fold from the rows earlier in this column")
     add("--cv-ordered", action="store_true", help="predict each fold from the rows above it")
-    add("--metric", choices=get_args(Metric), help="by default squared, or quantile if all models fit quantiles")
+    add(
+        "--metric",
+        choices=get_args(Metric),
+        help="by default deviance or quantile if all models fit that, else squared",
+    )
     add("--tau", type=float, metavar="VALUE", help="the quantile, for the quantile metric")
     add("--weights", metavar="COLUMN", help="weigh the errors, not the fits; by default, by the weights that all share")
     add("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")

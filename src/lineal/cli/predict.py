@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from typing import get_args
 
 from lineal.cli.arguments import AddParser, add_data, data_of
 from lineal.cli.formats import as_text_table, write_tables
@@ -9,6 +10,7 @@ from lineal.cli.output import add_output, destination, format_of, refuse_overwri
 from lineal.errors import LinealError
 from lineal.fit.base import load
 from lineal.grouped.many import ManyFits
+from lineal.inference.margins import Scale
 from lineal.sources.source import set_aside
 
 _EXAMPLES = """example:
@@ -22,6 +24,9 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add_data(parser)
     parser.add_argument("--interval", choices=["confidence", "prediction"], help="for the mean, or for a new response")
     parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
+    parser.add_argument(
+        "--scale", choices=get_args(Scale), help="for a model with a link: the mean (default), or its link"
+    )
     kept = parser.add_mutually_exclusive_group()
     kept.add_argument("--keep", nargs="+", default=[], metavar="COLUMN", help="copy these columns to the output")
     kept.add_argument("--keep-all", action="store_true", help="copy every column to the output")
@@ -42,7 +47,8 @@ def run(parsed: argparse.Namespace) -> None:
             raise LinealError("--population is for a single multilevel model.")
     source = fit._source(data_of(parsed), "predict", parsed.keep)
     keep = list(source.names) if parsed.keep_all else parsed.keep
-    parts = fit.predict_batches(source, parsed.interval, parsed.level, keep)
+    scale = {"scale": parsed.scale} if parsed.scale else {}
+    parts = fit.predict_batches(source, parsed.interval, parsed.level, keep, **scale)
     tables = (
         kept.rename(set_aside(kept.columns, results.columns)).hstack(results) if keep else results
         for kept, results in parts

@@ -2,18 +2,19 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import polars as pl
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit, model_named
+from lineal.fit.generalised import GeneralisedFit, family_of
 from lineal.formula.dialects import with_random_intercept
 from lineal.formula.terms import has_random_term
 from lineal.grouped.dispatch import fit_model
 from lineal.grouped.many import ManyFits, common_part
 from lineal.inference.averages import Predictors
-from lineal.inference.margins import Adjust, Over
+from lineal.inference.margins import Adjust, Over, Scale
 from lineal.selection.nested import anova
 from lineal.sources.columns import as_numbers
 
@@ -25,12 +26,14 @@ HEADINGS = {
     "means": "Marginal means",
     "contrasts": "Pairwise contrasts",
     "vif": "Variance inflation",
+    "ratios": "Ratios",
     "check": "Checks",
     "influence": "Influence of each row",
 }
 _QUALIFIERS = {
     "within": ("slopes", "means", "contrasts"),
     "at": ("slopes", "means", "contrasts"),
+    "scale": ("slopes", "means", "contrasts"),
     "over": ("means", "contrasts"),
     "adjust": ("contrasts",),
     "likelihood_ratio": ("against",),
@@ -49,7 +52,9 @@ def add_questions(parser: argparse.ArgumentParser) -> None:
     add("--within", nargs="+", metavar="COLUMN", help="give slopes, means or contrasts for each level of these")
     add("--at", nargs="+", action="extend", metavar="COLUMN=VALUES", help="hold columns at values, as in x=1,2")
     add("--over", choices=get_args(Over), help="what means average over (default: balanced)")
+    add("--scale", choices=get_args(Scale), help="for a model with a link, the scale of those (default: response)")
     add("--adjust", choices=get_args(Adjust), help="how contrasts allow for their number (default: tukey)")
+    add("--ratios", action="store_true", default=None, help="the coefficients as odds, rate or hazard ratios")
     add("--vif", action="store_true", default=None, help="variance inflation factors")
     add("--check", action="store_true", default=None, help="check the model's assumptions")
     add("--influence", action="store_true", default=None, help="leverage, studentised residuals and DFBETAS by row")
@@ -70,6 +75,8 @@ def answer(fit: Fit, question: str, parsed: argparse.Namespace) -> pl.DataFrame:
     given = getattr(parsed, question)
     if question == "against":
         return anova([*(_refitted(fit, each) for each in given), fit], test="LR" if parsed.likelihood_ratio else None)
+    if question == "ratios" and family_of(fit._example if isinstance(fit, ManyFits) else fit):
+        return cast(GeneralisedFit, fit).tidy(parsed.level, exponentiate=True)
     method: Callable[..., pl.DataFrame] | None = getattr(fit, question, None)
     if method is None:
         raise LinealError(f"{fit.model} has no --{question}.")
@@ -79,7 +86,7 @@ def answer(fit: Fit, question: str, parsed: argparse.Namespace) -> pl.DataFrame:
         return method(given)
     if given is True:
         return method()
-    named = {name: getattr(parsed, name) for name in ("over", "adjust") if question in _QUALIFIERS[name]}
+    named = {name: getattr(parsed, name) for name in ("over", "adjust", "scale") if question in _QUALIFIERS[name]}
     named = {name: value for name, value in named.items() if value is not None}
     return method(given or None, parsed.within, at=_settings(fit, parsed.at or []), level=parsed.level, **named)
 

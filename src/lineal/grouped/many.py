@@ -113,9 +113,13 @@ class ManyFits(Fit):
     def __len__(self) -> int:
         return self.keys.height
 
-    def tidy(self, level: float = 0.95) -> pl.DataFrame:
-        """Each member's coefficients; null for one that could not be fitted."""
-        pieces = [_piece(int(k), fit.tidy(level)) for k, fit in self.estimate.fits.items()]
+    def tidy(self, level: float = 0.95, **more: Any) -> pl.DataFrame:
+        """Each member's coefficients; null for one that could not be fitted. `more` goes to the members' `tidy`."""
+        if more and self._stacked.any():
+            raise LinealError(
+                f"tidy() of these {self.noun}s takes no {next(iter(more))}=. Ask each, as in fit[key].tidy()."
+            )
+        pieces = [_piece(int(k), fit.tidy(level, **more)) for k, fit in self.estimate.fits.items()]
         if self._stacked.any():
             pieces.append(self._batch.tidy(np.flatnonzero(self._stacked), level))
         return self._led(pieces + self._nulls(pieces))

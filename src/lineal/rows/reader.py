@@ -20,6 +20,7 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import Real, to_double_double, to_float
 from lineal.numerics.matrix import Matrix
+from lineal.rows.events import event_labels
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
 from lineal.sources.columns import Column, filtered, missing_in
@@ -94,6 +95,8 @@ class Reader:
         """The columns to ask a source for, each with its role."""
         needs: dict[str, Any] = dict.fromkeys(self.stacked, "number") | dict.fromkeys(self.labelled, "label")
         del needs[_CONSTANT]
+        if self.responses and event_labels(self.encoding):  # `Encoding.numbers` turns them into 0 and 1.
+            needs[self.encoding.responses[0]] = "label"
         return needs
 
     @cached_property

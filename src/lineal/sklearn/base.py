@@ -44,6 +44,9 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     model_class: ClassVar[type[Fit]]
     more: ClassVar[Mapping[str, Any]] = {}  # Parameters that stand for what a formula would say.
+    defaults: ClassVar[
+        Mapping[str, Any]
+    ] = {}  # Where they differ from the model's, as an estimator must have them all.
     formula: str | None
     missing: str
 
@@ -56,7 +59,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         parameters = [_FORMULA]
         parameters += [each for each in declared if each.name not in Common.declared() and not each.reads]
         parameters += [each for each in declared if each.name in _COMMON]
-        cls.__init__ = _initialiser({**cls.more, **{each.name: each.default for each in parameters}})  # type: ignore[method-assign]
+        cls.__init__ = _initialiser({**cls.more, **{each.name: each.default for each in parameters}, **cls.defaults})  # type: ignore[method-assign]
         cls.__doc__ = with_parameters(cls.__doc__ or "", "", parameters)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -74,8 +77,13 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = bool(self._sparse)
         tags.input_tags.allow_nan = self._takes_tables
-        tags.target_tags.multi_output = "responses" in self.model_class.takes
+        tags.target_tags.multi_output = self._takes_responses
         return tags
+
+    @property
+    def _takes_responses(self) -> bool:
+        """Whether y may have a column for each of several responses."""
+        return "responses" in self.model_class.takes
 
     @property
     def _sparse(self) -> str | bool:
@@ -92,7 +100,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _checked(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
         if reset:
             self._forget()
-        several = "responses" in self.model_class.takes
+        several = self._takes_responses
         if self._takes_tables:
             X = validate_data(
                 self, X if hasattr(X, "shape") else np.array(X, object), reset=reset, skip_check_array=True
