@@ -49,7 +49,7 @@ def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) ->
     given = _checked([fit for each in fits for fit in (each if isinstance(each, list | tuple) else [each])])
     if test not in (None, "F", "LR"):
         raise LinealError(f"test must be 'F' or 'LR'; got {test!r}.")
-    by_pair = test is None and any(fit.encoding.formula.random for fit in given)
+    by_pair = test is None and any(fit.encoding.formula.random or fit._residual_parts for fit in given)
     test = test or ("LR" if by_pair else "F")
     _require_same_rows(given)
     notices = []
@@ -161,14 +161,14 @@ def _on_the_boundary(ratio: FTest, variances: int) -> FTest:
 
 
 def _added_variances(small: LinearFit, large: LinearFit) -> int:
-    added = _other_parts(large.encoding) - _other_parts(small.encoding)
+    added = _other_parts(large) - _other_parts(small)
     return sum(part[0] == "random" and len(part) == 3 for part in added)  # A covariance has one name more.
 
 
 def _adds_fixed_terms(small: LinearFit, large: LinearFit) -> bool:
     """Whether `large` is `small` with more fixed terms, and nothing else."""
     inner, outer = small.encoding, large.encoding
-    return set(_terms(inner)) < set(_terms(outer)) and _other_parts(inner) == _other_parts(outer)
+    return set(_terms(inner)) < set(_terms(outer)) and _other_parts(small) == _other_parts(large)
 
 
 def _variance_ratio(small: dict[str, Any], large: dict[str, Any], largest: dict[str, Any]) -> FTest:
@@ -182,7 +182,7 @@ def _variance_ratio(small: dict[str, Any], large: dict[str, Any], largest: dict[
 def _wald(small: LinearFit, large: LinearFit) -> FTest:
     """The Wald test that the larger fit's further terms are zero, by that fit's covariance."""
     inner, outer = _terms(small.encoding), _terms(large.encoding)
-    if not set(inner) <= set(outer) or _other_parts(small.encoding) != _other_parts(large.encoding):
+    if not set(inner) <= set(outer) or _other_parts(small) != _other_parts(large):
         or_ratio = ", or test='LR'" if large.encoding.formula.random else ""
         raise LinealError(
             f"An F test of these fits needs {large.formula} to be {small.formula} with more fixed terms. "
@@ -197,22 +197,22 @@ def _terms(encoding: Encoding) -> list[frozenset[str]]:
     return [frozenset(node.text for node in term) for term in encoding.formula.fixed.terms]
 
 
-def _other_parts(encoding: Encoding) -> set[tuple[str, ...]]:
+def _other_parts(fit: LinearFit) -> set[tuple[str, ...]]:
     """What a model has besides its fixed terms."""
-    formula = encoding.formula
+    encoding, formula = fit.encoding, fit.encoding.formula
     parts: set[tuple[str, ...]] = {("intercept",)} if encoding.fixed.intercept else set()
     parts |= {("offset", node.text) for node in formula.offsets} | {("absorbed", n.text) for n in encoding.absorbed}
     for term, layout in zip(formula.random, encoding.random, strict=True):
         pairs = itertools.combinations(sorted(layout.names), 2) if term.correlated else ()
         parts |= {("random", term.group.text, *names) for names in (*zip(layout.names), *pairs)}
-    return parts
+    return parts | fit._residual_parts
 
 
 def _is_nested(small: LinearFit, large: LinearFit) -> bool:
     """Whether `small` is a special case of `large`: by their terms' names, or else by the rank of their columns."""
     inner, outer = small.encoding, large.encoding
-    lacking = _other_parts(inner) - _other_parts(outer) - {("intercept",)}
-    if any(part[0] == "random" for part in lacking):
+    lacking = _other_parts(small) - _other_parts(large) - {("intercept",)}
+    if any(part[0] in ("random", "residual") for part in lacking):
         return False
     offsets = {node.text for node in inner.formula.offsets} ^ {node.text for node in outer.formula.offsets}
     extra = [":".join(sorted(term)) for term in _terms(inner) if term not in _terms(outer)]

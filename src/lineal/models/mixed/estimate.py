@@ -13,13 +13,14 @@ Only the first step reads rows, and it takes any `RowStream`, such as one that h
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from lineal.errors import LinealError, listed
 from lineal.lazy import cached_property
+from lineal.models.gls.options import GLSOptions
 from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, products_of, survey
 from lineal.models.mixed.identification import require_groups
 from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
@@ -30,7 +31,7 @@ from lineal.models.mixed.system import MixedEquations, principal_axes
 from lineal.models.mixed.terms import CovarianceTerm, count_parameters, terms_of
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
-from lineal.options import Common, option
+from lineal.options import option
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import blas_for
 from lineal.schema import saved
@@ -39,15 +40,10 @@ from lineal.solvers.moments import Moments
 
 
 @dataclass(frozen=True, kw_only=True)
-class MixedOptions(Common):
-    reml: bool = option(True, "restricted maximum likelihood; without it, maximum likelihood")
-    df: Literal["satterthwaite", "kenward-roger"] = option("satterthwaite", "how tests allow for a small sample")
+class MixedOptions(GLSOptions):
     inference: Literal["calibrated", "lme4"] = option(
         "calibrated", "with lme4, profiles use ML, groups' means take the variances as known, and type 2 is lmerTest's"
     )
-
-    def without_inference(self) -> Self:
-        return replace(self, df="satterthwaite")
 
 
 @saved("mixed.problem", "solution moments groupings terms products")
@@ -122,8 +118,6 @@ class MixedEstimate:
 
 def fit(stream: RowStream, options: MixedOptions) -> MixedEstimate:
     """Fit the model by REML or maximum likelihood."""
-    if options.df == "kenward-roger" and not options.reml:
-        raise LinealError("Kenward-Roger tests need a REML fit. Use reml=True, or df='satterthwaite'.")
     estimate = solve(summarise(stream), options)
     for sentence in estimate.notices:
         stream.notice(sentence)

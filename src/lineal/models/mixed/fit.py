@@ -41,6 +41,7 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level
 from lineal.numerics.double_double import Real
 from lineal.options import argument
+from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.reader import Reader
 from lineal.runtime import serial
@@ -57,7 +58,7 @@ if TYPE_CHECKING:
 class MixedFit(LinearFit, model="mixed"):
     title = "Multilevel model"
     description = "A group with few rows borrows from the others, so its effects are pulled towards the average."
-    takes = frozenset({"random"})
+    takes = frozenset({"random", "residual"})
 
     _has_leverage = True
 
@@ -66,6 +67,14 @@ class MixedFit(LinearFit, model="mixed"):
     for_population: bool = False  # Whether rows are read without their groups.
 
     _estimate = staticmethod(mixed.fit)
+
+    @classmethod
+    def of(cls, design: Design, options: Any) -> Any:
+        if design.encoding.formula.residual or options.has_unequal_variances or options.cluster is not None:
+            from lineal.models.gls.mixed_fit import extended_fit
+
+            return extended_fit(design, options)
+        return super().of(design, options)
 
     @cached_property
     def coefficients(self) -> list[Coefficients]:
@@ -155,7 +164,7 @@ class MixedFit(LinearFit, model="mixed"):
 
     def comparable(self, others: Sequence[Fit]) -> Self:
         """REML's likelihoods compare only where the fixed columns are the same; otherwise this is the ML fit."""
-        same = (isinstance(fit, MixedFit) and fit.options.reml and fit.terms == self.terms for fit in others)
+        same = (getattr(fit.options, "reml", False) and getattr(fit, "terms", None) == self.terms for fit in others)
         return self if all(same) else self._by_ml
 
     def summary(self) -> Summary:

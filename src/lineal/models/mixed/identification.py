@@ -61,7 +61,8 @@ def _reason(point: ProfiledDeviance, flat: Array, sizes: Array) -> str:
     if abs((flat * sizes) @ point.along(point.expected)) > 1e-3:
         return (
             f"The variance of {names} cannot be told from the residual variance: the groups have too few rows for "
-            "so many effects. Simplify the random terms."
+            "so many effects. Simplify the random terms. For (0 + visit | subject) with one row at each visit, use gls "
+            "with us(visit | subject)."
         )
     if len(involved) > 1:
         return (
