@@ -9,6 +9,7 @@ from catalogue import assert_close, assert_same
 
 import lineal
 from lineal.inference.covariance import clusters, effective
+from lineal.models.quantile.estimate import QuantileOptions
 
 
 def sample(sizes, treated, seed=0):
@@ -146,3 +147,9 @@ def test_absorbed_factors_with_many_components_count_as_their_dummies(factors):
     data = {"y": y, "x": x, "u": u, "c": u // 2 * 2 + period, "half": u // 20}
     dummies = np.column_stack([x, *(data[f][:, None] == np.unique(data[f]) for f in factors)])
     assert lineal.ols("y ~ x", data, absorb=factors).glance()["df_resid"][0] == 80 - np.linalg.matrix_rank(dummies)
+
+
+def test_a_model_without_leverages_loses_only_what_rests_on_one_cluster(either_size, monkeypatch):
+    monkeypatch.setattr(QuantileOptions, "covariance", "clustered")  # With a bread that gives each row its own density.
+    fit = lineal.quantile("y ~ x + t", sample([30] * 25, treated=1), tau=[0.4, 0.6], cluster="g", cov="kernel")
+    assert fit.tidy()["p_value"].is_null().to_list() == [False, False, True] * 2

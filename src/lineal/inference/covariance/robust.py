@@ -10,12 +10,14 @@ from lineal.errors import LinealError, listed
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations
 from lineal.inference.covariance.options import CovarianceOptions
+from lineal.inference.covariance.regression import LeastSquaresEquations
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.numerics.arrays import Array, Mask
-from lineal.numerics.double_double import to_float
+from lineal.numerics.double_double import Real, to_float
 from lineal.schema import saved
 
 _NO_VARIANCE = 1e-12  # Relative to the classical variance.
+_SLIGHT = 0.05  # Likewise.
 
 
 @saved("robust_covariance", "method coefficients statistic df satterthwaite dfs")
@@ -67,7 +69,7 @@ def _with_errors(equations: EstimatingEquations, meat: CovarianceEstimate, outco
     estimable = _estimable(coefficients)
     unknown = np.zeros_like(estimable)
     if meat.unknown is not None:
-        coefficients = replace(coefficients, unknown=bread @ meat.unknown * scale)
+        coefficients = replace(coefficients, unknown=_unknown_root(equations, meat.unknown, outcome) * scale)
         unknown = estimable & ~coefficients.has_error(np.eye(len(estimable)))
     directions = equations.directions(outcome)
     vanishes = np.square(directions @ root).sum(axis=1) < _NO_VARIANCE * np.square(directions).sum(axis=1)
@@ -80,6 +82,21 @@ def _with_errors(equations: EstimatingEquations, meat: CovarianceEstimate, outco
             subject = "have no standard errors: each" if names[1:] else "has no standard error: it"
             equations.stream.notice(f"{listed(names)} {subject} rests on {cause}.")
     return replace(coefficients, undefined=undefined)
+
+
+def _unknown_root(equations: EstimatingEquations, unknown: Array, outcome: int) -> Real:
+    """The bread times the directions in which the rows cannot tell the error.
+
+    Borrowed leverages find those directions only roughly, so an estimate with a slight part in them is cleared of it.
+    """
+    root = equations.breads[outcome] @ unknown
+    if isinstance(equations, LeastSquaresEquations):
+        return root
+    directions, axes = equations.directions(outcome), np.linalg.qr(unknown)[0]
+    is_clear = np.square(directions @ axes).sum(axis=1) < _SLIGHT * np.square(directions).sum(axis=1)
+    cleared = np.where(is_clear[:, None], 0, directions @ unknown)
+    cleared[0] += equations.estimates[outcome].x_center @ cleared  # From the origin back to the means.
+    return cleared
 
 
 def _test_of_slopes(equations: EstimatingEquations, meat: CovarianceEstimate, outcome: int) -> tuple[float, float]:
