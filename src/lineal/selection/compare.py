@@ -29,7 +29,7 @@ def compare(
     `fits` is a list, or a mapping from names to fits. Each is fitted again in each of `cv` folds of `data`, by default
     the fits' own, and is tuned there. Folds are random, or keep each of `cv_groups` whole, or run forward in `cv_time`
     or in the rows' order; a model with no such folds of its own is tuned on folds of the same kind.
-    `metric` is "squared", "absolute", or "quantile" at `tau`. `weights` weigh the errors.
+    `metric` is "squared", "absolute", "quantile" at `tau`, "deviance" or "auc". `weights` weigh the errors.
     """
     folds = {"cv": cv, "cv_groups": cv_groups, "cv_time": cv_time, "cv_ordered": cv_ordered, "seed": seed}
     others = {"metric": metric, "tau": tau, "weights": weights, "threads": threads, "progress": progress}

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from lineal.errors import LinealError, counted, listed
 from lineal.fit.base import Fit
+from lineal.fit.generalised import family_of
 from lineal.formula.derived import stored_columns
 from lineal.formula.syntax import Name, Node
+from lineal.grouped.many import ManyFits
 from lineal.numerics.arrays import Codes, Mask
 from lineal.rows.deriving import with_derived
 from lineal.rows.design import Design, require_columns
@@ -42,8 +44,9 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions)
     pool = Pool(fitted_source(list(fits.values())) if data is None else open_source(data, wanted))
     candidates = [Candidate.of(name, fit, pool.serve(fit)) for name, fit in fits.items()]
     options = forward_for_lags(options, candidates)
-    scale, inverses = common_scale([each.encoding for each in candidates])
-    loss = HeldOutLoss.chosen(options, [each.quantiles for each in candidates])
+    families = [family_of(fit._example if isinstance(fit, ManyFits) else fit) for fit in fits.values()]
+    loss = HeldOutLoss.chosen(options, [each.quantiles for each in candidates], families)
+    scale, inverses = common_scale([each.encoding for each in candidates], has_trials=all(families))
     notices = _aims(candidates, loss)
     formula, options, columns = _scoring_formula(scale, candidates, pool, options, notices)
     source = pool.source()
@@ -53,7 +56,7 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions)
     for candidate in candidates:
         with candidate.blamed("on the common data"):
             require_readable(candidate, source)
-    request = request_of(formula, options)
+    request = replace(request_of(formula, options), has_binary_response=loss.ranks)
     common = _usable(Design(request, selected(source, columns), run))
     needs: list[Needs] = []
     most_rows = 0
@@ -87,6 +90,9 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions)
 
     unpredicted = functools.reduce(Score.merge, scores).unpredicted
     scores = _scored(scores, candidates, unpredicted, notices)
+    if loss.metric == "auc" and not (scores := [each for each in scores if not np.isnan(each.rankings[0].auc)]):
+        raise LinealError("No fold holds both an event and a non-event, so there is no AUC. Use fewer folds.")
+    auc = np.array([[each.auc for each in score.rankings] for score in scores])
     return Comparison(
         names=list(fits),
         models=[each.spec.model_class.model for each in candidates],
@@ -97,7 +103,8 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions)
         method=folds.described(len(scores)),
         rows=np.array([score.n for score in scores], dtype=int),
         weights=np.array([score.weight for score in scores]),
-        errors=np.array([score.losses / score.weight for score in scores]),
+        auc=auc if loss.ranks else None,
+        errors=1 - auc if loss.metric == "auc" else np.array([score.losses / score.weight for score in scores]),
         unpredicted=[each.total() for each in unpredicted],
         remarks=_transform_remarks(candidates, inverses, scorer),
         notices=notices,
@@ -143,7 +150,8 @@ def _scoring_formula(
         taken.append("weights")
     elif options.weights is None:
         notices.append("The fits have different weights, so the errors are unweighted. Pass weights= to weigh them.")
-    formula = f"{scale.text if isinstance(scale, Name) else f'I({scale.text})'} ~ 1"
+    is_whole = isinstance(scale, Name) or len(candidates[0].encoding.responses) > 1
+    formula = f"{scale.text if is_whole else f'I({scale.text})'} ~ 1"
     formula, source, options = bind(formula, pool.base, replace(options, functions=candidates[0].options.functions))
     options = replace(options, **{option: getattr(candidates[0].options, option) for option in taken})
     if options.weights is None and len(sampling) == 1:  # A survey's errors are those of its population.
