@@ -67,7 +67,7 @@ def reduce_residuals(
     `fits` holds one fit, or several fits of one model with a `membership` that gives each row's key in `fits`.
     `also` names further columns for each batch's `part` to have.
     """
-    fits = {k: fit._detached() for k, fit in fits.items()}
+    fits = {k: fit._detached() if membership else fit._for_rows_of(source) for k, fit in fits.items()}
     readers = {k: fit._reader(source, responses=True, weights=True) for k, fit in fits.items()}
     first = next(iter(fits))
     needs = {**(also or {}), **readers[first].needs, **(membership[0] if membership else {})}
