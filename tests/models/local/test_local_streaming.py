@@ -45,6 +45,7 @@ def test_it_is_the_fit_that_holds_the_rows(streamed, layout, bandwidth, degree):
     a, b = (fit.predict(new, "prediction") for fit in (got, want))
     np.testing.assert_allclose(a["prediction"] - 1000, b["prediction"] - 1000, rtol=1e-8, atol=1e-8 * data["y"].std())
     assert_same(a, b, 1e-6, 1e-8)
+    assert_same(*(fit.predict({"x": x[:100]}, "confidence") for fit in (got, want)), 1e-6, 1e-8)
     assert_same(got.glance(), want.glance(), 1e-8)
     assert_same(got.tidy(), want.tidy(), 1e-6, 1e-8)
     assert got.notices == want.notices

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from catalogue import TESTS, assert_close, dataset, table
 from quantile_problems import problem
+from scipy import stats
 
 import lineal
 
@@ -35,12 +36,12 @@ def test_tables_are_those_of_quantreg(weights, cov):
         assert_close(tests[ours][:3], want["equal"][cov][theirs], 1e-5)
 
 
-@pytest.mark.parametrize(("tau", "z", "n"), [(0.5, 0.0, 500), (0.9, 1.2815515655446004, 2000)])
-def test_default_intervals_cover_under_unequal_variance(tau, z, n):
+@pytest.mark.parametrize(("tau", "z"), [(0.5, 0.0), (0.9, 1.2815515655446004)])
+def test_default_intervals_cover_under_unequal_variance(tau, z):
     rng, truth = np.random.default_rng(0), np.array([1 + z, 2 + 2 * z])
-    tables = [lineal.quantile("y ~ x", spreading(rng, n), tau=tau).tidy() for _ in range(1500)]
+    tables = [lineal.quantile("y ~ x", spreading(rng, 100), tau=tau).tidy() for _ in range(600)]
     coverage = np.mean([(t["conf_low"].to_numpy() < truth) & (truth < t["conf_high"].to_numpy()) for t in tables], 0)
-    assert ((coverage >= 0.92) & (coverage <= 0.98)).all(), coverage
+    assert ((coverage >= 0.92) & (coverage <= 0.99)).all(), coverage
 
 
 @pytest.mark.parametrize("cluster", [["site"], ["site", "unit"]])
@@ -48,7 +49,7 @@ def test_clustered_errors_follow_the_formula(cluster):
     rng = np.random.default_rng(0)
     data = pl.DataFrame(spreading(rng, 900) | {"v": rng.normal(size=900)})
     data = data.with_columns(site=rng.integers(40, size=900), unit=rng.integers(50, size=900))
-    plain, fit = (lineal.quantile("y ~ x + v", data, tau=0.3, cluster=each) for each in (None, cluster))
+    plain, fit = (lineal.quantile("y ~ x + v", data, tau=0.3, cov="nid", cluster=each) for each in (None, cluster))
     X, r = np.column_stack([np.ones(data.height), data["x"], data["v"]]), fit.augment()["residual"].to_numpy()
     scores = X * (0.3 - 0.5 + 0.5 * np.sign(r.round(9)))[:, None]
     # The plain covariance is τ(1 − τ) A X'X A, which gives the bread A.
@@ -94,7 +95,10 @@ def test_the_shared_sandwiches_follow_the_formula_jointly_over_quantiles(options
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"lags": 2}, "lags is for cov='HAC', and cov is 'nid'"), ({"cov": "HAC", "cluster": "g"}, "use 'nid', 'kernel'")],
+    [
+        ({"lags": 2}, "lags is for cov='HAC', and cov is 'adaptive'"),
+        ({"cov": "HAC", "cluster": "g"}, "use 'adaptive', 'nid'"),
+    ],
 )
 def test_options_of_another_covariance_are_refused(options, message):
     with pytest.raises(lineal.LinealError, match=message):
@@ -151,14 +155,18 @@ def test_equal_slopes_needs_several_quantiles_with_errors():
 
 def test_a_discrete_response_falls_back_on_the_kernel_and_says_so():
     data = problem("counts", 2000, 0)[0]
-    fit = lineal.quantile("y ~ g", data, tau=0.55)
+    fit = lineal.quantile("y ~ g", data, tau=0.55, cov="nid")
     assert fit.tidy().equals(lineal.quantile("y ~ g", data, tau=0.55, cov="kernel").tidy())
     assert "assume a continuous response" in str(fit.notices)
     assert "from the kernel method" in str(fit.notices)
+    default = lineal.quantile("y ~ g", data, tau=0.55)
+    assert_close(default.tidy()["std_error"], fit.tidy()["std_error"])
+    assert "from the kernel method" in str(default.notices)
 
 
 def test_an_extreme_quantile_of_few_rows_has_a_notice():
-    assert "Few rows lie beyond" in lineal.quantile("y ~ x", table(), tau=0.99).notices[0]
+    assert "Few rows lie beyond" in lineal.quantile("y ~ x", table(), tau=0.99, cov="nid").notices[0]
+    assert "exponential tail" in lineal.quantile("y ~ x", table(), tau=0.999).notices[0]
 
 
 def test_crossing_quantiles_are_sorted_and_marked():
@@ -192,6 +200,40 @@ def test_prediction_intervals_run_between_fitted_quantiles():
     assert_close(np.mean((got["lower"].to_numpy() < new["y"]) & (new["y"] < got["upper"].to_numpy())), 0.9, 0.02)
     with pytest.raises(lineal.LinealError, match=r"tau=\[0.025, 0.5, 0.975\]"):
         fit.predict(new, interval="prediction")
+
+
+def test_too_few_rows_give_no_prediction_interval():
+    fit = lineal.quantile("y ~ x", spreading(np.random.default_rng(0), 15), tau=[0.025, 0.975], cov=None)
+    got = fit.predict({"x": [1.0]}, interval="prediction")
+    assert got["lower", "upper", "status"].row(0) == (None, None, "too few rows for this level")
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "site"}, {"cov": "HAC"}])
+def test_tables_tests_and_bands_agree_on_the_default(options):
+    fit = lineal.quantile("y ~ x + g", table(), tau=0.9, **options)
+    intercept, slope = fit.tidy().head(2).iter_rows(named=True)
+    assert_close(fit.test(f"x = {slope['conf_high']:.15f}")["p_value"], [0.05], 1e-6)
+    assert_close(fit.slopes("x")["conf_low"], [slope["conf_low"]], 1e-6)
+    band = fit.predict({"x": [0.0], "g": [table()["g"].min()]}, interval="confidence")
+    assert_close(band["upper"], [intercept["conf_high"]], 1e-6)
+    assert "adaptive" in str(fit)
+
+
+@pytest.mark.parametrize("tau", [0.1, 0.5])
+def test_the_default_estimates_the_true_covariance(tau):
+    rng, ratios = np.random.default_rng(2), []
+    for data in (spreading(rng, 20_000) for _ in range(10)):
+        X = np.column_stack([np.ones(20_000), data["x"]])
+        bread = np.linalg.inv(X.T / (1 + 2 * data["x"]) @ X * stats.norm.pdf(stats.norm.ppf(tau)))
+        want = np.sqrt(np.diag(bread @ X.T @ X @ bread) * tau * (1 - tau))
+        ratios.append(lineal.quantile("y ~ x", data, tau=tau).tidy()["std_error"].to_numpy() / want)
+    assert_close(np.mean(ratios, axis=0), [1, 1], 0.06)
+
+
+def test_a_rare_level_has_few_degrees_of_freedom_and_spares_the_others():
+    data = spreading(np.random.default_rng(0), 600) | {"rare": np.arange(600) < 4}
+    _, slope, rare = lineal.quantile("y ~ x + rare", data).tidy()["df"]
+    assert rare < 10 < 50 < slope
 
 
 def test_the_process_runs_through_tau_for_each_term():

@@ -2,7 +2,8 @@
 
 The fit at x₀ is the intercept of a weighted polynomial regression centred on x₀ (Cleveland 1979; Fan and Gijbels 1996).
 The rows are held in order of their predictors (`sample`), a `Smoother` gives the curve anywhere (`smoother`), and the
-bandwidth or span is chosen by leave-one-out error (`selection`). With one predictor and Gaussian weights, a large file
+bandwidth or span is chosen by leave-one-out error (`selection`), or for a series by BIC (`series`).
+With one predictor and Gaussian weights, a large file
 need not be held (`streaming`).
 """
 
@@ -11,14 +12,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from lineal.errors import LinealError, counted, listed
 from lineal.models.local.sample import LocalSample
-from lineal.models.local.selection import BandwidthSearch, choose_bandwidth, choose_span
+from lineal.models.local.selection import BandwidthSearch, bandwidths, choose_bandwidth, choose_span, spans
+from lineal.models.local.series import Autocorrelation, as_series, autocorrelation_of, choose_for_series
 from lineal.models.local.smoother import Smoother
 from lineal.models.local.streaming import MOST_EDF, ResponseScale, StreamedFitter
+from lineal.numerics.arrays import Array
 from lineal.options import Common, option
 from lineal.rows.stream import RowStream
 from lineal.runtime.memory import require_memory
@@ -33,7 +37,15 @@ _DEGREE = "of the local polynomial: 0, 1 or 2"
 
 
 @dataclass(frozen=True, kw_only=True)
-class LocalOptions(Common):
+class SmoothOptions(Common):
+    bands: Literal["corrected", "plain"] = option(
+        "corrected", "whether confidence bands allow for the bias of smoothing"
+    )
+    autocorrelation: bool = option(True, "allow for errors that correlate in the order of a single predictor")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalOptions(SmoothOptions):
     bandwidth: float | Sequence[float] | None = option(
         None,
         "the SD of the Gaussian weights in the predictors' units, or one per predictor; by default by leave-one-out",
@@ -43,7 +55,7 @@ class LocalOptions(Common):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LoessOptions(Common):
+class LoessOptions(SmoothOptions):
     span: float | None = option(
         None, "the share of the rows in each window; by default by leave-one-out", within="(0, 1e6]"
     )
@@ -51,12 +63,13 @@ class LoessOptions(Common):
     robust: bool = option(False, "give rows with large residuals less weight, or none")
 
 
-@saved("local.estimate", "smoother edf search")
+@saved("local.estimate", "smoother edf search autocorrelation")
 @dataclass(frozen=True, eq=False)
 class LocalEstimate:
     smoother: Smoother
     edf: float  # The trace of the hat matrix, before any robust reweighting.
     search: BandwidthSearch | None  # None where the bandwidth or span was given.
+    autocorrelation: Autocorrelation | None = None  # None where the errors are taken to be independent.
 
 
 def fit_local(stream: RowStream, options: LocalOptions) -> LocalEstimate:
@@ -79,7 +92,8 @@ def fit_local(stream: RowStream, options: LocalOptions) -> LocalEstimate:
             search = choose_bandwidth(Smoother(scored, sample.trimmed_sds(), degree, None, options.threads), show)
     bandwidth = search.chosen if search else np.resize(np.array(options.bandwidth, dtype=float), dims)
     smoother = Smoother(sample, bandwidth, degree, None, options.threads)
-    return _with_notices(LocalEstimate(smoother, smoother.edf, search), stream, options.degree, "bandwidth")
+    estimate = _with_autocorrelation(LocalEstimate(smoother, smoother.edf, search), options)
+    return _with_notices(estimate, stream, options.degree, "bandwidth")
 
 
 def _fit_streamed(stream: RowStream, fitter: StreamedFitter, options: LocalOptions) -> LocalEstimate:
@@ -114,7 +128,27 @@ def fit_loess(stream: RowStream, options: LoessOptions) -> LocalEstimate:
             search = choose_span(replace(smoother, sample=_rows_to_score(sample, stream, "span")), options.robust, show)
         smoother = smoother.with_span(float(search.chosen[0]))
     estimate = LocalEstimate(smoother.robust() if options.robust else smoother, smoother.edf, search)
-    return _with_notices(estimate, stream, options.degree, "span")
+    return _with_notices(_with_autocorrelation(estimate, options), stream, options.degree, "span")
+
+
+def _with_autocorrelation(estimate: LocalEstimate, options: SmoothOptions) -> LocalEstimate:
+    """If the errors correlate, add their model, and choose again any bandwidth or span that leave-one-out chose."""
+    smoother = estimate.smoother
+    series = as_series(smoother) if options.autocorrelation else None
+    if series is None:
+        return estimate
+    if estimate.search is None:
+        return replace(estimate, autocorrelation=autocorrelation_of(series))
+
+    def with_setting(start: Smoother, setting: Array) -> Smoother:
+        return replace(start, scale=setting) if start.span is None else start.with_span(float(setting[0]))
+
+    settings = bandwidths(smoother.sample.trimmed_sds()) if smoother.span is None else spans(series)
+    found = choose_for_series(series, settings, lambda setting: with_setting(series, setting))
+    if found is None:
+        return estimate
+    plain = with_setting(smoother.plain, found[0].chosen)
+    return LocalEstimate(plain if smoother.cutoff is None else plain.robust(), plain.edf, *found)
 
 
 def _held_sample(stream: RowStream, dims: int) -> LocalSample:

@@ -59,6 +59,12 @@ class SmoothFit(Fit):
         return isinstance(self.estimate.smoother, Streamed)
 
     @property
+    def autocorrelation(self) -> float | None:
+        """The correlation of neighbouring rows' errors, or None where they were taken to be independent."""
+        found = self.estimate.autocorrelation
+        return None if found is None else found.rho
+
+    @property
     def terms(self) -> list[str]:
         """Of the local polynomial, which is centred on its point: `Intercept` is the curve, a predictor its slope."""
         basis = monomials(len(self.predictors), self.estimate.smoother.degree)
@@ -75,14 +81,11 @@ class SmoothFit(Fit):
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
         """The local coefficients at a predictor's deciles; with several, at each one's quartiles in turn."""
         points, terms = self._grid(), self.terms
-        curve = self.estimate.smoother.at(points, len(terms), with_errors=True)
+        curve = self._at(points, len(terms), with_errors=True)
         estimates, errors = curve.coefficients.T.ravel(), _std_errors(curve).T.ravel()
-        df = np.repeat(_df(curve), len(terms))
-        margin = t_multiplier(level, df) * errors
+        df, low, high = (each.T.ravel() for each in self._limits(points, curve, level))
         table = {"term": terms * points.shape[1], "estimate": estimates, "std_error": errors, "df": df}
-        return self._beside(
-            points.repeat(len(terms), axis=1), table | {"conf_low": estimates - margin, "conf_high": estimates + margin}
-        )
+        return self._beside(points.repeat(len(terms), axis=1), table | {"conf_low": low, "conf_high": high})
 
     def local_coefficients(self, data: Data = None, std_errors: bool = False) -> Any:
         """For each row, in order: `prediction`, a `slope_` per predictor, at degree 2 the other terms, and `status`."""
@@ -133,8 +136,9 @@ class SmoothFit(Fit):
         if search is None:
             raise LinealError("This fit was given its bandwidth or span, so it tried no others.")
         settings = dict(zip(self._settings, search.settings.T, strict=True))
+        bic = {} if search.bic is None else {"bic": search.bic}
         chosen = np.arange(len(search.errors)) == search.best
-        return frame(settings | {"edf": search.edf, "error": search.errors, "chosen": chosen})
+        return frame(settings | {"edf": search.edf, "error": search.errors, **bic, "chosen": chosen})
 
     def glance(self) -> pl.DataFrame:
         return frame(self._statistics())
@@ -145,12 +149,14 @@ class SmoothFit(Fit):
         facts = [self._rows_counted, f"degree {smoother.degree}"]
         facts += [f"{name.replace('_', ' of ', 1)} {s[name]}" for name in self._settings]
         points = self._grid()
-        curve = smoother.at(points, min(len(self.terms), 1 + len(points)), with_errors=True)
+        curve = self._at(points, min(len(self.terms), 1 + len(points)), with_errors=True)
         table = {"fitted": curve.value, "std_error": _std_errors(curve)[0]}
         table |= {f"slope_{name}": x for name, x in zip(self.predictors, curve.coefficients[1:], strict=False)}
         remarks = [f"sigma {s['sigma']}, R² {s['r2']}, {s['edf']} effective degrees of freedom"]
-        if search:
-            setting = "span" if "span" in s else "bandwidth"
+        setting = "span" if "span" in s else "bandwidth"
+        if search and search.bic is not None:
+            remarks.append(f"The {setting} has the least BIC among {len(search.errors):,}, with AR(1) errors.")
+        elif search:
             remarks += [
                 how_chosen(setting, len(search.errors), "leave-one-out cross-validation"),
                 f"held-out mean {'squared' if smoother.robustness is None else 'absolute'} error {s['cv_error']}",
@@ -159,14 +165,18 @@ class SmoothFit(Fit):
             rejected = smoother.sample.total(smoother.robustness < 1e-9)
             remarks.append(f"Robust: the bisquare gives {counted(rejected, 'row')} no weight.")
         saved = "a digest of the rows, some of them whole" if self.is_streamed else "the rows of its columns"
-        remarks.append(f"Standard errors allow for unequal variance. Saving this model saves {saved}.")
+        serially = "" if self.autocorrelation is None else f" and an autocorrelation of {self.autocorrelation:.2f}"
+        remarks.append(f"Standard errors allow for unequal variance{serially}.")
+        if self.options.bands == "corrected":
+            remarks.append("Confidence bands are corrected for the bias of smoothing.")
+        remarks.append(f"Saving this model saves {saved}.")
         sections = [Section("", self._beside(points, table))]
         remarks += self.encoding.units
         return Summary(self.title, self.formula, [", ".join(facts)], sections, remarks, self.notices)
 
     @property
     def _allows_for(self) -> dict[str, str]:
-        return self._model_allows("unequal variance")
+        return self._model_allows("unequal variance", *(["autocorrelation"] if self.autocorrelation else []))
 
     @staticmethod
     def _finds_copies(X: Array, y: Array, counts: Array) -> bool:
@@ -225,9 +235,39 @@ class SmoothFit(Fit):
         renamed = set_aside(self.predictors, table)
         return frame({renamed.get(name, name): x for name, x in zip(self.predictors, points, strict=True)} | table)
 
+    def _at(
+        self, points: Array, wanted: int, with_errors: bool, with_leverage: bool = False, corrected: bool = False
+    ) -> Curve:
+        curve = self.estimate.smoother.at(points, wanted, with_errors, with_leverage, corrected)
+        if with_errors and self.estimate.autocorrelation:
+            self.estimate.autocorrelation.widen(curve)
+        return curve
+
+    def _df(self, curve: Curve) -> Array:
+        """A sandwich weighs its squared residuals less evenly than the kernel does, so rests on about half as many."""
+        df, series = curve.effective_rows / 2, self.estimate.autocorrelation
+        return np.maximum(df if series is None else df / (1 + df / series.df), 1)
+
+    def _limits(
+        self, points: Array, curve: Curve, level: float, offset: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        """The degrees of freedom and the confidence limits of the coefficients in `curve`, whose values hold `offset`.
+
+        Corrected limits lie about the fit with less bias, and reach at least as far as the estimate itself.
+        """
+        centre = curve
+        if self.options.bands == "corrected":
+            centre = self._at(points, curve.wanted, with_errors=True, corrected=True)
+            centre.value[:] += 0.0 if offset is None else offset
+            lost = ~np.isfinite(centre.coefficients).all(axis=0)
+            centre.table[:, lost] = curve.table[:, lost]
+        df = self._df(centre)
+        margin = t_multiplier(level, df) * _std_errors(centre)
+        low, high = centre.coefficients - margin, centre.coefficients + margin
+        return np.broadcast_to(df, low.shape), np.minimum(low, curve.coefficients), np.maximum(high, curve.coefficients)
+
     def _curve(self, new: NewRows, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False) -> Curve:
-        smoother = self.estimate.smoother
-        curve = smoother.at(predictors(new.rows), wanted, with_errors, with_leverage)
+        curve = self._at(predictors(new.rows), wanted, with_errors, with_leverage)
         for degree in range(self.options.degree):
             new.mark(curve.degree == degree, f"degree lowered to {degree}")
         if not np.isfinite(curve.value).all():
@@ -241,8 +281,12 @@ class SmoothFit(Fit):
         curve = self._curve(new, with_errors=interval is not None)
         if interval is None:
             return {"prediction": curve.value}
-        noise = curve.noise * noise_variance(new, 1.0) if interval == "prediction" else 0.0
-        return with_interval(curve.value, _std_errors(curve)[0], np.sqrt(curve.variances[0] + noise), _df(curve), level)
+        error = _std_errors(curve)[0]
+        if interval == "confidence":
+            _, low, high = self._limits(predictors(new.rows), curve, level, new.rows.offset)
+            return {"prediction": curve.value, "std_error": error, "lower": low[0], "upper": high[0]}
+        noise = curve.noise * noise_variance(new, 1.0)
+        return with_interval(curve.value, error, np.sqrt(curve.variances[0] + noise), self._df(curve), level)
 
     def _augment(self, new: NewRows) -> Columns:
         smoother, rows, curve = self.estimate.smoother, new.rows, self._curve(new, with_leverage=True)
@@ -297,8 +341,3 @@ class LoessFit(SmoothFit, model="loess"):
 
 def _std_errors(curve: Curve) -> Array:
     return np.where(np.isnan(curve.coefficients), np.nan, np.sqrt(curve.variances))
-
-
-def _df(curve: Curve) -> Array:
-    """A sandwich weighs its squared residuals less evenly than the kernel does, and so rests on about half as many."""
-    return np.maximum(curve.effective_rows / 2, 1)

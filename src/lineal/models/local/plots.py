@@ -11,7 +11,7 @@ from lineal.report.view import Plot
 def plots_of(fit: SmoothFit) -> list[Plot]:
     numbers, _ = plottable_columns(fit)
     plots = [SURFACE, FIT] if len(numbers) == 2 else [FIT, SURFACE]
-    if fit.estimate.search is not None:
+    if fit.estimate.search is not None and fit.estimate.search.bic is None:
         setting, *others = fit._settings
         error = "squared" if fit.estimate.smoother.robustness is None else "absolute"
         plots.append(cv_plot("edf" if others else setting, error))

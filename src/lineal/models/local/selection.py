@@ -28,7 +28,7 @@ Show = Callable[[float], None]  # Takes the share of the work that is done.
 Steps = tuple[int, ...]  # How far each setting is below its widest.
 
 
-@saved("local.search", "settings errors edf best left_out")
+@saved("local.search", "settings errors edf best left_out bic")
 @dataclass(frozen=True, eq=False)
 class BandwidthSearch:
     """The bandwidths or spans that were tried, widest first, with their leave-one-out errors."""
@@ -38,6 +38,7 @@ class BandwidthSearch:
     edf: Array
     best: int
     left_out: int  # Rows that are too far out to be scored.
+    bic: Array | None = None  # For a series, this made the choice.
 
     @property
     def chosen(self) -> Array:
@@ -53,13 +54,14 @@ def choose_bandwidth(smoother: Smoother, show: Show) -> BandwidthSearch:
     return trials.search(len(smoother.scale), show)
 
 
+def spans(smoother: Smoother) -> Callable[[Steps], Array]:
+    n, fewest = smoother.sample.n, smoother.fewest_neighbours
+    return lambda steps: np.array([max(round(n * 2 ** (-steps[0] / _OCTAVE)), fewest) / n])
+
+
 def choose_span(smoother: Smoother, robust: bool, show: Show) -> BandwidthSearch:
     """A robust fit is scored by absolute error: first without its weights, then with those of that first choice."""
-    n, dims = smoother.sample.n, len(smoother.scale)
-    fewest = min(math.comb(dims + smoother.degree, dims) + 3, n)
-
-    def span(steps: Steps) -> Array:
-        return np.array([max(round(n * 2 ** (-steps[0] / _OCTAVE)), fewest) / n])
+    span = spans(smoother)
 
     def search(start: Smoother) -> BandwidthSearch:
         trials = _trials(start.sample, span, lambda each: start.with_span(float(each[0])), power=1 if robust else 2)

@@ -21,6 +21,10 @@ REWEIGHTINGS = 3
 _NEARLY_ONE = 1 - 1e-4  # Above this leverage, residual / (1 - leverage) has too few digits.
 LEAST_FREEDOM = 1e-6
 _MOST_INFLATION = 3
+# The windows that correct the bias, relative to that of the fit.
+_QUADRATIC = 0.85
+_NARROWER = 0.55
+_SMALLER_VOLUME = 0.45  # With several predictors.
 _QUARTILES = [0.25, 0.5, 0.75]
 _REJECTED = 1e-14  # The most weight that a row beyond the bisquare's cutoff has.
 
@@ -55,26 +59,37 @@ class Smoother:
         """The rows in a loess window, or 0 for Gaussian weights. As in R, n·span may fall just short of a row."""
         return 0 if self.span is None else int(min(self.sample.n * self.span + 1e-5, self.sample.n))
 
+    @property
+    def fewest_neighbours(self) -> float:
+        """The smallest loess window that is ever chosen."""
+        return min(math.comb(len(self.scale) + self.degree, self.degree) + 3, self.sample.n)
+
     def with_span(self, span: float) -> Smoother:
         return replace(self, span=span)
 
-    def at(self, x: Array, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False) -> Curve:
-        """The first `wanted` local coefficients at each column of `x`, in the data's units."""
-        sample = self.sample
+    def at(
+        self, x: Array, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False, corrected: bool = False
+    ) -> Curve:
+        """The first `wanted` local coefficients at each column of `x`, in the data's units.
+
+        The `corrected` ones have little of the bias of smoothing, and always come with their errors.
+        """
+        sample, with_errors = self.sample, with_errors or corrected
+        problem = self._corrected if corrected else self._with_errors if with_errors else self._problem
         queries, order = (sample.x, sample.order) if sample.has_points(x) else in_order(x)
         starts = run_starts(queries)
         queries = queries if starts is None else queries.take(starts, axis=1)
         if wanted == 1 and not with_errors and np.array_equal(queries, sample.sites):
             found = self.at_sites
         else:
-            found = solve(self._with_errors if with_errors else self._problem, queries, wanted, self.threads)
+            found = solve(problem, queries, wanted, self.threads)
         curve = Curve.empty(x.shape[1], wanted, with_errors)
         for k, (out, values) in enumerate(zip(curve.table, found.table, strict=True)):
             if k == Curve.DEGREE and (values == self.degree).all():
                 out[:] = self.degree
             elif k != Curve.LEVERAGE or with_leverage:
                 out[order] = spread_over(values, starts, len(out))
-        units = sample.unit / np.prod(self.scale ** self._problem.basis.exponents[:wanted], axis=1, keepdims=True)
+        units = sample.unit / np.prod(problem.scale ** self._problem.basis.exponents[:wanted], axis=1, keepdims=True)
         curve.coefficients[:] *= units
         curve.value[:] += sample.level
         if with_errors:
@@ -207,13 +222,35 @@ class Smoother:
 
     @cached_property
     def _with_errors(self) -> SmoothingProblem:
-        """A sandwich: each row's variance comes from its residual, or without one from the pooled `sigma`."""
+        return self._sandwich(self._inflation)
+
+    def _sandwich(self, inflation: Array | float) -> SmoothingProblem:
+        """Each row's variance comes from its residual, or without one from the pooled `sigma`."""
         squares, freedom = self._squares_and_freedom()
         rho = 1.0 if self.robustness is None else self.robustness
         is_fitted = self.freedom < LEAST_FREEDOM
         freedom = np.where(is_fitted, LEAST_FREEDOM * rho, freedom)
         noise = np.where(is_fitted, freedom * self.sigma**2, squares * self._inflation)
-        return self._with_noise(noise, freedom, self._weighted(noise / freedom * rho) * self._inflation)
+        return self._with_noise(noise, freedom, self._weighted(noise / freedom * rho) * inflation)
+
+    @cached_property
+    def _corrected(self) -> SmoothingProblem:
+        """A fit with less bias: a quadratic in nearly the same window, or else the same degree in a narrower one.
+
+        A line less the bias that a quadratic estimates is that quadratic (Calonico, Cattaneo and Farrell 2018).
+        """
+        dims = len(self.scale)
+        degree = 2 if dims <= 2 else self.degree
+        share = _QUADRATIC if degree > self.degree else _NARROWER if dims == 1 else _SMALLER_VOLUME
+        if self.span is None:
+            return replace(self._with_errors, degree=degree, scale=self.scale * share ** (1 / dims))
+        narrower = replace(self, degree=degree, span=self.span * share)
+        neighbours = max(narrower.neighbours, min(int(narrower.fewest_neighbours), self.neighbours))
+        stretch = math.sqrt(max(self.span * share, 1))
+        problem = self._with_errors
+        if self.robustness is not None:  # The weights follow the fit, so they inflate only its share of the variance.
+            problem = self._sandwich(_NARROWER * self._inflation + (1 - _NARROWER) / self._inflation)
+        return replace(problem, degree=degree, neighbours=neighbours, stretch=stretch)
 
     @cached_property
     def _problem(self) -> SmoothingProblem:

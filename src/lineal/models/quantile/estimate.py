@@ -13,7 +13,8 @@ from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.robust import robust_covariance
 from lineal.inference.covariance.scores import clusters_of
-from lineal.models.quantile import uncertainty
+from lineal.models.quantile import conformal, uncertainty
+from lineal.models.quantile.adaptive import AdaptiveBread, DensityError, adaptive_bread, combined_df
 from lineal.models.quantile.points import Coordinates, Points, Space
 from lineal.models.quantile.search import QuantileProblem
 from lineal.models.quantile.solver import QuantileSolver, Task, survey
@@ -37,8 +38,8 @@ _FEW_BEYOND = 5  # With fewer rows than this expected beyond a quantile, its est
 @dataclass(frozen=True, kw_only=True)
 class QuantileOptions(CovarianceOptions):
     tau: float | Sequence[float] = option(0.5, "the quantile to fit, or several", within="(0, 1)")
-    cov: Literal["nid", "kernel", "bootstrap", "HC0", "HC1", "HAC"] | None = option(  # type: ignore[assignment]
-        "nid", "how to estimate standard errors, if at all"
+    cov: Literal["adaptive", "nid", "kernel", "bootstrap", "HC0", "HC1", "HAC", "NW"] | None = option(  # type: ignore[assignment]
+        "adaptive", "how to estimate standard errors, if at all"
     )
     draws: int = option(200, "how many bootstrap draws to take", within="[2, 1000000]")
     penalty: float = option(0.0, "times the sum of the slopes' sizes, added to the mean loss", within="[0, inf)")
@@ -51,17 +52,22 @@ class QuantileOptions(CovarianceOptions):
 
     @property
     def covariance(self) -> str:
-        """The methods "nid" and "kernel" choose only the bread, and leave the meat to `cluster`."""
-        if self.cov in ("nid", "kernel", None):
-            return "classical" if self.cluster is None else "CR1"
+        """The methods "adaptive", "nid" and "kernel" choose only the bread, and leave the meat to `cluster`."""
+        if self.cov in ("adaptive", "nid", "kernel", None):
+            return "classical" if self.cluster is None else "clustered" if self.cov == "adaptive" else "CR1"
         return self.cov
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether the densities are found by the default method."""
+        return self.cov == "adaptive" or (self.cov == "HAC" and self.lags is None)
 
     def check(self) -> None:
         if len(set(self.taus)) < len(self.taus):
             raise LinealError(f"tau holds {max(self.taus, key=self.taus.count):g} twice. Give each quantile once.")
         if extreme := [tau for tau in self.taus if min(tau, 1 - tau) < 1e-9]:
             raise LinealError(f"tau must be at least 1e-9 from 0 and from 1; got {extreme[0]!r}.")
-        if self.penalty and (self.cov not in ("nid", None) or self.cluster is not None):
+        if self.penalty and (self.cov not in ("adaptive", "nid", None) or self.cluster is not None):
             raise LinealError(
                 "A penalised fit has no valid standard errors. Leave out cov and cluster, or the penalty."
             )
@@ -70,7 +76,7 @@ class QuantileOptions(CovarianceOptions):
         super().check()
 
 
-@saved("quantile.estimate", "coefficients correlation loss null_loss rank clusters")
+@saved("quantile.estimate", "coefficients correlation loss null_loss rank clusters density_error offsets meat")
 @dataclass(frozen=True, eq=False)
 class QuantileEstimate:
     """Arrays have one entry per quantile."""
@@ -81,6 +87,9 @@ class QuantileEstimate:
     null_loss: Array  # Of the intercept alone, or of zero for a formula without one.
     rank: int
     clusters: dict[str, int]
+    density_error: DensityError | None = None  # Only the adaptive method allows for it.
+    offsets: Array | None = None  # What a prediction interval adds at each end, by its lower quantile.
+    meat: str | None = None  # How the adaptive method allowed for clusters or a series, in words.
 
 
 def fit(design: Design, options: QuantileOptions) -> QuantileEstimate:
@@ -88,7 +97,7 @@ def fit(design: Design, options: QuantileOptions) -> QuantileEstimate:
 
     One pass gives the cross-products, which settle the rank and the solver's coordinates, and a sample of rows.
     Each quantile is then a linear programme. The standard errors are a sandwich whose bread holds the rows'
-    densities at their quantiles, from the fits at τ ± h or from a kernel; or they come from refitting.
+    densities at their quantiles, from the residuals or from the fits at τ ± h; or they come from refitting.
     """
     layout = design.encoding.fixed
     taus = options.taus
@@ -119,7 +128,9 @@ def fit(design: Design, options: QuantileOptions) -> QuantileEstimate:
     df = min(clusters.values()) - 1 if clusters else (n - rank or np.nan)
     coef = coordinates.centred(np.array([each.beta for each in fits]).T)
     coefficients = tuple(_coefficients(coordinates, solution, coef[:, k], df) for k in range(len(taus)))
-    estimate = QuantileEstimate(coefficients, None, np.array([each.loss for each in fits]), null_loss, rank, clusters)
+    loss = np.array([each.loss for each in fits])
+    offsets = conformal.offsets(solver, problems, fits, clusters)
+    estimate = QuantileEstimate(coefficients, None, loss, null_loss, rank, clusters, offsets=offsets)
     if not cov:
         return estimate
     return _with_errors(estimate, solver, problems, fits, neighbours, options)
@@ -193,22 +204,46 @@ def _with_errors(
     if not estimate.loss.any():
         solver.rows.design.notice("The fit is exact, so it has no standard errors.")
         return holding(JointCovariance(np.full((len(taus), len(fits[0].beta), 1), np.nan), np.eye(len(taus))))
-    _notice_weak_approximations(solver.rows.design, taus, fits, estimate.rank)
+    _notice_weak_approximations(solver.rows.design, taus, fits, estimate.rank, options.is_adaptive)
     if options.cov == "bootstrap":
         return holding(uncertainty.bootstrap(solver, problems, fits, options.draws, estimate.clusters))
-    inverses, scatter = _inverse_hessians(solver, taus, fits, neighbours)
+    bread = adaptive_bread(solver, taus, fits, estimate.coefficients[0]) if options.is_adaptive else None
+    inverses, scatter = _inverse_hessians(solver, taus, fits, neighbours, bread)
     if options.covariance == "classical":
-        return holding(uncertainty.independent(taus, inverses, scatter))
-    equations = uncertainty.equations(solver, taus, fits, estimate.coefficients, inverses, scatter)
-    robust = robust_covariance(equations, options)
-    correlation = np.ones((len(taus), len(taus)))
-    return replace(estimate, coefficients=robust.coefficients, correlation=correlation)
+        estimate = holding(uncertainty.independent(taus, inverses, scatter))
+    else:
+        equations = uncertainty.equations(solver, taus, fits, estimate.coefficients, inverses, scatter)
+        robust = robust_covariance(equations, options)
+        estimate = replace(estimate, coefficients=robust.coefficients, correlation=np.ones((len(taus), len(taus))))
+        estimate = replace(estimate, meat=robust.method if bread else None)
+    return estimate if bread is None else _with_density_error(estimate, solver.coordinates, bread)
 
 
-def _notice_weak_approximations(design: Design, taus: Array, fits: Sequence[Vertex], rank: int) -> None:
+def _with_density_error(estimate: QuantileEstimate, coordinates: Coordinates, bread: AdaptiveBread) -> QuantileEstimate:
+    """Add the square of the bias to the covariance, and lower the degrees of freedom for the error in the densities."""
+    terms = np.eye(len(estimate.coefficients[0].x_center))
+    meat_df = np.fmin.reduce(np.ravel([each.df for each in estimate.coefficients]))
+    error = replace(bread.error, meat_df=float(meat_df))
+    coefficients = []
+    for k, each in enumerate(estimate.coefficients):
+        assert each.root is not None
+        beside = np.eye(each.root.shape[1] + 1)  # Products set the two side by side in either precision.
+        root = each.root @ beside[:-1] + coordinates.centred(bread.biases[k][:, None] * beside[-1])
+        coefficients.append(replace(each, root=root, df=combined_df(error.of_contrasts(terms, k), each.df)))
+    return replace(estimate, coefficients=tuple(coefficients), density_error=error)
+
+
+def _notice_weak_approximations(
+    design: Design, taus: Array, fits: Sequence[Vertex], rank: int, is_adaptive: bool
+) -> None:
     """Say where the normal approximation is poor: with few rows beyond a quantile, or with many ties at it."""
     n = design.tally.n
-    if len(sparse := taus[n * np.minimum(taus, 1 - taus) < max(_FEW_BEYOND, rank)]):
+    beyond = n * np.minimum(taus, 1 - taus)
+    if is_adaptive and len(sparse := taus[beyond < max(1, rank / 4) - 1e-9]):
+        design.notice(
+            f"Few rows lie beyond the quantile at {_at(sparse)}, so intervals there assume an exponential tail."
+        )
+    if not is_adaptive and len(sparse := taus[beyond < max(_FEW_BEYOND, rank)]):
         design.notice(f"Few rows lie beyond the quantile at {_at(sparse)}, so standard errors there are unreliable.")
     # A density is read from the rows within τ ± h. It means little if many of them share one value.
     many = [
@@ -223,16 +258,28 @@ def _notice_weak_approximations(design: Design, taus: Array, fits: Sequence[Vert
 
 
 def _inverse_hessians(
-    solver: QuantileSolver, taus: Array, fits: Sequence[Vertex], neighbours: Sequence[Vertex]
+    solver: QuantileSolver,
+    taus: Array,
+    fits: Sequence[Vertex],
+    neighbours: Sequence[Vertex],
+    adaptive: AdaptiveBread | None,
 ) -> tuple[Array, Array]:
     """H⁻¹ for each τ, and a root of Σ wᵢ²xᵢxᵢ'.
 
-    The densities come from the fits at τ ± h where there are such `neighbours` and they serve, else from a kernel.
+    They are the `adaptive` ones or come from the `neighbours` at τ ± h. Where neither serves, they come from a kernel.
     """
     design = solver.rows.design
     p = len(fits[0].beta)
     inverses = np.full((len(taus), p, p), np.nan)
     lacking = list(range(len(taus)))
+    if adaptive:
+        inverses, scatter = adaptive.inverses.copy(), adaptive.scatter
+        lacking = [k for k in lacking if np.isnan(inverses[k]).any()]
+        if lacking:
+            design.notice(
+                f"At {_at(taus[lacking])} all residuals near the fit are tied, "
+                "so standard errors there come from the kernel method."
+            )
     if neighbours:
         widths = [uncertainty.bandwidth(tau, design.tally.n) for tau in taus]
         densities = list(map(uncertainty.quotient_density, neighbours[::2], neighbours[1::2], widths))

@@ -17,6 +17,7 @@ from lineal.fit.tables import frame
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.sandwich import default_lags
 from lineal.models.quantile import estimate as quantile
+from lineal.models.quantile.adaptive import combined_df
 from lineal.models.quantile.estimate import QuantileEstimate, QuantileOptions
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value, t_multiplier
@@ -65,11 +66,35 @@ class QuantileFit(LinearFit, model="quantile"):
             return f"{self.options.cov} by {self._clusters_in_words}"
         return self.options.cov
 
+    def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
+        error, coefficients = self.estimate.density_error, self.coefficients[outcome]
+        if error is None or not coefficients.has_error(contrasts).all():
+            return super().contrast_df(contrasts, outcome)
+        meat_df = coefficients.contrast_df.joint(contrasts)[0] if coefficients.contrast_df else error.meat_df
+        return float(combined_df(1 / np.mean(1 / error.of_contrasts(contrasts, outcome)), meat_df))
+
+    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
+        error = self.estimate.density_error
+        return super().contrast_scale(contrasts, outcome) * (
+            error.joint_factor(len(contrasts), outcome) if error else 1
+        )
+
+    @property
+    def _meat_df(self) -> float:
+        """The degrees of freedom, were the densities known."""
+        error = self.estimate.density_error
+        return float(self.coefficients[0].df) if error is None else error.meat_df
+
     @property
     def _panel_periods(self) -> int | None:
         """The number of periods, where HAC summed several rows in each and so took its degrees of freedom from them."""
-        df = float(self.coefficients[0].df)
-        if self.options.time is None or np.isnan(df) or df == self.tally.n - self.estimate.rank:
+        df = self._meat_df
+        if (
+            self.options.cov not in ("HAC", "NW")
+            or self.options.time is None
+            or np.isnan(df)
+            or df == self.tally.n - self.estimate.rank
+        ):
             return None
         return int(df) + 1
 
@@ -80,7 +105,9 @@ class QuantileFit(LinearFit, model="quantile"):
     @property
     def _method_in_words(self) -> str:
         method = f"{self.options.cov} standard errors"
-        if self.options.cov == "HAC":
+        if self.estimate.meat:
+            return f"{self.estimate.meat}, adaptive densities"
+        if self.options.cov in ("HAC", "NW"):
             lags = self.options.lags
             if lags is None:
                 lags = default_lags(self._panel_periods or int(self.tally.n))
@@ -181,10 +208,13 @@ class QuantileFit(LinearFit, model="quantile"):
         kept = [j for j in columns if first.estimable is None or first.estimable[j]]
         k, df = len(kept), len(kept) * (m - 1)
         is_grouped = bool(self.estimate.clusters or self._panel_periods)
-        df_resid = float(np.min(first.df)) if is_grouped else self.tally.n * m - df
+        df_resid = self._meat_df if is_grouped else self.tally.n * m - df
         roots = np.concatenate([each.raw_root[kept] for each in self.coefficients])
-        if not k or np.isnan(roots).any() or (is_grouped and df > df_resid):
+        if not k or np.isnan(roots).any() or (is_grouped and not self.estimate.meat and df > df_resid):
             return df, df_resid, np.nan
+        factor = 1.0
+        if self.estimate.density_error:
+            df_resid, factor = self._adaptive_equality(kept, df)
         # Orthonormal combinations of the columns give the same test, and keep its digits where they are collinear.
         try:
             pooled = np.transpose(np.linalg.qr(np.hstack(np.split(roots, m)).T, mode="r"))
@@ -196,7 +226,17 @@ class QuantileFit(LinearFit, model="quantile"):
         values, vectors = np.linalg.eigh(np.diff(np.diff(joint, axis=0), axis=2).reshape(df, df))
         if not values[0] > _MERE_ROUNDING * values[-1]:
             return df, df_resid, np.nan
-        return df, df_resid, float(np.square(np.diff(slopes, axis=0).ravel() @ vectors) @ (1 / values) / df)
+        return df, df_resid, float(np.square(np.diff(slopes, axis=0).ravel() @ vectors) @ (1 / values) / df * factor)
+
+    def _adaptive_equality(self, kept: list[int], df: int) -> tuple[float, float]:
+        """The denominator degrees of freedom and the factor on F, which for clusters or a series is Hotelling's."""
+        error, contrasts = self.estimate.density_error, np.eye(len(self.terms))[kept]
+        assert error is not None
+        density_df = 1 / np.mean([1 / error.of_contrasts(contrasts, k) for k in range(len(self.labels))])
+        meats = [each.contrast_df.joint(contrasts)[0] + len(kept) - 1 for each in self.coefficients if each.contrast_df]
+        meat_df = float(np.min(meats or error.meat_df))
+        left = meat_df - df + 1 if self.estimate.meat else meat_df
+        return (float(combined_df(density_df, left)), left / meat_df) if left > 0 else (np.nan, np.nan)
 
     def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
         fitted, rising = np.array(self._fitted(new)), np.argsort(self.labels)
@@ -204,7 +244,7 @@ class QuantileFit(LinearFit, model="quantile"):
         if interval == "confidence":
             variances = [self._with_errors(each).variance(new.rows.X) for each in self.coefficients]
             error = np.where(np.isnan(fitted), np.nan, np.sqrt(variances))
-            margin = t_multiplier(level, self.coefficients[0].df) * error
+            margin = t_multiplier(level, self._prediction_df(new)) * error
             columns |= {"std_error": error, "lower": fitted - margin, "upper": fitted + margin}
         if len(rising) > 1:
             falls = -np.diff(fitted[rising], axis=0) > _MERE_ROUNDING * np.abs(fitted).max(axis=0)
@@ -214,8 +254,20 @@ class QuantileFit(LinearFit, model="quantile"):
         each = [{name: values[k] for name, values in columns.items()} for k in range(len(rising))]
         if interval != "prediction":
             return side_by_side(each, self.labels)
-        lower, upper = columns["prediction"][self._ends(level)]
-        return {**side_by_side(each, self.labels), "lower": lower, "upper": upper}
+        ends = self._ends(level)
+        lower, upper = columns["prediction"][ends]
+        offset = 0.0 if self.estimate.offsets is None else self.estimate.offsets[ends[0]]
+        new.mark(np.full(len(lower), np.isnan(offset)), "too few rows for this level")
+        return {**side_by_side(each, self.labels), "lower": lower - offset, "upper": upper + offset}
+
+    def _prediction_df(self, new: NewRows) -> Array | float:
+        error, X = self.estimate.density_error, new.rows.X
+        if error is None:
+            return self._meat_df
+        meat_df = np.array(
+            [each.prediction_df(X) if each.contrast_df else [error.meat_df] for each in self.coefficients]
+        )
+        return combined_df(error.of_predictions(X), meat_df)
 
     def _ends(self, level: float) -> list[int]:
         """The fitted quantiles between which a new response falls with the chance `level`."""

@@ -23,9 +23,10 @@ import numpy as np
 
 from lineal.lazy import cached_property
 from lineal.models.quantile.band_sampler import BandSummary
-from lineal.models.quantile.points import Coordinates, Points
+from lineal.models.quantile.points import Coordinates, Points, Space
 from lineal.models.quantile.search import QuantileProblem, Search, first_guess, require_optimum, sample_size, solve
 from lineal.models.quantile.vertex import Vertex
+from lineal.numerics.arrays import Array
 from lineal.rows.rows import Rows
 from lineal.rows.sampling import RowSample
 from lineal.rows.stream import RowStream
@@ -124,6 +125,21 @@ class QuantileSolver:
             for first in range(0, len(tasks), together):
                 found += self._by_passes(tasks[first : first + together])
         return found
+
+    def quantiles(self, views: Sequence[View], levels: Array, weight: float) -> Array:
+        """For each view, the quantiles of its response at a row of `levels`. Its weights must add up to `weight`."""
+        if self.is_held:
+            found = []
+            for view, own in zip(views, levels, strict=True):
+                points = view(self.sample, self.points)
+                order = points.y.argsort()
+                found.append(
+                    points.y[order.take(points.weights[order].cumsum().searchsorted(own * weight), mode="clip")]
+                )
+            return np.array(found)
+        line = Space.line(weight)
+        tasks = [Task(QuantileProblem(tau, line), view) for view, own in zip(views, levels, strict=True) for tau in own]
+        return np.array([each.beta[0] for each in self.optima(tasks)]).reshape(levels.shape)
 
     def _in_memory(self, tasks: Sequence[Task]) -> list[Vertex]:
         def optimum(task: Task) -> Vertex:

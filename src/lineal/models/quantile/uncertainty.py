@@ -17,7 +17,7 @@ from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.equations import EstimatingEquations
 from lineal.inference.covariance.scores import Clusters, Scores, clusters_of, narrowed, square_root
 from lineal.lazy import special
-from lineal.models.quantile.points import Points, Space
+from lineal.models.quantile.points import Points
 from lineal.models.quantile.search import QuantileProblem
 from lineal.models.quantile.solver import QuantileSolver, Task
 from lineal.models.quantile.vertex import Vertex
@@ -43,10 +43,16 @@ class Bread(NamedTuple):
     crossed: float  # The rows that were given no density.
 
 
-def bandwidth(tau: float, n: float) -> float:
-    """Hall and Sheather's (1988), in units of τ, halved until τ ± h are quantiles."""
+def hall_sheather(tau: float, n: float) -> float:
+    """The bandwidth of Hall and Sheather (1988), in units of τ."""
     z = float(special.ndtri(tau))
-    h = n ** (-1 / 3) * float(special.ndtri(0.975)) ** (2 / 3) * (1.5 * _normal(z) ** 2 / (2 * z * z + 1)) ** (1 / 3)
+    shape = 1.5 * _normal(z) ** 2 / (2 * z * z + 1)
+    return float(n ** (-1 / 3) * special.ndtri(0.975) ** (2 / 3) * shape ** (1 / 3))
+
+
+def bandwidth(tau: float, n: float) -> float:
+    """Hall and Sheather's, halved until τ ± h are quantiles."""
+    h = hall_sheather(tau, n)
     while not h < tau < 1 - h:
         h /= 2
     return float(h)
@@ -77,9 +83,8 @@ def kernel_densities(solver: QuantileSolver, taus: Sequence[float], fits: Sequen
     sd = np.sqrt(np.maximum(squares - totals**2 / n, 0) / (n - 1))
     # Each quartile lies between two order statistics, and the kth of those is the quantile at (k + ½)/n.
     ranks, shares = np.divmod(np.array([0.25, 0.75]) * (n - 1), 1)
-    problems = [QuantileProblem((k + 0.5) / n, Space.line(n)) for rank in ranks for k in (rank, rank + 1)]
-    found = solver.optima([Task(problem, view) for view in views for problem in problems])
-    ends = np.array([each.beta[0] for each in found]).reshape(-1, 2, 2)
+    levels = (np.column_stack([ranks, ranks + 1]).ravel() + 0.5) / n
+    ends = solver.quantiles(views, np.tile(levels, (len(views), 1)), n).reshape(-1, 2, 2)
     quartiles = ends[..., 0] + shares * (ends[..., 1] - ends[..., 0])
     robust_sd = (quartiles[:, 1] - quartiles[:, 0]) / 1.34
     scales = np.where(robust_sd > 0, np.minimum(sd, robust_sd), sd)
@@ -95,7 +100,7 @@ def breads(solver: QuantileSolver, densities: Sequence[Density]) -> tuple[list[B
         points = Points.of(rows)
         each = [density(rows, points) for density in densities]
         factors = [*(points.weights * f for f in each), points.weights * _precisions(rows)]
-        return np.array([points.X.gram(w) for w in factors]), np.array([_counts(rows) @ (f == 0) for f in each])
+        return np.array([points.X.gram(w) for w in factors]), np.array([counts_of(rows) @ (f == 0) for f in each])
 
     grams, crossed = solver.rows.reduce(summarise, lambda a, b: (a[0] + b[0], a[1] + b[1]))
     root = space.root[:, space.free]
@@ -181,7 +186,7 @@ def _reweighted(clusters: Clusters, seed: int, draw: int, rows: Rows, points: Po
 
 
 def _weighted_residuals(fit: Vertex, rows: Rows, points: Points) -> Points:
-    return points.of_values(fit.residuals(points) * _precisions(rows), _counts(rows))
+    return points.of_values(fit.residuals(points) * _precisions(rows), counts_of(rows))
 
 
 def _kernel_density(fit: Vertex, width: float, rows: Rows, points: Points) -> Array:
@@ -198,5 +203,5 @@ def _precisions(rows: Rows) -> Array | float:
     return 1.0 if precisions is None else precisions
 
 
-def _counts(rows: Rows) -> Array:
+def counts_of(rows: Rows) -> Array:
     return np.ones(len(rows)) if rows.counts is None else np.ascontiguousarray(rows.counts)
