@@ -104,6 +104,8 @@ def migrate(data: Any) -> Any:
         fields["inference"] = "lme4"
     if {"prior_sd", "prior_mean", "standardize"} <= fields.keys():  # These are the options of Bayesian regression.
         fields |= {"prior": "shared", "named_per_sd": True}
+    if {"degree", "missing"} <= fields.keys():  # These are the options of a local fit.
+        fields |= {"bands": "plain", "autocorrelation": False}
     if data.get("type") == "BayesFit":
         fields["has_wald_margins"] = True
     tag = _tag_of(data)
