@@ -106,11 +106,11 @@ class Objective:
         self.mean_weight = self.weight / columns.mean_variance.rows
         self.stream = stream
         self.small_rows: Rows | None = None
-        self._small: Steppable | None = None  # A small table is put in the steps' coordinates only once.
+        self.small: Steppable | None = None  # A small table is put in the steps' coordinates only once.
         if stream.is_small_at(space.whole + _OTHER_NUMBERS):
             self.small_rows = rows = stream.collect()
             self.stream = stream.holding(rows)
-            self._small = steppable(rows, space, self.mean_weight)
+            self.small = steppable(rows, space, self.mean_weight)
 
     def at(self, beta: Array, loss: Loss) -> Iterate:
         """Measure the loss and its gradient, in one pass."""
@@ -133,8 +133,8 @@ class Objective:
 
     def reduce(self, step: Callable[[Steppable], S], merge: Callable[[S, S], S]) -> S:
         """Run `step` on each batch, wherever the batch is, and merge the results."""
-        if self._small is not None:
-            return step(self._small)
+        if self.small is not None:
+            return step(self.small)
         space, mean_weight = self.space, self.mean_weight
         return self.stream.reduce(lambda rows: step(steppable(rows, space, mean_weight)), merge)
 

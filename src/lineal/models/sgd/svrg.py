@@ -15,6 +15,7 @@ from functools import partial
 
 import numpy as np
 
+from lineal.models.sgd.newton import newton_minimum
 from lineal.models.sgd.objective import (
     Descent,
     Iterate,
@@ -121,7 +122,7 @@ def _least_check_loss(search: _Search, beta: Array, tolerance: float) -> tuple[I
     before = np.inf
     narrowing = _NARROWING
     while True:
-        point, converged = search.run(objective.at(beta, loss), loss, partial(objective.at, loss=loss), is_done)
+        point, converged = search.run(search.start(beta, loss), loss, partial(objective.at, loss=loss), is_done)
         # An update needs the residuals' density, which takes a band that holds more than the fitted rows.
         if curvature is None or share_in_band(point) > 0.1 + 4 * fitted:
             curvature = point.sums.curvature
@@ -145,6 +146,18 @@ class _Search:
     def squared_gradient(self, point: Iterate) -> float:
         return float(point.gradient @ (point.gradient / self.objective.space.presence))
 
+    @property
+    def is_spent(self) -> bool:
+        return len(self.losses) > (self.options.epochs or MOST_EPOCHS)
+
+    def start(self, beta: Array, loss: Loss) -> Iterate:
+        """The point from which to minimise a rounded check loss. Where Newton's method finds it, that is an epoch."""
+        if not self.losses or self.is_spent or (found := newton_minimum(self.objective, beta, loss)) is None:
+            return self.objective.at(beta, loss)
+        point = self.objective.at(found, loss)
+        self.losses.append(point.sums.loss)
+        return point
+
     def run(
         self, point: Iterate, loss: Loss, measure: Callable[[Array], Iterate], is_done: Callable[[Iterate], bool]
     ) -> tuple[Iterate, bool]:
@@ -153,7 +166,7 @@ class _Search:
         self.losses = self.losses or [point.sums.loss]
         stretch = 1.0
         while not is_done(point):
-            if len(self.losses) > (self.options.epochs or MOST_EPOCHS):
+            if self.is_spent:
                 return point, False
             move = self._two_loop_recursion(point, loss, pairs, stretch)
             if not move @ point.gradient < 0:
