@@ -18,7 +18,7 @@ from lineal.inference.coefficients import Coefficients
 from lineal.lazy import cached_property, special
 from lineal.models.pls import estimate as pls
 from lineal.models.pls.estimate import PLSEstimate, PLSOptions
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import check_level
 from lineal.rows.new_rows import NewRows
 from lineal.rows.request import run_of
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from lineal.report.view import Plot
 
 _NOTHING_LEFT = 1e-13
+_UNUSUAL_LEVEL, _UNUSUAL_MARGIN = 1 - 1e-6, 3  # The limits assume normal columns, and real ones have longer tails.
+_USUAL_SDS = 3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -122,12 +124,7 @@ class PLSFit(LinearFit, model="pls"):
     def distance_limits(self, level: float = 0.95) -> pl.DataFrame:
         """The `t2` and `q` within which this share of new rows like the fitted ones should fall."""
         check_level(level)
-        n, k, (total, squares) = self.tally.n, self.components, self.estimate.leftover
-        t2 = k * (n * n - 1) / (n * (n - k)) * special.fdtri(k, n - k, level) if 0 < k < n else np.nan
-        q = np.nan
-        if total > _NOTHING_LEFT and n > k + 1:  # A scaled χ² with Q's mean and variance (Box, 1954).
-            scale = self.estimate.x_variance * squares / total * n / (n - k - 1)
-            q = scale * special.chdtri(total**2 / squares, 1 - level)
+        t2, q = self._limits(level)
         return frame({"t2": t2, "q": q})
 
     def summary(self) -> Summary:
@@ -179,6 +176,15 @@ class PLSFit(LinearFit, model="pls"):
         parts = over_rows(source, reader, self.tally, lambda new: compute(fit, new), run_of(self.options))
         return source.answer(serial.concat(results for _, results in parts))
 
+    def _limits(self, level: float) -> tuple[float, float]:
+        n, k, (total, squares) = self.tally.n, self.components, self.estimate.leftover
+        t2 = k * (n * n - 1) / (n * (n - k)) * special.fdtri(k, n - k, level) if 0 < k < n else np.nan
+        q = np.nan
+        if total > _NOTHING_LEFT and n > k + 1:  # A scaled χ² with Q's mean and variance (Box, 1954).
+            scale = self.estimate.x_variance * squares / total * n / (n - k - 1)
+            q = scale * special.chdtri(total**2 / squares, 1 - level)
+        return t2, q
+
     def _projected(self, new: NewRows) -> tuple[Array, Array]:
         scaling = self.estimate.scaling
         Z = (new.rows.X.dense()[:, scaling.intercept :] - scaling.x_center) * (scaling.usable / scaling.scale)
@@ -189,11 +195,32 @@ class PLSFit(LinearFit, model="pls"):
 
     def _distances(self, new: NewRows) -> Columns:
         """Hotelling's T², and the squared distance Q from a row to its projection."""
-        Z, T = self._projected(new)
+        return self._distances_of(*self._projected(new))
+
+    def _distances_of(self, Z: Array, T: Array) -> Columns:
         components = self.estimate.components
         n = self.tally.n
         t2 = np.square(T) @ (1 / components.variances) * (n - self.encoding.fixed.intercept) / n
         return {"t2": t2, "q": np.square(Z - T @ components.loadings).sum(axis=1)}
+
+    def _fitted(self, new: NewRows) -> list[Array]:
+        new.mark(self._is_unusual(new) & (new.status.codes[new.where] == 0), "unlike the fitted rows")
+        return super()._fitted(new)
+
+    def _is_unusual(self, new: NewRows) -> Mask:
+        """Which rows lie far beyond the limit of T² or of Q.
+
+        One far value, such as a rare level's, is no sign of that: the range of its column judges it. So a row is first
+        drawn towards the centre until all its values are usual.
+        """
+        Z, T = self._projected(new)
+        total, distances = self.estimate.x_variance, self._distances_of(Z, T)
+        t2, q = self._limits(_UNUSUAL_LEVEL)
+        if self.tally.n > self.components + 1:  # Where the components leave nothing, any more than rounding is far.
+            q = np.fmax(q, 1e-8 * total)
+        usual = _USUAL_SDS**2 * (total or 1.0) / max(self.estimate.scaling.usable.sum(), 1)
+        allowance = _UNUSUAL_MARGIN * np.maximum(np.abs(Z).max(axis=1, initial=0) ** 2 / usual, 1)
+        return np.asarray((distances["t2"] > allowance * t2) | (distances["q"] > allowance * q))
 
     def _augment(self, new: NewRows) -> Columns:
         return {**super()._augment(new), **self._distances(new)}
