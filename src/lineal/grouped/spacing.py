@@ -19,6 +19,7 @@ from lineal.sources.columns import Kind, as_numbers
 from lineal.sources.source import Table
 
 _PERIOD = re.compile(r"(?:0*[1-9]\d{0,8}(?:ms|mo|s|m|h|d|w|q|y))+")
+_MONTHS = re.compile(r"(?:\d+(?:mo|q|y))+")
 
 
 class Placed(NamedTuple):
@@ -117,8 +118,17 @@ class Spacing:
         """Each window's first row: the first of its group that is later than its last less the period."""
         require_polars_threads()
         times = times.cast(pl.Datetime("us"))
-        since = times[stops - 1].dt.offset_by(f"-{self.window}").to_physical().to_numpy()
+        back = times[stops - 1].dt.offset_by(f"-{self.window}")
+        if _MONTHS.fullmatch(str(self.window)) and _stand_for_months(times):
+            back = back.dt.truncate("1mo").dt.offset_by("1mo").dt.offset_by("-1us")
+        since = back.to_physical().to_numpy()
         distinct, ranks = np.unique(times.to_physical().to_numpy(), return_inverse=True)
         first = groups[stops - 1] * len(distinct) + np.searchsorted(distinct, since, side="right")
         # A month back from the 31st and the 30th can be the same day, which would let a later window start earlier.
         return np.maximum.accumulate(np.searchsorted(groups * len(distinct) + ranks, first))
+
+
+def _stand_for_months(times: pl.Series) -> bool:
+    """Whether all fall in the last week of a month, or all in the first, as month ends and first working days do."""
+    days = times.dt.day()
+    return bool((days <= 7).all() or (times.dt.month_end().dt.day() - days < 7).all())
