@@ -35,7 +35,7 @@ def test_a_long_series_has_the_textbooks_intervals():
 def test_the_first_step_is_the_prediction_interval_and_later_ones_widen():
     data = series(40)
     got = lineal.ols("y ~ lag(y)", data, time="t").forecast(6, level=0.9)
-    want = smf.ols("y ~ y1", data.assign(y1=data.y.shift())).fit().get_prediction({"y1": [data.y[39]]})
+    want = smf.ols("y ~ y1", data.assign(y1=data.y.shift())).fit().get_prediction(pd.DataFrame({"y1": [data.y[39]]}))
     assert [got["lower"][0], got["upper"][0]] == approx(want.conf_int(obs=True, alpha=0.1)[0], rel=2e-3)
     assert (np.diff(got["upper"] - got["lower"]) > 0).all()
 

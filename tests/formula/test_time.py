@@ -209,7 +209,7 @@ def test_groups_are_their_own_panel():
     for unit, rows in data.groupby("unit"):
         want = smf.ols("y ~ y1", rows).fit()
         assert estimates(fits[unit]) == approx(want.params.to_numpy())
-        following = want.predict({"y1": rows.y[rows.t == 39]}).item()
+        following = want.predict(pd.DataFrame({"y1": rows.y[rows.t == 39]})).item()
         assert forecasts.filter(unit=unit)["prediction"].item() == approx(following)
         assert fits[unit].predict({"t": [40]})["prediction"].item() == approx(following)
 
@@ -219,7 +219,9 @@ def test_windows_run_in_time_and_take_lags_from_before_them():
     windows = lineal.rolling("y ~ lag(y)", data, 10, time="t")
     want = smf.ols("y ~ y1", data.query("t >= 30")).fit()
     assert estimates(windows[-1]) == approx(want.params.to_numpy())
-    assert windows.forecast(1)["prediction"].item() == approx(want.predict({"y1": data.y[data.t == 39]}).item())
+    assert windows.forecast(1)["prediction"].item() == approx(
+        want.predict(pd.DataFrame({"y1": data.y[data.t == 39]})).item()
+    )
     with pytest.raises(lineal.LinealError, match="latest window"):
         windows[0].forecast(1)
 
@@ -248,13 +250,13 @@ def test_calendar_parts_read_the_local_clock():
     for part, values in {
         "quarter": times.quarter,
         "month": times.month,
-        "weekday": times.weekday,
+        "weekday": times.day_of_week,
         "hour": times.hour,
     }.items():
         fit = lineal.ols(f"y ~ 0 + {part}(d)", data)
         assert estimates(fit) == approx(data.y.groupby(values).mean().to_numpy())
     fit = lineal.ols("y ~ year(d) + I(weekday(d) >= 6)", data)
-    want = smf.ols("y ~ year + weekend", data.assign(year=times.year, weekend=1 * (times.weekday >= 5))).fit()
+    want = smf.ols("y ~ year + weekend", data.assign(year=times.year, weekend=1 * (times.day_of_week >= 5))).fit()
     assert fit.predict(data[:9])["prediction"].to_numpy() == approx(want.fittedvalues[:9])
     assert lineal.ols("y ~ 1", data, by="year(d)").glance()["n"].to_list() == list(data.groupby(times.year).size())
 

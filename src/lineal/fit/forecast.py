@@ -27,7 +27,7 @@ from lineal.rows.new_rows import read_new
 from lineal.rows.reader import LARGEST, Reader
 from lineal.runtime import serial
 from lineal.runtime.memory import require_memory
-from lineal.sources.columns import as_series
+from lineal.sources.columns import as_series, joined
 from lineal.sources.opening import Data, open_source
 from lineal.sources.source import Table, set_aside
 
@@ -106,7 +106,7 @@ class _Walk:
         now = slice(future.back * width, (future.back + 1) * width)
         response = self.fit.encoding.formula.responses[0]
         feeds_back = any(name in history.responses for name in stored_columns(self.reader.needs))
-        tables = []
+        firsts, tables = np.arange(0, width, paths), []
         for step in range(steps):
             window = {name: column[step * width : (step + periods) * width] for name, column in stored.items()}
             functions, kinds, zones = self.fit.options.functions or {}, dict(history.kinds), dict(history.zones)
@@ -125,7 +125,7 @@ class _Walk:
             if feeds_back or (self.is_original and chain[-1][0].columns[0] in stored):
                 column, value = chain[-1]
                 np.asarray(window[column.columns[0]])[now] = np.where(np.abs(value) < LARGEST, value, np.nan)
-            tables.append(frame({"step": np.full(len(units), step + 1), **figures, "status": status[::paths]}))
+            tables.append(frame({"step": np.full(len(units), step + 1), **figures, "status": status[firsts]}))
         return serial.rows_at(
             serial.concat(tables), (np.arange(steps) * len(units) + np.arange(len(units))[:, None]).ravel()
         )
@@ -150,7 +150,7 @@ class _Walk:
             for name in self.history.means.keys() & set(names):
                 distance = np.asarray(table.columns[name]) - self.history.means[name][self.future.origins[owners]]
                 every += np.nan_to_num(distance) * disturbances.coefficients[names.index(name), path]
-        return every, pl.concat(statuses, rechunk=False)
+        return every, joined(statuses)
 
     def _figures(self, chain: list[tuple[Node, Array]], paths: int, is_first: bool) -> dict[str, Array]:
         """The forecast and its interval, which is even about it on the scale on which the noise adds up."""

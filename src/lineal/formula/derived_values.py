@@ -13,6 +13,7 @@ from lineal.errors import LinealError
 from lineal.formula import calendar
 from lineal.formula.derived import derivation, steps_of
 from lineal.formula.expressions import Batch, bare, data_arguments, is_logical, reads, setting, settings_of
+from lineal.formula.history import with_null
 from lineal.formula.syntax import SHIFTS, Call, Name, Node
 from lineal.formula.timeline import ABSENT, Grid, Timeline
 from lineal.formula.transforms import TRANSFORMS, Transform, numbers
@@ -156,4 +157,4 @@ def taken(column: Column, rows: Codes) -> Column:
     """The values in these rows, missing where a row is `ABSENT`."""
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
         return np.append(column, np.nan)[rows]
-    return as_series(column).clone().extend_constant(None, 1)[np.where(rows == ABSENT, len(column), rows)]
+    return with_null(as_series(column))[np.where(rows == ABSENT, len(column), rows)]

@@ -12,7 +12,7 @@ from lineal.formula.clock import Clock
 from lineal.formula.levels import UNSEEN, Levels, levels_of, see
 from lineal.numerics.arrays import Array, Mask
 from lineal.schema import saved
-from lineal.sources.columns import Column, Kind, as_series, filtered, missing_in, with_order
+from lineal.sources.columns import Column, Kind, filtered, missing_in, with_order
 
 
 @saved("history.column", "values levels")
@@ -42,7 +42,7 @@ class Kept:
         values = self.levels.values.cast(pl.Boolean) if self.levels.flag else self.levels.values
         if values.dtype == pl.String:
             values = with_order(values, values.to_list())
-        return as_series(values.clone().extend_constant(None, 1))[self.values.astype(int) % (len(values) + 1)]
+        return with_null(values)[self.values.astype(int) % (len(values) + 1)]
 
 
 @saved("history", "names shifted responses kinds zones value_labels breaks time panel by clock columns keys means")
@@ -73,3 +73,8 @@ class History:
             keys={name: replace(kept, values=kept.values[rows]) for name, kept in self.keys.items()},
             means={name: means[rows] for name, means in self.means.items()},
         )
+
+
+def with_null(series: pl.Series) -> pl.Series:
+    """The series with a null after its values, which stands for every row that is absent."""
+    return series.clone().append(pl.Series([None], dtype=series.dtype))

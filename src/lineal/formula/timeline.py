@@ -32,10 +32,12 @@ class Timeline:
         if steps not in self._shifted:
             distance = max(min(steps * self._stride, self._width), -self._width)
             wanted = self._keys + distance
-            found = np.minimum(np.searchsorted(self._keys, wanted), len(wanted) - 1)
-            exists = (self._keys[found] == wanted) & (self.units[found] == self.units)
+            found = np.roll(self.order, -steps)  # That is the row wherever no gap lies between.
+            is_found = (np.roll(self._keys, -steps) == wanted) & (np.roll(self.units, -steps) == self.units)
+            doubtful = np.flatnonzero(~is_found)
+            found[doubtful] = self.find(self.units[doubtful], self.ticks[doubtful] + distance * self._divisor)
             self._shifted[steps] = np.full(self.rows, ABSENT)
-            self._shifted[steps][self.order] = np.where(exists, self.order[found], ABSENT)
+            self._shifted[steps][self.order] = found
         return self._shifted[steps]
 
     def find(self, units: Codes, ticks: Codes) -> Codes:

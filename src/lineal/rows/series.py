@@ -52,7 +52,7 @@ class Series:
         rows, columns, keys = _gathered(source, history, measured, named, run)
         for name in set(measured) - columns.keys():
             is_label = history.kinds[name] in LABELS
-            columns[name] = pl.Series([], dtype=pl.String).clear(rows) if is_label else np.full(rows, np.nan)
+            columns[name] = pl.Series([None] * rows, dtype=pl.String) if is_label else np.full(rows, np.nan)
         locate = source.locate if isinstance(source, Table) else row_number
         kinds, zones = dict(history.kinds), dict(history.zones)
         values = DerivedValues(columns, kinds, zones, rows, functions, dict(history.breaks), locate)
@@ -134,15 +134,15 @@ class Series:
         rows = timeline.order[kept]
         stored = {name: taken(column, rows) for name, column in values.columns.items() if name in history.kinds}
         shifted = [name for name in history.shifted if values.kinds.get(name) in ("number", "float32")]
-        means = {name: _unit_means(timeline, np.asarray(values.columns[name])) for name in shifted}
+        means = {name: _unit_means(timeline, np.asarray(values.columns[name]), kept) for name in shifted}
         if self.earlier:  # A unit keeps the means of its fitted rows, which are many more than these.
             unknown = np.full(values.rows - self.earlier, np.nan)
-            means = {name: _unit_means(timeline, np.append(old, unknown)) for name, old in history.means.items()}
+            means = {name: _unit_means(timeline, np.append(old, unknown), kept) for name, old in history.means.items()}
         return replace(
             history,
             columns={name: Kept(x) if isinstance(x, np.ndarray) else Kept.labels(x) for name, x in stored.items()},
             keys={text: Kept.labels(taken(column, rows)) for text, column in self.keys.items()},
-            means={name: each[kept] for name, each in means.items()},
+            means=means,
         )
 
     def observed(self) -> Mask:
@@ -241,13 +241,15 @@ def _stacked(*pieces: Column) -> Column:
     return np.concatenate(arrays) if is_plain else joined(pieces)
 
 
-def _unit_means(timeline: Timeline, x: Array) -> Array:
-    """For each row in order, the mean of `x` in its unit."""
+def _unit_means(timeline: Timeline, x: Array, kept: Mask) -> Array:
+    """For each kept row in order, the mean of `x` in its unit."""
     x = x[timeline.order]
-    present = ~np.isnan(x)
-    sums, rows = (np.bincount(timeline.units, each) for each in (np.where(present, x, 0), present))
-    means: Array = (sums / np.where(rows > 0, rows, np.nan))[timeline.units]
-    return means
+    missing = np.isnan(x)
+    x[missing] = 0
+    starts = np.flatnonzero(~following(timeline.units))
+    rows = np.add.reduceat(~missing, starts, dtype=np.int64)
+    means: Array = np.add.reduceat(x, starts) / np.where(rows > 0, rows, np.nan)
+    return means[np.searchsorted(timeline.units[starts], timeline.units[kept])]
 
 
 def names_of(nodes: Iterable[Node]) -> list[str]:
