@@ -92,6 +92,7 @@ ADVICE = {
     ),
     **dict.fromkeys(("cc", "harmonic"), "Write fourier(x, 3, period=12) for a periodic curve."),
     **dict.fromkeys(("median", "quantile"), "Work it out beforehand, and write the number."),
+    **dict.fromkeys(("l", "L", "f", "d", "shift"), "Write lag(x, 1), lead(x, 1) or diff(x, 1), with time= and panel=."),
     "pol": "Write poly(x, 2, raw=True) for powers.",
     "lspline": "Write bs(x, knots=[1, 2], degree=1) for a linear spline.",
     "astype": "Write factor(x) for labels, or I(x) for numbers.",

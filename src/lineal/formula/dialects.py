@@ -186,6 +186,8 @@ class _Speller:
         if name in _FACTORS:
             column, settings = self.factor(call)
             return _written("factor", [column], settings)
+        if name == "i":
+            return self.indicators(call)
         if name in DERIVED:
             return self.derived(Call(call.place, name, call.arguments, call.keywords))
         if name in ("Q", "as.Date", "Timestamp"):
@@ -204,6 +206,14 @@ class _Speller:
         settings = {renamed.get(key, key): spell(each) for key, each in call.keywords if key != "na.rm"}
         settings = dialect_names.DEFAULTS.get(call.function.rpartition(".")[2], {}) | settings
         return _written(name, [self.expression(each) for each in call.arguments], settings)
+
+    def indicators(self, call: Call) -> str:
+        """fixest's `i(f, x, ref)`, where the reference may come without its name."""
+        columns = [self.expression(each) for each in call.arguments if each.columns]
+        references = [("ref", each) for each in call.arguments[len(columns) :]] + list(call.keywords)
+        if len(columns) not in (1, 2) or [key for key, _ in references] not in ([], ["ref"]):
+            raise call.place.error("i() takes a factor, any column to multiply it by, and ref=: i(period, x, ref=3).")
+        return _written("i", columns, {key: self.setting(each) for key, each in references})
 
     def from_template(self, call: Call, template: str) -> str:
         count = template.count("{}")
