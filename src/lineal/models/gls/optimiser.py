@@ -15,7 +15,7 @@ _STALLED = 1e-5  # Or less than this, if rounding stops it from gaining any more
 _MOST_STEPS = 200
 _FLAT = 1e-9  # A curvature below this is zero, on a scale where the Hessian's diagonal is 1.
 _SADDLE = 1e-5
-_MANY = 6  # With more parameters, a Hessian from differences is updated by BFGS until the end.
+_MANY = 3  # With more parameters, a Hessian from differences is updated by BFGS until the end.
 
 
 class NoOptimumError(Exception):

@@ -22,6 +22,7 @@ from lineal.rows.stream import RowStream
 from lineal.solvers.solution import Solution
 
 _SMALL_GROUP = 32  # The effects of groups with no more rows are cheaper within a block's matrix than eliminated.
+_LITTLE_WORK = 3e6  # And so are those of larger groups, if the rows times the square of their size are below this.
 _SHORT_SERIES = 300  # Up to this length, Kenward and Roger's adjustment works on a series' whole covariance.
 _FINEST_STEP = 8  # Times lie on a grid if their usual gap is at most so many of its steps.
 _FEW_ROWS = 2000
@@ -120,7 +121,8 @@ class Survey:
     def blocking(self, for_kenward_roger: bool) -> Blocking:
         longest, kind = self.largest[0], self.structure.kind
         in_pairs = kind == "ar1" and longest > (_SHORT_SERIES if for_kenward_roger else _SMALL_GROUP)
-        groupings = 0 if in_pairs else int((self.largest[1:] <= max(_SMALL_GROUP, longest)).sum())
+        small = max(_SMALL_GROUP, longest, np.sqrt(_LITTLE_WORK / self.by_stratum[0].sum()))
+        groupings = 0 if in_pairs else int((self.largest[1:] <= small).sum())
         return Blocking(groupings, bool(in_pairs or (kind == "ar1" and not groupings and not for_kenward_roger)))
 
     def starts(self, structure: Structure) -> Iterator[Array]:

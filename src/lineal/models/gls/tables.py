@@ -148,7 +148,7 @@ def _limits(estimate: GLSEstimate, function: Callable[[Array], Array], kinds: An
         errors = errors_of(estimate, function)
         errors = np.where(is_sd, np.fmax(errors, _rise(estimate, function, values)), errors)
         df = np.square(values / errors) / 2
-        of_sd = np.where(df > 1, values * np.sqrt(df / chdtri(df, (1 - signs * level) / 2)), np.inf * signs)
+        of_sd = np.where(df > 1, values * np.sqrt(df / chdtri(df, (1 + signs * level) / 2)), np.inf * signs)
         of_sd = np.where(df > 1, of_sd, (values + 2 * z * errors) * (signs > 0))
         spread = errors / (1 - values**2)
         spread = spread / np.sqrt(np.maximum(1 - 2 * spread**2, 0.25))  # Fisher's 1/(n − 3) in place of 1/(n − 1).
