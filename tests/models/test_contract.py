@@ -32,7 +32,10 @@ def fitted(fit, rows):
 
 @every_case
 def test_counts_stand_for_repeated_rows(case):
-    if not case.ordered and "draws" not in case.options:
+    if "ar1(" in case.formula:  # A group has one row at each time.
+        with pytest.raises(lineal.LinealError, match="Two rows of"):
+            case.fit(counts="k")
+    elif not case.ordered and "draws" not in case.options:
         repeated = table()[np.repeat(np.arange(240), table()["k"])]
         rtol = max(case.rtol, 1e-7)
         got, want = case.fit(counts="k"), case.fit(repeated, counts=None)
