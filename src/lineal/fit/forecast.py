@@ -70,9 +70,10 @@ def _history_of(fit: Fit) -> History:
 
 
 def _disturbances(fit: Fit, history: History, steps: int, paths: int) -> Disturbances:
-    """Only a linear model with normal noise and standard errors says how far its paths spread."""
+    """Only a linear model with independent, normal noise and standard errors says how far its paths spread."""
     family, link = (getattr(fit.options, name, None) for name in ("family", "link"))
-    if isinstance(fit, LinearFit) and not fit.quantiles and family in (None, "gaussian") and link in (None, "identity"):
+    is_normal = not fit.quantiles and family in (None, "gaussian") and link in (None, "identity")
+    if isinstance(fit, LinearFit) and is_normal and not fit.encoding.formula.residual:
         try:
             disturbances = Disturbances.of(fit, history, steps, paths)
         except LinealError:
@@ -80,7 +81,7 @@ def _disturbances(fit: Fit, history: History, steps: int, paths: int) -> Disturb
         else:
             warn_of(["The intervals are for rows of weight 1."] if fit.options.weights is not None else [])
             return disturbances
-    warn_of([f"The forecasts of this {fit.model} fit have no intervals, which need normal noise and standard errors."])
+    warn_of([f"These {fit.model} forecasts have no intervals, which need standard errors and plain normal noise."])
     return Disturbances.none(fit.encoding.fixed.width, steps)
 
 

@@ -188,6 +188,8 @@ class Series:
             return ["Lags follow the order of the rows, as there is no time=."]
         if gaps := timeline.gaps:
             return [f"{self.history.time} steps by {clock} and has {counted(gaps, 'gap')}. A lag in a gap is missing."]
+        if clock.unit == "number" and clock.step > 1:
+            return [f"{self.history.time} steps by {clock}, so a lag goes back by {clock}."]
         return []
 
 
