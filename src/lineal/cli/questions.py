@@ -25,6 +25,9 @@ HEADINGS = {
     "slopes": "Average slopes",
     "means": "Marginal means",
     "contrasts": "Pairwise contrasts",
+    "event_study": "Effects over time",
+    "pretrends": "Test of the periods before",
+    "forecast": "Forecast",
     "vif": "Variance inflation",
     "ratios": "Ratios",
     "check": "Checks",
@@ -55,6 +58,9 @@ def add_questions(parser: argparse.ArgumentParser) -> None:
     add("--scale", choices=get_args(Scale), help="for a model with a link, the scale of those (default: response)")
     add("--adjust", choices=get_args(Adjust), help="how contrasts allow for their number (default: tukey)")
     add("--ratios", action="store_true", default=None, help="the coefficients as odds, rate or hazard ratios")
+    add("--event-study", action="store_true", default=None, help="the effect in each period of a term in i()")
+    add("--pretrends", action="store_true", default=None, help="test the periods before that event together")
+    add("--forecast", type=int, metavar="STEPS", help="forecast so many periods of a model with lags")
     add("--vif", action="store_true", default=None, help="variance inflation factors")
     add("--check", action="store_true", default=None, help="check the model's assumptions")
     add("--influence", action="store_true", default=None, help="leverage, studentised residuals and DFBETAS by row")
@@ -84,6 +90,10 @@ def answer(fit: Fit, question: str, parsed: argparse.Namespace) -> pl.DataFrame:
         return pl.concat(method(each, parsed.level) for each in given)
     if question == "anova":
         return method(given)
+    if question == "forecast":
+        return method(given, level=parsed.level)
+    if question == "event_study":
+        return method(level=parsed.level)
     if given is True:
         return method()
     named = {name: getattr(parsed, name) for name in ("over", "adjust", "scale") if question in _QUALIFIERS[name]}
