@@ -15,16 +15,20 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.errors import LinealError
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.families import Family
+from lineal.solvers.gradient import MANY_ROWS, slope_of, weighted
 from lineal.solvers.least_squares import Solution, least_squares
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import Responses
 from lineal.solvers.separation import Separated, can_separate, require_overlap
+
+__all__ = ["Optimum", "Problem", "first_step", "irls", "not_converged", "posed", "weighted", "without_notices"]
 
 MOST_STEPS = 200
 MOST_HALVINGS = 40
@@ -32,8 +36,10 @@ ROUNDING = 1e-11  # A rise in the deviance by this share may be rounding.
 _NEWTON_TOLERANCE = 1e-12  # Of the fall in the deviance that a last step promises. That step squares it.
 _TOLERANCE = 1e-14  # Of the fall that is left after a last step with a sample's Hessian.
 _FLAT = 1e-3  # A direction with this share of its starting curvature may separate the rows.
+_SLOW = 0.5  # A step that promises more than this share of the last one calls for a new Hessian.
 _SAMPLE = 30_000  # The fewest rows in a sample,
 _SAMPLE_A_COLUMN = 400  # and the fewest for each column.
+_SHRINKAGE = 0.1
 _RUN = 256  # A sample takes runs of so many rows, which are quicker to copy than single rows.
 
 
@@ -65,33 +71,38 @@ class Problem:
     basis: Array
     whitens: bool  # Whether the columns are so nearly dependent that each row is put in the basis before any sum.
 
+    @cached_property
+    def is_large(self) -> bool:
+        return self.stream.count_rows() >= MANY_ROWS
+
     def at(self, predictor: LinearPredictor, with_hessian: bool) -> _Point:
-        family, basis, whitens = self.family, self.basis, self.whitens
+        family, basis, whitens, compiled = self.family, self.basis, self.whitens, self.is_large
+        coef, center = predictor.coef, predictor.center
+        is_centred = whitens or predictor.is_far or (with_hessian and not compiled)
 
         def summarise(rows: Rows) -> _Point:
-            with np.errstate(all="ignore"):
-                y, eta, prior = rows.response[0], predictor(rows), rows.total_weights
-                working = family.working(y, eta)
-                X, score = rows.X, weighted(working.score, prior)
-                is_centred = with_hessian or whitens or predictor.is_far
-                if is_centred:
-                    X = X.shifted(predictor.center)
-                if whitens:
-                    X = Matrix.of(to_float(X @ basis))
-                gradient = X.transposed_times(score)
-                if not is_centred:
-                    gradient -= predictor.center * score.sum()
-                hessian = to_float(X.gram(weighted(family.curvature(eta, working), prior))) if with_hessian else None
-                size = float(weighted(working.weights, prior) @ np.square(eta))
-                return _Point(weighted(family.deviance(y, eta), prior).sum(), size, gradient, hessian)
+            X = rows.X.shifted(center) if is_centred else rows.X
+            slope = slope_of(rows, family, X, coef, 0.0 if is_centred else -center @ coef, compiled)
+            gradient, hessian = slope.gradient if is_centred else slope.gradient - center * slope.total, None
+            if with_hessian and np.isfinite(slope.deviance):
+                X = X if is_centred else X.shifted(center)
+                hessian = to_float((Matrix.of(to_float(X @ basis)) if whitens else X).gram(slope.weights))
+            return _Point(slope.deviance, slope.size, gradient, hessian)
 
         point = self.stream.reduce(summarise, _Point.merge)
-        if whitens or not np.isfinite(point.deviance):
+        if not np.isfinite(point.deviance):
             return point
-        hessian = None if point.hessian is None else basis.T @ point.hessian @ basis
-        return point._replace(gradient=point.gradient @ basis, hessian=hessian)
+        hessian = point.hessian if whitens or point.hessian is None else basis.T @ point.hessian @ basis
+        return _Point(point.deviance, point.size, point.gradient @ basis, hessian)
 
-    def minimise(self, start: LinearPredictor, hessian: Array | None = None, *, to_infimum: bool = False) -> Optimum:
+    def minimise(
+        self,
+        start: LinearPredictor,
+        hessian: Array | None = None,
+        *,
+        to_infimum: bool = False,
+        tolerance: float = _TOLERANCE,
+    ) -> Optimum:
         """The optimum. It raises `Separated` if there is none, unless the infimum of the deviance will do.
 
         A `hessian` that is near the true one saves forming that, for as long as the steps shrink quickly.
@@ -112,9 +123,10 @@ class Problem:
             rate = promised / promised_before if promised_before else 1.0
             left = promised * _TOLERANCE / _NEWTON_TOLERANCE if is_newton else promised * min(rate, 1)
             floor = 1e-12 if to_infimum and not self.family.has_dispersion else 1e-26 * point.size
-            if left <= _TOLERANCE * point.deviance + floor and not is_moving:
+            if left <= tolerance * point.deviance + floor and not is_moving:
                 return Optimum(predictor.moved(direction), max(point.deviance - promised, 0), hessian)
-            needs_hessian = is_newton or (promised_before > 0 and rate > 0.3)
+            is_slow = is_moving or (promised_before > 0 and rate > _SLOW)
+            needs_hessian = is_slow or (is_newton and not (self.is_large and promised < 0.02 * point.deviance))
             length = 1.0
             for _ in range(MOST_HALVINGS):
                 trial = self.at(predictor.moved(direction, length), needs_hessian)
@@ -127,10 +139,6 @@ class Problem:
                 hessian = _updated(hessian, length * step, point.gradient - trial.gradient)
             predictor, point, promised_before = predictor.moved(direction, length), trial, promised
         raise not_converged(self.family)
-
-
-def weighted(values: Array, weights: Array | None) -> Array:
-    return values if weights is None else values * weights
 
 
 def not_converged(family: Family) -> LinealError:
@@ -192,14 +200,17 @@ def _from_sample(stream: RowStream, family: Family, responses: Responses) -> tup
 
     with without_notices(stream), suppress(Separated, LinealError):
         batches = stream.reduce(sampled, list.__add__)
-        sample = stream.holding(Rows.join(batches))
+        rows = Rows.join(batches)
+        if len(rows.X.index):  # A rare level may be separated in the sample, unless its responses are shrunk a little.
+            rows = replace(rows, observed=rows.response + _SHRINKAGE * (responses.mean - rows.response))
+        sample = stream.holding(rows)
         first = first_step(sample, family, responses)
         if not first.estimable.all():
             return None
         problem, start = posed(sample, family, responses, first)
-        pilot = problem.minimise(start)
+        pilot = problem.minimise(start, tolerance=1e-6)
         problem = replace(problem, stream=stream, basis=problem.basis / np.sqrt(every))
-        return problem, problem.minimise(pilot.predictor, pilot.hessian)
+        return problem, problem.minimise(pilot.predictor, None if len(rows.X.index) else pilot.hessian)
     return None
 
 

@@ -8,32 +8,31 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections import deque
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.crossed import TOLERANCE
 from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.absorbed import solve_within
+from lineal.solvers.approach import approach
 from lineal.solvers.families import Family
 from lineal.solvers.irls import MOST_HALVINGS, MOST_STEPS, ROUNDING, not_converged, weighted
 from lineal.solvers.moments import Moments
 from lineal.solvers.predictor import LinearPredictor
-from lineal.solvers.rank import orthonormal_basis
 from lineal.solvers.responses import Responses
 from lineal.solvers.separation import MOVES, can_separate, pull, require_overlap
 from lineal.solvers.solution import Solution
 from lineal.solvers.within import Within
 
+_FIRST_DEMEANING = 1e-9  # On many rows the first full step is usually the last, and needs no more.
 _TOLERANCE = 1e-14  # Of the fall in the deviance that a full step may promise at the optimum.
-_MOST_CHEAP_PASSES = 60
-_MEMORY = 8  # How many earlier steps shape a cheap one.
 
 
 class WithinStep(NamedTuple):
@@ -106,7 +105,7 @@ def irls_absorbed(
     stream: RowStream, family: Family, responses: Responses, start: LinearPredictor | None = None
 ) -> WithinStep:
     """The last step of the fit to `informative` rows. It raises `Separated` if no estimate exists."""
-    predictor = _approach(stream, family, start or _constant(stream, family, responses))
+    predictor = approach(stream, family, start or _constant(stream, family, responses))
     within, deviance = None, None
     for _ in range(MOST_STEPS):
         step = _full_step(stream, family, predictor, within)
@@ -128,7 +127,8 @@ def irls_absorbed(
 
 
 def _full_step(stream: RowStream, family: Family, predictor: LinearPredictor, start: Within | None) -> WithinStep:
-    within = Within(stream.map(lambda rows: family.reweighted(rows, predictor(rows))).cached(), start)
+    tolerance = _FIRST_DEMEANING if start is None and not stream.is_small else TOLERANCE
+    within = Within(stream.map(lambda rows: family.reweighted(rows, predictor(rows))).cached(), start, tolerance)
     solution, moments, total_squares = solve_within(within)
     effects = {text: table[:, 0] for text, table in within.effects(to_float(solution.coef)).tables.items()}
     return WithinStep(within, solution, moments, total_squares, LinearPredictor.of(solution, effects))
@@ -164,99 +164,3 @@ def _constant(stream: RowStream, family: Family, responses: Responses) -> Linear
         constant -= total / rows
     next(iter(effects.values()))[:] = constant
     return LinearPredictor(np.zeros(width), np.zeros(width), effects)
-
-
-def _approach(stream: RowStream, family: Family, start: LinearPredictor) -> LinearPredictor:
-    """Lower the deviance by limited-memory BFGS, scaled by each level's working weight and by the slopes' Hessian."""
-    texts, width = list(start.effects), len(start.coef)
-    ends = np.cumsum([width, *map(len, start.effects.values())])
-
-    def unpacked(vector: Array, center: Array) -> LinearPredictor:
-        coef, *effects = np.split(vector, ends[:-1])
-        return LinearPredictor(coef, center, dict(zip(texts, effects, strict=True)))
-
-    def at(predictor: LinearPredictor, rescales: bool) -> tuple[float, Array, Array | None, Moments | None]:
-        def summarise(rows: Rows) -> tuple[float, Array, Array | None, Moments | None]:
-            with np.errstate(all="ignore"):
-                y, eta, prior = rows.response[0], predictor(rows), rows.total_weights
-                working = family.working(y, eta)
-                score = weighted(working.score, prior)
-
-                def by_level(values: Array) -> list[Any]:
-                    return [np.bincount(rows.groups[t], values, len(each)) for t, each in predictor.effects.items()]
-
-                slopes = rows.X.transposed_times(score) - predictor.center * score.sum()
-                deviance = float(weighted(family.deviance(y, eta), prior).sum())
-                gradient = np.concatenate([slopes, *by_level(score)])
-                if not rescales:
-                    return deviance, gradient, None, None
-                # A level whose mean is far too low would overshoot at its working weight alone.
-                weights = working.weights * np.maximum(1 + working.residual / 2, 1) if is_log else working.weights
-                diagonal = np.concatenate(by_level(weighted(weights, prior)))
-                return deviance, gradient, diagonal, Moments.of(rows.reweighted(working.weights))
-
-        return stream.reduce(summarise, _merged)
-
-    is_log = family.link.name == "log"
-    vector, center = np.concatenate([start.coef, *start.effects.values()]), start.center
-    deviance, gradient, diagonal, moments = at(start, True)
-    if not np.isfinite(deviance):
-        raise not_converged(family)
-    assert moments is not None
-    center = moments.mean[1 : width + 1]
-    vector[width : ends[1]] += center @ start.coef
-    gradient[:width] -= center * gradient[width : ends[1]].sum()
-    history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
-    for passes in range(_MOST_CHEAP_PASSES):
-        if diagonal is not None and moments is not None:
-            basis = orthonormal_basis(moments.scatter[1 : width + 1, 1 : width + 1], least=1e-8)
-            inverse = 1 / np.maximum(diagonal, 1e-300)
-            history.clear()
-        step = _two_loops(gradient, history, basis, inverse, 1 / len(texts))
-        promised = float(step @ gradient)
-        if not promised > 0.01 * _TOLERANCE * deviance:
-            break
-        rescales = promised > 0.02 * deviance and passes < 12
-        for _ in range(MOST_HALVINGS):
-            trial = at(unpacked(vector + step, center), rescales)
-            if trial[0] <= deviance * (1 + ROUNDING):
-                break
-            step /= 2
-        else:
-            break
-        if step @ (change := gradient - trial[1]) > 0:
-            history.append((step, change))
-        vector = vector + step
-        deviance, gradient, diagonal, moments = trial
-    vector[width : ends[1]] -= center @ vector[:width]
-    return unpacked(vector, np.zeros(width))
-
-
-def _merged(
-    a: tuple[float, Array, Array | None, Moments | None], b: tuple[float, Array, Array | None, Moments | None]
-) -> tuple[float, Array, Array | None, Moments | None]:
-    if a[2] is None or b[2] is None or a[3] is None or b[3] is None:
-        return a[0] + b[0], a[1] + b[1], None, None
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3].merge(b[3])
-
-
-def _two_loops(
-    gradient: Array, history: deque[tuple[Array, Array]], basis: Array, inverse: Array, first: float
-) -> Array:
-    """The step of limited-memory BFGS (Nocedal and Wright 2006, algorithm 7.4). `first` scales one with no history."""
-
-    def scaled(vector: Array) -> Array:
-        return np.concatenate([basis @ (vector[: len(basis)] @ basis), inverse * vector[len(basis) :]])
-
-    step, shares = gradient.copy(), []
-    for moved, change in reversed(history):
-        shares.append(moved @ step / (moved @ change))
-        step -= shares[-1] * change
-    step = scaled(step)
-    if not history:
-        return step * first
-    moved, change = history[-1]
-    step *= moved @ change / (change @ scaled(change))
-    for (moved, change), share in zip(history, reversed(shares), strict=True):
-        step += (share - change @ step / (moved @ change)) * moved
-    return step

@@ -12,12 +12,14 @@ import numpy as np
 from lineal.errors import LinealError, counted, listed
 from lineal.models.glm.deviance import Totals, log_likelihood
 from lineal.numerics.arrays import Array, Mask
+from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.absorbed import Absorbed, FactorEffects, describe
 from lineal.solvers.absorbed import fit as absorbed_fit
 from lineal.solvers.families import Binomial, Family, NegativeBinomial
+from lineal.solvers.gradient import weighted
 from lineal.solvers.irls import irls
 from lineal.solvers.irls_absorbed import WithinStep, informative, irls_absorbed
 from lineal.solvers.least_squares import least_squares
@@ -113,7 +115,7 @@ def _plain(stream: RowStream, family: Family, responses: Responses, is_binary: b
 
     def summarise(rows: Rows) -> tuple[Moments, Totals]:
         eta = predictor(rows)
-        return Moments.of(family.reweighted(rows, eta), overwrite=True), Totals.of(
+        return _working_moments(rows, family, eta, predictor.center), Totals.of(
             rows, eta, family, is_binary, responses.is_count
         )
 
@@ -123,6 +125,19 @@ def _plain(stream: RowStream, family: Family, responses: Responses, is_binary: b
     solution, moments = least_squares(regressed, moments)
     none = np.zeros(len(solution.estimable), dtype=bool)
     return Solved(family, responses, stream, stream, regressed, predictor, solution, moments, totals, is_binary, none)
+
+
+def _working_moments(rows: Rows, family: Family, eta: Array, center: Array) -> Moments:
+    """The moments of `family.reweighted(rows, eta)` about a known centre, with one copy of the rows and not three."""
+    joint, working = rows.joint, family.working(rows.response[0], eta)
+    weights = weighted(working.weights, rows.total_weights)
+    response = eta + working.residual if rows.offset is None else eta - rows.offset + working.residual
+    shift = np.zeros(joint.width)
+    shift[joint.width - 1 - len(center) : -1], shift[-1] = center, weights @ response / weights.sum()
+    vectors = to_float(joint.shifted(shift).vectors)
+    vectors[0] = response - shift[-1]
+    vectors *= np.sqrt(weights)
+    return Moments(rows.n, 0.0, shift, joint.holding(vectors).gram())
 
 
 def _absorbing(given: RowStream, family: Family, responses: Responses, is_binary: bool) -> Solved:
