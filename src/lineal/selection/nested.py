@@ -13,6 +13,7 @@ import polars as pl
 
 from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit
+from lineal.fit.generalised import GeneralisedFit, family_of
 from lineal.fit.linear import LinearFit
 from lineal.fit.tables import frame
 from lineal.formula.encoding import Encoding
@@ -50,8 +51,10 @@ def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) ->
     if test not in (None, "F", "LR"):
         raise LinealError(f"test must be 'F' or 'LR'; got {test!r}.")
     by_pair = test is None and any(fit.encoding.formula.random or fit._residual_parts for fit in given)
+    by_deviance = test != "F" and all(isinstance(fit, GeneralisedFit) and fit._trusts_likelihood for fit in given)
     test = test or ("LR" if by_pair else "F")
     _require_same_rows(given)
+    _require_same_family(given)
     notices = []
     refits = {fit: fit for fit in given}
     if test == "LR":
@@ -66,6 +69,8 @@ def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) ->
         if sizes[small] == sizes[large] or not _is_nested(small, large):
             notices.append(f"{small.formula} is not a special case of {large.formula}: compare them by AIC or BIC.")
             tests.append((None, _NO_TEST))
+        elif by_deviance:
+            tests.append(("F", _deviance_ratio(glances[small], glances[large], sizes[large] - sizes[small], large)))
         elif by_pair and _adds_fixed_terms(small, large):
             tests.append(("F", _wald(small, large._for_f_tests())))
         elif test == "LR":
@@ -78,7 +83,9 @@ def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) ->
             tests.append(("F", _wald(small, large)))
     methods, results = zip(*tests, strict=True)
     warn_of(notices)
-    shown = [name for name in ("loss", "loglik", "aic", "bic") if all(name in each for each in glances.values())]
+    shown = [
+        name for name in ("loss", "deviance", "loglik", "aic", "bic") if all(name in each for each in glances.values())
+    ]
     columns: dict[str, Any] = {
         "formula": [fit.formula for fit in given],
         "parameters": [sizes[fit] for fit in given],
@@ -133,12 +140,32 @@ def _require_same_rows(fits: Sequence[LinearFit]) -> None:
         raise LinealError("The fits use different rows, though as many. Fit them to one table, with no missing values.")
 
 
+def _require_same_family(fits: Sequence[LinearFit]) -> None:
+    families = [family_of(fit) for fit in fits]
+    if len({each and (each.name, each.link.name, getattr(each, "power", None)) for each in families}) > 1:
+        raise LinealError(
+            "The fits differ in their family or link, so neither is a special case. Use compare(), or AIC."
+        )
+
+
+def _deviance_ratio(small: dict[str, Any], large: dict[str, Any], df: int, fit: LinearFit) -> FTest:
+    """The fall in the deviance over the dispersion. It is a χ², or `df` times an F if the dispersion is estimated."""
+    if large.get("theta") is not None and large["loglik"] is not None:  # Each fit's deviance is at its own θ.
+        fall = 2 * (large["loglik"] - small["loglik"])
+    else:
+        fall = (small["deviance"] - large["deviance"]) / (large["dispersion"] or np.nan)
+    df_resid = float(large["df_resid"]) if isinstance(fit, GeneralisedFit) and fit._family.has_dispersion else np.inf
+    return FTest(max(fall, 0), df, df_resid, float(f_p_value(max(fall, 0) / df, df, df_resid)))
+
+
 def _parameters(fit: LinearFit, glance: dict[str, Any]) -> int:
     """How many parameters a fit estimates, with its variances."""
     if glance.get("aic") is not None and glance.get("loglik") is not None:
         return round(glance["aic"] / 2 + glance["loglik"])
     if fit.is_classical:  # An exact fit has no likelihood.
         return int(glance["n"] - glance["df_resid"] + 1)
+    if isinstance(fit, GeneralisedFit):
+        return round(fit._parameters)
     return int(np.isfinite(fit.coefficients[0].estimate).sum())
 
 
@@ -146,6 +173,7 @@ def _likelihood_ratio(small: dict[str, Any], large: dict[str, Any], df: int, fit
     if "loglik" not in small or "loglik" not in large:
         raise LinealError(f"{fit.model} has no likelihood. Use test='F'.")
     is_robust = getattr(fit.options, "cov", None) not in (None, "classical")
+    is_robust |= isinstance(fit, GeneralisedFit)  # Or else `_deviance_ratio` would have been used.
     if is_robust or getattr(fit.options, "cluster", None) is not None:
         raise LinealError("A likelihood ratio would ignore the robust standard errors. Use test='F'.")
     statistic = np.maximum(2 * (np.array(large["loglik"], dtype=float) - np.array(small["loglik"], dtype=float)), 0)
