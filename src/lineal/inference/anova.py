@@ -158,7 +158,7 @@ def fully_coded(layout: Layout) -> list[Array]:
                 matrix[1:, 0] = -1  # The baseline's indicator is 1 less the others.
                 parts = [(), *parts[1:]]
                 if each.contrast and not fully:
-                    matrix = matrix[:, 1:]
+                    matrix = matrix[:, each.contrast :]
             keys = [key + part for part in parts for key in keys]
             matrices.append(matrix)
         rows = [places.setdefault(tuple(sorted(key)), len(places)) for key in keys]
