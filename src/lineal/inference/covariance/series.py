@@ -19,6 +19,7 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.rows.rows import Rows
 
 _MOST_PERIODS = 4096  # A longer series is summed over about so many stretches of equal length.
+_MOST_LOST = 0.25  # The greatest share of the variance that is put back for what the fit took.
 _HIGHEST = 0.97  # A greater autocorrelation would make the recolouring unstable.
 
 
@@ -86,4 +87,6 @@ def _prewhitened(scores: Array) -> Array:
     rho = np.clip(rho + (1 + 3 * rho) / length, -_HIGHEST, min(_HIGHEST, 1 - 2 / length))
     series = white @ axes
     filtered = np.vstack([series[:1] * np.sqrt(1 - rho**2), series[1:] - rho * series[:-1]]) / (1 - rho)
+    # Fitting a coefficient takes (1 + ρ)/(1 - ρ) periods' worth of variance from the residuals, and not just one.
+    filtered /= np.sqrt(1 - np.clip((2 * rho / (1 - rho)).sum() / length, 0, _MOST_LOST))
     return np.asarray(filtered @ axes.T * lengths @ vectors.T)
