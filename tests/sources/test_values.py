@@ -199,6 +199,7 @@ def test_amounts_and_dates_as_text_are_no_factor(form):
     "labels",
     [
         "18-24|25-34|65+",
+        "(0,19]|(19,39]|(39,Inf]",
         "1st|2nd|3rd",
         "1A|1B|2A|2B",
         "A1|A2|A3",

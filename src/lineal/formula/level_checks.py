@@ -16,6 +16,7 @@ _AMOUNT = re.compile(
 )
 _ORDINAL = re.compile(r"\d+(st|nd|rd|th)\b", re.IGNORECASE)
 _RANGE = re.compile(r"\D*([1-9][\d,]*(?:\.\d+)?|0(?:\.\d+)?)\D*?(?:-|–|to)[^\d]*([1-9][\d,]*(?:\.\d+)?|0\.\d+)\D*")
+_BIN = re.compile(r"[(\[][^,]+,[^,]+[)\]]")  # As R's cut() and pandas write them: (0,19].
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WRITTEN_DATE = re.compile(rf"(\d\d?[- /]?)?{_MONTH}[- /]?(\d\d?,? )?\d\d(\d\d)?", re.IGNORECASE)
 
@@ -27,6 +28,8 @@ def refuse_amounts(name: str, term: str, levels: Levels, rows: int) -> None:
     labels = [label.strip() for label in levels.labels.gather_every(-(-len(levels) // _SAMPLE)).to_list()]
     may_be_doses = len(levels) <= _MOST_DOSES and rows >= 2 * len(levels)
     if may_be_doses and all(map(_DOSE.fullmatch, labels)):
+        return
+    if all(map(_BIN.fullmatch, labels)):
         return
     found = max(_amounts(labels), [label for label in labels if _is_mostly_digits(label)], key=len)
     if 2 * len(found) > len(labels):
