@@ -98,7 +98,7 @@ def _changes(fit: Fit, block: Block) -> Iterator[_Change]:
     (variable,) = block.variables
     node = variable.node
     if variable.levels is not None:
-        if variable.contrast and len(variable.levels) <= _MOST_READINGS:
+        if variable.contrast == 1 and len(variable.levels) <= _MOST_READINGS:
             baseline, *others = variable.levels.labels
             name = ":".join(part.name if isinstance(part, Name) else part.text for part in key_parts(node))
             for column, level in zip(block.columns, others, strict=True):
