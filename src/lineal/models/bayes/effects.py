@@ -76,14 +76,14 @@ class Effects:
 
 
 def _with_all_levels(variable: Variable) -> Variable:
-    return variable._replace(contrast=variable.contrast and variable.width == 1)
+    return variable._replace(contrast=variable.contrast and len(variable.levels or ()) == 2)
 
 
 def _departures(variable: Variable) -> Array:
     """The values at all of a variable's levels, with a column for each of its effects."""
-    if not variable.contrast:
+    if variable.levels is None or not variable.contrast:
         return np.eye(variable.width)
-    levels = variable.width + 1
+    levels = len(variable.levels)
     return np.array([[-0.5], [0.5]]) if levels == 2 else np.eye(levels) - 1 / levels
 
 
