@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.cubic_splines import MANY_ROWS, band_products, find_bands
 from lineal.numerics.double_double import DoubleDouble, Real, gram, to_double_double, to_float
 from lineal.numerics.scatter import add_rows
 from lineal.numerics.tiles import self_product
@@ -124,6 +125,8 @@ class Matrix:
     def _cross(self, a: Array, b: Array) -> Array:
         """A'B, where A and B have this matrix's pattern and the vectors `a` and `b`."""
         k, p = len(self.places), self.width
+        if a is b and len(self) >= MANY_ROWS and (bands := find_bands(self.index)):
+            return self.holding(a)._banded_gram(bands)
         whole = self_product(a[:k]) if a is b else a[:k] @ b[:k].T
         if k == p > 64 and (np.diff(self.places) % p == 1).all():  # Moving four blocks is much quicker than indexing.
             return np.roll(whole, self.places[0], axis=(0, 1))
@@ -139,3 +142,14 @@ class Matrix:
             product[self.places] = (product if a is b else slot_rows(b, a))[:, self.places].T
         product[self.places[:, None], self.places] = whole
         return product
+
+    def _banded_gram(self, bands: list[int]) -> Array:
+        """X'X, where the four slots from each of `bands` are neighbouring columns, as cubic B-splines are."""
+        vectors, k = to_float(self.vectors), len(self.places)
+        banded = np.add.outer(bands, np.arange(4)).ravel()
+        others = np.delete(np.arange(len(vectors)), k + banded)
+        rest = Matrix(vectors[others], self.places, self.index[others[k:] - k], self.width)
+        columns = np.vstack([np.broadcast_to(self.places[:, None], (k, len(self))), rest.index])
+        values = vectors[k:] if len(others) == k else vectors[k + banded]
+        products = band_products(values, self.index[bands], to_float(rest.vectors), columns, self.width)
+        return products + to_float(rest.gram())

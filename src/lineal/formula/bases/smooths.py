@@ -13,7 +13,7 @@ from lineal.errors import LinealError
 from lineal.formula.transforms import Learning, Step, Transform, numbered, numbers, positive, whole_number
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.cubic_splines import cubic_b_splines, piece_polynomials
+from lineal.numerics.cubic_splines import CubicBSplines
 from lineal.numerics.double_double import Real, to_float
 from lineal.schema import saved
 
@@ -43,8 +43,8 @@ class Axis:
         return len(self.knots) + 2
 
     @cached_property
-    def polynomials(self) -> Array:
-        return piece_polynomials(self.knots)
+    def b_splines(self) -> CubicBSplines:
+        return CubicBSplines(self.knots)
 
     def with_knots(self, count: int) -> Axis:
         """This axis with `count` knots, mostly where the values are dense, or with one at each of fewer values."""
@@ -59,7 +59,7 @@ class Axis:
     def __call__(self, x: Array) -> tuple[Array, Codes]:
         if self.cyclic:
             x = self.knots[0] + (x - self.knots[0]) % (self.knots[-1] - self.knots[0])
-        return cubic_b_splines(x, self.knots, self.polynomials)
+        return self.b_splines(x)
 
 
 @saved("smooth", "axes may_grow has_given_knots")
@@ -144,13 +144,20 @@ def _learn(counts: Sequence[object], knots: Sequence[object], periods: Sequence[
 
 def _some_distinct(x: Array) -> Array:
     """The least and greatest values, and the others with the lowest hashes, in order. No batching changes them."""
-    values = np.unique(x) + 0.0  # Adding zero turns -0 into 0.
-    if len(values) <= _SAMPLE:
-        return values
-    bits = values.view(np.uint64)
-    hashes = (bits ^ (bits >> 32)) * np.uint64(0x9E3779B97F4A7C15)
-    hashes[[0, -1]] = 0
-    return np.asarray(values.compress(hashes < np.partition(hashes, _SAMPLE)[_SAMPLE]))
+    x, ends = x + 0.0, [x.min(), x.max()]  # Adding zero turns -0 into 0.
+    if len(x) > 4 * _SAMPLE:  # Sorting only the likeliest is enough, unless they repeat.
+        likeliest = np.unique(x[_hashes(x) < 2**64 // len(x) * (_SAMPLE + _SAMPLE // 4)])
+        x = likeliest if len(likeliest) > _SAMPLE else x
+    values = np.unique(x)
+    if len(values) > _SAMPLE:
+        hashes = _hashes(values)
+        values = values[hashes < np.partition(hashes, _SAMPLE)[_SAMPLE]]
+    return np.unique(np.append(values, ends))
+
+
+def _hashes(x: Array) -> Codes:
+    bits = x.view(np.uint64)
+    return np.asarray((bits ^ (bits >> 32)) * np.uint64(0x9E3779B97F4A7C15))
 
 
 def _axis(values: Array, count: object, knots: object, period: float | None, default: int) -> Axis:

@@ -11,9 +11,10 @@ import numpy as np
 from lineal.formula.bases.smooths import Smooth
 from lineal.formula.encoding import Encoding
 from lineal.lazy import special
-from lineal.models.gam.fitting import Solved
+from lineal.models.gam.fitting import BATCH_ROWS, Solved
 from lineal.models.gam.penalties import SmoothTerm
 from lineal.numerics.arrays import Array
+from lineal.numerics.cubic_splines import MANY_ROWS, bin_sums
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
@@ -24,7 +25,7 @@ _CUTS = {1: 16, 2: 4, 3: 2}  # The most bins between two knots, by the number of
 _MOST_KNOTS = {1: 400, 2: 28, 3: 9}
 _MOST_COLUMNS = 1600  # A basis grows only while the design stays this narrow.
 _PATTERN = 0.001  # A p-value below this shows a pattern.
-_FULL = 0.75  # A smooth that uses more than this share of its basis is held back by it.
+_FULL = 0.85  # A smooth that uses more than this share of its basis is held back by it.
 
 
 @saved("gam.basis_test", "smooth knots statistic df p_value cuts used")
@@ -56,10 +57,13 @@ class _Binning(NamedTuple):
     def sums(self, X: Matrix, scores: Array, weights: Array | None) -> Array:
         """Each bin's sum of scores, of their squares, and of the weights. Each axis of the basis is an axis of bins."""
         values, cuts = to_float(X.vectors)[len(X.places) :][self.slots], 4 * _CUTS[self.axes]
+        first = X.index[self.slots.start]
+        if self.axes == 1 and len(X) >= MANY_ROWS:
+            return bin_sums(values, first - self.start, scores, weights, self.size, cuts)
         # A row's values sum to its `by`, and their centre of gravity rises from one knot to the next.
         steps = np.indices((4,) * self.axes).reshape(self.axes, -1)
         by, *centres = np.vstack([np.ones(len(values)), steps * (cuts / 4)]) @ values
-        bins, divisor = X.index[self.slots.start] - self.start, np.where(by == 0, 1, by)
+        bins, divisor = first - self.start, np.where(by == 0, 1, by)
         for centre in centres:
             bins = bins * cuts + (centre / divisor).astype(int).clip(0, cuts - 1)
         scores, by = scores * by, np.square(by) if weights is None else np.square(by) * weights
@@ -91,7 +95,7 @@ def basis_tests(stream: RowStream, solved: Solved, n: float) -> list[BasisTest]:
         scores = scores if weights is None else scores * weights
         return [binning.sums(rows.X, scores, weights) for binning in binnings]
 
-    sums = stream.reduce(summarise, lambda earlier, later: list(map(np.add, earlier, later)))
+    sums = stream.reduce(summarise, lambda earlier, later: list(map(np.add, earlier, later)), least=BATCH_ROWS)
     point = solved.point
     variance = (solved.pearson + 1e3 * point.noise) / max(n - point.edf.sum(), 1)
     tests = []

@@ -19,6 +19,7 @@ from lineal.models.glm.deviance import Totals
 from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, Sums, survey_groupings
 from lineal.models.mixed.terms import terms_of
 from lineal.numerics.arrays import Array
+from lineal.numerics.cubic_splines import add_slots
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.design import Design
@@ -26,9 +27,11 @@ from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream
 from lineal.solvers.families import Family, NegativeBinomial
 from lineal.solvers.links import Link
-from lineal.solvers.moments import moments_of
+from lineal.solvers.moments import Moments, require_cross_products
 from lineal.solvers.responses import Responses, read_responses
 from lineal.solvers.theta import best_theta
+
+BATCH_ROWS = 2**15  # Splines take many short calls for a batch, which threads share well only if it is large.
 
 _MOST_ITERATIONS = 100
 _MOST_SEARCHES = 30  # After so many iterations the smoothing parameters stay as they are, which ends any cycle.
@@ -55,7 +58,10 @@ class Predictor:
         return self.random.effects(np.append(-self.coef, [1, 0])[:, None])
 
     def __call__(self, rows: Rows) -> Array:
-        eta = to_float(rows.X.shifted(self.x_center) @ self.coef) + self.y_center
+        X = rows.X
+        whole = to_float(X.vectors)[: len(X.places)] - self.x_center[X.places, None]
+        eta = self.coef[X.places] @ whole + self.y_center
+        add_slots(eta, to_float(X.vectors)[len(X.places) :], X.index, self.coef)
         if self.random.terms:
             eta += self.random.of_rows(self.effects, rows)[:, 0]
         return eta if rows.offset is None else eta + rows.offset
@@ -106,7 +112,7 @@ class Fitter:
         self.responses: Responses | None
         stream, self.responses = (design, None) if is_one_pass else read_responses(design, family)
         self.stream: RowStream = stream
-        self.moments, groupings = survey_groupings(stream) if encoding.random else (moments_of(stream), ())
+        self.moments, groupings = survey_groupings(stream) if encoding.random else (_moments(stream), ())
         self.coordinates = Coordinates.of(encoding, self.moments)
         system = self.moments.system(encoding.fixed.intercept)
         self.x_center, self.lengths = system.center[:-1], system.lengths[:-1]
@@ -266,6 +272,13 @@ def _drift(family: Family, predictor: Predictor, rows: Rows, eta: Array) -> Arra
     link = family.link
     slope = 2 * link.bend(eta) - family.variance_slope(mean := link.mean(eta)) / family.variance(mean) * link.slope(eta)
     return np.asarray(predictor.variances(rows)[0] * np.where(np.isfinite(slope), slope, 0))
+
+
+def _moments(stream: RowStream) -> Moments:
+    require_cross_products(stream, copies=30)
+    moments = stream.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, least=BATCH_ROWS)
+    moments.require_in_range()
+    return moments
 
 
 def _means(link: Link, predictor: Predictor, rows: Rows) -> Array:

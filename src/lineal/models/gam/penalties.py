@@ -166,7 +166,7 @@ def _modes(axis: Axis) -> tuple[Array, Array]:
     knots = (axis.knots - axis.knots[0]) / (axis.knots[-1] - axis.knots[0])
     size, widths = len(knots), np.diff(knots)
     at_knots = np.zeros((3, size, size + 2))  # The B-splines' values, slopes and second derivatives.
-    for piece, (polynomial, width) in enumerate(zip(axis.polynomials, widths, strict=True)):
+    for piece, (polynomial, width) in enumerate(zip(axis.b_splines.polynomials, widths, strict=True)):
         at_knots[:, piece, piece : piece + 4] = polynomial[:3] * [[1], [1 / width], [2 / width**2]]
     at_knots[:, -1, -4:] = [[1, 1, 1, 1], [0, 1, 2, 3], [0, 0, 2, 6]] @ polynomial / width ** np.arange(3)[:, None]
     values, slopes, bends = at_knots

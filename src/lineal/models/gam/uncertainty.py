@@ -9,6 +9,7 @@ from lineal.models.gam.reml import Point
 from lineal.numerics.arrays import Array
 
 _ROUGHER = np.log(10)  # The rougher fit has a tenth of each λ.
+_WHOLE_BIAS = 1.5  # That fit still has about a third of the bias.
 _LEAST_CURVATURE = 0.1  # Of the log-likelihood in log λ. A flatter one would make a linear correction absurd.
 
 
@@ -16,8 +17,8 @@ def covariance_root(solved: Solved, final: Solved, dispersion: float) -> Array:
     """A root of the sum of three covariances, for the `final` fit. The `solved` one leaves its straight parts free.
 
     The first is the Bayesian covariance. The second is what the uncertainty of λ adds (Wood, Pya and Säfken 2016).
-    Both hold on average along a curve, but not at a peak, which smoothing flattens. So the third is the square of the
-    distance to a rougher fit, which estimates that bias.
+    Both hold on average along a curve, but not at a peak, which smoothing flattens. So the third is the square of
+    that bias, as the distance to a rougher fit estimates it.
     """
     point = solved.point
     count, smoothest = len(point.rho), point.problem.coordinates.stiffness[1]
@@ -26,7 +27,8 @@ def covariance_root(solved: Solved, final: Solved, dispersion: float) -> Array:
     # A smooth that has shrunk to a line may yet bend a little, and its band allows for that.
     bending = point.at(np.append(np.minimum(point.rho, smoothest + 1), point.random.theta))
     rougher = point.at(bending.parameters - _ROUGHER * (np.arange(len(point.parameters)) < count))
-    parts = [np.sqrt(dispersion) * bending.root, np.hstack(slopes) @ _errors(point), rougher.coef - final.point.coef]
+    bias = _WHOLE_BIAS * (rougher.coef - point.coef) + point.coef - final.point.coef
+    parts = [np.sqrt(dispersion) * bending.root, np.hstack(slopes) @ _errors(point), bias]
     return np.asarray(point.problem.coordinates.basis @ np.column_stack(parts))
 
 
