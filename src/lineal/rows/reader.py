@@ -270,6 +270,7 @@ def _matrix(layout: Layout, batch: Batch, codes: Mapping[str, Codes], responses:
                 vectors[len(places)] = values
                 places.append(column + moved)
             else:
-                vectors[first_slot + slot], index[slot] = values, column + moved
+                vectors[first_slot + slot] = values
+                np.add(column, moved, out=index[slot])
                 slot += 1
     return Matrix(vectors, np.array(places, dtype=int), index, layout.width + moved + len(responses))

@@ -8,7 +8,22 @@ if find_spec("sklearn") is None:
     raise LinealError("The estimators need an extra: pip install 'lineal[sklearn]'.")
 
 from lineal.sklearn.estimators import OLS, PLS, SGD, Bayes, ElasticNet, Lasso, Local, Loess, Quantile, Ridge
+from lineal.sklearn.gam import GAM
 from lineal.sklearn.glm import GLM
 from lineal.sklearn.mixed import Mixed
 
-__all__ = ["GLM", "OLS", "PLS", "SGD", "Bayes", "ElasticNet", "Lasso", "Local", "Loess", "Mixed", "Quantile", "Ridge"]
+__all__ = [
+    "GAM",
+    "GLM",
+    "OLS",
+    "PLS",
+    "SGD",
+    "Bayes",
+    "ElasticNet",
+    "Lasso",
+    "Local",
+    "Loess",
+    "Mixed",
+    "Quantile",
+    "Ridge",
+]
