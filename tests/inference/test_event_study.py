@@ -60,6 +60,13 @@ def test_an_event_that_does_not_follow_the_reference(data, dummies):
         lineal.ols("y ~ treated", data).pretrends()
 
 
+def test_the_term_is_tested_whole_with_several_references(data, dummies):
+    fit = lineal.ols("y ~ i(since, [-1, -1000]) + factor(unit) + factor(period)", data)
+    want = float(dummies.f_test(", ".join(f"d{k} = 0" for k in PERIODS)).pvalue)
+    for kind in (2, 3):
+        assert fit.anova(kind)["p_value"][0] == approx(want)
+
+
 def test_the_plot_shows_the_reference_at_zero(data, dummies):
     ax = lineal.ols("y ~ i(since, ref=[-1, -1000]) | unit + period", data).plot().axes[0]
     effects, reference = (line.get_xydata() for line in ax.lines if line.get_marker() == "o")
