@@ -210,8 +210,31 @@ def _from_sample(stream: RowStream, family: Family, responses: Responses) -> tup
         problem, start = posed(sample, family, responses, first)
         pilot = problem.minimise(start, tolerance=1e-6)
         problem = replace(problem, stream=stream, basis=problem.basis / np.sqrt(every))
-        return problem, problem.minimise(pilot.predictor, None if len(rows.X.index) else pilot.hessian)
+        if len(rows.X.index):  # The sample says too little of rare levels for its Hessian to serve.
+            return problem, problem.minimise(_with_levels_adjusted(problem, pilot.predictor))
+        return problem, problem.minimise(pilot.predictor, pilot.hessian)
     return None
+
+
+def _with_levels_adjusted(problem: Problem, start: LinearPredictor) -> LinearPredictor:
+    """Move each level of a large factor as if it alone were free, if that lowers the deviance.
+
+    Through a log link, Newton's step would send a rare level far past its optimum, and take many passes to return.
+    """
+    family, coef, constant, compiled = problem.family, start.coef, -start.center @ start.coef, problem.is_large
+
+    def summarise(rows: Rows) -> Array:
+        X = rows.X
+        slope = slope_of(rows, family, X, coef, constant, compiled)
+        slots = zip(to_float(X.vectors)[len(X.places) :], X.index, strict=True)
+        diagonal = sum((np.bincount(at, slope.weights * x * x, X.width) for x, at in slots), np.zeros(X.width))
+        return np.concatenate([[slope.deviance], slope.gradient, diagonal])
+
+    sums = problem.stream.reduce(summarise, np.add)
+    gradient, diagonal = sums[1:].reshape(2, -1)
+    step = np.log1p(np.maximum(gradient / np.where(diagonal > 0, diagonal, np.inf), -0.95))
+    moved = replace(start, coef=coef + step)
+    return moved if problem.at(moved, False).deviance < sums[0] else start
 
 
 def _condition(basis: Array) -> float:

@@ -10,6 +10,8 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.formula.encoding import Encoding
 from lineal.formula.terms import sides
+from lineal.numerics.arrays import Mask
+from lineal.numerics.double_double import DoubleDouble
 from lineal.numerics.matrix import Matrix
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
@@ -93,6 +95,12 @@ def read_responses(design: Design, family: Family) -> tuple[RowStream, Responses
     return stream, found
 
 
+def subset(rows: Rows, kept: Mask) -> Rows:
+    """The `kept` rows, with all their digits if they hold double-double numbers."""
+    taken, vectors = rows.take(kept), rows.joint.vectors
+    return replace(taken, joint=taken.joint.holding(vectors[:, kept])) if isinstance(vectors, DoubleDouble) else taken
+
+
 def _with_one_response(encoding: Encoding) -> Encoding:
     successes, failures = encoding.formula.responses
     dot = tuple(name for name in encoding.dot if name not in (*successes.columns, *failures.columns))
@@ -102,7 +110,7 @@ def _with_one_response(encoding: Encoding) -> Encoding:
 def _rows_with_trials(rows: Rows) -> list[Rows]:
     rows = with_trials(rows)
     is_empty = (rows.numbers["trials"] == 0) & (rows.response[0] == 0)
-    return [rows.take(~is_empty) if is_empty.any() else rows]
+    return [subset(rows, ~is_empty) if is_empty.any() else rows]
 
 
 def _summary(rows: Rows, family: Family) -> Responses:

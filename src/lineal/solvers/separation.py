@@ -13,6 +13,7 @@ from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.families import Family
 from lineal.solvers.predictor import LinearPredictor
+from lineal.solvers.responses import subset
 
 MOVES = 1e-3  # A row is separated if a step moves its η by more than this,
 STILL = 1e-7  # while no row's η moves the wrong way by more than this.
@@ -51,4 +52,4 @@ def require_overlap(stream: RowStream, family: Family, direction: LinearPredicto
 
 
 def without_separated(stream: RowStream, direction: LinearPredictor) -> RowStream:
-    return stream.flat_map(lambda rows: [rows.take(np.abs(direction.without_offset(rows)) <= MOVES)]).cached()
+    return stream.flat_map(lambda rows: [subset(rows, np.abs(direction.without_offset(rows)) <= MOVES)]).cached()
