@@ -183,7 +183,7 @@ class PLSFit(LinearFit, model="pls"):
         if total > _NOTHING_LEFT and n > k + 1:  # A scaled χ² with Q's mean and variance (Box, 1954).
             scale = self.estimate.x_variance * squares / total * n / (n - k - 1)
             q = scale * special.chdtri(total**2 / squares, 1 - level)
-        return t2, q
+        return float(t2), float(q)
 
     def _projected(self, new: NewRows) -> tuple[Array, Array]:
         scaling = self.estimate.scaling

@@ -37,9 +37,8 @@ def newton_minimum(objective: Objective, beta: Array, loss: Loss) -> Array | Non
         if gradient @ gradient < 1e-20 or not move @ gradient < 0:
             break
         shifts = X @ move
-        length = _best_length(
-            residuals, shifts, weights, loss, objective.ridge * move @ beta, objective.ridge @ move**2
-        )
+        first, second = float(objective.ridge * move @ beta), float(objective.ridge @ move**2)
+        length = _best_length(residuals, shifts, weights, loss, first, second)
         beta = beta + length * move
         if length * np.abs(shifts).max() < 1e-6 * reach:
             break
@@ -58,6 +57,6 @@ def _best_length(residuals: Array, shifts: Array, weights: Array, loss: Loss, fi
     corners = ((residuals[moving] + [[-reach], [reach]]) / shifts[moving]).ravel()
     corners = np.append(0, np.sort(corners[corners > 0]))
     corners = np.append(corners, 2 * corners[-1] + 1)  # The derivative is linear between corners, and beyond the last.
-    k = min(max(bisect_left(corners, 0, key=derivative), 1), len(corners) - 1)
+    k = min(max(bisect_left(corners, 0.0, key=derivative), 1), len(corners) - 1)
     low, high = derivative(corners[k - 1]), derivative(corners[k])
     return float(corners[k - 1] + (corners[k] - corners[k - 1]) * low / (low - high)) if low < min(high, 0) else 0.0
