@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _NOTHING_LEFT = 1e-13
 _UNUSUAL_LEVEL, _UNUSUAL_MARGIN = 1 - 1e-6, 3  # The limits assume normal columns, and real ones have longer tails.
 _USUAL_SDS = 3
+_MOST_USUAL_T2 = 1000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -220,7 +221,8 @@ class PLSFit(LinearFit, model="pls"):
             q = np.fmax(q, 1e-8 * total)
         usual = _USUAL_SDS**2 * (total or 1.0) / max(self.estimate.scaling.usable.sum(), 1)
         allowance = _UNUSUAL_MARGIN * np.maximum(np.abs(Z).max(axis=1, initial=0) ** 2 / usual, 1)
-        return np.asarray((distances["t2"] > allowance * t2) | (distances["q"] > allowance * q))
+        reachable = min(self.tally.n, _MOST_USUAL_T2)  # A fitted row can come near n, as at the end of a polynomial.
+        return np.asarray((distances["t2"] > np.maximum(allowance * t2, reachable)) | (distances["q"] > allowance * q))
 
     def _augment(self, new: NewRows) -> Columns:
         return {**super()._augment(new), **self._distances(new)}
