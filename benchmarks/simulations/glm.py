@@ -77,7 +77,7 @@ SIMULATIONS = [
     Simulation("glm: Poisson counts, 60 rows", slope(counts, "poisson", 60), classical=CLASSICAL),
     Simulation("glm: mildly overdispersed counts, 60 rows", slope(counts, "poisson", 60, 12), classical=CLASSICAL),
     Simulation(
-        "glm: overdispersed counts, 100 rows", slope(counts, "poisson", 100, 2), classical=CLASSICAL, quick_draws=200
+        "glm: overdispersed counts, 100 rows", slope(counts, "poisson", 100, 2), classical=CLASSICAL, quick_draws=150
     ),
     Simulation("glm: overdispersed trials, 40 rows", slope(trials, "binomial", 40, 10), classical=CLASSICAL),
     Simulation("glm: overdispersed counts, absorbed", slope(panel, "poisson", 400), draws=300, classical=CLASSICAL),

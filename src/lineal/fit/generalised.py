@@ -134,6 +134,9 @@ class GeneralisedFit(LinearFit):
                 lower, upper = np.clip(family.link.limits(eta, linear["lower"], linear["upper"]), *family.bounds)
             else:
                 lower, upper = self._limits_of_new(mean, std_error, 1 / noise_variance(new, 1.0), level)
+                # Far from the rows, the mean's error is too skewed for its variance to describe.
+                highest = family.link.limits(eta, linear["lower"], linear["upper"])[1]
+                upper = np.fmax(upper, np.floor(highest) if family.is_discrete else highest)
         lower, upper = np.where(np.isnan(std_error), np.nan, [lower, upper])
         return {"prediction": mean, "std_error": std_error, "lower": lower, "upper": upper}
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from lineal.errors import LinealError, counted, listed
 from lineal.formula.encoding import Encoding
 from lineal.formula.levels import Seen, levels_of, merge_seen, see
-from lineal.formula.syntax import Name
+from lineal.formula.syntax import Call, Name
 from lineal.sources.columns import as_series, filtered, missing_in
 from lineal.sources.source import Run, Source, Table
 
@@ -15,6 +15,8 @@ from lineal.sources.source import Run, Source, Table
 def with_event(encoding: Encoding, source: Source, run: Run) -> Encoding:
     """The encoding that reads a response's first level as 0 and its second, the event, as 1."""
     response, *others = encoding.formula.responses
+    if isinstance(response, Call) and response.function == "factor":
+        raise response.place.error("Write the column alone, or compare it with the event, as in (y == 'yes').")
     if others or not isinstance(response, Name) or encoding.kinds[response.name] not in ("text", "category"):
         return encoding
     name = response.name

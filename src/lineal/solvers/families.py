@@ -180,6 +180,10 @@ class Binomial(Family):
 
     def chances(self, eta: Array) -> tuple[Array, Array]:
         """μ and 1 - μ."""
+        if self.link.name == "logit":  # One exponential gives both.
+            odds = LINKS["log"].mean(eta)
+            rest = 1 / (1 + odds)
+            return odds * rest, rest
         if self.link.complement:
             return self.link.mean(eta), self.link.complement(eta)
         mu = self.mean(eta)

@@ -118,7 +118,7 @@ class Problem:
             step = _solved(hessian, point.gradient)
             direction = replace(predictor, coef=self.basis @ step)
             promised = float(step @ point.gradient)
-            is_flat = promised < _FLAT * (step @ step) * hessian.diagonal().max(initial=1)
+            is_flat = promised < _FLAT * (step @ step) * max(hessian.trace() / (len(step) or 1), 1)
             is_moving = watches and is_flat and require_overlap(self.stream, self.family, direction) > 1e-2
             rate = promised / promised_before if promised_before else 1.0
             left = promised * _TOLERANCE / _NEWTON_TOLERANCE if is_newton else promised * min(rate, 1)
@@ -246,8 +246,9 @@ def _condition(basis: Array) -> float:
 
 def _solved(hessian: Array, gradient: Array) -> Array:
     """H⁻¹g, with just enough added to H's diagonal to outweigh its rounding."""
-    ridge = 1e-15 * hessian.diagonal().max(initial=0) + 1e-300
-    return np.asarray(np.linalg.solve(hessian + ridge * np.eye(len(hessian)), gradient))
+    hessian = hessian.copy()
+    hessian.flat[:: len(hessian) + 1] += 1e-15 * hessian.trace() + 1e-300
+    return np.asarray(np.linalg.solve(hessian, gradient))
 
 
 def _updated(hessian: Array, step: Array, change: Array) -> Array:

@@ -283,3 +283,13 @@ def test_the_estimator_and_the_command(tmp_path, capsys):
     flags = ["--family", "poisson", "--ratios", "--format", "csv"]
     assert main(["fit", str(tmp_path / "rows.csv"), "count ~ x + z + g", *flags]) == 0
     assert_close(pl.read_csv(capsys.readouterr().out.encode())["estimate"][1:], np.exp(want.coef_), 1e-7)
+
+
+@pytest.mark.parametrize("far", [0, 1])
+def test_a_row_far_from_the_others_is_not_separated(far):
+    rows = table().select("yes", "x")
+    fit = lineal.glm("yes ~ x", pl.concat([rows, pl.DataFrame({"yes": [far], "x": [1e9]})]), family="binomial")
+    # An event there costs nothing. A non-event holds the slope at about zero.
+    want = peer(rows["yes"], matrix(table())[:, : 1 + far], FAMILIES.Binomial())
+    assert_close(fit.glance()["deviance"], [want.deviance], 1e-7)
+    assert not fit.notices

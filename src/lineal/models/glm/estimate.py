@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.options import SurveyOptions
 from lineal.inference.covariance.regression import least_squares_equations
 from lineal.inference.covariance.robust import RobustCovariance, robust_covariance
@@ -24,7 +25,7 @@ from lineal.solvers.solution import Solution
 
 _SUSPICIOUS = 0.1  # The p-value of overdispersion below which the default errors are robust,
 _MATTERS = 1.05  # if the variance is also this many times the family's.
-_MOST_FOR_LEVERAGE = 1_000  # Absorbed levels, beside the largest factor's, up to which leverages are cheap.
+_MOST_FOR_LEVERAGE = 2_000  # Absorbed levels, beside the largest factor's, up to which leverages are cheap.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,10 +111,14 @@ def _covariance(solved: Solved, options: GLMOptions, normal_tests: bool) -> Robu
     # A sandwich does not depend on the scale, but judges by it what is too small to be a variance.
     is_estimated = has_dispersion or (options.covariance != "classical" and solved.pearson > 0)
     scale = np.sqrt([solved.pearson / df if is_estimated else 1.0])
+    is_plain = options.covariance == "classical" and solved.absorbed is None  # `glance` then tests by the deviance.
+    if is_plain or not solved.solution.rank:
+        solution, df = solved.solution, np.inf if normal_tests else df
+        coefficients = Coefficients.on(
+            solution, solution.coef[:, 0], solution.y_center[0], solution.r_inverse * scale[0], df
+        )
+        return RobustCovariance("classical standard errors", (coefficients,), np.array([np.nan]), df)
     found = least_squares_equations(solved.regressed, solved.solution, solved.moments, scale, df, normal_tests)
-    if not solved.solution.rank:
-        coefficients = replace(found.estimates[0], root=solved.solution.r_inverse)
-        return RobustCovariance("no standard errors", (coefficients,), np.array([np.nan]), np.nan)
     return robust_covariance(found, options)
 
 
@@ -130,8 +135,8 @@ def _needs_robust_errors(solved: Solved) -> bool:
 
 
 def _robust_method(solved: Solved) -> str:
-    """HC3 would double the variance where each absorbed level has two rows, and so HC2 stands in for it there."""
+    """HC3 covers where a few large counts dominate, as HC1 and HC2 do not. But it needs the leverages."""
     if solved.absorbed is None:
         return "HC3"
     sizes = sorted(len(factor.rows) for factor in solved.absorbed.effects)
-    return "HC2" if sum(sizes[:-1]) <= _MOST_FOR_LEVERAGE else "HC1"
+    return "HC3" if sum(sizes[:-1]) <= _MOST_FOR_LEVERAGE else "HC1"

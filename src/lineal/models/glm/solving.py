@@ -20,7 +20,7 @@ from lineal.solvers.absorbed import Absorbed, FactorEffects, describe
 from lineal.solvers.absorbed import fit as absorbed_fit
 from lineal.solvers.families import Binomial, Family, NegativeBinomial
 from lineal.solvers.gradient import weighted
-from lineal.solvers.irls import irls
+from lineal.solvers.irls import first_step, irls, posed
 from lineal.solvers.irls_absorbed import WithinStep, informative, irls_absorbed
 from lineal.solvers.least_squares import least_squares
 from lineal.solvers.moments import Moments, require_cross_products
@@ -101,15 +101,29 @@ def solve(design: Design, family: Family) -> Solved:
             directions.append(found.direction)
         else:
             solved = replace(solved, all_rows=all_rows)
-            return _with_separation(solved, count) if directions else solved
+            if not directions:
+                return solved
+            solved = _with_separation(solved, count)
+            if solved.absorbed is None and not solved.separated.any():  # The rows were only very far from the others.
+                return _plain(all_rows, family, responses, is_binary, near=solved)
+            return solved
     raise LinealError("The rows are separated in too many ways. Use fewer terms, or ridge with family=.")
 
 
-def _plain(stream: RowStream, family: Family, responses: Responses, is_binary: bool) -> Solved:
-    problem, optimum = irls(stream, family, responses)
+def _plain(
+    stream: RowStream, family: Family, responses: Responses, is_binary: bool, near: Solved | None = None
+) -> Solved:
+    """With the fit `near` to most rows, the rows are known not to be separated."""
+    if near is None:
+        problem, optimum = irls(stream, family, responses)
+    else:
+        problem, start = posed(stream, family, responses, first_step(stream, family, responses))
+        optimum = problem.minimise(start, to_infimum=True)
+        if (there := problem.at(near.predictor, False).deviance) < optimum.deviance:
+            optimum = optimum._replace(predictor=near.predictor, deviance=there)
 
     def refit(family: Family, start: LinearPredictor) -> LinearPredictor:
-        return replace(problem, family=family).minimise(start).predictor
+        return replace(problem, family=family).minimise(start, to_infimum=near is not None).predictor
 
     family, predictor = _with_theta(stream, family, optimum.predictor, refit, lambda each: each)
 
@@ -221,7 +235,8 @@ def _with_separation(solved: Solved, first_notice: int) -> Solved:
     separated = (shares > 1e-6 * shares.max(axis=0, initial=0)).any(axis=1) & whole.estimable
     others = [each for each in design.notices[first_notice:] if "cannot be estimated" not in each]
     design.notices[first_notice:] = [*of_all_rows, *others]
-    if names := [name for name, is_lost in zip(design.encoding.fixed.names, separated, strict=True) if is_lost]:
+    names = [name for name, is_lost in zip(design.encoding.fixed.names, separated, strict=True) if is_lost]
+    if names := names or ["a combination of the absorbed effects"] * (solved.absorbed is not None):
         rows = counted(solved.responses.n - solved.fitted_rows.reduce(lambda rows: rows.n, operator.add), "row")
         design.notice(
             f"Separation: {listed(names)} {'have' if names[1:] else 'has'} no finite estimate, because the model can "
