@@ -24,7 +24,7 @@ from lineal.solvers.families import Family, FamilyName, FamilyOptions, NegativeB
 
 _MOST_GROWTHS = 3
 _MOST_COLUMNS = 4000
-_SEPARATED = 1e6  # The weights have made a coefficient's variance so many times what it would have been.
+_SEPARATED = 1e3  # Vanishing weights have multiplied a variance by this many times the number of rows.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,13 @@ def fit(design: Design, options: GAMOptions) -> GAMEstimate:
     design.encoding.fixed.refuse_beyond(_MOST_COLUMNS)
     fitter, solved, tests = _with_knots_enough(design, options.distribution)
     shrinking = fitter.coordinates.with_lines_penalised()
-    may_shrink = options.shrink and len(shrinking.penalties) > len(fitter.coordinates.penalties)
+    is_exact = solved.family.has_dispersion and solved.deviance <= solved.point.noise
+    may_shrink = (
+        options.shrink
+        and solved.converged
+        and not is_exact
+        and len(shrinking.penalties) > len(fitter.coordinates.penalties)
+    )
     final = fitter.fit(shrinking, solved) if may_shrink else solved
     family, (null, loglik) = final.family, _likelihood(fitter, final, options.distribution)
     if fitter.is_overdispersed(final):
@@ -70,15 +76,14 @@ def fit(design: Design, options: GAMOptions) -> GAMEstimate:
         design.notice(
             f"The response has {dispersion:.3g} times the {options.family} variance, so the fit is {family.name}."
         )
-    if family.has_dispersion and final.deviance <= final.point.noise:
+    if is_exact:
         design.notice("The fit is exact, so its standard errors and tests mean nothing.")
-    if not (solved.converged and final.converged):
+    if not (solved.converged and final.converged) and not solved.is_perfect:
         design.notice("The iterations did not settle, so the estimates are rough. Try fewer terms or another link.")
     root, slopes = covariance_root(solved, final, dispersion), dispersion * variance_slopes(solved.point)
     coefficients = Coefficients(final.predictor.coef, fitter.x_center, fitter.y_center, root, df)
     if len(slopes):
-        rows = np.eye(len(fitter.x_center))
-        rows[0] -= fitter.x_center
+        rows = _at_origin(fitter.x_center)
         coefficients = replace(coefficients, df=satterthwaite_df(rows, coefficients.std_error**2, slopes, df))
     return GAMEstimate(
         coefficients=_without_the_lost(coefficients, design, fitter, solved),
@@ -114,7 +119,7 @@ def _with_knots_enough(design: Design, family: Family) -> tuple[Fitter, Solved, 
         if is_too_small(test, design.encoding.learned[test.smooth]):
             design.notice(
                 f"The residuals show a pattern that {test.smooth} cannot follow with "
-                f"{' × '.join(map(str, test.knots))} knots. Give it a larger k=."
+                f"{' × '.join(map(str, test.knots))} knots. Give it more."
             )
     return fitter, solved, tests
 
@@ -130,7 +135,11 @@ def _without_the_lost(coefficients: Coefficients, design: Design, fitter: Fitter
         null_space = fitter.coordinates.null_space
         coefficients = replace(coefficients, estimable=estimable, null_space=null_space, lengths=fitter.lengths)
         design.notice(f"The other terms already give {_named(design, ~estimable)}, so the table has no estimate there.")
-    if (separated := _separated(fitter, solved)).any():
+    if solved.is_perfect:
+        is_ordinary = fitter.coordinates.basis[:, fitter.coordinates.owner < 0].any(axis=1)
+        coefficients = replace(coefficients, estimable=estimable & ~is_ordinary)
+        design.notice("Separation: the terms tell every yes from every no, so the size of their effects is unknown.")
+    elif (separated := _separated(fitter, solved)).any():
         coefficients = replace(coefficients, estimable=estimable & ~separated)
         design.notice(
             f"Separation: some rows are fitted exactly only as {_named(design, separated)} would become infinite, "
@@ -152,11 +161,22 @@ def _separated(fitter: Fitter, solved: Solved) -> Mask:
     coordinates, point = fitter.coordinates, solved.point
     if not solved.family.is_discrete:
         return np.zeros(len(coordinates.basis), dtype=bool)
-    first = fitter.coordinates.basis.T @ fitter.random.products.AA[:-2, :-2] @ fitter.coordinates.basis
     is_ordinary = coordinates.owner < 0
-    usual = np.linalg.inv(first[np.ix_(is_ordinary, is_ordinary)]).diagonal()
-    is_lost = point.covariance.diagonal()[is_ordinary] > np.maximum(_SEPARATED * usual, 1e4 * usual * fitter.moments.n)
-    return np.asarray(coordinates.basis[:, is_ordinary][:, is_lost].any(axis=1))
+    basis = coordinates.basis[:, is_ordinary]
+    unweighted = np.linalg.inv(basis.T @ fitter.random.products.AA[:-2, :-2] @ basis)
+    basis = _at_origin(fitter.x_center) @ basis
+    usual, actual = (
+        np.einsum("ij,ij->i", basis @ each, basis)
+        for each in (unweighted, point.covariance[np.ix_(is_ordinary, is_ordinary)])
+    )
+    return np.asarray(actual > _SEPARATED * fitter.moments.n * usual)
+
+
+def _at_origin(x_center: Array) -> Array:
+    """The matrix that turns the coefficients of centred columns into those of the columns themselves."""
+    rows = np.eye(len(x_center))
+    rows[0] -= x_center
+    return rows
 
 
 def _likelihood(fitter: Fitter, solved: Solved, asked: Family) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.lazy import cached_property
+from lineal.lazy import cached_property, special
 from lineal.models.gam.penalties import Coordinates
 from lineal.models.gam.random_terms import RandomTerms
 from lineal.models.gam.reml import Point, Problem, maximised
@@ -25,7 +25,7 @@ from lineal.numerics.matrix import Matrix
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream
-from lineal.solvers.families import Family, NegativeBinomial
+from lineal.solvers.families import Binomial, Family, NegativeBinomial
 from lineal.solvers.links import Link
 from lineal.solvers.moments import Moments, require_cross_products
 from lineal.solvers.responses import Responses, read_responses
@@ -36,6 +36,8 @@ BATCH_ROWS = 2**15  # Splines take many short calls for a batch, which threads s
 _MOST_ITERATIONS = 100
 _MOST_SEARCHES = 30  # After so many iterations the smoothing parameters stay as they are, which ends any cycle.
 _SETTLED = 1e-3  # A step of this many standard errors ends the iterations.
+_PERFECT = 0.1  # With a deviance below this, every yes or no has a chance above 95%.
+_EXACT = 1e4
 _OVERDISPERSED = 1.05  # A smaller ratio of the variance to the family's does not matter.
 _ROWS_WITHOUT_DRIFT = 100_000  # Beyond this, leverages are too small for the drift to matter, unless there are groups.
 
@@ -98,6 +100,11 @@ class Solved(NamedTuple):
     converged: bool = True
 
     @property
+    def is_perfect(self) -> bool:
+        """Whether it was stopped on its way to fitting every yes and no exactly."""
+        return not self.converged and isinstance(self.family, Binomial) and self.deviance < _PERFECT
+
+    @property
     def edf(self) -> float:
         """The effective degrees of freedom of all coefficients and random effects."""
         return float(self.point.edf.sum()) + self.point.random.edf(self.point.root)
@@ -133,8 +140,8 @@ class Fitter:
             raise LinealError(
                 f"gam needs more rows than the model has free coefficients, and there are only {problem.n:,.0f}."
             )
-        roughest, smoothest = coordinates.stiffness
-        rho, theta = np.minimum((roughest + smoothest) / 2, smoothest - 4), self.random.theta
+        # The likelihood is flat where a smooth is a line, so the search starts from the rough side.
+        rho, theta = np.minimum(coordinates.stiffness[1] - 4, 0), self.random.theta
         if start:
             rho[: len(start.point.rho)], theta = start.point.rho, start.point.random.theta
         if isinstance(family, NegativeBinomial):
@@ -142,6 +149,9 @@ class Fitter:
         if not family.is_least_squares:
             return self._iterate(problem, rho, theta, family, start.predictor if start else None)
         point = maximised(self._point(problem, rho, self.random.at(theta)))
+        if point.squares < _EXACT * point.noise:  # Rounding would choose among the exact fits. Take the smoothest.
+            straight = point.at(np.append(problem.bounds[1] + 16, point.random.theta))
+            point = straight if straight.squares < 2 * straight.noise else point
         rss = max(point.squares - point.noise - _penalty(point), 0.0)
         return Solved(point, self._predictor(point, self.random), self.family, rss, rss)
 
@@ -174,34 +184,46 @@ class Fitter:
 
     def _iterate(self, problem: Problem, rho: Array, theta: Array, family: Family, current: Predictor | None) -> Solved:
         """Alternate between a weighted pass and REML on its cross-products, which settle at the Laplace maximum."""
-        has_drift = bool(self.random.terms) or self.moments.n <= _ROWS_WITHOUT_DRIFT
-        work = self._working(family, current, None, 1.0, has_drift)
+        work = self._working(family, current, None, 1.0, is_laplace=current is not None)
         assert work is not None
         for iteration in range(_MOST_ITERATIONS):
             random = replace(self.random, products=work.products, theta=theta)
             if current is None:  # The weights are not those by which the penalties were scaled.
                 rho = rho + np.log(work.weight / self.moments.weight)
-            point = self._point(replace(problem, excess=work.deviance - work.pearson), rho, random)
+            point = self._point(replace(problem, excess=work.deviance - work.squares), rho, random)
             point = maximised(point) if current is not None and iteration < _MOST_SEARCHES else point
             rho, theta, target = point.rho, point.random.theta, self._predictor(point, random)
             limit = np.inf if current is None else 1.1 * (work.deviance + _penalty(point)) + 10 * point.dispersion
             for halvings in range(30):
-                trial = self._working(family, target, current, 0.5**halvings, has_drift and iteration > 0)
+                trial = self._working(family, target, current, 0.5**halvings, is_laplace=iteration > 0)
                 if trial is not None and trial.deviance <= limit:
                     break
             else:
                 raise LinealError(f"No coefficients give a valid {family.name} mean in every row. Try another link.")
             work, current = trial, target
             is_settled = iteration > 0 and not halvings and work.change < _SETTLED**2 * point.dispersion
-            if is_settled:
+            if is_settled or (isinstance(family, Binomial) and work.deviance < _PERFECT and self._is_binary):
                 break
-        return Solved(point, target, family, work.deviance, work.pearson, is_settled)
+            if family.name == "gamma":
+                problem = replace(
+                    problem, n=self.moments.n * _gamma_excess(point.dispersion * self.moments.n / self.moments.weight)
+                )
+        # The covariance and the degrees of freedom come from the expected information, as in a glm.
+        if not family.is_canonical and (expected := self._working(family, target, None, 1.0, is_laplace=False)):
+            work, random = expected, replace(self.random, products=expected.products, theta=theta)
+            point = self._point(replace(problem, excess=work.deviance - work.squares), rho, random)
+            target = self._predictor(point, random)
+        return Solved(point, target, family, work.deviance, work.squares, is_settled)
 
     def _working(
-        self, family: Family, target: Predictor | None, earlier: Predictor | None, share: float, has_drift: bool
+        self, family: Family, target: Predictor | None, earlier: Predictor | None, share: float, is_laplace: bool
     ) -> _Work | None:
-        """One pass, at the `share` of the way from `earlier` to `target`. None if a row has no valid mean there."""
+        """One pass, at the `share` of the way from `earlier` to `target`. None if a row has no valid mean there.
+
+        Laplace's approximation needs the observed information and the drift. Otherwise it is a step of Fisher scoring.
+        """
         columns, mean = _Columns(self.random.groupings, self.x_center, 0.0), self.mean
+        has_drift = is_laplace and (bool(self.random.terms) or self.moments.n <= _ROWS_WITHOUT_DRIFT)
 
         def summarise(rows: Rows) -> tuple[Sums | Array, Array]:
             y, prior = rows.response[0], np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
@@ -209,17 +231,24 @@ class Fitter:
             step = share * (target(rows) - before) if target else np.zeros(len(rows))
             eta = before + step
             with np.errstate(all="ignore"):
-                weights, residual = family.working(y, eta)
+                weights, residual = working = family.working(y, eta)
+                if is_laplace and not family.is_canonical:
+                    weights = family.curvature(eta, working)
+                    residual = working.score / weights
                 drift = _drift(family, target, rows, eta) if target and has_drift else None
                 each = [family.deviance(y, eta), weights * residual**2, weights * step**2, weights]
-                working = rows.reweighted(weights, eta + residual - (0 if rows.offset is None else rows.offset))
-                return columns.sums(working, drift) if columns.groupings else columns.gram(working, drift), each @ prior
+                rows = rows.reweighted(weights, eta + residual - (0 if rows.offset is None else rows.offset))
+                return columns.sums(rows, drift) if columns.groupings else columns.gram(rows, drift), each @ prior
 
         merge: Merge[Any] = Sums.merge if columns.groupings else operator.add
         sums, totals = self.stream.reduce(summarise, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]))
         if not np.isfinite(totals).all():
             return None
         return _Work(sums.products() if isinstance(sums, Sums) else _without_groups(sums), *totals)
+
+    @property
+    def _is_binary(self) -> bool:
+        return self.responses is not None and self.responses.is_whole and self.responses.weight == self.responses.n
 
     @property
     def mean(self) -> float:
@@ -242,7 +271,7 @@ class Fitter:
 class _Work(NamedTuple):
     products: GroupProducts
     deviance: float
-    pearson: float
+    squares: float  # Of the weighted working residuals, which in Fisher scoring are Pearson's.
     change: float  # The weighted sum of squares of the step in η.
     weight: float
 
@@ -269,8 +298,9 @@ class _Columns(NamedTuple):
 
 def _drift(family: Family, predictor: Predictor, rows: Rows, eta: Array) -> Array:
     """x'(X'WX + S)⁻¹x · d log w/dη for each row. Its weighted sum with a change in η is that in log|X'WX + S|."""
-    link = family.link
-    slope = 2 * link.bend(eta) - family.variance_slope(mean := link.mean(eta)) / family.variance(mean) * link.slope(eta)
+    step, y = 1e-5 * (np.abs(eta) + 1e-3 * np.abs(eta).max()), rows.response[0]
+    after, before = (family.curvature(each, family.working(y, each)) for each in (eta + step, eta - step))
+    slope = np.log(after / before) / (2 * step)
     return np.asarray(predictor.variances(rows)[0] * np.where(np.isfinite(slope), slope, 0))
 
 
@@ -279,6 +309,12 @@ def _moments(stream: RowStream) -> Moments:
     moments = stream.reduce(lambda rows: Moments.of(rows, overwrite=True), Moments.merge, least=BATCH_ROWS)
     moments.require_in_range()
     return moments
+
+
+def _gamma_excess(dispersion: float) -> float:
+    """A gamma response's expected deviance over its dispersion, which the saddlepoint approximation takes as 1."""
+    shape = 1 / max(dispersion, 1e-6)
+    return float(2 * shape * (np.log(shape) - special.digamma(shape)))
 
 
 def _means(link: Link, predictor: Predictor, rows: Rows) -> Array:

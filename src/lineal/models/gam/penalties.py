@@ -96,10 +96,13 @@ class Coordinates:
         for row, (number, curvature) in zip(spread, penalties, strict=True):
             row[owner == number] = curvature
         information = np.einsum("ij,ij->j", basis, gram @ basis)
-        rounding = np.where(owner < 0, np.square(TYPED * system.lengths[:-1] @ basis), 0)
+        rounding = np.square(TYPED * system.lengths[:-1] @ basis)
+        typical = information.copy()
+        for number, term in enumerate(terms):  # A level of `by` may have a single value, which centring makes zero.
+            own, uncentred = owner == number, gram.diagonal()[term.columns].mean()
+            rounding[own], typical[own] = _DEPENDENT * uncentred, max(information[own].mean(), 0.01 * uncentred)
         kept, null_space = _identified(basis, gram, spread.sum(axis=0) == 0, information > rounding)
-        for number in range(len(terms)):
-            information[owner == number] = information[owner == number].mean()
+        information = typical
         kept &= information > 0  # A level of `by` may have no rows.
         estimable = np.ones(len(gram), dtype=bool)
         estimable[is_ordinary] = kept[owner < 0]

@@ -168,6 +168,9 @@ def _on_axis(ax: Axes, fit: GAMFit, term: SmoothTerm, j: int, values: Array) -> 
     kind = fit.encoding.kinds[node.name] if isinstance(node, Name) else None
     if kind in ("date", "timestamp"):
         marks.dates(ax.yaxis if j else ax.xaxis)
+        if (axis := term.basis.axes[j]).cyclic:  # Show the first cycle of the rows, and not that of 1970.
+            period, first = np.ptp(axis.knots), fit.tally.range_of(node.columns[0])[0]
+            values = values + period * np.round((first - axis.knots[0]) / period)
     return np.asarray(marks.in_days(values, kind))
 
 

@@ -19,6 +19,7 @@ from lineal.numerics.cholesky import triangular_inverse
 _LONGEST_STEP = 4.0
 _MOST_STEPS = 200
 _FLAT = 1e-5  # A gradient this small is at the maximum.
+_LEAST_PENALTY = 1e-12
 _MOST_RATIO = 1e6  # Of a random effect's SD to the residual's.
 
 
@@ -38,6 +39,11 @@ class Problem:
         return np.minimum(roughest - 8, -16), smoothest + 16
 
     @cached_property
+    def floor(self) -> Array:
+        """The least penalty on each curved coordinate. Rounding would swamp a smaller one where there are no rows."""
+        return np.asarray(_LEAST_PENALTY * self.coordinates.information * self.coordinates.penalties.any(axis=0))
+
+    @cached_property
     def df(self) -> float:
         """The rows less the coordinates that have no penalty."""
         return self.n - int((~self.coordinates.penalties.any(axis=0)).sum())
@@ -49,7 +55,7 @@ class Point:
     def __init__(self, problem: Problem, rho: Array, random: RandomTerms) -> None:
         self.problem, self.rho, self.random = problem, rho, random
         self.penalties = np.exp(rho)[:, None] * problem.coordinates.penalties
-        self.penalty = self.penalties.sum(axis=0)
+        self.penalty = self.penalties.sum(axis=0) + problem.floor
         gram = random.gram
         hessian = gram[:-2, :-2] + np.diag(self.penalty)
         triangle = np.linalg.cholesky(hessian).T

@@ -47,8 +47,8 @@ def satterthwaite_df(rows: Array, variance: Array, slopes: Array, df_resid: floa
     inverse = np.full(len(rows), 1 / df_resid)
     for slope in slopes:
         inverse += np.square(np.einsum("ij,ij->i", rows @ slope, rows) / np.where(variance > 0, variance, np.inf)) / 2
-    with np.errstate(divide="ignore"):
-        return np.maximum(1 / inverse, min(df_resid, 1.0))
+    df = 1 / np.maximum(inverse, 1e-300)
+    return np.where(df > min(df_resid, 1e5) * 0.999, df_resid, np.maximum(df, min(df_resid, 1.0)))
 
 
 def _errors(point: Point) -> Array:
