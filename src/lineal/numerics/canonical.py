@@ -19,12 +19,14 @@ def canonical_sums(
     coef: Array,
     eta: Array,
     y: Array,
+    log_y: Array,
     weights: Array,
     gradient: Array,
 ) -> tuple[float, float, float]:
     """The deviance, Σwη² and the sum of the scores, for the rows of a `Matrix`.
 
     It adds Xβ to `eta`, multiplies the prior `weights` by the working ones, and adds X'score to `gradient`.
+    Only a Poisson model reads `log_y`, which must be finite where y is zero.
     """
     k, score = len(places), np.empty(_BLOCK)
     deviance = size = total = 0.0
@@ -52,7 +54,7 @@ def canonical_sums(
                     half = response * math.log(response / p) + rest * math.log(rest / q)
             else:
                 error, variance = response - odds, odds
-                half = response * math.log(response / odds) - error if response > 0 else odds
+                half = response * (log_y[start + i] - at) - error
             score[i], weights[start + i] = prior * error, prior * variance
             deviance += 2 * prior * half
             size += prior * variance * at * at

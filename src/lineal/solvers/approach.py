@@ -32,6 +32,7 @@ _MEMORY = 10  # How many earlier steps shape the next.
 class _Point(NamedTuple):
     deviance: float
     gradient: Array
+    size: float  # Σwη², against which rounding is judged.
     diagonal: Array  # Of the Hessian, for the levels whose weights were asked for.
 
 
@@ -49,7 +50,7 @@ def approach(stream: RowStream, family: Family, start: LinearPredictor) -> Linea
             diagonal = np.zeros(len(vector) if weighed else 0)
             for f in weighed:
                 diagonal += np.bincount(rows.joint.index[f - len(texts)], slope.weights, len(vector))
-            return _Point(slope.deviance, slope.gradient, diagonal)
+            return _Point(slope.deviance, slope.gradient, slope.size, diagonal)
 
         return wide.reduce(summarise, lambda a, b: _Point(*map(operator.add, a, b)))
 
@@ -75,7 +76,7 @@ def approach(stream: RowStream, family: Family, start: LinearPredictor) -> Linea
             break
         for _ in range(MOST_HALVINGS):
             trial = at(vector + step, range(len(texts) if promised > 1e-3 * point.deviance else 0))
-            if trial.deviance <= point.deviance * (1 + ROUNDING):
+            if trial.deviance <= point.deviance * (1 + ROUNDING) + 1e-14 * point.size:
                 break
             step /= 2
         else:

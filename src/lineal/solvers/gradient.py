@@ -36,7 +36,9 @@ def slope_of(rows: Rows, family: Family, X: Matrix, coef: Array, constant: float
         weights, gradient = np.ones(len(y)) if prior is None else prior.copy(), np.zeros(X.width)
         vectors, index, y = (np.ascontiguousarray(each) for each in (to_float(X.vectors), X.index, y))
         is_logit = family.link.name == "logit"
-        deviance, size, total = canonical_sums(is_logit, vectors, X.places, index, coef, eta, y, weights, gradient)
+        log_y = y if is_logit else np.log(y + 1e-300)
+        sums = canonical_sums(is_logit, vectors, X.places, index, coef, eta, y, log_y, weights, gradient)
+        deviance, size, total = sums
         return Slope(deviance, size, gradient, total, weights)
     with np.errstate(all="ignore"):
         eta += to_float(X @ coef)

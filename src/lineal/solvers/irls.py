@@ -23,6 +23,7 @@ from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.families import Family
 from lineal.solvers.gradient import MANY_ROWS, slope_of, weighted
+from lineal.solvers.irls_small import MOST_CELLS, has_one_optimum, plain_newton
 from lineal.solvers.least_squares import Solution, least_squares
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import Responses
@@ -82,7 +83,7 @@ class Problem:
 
         def summarise(rows: Rows) -> _Point:
             X = rows.X.shifted(center) if is_centred else rows.X
-            slope = slope_of(rows, family, X, coef, 0.0 if is_centred else -center @ coef, compiled)
+            slope = slope_of(rows, family, X, coef, 0.0 if is_centred else -float(center @ coef), compiled)
             gradient, hessian = slope.gradient if is_centred else slope.gradient - center * slope.total, None
             if with_hessian and np.isfinite(slope.deviance):
                 X = X if is_centred else X.shifted(center)
@@ -171,8 +172,8 @@ def posed(stream: RowStream, family: Family, responses: Responses, first: Soluti
 
 def irls(stream: RowStream, family: Family, responses: Responses) -> tuple[Problem, Optimum]:
     """The fit to a stream from `read_responses`. It raises `Separated` if no estimate exists."""
-    if from_sample := _from_sample(stream, family, responses):
-        return from_sample
+    if quickly := _from_few_rows(stream, family, responses) or _from_sample(stream, family, responses):
+        return quickly
     problem, start = posed(stream, family, responses, first_step(stream, family, responses))
     return problem, problem.minimise(start)
 
@@ -186,6 +187,17 @@ def without_notices(stream: RowStream) -> Iterator[None]:
         yield
     finally:
         del notices[count:]
+
+
+def _from_few_rows(stream: RowStream, family: Family, responses: Responses) -> tuple[Problem, Optimum] | None:
+    if stream.count_rows() * stream.encoding.fixed.width > MOST_CELLS or not has_one_optimum(family):
+        return None
+    rows = Rows.join(stream.reduce(lambda rows: [rows], list.__add__))
+    if (found := plain_newton(rows, family, responses.mean)) is None:
+        return None
+    predictor, basis, hessian = found
+    deviance = weighted(family.deviance(rows.response[0], predictor(rows)), rows.total_weights).sum()
+    return Problem(stream, family, basis, whitens=False), Optimum(predictor, float(deviance), hessian)
 
 
 def _from_sample(stream: RowStream, family: Family, responses: Responses) -> tuple[Problem, Optimum] | None:
@@ -221,7 +233,7 @@ def _with_levels_adjusted(problem: Problem, start: LinearPredictor) -> LinearPre
 
     Through a log link, Newton's step would send a rare level far past its optimum, and take many passes to return.
     """
-    family, coef, constant, compiled = problem.family, start.coef, -start.center @ start.coef, problem.is_large
+    family, coef, constant, compiled = problem.family, start.coef, -float(start.center @ start.coef), problem.is_large
 
     def summarise(rows: Rows) -> Array:
         X = rows.X
@@ -230,7 +242,7 @@ def _with_levels_adjusted(problem: Problem, start: LinearPredictor) -> LinearPre
         diagonal = sum((np.bincount(at, slope.weights * x * x, X.width) for x, at in slots), np.zeros(X.width))
         return np.concatenate([[slope.deviance], slope.gradient, diagonal])
 
-    sums = problem.stream.reduce(summarise, np.add)
+    sums = problem.stream.reduce(summarise, lambda a, b: a + b)
     gradient, diagonal = sums[1:].reshape(2, -1)
     step = np.log1p(np.maximum(gradient / np.where(diagonal > 0, diagonal, np.inf), -0.95))
     moved = replace(start, coef=coef + step)
