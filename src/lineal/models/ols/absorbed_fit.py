@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
-from lineal.errors import LinealError, counted, listed
+from lineal.errors import counted, listed
+from lineal.fit.absorbing import absorbed_predictor, effects_table, refuse_intervals
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, Interval
 from lineal.fit.summary import number
-from lineal.fit.tables import frame, led, stacked
-from lineal.formula.levels import UNSEEN
-from lineal.formula.syntax import Name
+from lineal.fit.tables import stacked
 from lineal.models.ols.fit import OLSFit
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import to_float
 from lineal.rows.new_rows import NewRows
-from lineal.runtime import serial
 from lineal.schema import saved
 from lineal.solvers.absorbed import Absorbed
 
@@ -37,21 +32,7 @@ class AbsorbedFit(OLSFit):
 
     def effects(self) -> pl.DataFrame:
         """A row per absorbed level. In each `component`, every factor but the first has its first level at zero."""
-
-        def tables(outcome: int) -> Iterator[pl.DataFrame]:
-            for node, factor in zip(self.encoding.absorbed, self._absorbed.effects, strict=True):
-                labels = self.encoding.levels[node.text].labels
-                component = np.zeros(len(labels), dtype=np.int64) if factor.component is None else factor.component
-                columns = {
-                    "level": labels,
-                    "effect": factor.values[:, outcome],
-                    "n": factor.rows,
-                    "component": component + 1,
-                }
-                name = node.name if isinstance(node, Name) else node.text
-                yield led(frame(columns), "group", name)
-
-        each = [serial.concat(tables(k)).to_dict() for k in range(len(self.labels))]
+        each = [effects_table(self.encoding, self._absorbed, k).to_dict() for k in range(len(self.labels))]
         return stacked(each, self.outcome, self.labels)
 
     @property
@@ -78,28 +59,11 @@ class AbsorbedFit(OLSFit):
         return [f"absorbed {listed(each)}; within R² {within}", *super()._remarks()]
 
     def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
-        if interval is not None:
-            raise LinealError(
-                "Absorbed effects have no standard errors, so this fit has no intervals for predictions. "
-                "For those, add the factors as terms with factor(), or use mixed."
-            )
+        refuse_intervals(interval)
         return super()._predict(new, interval, level)
 
     def _fitted(self, new: NewRows) -> list[Array]:
-        """Xβ plus the effects of each row's levels; NaN where a level is new or the fit does not determine the sum."""
-        rows = new.rows
-        solution = self.estimate.solution
-        codes = [rows.groups[node.text] for node in self.encoding.absorbed]
-        known = np.ones(len(rows), dtype=bool)
-        for node, levels in zip(self.encoding.absorbed, codes, strict=True):
-            new.mark(levels == UNSEEN, f"unseen level of {node.text}")
-            known &= levels != UNSEEN
-        estimable = self._absorbed.is_estimable(rows.X, codes, solution.null_space)
-        new.mark(known & ~estimable, "not estimable")
-        means = (to_float(rows.X @ solution.coef) + self._absorbed.fitted(codes)).T
-        if rows.offset is not None:
-            means = means + rows.offset
-        return list(np.where(known & estimable, means, np.nan))
+        return absorbed_predictor(new, self.encoding, self.estimate.solution, self._absorbed)
 
     def _residual(self, new: NewRows, outcome: int, fitted: Array) -> Array:
         return LinearFit._residual(self, new, outcome, fitted)
