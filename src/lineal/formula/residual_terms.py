@@ -32,7 +32,7 @@ def is_residual_term(node: Node) -> bool:
 
 
 def residual_term(call: Call) -> ResidualTerm:
-    """What a call such as `us(visit | subject)` means. Its group `a/b` is the cells `a:b`."""
+    """What a call such as `us(visit | subject)` means."""
     name = call.function
     if name in _OTHER_NAMES:
         unequal = ", with variance_by= for a variance at each time" if name.endswith("h") else ""
@@ -53,8 +53,13 @@ def residual_term(call: Call) -> ResidualTerm:
         )
     if not isinstance(time, Name | Call) or not time.columns:
         raise time.place.error(f"{usage} Put arithmetic inside I().")
-    if isinstance(group, Chain) and all(operator in ":/" for operator, _ in group.rest):
-        group = Chain(group.place, group.first, tuple((":", node) for _, node in group.rest))
-    elif group is not None and not (isinstance(group, Name | Call) and group.columns):
+    if isinstance(group, Chain) and group.operator == "/":
+        outer, cells = group.first.text, ":".join(each.text for each in group.children)
+        raise group.place.error(
+            f"For groups whose labels begin anew in each {outer}, write {cells}. For a covariance that differs by "
+            f"{outer}, which is what mmrm means by this, add variance_by={outer!r}, or fit each with by={outer!r}."
+        )
+    is_cells = isinstance(group, Chain) and group.operator == ":"
+    if group is not None and not (is_cells or (isinstance(group, Name | Call) and group.columns)):
         raise group.place.error(f"{usage} For the cells of two columns, write a:b.")
     return ResidualTerm(name, time, group)

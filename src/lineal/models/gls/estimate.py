@@ -9,7 +9,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +19,7 @@ from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.robust import RobustCovariance
 from lineal.models.gls import identification
 from lineal.models.gls.clustered import Solved, clustered
-from lineal.models.gls.layers import Layer
+from lineal.models.gls.conditional import Knowledge, nearby, with_residual
 from lineal.models.gls.likelihood import Deviance, Likelihood
 from lineal.models.gls.observations import Observations, rounds_of
 from lineal.models.gls.optimiser import NoOptimumError, Quadratic, best_optimum
@@ -27,7 +27,6 @@ from lineal.models.gls.options import GLSOptions
 from lineal.models.gls.patterns import stacks_of
 from lineal.models.gls.structure import Structure
 from lineal.models.gls.survey import Survey, nested_groupings, outline
-from lineal.models.gls.whitening import whiten
 from lineal.models.mixed.small_sample import SmallSample
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
@@ -39,7 +38,7 @@ from lineal.solvers.least_squares import least_squares
 _LINEAR_STEP = 0.01  # In standard errors of θ.
 
 
-@saved("gls.estimate", "structure theta theta_root loglik shift root small_sample layers parents robust")
+@saved("gls.estimate", "structure theta theta_root loglik shift root small_sample knowledge nearby parents robust")
 @dataclass(frozen=True, eq=False)
 class GLSEstimate:
     """The optimum, in the structure's bases and unit.
@@ -55,8 +54,9 @@ class GLSEstimate:
     shift: Array
     root: Array
     small_sample: SmallSample
-    layers: tuple[Layer, ...]  # What the rows say of each random grouping's effects.
-    parents: tuple[Codes, ...]  # For each of its groups, the one that encloses it.
+    knowledge: Knowledge  # Of the random effects.
+    nearby: tuple[Knowledge, ...]  # The same after a small step along each of θ's errors.
+    parents: tuple[Codes, ...]  # For each group of each random grouping, the one that encloses it.
     robust: RobustCovariance | None = None
 
     @property
@@ -104,15 +104,20 @@ def fit(stream: RowStream, options: GLSOptions) -> GLSEstimate:
             raise identification.no_optimum(error.point) from None
         point = optimum.point
         small_sample = _small_sample(optimum, options.df == "kenward-roger")
+    sizes = [len(encoding.levels[name]) for name in structure.groupings]
     estimate = GLSEstimate(
         structure=structure,
         theta=point.theta,
         theta_root=optimum.covariance_root,
         loglik=_log_likelihood(point, moments.n),
-        shift=-point.residual[:-1],
+        shift=point.shift,
         root=point.root,
         small_sample=small_sample,
-        layers=_layers(point, held or read()),
+        knowledge=Knowledge.of(structure, point.theta, held or read(), sizes),
+        nearby=tuple(
+            Knowledge.of(structure, theta, (with_residual(rows, point.shift) for rows in held or read()), sizes, step)
+            for theta, step in nearby(structure, point.theta, optimum.covariance_root)
+        ),
         parents=tuple(survey.nesting.parents[1:]),
     )
     for sentence in notices(estimate):
@@ -176,10 +181,3 @@ def _small_sample(optimum: Quadratic, is_kenward_roger: bool) -> SmallSample:
     added = root.T @ np.asarray(second)[:-1, :-1] @ root / _LINEAR_STEP**2 - 2 * (errors @ errors).sum(axis=0)
     values, vectors = np.linalg.eigh(added)
     return SmallSample(errors, vectors * np.sqrt(1 + np.maximum(values, 0)))
-
-
-def _layers(point: Deviance, rounds: Iterable[Observations]) -> tuple[Layer, ...]:
-    if not point.likelihood.structure.random:
-        return ()
-    each = [whiten(point.likelihood.structure, point.theta, rows).layers for rows in rounds]
-    return tuple(Layer.joined(parts) for parts in zip(*each, strict=True))

@@ -22,12 +22,12 @@ from lineal.inference.covariance.robust import RobustCovariance
 from lineal.lazy import cached_property
 from lineal.models.gls import estimate as gls
 from lineal.models.gls.clustered import ClusterRobustFit, Solved
+from lineal.models.gls.conditional import Conditional, with_residual
 from lineal.models.gls.estimate import GLSEstimate
 from lineal.models.gls.history import History, normalised, normalised_by_position, usable
 from lineal.models.gls.observations import Observations
 from lineal.models.gls.options import GLSOptions
-from lineal.models.gls.tables import ResidualMatrices, errors_of, variance_table
-from lineal.models.gls.whitening import given_earlier
+from lineal.models.gls.tables import ResidualMatrices, variance_table
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.rows.design import require_columns
@@ -160,7 +160,9 @@ class GLSFit(ClusterRobustFit, model="gls"):
             is_shown = [
                 group != "Residual" or other is None for group, other in variances["group", "other_term"].rows()
             ]
-            matrix = self.correlation(wide=True).head(structure.times).drop("level", strict=False)
+            labels, values = self._matrices.labels, self._matrices.values(self.estimate.theta, True)[0]
+            times = {"time": [f"({k}) {label}" for k, label in enumerate(labels, 1)]}
+            matrix = frame(times | {f"({k})": column for k, column in enumerate(values, 1)})
             sections = [Section("Variances", pl.DataFrame([each.filter(is_shown) for each in variances]))]
             sections.append(Section("Residual correlations", matrix))
         return self._summary(
@@ -298,20 +300,21 @@ class GLSFit(ClusterRobustFit, model="gls"):
         """The random groupings whose effects predictions include."""
         return ()
 
-    def _conditional(self, rows: Observations) -> tuple[Array, Array, Array]:
-        """Given what is known of the rows' groups: what is left of X and y, and the variances of effects and noise."""
+    def _conditional(self, rows: Observations) -> Conditional:
         estimate, history = self.estimate, self._history
-        structure = estimate.structure
-        if history and structure.kind:
-            columns, noise = given_earlier(structure, estimate.theta, rows, history.rows)
-        else:
-            columns, noise = rows.columns, structure.residual_variance(estimate.theta, rows)
-        of_effects = np.zeros(len(columns))
-        for level, layer in enumerate(history.layers if history else estimate.layers, 1):
-            is_read = structure.groupings[level - 1] in self._groupings_read
-            columns, added = layer.eliminate(columns, rows.groups[:, level] if is_read else 0 * rows.position - 1)
-            of_effects, noise = (of_effects + added, noise) if is_read else (of_effects, noise + added)
-        return columns, of_effects, noise
+        known = history.rows if history else None
+        return (history or estimate).knowledge.conditional(estimate.structure, rows, known, self._groupings_read)
+
+    def _from_theta(self, rows: Observations, found: Conditional, has_noise: bool) -> Array:
+        """The variance that the error of θ gives to each prediction, and to its conditional variance."""
+        estimate, history = self.estimate, self._history
+        rows, known = with_residual(rows, estimate.shift), history.residuals if history else None
+        here = np.array([found.columns @ np.append(-estimate.shift, 1), found.of_effects + has_noise * found.noise])
+        total = np.zeros_like(here)
+        for each in (history or estimate).nearby:
+            there = each.conditional(estimate.structure, rows, known, self._groupings_read)
+            total += np.square(([there.columns[:, 0], there.of_effects + has_noise * there.noise] - here) / each.step)
+        return np.nan_to_num(total)
 
     def _fitted(self, new: NewRows) -> list[Array]:
         (mean,), estimate = super()._fitted(new), self.estimate
@@ -321,7 +324,7 @@ class GLSFit(ClusterRobustFit, model="gls"):
         rows = structure.observe(new.rows, with_response=False)
         for name in dict.fromkeys([*self._groupings_read, *filter(None, [structure.group if self._history else None])]):
             new.mark(new.rows.groups[name] < 0, f"no history for {name}" if self._history else f"new group of {name}")
-        left = self._conditional(rows)[0]
+        left = self._conditional(rows).columns
         explained = rows.columns[:, -left.shape[1] :] - left
         return [mean + structure.scale * explained @ np.append(-estimate.shift, 1)]
 
@@ -331,19 +334,20 @@ class GLSFit(ClusterRobustFit, model="gls"):
             return {"prediction": mean}
         estimate, structure = self.estimate, self.estimate.structure
         rows = structure.observe(new.rows, with_response=False)
-        columns, of_effects, noise = self._conditional(rows)
-        fixed = columns[:, :-1] @ estimate.root
-        between = np.square(fixed @ self._inflation).sum(axis=1)
+        found, has_noise = self._conditional(rows), interval == "prediction"
+        fixed = found.columns[:, :-1] @ estimate.root
+        between, within = np.square(fixed @ self._inflation).sum(axis=1), found.of_effects
         df = np.fmin.reduce(np.atleast_1d(self.coefficients[0].df)) if self._robust else estimate.small_sample.df(fixed)
-        if interval == "prediction":
-            new.mark(np.isnan(noise), "no variance for the interval")
-        within = of_effects + (noise if interval == "prediction" else 0)
-        if within.any():  # Welch's degrees of freedom for the sum of the two parts.
-            share = between / np.where(between + within > 0, between + within, 1)
-            df = 1 / np.maximum(
-                share**2 / np.nan_to_num(df, nan=np.inf) + (1 - share) ** 2 / self._df_of_noise(rows), 1e-9
-            )
-        std_error, total = structure.scale * np.sqrt([between + of_effects, between + within])
+        noise = found.noise if has_noise else 0.0
+        if has_noise:
+            new.mark(np.isnan(found.noise), "no variance for the interval")
+        if has_noise or self._history or self._groupings_read:
+            # As Prasad and Rao showed, θ's error counts twice: in the prediction, and as a bias of its variance.
+            of_prediction, of_variance = self._from_theta(rows, found, has_noise)
+            within = within + 2 * of_prediction
+            spread = between**2 / np.nan_to_num(df, nan=np.inf) + of_variance / 2
+            df = np.maximum((between + within + noise) ** 2 / np.where(spread > 0, spread, np.nan), 1)  # Welch's.
+        std_error, total = structure.scale * np.sqrt([between + within, between + within + noise])
         return with_interval(mean, std_error + 0 * mean, total, np.nan_to_num(df, nan=1e9), level)
 
     @cached_property
@@ -352,17 +356,6 @@ class GLSFit(ClusterRobustFit, model="gls"):
         coefficients, estimable = self.coefficients[0], self.estimate.structure.solution.estimable
         assert coefficients.root is not None
         return np.linalg.solve(to_float(self.estimate.solved.bread)[estimable], to_float(coefficients.root)[estimable])
-
-    def _df_of_noise(self, rows: Observations) -> Array:
-        """Satterthwaite's degrees of freedom for each row's whole variance."""
-        structure = self.estimate.structure
-
-        def log_variance(theta: Array) -> Array:
-            each = zip(structure.effect_columns, structure.roots(theta), strict=True)
-            random = sum(np.square(rows.columns[:, at] @ root).sum(axis=1) for at, root in each)
-            return np.asarray(np.log(np.nan_to_num(structure.residual_variance(theta, rows), nan=1e-12) + random))
-
-        return 2 / np.maximum(errors_of(self.estimate, log_variance), 1e-6) ** 2
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
         """`std_residual` is the normalised residual. Without `_for_rows_of`, groups are as this batch has them."""

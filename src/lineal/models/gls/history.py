@@ -11,9 +11,10 @@ from lineal.errors import LinealError
 from lineal.fit.base import Fit
 from lineal.fit.prediction import map_batches
 from lineal.formula.levels import UNSEEN, Levels
+from lineal.lazy import cached_property
+from lineal.models.gls.conditional import Knowledge, with_residual
 from lineal.models.gls.estimate import GLSEstimate
 from lineal.models.gls.identification import Nesting, require_distinct_times
-from lineal.models.gls.layers import Layer
 from lineal.models.gls.observations import Observations
 from lineal.models.gls.whitening import whiten
 from lineal.numerics.arrays import Array
@@ -31,11 +32,11 @@ class History:
 
     rows: Observations
     levels: dict[str, Levels]
-    layers: tuple[Layer, ...]
+    estimate: GLSEstimate
 
     @staticmethod
     def of(fit: Fit, source: Source) -> History:
-        structure, theta, encoding = fit.estimate.structure, fit.estimate.theta, fit.encoding
+        structure, encoding = fit.estimate.structure, fit.encoding
         needed = [*encoding.formula.responses, *encoding.groups, *filter(None, [encoding.clock])]
         require_columns([name for node in needed for name in node.columns], source)
         rows, levels = _read(fit, source, residuals_only=False)
@@ -44,12 +45,30 @@ class History:
         rows, own = rows.in_order(), replace(encoding, levels=encoding.levels | levels)
         require_distinct_times(rows, structure, own)
         Nesting(structure, own).add(rows.groups)
-        layers = zip(whiten(structure, theta, rows).layers, structure.groupings, strict=True)
-        return History(rows, levels, tuple(Layer.joined([part], len(levels[name])) for part, name in layers))
+        return History(rows, levels, fit.estimate)
+
+    @cached_property
+    def residuals(self) -> Observations:
+        return with_residual(self.rows, self.estimate.shift)
+
+    @cached_property
+    def knowledge(self) -> Knowledge:
+        return self._at(self.estimate.knowledge, self.rows)
+
+    @cached_property
+    def nearby(self) -> tuple[Knowledge, ...]:
+        return tuple(self._at(each, self.residuals) for each in self.estimate.nearby)
+
+    def _at(self, point: Knowledge, rows: Observations) -> Knowledge:
+        structure = self.estimate.structure
+        sizes = [len(self.levels[name]) for name in structure.groupings]
+        return Knowledge.of(structure, point.theta, [rows], sizes, point.step)
 
 
 def normalised_by_position(fit: Fit, source: Source) -> Array:
     """The normalised residual of each row of the source. A last NaN stands for any later rows."""
+    if source.rows == 0:
+        return np.full(1, np.nan)
     rows = _read(fit, source, residuals_only=True)[0]
     return normalised(fit.estimate, rows, rows.position.max(initial=0) + 2)
 
@@ -66,14 +85,12 @@ def normalised(estimate: GLSEstimate, rows: Observations, size: int) -> Array:
 
 def usable(estimate: GLSEstimate, new: NewRows, residuals_only: bool) -> Observations:
     """The rows that have a response, a variance and all their groups. `residuals_only` puts y − Xβ for X and y."""
-    rows, rank = estimate.structure.observe(new.rows), len(estimate.shift)
+    rows = estimate.structure.observe(new.rows)
     variance = estimate.structure.residual_variance(estimate.theta, rows)
     is_usable = (
         new.complete & np.isfinite(variance + rows.time + rows.columns[:, -1]) & (rows.groups != UNSEEN).all(axis=1)
     )
-    if residuals_only:
-        residual = rows.columns[:, -rank - 1 :] @ np.append(-estimate.shift, 1)
-        rows = rows._replace(columns=np.column_stack([rows.columns[:, : -rank - 1], residual]))
+    rows = with_residual(rows, estimate.shift) if residuals_only else rows
     return rows.take(is_usable & bool(new.rows.responses))
 
 

@@ -166,7 +166,7 @@ def no_optimum(point: Deviance) -> LinealError:
         advice = f"Too few groups may have every {structure.time}. Use ar1() or cs(), perhaps with variance_by=."
     return LinealError(
         "The likelihood has no maximum: it grows as the covariance becomes singular, because some residuals can be "
-        f"fitted exactly. {advice}"
+        f"fitted exactly, or to within a millionth of the others. {advice}"
     )
 
 

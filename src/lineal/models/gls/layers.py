@@ -31,9 +31,9 @@ class Layer:
         return len(self.prior)
 
     @staticmethod
-    def joined(parts: Sequence[tuple[Codes, Layer]], size: int = 0) -> Layer:
+    def joined(parts: Sequence[tuple[Codes, Layer]], size: int) -> Layer:
         """One layer in the order of the groups' codes, from layers of some groups each. The rest are as new groups."""
-        size, first = max(size, *(codes.max() + 1 for codes, _ in parts)), parts[0][1]
+        first = parts[0][1]
         covariance, regression = np.tile(first.prior, (size, 1, 1)), np.zeros((size, *first.regression.shape[1:]))
         for codes, layer in parts:
             covariance[codes], regression[codes] = layer.covariance, layer.regression

@@ -7,7 +7,7 @@ is log|V| + e'Me, to which REML adds −log|Φ|. Its derivative in M is T = ee',
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from lineal.models.gls.structure import Structure
 from lineal.numerics.arrays import EPSILON, Array, Codes
 
 _STEP = 1e-4
+_MOST_CANCELLATION = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Likelihood:
     within: int  # How many random groupings lie within the blocks.
     parents: Sequence[Codes]  # For each other grouping, the group that encloses each of its own.
     reml: bool
+    shift: Array | float = 0.0  # The coefficients whose fit has been taken from y, beyond those of least squares.
 
 
 class Products:
@@ -76,6 +78,25 @@ class Deviance:
         self.rounding = 16 * EPSILON * (abs(self.value) + self.products.inflation)
         if not np.isfinite(self.value):
             raise np.linalg.LinAlgError
+
+    @property
+    def shift(self) -> Array:
+        """β, less the coefficients of least squares."""
+        return self.likelihood.shift - self.residual[:-1]
+
+    def recentred(self) -> Deviance:
+        """The same point, with its own residual as y if the earlier y was so much larger that e'Me loses digits.
+
+        That happens where some rows are far more precise than others, and least squares fits them badly.
+        """
+        M, e = self.products.M, self.residual
+        if M[-1, -1] < _MOST_CANCELLATION * (e @ M @ e):
+            return self
+        stacks = [
+            each._replace(data=np.dstack([each.data[..., :-1], each.data[..., -len(e) :] @ e]))
+            for each in self.likelihood.stacks
+        ]
+        return Deviance(replace(self.likelihood, stacks=stacks, shift=self.shift), self.theta)
 
     @cached_property
     def covariance(self) -> Array:

@@ -91,8 +91,8 @@ class CorrelatedMixedFit(GLSFit):
         estimate = self.estimate
         mean = np.append(-estimate.shift, 1)[None]  # Of the columns' coefficients in the residual, so −b for effects.
         covariance: Array = np.zeros((1, mean.size, mean.size))
-        for f in range(len(estimate.layers) - 1, grouping - 1, -1):
-            layer, parents = estimate.layers[f], estimate.parents[f]
+        for f in range(len(estimate.parents) - 1, grouping - 1, -1):
+            layer, parents = estimate.knowledge.layers[f], estimate.parents[f]
             mean = np.hstack([-(layer.regression @ mean[parents, :, None])[..., 0], mean[parents]])
             covariance = layer.spread(covariance[parents])
         return -mean, covariance

@@ -15,6 +15,7 @@ _STALLED = 1e-5  # Or less than this, if rounding stops it from gaining any more
 _MOST_STEPS = 200
 _FLAT = 1e-9  # A curvature below this is zero, on a scale where the Hessian's diagonal is 1.
 _SADDLE = 1e-5
+_ROUNDING_A_BLOCK = 2e-6  # With more, a covariance matrix is as good as singular.
 _MANY = 3  # With more parameters, a Hessian from differences is updated by BFGS until the end.
 
 
@@ -110,15 +111,16 @@ def _line_search(quadratic: Quadratic) -> Deviance | None:
     """Shorten the step until the deviance falls enough (Armijo's rule). The result is None if it never does."""
     point, step = quadratic.point, quadratic.step()
     allowance = -point.rounding if quadratic.is_saddle else point.rounding
+    most_rounding = _ROUNDING_A_BLOCK * sum(stack.counts.sum() for stack in point.likelihood.stacks)
     for _ in range(20):
         try:
             with np.errstate(all="ignore"):
                 moved = Deviance(point.likelihood, point.theta + step)
-            is_accurate = moved.rounding < 1e-6 * (
-                1 + sum(len(x.data) + x.counts.sum() for x in point.likelihood.stacks)
-            )
-            if is_accurate and moved.value < point.value + 0.01 * (point.gradient @ step) + allowance:
-                return moved
+            if (
+                moved.rounding < most_rounding
+                and moved.value < point.value + 0.01 * (point.gradient @ step) + allowance
+            ):
+                return moved.recentred()
         except np.linalg.LinAlgError:
             pass
         step /= 3

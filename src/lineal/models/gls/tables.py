@@ -91,7 +91,9 @@ class ResidualMatrices:
         structure = self.estimate.structure
         covariance = structure.scale**2 * structure.residual_covariance(theta, self.rows)
         sd = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
-        return covariance / sd[:, None] / sd[..., None] if as_correlation else covariance
+        return (
+            np.where(np.eye(sd.shape[1]), 1, covariance / sd[:, None] / sd[..., None]) if as_correlation else covariance
+        )
 
     def wide(self, as_correlation: bool) -> pl.DataFrame:
         """A row and a column for each time."""

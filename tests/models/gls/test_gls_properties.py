@@ -1,0 +1,172 @@
+"""Correlated residuals against the textbook's formulas on the whole covariance matrix, and what must not matter."""
+
+import datetime
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from catalogue import assert_close, assert_same
+from scipy import linalg, optimize
+from statsmodels.tools.numdiff import approx_hess
+
+import lineal
+from lineal.models.gls import observations, survey
+
+NESTED = "y ~ x + t + (1 | site) + (t | subject) + ar1(t | subject)"
+
+
+@cache
+def panel(subjects=36, times=7):
+    rng = np.random.default_rng(3)
+    subject, t = np.divmod(np.arange(subjects * times), times)
+    site, (level, slope, of_site) = subject % 6, rng.standard_normal((3, subjects))
+    noise = rng.standard_normal((subjects, times)) @ np.linalg.cholesky(linalg.toeplitz(0.4 ** np.arange(times))).T
+    x, w = rng.standard_normal(len(t)), rng.uniform(0.5, 2, len(t))
+    y = x + 2 * of_site[site] + 2 * level[subject] + slope[subject] * t + noise.ravel() / np.sqrt(w)
+    table = pl.DataFrame({"y": y, "x": x, "t": t, "w": w, "subject": subject, "site": site})
+    return table.filter(rng.random(len(t)) > 0.15)
+
+
+class Dense:
+    """`NESTED` with weights, at the SDs and correlations in the order of `variances()`."""
+
+    def __init__(self, values, rows):
+        level, slope, correlation, of_site, sigma, rho = values
+        t, w, subject, site = (rows[name].to_numpy() for name in ("t", "w", "subject", "site"))
+        same, Z = subject[:, None] == subject, np.column_stack([level + 0 * t, slope * t])
+        self.random = same * (Z @ [[1, correlation], [correlation, 1]] @ Z.T) + of_site**2 * (site[:, None] == site)
+        self.V = self.random + same * sigma**2 * rho ** np.abs(t[:, None] - t) / np.sqrt(np.outer(w, w))
+        self.X, self.y = np.column_stack([np.ones(len(t)), rows["x"], t]), rows["y"].to_numpy()
+        self.solved = np.linalg.solve(self.V, self.X)
+        self.covariance = np.linalg.inv(self.X.T @ self.solved)
+        self.coef = self.covariance @ self.solved.T @ self.y
+        self.residual = self.y - self.X @ self.coef
+
+    @property
+    def loglik(self):
+        determinants = np.linalg.slogdet(self.V)[1] - np.linalg.slogdet(self.covariance)[1]
+        squares = self.residual @ np.linalg.solve(self.V, self.residual)
+        return -(determinants + squares + (len(self.y) - 3) * np.log(2 * np.pi)) / 2
+
+
+@cache
+def nested():
+    fit = lineal.mixed(NESTED, panel(), weights="w")
+    values = fit.variances()["sd_or_correlation"].to_numpy()
+    return fit, values, Dense(values, panel())
+
+
+def test_the_fit_is_at_the_top_of_the_whole_likelihood():
+    fit, values, dense = nested()
+    assert_close(fit.glance()["loglik"], dense.loglik, 1e-10)
+    assert_close(fit.tidy()["estimate"], dense.coef, 1e-8)
+    assert_close(fit.vcov(), dense.covariance, 1e-7)
+    assert np.abs(optimize.approx_fprime(values, lambda each: Dense(each, panel()).loglik, 1e-6)).max() < 1e-3
+
+
+def test_predictions_are_hendersons_and_their_errors_prasad_and_raos():
+    fit, values, dense = nested()
+    weights = np.linalg.solve(dense.V, dense.random).T
+    left = dense.X - weights @ dense.X
+    variance = (dense.random - weights @ dense.random + left @ dense.covariance @ left.T).diagonal()
+
+    def effects(each):
+        moved = Dense(each, panel())
+        return moved.random @ np.linalg.solve(moved.V, dense.residual)
+
+    slopes = optimize.approx_fprime(values, effects, 1e-6)
+    information = -approx_hess(values, lambda each: Dense(each, panel()).loglik)
+    variance = variance + 2 * (slopes * np.linalg.solve(information, slopes.T).T).sum(axis=1)
+    got = fit.predict(interval="confidence")
+    assert_close(got["prediction"], dense.X @ dense.coef + weights @ dense.residual, 1e-7, 1e-8)
+    assert_close(got["std_error"], np.sqrt(variance), 2e-4)
+    assert_close(fit.predict(panel()["x", "t"], population=True)["prediction"], dense.X @ dense.coef, 1e-7)
+
+
+def test_a_history_gives_the_conditional_mean():
+    fit, _, dense = nested()
+    old = ~panel()["t"].is_in([3, 6]).to_numpy()
+    weights = np.linalg.solve(dense.V[old][:, old], dense.V[old][:, ~old]).T
+    got = fit.predict(panel().filter(~old).drop("y"), history=panel().filter(old).reverse())
+    assert_close(got["prediction"], dense.X[~old] @ dense.coef + weights @ dense.residual[old], 1e-7, 1e-8)
+
+
+def test_normalised_residuals_have_each_sites_mahalanobis_length():
+    fit, _, dense = nested()
+    got, site = fit.augment()["std_residual"].to_numpy(), panel()["site"].to_numpy()
+    assert_close(
+        np.bincount(site, got**2), np.bincount(site, dense.residual * np.linalg.solve(dense.V, dense.residual))
+    )
+
+
+def test_clustered_errors_of_a_plain_multilevel_fit_are_the_sandwichs():
+    fit = lineal.mixed("y ~ x + t + (1 | site) + (t | subject)", panel(), weights="w", cluster="site", cov="CR1")
+    table = fit.variances()
+    values = [*table.filter(group="subject")["sd_or_correlation"], table.filter(group="site")["sd_or_correlation"][0]]
+    dense, n = Dense([*values, table["sd_or_correlation"][-1], 0], panel()), len(panel())
+    scores = np.eye(6)[panel()["site"]].T @ (dense.X * np.linalg.solve(dense.V, dense.residual)[:, None])
+    assert_close(fit.vcov(), dense.covariance @ scores.T @ scores @ dense.covariance * 6 / 5 * (n - 1) / (n - 3), 1e-6)
+
+
+@pytest.mark.parametrize("df", ["satterthwaite", "kenward-roger"])
+def test_eliminating_effects_gives_what_whole_matrices_do(df, monkeypatch):
+    whole = lineal.mixed(NESTED, panel(), df=df)
+    monkeypatch.setattr(survey, "_SMALL_GROUP", 0)
+    monkeypatch.setattr(survey, "_LITTLE_WORK", 0)
+    assert_same(lineal.mixed(NESTED, panel(), df=df).tidy(), whole.tidy(), 1e-4, 1e-6)
+
+
+def test_the_order_of_the_rows_and_their_units_do_not_matter():
+    fit, values, _ = nested()
+    rows = panel().sample(fraction=1, shuffle=True, seed=1)
+    other = lineal.mixed(NESTED, rows.with_columns(y=pl.col("y") * 1e9, t=pl.col("t") / 12 + 2000), weights="w")
+    assert_close(other.tidy()["statistic"][1:], fit.tidy()["statistic"][1:], 1e-5)
+    assert_close(other.variances()["sd_or_correlation"][-1], values[-1], 1e-5)
+
+
+def test_dates_count_their_gaps():
+    rows = panel().with_columns(day=pl.lit(datetime.date(2024, 1, 1)) + pl.duration(weeks="t"))
+    by_date, by_week = (lineal.gls(f"y ~ x + ar1({time} | subject)", rows) for time in ("day", "t"))
+    assert_same(by_date.tidy(), by_week.tidy(), 1e-7)
+    assert by_date.variances()["other_term"][-1] == "7 apart"
+
+
+def test_text_times_go_by_the_numbers_in_them():
+    rows = panel().with_columns(week=pl.format("week {}", 2 * pl.col("t")))
+    assert_same(*(lineal.gls(f"y ~ x + toep({time} | subject)", rows).tidy() for time in ("week", "t")), 1e-7)
+
+
+def test_groups_that_are_reduced_to_their_cross_products_give_the_closed_form():
+    rng = np.random.default_rng(0)
+    y = rng.standard_normal((500, 3)) @ rng.standard_normal((3, 3))
+    subject, t = np.divmod(np.arange(y.size), 3)
+    fit = lineal.gls("y ~ factor(t) + us(t | subject)", {"y": y.ravel(), "t": t, "subject": subject})
+    assert_close(fit.covariance(wide=True).drop("time"), np.cov(y.T), 1e-6)
+    assert_close(fit.tidy()["df"], 499, 1e-5)
+
+
+def test_a_file_that_is_read_in_rounds_gives_the_same_fit(tmp_path, monkeypatch):
+    options = {"cluster": "site"}
+    want = lineal.mixed(NESTED, panel(), **options)
+    panel().sample(fraction=1, shuffle=True, seed=0).write_parquet(tmp_path / "panel.parquet", row_group_size=50)
+    monkeypatch.setattr(observations, "MOST_CELLS_A_ROUND", 1500)
+    got = lineal.mixed(NESTED, tmp_path / "panel.parquet", **options)
+    assert_same(got.tidy(), want.tidy(), 1e-4, 1e-6)
+    assert_same(got.effects(), want.effects(), 1e-4, 1e-5)
+    assert_same(got.augment().sort("subject", "t"), want.augment(), 1e-4, 1e-5)
+
+
+def test_variances_may_differ_by_orders_of_magnitude():
+    rows = panel().with_columns(y=pl.col("y") * 10.0 ** pl.col("site"))
+    got = lineal.gls("y ~ factor(site)", rows, variance_by="site").variances()["sd_or_correlation"]
+    assert_close(got, rows.group_by("site").agg(pl.col("y").std()).sort("site")["y"], 1e-5)
+    rows = panel().with_columns(y=pl.col("y") * pl.when(site=0).then(1e7).otherwise(1))
+    got, rest = (lineal.gls("y ~ x", each, variance_by="site") for each in (rows, rows.filter(pl.col("site") > 0)))
+    assert_close(got.tidy()["estimate"], rest.tidy()["estimate"], 1e-5)
+
+
+def test_fits_by_group_have_their_own_normalised_residuals():
+    formula = "y ~ x + ar1(t | subject)"
+    got = lineal.gls(formula, panel(), by="site").augment().filter(site=2)
+    assert_close(got["std_residual"], lineal.gls(formula, panel().filter(site=2)).augment()["std_residual"], 1e-7)
