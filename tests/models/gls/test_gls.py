@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from catalogue import TESTS, assert_close, assert_same, dataset
-from scipy import stats
+from scipy import linalg, stats
 
 import lineal
 from lineal.cli.main import main
@@ -163,3 +163,13 @@ def test_what_cannot_be_fitted_is_refused_with_the_reason(terms, options, messag
 def test_too_few_subjects_for_an_unstructured_covariance_are_refused():
     with pytest.raises(lineal.LinealError, match="no maximum"):
         lineal.gls("bdi ~ visit + us(visit | subject)", blues().filter(pl.col("subject").is_in([2, 4, 6, 7])))
+
+
+def test_check_finds_a_wrong_structure_and_passes_the_right_one():
+    rng = np.random.default_rng(0)
+    subject, t = np.divmod(np.arange(800), 8)
+    y = rng.multivariate_normal(np.zeros(8), linalg.toeplitz(0.8 ** np.arange(8)), 100).ravel() * (1 + t)
+    rows = {"y": y, "t": t, "subject": subject}
+    wrong = lineal.gls("y ~ t + cs(t | subject)", rows).check().filter(status="warning")
+    assert {"autocorrelation", "unequal variance"} <= set(wrong["check"])
+    assert "warning" not in lineal.gls("y ~ t + ar1(t | subject)", rows, variance_by="t").check()["status"]

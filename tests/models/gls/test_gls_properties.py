@@ -9,11 +9,18 @@ import pytest
 from catalogue import assert_close, assert_same
 from scipy import linalg, optimize
 from statsmodels.tools.numdiff import approx_hess
+from threadpoolctl import threadpool_limits
 
 import lineal
 from lineal.models.gls import observations, survey
 
 NESTED = "y ~ x + t + (1 | site) + (t | subject) + ar1(t | subject)"
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    with threadpool_limits(1):
+        yield
 
 
 @cache
@@ -107,6 +114,8 @@ def test_clustered_errors_of_a_plain_multilevel_fit_are_the_sandwichs():
     dense, n = Dense([*values, table["sd_or_correlation"][-1], 0], panel()), len(panel())
     scores = np.eye(6)[panel()["site"]].T @ (dense.X * np.linalg.solve(dense.V, dense.residual)[:, None])
     assert_close(fit.vcov(), dense.covariance @ scores.T @ scores @ dense.covariance * 6 / 5 * (n - 1) / (n - 3), 1e-6)
+    got = fit.predict(panel(), "confidence", population=True)["std_error"]
+    assert_close(got, np.sqrt((dense.X @ fit.vcov() * dense.X).sum(axis=1)), 1e-7)
 
 
 @pytest.mark.parametrize("df", ["satterthwaite", "kenward-roger"])

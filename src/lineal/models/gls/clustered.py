@@ -24,7 +24,7 @@ from lineal.models.gls.options import GLSOptions
 from lineal.models.gls.structure import Structure
 from lineal.models.gls.whitening import whiten
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import Real
+from lineal.numerics.double_double import Real, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
@@ -57,7 +57,7 @@ class Solved:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ClusterRobustFit(LinearFit):
-    """What CR2 needs of a fit, to give each contrast its degrees of freedom."""
+    """What a fit needs so that contrasts and predictions can use its cluster-robust covariance."""
 
     options: GLSOptions
 
@@ -67,6 +67,13 @@ class ClusterRobustFit(LinearFit):
 
     def _bread(self, outcome: int) -> Real:
         return self._solved.bread
+
+    @cached_property
+    def _inflation(self) -> Array:
+        """The root of the coefficients' covariance, in coordinates where the model's own is the identity."""
+        root, estimable = self.coefficients[0].root, self._solved.structure.solution.estimable
+        assert root is not None
+        return np.linalg.solve(to_float(self._solved.bread)[estimable], to_float(root)[estimable])
 
     @property
     def _has_df_by_contrast(self) -> bool:

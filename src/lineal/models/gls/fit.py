@@ -29,7 +29,6 @@ from lineal.models.gls.observations import Observations
 from lineal.models.gls.options import GLSOptions
 from lineal.models.gls.tables import ResidualMatrices, variance_table
 from lineal.numerics.arrays import Array
-from lineal.numerics.double_double import to_float
 from lineal.rows.design import require_columns
 from lineal.rows.new_rows import NewRows
 from lineal.rows.reader import Reader
@@ -349,13 +348,6 @@ class GLSFit(ClusterRobustFit, model="gls"):
             df = np.maximum((between + within + noise) ** 2 / np.where(spread > 0, spread, np.nan), 1)  # Welch's.
         std_error, total = structure.scale * np.sqrt([between + within, between + within + noise])
         return with_interval(mean, std_error + 0 * mean, total, np.nan_to_num(df, nan=1e9), level)
-
-    @cached_property
-    def _inflation(self) -> Array:
-        """The root of the coefficients' covariance, in coordinates where the model's own is the identity."""
-        coefficients, estimable = self.coefficients[0], self.estimate.structure.solution.estimable
-        assert coefficients.root is not None
-        return np.linalg.solve(to_float(self.estimate.solved.bread)[estimable], to_float(coefficients.root)[estimable])
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
         """`std_residual` is the normalised residual. Without `_for_rows_of`, groups are as this batch has them."""

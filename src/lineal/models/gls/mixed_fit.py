@@ -10,7 +10,7 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
-from lineal.fit.prediction import Interval
+from lineal.fit.prediction import Columns, Interval
 from lineal.fit.summary import Summary
 from lineal.fit.tables import frame
 from lineal.inference.coefficients import Coefficients
@@ -25,6 +25,7 @@ from lineal.models.mixed.estimate import MixedOptions
 from lineal.models.mixed.fit import MixedFit
 from lineal.numerics.arrays import Array
 from lineal.rows.design import Design
+from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
 from lineal.schema import saved
 from lineal.sources.opening import Data
@@ -127,6 +128,15 @@ class ClusteredMixedFit(MixedFit, ClusterRobustFit):
 
     def _for_f_tests(self) -> Self:
         return self
+
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        return MixedFit._predict(self if interval is None else self._inflated, new, interval, level)
+
+    @cached_property
+    def _inflated(self) -> Self:
+        """The fit whose predictions take the robust covariance as they would Kenward and Roger's."""
+        small_sample = replace(self.estimate.small_sample, inflation=self._inflation)
+        return replace(self, estimate=replace(self.estimate, small_sample=small_sample))
 
     @property
     def _robust(self) -> RobustCovariance:
