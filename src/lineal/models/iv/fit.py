@@ -1,0 +1,331 @@
+"""The result of a model with instruments."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted, listed
+from lineal.fit.absorbing import absorbed_predictor, effects_table, refuse_intervals
+from lineal.fit.assumptions import Assumptions, Check
+from lineal.fit.prediction import Columns, Interval
+from lineal.fit.sandwich import SandwichFit
+from lineal.fit.summary import Section, Summary, number, p_value
+from lineal.fit.tables import frame, result
+from lineal.formula.instruments import USAGE, as_from_ivreg, parts_of
+from lineal.formula.terms import sides
+from lineal.inference.checks import Finding
+from lineal.inference.covariance.equations import EstimatingEquations
+from lineal.lazy import cached_property
+from lineal.models.iv import estimate as iv
+from lineal.models.iv.estimate import IVEstimate, IVOptions
+from lineal.numerics.arrays import Array, Mask
+from lineal.numerics.distributions import check_level, f_p_value
+from lineal.options import Common, argument
+from lineal.rows.design import Design
+from lineal.rows.new_rows import NewRows
+from lineal.sources.source import Source
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
+
+IntervalKind = Literal["auto", "wald", "anderson_rubin"]
+
+_STRONG = 104.7  # From this F, the t test has its stated size (Lee, McCrary, Moreira and Porter 2022).
+_STRONG_PER_INSTRUMENT = 10  # The bias of 2SLS, in standard errors, is up to √(instruments/F).
+_VERY_WEAK = 10  # The rule of Staiger and Stock (1997).
+_FOR_CORRELATED_ERRORS = ("HAC", "NW", "clustered", "survey", "CR1", "CR2", "wild")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class IVFit(SandwichFit, model="iv"):
+    """y = Xβ + e, where some columns of X are correlated with e, and the instruments are not."""
+
+    title = "Instrumental variables"
+    description = "It estimates the effect of each endogenous term from the part of it that the instruments predict."
+    takes = frozenset({"absorbed", "instruments"})
+
+    options: IVOptions
+    estimate: IVEstimate
+
+    _estimate = staticmethod(iv.fit)
+
+    @classmethod
+    def require_suitable(cls, design: Design) -> None:
+        super().require_suitable(design)
+        if not design.encoding.formula.endogenous:
+            meant = as_from_ivreg(*sides(design.encoding.text))
+            example = f" If the part after '|' lists the instruments, write {meant}." if meant else ""
+            raise LinealError(f"iv needs a formula of the form {USAGE}.{example}")
+
+    @classmethod
+    def _is_implied_by(cls, formula: str, options: Collection[str]) -> bool:
+        return parts_of(sides(formula)[1]) is not None
+
+    @classmethod
+    def _from(cls, design: Design, options: Common, estimate: Any) -> Self:
+        """The fit's own encoding has no instruments, so neither do the rows that it predicts."""
+        fit = super()._from(design, options, estimate)
+        encoding, tally = replace(fit.encoding, has_instruments=False), replace(fit.tally, n=estimate.n)
+        fit = replace(fit, encoding=encoding, tally=tally if estimate.absorbed else fit.tally)
+        return replace(fit, notices=[*fit.notices, *fit._weakness()])
+
+    def tidy(self, level: float = 0.95, *, interval: IntervalKind = "auto") -> pl.DataFrame:
+        """A row per coefficient, with its test and interval.
+
+        Parameters
+        ----------
+        level : float
+            The intervals' level.
+        interval : {"auto", "wald", "anderson_rubin"}
+            How an endogenous term gets its p-value and interval. "auto" takes Anderson and Rubin's where the
+            instruments are not strong enough for Student's t. The interval then spans the whole of their set.
+
+        Examples
+        --------
+        >>> fit = lineal.iv("body_mass_g ~ sex | flipper_length_mm ~ species", "examples/penguins.csv")
+        >>> fit.tidy(interval="wald")["term"].to_list()
+        ['Intercept', 'sex[male]', 'flipper_length_mm']
+        """
+        interval = argument("interval", interval, IntervalKind)
+        table = {name: np.array(values) for name, values in self.coefficients[0].table(level).items()}
+        notes = []
+        chosen = self._is_weak if interval == "auto" else np.full(len(self._is_weak), interval != "wald")
+        for column in np.flatnonzero(chosen).tolist():
+            j, pieces = self.estimate.endogenous[column], self._set(column, level)
+            if pieces is not None and len(pieces):
+                table["conf_low"][j], table["conf_high"][j] = pieces[0, 0], pieces[-1, 1]
+                table["p_value"][j] = self._test_of_zero(column)[1]
+                notes.append(f"The p-value and interval of {self.terms[j]} are Anderson and Rubin's.")
+            elif interval != "auto":
+                table["conf_low"][j] = table["conf_high"][j] = table["p_value"][j] = np.nan
+        return result(frame({"term": self.terms, **table}), notes)
+
+    def first_stage(self) -> pl.DataFrame:
+        """A row per endogenous column, with the strength of the instruments by the fit's kind of covariance.
+
+        `statistic` is the F of the excluded instruments, and `partial_r2` their share of what the exogenous terms
+        leave. `effective_f` is that of Montiel Olea and Pflueger. With several endogenous columns, it and Sanderson and
+        Windmeijer's `conditional_f` are for the part of each that the instruments can tell from the others.
+
+        Examples
+        --------
+        >>> fit = lineal.iv("body_mass_g ~ sex | flipper_length_mm ~ species", "examples/penguins.csv")
+        >>> fit.first_stage()["df"].to_list()
+        [2]
+        """
+        return frame({"term": self._endogenous, **self.estimate.reduced_form.first_stage()})
+
+    def anderson_rubin(self, level: float = 0.95) -> pl.DataFrame:
+        """The confidence set of each endogenous coefficient that holds however weak the instruments are.
+
+        It has a row for each piece, which may reach infinity, with the test that the coefficient is zero. An empty
+        set, whose ends are null, says that no value agrees with all the instruments.
+
+        Examples
+        --------
+        >>> fit = lineal.iv("body_mass_g ~ sex | flipper_length_mm ~ bill_length_mm", "examples/penguins.csv")
+        >>> fit.anderson_rubin(level=0.9)["term"].to_list()
+        ['flipper_length_mm']
+        """
+        check_level(level)
+        reduced, terms, rows = self.estimate.reduced_form, [], []
+        for column, term in enumerate(self._endogenous):
+            pieces, (statistic, p) = self._set(column, level), self._test_of_zero(column)
+            for low, high in [(np.nan, np.nan)] if pieces is None or not len(pieces) else pieces:
+                terms.append(term)
+                rows.append((low, high, statistic, reduced.df_one, reduced.df[0], p))
+        names = ("conf_low", "conf_high", "statistic", "df", "df_resid", "p_value")
+        return frame({"term": terms, **dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))})
+
+    def glance(self) -> pl.DataFrame:
+        """One row: the fit, the Wald F of the slopes, the least effective F, and the tests of the instruments.
+
+        The overidentification test is Sargan's under classical errors, and otherwise Hansen's J. The endogeneity test
+        is Wu and Hausman's F. R² uses the real endogenous columns, so it can be negative.
+        """
+        return frame(self._statistics())
+
+    def effects(self) -> pl.DataFrame:
+        """A row per absorbed level."""
+        if self.estimate.absorbed is None:
+            raise LinealError("effects() is for a fit that absorbs factors, as in y ~ x | g | d ~ z.")
+        return effects_table(self.encoding, self.estimate.absorbed, 0)
+
+    def summary(self) -> Summary:
+        method = f"LIML with kappa {self.estimate.kappa:.6g}" if self.options.method == "liml" else "2SLS"
+        summary = self._summary([method, self._robust.method, "95% intervals"], self._remarks())
+        table = self.tidy()
+        sections = [
+            Section("", frame({name: table[name] for name in summary.sections[0].table.columns})),
+            Section(f"First stage, on {listed(self.estimate.instruments)}", self.first_stage()),
+        ]
+        return replace(summary, sections=sections)
+
+    def _statistics(self) -> dict[str, Any]:
+        estimate = self.estimate
+        df, wald = estimate.solution.rank - self.encoding.fixed.intercept, estimate.covariance
+        columns = {
+            "n": np.int64(estimate.n),
+            "df_resid": np.int64(estimate.df_resid),
+            "sigma": self._noise_sd(0),
+            "r2": 1 - estimate.solution.rss[0] / (estimate.total_squares or np.nan),
+            "statistic": wald.statistic[0],
+            "df": df,
+            "p_value": f_p_value(wald.statistic[0], df, wald.df),
+            "kappa": estimate.kappa,
+            "effective_f": estimate.reduced_form.strength().min(),
+        }
+        for name, test in (("overid", estimate.overid), ("endogeneity", estimate.endogeneity)):
+            columns |= {f"{name}_statistic": test.statistic, f"{name}_df": test.df, f"{name}_p_value": test.p_value}
+        return columns
+
+    def _remarks(self) -> list[str]:
+        estimate, statistics = self.estimate, self._statistics()
+        remarks = []
+        if absorbed := self.encoding.absorbed:
+            each = [f"{node.text} ({counted(len(self.encoding.levels[node.text]), 'level')})" for node in absorbed]
+            remarks.append(f"absorbed {listed(each)}")
+        remarks.append(f"sigma {number(statistics['sigma'])}, R² {number(statistics['r2'])}")
+        for name, test in (
+            (f"overidentification: {self._overid_name}", estimate.overid),
+            ("endogeneity: Wu-Hausman F", estimate.endogeneity),
+        ):
+            if not np.isnan(test.statistic):
+                remarks.append(f"{name} {number(test.statistic)} on {test.df} df, p {p_value(test.p_value)}")
+        if not estimate.overid.df:
+            remarks.append("overidentification: no test, as the model is exactly identified")
+        for column in np.flatnonzero(self._is_weak).tolist():
+            term, pieces = self._endogenous[column], self._set(column, 0.95)
+            if pieces is not None and len(pieces):
+                shown = " and ".join(f"[{number(low)}, {number(high)}]" for low, high in pieces)
+                remarks.append(
+                    f"The effective F is below {number(self._strong)}, so the p-value and interval of {term} are "
+                    f"Anderson and Rubin's, which allow for weak instruments. Their set is {shown}."
+                )
+        return remarks
+
+    def _weakness(self) -> list[str]:
+        """Notices of instruments so weak, or so at odds, that the estimates mislead."""
+        notices = []
+        for column in np.flatnonzero(self._is_weak).tolist():
+            term, strength = self._endogenous[column], self.estimate.reduced_form.strength()[column]
+            pieces = self._set(column, 0.95)
+            kept = "Its interval is Student's, which may be too short."
+            if pieces is None:
+                notices.append(f"The Anderson-Rubin test of {term} is undefined, as with too few clusters. {kept}")
+            elif not len(pieces):
+                notices.append(f"The Anderson-Rubin set of {term} is empty: the instruments disagree about it. {kept}")
+            elif strength < _VERY_WEAK:
+                notices.append(
+                    f"The instruments are weak for {term}, with an effective F of {number(strength, 3)}. Trust its "
+                    "Anderson-Rubin interval, and not the estimates or their standard errors."
+                )
+        return notices
+
+    @property
+    def _endogenous(self) -> list[str]:
+        return [self.terms[j] for j in self.estimate.endogenous]
+
+    @property
+    def _strong(self) -> float:
+        """The effective F from which intervals are Student's."""
+        is_biased = self.options.method == "2sls"
+        return max(_STRONG, _STRONG_PER_INSTRUMENT * self.estimate.reduced_form.instruments * is_biased)
+
+    @property
+    def _is_weak(self) -> Mask:
+        """For each endogenous column. One that is weakly identified spoils the t tests of the others too."""
+        strength = self.estimate.reduced_form.strength()
+        return np.full(len(strength), not strength.min() >= self._strong and self.estimate.solution.rss[0] > 0)
+
+    @property
+    def _overid_name(self) -> str:
+        return "Sargan" if self.options.covariance == "classical" else "Hansen J"
+
+    @cached_property
+    def _sets(self) -> dict[tuple[int, float], Array | None]:
+        return {}
+
+    def _set(self, column: int, level: float) -> Array | None:
+        if (column, level) not in self._sets:
+            shifts = self.estimate.reduced_form.accepted(column, level)
+            self._sets[column, level] = None if shifts is None else shifts + self._slope(column)
+        return self._sets[column, level]
+
+    def _slope(self, column: int) -> float:
+        return float(self.coefficients[0].estimate[self.estimate.endogenous[column]])
+
+    def _test_of_zero(self, column: int) -> tuple[float, float]:
+        statistic, p = self.estimate.reduced_form.anderson_rubin(column, np.array([-self._slope(column)]))
+        return float(statistic[0]), float(p[0])
+
+    def _table_rows(self) -> dict[str, float | None]:
+        return {"Effective F": float(self.estimate.reduced_form.strength().min())}
+
+    def _bread(self, outcome: int) -> Array:
+        return self.estimate.bread
+
+    def _equations(self, design: Design) -> EstimatingEquations:
+        return iv.equations(iv.solved(design, self.options), self.options)
+
+    def _noise_sd(self, outcome: int) -> float:
+        estimate = self.estimate
+        mean_weight = estimate.weight / estimate.n if self.options.is_survey else 1.0
+        return float(np.sqrt(estimate.solution.rss[0] / estimate.df_resid / mean_weight))
+
+    def _fitted(self, new: NewRows) -> list[Array]:
+        if self.estimate.absorbed is None:
+            return super()._fitted(new)
+        return absorbed_predictor(new, self.encoding, self.estimate.solution, self.estimate.absorbed)
+
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        if self.estimate.absorbed is not None:
+            refuse_intervals(interval)
+        return super()._predict(new, interval, level)
+
+    @property
+    def _allows_for(self) -> Mapping[str, str]:
+        checks = [] if self.options.covariance == "classical" else ["unequal variance"]
+        if self.options.covariance in _FOR_CORRELATED_ERRORS:
+            checks.append("autocorrelation")
+        return dict.fromkeys(checks, f"The {self.error_kind} standard errors allow")
+
+    @property
+    def _assumptions(self) -> Assumptions:
+        reason = "The residuals are expected to move with the endogenous terms, so a pattern in them shows no fault."
+        return Assumptions(
+            not_assumed={"non-linearity": reason},
+            advice={"unequal variance": "Use cov='HC3', which the tests of the instruments then follow too."},
+        )
+
+    def _own_checks(self, source: Source) -> list[Check]:
+        strength, overid = self.estimate.reduced_form.strength(), self.estimate.overid
+        weak = f"The instruments are weak for {self._endogenous[strength.argmin()]}." * bool(
+            strength.min() < _VERY_WEAK
+        )
+        at_odds = "The instruments give different estimates." * bool(overid.p_value < 0.05)
+        return [
+            Check(
+                "weak instruments",
+                Finding("effective F", float(strength.min()), problem=weak),
+                "The instruments predict the endogenous terms.",
+                "Rely on anderson_rubin(), and not on standard errors. With many instruments, use method='liml'.",
+            ),
+            Check(
+                "overidentification",
+                Finding(self._overid_name, overid.statistic, overid.df, overid.p_value, at_odds),
+                "No sign that the instruments disagree.",
+                "One may affect the response directly, or the effect may differ among those whom each one moves.",
+                "It needs more instruments than endogenous terms.",
+            ),
+        ]
+
+    def _plots(self) -> list[Plot]:
+        from lineal.report.estimates import COEFFICIENTS, EFFECTS
+
+        return [COEFFICIENTS, EFFECTS] if self.encoding.absorbed else [COEFFICIENTS]
