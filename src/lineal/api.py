@@ -19,6 +19,8 @@ from lineal.models.glm.fit import GLMFit
 from lineal.models.gls import mixed_fit as extended_mixed  # noqa: F401  Loading a model needs its class to exist.
 from lineal.models.gls.fit import GLSFit
 from lineal.models.gls.options import GLSOptions
+from lineal.models.iv.estimate import IVOptions
+from lineal.models.iv.fit import IVFit
 from lineal.models.local.estimate import LocalOptions, LoessOptions
 from lineal.models.local.fit import LocalFit, LoessFit
 from lineal.models.mixed.estimate import MixedOptions
@@ -94,6 +96,18 @@ glm = entry(
     >>> fit = lineal.glm("sex ~ body_mass_g + species", "examples/penguins.csv", family="binomial")
     >>> fit.tidy(exponentiate=True)["term"].to_list()
     ['Intercept', 'body_mass_g', 'species[Chinstrap]', 'species[Gentoo]']
+    """,
+)
+iv = entry(
+    IVFit,
+    IVOptions,
+    """Instrumental variables, for a formula `y ~ exogenous | absorbed | endogenous ~ instruments`.
+
+    Examples
+    --------
+    >>> fit = lineal.iv("body_mass_g ~ sex | flipper_length_mm ~ species", "examples/penguins.csv", cov="HC1")
+    >>> fit.first_stage()["term"].to_list()
+    ['flipper_length_mm']
     """,
 )
 ridge = entry(

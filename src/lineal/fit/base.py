@@ -103,6 +103,7 @@ class Fit(ABC):
             ("random", formula.random, "takes no random term such as (1 | g). Use mixed."),
             ("smooths", smooths, "takes no smooth such as s(x). Use gam, or a fixed basis such as ns(x, 5)."),
             ("residual", formula.residual, "takes no residual term such as ar1(t | g). Use gls or mixed."),
+            ("instruments", formula.endogenous, "takes no instruments. Use iv."),
             ("absorbed", formula.absorbed, "does not absorb factors after '|'. Use ols, or add them as terms."),
         ):
             if present and part not in cls.takes:

@@ -14,6 +14,7 @@ from functools import lru_cache
 from lineal.formula import dialect_names
 from lineal.formula.derived import shifts_written, stored_columns
 from lineal.formula.expressions import FUNCTION_NAMES, bare, is_logical, unknown_function
+from lineal.formula.instruments import parts_of
 from lineal.formula.residual_terms import is_residual_term
 from lineal.formula.syntax import DERIVED, Call, Chain, Constant, Derived, Name, Node, Prefix, parse, quoted
 from lineal.formula.terms import has_random_term, sides
@@ -67,6 +68,8 @@ def _respelled(text: str, speller: _Speller, is_grouping: bool) -> str:
         spelled = speller.grouping(tree)
     elif isinstance(tree, Chain) and tree.operator == "~" and len(tree.rest) == 1:
         spelled = f"{speller.response(tree.first)} ~ {speller.terms(tree.children[1])}"
+    elif isinstance(tree, Chain) and tree.operator == "~" and (parts := parts_of(sides(text)[1])):
+        spelled = "{} ~ {} | {} ~ {}".format(speller.response(tree.first), *map(speller.terms, parts))
     else:
         spelled = speller.expression(tree)
     return text if spelled == tree.text or parse(spelled).text == tree.text else spelled
@@ -92,7 +95,8 @@ class _Speller:
                 parts = [(bar, each) for bar, each in rest if each.text != "0"]  # lfe writes 0 for an empty part.
                 if len(parts) > 1 or (parts and parts[0][1] is not rest[0][1]):
                     raise parts[-1][1].place.error(
-                        "A formula has one part after '|', as in y ~ x | a + b. Name clusters with cluster=."
+                        "A formula has one part after '|', as in y ~ x | a + b. Name clusters with cluster=. "
+                        "For instruments, use iv with y ~ exogenous | endogenous ~ instruments."
                     )
                 return self.terms(first) + "".join(f" {bar} {self.grouping(each)}" for bar, each in parts)
             case Chain(operator="+" | "-" | "*" | "/" | ":" | "^" | "%in%"):

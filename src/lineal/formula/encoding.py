@@ -25,7 +25,7 @@ from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text,
 _UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-01", "duration": "seconds"}
 
 
-@saved("encoding", "text kinds dot keys learned levels functions zones value_labels history")
+@saved("encoding", "text kinds dot keys learned levels functions zones value_labels history has_instruments")
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """A formula with the kinds of its columns, its learned transforms and its levels."""
@@ -40,6 +40,7 @@ class Encoding:
     zones: dict[str, str] = field(default_factory=dict)  # Of each column of dates or timestamps; empty if it has none.
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # By column, the label of each code.
     history: History | None = None  # What gives new rows their derived columns, such as `lag(x)`.
+    has_instruments: bool = True  # Whether any instruments follow the predictors' columns, as only estimation needs.
 
     def numbers(self, name: str, column: Column, place: Callable[[int], str]) -> NDArray[Any]:
         """A column's values in the model's units. A value label stands for its code."""
@@ -65,7 +66,8 @@ class Encoding:
 
     @cached_property
     def formula(self) -> Formula:
-        return _expanded(self.text, self.dot, tuple(self.kinds.items()))
+        formula = _expanded(self.text, self.dot, tuple(self.kinds.items()))
+        return formula.with_instruments() if formula.instruments and self.has_instruments else formula
 
     @cached_property
     def variables(self) -> list[Node]:

@@ -174,7 +174,7 @@ _ADVICE = {  # For what other languages would allow where lineal expects an oper
     "$": f"Name a column by itself, as in x for data$x. {_QUOTE_ADVICE}",
     "[": "Name a column by itself, as in x for data['x']. For a slope in each group, write factor(g):x.",
     "%": f"Write %% for a remainder. {_QUOTE_ADVICE}",
-    "=": "A formula reads like y ~ x, and a comparison like I(x == 1).",
+    "=": "A formula reads like y ~ x, a comparison like I(x == 1), and instruments like y ~ w | x ~ z.",
     ".": "Write a function, as in as.numeric(x > 0), for a method.",
     "and": "Write & for 'and'.",
     "or": "Write | for 'or', inside I().",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from lineal.errors import LinealError
+from lineal.formula.instruments import Parts, parts_of, refuse_brackets, refuse_ivreg
 from lineal.formula.residual_terms import ResidualTerm, is_residual_term, residual_term
 from lineal.formula.syntax import Call, Chain, Constant, Dot, Name, Node, Place, Prefix, parse
 
@@ -42,18 +43,25 @@ class Formula:
     random: tuple[RandomTerm, ...]
     absorbed: tuple[Node, ...]
     residual: ResidualTerm | None = None
+    endogenous: tuple[Term, ...] = ()  # They end `fixed`, unless the instruments follow them there.
+    instruments: tuple[Term, ...] = ()
+
+    def with_instruments(self) -> Formula:
+        return replace(self, fixed=Terms(self.fixed.intercept, self.fixed.terms + self.instruments))
 
 
 def sides(text: str) -> tuple[Node, Node]:
-    """Parse a formula into the trees to the left and to the right of its '~'."""
+    """Parse a formula into the trees to the left and to the right of its first '~'."""
     if not isinstance(text, str):
         raise LinealError(f"The first argument is a formula such as 'y ~ x'; got {type(text).__name__}.")
     tree = parse(text)
     if not (isinstance(tree, Chain) and tree.operator == "~"):
         raise Place(text, len(text)).error("A formula needs a response, '~' and predictors, as in y ~ x.")
-    if len(tree.rest) > 1:
-        raise tree.rest[1][1].place.error("A formula has only one '~'.")
-    return tree.first, tree.rest[0][1]
+    right = Chain(tree.rest[0][1].place, tree.rest[0][1], tree.rest[1:]) if tree.rest[1:] else tree.rest[0][1]
+    if text.count("~") > 1:
+        refuse_brackets(tree.first, right)
+        parts_of(right)
+    return tree.first, right
 
 
 def has_random_term(text: str) -> bool:
@@ -74,9 +82,14 @@ def expand(text: str, spare: Sequence[str], is_factor: Callable[[Node], bool]) -
     left, right = sides(text)
     responses = _responses(left)
     absorbed: tuple[Node, ...] = ()
+    if parts := parts_of(right):
+        right = parts.rest
+        spare = [name for name in spare if name not in (*parts.endogenous.columns, *parts.instruments.columns)]
     if isinstance(right, Chain) and _is_bar(right):
         if right.operator == "||" or len(right.rest) > 1:
             raise right.rest[-1][1].place.error("Write absorbed factors as y ~ x | a + b, random terms as (x | g).")
+        if not parts:
+            refuse_ivreg(left, right, is_factor)
         right, absorbed = right.first, groups(right.children[1])
     grouping = [node.children[1] for node in right.walk() if isinstance(node, Chain) and _is_bar(node)]
     taken = {name for node in (left, *absorbed, *grouping) for name in node.columns}
@@ -87,7 +100,33 @@ def expand(text: str, spare: Sequence[str], is_factor: Callable[[Node], bool]) -
         if len(term) == 1 and term[0].text in named:
             raise term[0].place.error(f"{term[0].text} is the response, so it cannot be a predictor too.")
     offsets, random = tuple(algebra.offsets.values()), tuple(algebra.random.values())
-    return Formula(responses, fixed, offsets, random, absorbed, residual=algebra.residual)
+    formula = Formula(responses, fixed, offsets, random, absorbed, residual=algebra.residual)
+    return _instrumented(formula, parts, is_factor) if parts else formula
+
+
+def _instrumented(formula: Formula, parts: Parts, is_factor: Callable[[Node], bool]) -> Formula:
+    """Add the endogenous terms and the instruments. An exogenous term is its own instrument, listed again or not."""
+
+    def key(term: Term) -> frozenset[str]:
+        return frozenset(node.text for node in term)
+
+    def terms_of(tree: Node) -> tuple[Term, ...]:
+        algebra = _Algebra([], is_factor)
+        found = algebra.terms(tree)
+        if not (found.terms and found.intercept) or algebra.random or algebra.residual or algebra.offsets:
+            raise tree.place.error("Expected one term or more. Put any 0, - 1 or offset() before the first '|'.")
+        return found.terms
+
+    exogenous = set(map(key, formula.fixed.terms))
+    endogenous = terms_of(parts.endogenous)
+    instruments = tuple(term for term in terms_of(parts.instruments) if key(term) not in exogenous)
+    roles = {key((node,)): "the response" for node in formula.responses} | dict.fromkeys(exogenous, "exogenous")
+    for role, terms in (("endogenous", endogenous), ("an instrument", instruments)):
+        for term in terms:
+            if (other := roles.setdefault(key(term), role)) != role:
+                raise term[0].place.error(f"{':'.join(n.text for n in term)} cannot be both {other} and {role}.")
+    fixed = Terms(formula.fixed.intercept, formula.fixed.terms + endogenous)
+    return replace(formula, fixed=fixed, endogenous=endogenous, instruments=instruments)
 
 
 def groups(tree: Node) -> tuple[Node, ...]:

@@ -82,15 +82,15 @@ def solve_within(within: Within) -> tuple[Solution, Moments, Array]:
     r = len(within.encoding.responses)
     require_cross_products(within, copies=10)
     moments, responses = within.reduce_both(_both_moments, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
-    _, noise = _lengths_and_noise(within)
+    _, noise = lengths_and_noise(within)
     varies = np.append(True, moments.lengths[1:] > noise)
     moments = moments.about(np.zeros(len(varies)))
     moments = replace(moments, gram=moments.gram * varies * varies[:, None])
     solution = solve(moments, within.encoding) if varies[1:-r].any() else None
     if solution is None or (solution.rss < np.square(1e6 * noise[-r:])).any():
         within.refine()
-        R = within.reduce(_triangle_of_rows, lambda a, b: _triangle(np.vstack([a, b])))
-        solution = _solve_by_qr(R, noise, r)
+        R = within.reduce(_triangle_of_rows, lambda a, b: triangle(np.vstack([a, b])))
+        solution = solve_by_qr(R, noise, r)
     total_squares = responses.scatter.diagonal()[1:]
     return solution, moments, np.where(total_squares > noise[-r:] ** 2, total_squares, 0.0)
 
@@ -98,7 +98,7 @@ def solve_within(within: Within) -> tuple[Solution, Moments, Array]:
 def describe(within: Within, solution: Solution, total_squares: Array) -> Absorbed:
     """The effects that go with these slopes. What cannot be estimated or compared gets a notice."""
     p = len(solution.estimable)
-    lengths, noise = _lengths_and_noise(within)
+    lengths, noise = lengths_and_noise(within)
     allowed = np.maximum(100 * noise, 1e-9 * lengths)[:p] / np.sqrt(within.cells.weight.sum())
     absorbed = Absorbed(_effects(within, solution), within.factors.rank(), total_squares, allowed)
     for sentence in _notices(within, solution, absorbed):
@@ -106,7 +106,7 @@ def describe(within: Within, solution: Solution, total_squares: Array) -> Absorb
     return absorbed
 
 
-def _lengths_and_noise(within: Within) -> tuple[Array, Array]:
+def lengths_and_noise(within: Within) -> tuple[Array, Array]:
     """For X and then y: each column's length before demeaning, and how much of it rounding alone could leave."""
     r = len(within.encoding.responses)
     lengths = np.sqrt(np.roll(within.squares, -r)[1:])
@@ -122,7 +122,8 @@ def _both_moments(rows: Rows, demean: Callable[[Rows], Rows]) -> tuple[Moments, 
     return Moments.of(demean(rows), overwrite=True), before
 
 
-def _triangle(A: Array) -> Array:
+def triangle(A: Array) -> Array:
+    """An upper triangle with the same cross-products as A."""
     return np.asarray(np.linalg.qr(A, mode="r"))
 
 
@@ -130,10 +131,10 @@ def _triangle_of_rows(rows: Rows) -> Array:
     columns = np.vstack([to_float(rows.X.vectors), rows.y])
     if (weights := rows.total_weights) is not None:
         columns *= np.sqrt(weights)
-    return _triangle(columns.T)
+    return triangle(columns.T)
 
 
-def _solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
+def solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
     """Least squares from a triangle with R'R = [X y]'W[X y], whose columns are known to within their `noise`."""
     p = R.shape[1] - responses
     R = R * (np.linalg.norm(R, axis=0) > noise)
