@@ -85,18 +85,17 @@ class RandomTerms:
     def log_determinant(self) -> float:
         return float(self.factored.cholesky.log_determinant) if self.terms else 0.0
 
-    def gradient(self, left: Array, right: Array) -> Array:
-        """The derivatives of log|V| + tr(`left`' A'V⁻¹A `right`) by `theta`."""
-        if not self.terms:
-            return np.empty(0)
+    def gradient(self, root: Array, left: Array, right: Array) -> Array:
+        """The derivatives of log|V| + tr(`root`' A'V⁻¹A `root`) + `left`' A'V⁻¹A `right` by `theta`."""
         system, factored = self.system, self.factored
-        a, b = (system.split(system.mapped(factored.inverse_scales, self.spherical @ each)) for each in (left, right))
+        pulls = system.split(system.mapped(factored.inverse_scales, self.spherical @ np.column_stack([left, right, root])))
         slopes = []
-        for term, root in zip(self.terms, self.roots, strict=True):
-            f, width = term.grouping, len(term.span)
-            outer = a[f].reshape(width, -1) @ b[f].reshape(width, -1).T
+        for term, own in zip(self.terms, self.roots, strict=True):
+            f = term.grouping
+            shared = pulls[f][:, :, 2:]
+            outer = np.einsum("agj,bgj->ab", shared, shared) + pulls[f][:, :, 0] @ pulls[f][:, :, 1].T
             by_covariance = 2 * factored.precisions[f].sum(axis=2) - outer - outer.T
-            slopes.append((term.span.T @ by_covariance @ term.span @ root)[term.pairs])
+            slopes.append((term.span.T @ by_covariance @ term.span @ own)[term.pairs])
         return np.concatenate(slopes)
 
     def edf(self, root: Array) -> float:

@@ -100,8 +100,7 @@ class Point:
             return by_rho
         residual, drifting = np.append(-coef, [1, 0]), np.append(-drift, [0, 1])
         root = np.pad(self.root, [(0, 2), (0, 0)])
-        left, right = np.column_stack([root, residual]), np.column_stack([root, residual / self.dispersion - drifting])
-        return np.append(by_rho, self.random.gradient(left, right))
+        return np.append(by_rho, self.random.gradient(root, residual, residual / self.dispersion - drifting))
 
     @cached_property
     def hessian(self) -> Array:
