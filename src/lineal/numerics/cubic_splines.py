@@ -127,26 +127,26 @@ def _add_bands(half: Array, values: Array, first: Codes, others: Array, columns:
                     flat[at + three] += scale * v3
 
 
-def bin_sums(values: Array, first: Codes, scores: Array, weights: Array | None, size: int, cuts: int) -> Array:
-    """The sums of the scores, of their squares and of the weights, in `cuts` bins for each of `size` first columns.
+def bin_sums(values: Array, first: Codes, figures: Array, size: int, cuts: int) -> Array:
+    """The sums of scores, of their squares and of weights, in `cuts` bins for each of `size` first columns.
 
     A row's bin comes from the centre of gravity of its four `values`, and their sum multiplies its score.
     """
     sums = np.zeros((size * cuts, 3))
-    _add_to_bins(sums, values, first, scores, np.ones(len(scores)) if weights is None else weights, cuts)
+    _add_to_bins(sums, values, first, figures, cuts)
     return sums.T.reshape(3, size, cuts)
 
 
 @reordering_kernel
-def _add_to_bins(sums: Array, values: Array, first: Codes, scores: Array, weights: Array, cuts: int) -> None:
+def _add_to_bins(sums: Array, values: Array, first: Codes, figures: Array, cuts: int) -> None:
     for i in range(len(first)):
         total = values[0, i] + values[1, i] + values[2, i] + values[3, i]
         if total != 0:
             centre = (values[1, i] + 2 * values[2, i] + 3 * values[3, i]) / total * (cuts / 4)
-            at, score = np.uint64(first[i] * cuts + min(max(int(centre), 0), cuts - 1)), scores[i] * total
-            sums[at, 0] += score
-            sums[at, 1] += score * score
-            sums[at, 2] += weights[i] * total * total
+            at = np.uint64(first[i] * cuts + min(max(int(centre), 0), cuts - 1))
+            sums[at, 0] += figures[0, i] * total
+            sums[at, 1] += figures[1, i] * total * total
+            sums[at, 2] += figures[2, i] * total * total
 
 
 def add_slots(total: Array, values: Array, index: Codes, coef: Array) -> None:

@@ -135,6 +135,12 @@ def test_units_batches_and_files_change_nothing(tmp_path):
     assert_close(1e6 * lineal.gam(formula, moved).predict(moved[:20])["prediction"], want["prediction"], 0, 1e-4)
 
 
+def test_counts_are_repeated_rows():
+    rows = waves(600).with_columns(k=np.random.default_rng(1).integers(1, 5, 600))
+    repeated = rows[np.repeat(np.arange(600), rows["k"])]
+    assert_same(lineal.gam("y ~ s(x)", rows, counts="k").glance(), lineal.gam("y ~ s(x)", repeated).glance(), 1e-4)
+
+
 def test_one_far_value_or_a_level_of_one_row_does_no_harm():
     rows, grid = waves(400), np.linspace(0.1, 0.9, 9)
     rows[0, "x"], rows[1, "g"] = 1e4, "alone"

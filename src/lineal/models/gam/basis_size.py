@@ -54,20 +54,18 @@ class _Binning(NamedTuple):
     size: int  # The block's columns.
     axes: int
 
-    def sums(self, X: Matrix, scores: Array, weights: Array | None) -> Array:
-        """Each bin's sum of scores, of their squares, and of the weights. Each axis of the basis is an axis of bins."""
+    def sums(self, X: Matrix, figures: Array) -> Array:
+        """Each bin's sum of the three `figures`: the scores, their squares and the weights."""
         values, cuts = to_float(X.vectors)[len(X.places) :][self.slots], 4 * _CUTS[self.axes]
-        first = X.index[self.slots.start]
+        bins = X.index[self.slots.start] - self.start
         if self.axes == 1 and len(X) >= MANY_ROWS:
-            return bin_sums(values, first - self.start, scores, weights, self.size, cuts)
+            return bin_sums(values, bins, figures, self.size, cuts)
         # A row's values sum to its `by`, and their centre of gravity rises from one knot to the next.
         steps = np.indices((4,) * self.axes).reshape(self.axes, -1)
         by, *centres = np.vstack([np.ones(len(values)), steps * (cuts / 4)]) @ values
-        bins, divisor = first - self.start, np.where(by == 0, 1, by)
         for centre in centres:
-            bins = bins * cuts + (centre / divisor).astype(int).clip(0, cuts - 1)
-        scores, by = scores * by, np.square(by) if weights is None else np.square(by) * weights
-        sums = [np.bincount(bins, each, self.size * cuts**self.axes) for each in (scores, np.square(scores), by)]
+            bins = bins * cuts + (centre / np.where(by == 0, 1, by)).astype(int).clip(0, cuts - 1)
+        sums = [np.bincount(bins, each, self.size * cuts**self.axes) for each in figures * [by, by * by, by * by]]
         return np.array(sums, float).reshape(3, self.size, *[cuts] * self.axes)
 
 
@@ -87,13 +85,12 @@ def basis_tests(stream: RowStream, solved: Solved, n: float) -> list[BasisTest]:
         return []
 
     def summarise(rows: Rows) -> list[Array]:
-        y, eta, weights = rows.response[0], predictor(rows), rows.total_weights
-        scores = y - eta
-        if not family.is_least_squares:
-            working, scores = family.working(y, eta)
-            weights = working if weights is None else working * weights
-        scores = scores if weights is None else scores * weights
-        return [binning.sums(rows.X, scores, weights) for binning in binnings]
+        y, eta = rows.response[0], predictor(rows)
+        weights, residuals = (np.ones(len(y)), y - eta) if family.is_least_squares else family.working(y, eta)
+        weights = weights if rows.weights is None else weights * rows.weights
+        figures = np.array([scores := weights * residuals, np.square(scores), weights])
+        figures = figures if rows.counts is None else figures * rows.counts
+        return [binning.sums(rows.X, figures) for binning in binnings]
 
     sums = stream.reduce(summarise, lambda earlier, later: list(map(np.add, earlier, later)), least=BATCH_ROWS)
     point = solved.point

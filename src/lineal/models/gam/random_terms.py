@@ -88,7 +88,9 @@ class RandomTerms:
     def gradient(self, root: Array, left: Array, right: Array) -> Array:
         """The derivatives of log|V| + tr(`root`' A'V⁻¹A `root`) + `left`' A'V⁻¹A `right` by `theta`."""
         system, factored = self.system, self.factored
-        pulls = system.split(system.mapped(factored.inverse_scales, self.spherical @ np.column_stack([left, right, root])))
+        pulls = system.split(
+            system.mapped(factored.inverse_scales, self.spherical @ np.column_stack([left, right, root]))
+        )
         slopes = []
         for term, own in zip(self.terms, self.roots, strict=True):
             f = term.grouping
