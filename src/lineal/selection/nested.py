@@ -106,6 +106,12 @@ def _checked(fits: Sequence[object]) -> list[LinearFit]:
     for fit in fits:
         if not isinstance(fit, LinearFit) or len(fit.labels) > 1:
             raise LinealError("anova() compares fits that each have one set of coefficients.")
+        has_smooths = any(block.is_smooth for block in fit.encoding.fixed.blocks)
+        if has_smooths or (isinstance(fit, GeneralisedFit) and fit.encoding.formula.random):
+            raise LinealError(
+                f"{fit.formula} chose its own penalties, so a test between fits would not hold its level. "
+                "Its anova() tests each term, and compare() judges fits by their held-out error."
+            )
         fit.wald(tested=True)
     return [fit for fit in fits if isinstance(fit, LinearFit)]
 
