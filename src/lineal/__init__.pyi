@@ -7,6 +7,10 @@ from lineal.errors import LinealError as LinealError
 from lineal.errors import LinealWarning as LinealWarning
 from lineal.fit.base import Fit as Fit
 from lineal.models.bayes.fit import BayesFit
+from lineal.models.gam.fit import GAMFit
+from lineal.models.glm.fit import GLMFit
+from lineal.models.gls.fit import GLSFit
+from lineal.models.iv.fit import IVFit
 from lineal.models.local.fit import LocalFit
 from lineal.models.local.fit import LoessFit
 from lineal.models.mixed.fit import MixedFit
@@ -42,7 +46,7 @@ class _AnyFit(LinearFit):  # type: ignore[misc]
 class _Windows(WindowFit):
     def __getitem__(self, k: int) -> _AnyFit: ...
 
-__all__ = ['Fit', 'LinealError', 'LinealWarning', 'anova', 'bayes', 'compare', 'elastic_net', 'expanding', 'lasso', 'load', 'local', 'loess', 'matrix', 'mixed', 'ols', 'pls', 'quantile', 'ridge', 'rolling', 'scan', 'sgd', 'table']
+__all__ = ['Fit', 'LinealError', 'LinealWarning', 'anova', 'bayes', 'compare', 'elastic_net', 'expanding', 'gam', 'glm', 'gls', 'iv', 'lasso', 'load', 'local', 'loess', 'matrix', 'mixed', 'ols', 'pls', 'quantile', 'ridge', 'rolling', 'scan', 'sgd', 'table']
 
 @overload
 def bayes(
@@ -53,6 +57,8 @@ def bayes(
     noise_sd: float | None = None,
     prior_mean: float | Mapping[str, float] | Sequence[float] | Values = 0.0,
     standardize: bool = True,
+    prior: Literal['adaptive', 'shared'] = 'adaptive',
+    named_per_sd: bool = False,
     weights: str | Sequence[float] | Values | Values | None = None,
     counts: str | Sequence[float] | Values | Values | None = None,
     by: None = None,
@@ -73,14 +79,18 @@ def bayes(
     data : table
         A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
     prior_sd : a number or a mapping or a list or None, default None
-        The slopes' prior SD, for all or by term; inf is flat; by default, from the evidence. It lies in
-        [1e-100, inf].
+        The slopes' prior SD, for all or by term; inf is flat; by default, learned. It lies in [1e-100,
+        inf].
     noise_sd : a number or None, default None
         The SD of the noise; by default, unknown. It lies in [1e-100, 1e100].
     prior_mean : a number or a mapping or a list, default 0.0
         The slopes' prior mean, for all or by term. It lies in [-1e100, 1e100].
     standardize : True or False, default True
         State the priors per SD of each column, rather than per unit.
+    prior : 'adaptive', 'shared', default 'adaptive'
+        Learn a prior SD for each factor and spare clear effects, or learn one SD for all columns.
+    named_per_sd : True or False, default False
+        Let standardize apply to priors that are named by term too.
     weights : a column, an expression or an array, default None
         Precision weights: a column or an expression.
     counts : a column, an expression or an array, default None
@@ -121,6 +131,8 @@ def bayes(
     noise_sd: float | None = None,
     prior_mean: float | Mapping[str, float] | Sequence[float] | Values = 0.0,
     standardize: bool = True,
+    prior: Literal['adaptive', 'shared'] = 'adaptive',
+    named_per_sd: bool = False,
     weights: str | Sequence[float] | Values | Values | None = None,
     counts: str | Sequence[float] | Values | Values | None = None,
     by: str | Sequence[str] | Values,
@@ -178,7 +190,7 @@ def elastic_net(
     cv_time : a column, an expression or an array, default None
         Predict each fold from the rows earlier in this column.
     cv_ordered : True or False, default False
-        Predict each fold from the rows above it.
+        Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
     penalty : a number or a list or None, default None
@@ -303,6 +315,411 @@ def expanding(
     """
 
 @overload
+def gam(
+    formula: str,
+    data: Any,
+    *,
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
+    shrink: bool = True,
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: None = None,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> GAMFit:
+    """An additive model: smooths such as s(x), s(x, by=g) and te(x, z), whose smoothness REML chooses.
+
+    They may stand beside ordinary terms and random terms, with any family.
+
+    Parameters
+    ----------
+    formula : str
+        The model, such as "log(y) ~ x + a*b".
+    data : table
+        A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default 'gaussian'
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
+    shrink : True or False, default True
+        Let a smooth shrink to nothing, and not only to a line, unless it names its knots.
+    weights : a column, an expression or an array, default None
+        Precision weights: a column or an expression.
+    counts : a column, an expression or an array, default None
+        How many rows each row stands for.
+    by : a column, an expression or an array, default None
+        Fit one model per group of these columns.
+    time : a column, an expression or an array, default None
+        The column of dates or numbers that orders the rows.
+    panel : a column, an expression or an array, default None
+        The columns that tell apart the units followed over time.
+    missing : 'drop', 'error', default 'drop'
+        What to do with a row that has a missing value.
+    seed : a whole number, default 0
+        The seed of anything random. It lies in [0, inf).
+    threads : a whole number or None, default None
+        How many threads to use; by default, all cores. It lies in [1, inf).
+    progress : True or False or None, default None
+        Show the progress of long work; by default, on a terminal or in a notebook.
+    functions : a mapping from names to functions, default None
+        Your own functions for the formula to call, by name.
+
+    Returns
+    -------
+    GAMFit
+        The fit; with `by`, a fit for each group, of which `fit[key]` is one.
+
+    Examples
+    --------
+    >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + species", "examples/penguins.csv")
+    >>> tests = fit.anova()
+    """
+@overload
+def gam(
+    formula: str,
+    data: Any,
+    *,
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
+    shrink: bool = True,
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: str | Sequence[str] | Values,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> _Groups[GAMFit]: ...
+
+@overload
+def glm(
+    formula: str,
+    data: Any,
+    *,
+    cov: Literal['classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild'] | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    lags: int | None = None,
+    draws: int | None = None,
+    sampling_weights: str | Sequence[float] | Values | Values | None = None,
+    strata: str | Sequence[str] | Values | None = None,
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = None,
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
+    absorb: str | Sequence[str] | Values | None = None,
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: None = None,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> GLMFit:
+    """A generalised linear model, for yes-or-no, count and skewed responses.
+
+    Parameters
+    ----------
+    formula : str
+        The model, such as "log(y) ~ x + a*b".
+    data : table
+        A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
+    cov : 'classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild' or None, default None
+        The kind of standard errors; by default, what suits the options.
+    cluster : a column, an expression or an array, default None
+        One or two columns within whose groups errors correlate.
+    lags : a whole number or None, default None
+        For HAC, use Newey-West errors with so many lags. It lies in [0, inf).
+    draws : a whole number or None, default None
+        For the bootstraps, how many; by default 999. It lies in [2, 1000000].
+    sampling_weights : a column, an expression or an array, default None
+        For a survey, how many each row represents.
+    strata : a column, an expression or an array, default None
+        For a survey, the strata; cluster names its primary units.
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default None
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
+    absorb : a column, an expression or an array, default None
+        Factors to project out, as in y ~ x | a + b.
+    weights : a column, an expression or an array, default None
+        Precision weights: a column or an expression.
+    counts : a column, an expression or an array, default None
+        How many rows each row stands for.
+    by : a column, an expression or an array, default None
+        Fit one model per group of these columns.
+    time : a column, an expression or an array, default None
+        The column of dates or numbers that orders the rows.
+    panel : a column, an expression or an array, default None
+        The columns that tell apart the units followed over time.
+    missing : 'drop', 'error', default 'drop'
+        What to do with a row that has a missing value.
+    seed : a whole number, default 0
+        The seed of anything random. It lies in [0, inf).
+    threads : a whole number or None, default None
+        How many threads to use; by default, all cores. It lies in [1, inf).
+    progress : True or False or None, default None
+        Show the progress of long work; by default, on a terminal or in a notebook.
+    functions : a mapping from names to functions, default None
+        Your own functions for the formula to call, by name.
+
+    Returns
+    -------
+    GLMFit
+        The fit; with `by`, a fit for each group, of which `fit[key]` is one.
+
+    Examples
+    --------
+    >>> fit = lineal.glm("sex ~ body_mass_g + species", "examples/penguins.csv", family="binomial")
+    >>> fit.tidy(exponentiate=True)["term"].to_list()
+    ['Intercept', 'body_mass_g', 'species[Chinstrap]', 'species[Gentoo]']
+    """
+@overload
+def glm(
+    formula: str,
+    data: Any,
+    *,
+    cov: Literal['classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild'] | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    lags: int | None = None,
+    draws: int | None = None,
+    sampling_weights: str | Sequence[float] | Values | Values | None = None,
+    strata: str | Sequence[str] | Values | None = None,
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = None,
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
+    absorb: str | Sequence[str] | Values | None = None,
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: str | Sequence[str] | Values,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> _Groups[GLMFit]: ...
+
+@overload
+def gls(
+    formula: str,
+    data: Any,
+    *,
+    reml: bool = True,
+    df: Literal['satterthwaite', 'kenward-roger'] = 'satterthwaite',
+    variance_by: str | Sequence[str] | Values | None = None,
+    variance_power: str | Sequence[float] | Values | Values | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    cov: Literal['CR1', 'CR2'] | None = None,
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: None = None,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> GLSFit:
+    """Generalised least squares, for residuals that correlate, as in us(visit | subject), or have unequal variances.
+
+    Parameters
+    ----------
+    formula : str
+        The model, such as "log(y) ~ x + a*b".
+    data : table
+        A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
+    reml : True or False, default True
+        Restricted maximum likelihood; without it, maximum likelihood.
+    df : 'satterthwaite', 'kenward-roger', default 'satterthwaite'
+        How tests allow for a small sample.
+    variance_by : a column, an expression or an array, default None
+        A column with a residual variance for each level.
+    variance_power : a column, an expression or an array, default None
+        The residual SD is a power of this column.
+    cluster : a column, an expression or an array, default None
+        A column whose groups give robust standard errors.
+    cov : 'CR1', 'CR2' or None, default None
+        With cluster, the kind of standard errors; by default CR2.
+    weights : a column, an expression or an array, default None
+        Precision weights: a column or an expression.
+    counts : a column, an expression or an array, default None
+        How many rows each row stands for.
+    by : a column, an expression or an array, default None
+        Fit one model per group of these columns.
+    time : a column, an expression or an array, default None
+        The column of dates or numbers that orders the rows.
+    panel : a column, an expression or an array, default None
+        The columns that tell apart the units followed over time.
+    missing : 'drop', 'error', default 'drop'
+        What to do with a row that has a missing value.
+    seed : a whole number, default 0
+        The seed of anything random. It lies in [0, inf).
+    threads : a whole number or None, default None
+        How many threads to use; by default, all cores. It lies in [1, inf).
+    progress : True or False or None, default None
+        Show the progress of long work; by default, on a terminal or in a notebook.
+    functions : a mapping from names to functions, default None
+        Your own functions for the formula to call, by name.
+
+    Returns
+    -------
+    GLSFit
+        The fit; with `by`, a fit for each group, of which `fit[key]` is one.
+
+    Examples
+    --------
+    >>> fit = lineal.gls("body_mass_g ~ species", "examples/penguins.csv", variance_by="species")
+    >>> fit.variances()["sd_or_correlation"].round().to_list()
+    [459.0, 384.0, 504.0]
+    """
+@overload
+def gls(
+    formula: str,
+    data: Any,
+    *,
+    reml: bool = True,
+    df: Literal['satterthwaite', 'kenward-roger'] = 'satterthwaite',
+    variance_by: str | Sequence[str] | Values | None = None,
+    variance_power: str | Sequence[float] | Values | Values | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    cov: Literal['CR1', 'CR2'] | None = None,
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: str | Sequence[str] | Values,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> _Groups[GLSFit]: ...
+
+@overload
+def iv(
+    formula: str,
+    data: Any,
+    *,
+    cov: Literal['classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild'] | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    lags: int | None = None,
+    draws: int | None = None,
+    sampling_weights: str | Sequence[float] | Values | Values | None = None,
+    strata: str | Sequence[str] | Values | None = None,
+    method: Literal['2sls', 'liml'] = '2sls',
+    absorb: str | Sequence[str] | Values | None = None,
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: None = None,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> IVFit:
+    """Instrumental variables, for a formula `y ~ exogenous | absorbed | endogenous ~ instruments`.
+
+    Parameters
+    ----------
+    formula : str
+        The model, such as "log(y) ~ x + a*b".
+    data : table
+        A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
+    cov : 'classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild' or None, default None
+        The kind of standard errors; by default, what suits the options.
+    cluster : a column, an expression or an array, default None
+        One or two columns within whose groups errors correlate.
+    lags : a whole number or None, default None
+        For HAC, use Newey-West errors with so many lags. It lies in [0, inf).
+    draws : a whole number or None, default None
+        For the bootstraps, how many; by default 999. It lies in [2, 1000000].
+    sampling_weights : a column, an expression or an array, default None
+        For a survey, how many each row represents.
+    strata : a column, an expression or an array, default None
+        For a survey, the strata; cluster names its primary units.
+    method : '2sls', 'liml', default '2sls'
+        Two-stage least squares, or limited-information likelihood.
+    absorb : a column, an expression or an array, default None
+        Factors to project out, as in y ~ x | a + b | d ~ z.
+    weights : a column, an expression or an array, default None
+        Precision weights: a column or an expression.
+    counts : a column, an expression or an array, default None
+        How many rows each row stands for.
+    by : a column, an expression or an array, default None
+        Fit one model per group of these columns.
+    time : a column, an expression or an array, default None
+        The column of dates or numbers that orders the rows.
+    panel : a column, an expression or an array, default None
+        The columns that tell apart the units followed over time.
+    missing : 'drop', 'error', default 'drop'
+        What to do with a row that has a missing value.
+    seed : a whole number, default 0
+        The seed of anything random. It lies in [0, inf).
+    threads : a whole number or None, default None
+        How many threads to use; by default, all cores. It lies in [1, inf).
+    progress : True or False or None, default None
+        Show the progress of long work; by default, on a terminal or in a notebook.
+    functions : a mapping from names to functions, default None
+        Your own functions for the formula to call, by name.
+
+    Returns
+    -------
+    IVFit
+        The fit; with `by`, a fit for each group, of which `fit[key]` is one.
+
+    Examples
+    --------
+    >>> fit = lineal.iv("body_mass_g ~ sex | flipper_length_mm ~ species", "examples/penguins.csv", cov="HC1")
+    >>> fit.first_stage()["term"].to_list()
+    ['flipper_length_mm']
+    """
+@overload
+def iv(
+    formula: str,
+    data: Any,
+    *,
+    cov: Literal['classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild'] | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    lags: int | None = None,
+    draws: int | None = None,
+    sampling_weights: str | Sequence[float] | Values | Values | None = None,
+    strata: str | Sequence[str] | Values | None = None,
+    method: Literal['2sls', 'liml'] = '2sls',
+    absorb: str | Sequence[str] | Values | None = None,
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: str | Sequence[str] | Values,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> _Groups[IVFit]: ...
+
+@overload
 def lasso(
     formula: str,
     data: Any,
@@ -345,7 +762,7 @@ def lasso(
     cv_time : a column, an expression or an array, default None
         Predict each fold from the rows earlier in this column.
     cv_ordered : True or False, default False
-        Predict each fold from the rows above it.
+        Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
     penalty : a number or a list or None, default None
@@ -434,6 +851,8 @@ def local(
     formula: str,
     data: Any,
     *,
+    bands: Literal['corrected', 'plain'] = 'corrected',
+    autocorrelation: bool = True,
     bandwidth: float | Sequence[float] | Values | None = None,
     degree: int = 1,
     weights: str | Sequence[float] | Values | Values | None = None,
@@ -455,6 +874,10 @@ def local(
         The model, such as "log(y) ~ x + a*b".
     data : table
         A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
+    bands : 'corrected', 'plain', default 'corrected'
+        Whether confidence bands allow for the bias of smoothing.
+    autocorrelation : True or False, default True
+        Allow for errors that correlate in the order of a single predictor.
     bandwidth : a number or a list or None, default None
         The SD of the Gaussian weights in the predictors' units, or one per predictor; by default by
         leave-one-out. It lies in [1e-100, 1e100].
@@ -496,6 +919,8 @@ def local(
     formula: str,
     data: Any,
     *,
+    bands: Literal['corrected', 'plain'] = 'corrected',
+    autocorrelation: bool = True,
     bandwidth: float | Sequence[float] | Values | None = None,
     degree: int = 1,
     weights: str | Sequence[float] | Values | Values | None = None,
@@ -515,6 +940,8 @@ def loess(
     formula: str,
     data: Any,
     *,
+    bands: Literal['corrected', 'plain'] = 'corrected',
+    autocorrelation: bool = True,
     span: float | None = None,
     degree: int = 2,
     robust: bool = False,
@@ -537,6 +964,10 @@ def loess(
         The model, such as "log(y) ~ x + a*b".
     data : table
         A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
+    bands : 'corrected', 'plain', default 'corrected'
+        Whether confidence bands allow for the bias of smoothing.
+    autocorrelation : True or False, default True
+        Allow for errors that correlate in the order of a single predictor.
     span : a number or None, default None
         The share of the rows in each window; by default by leave-one-out. It lies in (0, 1e6].
     degree : a whole number, default 2
@@ -579,6 +1010,8 @@ def loess(
     formula: str,
     data: Any,
     *,
+    bands: Literal['corrected', 'plain'] = 'corrected',
+    autocorrelation: bool = True,
     span: float | None = None,
     degree: int = 2,
     robust: bool = False,
@@ -601,6 +1034,10 @@ def mixed(
     *,
     reml: bool = True,
     df: Literal['satterthwaite', 'kenward-roger'] = 'satterthwaite',
+    variance_by: str | Sequence[str] | Values | None = None,
+    variance_power: str | Sequence[float] | Values | Values | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    cov: Literal['CR1', 'CR2'] | None = None,
     inference: Literal['calibrated', 'lme4'] = 'calibrated',
     weights: str | Sequence[float] | Values | Values | None = None,
     counts: str | Sequence[float] | Values | Values | None = None,
@@ -625,6 +1062,14 @@ def mixed(
         Restricted maximum likelihood; without it, maximum likelihood.
     df : 'satterthwaite', 'kenward-roger', default 'satterthwaite'
         How tests allow for a small sample.
+    variance_by : a column, an expression or an array, default None
+        A column with a residual variance for each level.
+    variance_power : a column, an expression or an array, default None
+        The residual SD is a power of this column.
+    cluster : a column, an expression or an array, default None
+        A column whose groups give robust standard errors.
+    cov : 'CR1', 'CR2' or None, default None
+        With cluster, the kind of standard errors; by default CR2.
     inference : 'calibrated', 'lme4', default 'calibrated'
         With lme4, profiles use ML, groups' means take the variances as known, and type 2 is lmerTest's.
     weights : a column, an expression or an array, default None
@@ -665,6 +1110,10 @@ def mixed(
     *,
     reml: bool = True,
     df: Literal['satterthwaite', 'kenward-roger'] = 'satterthwaite',
+    variance_by: str | Sequence[str] | Values | None = None,
+    variance_power: str | Sequence[float] | Values | Values | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    cov: Literal['CR1', 'CR2'] | None = None,
     inference: Literal['calibrated', 'lme4'] = 'calibrated',
     weights: str | Sequence[float] | Values | Values | None = None,
     counts: str | Sequence[float] | Values | Values | None = None,
@@ -687,6 +1136,8 @@ def ols(
     cluster: str | Sequence[str] | Values | None = None,
     lags: int | None = None,
     draws: int | None = None,
+    sampling_weights: str | Sequence[float] | Values | Values | None = None,
+    strata: str | Sequence[str] | Values | None = None,
     absorb: str | Sequence[str] | Values | None = None,
     weights: str | Sequence[float] | Values | Values | None = None,
     counts: str | Sequence[float] | Values | Values | None = None,
@@ -715,6 +1166,10 @@ def ols(
         For HAC, use Newey-West errors with so many lags. It lies in [0, inf).
     draws : a whole number or None, default None
         For the bootstraps, how many; by default 999. It lies in [2, 1000000].
+    sampling_weights : a column, an expression or an array, default None
+        For a survey, how many each row represents.
+    strata : a column, an expression or an array, default None
+        For a survey, the strata; cluster names its primary units.
     absorb : a column, an expression or an array, default None
         Factors to project out, as in y ~ x | a + b.
     weights : a column, an expression or an array, default None
@@ -757,6 +1212,8 @@ def ols(
     cluster: str | Sequence[str] | Values | None = None,
     lags: int | None = None,
     draws: int | None = None,
+    sampling_weights: str | Sequence[float] | Values | Values | None = None,
+    strata: str | Sequence[str] | Values | None = None,
     absorb: str | Sequence[str] | Values | None = None,
     weights: str | Sequence[float] | Values | Values | None = None,
     counts: str | Sequence[float] | Values | Values | None = None,
@@ -809,7 +1266,7 @@ def pls(
     cv_time : a column, an expression or an array, default None
         Predict each fold from the rows earlier in this column.
     cv_ordered : True or False, default False
-        Predict each fold from the rows above it.
+        Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
     components : a whole number or None, default None
@@ -879,7 +1336,7 @@ def quantile(
     formula: str,
     data: Any,
     *,
-    cov: Literal['nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC'] | None = 'nid',
+    cov: Literal['adaptive', 'nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC', 'NW'] | None = 'adaptive',
     cluster: str | Sequence[str] | Values | None = None,
     lags: int | None = None,
     draws: int = 200,
@@ -906,7 +1363,7 @@ def quantile(
         The model, such as "log(y) ~ x + a*b".
     data : table
         A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
-    cov : 'nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC' or None, default 'nid'
+    cov : 'adaptive', 'nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC', 'NW' or None, default 'adaptive'
         How to estimate standard errors, if at all.
     cluster : a column, an expression or an array, default None
         One or two columns within whose groups errors correlate.
@@ -958,7 +1415,7 @@ def quantile(
     formula: str,
     data: Any,
     *,
-    cov: Literal['nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC'] | None = 'nid',
+    cov: Literal['adaptive', 'nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC', 'NW'] | None = 'adaptive',
     cluster: str | Sequence[str] | Values | None = None,
     lags: int | None = None,
     draws: int = 200,
@@ -1021,7 +1478,7 @@ def ridge(
     cv_time : a column, an expression or an array, default None
         Predict each fold from the rows earlier in this column.
     cv_ordered : True or False, default False
-        Predict each fold from the rows above it.
+        Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
     penalty : a number or a list or None, default None

@@ -100,17 +100,17 @@ def test_smearing_for_a_new_group_includes_the_groups_variance():
 
 
 def test_tuning_and_knots_see_only_the_training_rows():
-    def fits(data):
+    def fits(data, **folds):
         return [
-            lineal.lasso("y ~ ns(x, 4) + w + v", data),
-            lineal.pls("y ~ x + w + v", data),
+            lineal.lasso("y ~ ns(x, 4) + w + v", data, **folds),
+            lineal.pls("y ~ x + w + v", data, **folds),
             lineal.loess("y ~ x", data),
         ]
 
     third = SITE % 3
     want = np.zeros(3)
     for k in range(3):
-        for j, fit in enumerate(fits(T.filter(third != k))):
+        for j, fit in enumerate(fits(T.filter(third != k), cv_groups=third[third != k])):
             want[j] += ((fit.predict(T)["prediction"].to_numpy() - Y)[third == k] ** 2).sum() / len(Y)
     got = errors(lineal.compare(fits(T), cv_groups=third))
     assert_close([got[name] for name in ("lasso", "pls", "loess")], want)

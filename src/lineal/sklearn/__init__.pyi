@@ -13,9 +13,90 @@ from lineal.sklearn.estimators import PLS as _PLS
 from lineal.sklearn.estimators import Quantile as _Quantile
 from lineal.sklearn.estimators import Ridge as _Ridge
 from lineal.sklearn.estimators import SGD as _SGD
+from lineal.sklearn.gam import GAM as _GAM
+from lineal.sklearn.glm import GLM as _GLM
 from lineal.sklearn.mixed import Mixed as _Mixed
 
-__all__ = ['OLS', 'PLS', 'SGD', 'Bayes', 'ElasticNet', 'Lasso', 'Local', 'Loess', 'Mixed', 'Quantile', 'Ridge']
+__all__ = ['GAM', 'GLM', 'OLS', 'PLS', 'SGD', 'Bayes', 'ElasticNet', 'Lasso', 'Local', 'Loess', 'Mixed', 'Quantile', 'Ridge']
+
+class GAM(_GAM):
+    """An additive model. Without a `formula`, every feature with five or more distinct values gets a smooth.
+
+    Parameters
+    ----------
+    formula : text or None, default None
+        The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default 'gaussian'
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
+    shrink : True or False, default True
+        Let a smooth shrink to nothing, and not only to a line, unless it names its knots.
+    missing : 'drop', 'error', default 'drop'
+        What to do with a row that has a missing value.
+    seed : a whole number, default 0
+        The seed of anything random. It lies in [0, inf).
+    threads : a whole number or None, default None
+        How many threads to use; by default, all cores. It lies in [1, inf).
+    """
+
+    def __init__(
+        self,
+        *,
+        formula: str | None = None,
+        family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+        link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+        power: float | None = None,
+        shrink: bool = True,
+        missing: Literal['drop', 'error'] = 'drop',
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None: ...
+
+class GLM(_GLM):
+    """A generalised linear model, by default Gaussian. `predict` gives the mean, and `coef_` is on the link's scale.
+
+    Parameters
+    ----------
+    formula : text or None, default None
+        The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
+    cov : 'classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild' or None, default None
+        The kind of standard errors; by default, what suits the options.
+    lags : a whole number or None, default None
+        For HAC, use Newey-West errors with so many lags. It lies in [0, inf).
+    draws : a whole number or None, default None
+        For the bootstraps, how many; by default 999. It lies in [2, 1000000].
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default None
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
+    missing : 'drop', 'error', default 'drop'
+        What to do with a row that has a missing value.
+    seed : a whole number, default 0
+        The seed of anything random. It lies in [0, inf).
+    threads : a whole number or None, default None
+        How many threads to use; by default, all cores. It lies in [1, inf).
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: Any = True,
+        formula: str | None = None,
+        cov: Literal['classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild'] | None = None,
+        lags: int | None = None,
+        draws: int | None = None,
+        family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+        link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+        power: float | None = None,
+        missing: Literal['drop', 'error'] = 'drop',
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None: ...
 
 class OLS(_OLS):
     """Least squares.
@@ -61,7 +142,7 @@ class PLS(_PLS):
     cv : a whole number or None, default 10
         How many folds to cross-validate on. It lies in [2, 10000].
     cv_ordered : True or False, default False
-        Predict each fold from the rows above it.
+        Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
     components : a whole number or None, default None
@@ -158,14 +239,18 @@ class Bayes(_Bayes):
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     prior_sd : a number or a mapping or a list or None, default None
-        The slopes' prior SD, for all or by term; inf is flat; by default, from the evidence. It lies in
-        [1e-100, inf].
+        The slopes' prior SD, for all or by term; inf is flat; by default, learned. It lies in [1e-100,
+        inf].
     noise_sd : a number or None, default None
         The SD of the noise; by default, unknown. It lies in [1e-100, 1e100].
     prior_mean : a number or a mapping or a list, default 0.0
         The slopes' prior mean, for all or by term. It lies in [-1e100, 1e100].
     standardize : True or False, default True
         State the priors per SD of each column, rather than per unit.
+    prior : 'adaptive', 'shared', default 'adaptive'
+        Learn a prior SD for each factor and spare clear effects, or learn one SD for all columns.
+    named_per_sd : True or False, default False
+        Let standardize apply to priors that are named by term too.
     missing : 'drop', 'error', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
@@ -183,6 +268,8 @@ class Bayes(_Bayes):
         noise_sd: float | None = None,
         prior_mean: float | Mapping[str, float] | Sequence[float] | Values = 0.0,
         standardize: bool = True,
+        prior: Literal['adaptive', 'shared'] = 'adaptive',
+        named_per_sd: bool = False,
         missing: Literal['drop', 'error'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
@@ -198,7 +285,7 @@ class ElasticNet(_ElasticNet):
     cv : a whole number or None, default 10
         How many folds to cross-validate on. It lies in [2, 10000].
     cv_ordered : True or False, default False
-        Predict each fold from the rows above it.
+        Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
     penalty : a number or a list or None, default None
@@ -260,7 +347,7 @@ class Lasso(_Lasso):
     cv : a whole number or None, default 10
         How many folds to cross-validate on. It lies in [2, 10000].
     cv_ordered : True or False, default False
-        Predict each fold from the rows above it.
+        Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
     penalty : a number or a list or None, default None
@@ -313,6 +400,10 @@ class Local(_Local):
     ----------
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
+    bands : 'corrected', 'plain', default 'corrected'
+        Whether confidence bands allow for the bias of smoothing.
+    autocorrelation : True or False, default True
+        Allow for errors that correlate in the order of a single predictor.
     bandwidth : a number or a list or None, default None
         The SD of the Gaussian weights in the predictors' units, or one per predictor; by default by
         leave-one-out. It lies in [1e-100, 1e100].
@@ -330,6 +421,8 @@ class Local(_Local):
         self,
         *,
         formula: str | None = None,
+        bands: Literal['corrected', 'plain'] = 'corrected',
+        autocorrelation: bool = True,
         bandwidth: float | Sequence[float] | Values | None = None,
         degree: int = 1,
         missing: Literal['drop', 'error'] = 'drop',
@@ -344,6 +437,10 @@ class Loess(_Loess):
     ----------
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
+    bands : 'corrected', 'plain', default 'corrected'
+        Whether confidence bands allow for the bias of smoothing.
+    autocorrelation : True or False, default True
+        Allow for errors that correlate in the order of a single predictor.
     span : a number or None, default None
         The share of the rows in each window; by default by leave-one-out. It lies in (0, 1e6].
     degree : a whole number, default 2
@@ -362,6 +459,8 @@ class Loess(_Loess):
         self,
         *,
         formula: str | None = None,
+        bands: Literal['corrected', 'plain'] = 'corrected',
+        autocorrelation: bool = True,
         span: float | None = None,
         degree: int = 2,
         robust: bool = False,
@@ -387,6 +486,8 @@ class Mixed(_Mixed):
         Restricted maximum likelihood; without it, maximum likelihood.
     df : 'satterthwaite', 'kenward-roger', default 'satterthwaite'
         How tests allow for a small sample.
+    cov : 'CR1', 'CR2' or None, default None
+        With cluster, the kind of standard errors; by default CR2.
     inference : 'calibrated', 'lme4', default 'calibrated'
         With lme4, profiles use ML, groups' means take the variances as known, and type 2 is lmerTest's.
     missing : 'drop', 'error', default 'drop'
@@ -407,6 +508,7 @@ class Mixed(_Mixed):
         formula: str | None = None,
         reml: bool = True,
         df: Literal['satterthwaite', 'kenward-roger'] = 'satterthwaite',
+        cov: Literal['CR1', 'CR2'] | None = None,
         inference: Literal['calibrated', 'lme4'] = 'calibrated',
         missing: Literal['drop', 'error'] = 'drop',
         seed: int = 0,
@@ -420,7 +522,7 @@ class Quantile(_Quantile):
     ----------
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
-    cov : 'nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC' or None, default 'nid'
+    cov : 'adaptive', 'nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC', 'NW' or None, default 'adaptive'
         How to estimate standard errors, if at all.
     lags : a whole number or None, default None
         For HAC, use Newey-West errors with so many lags. It lies in [0, inf).
@@ -447,7 +549,7 @@ class Quantile(_Quantile):
         *,
         fit_intercept: Any = True,
         formula: str | None = None,
-        cov: Literal['nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC'] | None = 'nid',
+        cov: Literal['adaptive', 'nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC', 'NW'] | None = 'adaptive',
         lags: int | None = None,
         draws: int = 200,
         tau: float | Sequence[float] | Values = 0.5,
@@ -469,7 +571,7 @@ class Ridge(_Ridge):
     cv : a whole number or None, default None
         How many folds to cross-validate on; by default, leave-one-out. It lies in [2, 10000].
     cv_ordered : True or False, default False
-        Predict each fold from the rows above it.
+        Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
     penalty : a number or a list or None, default None
