@@ -179,3 +179,12 @@ def test_fits_by_group_have_their_own_normalised_residuals():
     formula = "y ~ x + ar1(t | subject)"
     got = lineal.gls(formula, panel(), by="site").augment().filter(site=2)
     assert_close(got["std_residual"], lineal.gls(formula, panel().filter(site=2)).augment()["std_residual"], 1e-7)
+
+
+def test_workers_see_the_rows_of_a_group_that_other_partitions_hold():
+    frames = pytest.importorskip("dask.dataframe")
+    fit, early = lineal.gls("y ~ x + ar1(t | subject)", panel()), panel().filter(pl.col("t") < 3)
+    rows = panel().sort("t")
+    spread = frames.from_pandas(rows.to_pandas(), npartitions=3)
+    assert_close(fit.augment(spread)["std_residual"], fit.augment(rows)["std_residual"])
+    assert_close(*(fit.predict(each, history=early)["prediction"] for each in (spread, rows)), atol=1e-12)

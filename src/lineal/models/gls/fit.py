@@ -127,13 +127,8 @@ class GLSFit(ClusterRobustFit, model="gls"):
             Rows with responses, such as a subject's earlier visits. Each prediction is then conditional on the rows
             of its group there. The groups need not have been in the fit.
         """
-        fit = self if history is None else self.given(history)
+        fit = self if history is None else replace(self, _history=History.of(self, self._source(history, "history")))
         return super(GLSFit, fit).predict(data, interval, level, **more)
-
-    def given(self, history: Data) -> Self:
-        """This fit as it predicts from the rows of `history`. The coefficients and the covariance stay as they are."""
-        plain = replace(self, _history=None)
-        return replace(self, _history=History.of(plain, plain._source(history, "given")))
 
     def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
         return super().contrast_df(contrasts, outcome) if self._robust else self._joint(contrasts)[0]
@@ -221,7 +216,7 @@ class GLSFit(ClusterRobustFit, model="gls"):
         if any(name not in source.names for node in self.encoding.formula.responses for name in node.columns):
             return self._detached()
         fit = self._detached()
-        return replace(fit, _normalised=normalised_by_position(replace(fit, _history=None), source))
+        return replace(fit, _normalised=normalised_by_position(fit, source))
 
     def _for_f_tests(self) -> Self:
         """ML's variances are too small, so F tests use REML's."""
@@ -354,3 +349,8 @@ class GLSFit(ClusterRobustFit, model="gls"):
         if self._normalised is not None:
             return {"std_residual": self._normalised.take(new.rows.position, mode="clip")}
         return {"std_residual": normalised(self.estimate, usable(self.estimate, new, True), len(residual))}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker needs what the copy made for one call has read of other rows. A user's own fit has none of it."""
+        read = {name: each for name in ("_history", "_normalised") if (each := getattr(self, name)) is not None}
+        return (*super().__reduce__(), read or None)
