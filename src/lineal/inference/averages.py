@@ -165,6 +165,8 @@ class Predictors:
         def difference(h: float) -> Array:
             return (to_float(at(x + h)) - to_float(at(x - h))) / ((x + h) - (x - h))
 
+        if (arguments := batch.band_arguments(node)) and all(isinstance(each, Name) for each in arguments):
+            return difference(max(step * 2.0**-22, 4 * float(np.spacing(np.abs(x).max()))))  # A cubic needs no more.
         size = np.abs(to_float(batch.values(node)))
         with np.errstate(all="ignore"):
             slopes = (difference(step * 2.0**-k) for k in range(8, 60, 2))

@@ -75,7 +75,7 @@ def readings(fit: Fit) -> list[str]:
         return []
     if (family := family_of(fit)) and family.link.name not in ("identity", "log", "logit", "cloglog"):
         return []
-    table = fit.tidy()
+    table = LinearFit.tidy(fit)  # A row for every column, where a model's own table may leave out its smooths.
     if table["estimate"].has_nulls():  # The others then hold the effects of what was left out.
         return []
     blocks = fit.encoding.fixed.blocks
