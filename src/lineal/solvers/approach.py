@@ -26,6 +26,7 @@ from lineal.solvers.rank import orthonormal_basis
 
 _TOLERANCE = 1e-15  # Of the fall in the deviance that a step promises.
 _MOST_PASSES = 60
+_LONGEST = 1.0  # The most that a step changes an effect on a log or logit scale.
 _MEMORY = 10  # How many earlier steps shape the next.
 
 
@@ -65,6 +66,7 @@ def approach(stream: RowStream, family: Family, start: LinearPredictor) -> Linea
         raise not_converged(family)
     # The slopes' Hessian is taken as their scatter, times the mean working weight.
     unit_basis = orthonormal_basis(moments.scatter[1 : width + 1, 1 : width + 1], least=1e-8)
+    is_unitless = family.link.name == "log" or family.link.complement is not None
     history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
     for _ in range(_MOST_PASSES):
         if len(point.diagonal):
@@ -74,6 +76,8 @@ def approach(stream: RowStream, family: Family, start: LinearPredictor) -> Linea
         promised = float(step @ point.gradient)
         if not promised > _TOLERANCE * point.deviance:
             break
+        if is_unitless:  # A small level could be thrown far, unnoticed in the fall of the whole deviance.
+            step[width:] = np.clip(step[width:], -_LONGEST, _LONGEST)
         for _ in range(MOST_HALVINGS):
             trial = at(vector + step, range(len(texts) if promised > 1e-3 * point.deviance else 0))
             if trial.deviance <= point.deviance * (1 + ROUNDING) + 1e-14 * point.size:

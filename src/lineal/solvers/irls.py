@@ -229,7 +229,7 @@ def _from_sample(stream: RowStream, family: Family, responses: Responses) -> tup
 
 
 def _with_levels_adjusted(problem: Problem, start: LinearPredictor) -> LinearPredictor:
-    """Move each level of a large factor as if it alone were free, if that lowers the deviance.
+    """Move each level of a large factor as if it alone were free.
 
     Through a log link, Newton's step would send a rare level far past its optimum, and take many passes to return.
     """
@@ -240,13 +240,11 @@ def _with_levels_adjusted(problem: Problem, start: LinearPredictor) -> LinearPre
         slope = slope_of(rows, family, X, coef, constant, compiled)
         slots = zip(to_float(X.vectors)[len(X.places) :], X.index, strict=True)
         diagonal = sum((np.bincount(at, slope.weights * x * x, X.width) for x, at in slots), np.zeros(X.width))
-        return np.concatenate([[slope.deviance], slope.gradient, diagonal])
+        return np.array([slope.gradient, diagonal])
 
-    sums = problem.stream.reduce(summarise, lambda a, b: a + b)
-    gradient, diagonal = sums[1:].reshape(2, -1)
+    gradient, diagonal = problem.stream.reduce(summarise, lambda a, b: a + b)
     step = np.log1p(np.maximum(gradient / np.where(diagonal > 0, diagonal, np.inf), -0.95))
-    moved = replace(start, coef=coef + step)
-    return moved if problem.at(moved, False).deviance < sums[0] else start
+    return replace(start, coef=coef + step)
 
 
 def _condition(basis: Array) -> float:

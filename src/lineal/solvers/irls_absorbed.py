@@ -27,11 +27,13 @@ from lineal.solvers.irls import MOST_HALVINGS, MOST_STEPS, ROUNDING, not_converg
 from lineal.solvers.moments import Moments
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import Responses
-from lineal.solvers.separation import MOVES, can_separate, pull, require_overlap
+from lineal.solvers.separation import MOVES, can_separate, pull, require_overlap, require_weight
 from lineal.solvers.solution import Solution
 from lineal.solvers.within import Within
 
 _FIRST_DEMEANING = 1e-9  # On many rows the first full step is usually the last, and needs no more.
+_NEARLY = 1e-10  # Once a step promises only this share of the deviance,
+_FLOOR = 1e-6  # a row at a bound is separated if its score is this share of the mean deviance.
 _TOLERANCE = 1e-14  # Of the fall in the deviance that a full step may promise at the optimum.
 
 
@@ -114,6 +116,8 @@ def irls_absorbed(
         if most > MOVES and can_separate(family):
             require_overlap(stream, family, direction)
         is_moving = most > 1e-2 and can_separate(family)
+        if is_moving and promised < _NEARLY * deviance:  # Demeaning is too rough to show rows of so little weight.
+            require_weight(stream, family, predictor, _FLOOR * deviance / stream.count_rows())
         if promised <= _TOLERANCE * deviance + 1e-22 * size and not is_moving:
             return step
         for _ in range(MOST_HALVINGS):

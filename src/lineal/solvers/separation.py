@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Mask
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.families import Family
@@ -20,11 +20,15 @@ STILL = 1e-7  # while no row's η moves the wrong way by more than this.
 
 
 class Separated(Exception):
-    """No estimate exists. `rows_left` are those that the `direction` leaves as they are."""
+    """No estimate exists. `rows_left` are those that the `direction` leaves as they are.
 
-    def __init__(self, direction: LinearPredictor, rows_left: float) -> None:
+    With a `floor`, the direction is a fit that has gone far along it, and the separated rows are those at a bound whose
+    scores have fallen below the floor.
+    """
+
+    def __init__(self, direction: LinearPredictor, rows_left: float, floor: float | None = None) -> None:
         super().__init__()
-        self.direction, self.rows_left = direction, rows_left
+        self.direction, self.rows_left, self.floor = direction, rows_left, floor
 
 
 def can_separate(family: Family) -> bool:
@@ -51,5 +55,22 @@ def require_overlap(stream: RowStream, family: Family, direction: LinearPredicto
     return float(most)
 
 
-def without_separated(stream: RowStream, direction: LinearPredictor) -> RowStream:
-    return stream.flat_map(lambda rows: [subset(rows, np.abs(direction.without_offset(rows)) <= MOVES)]).cached()
+def require_weight(stream: RowStream, family: Family, predictor: LinearPredictor, floor: float) -> None:
+    """Raise `Separated` if some rows' means have all but reached their bounds, and so say nothing of the rest."""
+    left, rows = stream.reduce(
+        lambda rows: np.array([_is_left(rows, family, predictor, floor).sum(), len(rows)]), lambda a, b: a + b
+    )
+    if left < rows:
+        raise Separated(predictor, left, floor)
+
+
+def without_separated(stream: RowStream, family: Family, found: Separated) -> RowStream:
+    direction, floor = found.direction, found.floor
+    return stream.flat_map(lambda rows: [subset(rows, _is_left(rows, family, direction, floor))]).cached()
+
+
+def _is_left(rows: Rows, family: Family, direction: LinearPredictor, floor: float | None) -> Mask:
+    if floor is None:
+        return np.abs(direction.without_offset(rows)) <= MOVES
+    y = rows.response[0]
+    return (pull(family, y) == 0) | (np.abs(family.working(y, direction(rows)).score) > floor)

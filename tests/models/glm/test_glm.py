@@ -294,3 +294,14 @@ def test_a_row_far_from_the_others_is_not_separated(far):
     want = peer(rows["yes"], matrix(table())[:, : 1 + far], FAMILIES.Binomial())
     assert_close(fit.glance()["deviance"], [want.deviance], 1e-7)
     assert not fit.notices
+
+
+def test_absorbed_effects_that_separate_only_together_are_found():
+    # The zero of worker 1 at firm 1 is the only row that joins the two firms' other rows.
+    worker, firm = [0, 0, 1, 1, 1, 2, 2, 3, 3], [0, 0, 0, 0, 1, 1, 1, 1, 1]
+    rows = pl.DataFrame({"w": worker, "f": firm, "y": [1, 3, 2, 5, 0, 4, 1, 2, 2], "x": [0, 1, 0, 2, 1, 1, 0, 1, 3]})
+    fit = lineal.glm("y ~ x | w + f", rows, family="poisson", cov="classical")
+    rest = rows.filter(pl.col("y") > 0)
+    want = peer(rest["y"], np.column_stack([rest["x"], np.eye(4)[rest["w"]]]), FAMILIES.Poisson())
+    assert_close(fit.tidy()["estimate", "std_error"].row(0), [want.params[0], want.bse[0]], 1e-6)
+    assert "can predict 1 row perfectly" in fit.notices[-1]

@@ -80,6 +80,8 @@ def null_deviance(stream: RowStream, family: Family, responses: Responses) -> fl
     if family.link.name == "log" and not isinstance(family, Binomial):  # This is the optimum of a Poisson model.
         exposure = stream.reduce(lambda rows: _total(rows, family.link.mean(rows.offset)), operator.add)
         constant += np.log(responses.weight / exposure)
+        if family.is_canonical:
+            return max(float(at(constant, False)[0]), 0.0)
     else:
         constant -= stream.reduce(lambda rows: _total(rows, rows.offset), operator.add) / responses.weight
     now = at(constant, True)

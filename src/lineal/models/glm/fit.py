@@ -52,8 +52,8 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
     def require_suitable(cls, design: Design) -> None:
         if design.encoding.formula.random:
             raise LinealError(
-                "A random term such as (1 | g) cannot be fitted with a family. Absorb the groups, as in y ~ x | g, "
-                "or allow for them with cluster='g'."
+                "glm takes no random term such as (1 | g). Absorb the groups, as in y ~ x | g, allow for them with "
+                "cluster='g', or use gam, which takes random terms with a family."
             )
         super().require_suitable(design)
 

@@ -97,13 +97,13 @@ def solve(design: Design, family: Family) -> Solved:
             if not found.rows_left:
                 raise _completely_separated(design, found.direction) from None
             del design.notices[count:]
-            stream = without_separated(stream, found.direction)
+            stream = without_separated(stream, family, found)
             directions.append(found.direction)
         else:
             solved = replace(solved, all_rows=all_rows)
             if not directions:
                 return solved
-            solved = _with_separation(solved, count)
+            solved = _with_separation(solved, stream, count)
             if solved.absorbed is None and not solved.separated.any():  # The rows were only very far from the others.
                 return _plain(all_rows, family, responses, is_binary, near=solved)
             return solved
@@ -162,7 +162,7 @@ def _absorbing(given: RowStream, family: Family, responses: Responses, is_binary
             return irls_absorbed(stream, family, responses, start)
         except Separated as found:  # The rows that were set aside here will be so again.
             effects = {text: _widened(values, kept[text], 0.0) for text, values in found.direction.effects.items()}
-            raise Separated(replace(found.direction, effects=effects), found.rows_left) from None
+            raise Separated(replace(found.direction, effects=effects), found.rows_left, found.floor) from None
 
     family, step = _with_theta(stream, family, refit(family, None), refit, lambda each: each.predictor)
     predictor, within = step.predictor, step.within
@@ -224,7 +224,7 @@ def _every_level(effects: FactorEffects, kept: Mask) -> FactorEffects:
     return FactorEffects(_widened(effects.values, kept, np.nan), rows, component, _widened(effects.null_space, kept, 0))  # type: ignore[arg-type]
 
 
-def _with_separation(solved: Solved, first_notice: int) -> Solved:
+def _with_separation(solved: Solved, rows_left: RowStream, first_notice: int) -> Solved:
     """Mark the coefficients that all rows could tell apart, but the rows that are left cannot, and name them."""
     design, solution = solved.all_rows.design, solved.solution
     whole, of_all_rows = _rank_of_all_rows(solved)
@@ -237,7 +237,7 @@ def _with_separation(solved: Solved, first_notice: int) -> Solved:
     design.notices[first_notice:] = [*of_all_rows, *others]
     names = [name for name, is_lost in zip(design.encoding.fixed.names, separated, strict=True) if is_lost]
     if names := names or ["a combination of the absorbed effects"] * (solved.absorbed is not None):
-        rows = counted(solved.responses.n - solved.fitted_rows.reduce(lambda rows: rows.n, operator.add), "row")
+        rows = counted(solved.responses.n - rows_left.reduce(lambda rows: rows.n, operator.add), "row")
         design.notice(
             f"Separation: {listed(names)} {'have' if names[1:] else 'has'} no finite estimate, because the model can "
             f"predict {rows} perfectly. The other estimates are those of the remaining rows."
