@@ -192,7 +192,8 @@ def without_notices(stream: RowStream) -> Iterator[None]:
 def _from_few_rows(stream: RowStream, family: Family, responses: Responses) -> tuple[Problem, Optimum] | None:
     if stream.count_rows() * stream.encoding.fixed.width > MOST_CELLS or not has_one_optimum(family):
         return None
-    rows = Rows.join(stream.reduce(lambda rows: [rows], list.__add__))
+    batches: list[Rows] = stream.reduce(lambda rows: [rows], list.__add__)
+    rows = Rows.join(batches)
     if (found := plain_newton(rows, family, responses.mean)) is None:
         return None
     predictor, basis, hessian = found
