@@ -161,7 +161,7 @@ def _terms(columns: Sequence[_Column], keep: Sequence[str] | None, drop: Sequenc
     for layout in (each.fit.encoding.fixed for each in columns):
         if layout.intercept:
             within = {INTERCEPT: {INTERCEPT: None}} | within
-        for block in layout.blocks:
+        for block in (block for block in layout.blocks if not block.is_smooth):
             within.setdefault(block.name, {}).update(dict.fromkeys(layout.names[j] for j in block.columns))
     every = dict.fromkeys(term for terms in within.values() for term in terms)
     known = {term: {term: None} for term in every} | within
