@@ -90,7 +90,8 @@ def band_products(values: Array, first: Codes, others: Array, columns: Codes, wi
     Band b has four rows of `values` from 4b, and starts in the columns `first`[b].
     """
     half = np.zeros((width, width))
-    _add_bands(half, *(np.ascontiguousarray(each) for each in (values, first, others, columns)))
+    values, others = np.ascontiguousarray(values), np.ascontiguousarray(others)
+    _add_bands(half, values, np.ascontiguousarray(first), others, np.ascontiguousarray(columns))
     return half + half.T
 
 

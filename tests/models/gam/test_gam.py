@@ -155,6 +155,16 @@ def test_overdispersed_counts_get_the_quasi_likelihood():
     assert_same(fit.predict(ROWS), lineal.gam("spread ~ s(x)", ROWS, family="quasipoisson").predict(ROWS), 1e-3)
 
 
+def test_an_effect_for_every_row_vanishes_where_counts_vary_too_little():
+    rows = waves(200).with_columns(count=(3 * pl.col("u")).floor(), row=pl.int_range(200))
+    fit = lineal.gam("count ~ x + (1 | row)", rows, family="poisson")
+    want = sm.GLM(rows["count"].to_numpy(), sm.add_constant(rows["x"].to_numpy()), sm.families.Poisson()).fit()
+    assert fit.variances()["covariance"][0] == 0
+    assert_close(fit.tidy()["estimate"], want.params, 0, 1e-5)
+    with pytest.raises(lineal.LinealError, match="a group for every row"):
+        lineal.gam("count ~ s(x) + (1 | row)", rows)
+
+
 def test_separation_is_named():
     rows = waves(300).with_columns(event=(pl.col("u") < 0.4) & (pl.col("g") != "c"))
     fit = lineal.gam("event ~ s(x) + g", rows, family="binomial")

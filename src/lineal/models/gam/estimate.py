@@ -78,6 +78,10 @@ def fit(design: Design, options: GAMOptions) -> GAMEstimate:
         )
     if is_exact:
         design.notice("The fit is exact, so its standard errors and tests mean nothing.")
+    elif df < 1:
+        design.notice(
+            "The smooths pass through nearly every row, so nothing tells the noise. Use fewer, or a small k=."
+        )
     if not (solved.converged and final.converged) and not solved.is_perfect:
         design.notice("The iterations did not settle, so the estimates are rough. Try fewer terms or another link.")
     root, slopes = covariance_root(solved, final, dispersion), dispersion * variance_slopes(solved.point)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,6 +31,8 @@ from lineal.solvers.links import Link
 from lineal.solvers.moments import Moments, require_cross_products
 from lineal.solvers.responses import Responses, read_responses
 from lineal.solvers.theta import best_theta
+
+_Eta: TypeAlias = Callable[[Rows], Array]  # Gives the linear predictor of any rows.
 
 BATCH_ROWS = 2**15  # Splines take many short calls for a batch, which threads share well only if it is large.
 
@@ -125,8 +128,11 @@ class Fitter:
         self.x_center, self.lengths = system.center[:-1], system.lengths[:-1]
         self.y_center = float(system.center[-1]) if family.is_least_squares else 0.0
         terms = terms_of(encoding, groupings)
-        typical = np.sqrt(self.moments.n / self.moments.weight) if family.is_least_squares else 1.0
-        theta = np.concatenate([np.empty(0), *(0.5 / typical * np.equal(*term.pairs) for term in terms)])
+        for each in groupings:
+            if each.size < 2 or (each.size >= self.moments.n and family.has_dispersion):
+                rows = "a single group" if each.size < 2 else "a group for every row"
+                raise LinealError(f"{each.name} has {rows}, so its variance cannot be estimated. Remove its term.")
+        theta = np.concatenate([np.empty(0), *(0.5 * np.equal(*term.pairs) for term in terms)])
         self.random = RandomTerms(groupings, terms, _without_groups(np.pad(to_float(system.gram), (0, 1))), theta)
         if groupings and family.is_least_squares:
             columns = _Columns(groupings, self.x_center, self.y_center)
@@ -184,7 +190,8 @@ class Fitter:
 
     def _iterate(self, problem: Problem, rho: Array, theta: Array, family: Family, current: Predictor | None) -> Solved:
         """Alternate between a weighted pass and REML on its cross-products, which settle at the Laplace maximum."""
-        work = self._working(family, current, None, 1.0, is_laplace=current is not None)
+        reached: _Eta = current or partial(_start, family, self.mean)
+        work = self._working(family, reached, reached, current, is_laplace=current is not None)
         assert work is not None
         for iteration in range(_MOST_ITERATIONS):
             random = replace(self.random, products=work.products, theta=theta)
@@ -193,14 +200,15 @@ class Fitter:
             point = self._point(replace(problem, excess=work.deviance - work.squares), rho, random)
             point = maximised(point) if current is not None and iteration < _MOST_SEARCHES else point
             rho, theta, target = point.rho, point.random.theta, self._predictor(point, random)
-            limit = np.inf if current is None else 1.1 * (work.deviance + _penalty(point)) + 10 * point.dispersion
+            limit = np.inf if current is None else 1.1 * max(work.deviance, point.squares) + 10 * point.dispersion
             for halvings in range(30):
-                trial = self._working(family, target, current, 0.5**halvings, is_laplace=iteration > 0)
+                eta: _Eta = partial(_between, reached, target, 0.5**halvings) if halvings else target
+                trial = self._working(family, eta, reached, target, is_laplace=iteration > 0)
                 if trial is not None and trial.deviance <= limit:
                     break
             else:
                 raise LinealError(f"No coefficients give a valid {family.name} mean in every row. Try another link.")
-            work, current = trial, target
+            work, current, reached = trial, target, eta
             is_settled = iteration > 0 and not halvings and work.change < _SETTLED**2 * point.dispersion
             if is_settled or (isinstance(family, Binomial) and work.deviance < _PERFECT and self._is_binary):
                 break
@@ -209,33 +217,32 @@ class Fitter:
                     problem, n=self.moments.n * _gamma_excess(point.dispersion * self.moments.n / self.moments.weight)
                 )
         # The covariance and the degrees of freedom come from the expected information, as in a glm.
-        if not family.is_canonical and (expected := self._working(family, target, None, 1.0, is_laplace=False)):
+        if not family.is_canonical and (expected := self._working(family, target, target, None, is_laplace=False)):
             work, random = expected, replace(self.random, products=expected.products, theta=theta)
             point = self._point(replace(problem, excess=work.deviance - work.squares), rho, random)
             target = self._predictor(point, random)
         return Solved(point, target, family, work.deviance, work.squares, is_settled)
 
     def _working(
-        self, family: Family, target: Predictor | None, earlier: Predictor | None, share: float, is_laplace: bool
+        self, family: Family, now: _Eta, earlier: _Eta, fit: Predictor | None, is_laplace: bool
     ) -> _Work | None:
-        """One pass, at the `share` of the way from `earlier` to `target`. None if a row has no valid mean there.
+        """One pass at the linear predictor `now`, with the leverages of `fit`. None if a row has no valid mean.
 
         Laplace's approximation needs the observed information and the drift. Otherwise it is a step of Fisher scoring.
         """
-        columns, mean = _Columns(self.random.groupings, self.x_center, 0.0), self.mean
+        columns = _Columns(self.random.groupings, self.x_center, 0.0)
         has_drift = is_laplace and (bool(self.random.terms) or self.moments.n <= _ROWS_WITHOUT_DRIFT)
 
         def summarise(rows: Rows) -> tuple[Sums | Array, Array]:
             y, prior = rows.response[0], np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
-            before = earlier(rows) if earlier else family.start(y, mean)
-            step = share * (target(rows) - before) if target else np.zeros(len(rows))
-            eta = before + step
+            eta = now(rows)
+            step = eta - earlier(rows)
             with np.errstate(all="ignore"):
                 weights, residual = working = family.working(y, eta)
                 if is_laplace and not family.is_canonical:
                     weights = family.curvature(eta, working)
                     residual = working.score / weights
-                drift = _drift(family, target, rows, eta) if target and has_drift else None
+                drift = _drift(family, fit, rows, eta) if fit and has_drift else None
                 each = [family.deviance(y, eta), weights * residual**2, weights * step**2, weights]
                 rows = rows.reweighted(weights, eta + residual - (0 if rows.offset is None else rows.offset))
                 return columns.sums(rows, drift) if columns.groupings else columns.gram(rows, drift), each @ prior
@@ -315,6 +322,14 @@ def _gamma_excess(dispersion: float) -> float:
     """A gamma response's expected deviance over its dispersion, which the saddlepoint approximation takes as 1."""
     shape = 1 / max(dispersion, 1e-6)
     return float(2 * shape * (np.log(shape) - special.digamma(shape)))
+
+
+def _start(family: Family, mean: float, rows: Rows) -> Array:
+    return family.start(rows.response[0], mean)
+
+
+def _between(earlier: _Eta, later: _Eta, share: float, rows: Rows) -> Array:
+    return (1 - share) * earlier(rows) + share * later(rows)
 
 
 def _means(link: Link, predictor: Predictor, rows: Rows) -> Array:
