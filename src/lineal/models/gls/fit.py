@@ -13,7 +13,8 @@ from lineal.errors import LinealError, counted
 from lineal.fit.assumptions import Assumptions
 from lineal.fit.base import Fit
 from lineal.fit.prediction import Columns, Interval, with_interval
-from lineal.fit.summary import Section, Summary, number
+from lineal.fit.printing import statistic
+from lineal.fit.summary import Section, Summary
 from lineal.fit.tables import frame
 from lineal.formula.residual_terms import CLOCK
 from lineal.formula.terms import has_random_term, has_residual_term
@@ -142,7 +143,10 @@ class GLSFit(ClusterRobustFit, model="gls"):
         return self if all(same) else self._refitted(reml=False)
 
     def summary(self) -> Summary:
-        structure, s = self.estimate.structure, {name: number(value) for name, value in self._statistics().items()}
+        structure, s = (
+            self.estimate.structure,
+            {name: statistic(name, value) for name, value in self._statistics().items()},
+        )
         method = "REML" if self.options.reml else "ML"
         names = dict.fromkeys(filter(None, (structure.group, *structure.groupings)))
         facts = [f"{counted(len(self.encoding.levels[name]), 'group')} of {name}" for name in names]
