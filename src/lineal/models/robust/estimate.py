@@ -1,0 +1,133 @@
+"""Robust regression: minimise Σρ(rᵢ/s), for a loss ρ that grows more slowly than a square and a robust scale s."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.fit.masking import row_labels
+from lineal.inference.coefficients import Coefficients
+from lineal.inference.covariance.options import CovarianceOptions
+from lineal.inference.covariance.robust import RobustCovariance, robust_covariance, with_meat
+from lineal.models.robust import solving
+from lineal.models.robust.points import Problem
+from lineal.models.robust.uncertainty import Line, croux_dhaene_hoorelbeke, equations_of
+from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.double_double import to_float
+from lineal.options import option
+from lineal.rows.design import Design
+from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
+from lineal.schema import saved
+from lineal.solvers.least_squares import Solution, least_squares
+from lineal.solvers.losses import EFFICIENT, HUBER, Loss
+
+MAX_COLUMNS = 1_000
+MOST_NAMED = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobustOptions(CovarianceOptions):
+    method: Literal["mm", "huber"] = option("mm", "mm withstands wrong predictors too; huber, only wrong responses")
+    cov: Literal["HC0", "HC1", "HC2", "HC3", "HAC", "NW", "CR1"] | None = option(
+        None, "the kind of standard errors; by default, what suits the method and the options"
+    )
+
+    @property
+    def loss(self) -> Loss:
+        return EFFICIENT if self.method == "mm" else HUBER
+
+
+@saved("robust.estimate", "covariance scale is_exact rank outliers named")
+@dataclass(frozen=True, eq=False)
+class RobustEstimate:
+    covariance: RobustCovariance
+    scale: float  # For an exact fit, the size below which residuals are rounding.
+    is_exact: bool
+    rank: int
+    outliers: float  # How many rows lie so far out that the bisquare gives them no weight.
+    named: list[str]  # The furthest of them, in the rows' order.
+
+
+class _Census(NamedTuple):
+    """What the last pass finds of the residuals."""
+
+    sums: Array  # The count of outliers, Σψ², and Σψ'.
+    sizes: Array  # Of the furthest outliers.
+    positions: Codes
+
+    def merge(self, later: _Census) -> _Census:
+        sizes, positions = np.append(self.sizes, later.sizes), np.append(self.positions, later.positions)
+        return _Census(self.sums + later.sums, sizes, positions).trimmed()
+
+    def trimmed(self) -> _Census:
+        kept = np.sort(np.argsort(-self.sizes, kind="stable")[:MOST_NAMED])
+        return _Census(self.sums, self.sizes[kept], self.positions[kept])
+
+
+def fit(design: Design, options: RobustOptions) -> RobustEstimate:
+    """Least squares settles the rank, a sample of bounded size gives a start, and passes over all rows finish."""
+    design.encoding.fixed.refuse_beyond(MAX_COLUMNS)
+    stream = design.cached()
+    solution, _ = least_squares(stream)
+    if not solution.rank:
+        raise LinealError("The formula has no intercept and no predictor but zeros, so there is nothing to estimate.")
+    problem = Problem.of(stream, solution)
+    has_spare_rows = design.tally.n > solution.rank  # Without any, every method passes through all rows.
+    start = solving.s_estimate(problem) if options.method == "mm" and has_spare_rows else None
+    fitted = solving.m_step(problem, start) if start else solving.huber(problem)
+    if not fitted.has_converged:
+        design.notice("The iterations did not converge, so the estimates are approximate.")
+    is_exact = fitted.scale <= 10 * problem.sample.least_scale
+    if is_exact:
+        fitted = fitted._replace(scale=100 * problem.sample.least_scale)
+    line = Line.of(fitted, problem.coordinates)
+    census = _census(stream, line, options.loss)
+
+    if is_exact:
+        design.notice(
+            f"{design.tally.n - census.sums[0]:,.0f} of the {design.tally.n:,.0f} rows lie exactly on the fit, so the "
+            "robust scale is zero and there are no standard errors. If the response has few values, use glm or ols."
+        )
+        covariance = _plain("no standard errors", line, solution, np.nan, np.nan)
+    elif options.covariance != "classical":
+        covariance = robust_covariance(equations_of(stream, line, options.loss), options)
+    elif start:
+        equations = equations_of(stream, line, options.loss)
+        covariance = with_meat(equations, croux_dhaene_hoorelbeke(equations, line, Line.of(start, problem.coordinates)))
+    else:
+        covariance = _hubers_covariance(line, solution, census, design.tally.n)
+    named = row_labels(census.positions, design.source)
+    return RobustEstimate(covariance, fitted.scale, bool(is_exact), solution.rank, float(census.sums[0]), named)
+
+
+def _census(stream: RowStream, line: Line, loss: Loss) -> _Census:
+    def summarise(rows: Rows) -> _Census:
+        u = line.standardised(rows)
+        is_far = np.abs(u) >= EFFICIENT.limit
+        figures = (is_far, np.square(loss.weight(u) * u), loss.curvature(u))
+        sums = np.array([each.sum() if rows.counts is None else each @ rows.counts for each in figures])
+        return _Census(sums, np.abs(u[is_far]), rows.position[is_far]).trimmed()
+
+    return stream.reduce(summarise, _Census.merge)
+
+
+def _hubers_covariance(line: Line, solution: Solution, census: _Census, n: float) -> RobustCovariance:
+    """That of least squares, with the variance s²Eψ²/(Eψ')² and a correction for few rows (Huber 1981, 7.6)."""
+    _, squares, inside = census.sums
+    p, share = solution.rank, inside / n
+    correction = 1 + p / (n - 1) * (1 - share) / share
+    sd = line.scale * np.sqrt(squares / (n - p)) * correction / share
+    return _plain("Huber's standard errors", line, solution, sd, n - p)
+
+
+def _plain(method: str, line: Line, solution: Solution, sd: float, df: float) -> RobustCovariance:
+    """The line's coefficients with the covariance that least squares would have for errors of this SD."""
+    own = line.coefficients
+    coef = to_float(own.coef)
+    y_center = own.y_center + (solution.x_center - own.x_center) @ coef
+    coefficients = Coefficients.on(solution, coef, float(y_center), solution.r_inverse * sd, df)
+    return RobustCovariance(method, (coefficients,), np.array([np.nan]), df)

@@ -1,0 +1,158 @@
+"""S-, MM- and Huber's estimates on all rows, by reweighting while the fit is far off and by Newton's method near it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.models.robust.median import Window, median_size
+from lineal.models.robust.points import Points, Problem
+from lineal.numerics.arrays import Array
+from lineal.numerics.double_double import to_float
+from lineal.numerics.matrix import Matrix
+from lineal.solvers.fast_s import scale_factor
+from lineal.solvers.losses import EFFICIENT, HUBER, NORMAL_MEDIAN, RESISTANT, Loss
+
+_MOST_STEPS = 1000
+_TOLERANCE = 1e-8  # This and the next three are lengths of a step, relative to the scale.
+_NEAR = 0.1  # After a shorter step, Newton's method is tried.
+_TRUSTED = 0.5  # A longer step of Newton's might leave for another minimum.
+_SAME_HESSIAN = 1e-3  # After a shorter step, the Hessian is not found again.
+_RIVAL = 1.1  # A different fit whose scale in the sample is within this factor of the best may be the best in all rows.
+_DAMPING = 1e-11
+
+
+class Fitted(NamedTuple):
+    coef: Array  # In the problem's coordinates.
+    scale: float
+    has_converged: bool = True
+
+
+class _Sums(NamedTuple):
+    gradient: Array  # Σ ψ(u)x
+    coupling: Array | float  # Σ ψ'(u)ux, which tells how the gradient changes with the scale.
+    hessian: Array | float  # Σ ψ'(u)xx', or Σ ψ(u)/u xx' for reweighting.
+    loss: float
+    loss_slope: float
+    window: Window | None
+
+    def merge(self, later: _Sums) -> _Sums:
+        window = self.window.merge(later.window) if self.window and later.window else None
+        return _Sums._make([*(a + b for a, b in zip(self[:-1], later[:-1], strict=True)), window])
+
+
+def s_estimate(problem: Problem) -> Fitted:
+    """The fit with the least scale s, where s solves Σρ(r/s) = (n - p)/2 (Rousseeuw and Yohai 1984)."""
+    sample = problem.sample
+    found = sample.search()
+    best = sample.exchanged(found)
+    starts = [Fitted(best.coef[0], best.scale[0])]
+    for coef, scale in zip(*found, strict=True):
+        gaps = [np.median(np.abs(sample.Z @ (coef - each.coef))) / scale for each in starts]
+        if len(sample.y) < problem.stream.design.tally.used and scale < _RIVAL * best.scale[0] and min(gaps) > 0.5:
+            starts.append(Fitted(coef, scale))
+    return min((_solved(problem, RESISTANT, start) for start in starts[:3]), key=lambda each: each.scale)
+
+
+def m_step(problem: Problem, start: Fitted) -> Fitted:
+    """The efficient fit that lies downhill from the S-estimate, at its scale (Yohai 1987)."""
+    found = _solved(problem, EFFICIENT, start)
+    return found._replace(has_converged=found.has_converged and start.has_converged)
+
+
+def huber(problem: Problem) -> Fitted:
+    """Huber's estimate, whose scale is the median size of its own residuals over 0.6745."""
+    start = problem.sample.huber()
+    return _solved(problem, HUBER, Fitted(start.coef[0], start.scale[0]))
+
+
+def _solved(problem: Problem, loss: Loss, start: Fitted) -> Fitted:
+    """Solve Σψ(r/s)x = 0, together with the equation for s that goes with the loss. Each step is one pass."""
+    coef, scale, _ = start
+    basis, least = problem.basis, problem.sample.least_scale
+    uses_newton, wait, patience = loss is HUBER, 0, 1  # Huber's loss has one minimum.
+    length, inverse, newton_lengths = np.inf, None, [np.inf, np.inf]
+    last_gap: tuple[float, float] | None = None
+    for _ in range(_MOST_STEPS):
+        keeps_hessian = uses_newton and newton_lengths[-1] < _SAME_HESSIAN * scale and loss is HUBER
+        width = min(max(length / scale, 1e-6), 0.1) if problem.n > 2000 else np.inf
+        limits = (NORMAL_MEDIAN * scale / (1 + width), NORMAL_MEDIAN * scale * (1 + width))
+        sums = _sums(problem, loss, basis @ coef, scale, limits, uses_newton, keeps_hessian)
+        if not keeps_hessian:
+            inverse = _inverse(basis.T @ sums.hessian @ basis)
+
+        new_scale = scale
+        if sums.window:
+            new_scale = median_size(problem, basis @ coef, sums.window, limits) / NORMAL_MEDIAN
+            gap = (scale, new_scale - scale)
+            if uses_newton and last_gap and scale != last_gap[0]:  # The secant method for s = median(s).
+                new_scale = scale + gap[1] / np.clip((last_gap[1] - gap[1]) / (scale - last_gap[0]), 0.25, 4)
+                new_scale = max(new_scale, (scale + gap[1]) / 2)
+            last_gap = gap if newton_lengths[-1] < np.inf else None
+        elif loss is RESISTANT:
+            new_scale = scale * float(scale_factor(sums.loss - (problem.n - len(coef)) / 2, sums.loss_slope))
+        new_scale = max(new_scale, least)
+
+        pull = scale * sums.gradient
+        if uses_newton:
+            pull = new_scale * sums.gradient - (new_scale - scale) * sums.coupling
+        step = None if inverse is None else inverse @ (basis.T @ pull)
+        length = np.inf if step is None else max(problem.length(step), abs(new_scale - scale))
+        trusted = _TRUSTED * scale * (4 if loss is HUBER else 1)
+        if step is None or (uses_newton and length >= min(trusted, newton_lengths[-2])):
+            uses_newton, wait, patience = False, patience, 2 * patience
+            newton_lengths, last_gap = [np.inf, np.inf], None
+            continue
+        coef, scale = coef + step, new_scale
+        is_quadratic = uses_newton and loss is not HUBER  # The error that is left is then near the step's square.
+        if length <= (100 if is_quadratic else 1 if uses_newton else 0.01) * _TOLERANCE * scale + 0.01 * least:
+            return Fitted(coef, float(scale))
+        if uses_newton:
+            newton_lengths.append(length)
+        wait -= 1
+        uses_newton = uses_newton or (wait <= 0 and length < _NEAR * scale)
+    return Fitted(coef, float(scale), has_converged=False)
+
+
+def _sums(
+    problem: Problem,
+    loss: Loss,
+    coef: Array,
+    scale: float,
+    limits: tuple[float, float],
+    for_newton: bool,
+    skips_hessian: bool,
+) -> _Sums:
+    finds_median, finds_scale = loss is HUBER, loss is RESISTANT
+
+    def summarise(points: Points) -> _Sums:
+        X, residuals = points.X, points.residuals(coef)
+        u = residuals / scale
+        weights = points.counted(loss.weight(u))
+        curvature = points.counted(loss.curvature(u)) if for_newton else weights
+        return _Sums(
+            X.transposed_times(weights * u),
+            X.transposed_times(curvature * u) if for_newton else 0.0,
+            0.0 if skips_hessian else signed_gram(X, curvature),
+            points.counted(RESISTANT.loss(u)).sum() if finds_scale else 0.0,
+            points.counted(RESISTANT.loss_slope(u)).sum() if finds_scale else 0.0,
+            Window.of(points, residuals, limits) if finds_median else None,
+        )
+
+    return problem.reduce(summarise, _Sums.merge)
+
+
+def signed_gram(X: Matrix, weights: Array) -> Array:
+    """X'WX, where some weights may be negative."""
+    gram = to_float(X.gram(np.maximum(weights, 0)))
+    if len(negative := np.flatnonzero(weights < 0)):
+        gram = gram - to_float(X.take(negative).gram(-weights[negative]))
+    return gram
+
+
+def _inverse(hessian: Array) -> Array | None:
+    """None if the loss curves downwards in some direction."""
+    values, vectors = np.linalg.eigh(hessian)
+    damping = _DAMPING * abs(values[-1]) + 1e-100
+    return None if values[0] < -damping / 2 else (vectors / (values + damping)) @ vectors.T

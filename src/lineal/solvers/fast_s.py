@@ -1,0 +1,208 @@
+"""The search for the S-estimate, the fit whose residuals have the least robust scale, among rows that are held.
+
+It is the fast-S method of Salibián-Barrera and Yohai (2006): fit many small subsets exactly, improve each fit by
+reweighting, and go on with the best. Arrays have a row for each candidate, so that all of them advance together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.lazy import cached_property
+from lineal.numerics.arrays import Array, Codes
+from lineal.solvers.losses import HUBER, NORMAL_MEDIAN, RESISTANT, Loss
+
+_DEPENDENT = 1e-6  # A row with less than this share of its length outside a subset's span adds nothing to it.
+_DAMPING = 1e-10  # It leaves a coefficient where it is if none of its rows has weight.
+_MOST_WORK = 1e9  # Multiplications in one step of all candidates. A wide model has fewer candidates.
+_MOST_CELLS = 2**22
+_CELLS_IN_CACHE = 2**15
+_SETTLED = 1e-4  # Of the scale.
+_MOST_EXCHANGES = 200
+
+Rounds = Sequence[tuple[int, int]]  # For each round, how many candidates enter it, and how many steps they take.
+THOROUGH: Rounds = ((500, 1), (40, 8), (8, 60))
+QUICK: Rounds = ((40, 1), (3, 3))
+
+
+class Candidates(NamedTuple):
+    coef: Array
+    scale: Array
+
+    def best(self, count: int) -> Candidates:
+        order = np.argsort(self.scale, kind="stable")[:count]
+        return Candidates(self.coef[order], self.scale[order])
+
+
+@dataclass(frozen=True, eq=False)
+class HeldRows:
+    """Rows whose columns Z have full rank and are near orthogonal, and whose errors have one scale."""
+
+    Z: Array
+    y: Array
+    counts: Array  # How many rows each stands for.
+    least_scale: float  # Residuals of this size are rounding.
+
+    def search(self, rounds: Rounds = THOROUGH) -> Candidates:
+        """The best fits that were found, the best first. The subsets follow a fixed sequence, so no seed matters."""
+        n, p = self.Z.shape
+        most = int(max(min(_MOST_WORK / (n * p * p), _MOST_CELLS / (p * p)), 3))
+        coef = np.vstack([self._exact_fits(min(rounds[0][0], most)), self.huber().coef])
+        found = Candidates(coef, self.median_scale(self.residuals(coef)))
+        for k, (count, steps) in enumerate(rounds):
+            found = self._improved(found.best(min(count, most)) if k else found, steps)
+        return found.best(len(found.scale))
+
+    def exchanged(self, found: Candidates) -> Candidates:
+        """The first candidate, moved to pass through rows that it sets aside wherever that lowers its scale.
+
+        A subset that is right for most rows may hold the one wrong row of a rare level, and reweighting stays there.
+        """
+        Z, found = self.Z, found.best(1)
+        for _ in range(20):
+            u = self.residuals(found.coef)[0] / found.scale[0]
+            weights = RESISTANT.weight(u)
+            directions = np.linalg.solve(self._grams((weights * self.counts)[None])[0], Z.T).T
+            reach = np.einsum("ij,ij->i", Z, directions)
+            tried = np.argsort(-reach * (weights < 0.5), kind="stable")[: min(_MOST_EXCHANGES, (weights < 0.5).sum())]
+            coef, loss = found.coef[0], RESISTANT.loss(u) @ self.counts
+            for i in tried[reach[tried] * self.counts.mean() > 0.1]:
+                moved = coef + directions[i] * (self.y[i] - Z[i] @ coef) / reach[i]
+                moved_loss = RESISTANT.loss(self.residuals(moved) / found.scale[0]) @ self.counts
+                if moved_loss < loss - 1e-6:
+                    coef, loss = moved, moved_loss
+            if np.array_equal(coef, found.coef[0]):
+                break
+            found = self._improved(Candidates(coef[None], found.scale), 60)
+        return found
+
+    def huber(self, steps: int = 10) -> Candidates:
+        """Roughly Huber's estimate. It is a good start where there are too many columns for a clean subset."""
+        coef: Array = np.zeros((1, self.Z.shape[1]))
+        for _ in range(steps):
+            residuals = self.residuals(coef)
+            scale = self.median_scale(residuals)
+            coef = self.reweighted(Candidates(coef, scale), HUBER, residuals)
+        return Candidates(coef, scale)
+
+    def residuals(self, coef: Array) -> Array:
+        return np.asarray(self.y - coef @ self.Z.T)
+
+    def reweighted(self, found: Candidates, loss: Loss, residuals: Array) -> Array:
+        """The coefficients after one step of iteratively reweighted least squares."""
+        weights = loss.weight(residuals / found.scale[:, None])
+        weights *= self.counts
+        gradients = (weights * residuals) @ self.Z
+        return np.asarray(found.coef + np.linalg.solve(self._grams(weights), gradients[..., None])[..., 0])
+
+    def median_scale(self, residuals: Array) -> Array:
+        """The median size of the residuals of rows that are drawn in proportion to their counts, as an SD."""
+        sizes = np.abs(residuals[:, self._evenly_drawn])
+        drawn = sizes.shape[1]
+        fitted = drawn * self.Z.shape[1] / self.counts.sum()  # A fit may pass through so many, whatever the errors.
+        middle = min(int((drawn + fitted) / 2), drawn - 1)
+        return np.asarray(np.maximum(np.partition(sizes, middle)[:, middle] / NORMAL_MEDIAN, self.least_scale))
+
+    def _improved(self, found: Candidates, steps: int) -> Candidates:
+        """The candidates after so many steps, each with the scale that solves Σρ(r/s) = (n - p)/2."""
+        together = max(_CELLS_IN_CACHE // len(self.y), 8)
+        coefs, scales = [], []
+        for first in range(0, len(found.scale), together):
+            coef, scale = (each[first : first + together] for each in found)
+            residuals = self.residuals(coef)
+            for _ in range(steps):
+                coef = self.reweighted(Candidates(coef, scale), RESISTANT, residuals)
+                before, residuals = residuals, self.residuals(coef)
+                scale = self._rescaled(residuals, scale)
+                if steps > 10 and (np.abs(residuals - before).mean(axis=1) < _SETTLED * scale).all():
+                    break
+            for _ in range(min(steps, 4)):
+                scale = self._rescaled(residuals, scale)
+            coefs.append(coef)
+            scales.append(scale)
+        return Candidates(np.vstack(coefs), np.concatenate(scales))
+
+    def _rescaled(self, residuals: Array, scale: Array) -> Array:
+        u = residuals / scale[:, None]
+        excess = RESISTANT.loss(u) @ self.counts - (self.counts.sum() - self.Z.shape[1]) / 2
+        return np.maximum(scale * scale_factor(excess, RESISTANT.loss_slope(u) @ self.counts), self.least_scale)
+
+    def _exact_fits(self, count: int) -> Array:
+        """Fits through random subsets of p rows, each of which adds to the span (Koller and Stahel 2017)."""
+        Z, rng = self.Z, np.random.default_rng(0)
+        p, lengths = Z.shape[1], np.linalg.norm(Z, axis=1)
+        coef, spanned = np.zeros((count, p)), np.zeros((count, p, p))
+
+        def outside(vectors: Array, basis: Array) -> Array:
+            for _ in range(2):  # The second projection removes the rounding of the first.
+                vectors = vectors - ((basis @ vectors[..., None]).transpose(0, 2, 1) @ basis)[:, 0]
+            return vectors
+
+        for j, rows in enumerate(rng.choice(len(Z), (p, count), p=self.counts / self.counts.sum())):
+            new = outside(Z[rows], spanned[:, :j])
+            if len(again := np.flatnonzero(np.linalg.norm(new, axis=1) <= _DEPENDENT * lengths[rows])):
+                free = outside(rng.standard_normal((len(again), p)), spanned[again, :j])
+                adds = np.abs(free @ Z.T) > _DEPENDENT * np.linalg.norm(free, axis=1, keepdims=True) * lengths
+                chances = np.cumsum(adds * self.counts, axis=1)
+                rows[again] = (chances < rng.random((len(again), 1)) * chances[:, -1:]).sum(axis=1)
+                new[again] = outside(Z[rows[again]], spanned[again, :j])
+            size = np.linalg.norm(new, axis=1, keepdims=True)
+            size[size == 0] = np.inf
+            spanned[:, j] = new / size
+            coef += spanned[:, j] * (self.y[rows] - np.einsum("kj,kj->k", Z[rows], coef))[:, None] / size
+        return coef
+
+    def _grams(self, weights: Array) -> Array:
+        """Z'WZ for each row of `weights`."""
+        n, p = self.Z.shape
+        if len(weights) > 2 and n * p * p <= _MOST_CELLS:
+            grams = (weights @ self._products).reshape(-1, p, p)
+        else:
+            grams = np.array([(self.Z.T * each) @ self.Z for each in weights])
+        diagonal = np.einsum("kii->ki", grams)
+        diagonal += _DAMPING * diagonal.max(axis=1, keepdims=True) + 1e-100
+        return np.asarray(grams)
+
+    @cached_property
+    def _products(self) -> Array:
+        return (self.Z[:, :, None] * self.Z[:, None, :]).reshape(len(self.Z), -1)
+
+    @cached_property
+    def _evenly_drawn(self) -> Codes:
+        running = self.counts.cumsum()
+        size = int(min(np.ceil(running[-1]), 255))
+        return np.asarray(running.searchsorted((np.arange(size) + 0.5) * running[-1] / size))
+
+
+def scale_factor(excess: Array | float, slope: Array | float) -> Array:
+    """What Newton's method multiplies the scale by, where Σρ is `excess` too high and Σuρ'(u) is `slope`."""
+    return np.asarray(np.exp(excess / np.maximum(np.maximum(slope, 1.5 * np.abs(excess)), 1e-300)))
+
+
+def resistant_basis(X: Array) -> tuple[Array, Array]:
+    """A matrix T that makes the columns of X·T near orthogonal in the usual rows, and a factor for each row.
+
+    The factors shrink the rows that lie far out to the usual length, so that they cannot decide T.
+    """
+    sizes = np.sort(np.abs(X), axis=0)
+    zeros = (sizes == 0).sum(axis=0)
+    usual = sizes[np.minimum((zeros + len(X)) // 2, len(X) - 1), np.arange(X.shape[1])]
+    usual[usual == 0] = 1.0
+    scaled = X / usual
+    factors = 1 / np.maximum(np.abs(scaled).max(axis=1) / 4, 1)
+    _, singular, axes = np.linalg.svd(np.linalg.qr(scaled * factors[:, None], mode="r"), full_matrices=False)
+    kept = singular > 1e-14 * singular[0]
+    return axes[kept].T / singular[kept] / usual[:, None], factors
+
+
+def rounding_of(y: Array, centred: Array) -> float:
+    """The scale below which the residuals of a response are rounding."""
+
+    def usual(values: Array) -> float:
+        return float(np.median(np.abs(values[values != 0]))) if values.any() else 0.0
+
+    return (2e-15 * usual(y) + 1e-11 * usual(centred)) or 1e-100
