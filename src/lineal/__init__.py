@@ -16,6 +16,7 @@ from lineal.api import (
     pls,
     quantile,
     ridge,
+    robust,
     rolling,
     sgd,
 )
@@ -52,6 +53,7 @@ __all__ = [
     "pls",
     "quantile",
     "ridge",
+    "robust",
     "rolling",
     "scan",
     "sgd",

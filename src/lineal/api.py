@@ -34,6 +34,8 @@ from lineal.models.pls.estimate import PLSOptions
 from lineal.models.pls.fit import PLSFit
 from lineal.models.quantile.estimate import QuantileOptions
 from lineal.models.quantile.fit import QuantileFit
+from lineal.models.robust.estimate import RobustOptions
+from lineal.models.robust.fit import RobustFit
 from lineal.models.sgd.fit import SGDFit
 from lineal.models.sgd.options import SGDOptions
 from lineal.options import Common
@@ -207,6 +209,20 @@ loess = entry(
     --------
     >>> fit = lineal.loess("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", span=0.5)
     >>> table = fit.predict({"flipper_length_mm": [190, 215]})
+    """,
+)
+robust = entry(
+    RobustFit,
+    RobustOptions,
+    """A fit that outliers cannot move: by default an MM-estimate, which withstands up to half of the rows being wrong.
+
+    The summary names the rows that were set aside, and `augment` gives each row's `robust_weight`.
+
+    Examples
+    --------
+    >>> fit = lineal.robust("y ~ x", {"x": [1, 2, 3, 4, 5, 6, 7, 30], "y": [2.1, 3.9, 6.2, 7.8, 10.1, 12, 13.9, 5]})
+    >>> round(fit.coef["x"], 1), fit.augment()["robust_weight"][-1]
+    (2.0, 0.0)
     """,
 )
 gam = entry(

@@ -149,10 +149,15 @@ def outlier(std_residual: float, df_resid: float, n: float, place: str, has_long
     if df_resid < 2 or not np.isfinite(std_residual):
         return Finding("largest residual", np.nan)
     size = std_residual * np.sqrt((df_resid - 1) / max(df_resid - std_residual**2, 1e-12 * df_resid))
-    p = min(float(t_p_value(size, min(df_resid - 1, _LONG_TAIL_DF if has_long_tails else _TAIL_DF))) * n, 1.0)
+    p = float(outlier_p_value(size, df_resid - 1, n, has_long_tails))
     times = f"{size:.1f}" if size < 1000 else "over 1,000"
     problem = f"The residual in {place} is {times} times the usual size."
     return Finding("largest residual", size, np.nan, p, problem * bool(p < SURPRISING))
+
+
+def outlier_p_value(size: Array | float, df: float, n: float, has_long_tails: bool) -> Array:
+    """Bonferroni's bound on the chance that the largest of n studentised residuals has this size."""
+    return np.minimum(t_p_value(size, min(df, _LONG_TAIL_DF if has_long_tails else _TAIL_DF)) * n, 1.0)
 
 
 def inflation(layout: Layout, root: Array, kept: Mask) -> dict[str, object]:

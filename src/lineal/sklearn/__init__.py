@@ -11,6 +11,7 @@ from lineal.sklearn.estimators import OLS, PLS, SGD, Bayes, ElasticNet, Lasso, L
 from lineal.sklearn.gam import GAM
 from lineal.sklearn.glm import GLM
 from lineal.sklearn.mixed import Mixed
+from lineal.sklearn.robust import Robust
 
 __all__ = [
     "GAM",
@@ -26,4 +27,5 @@ __all__ = [
     "Mixed",
     "Quantile",
     "Ridge",
+    "Robust",
 ]

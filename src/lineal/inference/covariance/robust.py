@@ -35,7 +35,11 @@ class RobustCovariance:
 
 def robust_covariance(equations: EstimatingEquations, options: CovarianceOptions) -> RobustCovariance:
     """The covariance that `options` ask for. An estimate that it leaves with no standard error gets a notice."""
-    meat = estimate_meat(equations, options)
+    return with_meat(equations, estimate_meat(equations, options))
+
+
+def with_meat(equations: EstimatingEquations, meat: CovarianceEstimate) -> RobustCovariance:
+    """The same, for a meat that a model has estimated in its own way."""
     outcomes = range(len(equations.scale))
     coefficients = tuple(_with_errors(equations, meat, k) for k in outcomes)
     statistics, dfs = zip(*(_test_of_slopes(equations, meat, k) for k in outcomes), strict=True)
