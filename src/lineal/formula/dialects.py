@@ -15,7 +15,7 @@ from lineal.formula import dialect_names
 from lineal.formula.derived import shifts_written, stored_columns
 from lineal.formula.expressions import FUNCTION_NAMES, bare, is_logical, unknown_function
 from lineal.formula.instruments import parts_of
-from lineal.formula.residual_terms import is_residual_term
+from lineal.formula.residual_terms import STRUCTURES, is_residual_term, residual_term
 from lineal.formula.syntax import DERIVED, Call, Chain, Constant, Derived, Name, Node, Prefix, parse, quoted
 from lineal.formula.terms import has_random_term, sides
 
@@ -107,6 +107,8 @@ class _Speller:
                 return f"({self.terms(inner)})"
             case Call(arguments=(inner,), keywords=()) if is_residual_term(node):
                 return f"{node.function}({self.terms(inner)})"
+            case Call(function=name) if name in STRUCTURES and name not in self.functions:
+                return residual_term(node).text  # It lacks its group, so this raises the error that says so.
             case Derived(call=call):
                 return self.derived(call, is_term=True)
             case Name():  # A constant is not a term, so this `pi` can only be a column.
