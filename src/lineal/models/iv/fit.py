@@ -20,10 +20,12 @@ from lineal.formula.instruments import USAGE, as_from_ivreg, parts_of
 from lineal.formula.terms import sides
 from lineal.inference.checks import Finding
 from lineal.inference.covariance.equations import EstimatingEquations
+from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.models.iv import estimate as iv
 from lineal.models.iv.estimate import IVEstimate, IVOptions
-from lineal.numerics.arrays import Array, Mask
+from lineal.models.iv.weak import AndersonRubin, WeakWald
+from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level, f_p_value
 from lineal.options import Common, argument
 from lineal.rows.design import Design
@@ -70,9 +72,10 @@ class IVFit(SandwichFit, model="iv"):
     def _from(cls, design: Design, options: Common, estimate: Any) -> Self:
         """The fit's own encoding has no instruments, so neither do the rows that it predicts."""
         fit = super()._from(design, options, estimate)
-        encoding, tally = replace(fit.encoding, has_instruments=False), replace(fit.tally, n=estimate.n)
-        fit = replace(fit, encoding=encoding, tally=tally if estimate.absorbed else fit.tally)
-        return replace(fit, notices=[*fit.notices, *fit._weakness()])
+        tally = replace(fit.tally, n=estimate.n) if estimate.absorbed else fit.tally  # Singletons do not count.
+        fit = replace(fit, encoding=replace(fit.encoding, has_instruments=False), tally=tally)
+        fit.notices.extend(fit._weakness())
+        return fit
 
     def tidy(self, level: float = 0.95, *, interval: IntervalKind = "auto") -> pl.DataFrame:
         """A row per coefficient, with its test and interval.
@@ -94,15 +97,14 @@ class IVFit(SandwichFit, model="iv"):
         interval = argument("interval", interval, IntervalKind)
         table = {name: np.array(values) for name, values in self.coefficients[0].table(level).items()}
         notes = []
-        chosen = self._is_weak if interval == "auto" else np.full(len(self._is_weak), interval != "wald")
-        for column in np.flatnonzero(chosen).tolist():
-            j, pieces = self.estimate.endogenous[column], self._set(column, level)
-            if pieces is not None and len(pieces):
-                table["conf_low"][j], table["conf_high"][j] = pieces[0, 0], pieces[-1, 1]
-                table["p_value"][j] = self._test_of_zero(column)[1]
-                notes.append(f"The p-value and interval of {self.terms[j]} are Anderson and Rubin's.")
-            elif interval != "auto":
-                table["conf_low"][j] = table["conf_high"][j] = table["p_value"][j] = np.nan
+        if interval == "anderson_rubin" or (interval == "auto" and self._is_weak):
+            for column, j in enumerate(self.estimate.endogenous.tolist()):
+                if (span := self._anderson_rubin.span(column, level)) is not None:
+                    table["conf_low"][j], table["conf_high"][j] = span
+                    table["p_value"][j] = self._anderson_rubin.test(column).p_value
+                    notes.append(f"The p-value and interval of {self.terms[j]} are Anderson and Rubin's.")
+                elif interval != "auto":
+                    table["conf_low"][j] = table["conf_high"][j] = table["p_value"][j] = np.nan
         return result(frame({"term": self.terms, **table}), notes)
 
     def first_stage(self) -> pl.DataFrame:
@@ -133,12 +135,12 @@ class IVFit(SandwichFit, model="iv"):
         ['flipper_length_mm']
         """
         check_level(level)
-        reduced, terms, rows = self.estimate.reduced_form, [], []
+        terms, rows = [], []
         for column, term in enumerate(self._endogenous):
-            pieces, (statistic, p) = self._set(column, level), self._test_of_zero(column)
-            for low, high in [(np.nan, np.nan)] if pieces is None or not len(pieces) else pieces:
+            pieces, test = self._anderson_rubin.accepted(column, level), self._anderson_rubin.test(column)
+            for low, high in [(np.nan, np.nan)] if pieces is None or not len(pieces) else pieces.tolist():
                 terms.append(term)
-                rows.append((low, high, statistic, reduced.df_one, reduced.df[0], p))
+                rows.append((low, high, *test))
         names = ("conf_low", "conf_high", "statistic", "df", "df_resid", "p_value")
         return frame({"term": terms, **dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))})
 
@@ -155,6 +157,10 @@ class IVFit(SandwichFit, model="iv"):
         if self.estimate.absorbed is None:
             raise LinealError("effects() is for a fit that absorbs factors, as in y ~ x | g | d ~ z.")
         return effects_table(self.encoding, self.estimate.absorbed, 0)
+
+    def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
+        wald = super().wald(outcome, tested=tested)
+        return WeakWald(**vars(wald), anderson_rubin=self._anderson_rubin) if self._is_weak else wald
 
     def summary(self) -> Summary:
         method = f"LIML with kappa {self.estimate.kappa:.6g}" if self.options.method == "liml" else "2SLS"
@@ -178,7 +184,7 @@ class IVFit(SandwichFit, model="iv"):
             "df": df,
             "p_value": f_p_value(wald.statistic[0], df, wald.df),
             "kappa": estimate.kappa,
-            "effective_f": estimate.reduced_form.strength().min(),
+            "effective_f": self._strength.min(),
         }
         for name, test in (("overid", estimate.overid), ("endogeneity", estimate.endogeneity)):
             columns |= {f"{name}_statistic": test.statistic, f"{name}_df": test.df, f"{name}_p_value": test.p_value}
@@ -199,22 +205,22 @@ class IVFit(SandwichFit, model="iv"):
                 remarks.append(f"{name} {number(test.statistic)} on {test.df} df, p {p_value(test.p_value)}")
         if not estimate.overid.df:
             remarks.append("overidentification: no test, as the model is exactly identified")
-        for column in np.flatnonzero(self._is_weak).tolist():
-            term, pieces = self._endogenous[column], self._set(column, 0.95)
-            if pieces is not None and len(pieces):
-                shown = " and ".join(f"[{number(low)}, {number(high)}]" for low, high in pieces)
-                remarks.append(
-                    f"The effective F is below {number(self._strong)}, so the p-value and interval of {term} are "
-                    f"Anderson and Rubin's, which allow for weak instruments. Their set is {shown}."
-                )
+        sets = [
+            f"{term}: " + " and ".join(f"[{number(low)}, {number(high)}]" for low, high in pieces)
+            for term, pieces in self._default_sets().items()
+            if pieces is not None and len(pieces)
+        ]
+        if sets:
+            remarks.append(
+                f"With an effective F below {number(self._strong)}, t tests may mislead. So the table has the "
+                "Anderson-Rubin p-value and 95% set, which allow for weak instruments, for " + "; ".join(sets) + "."
+            )
         return remarks
 
     def _weakness(self) -> list[str]:
         """Notices of instruments so weak, or so at odds, that the estimates mislead."""
         notices = []
-        for column in np.flatnonzero(self._is_weak).tolist():
-            term, strength = self._endogenous[column], self.estimate.reduced_form.strength()[column]
-            pieces = self._set(column, 0.95)
+        for (term, pieces), strength in zip(self._default_sets().items(), self._strength, strict=False):
             kept = "Its interval is Student's, which may be too short."
             if pieces is None:
                 notices.append(f"The Anderson-Rubin test of {term} is undefined, as with too few clusters. {kept}")
@@ -237,35 +243,31 @@ class IVFit(SandwichFit, model="iv"):
         is_biased = self.options.method == "2sls"
         return max(_STRONG, _STRONG_PER_INSTRUMENT * self.estimate.reduced_form.instruments * is_biased)
 
+    @cached_property
+    def _strength(self) -> Array:
+        return self.estimate.reduced_form.strength()
+
     @property
-    def _is_weak(self) -> Mask:
-        """For each endogenous column. One that is weakly identified spoils the t tests of the others too."""
-        strength = self.estimate.reduced_form.strength()
-        return np.full(len(strength), not strength.min() >= self._strong and self.estimate.solution.rss[0] > 0)
+    def _is_weak(self) -> bool:
+        """One endogenous column that is weakly identified spoils the t tests of the others too."""
+        return bool(not self._strength.min() >= self._strong and self.estimate.solution.rss[0] > 0)
 
     @property
     def _overid_name(self) -> str:
         return "Sargan" if self.options.covariance == "classical" else "Hansen J"
 
     @cached_property
-    def _sets(self) -> dict[tuple[int, float], Array | None]:
-        return {}
+    def _anderson_rubin(self) -> AndersonRubin:
+        places = self.estimate.endogenous
+        return AndersonRubin(self.estimate.reduced_form, places, self.coefficients[0].estimate[places])
 
-    def _set(self, column: int, level: float) -> Array | None:
-        if (column, level) not in self._sets:
-            shifts = self.estimate.reduced_form.accepted(column, level)
-            self._sets[column, level] = None if shifts is None else shifts + self._slope(column)
-        return self._sets[column, level]
-
-    def _slope(self, column: int) -> float:
-        return float(self.coefficients[0].estimate[self.estimate.endogenous[column]])
-
-    def _test_of_zero(self, column: int) -> tuple[float, float]:
-        statistic, p = self.estimate.reduced_form.anderson_rubin(column, np.array([-self._slope(column)]))
-        return float(statistic[0]), float(p[0])
+    def _default_sets(self) -> dict[str, Array | None]:
+        """Each endogenous column's 95% set, if the instruments are weak."""
+        terms = self._endogenous if self._is_weak else []
+        return {term: self._anderson_rubin.accepted(column, 0.95) for column, term in enumerate(terms)}
 
     def _table_rows(self) -> dict[str, float | None]:
-        return {"Effective F": float(self.estimate.reduced_form.strength().min())}
+        return {"Effective F": float(self._strength.min())}
 
     def _bread(self, outcome: int) -> Array:
         return self.estimate.bread
@@ -304,7 +306,7 @@ class IVFit(SandwichFit, model="iv"):
         )
 
     def _own_checks(self, source: Source) -> list[Check]:
-        strength, overid = self.estimate.reduced_form.strength(), self.estimate.overid
+        strength, overid = self._strength, self.estimate.overid
         weak = f"The instruments are weak for {self._endogenous[strength.argmin()]}." * bool(
             strength.min() < _VERY_WEAK
         )
