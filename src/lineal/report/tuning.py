@@ -53,4 +53,4 @@ def _cv(view: View[Any], setting: str, error: str) -> list[Panel]:
             marks.logarithmic(ax, y, "y")
 
     label = "Effective degrees of freedom" if setting == "edf" else setting.capitalize()
-    return [Panel(draw, label, f"Held-out mean {error} error", "", notes)]
+    return [Panel(draw, label, f"Held-out mean {error}{'' if error == 'deviance' else ' error'}", "", notes)]

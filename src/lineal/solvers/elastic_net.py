@@ -7,8 +7,7 @@ Most columns stay at zero, so `PathSolver` repeats three steps:
 2. Check the KKT conditions of all other columns at all those λ, in one matrix product.
 3. Keep the solutions up to the first that fails, and add the columns nearest to failing to the working set.
 
-This is the plan of Tibshirani et al. (2012), "Strong rules for discarding predictors in lasso-type problems". Weights
-and the response come with the data, so a step of a penalised GLM is one λ, from a `start`, on reweighted data.
+This is the plan of Tibshirani et al. (2012), "Strong rules for discarding predictors in lasso-type problems".
 """
 
 from __future__ import annotations
@@ -79,13 +78,7 @@ class PathSolver:
 
     def path(self, first: int = 0) -> Path:
         """The solutions from the `first` λ on, for the columns that are nonzero in any."""
-        solutions = self.solutions[first:]
-        columns = np.concatenate([nonzero for nonzero, _ in solutions])
-        steps = np.repeat(np.arange(len(solutions)), [len(nonzero) for nonzero, _ in solutions])
-        is_used = np.bincount(columns) > 0
-        beta = np.zeros((np.count_nonzero(is_used), len(solutions)))
-        beta[np.cumsum(is_used)[columns] - 1, steps] = np.concatenate([values for _, values in solutions])
-        return Path(np.flatnonzero(is_used), beta)
+        return path_of(self.solutions[first:])
 
     def polished(self, step: int) -> Array:
         """All coefficients at one λ. If descent found them, they are first solved again to the tight tolerance."""
@@ -142,6 +135,16 @@ class PathSolver:
         self.working_set = np.flatnonzero(chosen)
 
 
+def path_of(solutions: Sequence[tuple[Codes, Array]]) -> Path:
+    """The path from each fit's nonzero columns and their coefficients."""
+    columns = np.concatenate([nonzero for nonzero, _ in solutions])
+    steps = np.repeat(np.arange(len(solutions)), [len(nonzero) for nonzero, _ in solutions])
+    is_used = np.bincount(columns) > 0
+    beta = np.zeros((np.count_nonzero(is_used), len(solutions)))
+    beta[np.cumsum(is_used)[columns] - 1, steps] = np.concatenate([values for _, values in solutions])
+    return Path(np.flatnonzero(is_used), beta)
+
+
 def solve_together(solvers: Sequence[PathSolver], threads: int | None) -> Iterator[float]:
     """Finish several paths, in rounds so short that Ctrl-C is felt. It yields the share done after each round."""
     while waiting := [solver for solver in solvers if not solver.is_done]:
@@ -161,7 +164,12 @@ def largest_lambda(data: Data, penalty: Penalty) -> float:
     if (can_move & ~is_penalised).any():
         held_at_zero = np.where(is_penalised, np.inf, penalty.sign_constraints)
         null_fit = PathSolver(data, Penalty(penalty.l1, penalty.l2, held_at_zero), np.ones(1)).finished().path()
-    score = data.scores(null_fit)[0]
+    return least_lambda_for(data.scores(null_fit)[0], penalty)
+
+
+def least_lambda_for(score: Array, penalty: Penalty) -> float:
+    """The same from the scores of the fit that has only the free columns."""
+    is_penalised = penalty.l1 > 0
     up, down = penalty.sign_constraints
     allowed_score = np.maximum(score - up, -score - down)
     return float((allowed_score[is_penalised] / penalty.l1[is_penalised]).max(initial=0))

@@ -137,7 +137,7 @@ class Problem:
             else:
                 break
             if not needs_hessian:
-                hessian = _updated(hessian, length * step, point.gradient - trial.gradient)
+                hessian = updated_hessian(hessian, length * step, point.gradient - trial.gradient)
             predictor, point, promised_before = predictor.moved(direction, length), trial, promised
         raise not_converged(self.family)
 
@@ -262,7 +262,7 @@ def _solved(hessian: Array, gradient: Array) -> Array:
     return np.asarray(np.linalg.solve(hessian, gradient))
 
 
-def _updated(hessian: Array, step: Array, change: Array) -> Array:
+def updated_hessian(hessian: Array, step: Array, change: Array) -> Array:
     """The nearest Hessian that accounts for the `change` in the gradient over a step."""
     predicted = hessian @ step
     if step @ change <= 0:

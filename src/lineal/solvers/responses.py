@@ -72,12 +72,15 @@ def with_trials(rows: Rows) -> Rows:
     return rows.reweighted(None, share if rows.offset is None else share - rows.offset)
 
 
-def read_responses(design: Design, family: Family) -> tuple[RowStream, Responses]:
-    """The cached stream of rows with one response each, and their summary. A response out of range is an error."""
+def read_responses(design: Design, family: Family, held: Rows | None = None) -> tuple[RowStream, Responses]:
+    """The cached stream of rows with one response each, and their summary. A response out of range is an error.
+
+    A caller that has `held` all the rows, perhaps without their predictors, spares reading them again.
+    """
     names = design.encoding.responses
-    stream: RowStream = design
+    stream = design if held is None else design.holding(held)
     if len(names) == 2 and isinstance(family, Binomial):
-        stream = design.flat_map(_rows_with_trials, _with_one_response(design.encoding))
+        stream = stream.flat_map(_rows_with_trials, _with_one_response(design.encoding))
     elif len(names) > 1:
         raise LinealError("This model takes one response, or cbind(successes, failures) with family='binomial'.")
     stream = stream.cached()

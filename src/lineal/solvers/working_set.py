@@ -42,9 +42,12 @@ class Penalty:
 
 def solve_exactly(data: Data, columns: Codes, penalty: Penalty, lambdas: Array, start: Array) -> Array:
     """The optimum on these columns, with a column of coefficients for each λ. Each starts from the one before."""
-    G, Zy = data.gram(columns)
-    y_length = float(np.sqrt(data.yy))
-    m = len(columns)
+    return solve_from_products(*data.gram(columns), float(np.sqrt(data.yy)), penalty, lambdas, start)
+
+
+def solve_from_products(G: Array, Zy: Array, y_length: float, penalty: Penalty, lambdas: Array, start: Array) -> Array:
+    """The same from Z'Z, Z'y and ‖y‖."""
+    m = len(Zy)
     beta = start.copy()
     path = np.empty((m, len(lambdas)))
     R = np.empty((m, m))  # The Cholesky factor on the first k of the `active` columns.

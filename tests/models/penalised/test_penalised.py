@@ -144,9 +144,10 @@ def test_the_whole_path_is_optimal(shape, l1_ratio, seed):
         n_penalties=30,
     )
     units = sd(X, w) if standardize else 1.0
+    spread = np.sqrt(np.average((y - intercept * np.average(y, weights=w)) ** 2, weights=w)) if standardize else 1.0
     penalties, path = path_matrix(fit)
     for penalty, coef in zip(penalties, path, strict=True):
-        l1, l2 = penalty * l1_ratio * factors * units, penalty * (1 - l1_ratio) * factors * units**2
+        l1, l2 = penalty * l1_ratio * factors * units, penalty * (1 - l1_ratio) * factors * units**2 / spread
         assert_optimal(coef, X, y, w, l1, l2, signs, intercept)
     assert not path[0, intercept:][factors > 0].any()
     assert path[1, intercept:][factors > 0].any()
@@ -271,7 +272,7 @@ def test_descent_reaches_the_optimum(container, l1_ratio, monkeypatch):
     monkeypatch.setattr("lineal.solvers.elastic_net._MOST_EXACT", 0)
     X, y, w = sparse_data(60, 500)
     fit = fit_to("elastic_net", container(X), y, penalty=0.05, l1_ratio=l1_ratio, weights=w, signs={"x1": -1})
-    l1, l2 = 0.05 * l1_ratio * sd(X, w), 0.05 * (1 - l1_ratio) * sd(X, w) ** 2
+    l1, l2 = 0.05 * l1_ratio * sd(X, w), 0.05 * (1 - l1_ratio) * sd(X, w) ** 2 / sd(y, w)
     centred, coef = X - X.mean(axis=0), estimates(fit)
     coef = np.r_[coef[0] + X.mean(axis=0) @ coef[1:], coef[1:]]
     assert_optimal(coef, centred, y, w, l1, l2, -1 * (np.arange(500) == 1))

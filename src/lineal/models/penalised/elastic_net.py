@@ -22,12 +22,13 @@ from lineal.rows.stream import RowStream
 from lineal.solvers.data import ColumnTable, Data, GramData, Path, data_and_splits
 from lineal.solvers.elastic_net import PathSolver, largest_lambda, solve_together
 from lineal.solvers.folds import ErrorCurve
+from lineal.solvers.standardised import Scaling
 from lineal.solvers.working_set import Penalty
 
 _LEAST_L1 = 1e-3  # No penalty takes ridge to zero, so its path starts where one with this share of lasso would.
 _MOST_RIDGE = 10
 _WARM_UP = 0.8 ** np.arange(60)
-_MOST_FOR_EDF = 3000
+MOST_FOR_EDF = 3000
 
 
 def fit(stream: RowStream, options: Penalised, l1_ratio: float | None, table: ColumnTable | None) -> PenalisedEstimate:
@@ -41,11 +42,8 @@ def fit(stream: RowStream, options: Penalised, l1_ratio: float | None, table: Co
 
     largest, ratio = rule.span(data, wide=len(rule.factors) > design.tally.n)
     grid = options.grid(largest, ratio)
-    # A small penalty is reached sooner by way of larger ones than from zero.
-    warm_up = largest * _WARM_UP if l1_ratio else np.empty(0)
-    warm_up = warm_up[warm_up > grid[0]]
-    lambdas = np.append(warm_up, grid)
-    first = len(warm_up)
+    lambdas = with_warm_up(grid, largest) if l1_ratio else grid
+    first = len(lambdas) - len(grid)
 
     solver = PathSolver(data, rule.penalty(data), lambdas)
     fold_solvers = [PathSolver(split.training, rule.penalty(split.training), lambdas) for split in splits]
@@ -60,6 +58,12 @@ def fit(stream: RowStream, options: Penalised, l1_ratio: float | None, table: Co
     step = first + chosen_step(curve, options)
     size = _size(stream, data, solver.penalty, lambdas[step], solver.polished(step))
     return estimate_from(stream, options, data, solver.path(first), grid, curve, size)
+
+
+def with_warm_up(grid: Array, largest: float) -> Array:
+    """A small penalty is reached sooner by way of larger ones than from zero."""
+    warm_up = largest * _WARM_UP
+    return np.append(warm_up[warm_up > grid[0]], grid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,33 +81,50 @@ class PenaltyRule:
 
     def penalty(self, data: Data) -> Penalty:
         """The penalty on the data's columns of unit variance."""
-        units = 1.0 if self.standardize else data.scaling.scale
-        excluded = np.isinf(self.factors) | ~data.scaling.usable
+        return self.scaled_to(data.scaling, data.weight, self._response_sd(data))
+
+    def scaled_to(self, scaling: Scaling, weight: float, response_sd: float = 1.0) -> Penalty:
+        units = 1.0 if self.standardize else scaling.scale
+        excluded = np.isinf(self.factors) | ~scaling.usable
         factors = np.where(excluded, 0.0, self.factors)
         if self.l1_ratio is None:
-            l1, l2 = 0.0, 1 / data.weight
+            l1, l2 = 0.0, 1 / weight
         else:
-            response_sd = np.sqrt(data.yy) if self.scales_response and data.yy > 0 else 1.0
             l1, l2 = self.l1_ratio, (1 - self.l1_ratio) / response_sd
         forbidden = [excluded | (self.signs < 0), excluded | (self.signs > 0)]
         return Penalty(l1 * factors / units, l2 * factors / units**2, np.where(forbidden, np.inf, 0.0))
 
     def span(self, data: Data, wide: bool) -> tuple[float, float]:
         """The largest λ of the default grid, and the share of it to go down to."""
+        of_lasso = 0.0 if self.l1_ratio is None else largest_lambda(data, replace(self, l1_ratio=1.0).penalty(data))
+        return self.span_from(of_lasso, data.scaling, data.weight, wide, response_sd=self._response_sd(data))
+
+    def span_from(
+        self,
+        of_lasso: float,
+        scaling: Scaling,
+        weight: float,
+        wide: bool,
+        curvature: float = 1.0,
+        response_sd: float = 1.0,
+    ) -> tuple[float, float]:
+        """The same from the lasso's largest λ, and the mean working weight, which is 1 for least squares."""
         if self.l1_ratio is None:
-            return self._ridge_span(data, wide)
-        lasso = replace(self, l1_ratio=1.0).penalty(data)
-        largest = largest_lambda(data, lasso) / max(self.l1_ratio, _LEAST_L1) or 1.0
+            return self._ridge_span(scaling, weight * curvature, wide)
+        largest = of_lasso / max(self.l1_ratio, _LEAST_L1) or 1.0
         # Where ridge's part would still shrink hard at the smallest penalty, the grid goes further.
-        ridge = largest * self.penalty(data).l2
+        ridge = largest * self.scaled_to(scaling, weight, response_sd).l2 / curvature
         excess = ridge[ridge > 0].min() / _MOST_RIDGE if ridge.any() else 1.0
         return largest, (1e-2 if wide else 1e-4) / max(excess, 1.0)
 
-    def _ridge_span(self, data: Data, wide: bool) -> tuple[float, float]:
+    def _response_sd(self, data: Data) -> float:
+        return float(np.sqrt(data.yy)) if self.scales_response and data.yy > 0 else 1.0
+
+    def _ridge_span(self, scaling: Scaling, weight: float, wide: bool) -> tuple[float, float]:
         """The grid reaches well beyond each λ that would halve the coefficient of a column on its own."""
-        halving = data.weight / np.where(self.factors > 0, self.factors, np.inf) * data.scaling.usable
+        halving = weight / np.where(self.factors > 0, self.factors, np.inf) * scaling.usable
         if not self.standardize:
-            halving = halving * data.scaling.scale**2
+            halving = halving * scaling.scale**2
         halving = halving[halving > 0]
         if not len(halving):
             return 1.0, 1e-4
@@ -126,7 +147,10 @@ def _effective_df(data: Data, fit: Path, ridge: Array) -> float:
     """The trace of the hat matrix on the nonzero columns (Zou, Hastie and Tibshirani, 2007)."""
     if not ridge.any():
         return float(len(ridge))
-    if len(ridge) > _MOST_FOR_EDF:
+    if len(ridge) > MOST_FOR_EDF:
         return np.nan
-    G, _ = data.gram(fit.columns)
+    return hat_trace(data.gram(fit.columns)[0], ridge)
+
+
+def hat_trace(G: Array, ridge: Array) -> float:
     return float(np.linalg.solve(G + np.diag(ridge + 1e-14 * G.diagonal()), G).trace())

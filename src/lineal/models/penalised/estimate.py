@@ -48,6 +48,11 @@ class PenalisedEstimate:
     def penalty(self) -> float:
         return float(self.penalties[self.chosen])
 
+    @property
+    def y_centers(self) -> Array:
+        """`y_center` at each penalty."""
+        return np.full(len(self.penalties), self.y_center)
+
 
 class FitSize(NamedTuple):
     """How large the chosen fit's residuals, effective degrees of freedom and penalty are."""
@@ -66,7 +71,7 @@ def chosen_step(curve: ErrorCurve | None, options: Penalised) -> int:
     """The chosen penalty's place. Errors at the level of rounding cannot be ranked, and mean that none is needed."""
     if curve is None:
         return 0
-    if curve.error[-1] < _ROUNDING * curve.error[0]:
+    if curve.error[-1] < _ROUNDING * curve.error[0] < np.inf:
         return len(curve.error) - 1
     return curve.choose(options.rule)
 
@@ -87,9 +92,8 @@ def estimate_from(
     is_constant = has_constant_response(data)
     if is_constant:
         stream.notice(f"The response {stream.encoding.responses[0]} is constant, so R² is undefined.")
-    elif curve and penalties[-1] > 0 and 1e-12 * data.yy < curve.error[-1] < _STILL_FALLING * curve.error[:-1].min():
-        advice = "Lower min_ratio" if options.penalty is None else "Give smaller ones"
-        stream.notice(f"The cross-validated error is still falling at the smallest penalty. {advice} to go further.")
+    else:
+        notice_if_falling(stream, options, penalties, curve, data.yy)
     return PenalisedEstimate(
         penalties,
         chosen_step(curve, options),
@@ -104,6 +108,14 @@ def estimate_from(
         edf=size.edf,
         cost=size.cost,
     )
+
+
+def notice_if_falling(
+    stream: RowStream, options: Penalised, penalties: Array, curve: ErrorCurve | None, null_error: float
+) -> None:
+    if curve and penalties[-1] > 0 and 1e-12 * null_error < curve.error[-1] < _STILL_FALLING * curve.error[:-1].min():
+        advice = "Lower min_ratio" if options.penalty is None else "Give smaller ones"
+        stream.notice(f"The cross-validated error is still falling at the smallest penalty. {advice} to go further.")
 
 
 def residual_squares(stream: RowStream, scaling: Scaling, beta: Array) -> float:

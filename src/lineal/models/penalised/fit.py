@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ from lineal.solvers.standardised import anchored
 
 if TYPE_CHECKING:
     from lineal.report.view import Plot
+    from lineal.rows.design import Design
 
 _MOST_WITH_ZEROS = 30  # A summary of more terms leaves out those that are zero.
 
@@ -29,8 +30,18 @@ _MOST_WITH_ZEROS = 30  # A summary of more terms leaves out those that are zero.
 class PenalisedFit(LinearFit):
     """A penalty biases the estimates, so there are no standard errors, p-values or intervals."""
 
+    _error_name: ClassVar[str] = "squared error"
+
     options: Penalised
     estimate: PenalisedEstimate
+
+    @classmethod
+    def of(cls, design: Design, options: Any) -> Self:
+        from lineal.models.penalised.generalised_fit import WITH_FAMILY
+
+        if options.distribution.is_least_squares or cls is WITH_FAMILY[cls.model]:
+            return super().of(design, options)
+        return cast(Self, WITH_FAMILY[cls.model].of(design, options))
 
     @cached_property
     def coefficients(self) -> list[Coefficients]:
@@ -47,14 +58,14 @@ class PenalisedFit(LinearFit):
         intercept = self.encoding.fixed.intercept
         places, values = estimate.columns + intercept, estimate.slopes
         if intercept:
-            places, values = np.append(0, places), np.vstack([estimate.y_center - estimate.x_center @ values, values])
+            places, values = np.append(0, places), np.vstack([estimate.y_centers - estimate.x_center @ values, values])
         terms = pl.Series(self.terms).gather(np.tile(places, len(estimate.penalties)))
         return frame(
             {"penalty": np.repeat(estimate.penalties, len(places)), "term": terms, "estimate": values.T.ravel()}
         )
 
     def cv_curve(self) -> pl.DataFrame:
-        """For each `penalty`: the held-out mean squared `error`, its `std_error`, and how many slopes are `nonzero`."""
+        """For each `penalty`: the held-out mean squared `error` or deviance, its `std_error`, the `nonzero` slopes."""
         estimate = self.estimate
         if estimate.curve is None:
             raise LinealError("The penalty was given, so nothing was cross-validated. Leave it out, or give several.")
@@ -75,13 +86,13 @@ class PenalisedFit(LinearFit):
         estimate = self.estimate
         s = {name: number(value) for name, value in self._statistics().items()}
         slopes = len(self.terms) - self.encoding.fixed.intercept
-        remarks = [f"sigma {s['sigma']}, R² {s['r2']}, {s['edf']} effective degrees of freedom"]
+        remarks = [f"{self._goodness_in_words()}, {s['edf']} effective degrees of freedom"]
         if estimate.curve:
             remarks.append(how_chosen("penalty", len(estimate.penalties), estimate.curve.method, self.options.rule))
-            remarks.append(f"held-out mean squared error {s['cv_error']}, SE {s['cv_std_error']}")
+            remarks.append(f"held-out mean {self._error_name} {s['cv_error']}, SE {s['cv_std_error']}")
         remarks.append(BIASED)
         scale = " on standardised columns" if self.options.standardize else ""
-        facts = [f"penalty {estimate.penalty:.4g}{scale}"]
+        facts = [*self._leading_facts(), f"penalty {estimate.penalty:.4g}{scale}"]
         if "l1_ratio" in s:
             facts.append(f"l1_ratio {self._statistics()['l1_ratio']:g}")
         if s["nonzero"] != number(slopes):
@@ -109,8 +120,7 @@ class PenalisedFit(LinearFit):
             "nonzero": int(np.count_nonzero(estimate.slopes[:, estimate.chosen])),
             "edf": estimate.edf,
             "df_resid": n - estimate.edf,
-            "sigma": np.sqrt(estimate.rss / (n - estimate.edf)) if n - estimate.edf > 1e-9 else np.nan,
-            "r2": 1 - estimate.rss / (estimate.total_squares or np.nan),
+            **self._goodness(),
             "loss": (estimate.rss + estimate.cost) / self._divisor,
         }
         if estimate.curve:
@@ -121,6 +131,22 @@ class PenalisedFit(LinearFit):
             columns |= {"penalty_min": estimate.penalties[estimate.curve.choose("min")]}
             columns |= {"penalty_1se": estimate.penalties[estimate.curve.choose("1se")]}
         return columns
+
+    def _goodness(self) -> dict[str, float]:
+        """The columns of `glance` that say how close the fit is."""
+        estimate = self.estimate
+        df_resid = self.tally.n - estimate.edf
+        return {
+            "sigma": np.sqrt(estimate.rss / df_resid) if df_resid > 1e-9 else np.nan,
+            "r2": 1 - estimate.rss / (estimate.total_squares or np.nan),
+        }
+
+    def _goodness_in_words(self) -> str:
+        goodness = self._goodness()
+        return f"sigma {number(goodness['sigma'])}, R² {number(goodness['r2'])}"
+
+    def _leading_facts(self) -> list[str]:
+        return []
 
     @property
     def _divisor(self) -> float:

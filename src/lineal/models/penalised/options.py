@@ -13,10 +13,11 @@ from lineal.formula.per_term import per_column
 from lineal.numerics.arrays import Array
 from lineal.options import option
 from lineal.rows.validation import Validated
+from lineal.solvers.families import FamilyOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class Penalised(Validated):
+class Penalised(FamilyOptions, Validated):
     penalty: float | Sequence[float] | None = option(
         None, "the penalty, or several to choose from; by default, chosen by cross-validation", within="[0, 1e250]"
     )
@@ -57,7 +58,9 @@ class Penalised(Validated):
 
 @dataclass(frozen=True, kw_only=True)
 class RidgeOptions(Penalised):
-    cv: int | None = option(None, "how many folds to cross-validate on; by default, leave-one-out", within="[2, 10000]")
+    cv: int | None = option(
+        None, "how many folds to cross-validate on; by default leave-one-out, or 10 with a family", within="[2, 10000]"
+    )
 
     @property
     def leaves_one_out(self) -> bool:

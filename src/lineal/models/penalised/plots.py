@@ -22,7 +22,7 @@ def plots_of(fit: PenalisedFit) -> list[Plot]:
     if len(fit.estimate.penalties) > 1:
         plots.append(Plot("path", "The penalty path", _path, ("terms",)))
     if fit.estimate.curve is not None:
-        plots.append(cv_plot("penalty"))
+        plots.append(cv_plot("penalty", fit._error_name.removesuffix(" error")))
     return [*plots, COEFFICIENTS]
 
 

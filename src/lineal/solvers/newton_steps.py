@@ -1,0 +1,148 @@
+"""The step of a proximal Newton method: to the least of a quadratic model of the deviance plus the exact penalty.
+
+Coefficients belong to the columns divided by their `scale`, and all sums are divided by the training rows' weight.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.lazy import cached_property
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.rows.rows import Rows
+from lineal.solvers.data import ColumnTable, RowData
+from lineal.solvers.split_deviance import Batch, gram
+from lineal.solvers.working_set import CoordinateDescent, Penalty, solve_from_products
+
+_NEARLY = 0.9  # A column whose score is this share of its penalty joins the working set.
+_SPARE_COLUMNS = 100
+_MOST_EXACT_DENSE, _MOST_EXACT_SPARSE = 1000, 300  # Working columns, beyond which coordinate descent is quicker.
+_MOST_DUAL_ROWS = 1000
+
+
+class Point(NamedTuple):
+    """Half the mean deviance at `beta`, and minus its gradient, with the Hessian or each row's score and curvature."""
+
+    beta: Array
+    loss: float
+    score: Array
+    hessian: Array | None
+    by_row: tuple[Array, Array] | None
+
+
+class Step(NamedTuple):
+    """Where a step leads. Its `length` is d'(H + ridge)d, which is zero only where the KKT conditions hold."""
+
+    beta: Array
+    length: float
+    size: float  # The same for the coefficients themselves, against which rounding is judged.
+
+
+def step_by_hessian(hessian: Array, beta: Array, score: Array, penalty: Penalty, lam: float) -> Step:
+    """The exact step, by the active-set method."""
+    size = float(beta**2 @ hessian.diagonal())
+    target = solve_from_products(hessian, score + hessian @ beta, 0.0, penalty, np.array([lam]), beta)[:, 0]
+    change = target - beta
+    return Step(target, float(change @ hessian @ change + lam * penalty.l2 @ change**2), size)
+
+
+@dataclass(frozen=True, eq=False)
+class WideSteps:
+    """Steps from the rows themselves, on the columns that are nonzero or nearly break their KKT conditions."""
+
+    batch: Batch
+    rows: Rows
+    intercept: bool
+    scale: Array
+    penalty: Penalty
+
+    def step(self, point: Point, lam: float, tolerance: float) -> Step:
+        assert point.by_row is not None
+        row_scores, curvature = point.by_row
+        if self._has_dual_form and lam > 0:
+            return self._dual_step(point, curvature, lam)
+        working = self._working_set(point, lam)
+        X, scale, penalty = self.batch.X[working], self.scale[working], self.penalty.on(working)
+        beta = point.beta[working]
+        if len(working) <= (_MOST_EXACT_DENSE if isinstance(X, np.ndarray) else _MOST_EXACT_SPARSE):
+            hessian = gram(X, curvature) / scale / scale[:, None]
+            step = step_by_hessian(hessian, beta, point.score[working], penalty, lam)
+        else:
+            eta = (beta / scale) @ X
+            response = eta + row_scores / np.where(curvature > 0, curvature, 1.0)
+            target = self._by_descent(X, response, curvature, beta / scale, _scaled(penalty, scale), lam, tolerance)
+            change = target * scale - beta
+            length = curvature @ np.square(target @ X - eta) + lam * penalty.l2 @ change**2
+            step = Step(target * scale, float(length), float(curvature @ eta**2))
+        whole = np.zeros(len(point.beta))
+        whole[working] = step.beta
+        return step._replace(beta=whole)
+
+    def _working_set(self, point: Point, lam: float) -> Codes:
+        """The worst violators are always among them, so a step of length zero shows that there are none."""
+        up, down = self.penalty.sign_constraints
+        cost = lam * self.penalty.l1
+        chosen = (point.beta != 0) | ((cost == 0) & (np.minimum(up, down) == 0))
+        pull = np.maximum(point.score - up, -point.score - down)
+        others = np.flatnonzero((pull > _NEARLY * cost) & ~chosen)
+        most = _SPARE_COLUMNS + int(chosen.sum())
+        chosen[others[np.argsort(-pull[others] / cost[others], kind="stable")[:most]]] = True
+        return np.flatnonzero(chosen)
+
+    def _by_descent(
+        self, X: Array, response: Array, weights: Array, coef: Array, penalty: Penalty, lam: float, tolerance: float
+    ) -> Array:
+        """Penalised least squares of the working response, in the columns' own units."""
+        first = int(self.intercept)
+        slopes = np.arange(first, len(coef))
+        data = RowData(
+            ColumnTable(X[first:], np.zeros(len(slopes)), response[None], weights, self.intercept, self.rows)
+        )
+        scaling = data.scaling
+        costs = _scaled(penalty.on(slopes), 1 / scaling.scale).at(lam / data.weight)
+        costs[:2, ~scaling.usable] = np.inf
+        beta = CoordinateDescent(data, slopes - first).solve(costs, coef[slopes] * scaling.scale, tolerance)
+        found = beta / scaling.scale
+        return np.append(scaling.y_center[:first] - scaling.x_center @ found, found)
+
+    @cached_property
+    def _has_dual_form(self) -> bool:
+        """Whether the penalty is ridge's alone, on more columns than there are rows."""
+        up, down = self.penalty.sign_constraints
+        is_smooth = not self.penalty.l1.any() and bool((up == down).all())
+        return is_smooth and len(self.batch.y) <= min(int(np.count_nonzero(self.penalty.l2)), _MOST_DUAL_ROWS)
+
+    @cached_property
+    def _dual(self) -> tuple[Array, Array, Mask, Array]:
+        """The inverse penalty of each coefficient in its own units, the rows' kernel, and the free columns."""
+        X, l2 = self.batch.X, self.penalty.l2
+        is_allowed = self.penalty.sign_constraints[0] == 0
+        variance = is_allowed / np.where(l2 > 0, l2 * self.scale**2, np.inf)
+        is_free = is_allowed & (l2 == 0)
+        free = X[np.flatnonzero(is_free)]
+        free = (free if isinstance(free, np.ndarray) else free.toarray()).T / self.scale[is_free]
+        return variance, gram(X.T, variance), is_free, free
+
+    def _dual_step(self, point: Point, curvature: Array, lam: float) -> Step:
+        """Ridge's step by Woodbury's identity, from a system with an equation for each row."""
+        variance, kernel, is_free, free = self._dual
+        X, roots, ridge = self.batch.X, np.sqrt(curvature), lam * self.penalty.l2
+        gradient = point.score - ridge * point.beta
+        alone = variance / lam * gradient * self.scale  # The step if the deviance had no curvature.
+        system = kernel * (roots / lam) * roots[:, None] + np.eye(len(roots))
+        free = free * roots[:, None]
+        solved = np.linalg.solve(system, np.column_stack([roots * (alone @ X), free]))
+        free_step = np.linalg.lstsq(free.T @ solved[:, 1:], gradient[is_free] - free.T @ solved[:, 0], rcond=1e-14)[0]
+        moved = solved @ np.append(1, free_step)
+        change = (alone - variance / lam * (X @ (roots * moved))) * self.scale
+        change[is_free] = free_step
+        size = curvature.sum() * (point.beta @ point.beta)
+        return Step(point.beta + change, float(moved @ moved + ridge @ change**2), float(size))
+
+
+def _scaled(penalty: Penalty, scale: Array) -> Penalty:
+    """The same penalty, on coefficients that are smaller by `scale`."""
+    return Penalty(penalty.l1 * scale, penalty.l2 * scale**2, penalty.sign_constraints)

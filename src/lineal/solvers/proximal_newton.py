@@ -1,0 +1,179 @@
+"""The path of a penalised generalised model: the least deviance/2Σw + λ Σⱼ (l1ⱼ |βⱼ| + l2ⱼ βⱼ²/2), as λ falls.
+
+It is the proximal Newton method of Lee, Sun and Saunders (2014), with each λ started from the one before. A Hessian
+serves many steps, with the updates of Broyden, Fletcher, Goldfarb and Shanno, until a new one would cost less than
+the steps that it saves. A search is a generator, which yields the point at which it needs the deviance. So `together`
+can answer the searches of all splits with one pass over the rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from lineal.errors import LinealError, listed
+from lineal.numerics.arrays import Array, Codes
+from lineal.runtime.threads import in_parallel
+from lineal.solvers.data import Path
+from lineal.solvers.elastic_net import LOOSE, TIGHT, path_of
+from lineal.solvers.families import Family
+from lineal.solvers.irls import MOST_HALVINGS, MOST_STEPS, ROUNDING, updated_hessian
+from lineal.solvers.newton_steps import Point, Step, WideSteps, step_by_hessian
+from lineal.solvers.separation import can_separate
+from lineal.solvers.split_deviance import Probe, SplitRows, Sums
+from lineal.solvers.working_set import Penalty
+
+Search: TypeAlias = Generator[Probe, Sums, None]
+
+_ALONG_PATH, _REPORTED = 1e-7, 1e-20  # The length of a last step, as a share of the objective.
+_FLAT, _MOVING = 1e-10, 1e-3  # Steps so short that still move a free coefficient so far are a sign of separation.
+_SLOW = 0.3  # A step of more than this share of the last one's length calls for a new Hessian.
+_WORTH_THREADS = 64  # Columns.
+
+
+class Descent:
+    """The fits of one split. `penalty` is on its columns of unit variance, without the intercept."""
+
+    def __init__(self, rows: SplitRows, split: int, family: Family, penalty: Penalty) -> None:
+        self.rows = rows
+        self.split = split
+        self.family = family
+        scaling, self.weight = rows.training[split]
+        zero = np.zeros(int(rows.intercept))
+        self.scale = np.append(zero + 1, scaling.scale)
+        signs = np.hstack([np.tile(zero, (2, 1)), penalty.sign_constraints])
+        self.penalty = Penalty(np.append(zero, penalty.l1), np.append(zero, penalty.l2), signs)
+        self.solutions: list[tuple[Codes, Array]] = []  # For each λ so far, the nonzero columns and their coefficients.
+        self.wide = None
+        if rows.table and rows.batches:
+            self.wide = WideSteps(rows.batches[0], rows.table.rows, rows.intercept, self.scale, self.penalty)
+        n, p = rows.stream.count_rows(), len(self.scale)
+        self.hessian_cost = n * p**2 / (n * (4 * p + 1000) + 4e6) if rows.batches else 0.0  # Counted in steps.
+        self.extra_steps = 0  # Those beyond one for each λ, since the Hessian was formed.
+        self.point: Point
+        self.hessian: Array
+
+    def along(self, lambdas: Array, start: Array, *, is_reported: bool = False) -> Search:
+        """Find a solution for each λ. One that `is_reported` meets the KKT conditions to about ten digits."""
+        first = yield from self._evaluate(start * self.scale * self._is_allowed(start), True)
+        if not np.isfinite(first.loss):
+            raise self._not_converged()
+        self.point, self.least_scale = first, 1e-4 * first.loss
+        if first.hessian is not None:
+            self.hessian = first.hessian
+        for lam in lambdas:
+            yield from self._minimise(lam, is_reported)
+
+    def path(self, first: int = 0) -> Path:
+        """The coefficients of the shifted columns in their own units, from the `first` λ on."""
+        return path_of(self.solutions[first:])
+
+    def coef(self, step: int = -1) -> Array:
+        coef = np.zeros(len(self.scale))
+        columns, values = self.solutions[step]
+        coef[columns] = values
+        return coef
+
+    def cost(self, beta: Array, lam: float) -> float:
+        return lam * float(self.penalty.l1 @ np.abs(beta) + self.penalty.l2 @ beta**2 / 2)
+
+    def _minimise(self, lam: float, is_reported: bool) -> Search:
+        tolerance = _REPORTED if is_reported else _ALONG_PATH
+        before, flat_steps = np.inf, 0
+        for count in range(MOST_STEPS):
+            point = self.point
+            step = self._step(lam, is_reported)
+            scale = point.loss + self.cost(point.beta, lam) + self.least_scale
+            if is_reported and step.length <= _FLAT * scale and (moving := self._moving(step, lam)):
+                flat_steps += 1
+                if flat_steps > 3:
+                    raise _separated(moving)
+            elif step.length <= tolerance * scale + 1e-26 * step.size:
+                nonzero = np.flatnonzero(step.beta)
+                self.solutions.append((nonzero, step.beta[nonzero] / self.scale[nonzero]))
+                return
+            self.extra_steps += count > 0
+            is_slow = step.length > _SLOW * before or flat_steps > 0
+            yield from self._advance(step, lam, is_slow or self.extra_steps + 0.5 > self.hessian_cost)
+            before = step.length
+        raise self._not_converged()
+
+    def _step(self, lam: float, is_reported: bool) -> Step:
+        if self.wide:
+            return self.wide.step(self.point, lam, TIGHT if is_reported else LOOSE)
+        return step_by_hessian(self.hessian, self.point.beta, self.point.score, self.penalty, lam)
+
+    def _advance(self, step: Step, lam: float, with_hessian: bool) -> Search:
+        """Take the step, or a half of it as often as is needed for the objective to fall."""
+        point, beta = self.point, step.beta
+        objective = point.loss + self.cost(point.beta, lam)
+        rounding = ROUNDING * abs(objective) + 1e-14 * step.size
+        for halvings in range(MOST_HALVINGS):
+            trial = yield from self._evaluate(beta, with_hessian or halvings > 0)
+            if trial.loss + self.cost(beta, lam) <= objective - 1e-4 * step.length / 2**halvings + rounding:
+                break
+            beta = (beta + point.beta) / 2
+        else:
+            raise self._not_converged()
+        self.point = trial
+        if trial.hessian is not None:
+            self.hessian, self.extra_steps = trial.hessian, 0
+        elif not self.wide and step.length > 1e-18 * step.size:  # A shorter step changes the score by mere rounding.
+            self.hessian = updated_hessian(self.hessian, beta - point.beta, point.score - trial.score)
+
+    def _evaluate(self, beta: Array, with_hessian: bool) -> Generator[Probe, Sums, Point]:
+        sums = yield Probe(self.split, beta / self.scale, with_hessian)
+        weight, scale = self.weight, self.scale
+        hessian = None if sums.hessian is None else sums.hessian / (weight * scale) / scale[:, None]
+        by_row = None if sums.by_row is None else (sums.by_row[0] / weight, sums.by_row[1] / weight)
+        return Point(beta, sums.deviance / (2 * weight), sums.gradient / (weight * scale), hessian, by_row)
+
+    def _is_allowed(self, beta: Array) -> Array:
+        up, down = self.penalty.sign_constraints
+        return np.asarray(np.where(beta > 0, up, down) == 0)
+
+    def _moving(self, step: Step, lam: float) -> list[str]:
+        """The columns without a penalty that this step moves far."""
+        if not can_separate(self.family):
+            return []
+        is_moving = (lam * (self.penalty.l1 + self.penalty.l2) == 0) & (np.abs(step.beta - self.point.beta) > _MOVING)
+        names = self.rows.stream.encoding.fixed.names
+        return [names[j] for j in np.flatnonzero(is_moving) if j >= self.rows.intercept]
+
+    def _not_converged(self) -> LinealError:
+        link = self.family.link
+        advice = "Use a larger penalty or min_ratio."
+        if not link.complement and (link.name != "log" or self.family.bounds[1] == 1):
+            advice = f"With link={link.name!r}, the best means may lie at the edge of their range. Use another link."
+        return LinealError(f"The penalised {self.family.name} fit did not converge. {advice}")
+
+
+def together(
+    rows: SplitRows, family: Family, searches: Sequence[Search], after_pass: Callable[[], object] = lambda: None
+) -> None:
+    """Run the searches to their ends."""
+
+    def resume(answered: tuple[Search, Sums]) -> tuple[Search, Probe] | None:
+        search, sums = answered
+        try:
+            return search, search.send(sums)
+        except StopIteration:
+            return None
+
+    waiting = {search: next(search) for search in searches}
+    while waiting:
+        answers = zip(waiting, rows.sums(family, list(waiting.values())), strict=True)
+        if len(rows.shift) < _WORTH_THREADS:
+            waiting = dict(filter(None, map(resume, answers)))
+        else:
+            waiting = dict(filter(None, in_parallel(resume, answers, rows.stream.design.run.threads)))
+        after_pass()
+
+
+def _separated(names: list[str]) -> LinealError:
+    return LinealError(
+        f"The responses are separated by {listed(names)}, which no penalty holds back, so there is no finite "
+        "estimate. Give every such term a penalty above zero, or use glm, which sets the separated rows aside."
+    )

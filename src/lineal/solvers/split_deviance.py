@@ -1,0 +1,255 @@
+"""The deviance of every split of a cross-validation, and its derivatives, from one pass over the rows.
+
+Each split has its own coefficients, and one matrix product gives all their linear predictors.
+Split 0 trains on all rows.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.double_double import to_float
+from lineal.rows.folds import Folds
+from lineal.rows.rows import Rows
+from lineal.rows.stream import CACHED_CELLS, RowStream
+from lineal.runtime.memory import free_memory
+from lineal.runtime.threads import in_parallel
+from lineal.solvers.data import ColumnTable, Path
+from lineal.solvers.families import Family
+from lineal.solvers.links import LINKS
+from lineal.solvers.mean_variance import whole_columns
+from lineal.solvers.responses import with_trials
+from lineal.solvers.standardised import Scaling
+
+_BATCH_ROWS = 4096  # So that a batch is still in cache for its second product.
+_CELLS = 2**18  # Of the held-out predictions that are made at once.
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some rows. `X` is a NumPy or SciPy array with a row for each shifted column, the intercept's included."""
+
+    X: Any
+    y: Array
+    weights: Array
+    offset: Array | None
+    fold: Codes  # A row for each repeat of the cross-validation.
+
+    @staticmethod
+    def of(X: Any, rows: Rows, folds: Folds | None) -> Batch:
+        weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
+        fold = np.atleast_2d(folds.of(rows)) if folds else np.zeros((1, len(rows)), dtype=np.int16)
+        return Batch(X, rows.response[0].copy(), weights, rows.offset, fold)
+
+    def predictors(self, coef: Array) -> Array:
+        """η, with a row for each row of `coef`."""
+        used = np.flatnonzero(coef.any(axis=0))
+        eta: Array = coef[:, used] @ self.X[used] if 4 * len(used) < coef.shape[1] else coef @ self.X
+        return np.ascontiguousarray(eta if self.offset is None else eta + self.offset)
+
+    def times(self, values: Array) -> Array:
+        """X'v for each row v of `values`."""
+        return np.asarray(self.X @ values.T).T
+
+
+class Splits(NamedTuple):
+    """For each split: the repeat that it belongs to, and which of the folds it trains on and holds out."""
+
+    repeat: Codes
+    trains: Mask
+    holds_out: Mask
+
+    @staticmethod
+    def of(folds: Folds | None, present: Mask) -> Splits:
+        """`present` says which folds of each repeat have rows."""
+        every = np.ones(present.shape[1], dtype=bool)
+        found = [(0, every, ~every)]
+        for repeat, codes in enumerate(map(np.flatnonzero, present)):
+            for masks in folds.masks(codes) if folds else ():
+                trains, holds_out = (np.isin(np.arange(len(every)), codes[mask]) for mask in masks)
+                found.append((repeat, trains, holds_out))
+        return Splits(*map(np.array, zip(*found, strict=True)))
+
+    def weights(self, batch: Batch, which: Sequence[int]) -> Array:
+        """The rows' weights in each of these splits, which are zero outside its training rows."""
+        if len(batch.fold) == 1:
+            return np.asarray(self.trains[list(which)].take(batch.fold[0], axis=1) * batch.weights)
+        return np.array([self.trains[k].take(batch.fold[self.repeat[k]]) * batch.weights for k in which])
+
+
+class Training(NamedTuple):
+    """What a split's penalty is scaled by."""
+
+    scaling: Scaling
+    weight: float
+
+
+class Probe(NamedTuple):
+    """The coefficients at which a split asks for its sums."""
+
+    split: int
+    coef: Array
+    with_hessian: bool
+
+
+class Sums(NamedTuple):
+    """The deviance, and the gradient and Hessian of minus half of it. Wide rows give each row's part of the two."""
+
+    deviance: float
+    gradient: Array
+    hessian: Array | None
+    by_row: tuple[Array, Array] | None = None
+
+
+class SplitRows:
+    """The rows of a stream, or of a `table` if they are too wide for a Hessian, divided into splits."""
+
+    def __init__(self, stream: RowStream, table: ColumnTable | None, folds: Folds | None) -> None:
+        self.stream = stream
+        self.intercept = stream.encoding.fixed.intercept
+        self.table = table
+        self.batches: list[Batch] | None = None
+        if table is None:
+            self.shift = stream.reduce(_typical_row, lambda earlier, _: earlier) * whole_columns(stream.encoding.fixed)
+            self.shift[: self.intercept] = 0.0
+        else:
+            self.shift = np.append(np.zeros(int(self.intercept)), table.shift)
+        self._divide = functools.partial(_batches, shift=self.shift, folds=folds)
+        if table is not None:
+            X = _with_ones(table.X) if self.intercept else table.X
+            self.batches = [Batch.of(X, with_trials(table.rows), folds)]
+        elif _has_room(stream):
+            self.batches = stream.reduce(self._divide, operator.add)
+        count = folds.count if folds else 1
+        sizes = self.reduce(lambda batch: np.array([np.bincount(each, batch.weights, count) for each in batch.fold]))
+        self.splits = Splits.of(folds, sizes > 0)
+        self.held_out_weights: Array = (sizes[self.splits.repeat] * self.splits.holds_out).sum(axis=1)
+        self.training = self._training((sizes[self.splits.repeat] * self.splits.trains).sum(axis=1))
+
+    def reduce(self, summarise: Callable[[Batch], Any], merge: Callable[[Any, Any], Any] = operator.add) -> Any:
+        """One pass. As for a stream, `summarise` may run on a worker."""
+        if self.batches is not None:
+            return functools.reduce(merge, in_parallel(summarise, self.batches, self.stream.design.run.threads))
+        divide = self._divide
+        return self.stream.reduce(lambda rows: functools.reduce(merge, map(summarise, divide(rows))), merge)
+
+    def sums(self, family: Family, probes: Sequence[Probe]) -> list[Sums]:
+        splits, is_wide = self.splits, self.table is not None
+        which, coef = [probe.split for probe in probes], np.array([probe.coef for probe in probes])
+        curved = [i for i, probe in enumerate(probes) if probe.with_hessian or is_wide]
+
+        def summarise(batch: Batch) -> list[Array]:
+            with np.errstate(all="ignore"):
+                eta, weights = batch.predictors(coef), splits.weights(batch, which)
+                deviance, score = _deviance_and_score(family, batch.y, eta)
+                score = _weighted(score, weights)
+                found = [_weighted(deviance, weights).sum(axis=1), batch.times(score)]
+                if not curved:
+                    return found
+                eta = eta[curved]
+                curvature = _weighted(family.curvature(eta, family.working(batch.y, eta)), weights[curved])
+                return [*found, score, curvature] if is_wide else [*found, *(gram(batch.X, h) for h in curvature)]
+
+        deviance, gradient, *rest = self.reduce(summarise, lambda a, b: list(map(operator.iadd, a, b)))
+        if is_wide:
+            return [Sums(deviance[i], gradient[i], None, (rest[0][i], rest[1][i])) for i in curved]
+        hessians = dict(zip(curved, rest, strict=True))
+        return [Sums(deviance[i], gradient[i], hessians.get(i)) for i in range(len(probes))]
+
+    def held_out_deviances(self, family: Family, paths: Sequence[Path]) -> Array:
+        """A row for each split but the first, from its path of coefficients. A mean out of range makes one infinite."""
+        splits = self.splits
+
+        def summarise(batch: Batch) -> Array:
+            totals = np.zeros((len(paths), paths[0].beta.shape[1]))
+            for k, path in enumerate(paths, 1):
+                held_out = np.flatnonzero(splits.holds_out[k].take(batch.fold[splits.repeat[k]]) & (batch.weights > 0))
+                X = batch.X if len(path.columns) == batch.X.shape[0] else batch.X[path.columns]
+                for rows in np.array_split(held_out, len(held_out) * totals.shape[1] // _CELLS + 1):
+                    eta = path.beta.T @ X[:, rows] + (0.0 if batch.offset is None else batch.offset[rows])
+                    with np.errstate(all="ignore"):
+                        totals[k - 1] += family.deviance(batch.y[rows], eta) @ batch.weights[rows]
+            return totals
+
+        totals = self.reduce(summarise)
+        return np.where(np.isnan(totals), np.inf, totals)
+
+    def _training(self, totals: Array) -> list[Training]:
+        splits, first = self.splits, int(self.intercept)
+
+        def summarise(batch: Batch) -> Array:
+            shares = splits.weights(batch, range(len(totals))) / totals[:, None]
+            return np.array([batch.times(shares), replace(batch, X=batch.X * batch.X).times(shares)])
+
+        means, squares = self.reduce(summarise)[:, :, first:]
+        variances = squares - means**2
+        variances[variances < 1e-12 * squares] = 0.0
+        return [
+            Training(Scaling.of(self.shift[first:] + mean, variance, np.zeros(1), self.intercept, True), float(total))
+            for mean, variance, total in zip(means, variances, totals, strict=True)
+        ]
+
+
+def gram(X: Any, weights: Array) -> Array:
+    """X'WX, for an X with a row for each column."""
+    if isinstance(X, np.ndarray):
+        scaled = X * np.sqrt(weights)
+        return np.asarray(scaled @ scaled.T)
+    return np.asarray(((X * weights).tocsr() @ X.T).toarray(order="C"))
+
+
+def _has_room(stream: RowStream) -> bool:
+    """Whether a shifted copy of the rows may be kept, by the rule of `RowStream.cached`."""
+    cells = stream.design.cells()
+    return cells <= CACHED_CELLS or (stream.design.source.is_in_memory and 16 * cells < free_memory())
+
+
+def _deviance_and_score(family: Family, y: Array, eta: Array) -> tuple[Array, Array]:
+    """Each row's. The logistic model of a yes or no takes both from one exponential."""
+    if family.link.name != "logit" or (y * y != y).any():
+        return family.deviance(y, eta), family.working(y, eta).score
+    sign = 1 - 2 * y
+    odds_against = LINKS["log"].mean(eta * sign)
+    total = 1 + odds_against
+    return 2 * np.log(total), odds_against / total * -sign
+
+
+def _weighted(values: Array, weights: Array) -> Array:
+    """A row of weight zero counts for nothing, even if it has no valid mean."""
+    product = values * weights
+    return product if np.isfinite(product.sum()) else np.where(weights > 0, product, 0.0)
+
+
+def _typical_row(rows: Rows) -> Array:
+    """A shift that keeps the digits of columns far from zero. There is none without an intercept."""
+    some = rows.X.take(np.linspace(0, len(rows) - 1, 31).astype(int))
+    return np.asarray(np.median(some.dense(), axis=0) * rows.intercept)
+
+
+def _batches(rows: Rows, shift: Array, folds: Folds | None) -> list[Batch]:
+    if not len(rows.X.index):
+        pieces = [rows.view(slice(start, start + _BATCH_ROWS)) for start in range(0, len(rows), _BATCH_ROWS)]
+        return [Batch.of(np.subtract(each.X.dense().T, shift[:, None], order="C"), each, folds) for each in pieces]
+    from scipy.sparse import csc_array
+
+    X, n = rows.X.shifted(shift), len(rows)
+    values = to_float(X.vectors)
+    columns = np.vstack([np.broadcast_to(X.places[:, None], (len(X.places), n)), X.index])
+    matrix = csc_array((values.T.ravel(), columns.T.ravel(), np.arange(n + 1) * len(values)), (X.width, n))
+    return [Batch.of(matrix, rows, folds)]
+
+
+def _with_ones(X: Any) -> Any:
+    ones = np.ones((1, X.shape[1]))
+    if isinstance(X, np.ndarray):
+        return np.vstack([ones, X])
+    from scipy.sparse import csr_array, vstack
+
+    return csr_array(vstack([csr_array(ones), X], format="csr"))
