@@ -27,8 +27,13 @@ class ResidualTerm:
 
 
 def is_residual_term(node: Node) -> bool:
-    """Whether a node is a residual term, or one in another tool's spelling, which `residual_term` will point out."""
-    return isinstance(node, Call) and (node.function in STRUCTURES or node.function in _OTHER_NAMES)
+    """Whether a node is a residual term, or one in another tool's spelling, which `residual_term` will point out.
+
+    Without a '|', a call such as `cs(x)` may be of the user's own function.
+    """
+    if not (isinstance(node, Call) and (node.function in STRUCTURES or node.function in _OTHER_NAMES)):
+        return False
+    return node.function == "ar1" or any(isinstance(each, Chain) and each.operator == "|" for each in node.arguments)
 
 
 def residual_term(call: Call) -> ResidualTerm:

@@ -173,3 +173,8 @@ def test_check_finds_a_wrong_structure_and_passes_the_right_one():
     wrong = lineal.gls("y ~ t + cs(t | subject)", rows).check().filter(status="warning")
     assert {"autocorrelation", "unequal variance"} <= set(wrong["check"])
     assert "warning" not in lineal.gls("y ~ t + ar1(t | subject)", rows, variance_by="t").check()["status"]
+
+
+def test_a_function_of_the_users_may_be_named_like_a_structure():
+    own = lineal.ols("bdi ~ cs(baseline)", blues(), functions={"cs": np.cos})
+    assert_close(own.tidy()["estimate"], lineal.ols("bdi ~ cos(baseline)", blues()).tidy()["estimate"])
