@@ -212,6 +212,8 @@ def test_prediction_needs_no_instruments(tmp_path):
     fit.save(tmp_path / "model.json")
     want = columns("1 w a") @ list(fit.coef.values())
     assert_allclose(lineal.load(tmp_path / "model.json").predict(new, interval="prediction")["prediction"], want)
+    lagged = lineal.iv("y ~ w | a ~ lag(z0) + z1", sample().with_row_index("t"), time="t")
+    assert_allclose(lagged.predict(new)["prediction"], columns("1 w a") @ list(lagged.coef.values()))
     groups = lineal.iv(ONE, sample(), by="h")
     assert_same(groups.predict(sample()["w", "a", "h"]), groups.predict(sample()))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,6 +12,7 @@ import polars as pl
 from lineal.errors import LinealError, counted, listed
 from lineal.fit.absorbing import absorbed_predictor, effects_table, refuse_intervals
 from lineal.fit.assumptions import Assumptions, Check
+from lineal.fit.base import Fit
 from lineal.fit.prediction import Columns, Interval
 from lineal.fit.sandwich import SandwichFit
 from lineal.fit.summary import Section, Summary, number, p_value
@@ -30,6 +31,7 @@ from lineal.numerics.distributions import check_level, f_p_value
 from lineal.options import Common, argument
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
+from lineal.sources.opening import Data
 from lineal.sources.source import Source
 
 if TYPE_CHECKING:
@@ -168,7 +170,7 @@ class IVFit(SandwichFit, model="iv"):
         table = self.tidy()
         sections = [
             Section("", frame({name: table[name] for name in summary.sections[0].table.columns})),
-            Section(f"First stage, on {listed(self.estimate.instruments)}", self.first_stage()),
+            Section(f"First stage, on {listed(self.estimate.instruments, most=3)}", self.first_stage()),
         ]
         return replace(summary, sections=sections)
 
@@ -265,6 +267,18 @@ class IVFit(SandwichFit, model="iv"):
         """Each endogenous column's 95% set, if the instruments are weak."""
         terms = self._endogenous if self._is_weak else []
         return {term: self._anderson_rubin.accepted(column, 0.95) for column, term in enumerate(terms)}
+
+    def _source(self, data: Data, purpose: str, keep: Sequence[str] = ()) -> Source:
+        """New rows are not given the lags that only the instruments read."""
+        encoding, history = self.encoding, self.encoding.history
+        if history is None:
+            return super()._source(data, purpose, keep)
+        parts = parts_of(sides(self.formula)[1])
+        assert parts is not None
+        read = (*encoding.formula.responses, *encoding.variables, parts.rest)
+        idle = set(parts.instruments.columns) - {name for node in read for name in node.columns}
+        history = replace(history, names=tuple(name for name in history.names if name not in idle))
+        return Fit._source(replace(self, encoding=replace(encoding, history=history)), data, purpose, keep)
 
     def _table_rows(self) -> dict[str, float | None]:
         return {"Effective F": float(self._strength.min())}
