@@ -27,6 +27,8 @@ HEADINGS = {
     "contrasts": "Pairwise contrasts",
     "event_study": "Effects over time",
     "pretrends": "Test of the periods before",
+    "first_stage": "First stage",
+    "anderson_rubin": "Anderson-Rubin set",
     "forecast": "Forecast",
     "vif": "Variance inflation",
     "ratios": "Ratios",
@@ -60,6 +62,8 @@ def add_questions(parser: argparse.ArgumentParser) -> None:
     add("--ratios", action="store_true", default=None, help="the coefficients as odds, rate or hazard ratios")
     add("--event-study", action="store_true", default=None, help="the effect in each period of a term in i()")
     add("--pretrends", action="store_true", default=None, help="test the periods before that event together")
+    add("--first-stage", action="store_true", default=None, help="the strength of the instruments")
+    add("--anderson-rubin", action="store_true", default=None, help="the set that allows for weak instruments")
     add("--forecast", type=int, metavar="STEPS", help="forecast so many periods of a model with lags")
     add("--vif", action="store_true", default=None, help="variance inflation factors")
     add("--check", action="store_true", default=None, help="check the model's assumptions")
@@ -85,14 +89,14 @@ def answer(fit: Fit, question: str, parsed: argparse.Namespace) -> pl.DataFrame:
         return cast(GeneralisedFit, fit).tidy(parsed.level, exponentiate=True)
     method: Callable[..., pl.DataFrame] | None = getattr(fit, question, None)
     if method is None:
-        raise LinealError(f"{fit.model} has no --{question}.")
+        raise LinealError(f"{fit.model} has no --{question.replace('_', '-')}.")
     if question == "test":
         return pl.concat(method(each, parsed.level) for each in given)
     if question == "anova":
         return method(given)
     if question == "forecast":
         return method(given, level=parsed.level)
-    if question == "event_study":
+    if question in ("event_study", "anderson_rubin"):
         return method(level=parsed.level)
     if given is True:
         return method()

@@ -35,7 +35,7 @@ def coefficient_table(fit: LinearFit) -> Any:
         raise AttributeError("maketables reads a pandas frame, and pandas is not installed.") from None
     if len(fit.labels) > 1:
         raise LinealError(f"maketables takes one {fit.outcome} per fit. Fit each on its own, or use lineal.table().")
-    table = fit.coefficients[0].table(0.95)
+    table = {column.name: column.to_numpy() for column in fit.tidy()}
     columns = {short: table.get(name, float("nan")) for name, short in _COLUMNS.items()}
     return pd.DataFrame(columns, index=pd.Index(fit.terms, name="Coefficient"))
 
