@@ -10,6 +10,7 @@ if find_spec("sklearn") is None:
 from lineal.sklearn.estimators import OLS, PLS, SGD, Bayes, ElasticNet, Lasso, Local, Loess, Quantile, Ridge
 from lineal.sklearn.gam import GAM
 from lineal.sklearn.glm import GLM
+from lineal.sklearn.logistic import Logistic
 from lineal.sklearn.mixed import Mixed
 from lineal.sklearn.robust import Robust
 
@@ -24,6 +25,7 @@ __all__ = [
     "Lasso",
     "Local",
     "Loess",
+    "Logistic",
     "Mixed",
     "Quantile",
     "Ridge",

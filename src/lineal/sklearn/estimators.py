@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from lineal.fit.generalised import family_of
+from lineal.numerics.arrays import Array
 from lineal.sklearn.base import Estimator, LinearEstimator, TunedEstimator, UpdatingEstimator
 
 
@@ -13,21 +15,40 @@ class OLS(UpdatingEstimator, model="ols"):
     """Least squares."""
 
 
-class Ridge(TunedEstimator, model="ridge"):
+class PenalisedEstimator(TunedEstimator):
+    """With a `family`, `predict` gives the mean, and `coef_` is on the link's scale."""
+
+    family: str
+    link: str | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
+    def _predict(self, X: Any) -> Array:
+        family = family_of(self.fit_)
+        if family is None or self._takes_tables:
+            return super()._predict(X)
+        return family.mean(X @ self.coef_ + self.intercept_)
+
+
+class Ridge(PenalisedEstimator, model="ridge"):
     """Ridge regression; by default with the penalty that leave-one-out chooses."""
 
     penalty: Any
 
     def _leaves_one_out(self) -> bool:
         is_tuned = self.penalty is None or np.size(self.penalty) > 1
-        return is_tuned and self.cv is None and not self.cv_ordered
+        is_least_squares = self.family == "gaussian" and self.link in (None, "identity")
+        return is_tuned and is_least_squares and self.cv is None and not self.cv_ordered
 
 
-class Lasso(TunedEstimator, model="lasso"):
+class Lasso(PenalisedEstimator, model="lasso"):
     """The lasso; by default with a cross-validated penalty."""
 
 
-class ElasticNet(TunedEstimator, model="elastic_net"):
+class ElasticNet(PenalisedEstimator, model="elastic_net"):
     """The elastic net; by default with a cross-validated penalty."""
 
 
