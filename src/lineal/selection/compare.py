@@ -26,10 +26,47 @@ def compare(
 ) -> Comparison:
     """The held-out error of each fit's formula and options, on the same rows, folds and response scale.
 
-    `fits` is a list, or a mapping from names to fits. Each is fitted again in each of `cv` folds of `data`, by default
-    the fits' own, and is tuned there. Folds are random, or keep each of `cv_groups` whole, or run forward in `cv_time`
-    or in the rows' order; a model with no such folds of its own is tuned on folds of the same kind.
-    `metric` is "squared", "absolute", "quantile" at `tau`, "deviance" or "auc". `weights` weigh the errors.
+    Each model is fitted again in each fold, and is tuned there. A model with no folds of its own is tuned on folds of
+    the same kind as these.
+
+    Parameters
+    ----------
+    fits : list of Fit, or a mapping from names to fits
+        The models to compare.
+    data : table or path, optional
+        The rows; by default, the fits' own.
+    cv : int, default 10
+        The number of folds. They are random, unless one of the next three options is given or a formula has lags.
+    cv_groups : a column or an array, optional
+        Each of these groups stays whole, in one fold.
+    cv_time : a column or an array, optional
+        Folds run forward in this time, so that each is predicted from earlier rows.
+    cv_ordered : bool, default False
+        Folds run forward in the order of the rows.
+    metric : {"squared", "absolute", "quantile", "deviance", "auc"}, optional
+        The loss; by default the deviance or the quantile loss where all models fit that, and otherwise the squared.
+    tau : float, optional
+        The quantile, for the quantile loss.
+    weights : a column, an expression or an array, optional
+        The weight of each row's error.
+    seed : int, default 0
+        For the random folds.
+    threads : int, optional
+        By default, all cores.
+    progress : bool, optional
+        Whether to show progress; by default, on a terminal or in a notebook.
+
+    Returns
+    -------
+    Comparison
+        It prints the models, best first, and has the tables `tidy`, `differences` and `folds`.
+
+    Examples
+    --------
+    >>> fits = {"flipper": lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")}
+    >>> fits["bill"] = lineal.ols("body_mass_g ~ bill_length_mm", "examples/penguins.csv")
+    >>> lineal.compare(fits, metric="absolute").best
+    'flipper'
     """
     folds = {"cv": cv, "cv_groups": cv_groups, "cv_time": cv_time, "cv_ordered": cv_ordered, "seed": seed}
     others = {"metric": metric, "tau": tau, "weights": weights, "threads": threads, "progress": progress}

@@ -43,7 +43,20 @@ class Comparison:
         return self.names[self._ranked[0]]
 
     def tidy(self, against: str | None = None) -> pl.DataFrame:
-        """A row per model, best first: its `error`, and its `difference` from the best or from the model `against`."""
+        """A row per model, best first: its `error`, and its `difference` from the best or from the model `against`.
+
+        Parameters
+        ----------
+        against : str, optional
+            The name of the model from which differences are taken; by default, the best.
+
+        Examples
+        --------
+        >>> fits = {"flipper": lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")}
+        >>> fits["bill"] = lineal.ols("body_mass_g ~ bill_length_mm", "examples/penguins.csv")
+        >>> lineal.compare(fits).tidy(against="bill")["name"].to_list()
+        ['flipper', 'bill']
+        """
         if against is not None and against not in self.names:
             raise LinealError(f"There is no model {against!r}. {did_you_mean(str(against), self.names)}")
         base = self.names.index(self.best if against is None else against)
@@ -64,7 +77,20 @@ class Comparison:
         return frame(columns | figures | counts)[self._ranked]
 
     def differences(self, level: float = 0.95) -> pl.DataFrame:
-        """A row per pair: the error of `name` less that of `other`, which is the better, with a t interval."""
+        """A row per pair: the error of `name` less that of `other`, which is the better, with a t interval.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level of the intervals.
+
+        Examples
+        --------
+        >>> fits = {"flipper": lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")}
+        >>> fits["bill"] = lineal.ols("body_mass_g ~ bill_length_mm", "examples/penguins.csv")
+        >>> lineal.compare(fits).differences().select("name", "other").row(0)
+        ('bill', 'flipper')
+        """
         check_level(level)
         better, worse = self._ranked[np.array(np.triu_indices(len(self.names), 1))]
         difference, std_error = self._mean(self.errors[:, worse] - self.errors[:, better])
@@ -74,12 +100,28 @@ class Comparison:
         return frame({**pairs, "conf_low": difference - margin, "conf_high": difference + margin})
 
     def folds(self) -> pl.DataFrame:
-        """Each model's `error` in each fold, and the `n` rows that it is over."""
+        """Each model's `error` in each fold, and the `n` rows that it is over.
+
+        Examples
+        --------
+        >>> fits = {"flipper": lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")}
+        >>> fits["bill"] = lineal.ols("body_mass_g ~ bill_length_mm", "examples/penguins.csv")
+        >>> lineal.compare(fits, cv=5).folds().shape
+        (10, 4)
+        """
         folds, models = self.errors.shape
         columns: dict[str, Any] = {"fold": np.repeat(np.arange(1, folds + 1), models), "name": [*self.names] * folds}
         return frame(columns | {"n": np.repeat(self.rows, models), "error": self.errors.ravel()})
 
     def summary(self) -> Summary:
+        """What `print` and a notebook show: the ranking, how the folds were cut, and the notices.
+
+        Examples
+        --------
+        >>> fits = {"flipper": lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")}
+        >>> fits["bill"] = lineal.ols("body_mass_g ~ bill_length_mm", "examples/penguins.csv")
+        >>> text = str(lineal.compare(fits).summary())
+        """
         table = self.tidy()
         margin = float(t_multiplier(0.95, len(self.rows) - 1 or np.nan))
         slack = margin * pl.col("difference_std_error") + _MERE_ROUNDING * pl.col("error")

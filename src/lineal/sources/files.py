@@ -28,19 +28,40 @@ _MOST_READERS = 4  # polars parses each piece on all cores; a few at once only f
 
 
 class Scan:
-    """A file, a glob, a list of files or an open stream, and what settles how to read it.
+    """A file, a glob, a list of files or an open stream, and what settles how to read it. It stands for `data`.
 
-    sep: the character between fields; by default whichever of , ; | tab and spaces shows the formula's columns
-    decimal: the decimal mark, "." or ","; the other may then part thousands
-    na: more words or numbers that mean missing; with "" among them, the only ones in text columns
-    encoding: of the text; by default UTF-8
-    sheet: a workbook's sheet, by name or by number from 1; by default the one that holds the formula's columns
-    dates: the form of dates that could be read in two ways, such as "%d/%m/%Y"
-    skip: the numbers of lines that are not data, such as a row of units
-    names: the names of the columns, in order, for a file with no header
-    percent: "fraction" to read 12% as 0.12, or "points" to read it as 12
-    ragged: whether a row may leave out its last fields, which are then missing
-    scheduler: the address of a Dask scheduler, or a client, whose workers see the files at the same paths
+    Parameters
+    ----------
+    path : str, path, list of paths or open file
+        What to read.
+    sep : str, optional
+        The character between fields; by default whichever of , ; | tab and spaces shows the formula's columns.
+    decimal : {".", ","}, optional
+        The decimal mark; the other may then part thousands.
+    na : str, number or list, optional
+        More words or numbers that mean missing; with "" among them, the only ones in text columns.
+    encoding : str, optional
+        The encoding of the text; by default UTF-8.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by number from 1; by default the one that holds the formula's columns.
+    dates : str, optional
+        The form of dates that could be read in two ways, such as "%d/%m/%Y".
+    skip : int or list of int, optional
+        The numbers of lines that are not data, such as a row of units.
+    names : list of str, optional
+        The names of the columns, in order, for a file with no header.
+    percent : {"fraction", "points"}, optional
+        Whether 12% is read as 0.12 or as 12.
+    ragged : bool, default False
+        Whether a row may leave out its last fields, which are then missing.
+    scheduler : str or Client, optional
+        The address of a Dask scheduler, or a client, whose workers see the files at the same paths.
+
+    Examples
+    --------
+    >>> data = lineal.scan("examples/penguins.csv", sep=",", na="unknown")
+    >>> lineal.ols("body_mass_g ~ flipper_length_mm", data).glance()["n"].item()
+    342
     """
 
     def __init__(

@@ -15,9 +15,22 @@ from lineal.sources.source import Needs, Run, Table, row_number
 
 
 def matrix(X: Any, /, names: Sequence[str] | None = None, **columns: Any) -> MatrixTable:
-    """A NumPy or SciPy sparse matrix as `data`, without a copy: `lineal.lasso("y ~ .", lineal.matrix(X, y=y))`.
+    """A NumPy or SciPy sparse matrix as `data`, without a copy.
 
-    Its columns are `names`, or x0, x1, ...; `columns` are more, each with a value per row.
+    Parameters
+    ----------
+    X : two-dimensional array or sparse matrix
+        The numbers, with a row for each observation.
+    names : list of str, optional
+        The names of its columns; by default x0, x1 and so on.
+    **columns : array
+        More columns, such as the response, each with a value per row.
+
+    Examples
+    --------
+    >>> data = lineal.matrix([[1, 0], [2, 1], [3, 0], [4, 2]], names=["a", "b"], y=[2, 5, 6, 9])
+    >>> lineal.ols("y ~ .", data).terms
+    ['Intercept', 'a', 'b']
     """
     if hasattr(X, "iloc"):
         paired = paired_by_index({"(X)": X, **columns})[0]

@@ -70,7 +70,14 @@ class GLSFit(ClusterRobustFit, model="gls"):
         return "Kenward-Roger" if self.options.df == "kenward-roger" else "model-based"
 
     def glance(self) -> pl.DataFrame:
-        """One row with the likelihood, AIC and BIC. `sigma` is the residual SD at the first time or level."""
+        """One row with the likelihood, AIC and BIC. `sigma` is the residual SD at the first time or level.
+
+        Examples
+        --------
+        >>> fit = lineal.gls("body_mass_g ~ species", "examples/penguins.csv", variance_by="species")
+        >>> fit.glance()["sigma"].round().item()
+        459.0
+        """
         return frame(self._statistics())
 
     def variances(self, interval: Literal["wald"] | None = None, level: float = 0.95) -> pl.DataFrame:
@@ -104,11 +111,29 @@ class GLSFit(ClusterRobustFit, model="gls"):
             The intervals' confidence.
         wide : bool
             Gives the matrix, with a row and a column for each time and no intervals.
+
+        Examples
+        --------
+        >>> rows = {"id": [1, 2, 3, 4, 5] * 2, "visit": [1] * 5 + [2] * 5, "y": [3, 5, 4, 8, 6, 4, 7, 4, 9, 9]}
+        >>> table = lineal.gls("y ~ visit + us(visit | id)", rows).covariance(wide=True)
         """
         return self._matrices.wide(False) if wide else self._matrices.long(False, level)
 
     def correlation(self, level: float = 0.95, wide: bool = False) -> pl.DataFrame:
-        """The residuals' correlation at each pair of times, with an interval. The arguments are `covariance`'s."""
+        """The residuals' correlation at each pair of times, with an interval.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level of the intervals.
+        wide : bool, default False
+            Gives the matrix, with a row and a column for each time and no intervals.
+
+        Examples
+        --------
+        >>> rows = {"id": [1, 2, 3, 4, 5] * 2, "visit": [1] * 5 + [2] * 5, "y": [3, 5, 4, 8, 6, 4, 7, 4, 9, 9]}
+        >>> table = lineal.gls("y ~ visit + us(visit | id)", rows).correlation(level=0.9)
+        """
         return self._matrices.wide(True) if wide else self._matrices.long(True, level)
 
     def predict(

@@ -48,7 +48,14 @@ class CorrelatedMixedFit(GLSFit):
     for_population: bool = False  # Whether rows are read without their groups.
 
     def effects(self) -> pl.DataFrame:
-        """Each group's departure from the fixed part, as a conditional mean and SD: a row per group and term."""
+        """Each group's departure from the fixed part, as a conditional mean and SD: a row per group and term.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv", variance_by="sex")
+        >>> fit.effects()["level"].to_list()
+        ['Adelie', 'Chinstrap', 'Gentoo']
+        """
         structure, tables = self.estimate.structure, []
         for each, at in zip(structure.random, structure.effect_columns, strict=True):
             group, first = structure.groupings[each.grouping], structure.width(each.grouping)
@@ -72,7 +79,14 @@ class CorrelatedMixedFit(GLSFit):
         )
 
     def population(self) -> Self:
-        """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects."""
+        """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv", variance_by="sex")
+        >>> fit.population().predict({"sex": ["male"]})["status"].item()
+        'ok'
+        """
         return replace(self, for_population=True)
 
     def _population(self) -> Self:

@@ -79,7 +79,19 @@ class SmoothFit(Fit):
         """The bandwidths or the span, by their names in tables."""
 
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
-        """The local coefficients at a predictor's deciles; with several, at each one's quartiles in turn."""
+        """The local coefficients at a predictor's deciles; with several, at each one's quartiles in turn.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level of the intervals.
+
+        Examples
+        --------
+        >>> fit = lineal.loess("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", span=0.5)
+        >>> fit.tidy().columns[:3]
+        ['flipper_length_mm', 'term', 'estimate']
+        """
         points, terms = self._grid(), self.terms
         curve = self._at(points, len(terms), with_errors=True)
         estimates, errors = curve.coefficients.T.ravel(), _std_errors(curve).T.ravel()
@@ -88,7 +100,21 @@ class SmoothFit(Fit):
         return self._beside(points.repeat(len(terms), axis=1), table | {"conf_low": low, "conf_high": high})
 
     def local_coefficients(self, data: Data = None, std_errors: bool = False) -> Any:
-        """For each row, in order: `prediction`, a `slope_` per predictor, at degree 2 the other terms, and `status`."""
+        """For each row, in order: `prediction`, a `slope_` per predictor, at degree 2 the other terms, and `status`.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+        std_errors : bool, default False
+            Whether to add each coefficient's standard error.
+
+        Examples
+        --------
+        >>> fit = lineal.loess("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", span=0.5)
+        >>> fit.local_coefficients({"flipper_length_mm": [200]}).columns
+        ['prediction', 'slope_flipper_length_mm', 'coef_flipper_length_mm^2', 'status']
+        """
         source, fit = self._source(data, "local_coefficients"), self._detached()
         dims, terms, std_errors = len(self.predictors), self.terms, argument("std_errors", std_errors, bool)
         names = ["prediction", *(f"{'slope' if k < dims else 'coef'}_{term}" for k, term in enumerate(terms[1:]))]
@@ -104,7 +130,23 @@ class SmoothFit(Fit):
     def slopes(
         self, variables: Names = None, by: Names = None, *, at: At = None, level: float = 0.95, data: Data = None
     ) -> pl.DataFrame:
-        """Each predictor's local slope, averaged over the fit's rows that determine it, and their number `n`."""
+        """Each predictor's local slope, averaged over the fit's rows that determine it, and their number `n`.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            The predictors; by default, all.
+        by, at, data
+            A smoother refuses these. For slopes at other points, use `local_coefficients`.
+        level : float, default 0.95
+            The confidence level of the intervals.
+
+        Examples
+        --------
+        >>> fit = lineal.loess("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", span=0.5)
+        >>> fit.slopes()["estimate"].round().item()
+        42.0
+        """
         if by or at or data is not None:
             raise LinealError(
                 f"{self.model} averages its slopes over all its own rows. For other points use local_coefficients()."
@@ -131,7 +173,14 @@ class SmoothFit(Fit):
     vcov = test = anova = means = contrasts = _refuse
 
     def cv_curve(self) -> pl.DataFrame:
-        """Each bandwidth or span that was tried, with its `edf`, leave-one-out `error`, and whether `chosen`."""
+        """Each bandwidth or span that was tried, with its `edf`, leave-one-out `error`, and whether `chosen`.
+
+        Examples
+        --------
+        >>> fit = lineal.loess("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+        >>> fit.cv_curve().columns
+        ['span', 'edf', 'error', 'chosen']
+        """
         search = self.estimate.search
         if search is None:
             raise LinealError("This fit was given its bandwidth or span, so it tried no others.")

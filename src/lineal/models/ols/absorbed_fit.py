@@ -31,7 +31,14 @@ class AbsorbedFit(OLSFit):
     _has_leverage = False
 
     def effects(self) -> pl.DataFrame:
-        """A row per absorbed level. In each `component`, every factor but the first has its first level at zero."""
+        """A row per absorbed level. In each `component`, every factor but the first has its first level at zero.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm | species", "examples/penguins.csv")
+        >>> fit.effects().columns
+        ['group', 'level', 'effect', 'n', 'component']
+        """
         each = [effects_table(self.encoding, self._absorbed, k).to_dict() for k in range(len(self.labels))]
         return stacked(each, self.outcome, self.labels)
 

@@ -71,7 +71,21 @@ class OLSFit(LeastSquaresFit, model="ols"):
         return stacked(rows, self.outcome, self.labels)
 
     def loglik(self, coef: Mapping[str, float] | Sequence[float] | None = None, sigma: float | None = None) -> float:
-        """The Gaussian log-likelihood. Terms not in `coef` stay at their estimates; `sigma` defaults to its best."""
+        """The Gaussian log-likelihood, at the estimates or at other values.
+
+        Parameters
+        ----------
+        coef : mapping or sequence of float, optional
+            Coefficients by term, or all of them in order. Terms that are not named stay at their estimates.
+        sigma : float, optional
+            The SD of the errors; by default, the likeliest for these coefficients.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> fit.loglik({"flipper_length_mm": 40}) < fit.loglik()
+        True
+        """
         if len(self.labels) > 1:
             raise LinealError("loglik() is for one response. glance() gives the maximum for each.")
         if self.options.is_survey:

@@ -56,6 +56,7 @@ class PLSFit(LinearFit, model="pls"):
 
     @property
     def components(self) -> int:
+        """The number of components, whether it was given or chosen."""
         return len(self.estimate.components)
 
     def glance(self) -> pl.DataFrame:
@@ -74,7 +75,14 @@ class PLSFit(LinearFit, model="pls"):
         return stacked(rows, self.outcome, self.labels)
 
     def cv_curve(self) -> pl.DataFrame:
-        """The held-out mean squared `error` for each number of `components`, its `std_error`, and the one `chosen`."""
+        """The held-out mean squared `error` for each number of `components`, its `std_error`, and the one `chosen`.
+
+        Examples
+        --------
+        >>> fit = lineal.pls("body_mass_g ~ .", "examples/penguins.csv")
+        >>> fit.cv_curve().columns
+        ['components', 'error', 'std_error', 'chosen']
+        """
         if (curve := self.estimate.curve) is None:
             raise LinealError("This fit was given its components, so it was not cross-validated. Leave them out.")
         k = np.arange(len(curve.error))
@@ -83,13 +91,27 @@ class PLSFit(LinearFit, model="pls"):
         )
 
     def explained(self) -> pl.DataFrame:
-        """The share of the predictors' and of the responses' variance in each component, and in all up to it."""
+        """The share of the predictors' and of the responses' variance in each component, and in all up to it.
+
+        Examples
+        --------
+        >>> fit = lineal.pls("body_mass_g ~ .", "examples/penguins.csv", components=2)
+        >>> fit.explained()["y_cumulative"].round(2).to_list()
+        [0.81, 0.86]
+        """
         x, y = self._x_shares, self._y_shares
         k = np.arange(1, self.components + 1)
         return frame({"component": k, "x": x, "y": y, "x_cumulative": np.cumsum(x), "y_cumulative": np.cumsum(y)})
 
     def loadings(self) -> pl.DataFrame:
-        """For each component and centred, scaled column: its `loading`, `weight` and `rotation`."""
+        """For each component and centred, scaled column: its `loading`, `weight` and `rotation`.
+
+        Examples
+        --------
+        >>> fit = lineal.pls("body_mass_g ~ .", "examples/penguins.csv", components=2)
+        >>> fit.loadings().columns
+        ['component', 'term', 'loading', 'weight', 'rotation']
+        """
         components = self.estimate.components
         names = self._predictors
         return frame(
@@ -103,27 +125,77 @@ class PLSFit(LinearFit, model="pls"):
         )
 
     def y_loadings(self) -> pl.DataFrame:
-        """The slope of each response on each component's scores, in the response's own units."""
+        """The slope of each response on each component's scores, in the response's own units.
+
+        Examples
+        --------
+        >>> fit = lineal.pls("body_mass_g ~ .", "examples/penguins.csv", components=2)
+        >>> fit.y_loadings().columns
+        ['component', 'response', 'loading']
+        """
         slopes, names = self.estimate.components.y_loadings * self.estimate.y_scale, self.encoding.responses
         k = np.repeat(np.arange(1, len(slopes) + 1), len(names))
         return frame({"component": k, "response": names * len(slopes), "loading": slopes.ravel()})
 
     def vip(self) -> pl.DataFrame:
-        """Each column's importance in the projection. The squares average 1, so a column above 1 stands out."""
+        """Each column's importance in the projection. The squares average 1, so a column above 1 stands out.
+
+        Examples
+        --------
+        >>> fit = lineal.pls("body_mass_g ~ .", "examples/penguins.csv", components=2)
+        >>> fit.vip().sort("vip")["term"][-1]
+        'flipper_length_mm'
+        """
         shares, usable = self._y_shares, self.estimate.scaling.usable
         squares = usable.sum() * (shares @ np.square(self.estimate.components.weights)) / (shares.sum() or np.nan)
         return frame({"term": self._predictors, "vip": np.sqrt(squares)})
 
     def scores(self, data: Data = None) -> Any:
-        """`score_1`, `score_2`, ... and `status` for each row, by default of those given to the fit."""
+        """`score_1`, `score_2`, ... and `status` for each row, by default of those given to the fit.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+
+        Examples
+        --------
+        >>> fit = lineal.pls("body_mass_g ~ .", "examples/penguins.csv", components=2)
+        >>> fit.scores().columns
+        ['score_1', 'score_2', 'status']
+        """
         return self._for_rows(data, "scores", PLSFit._scores)
 
     def distances(self, data: Data = None) -> Any:
-        """Each row's distance within the components, Hotelling's `t2`; from them, `q`; and `status`."""
+        """Each row's distance within the components, Hotelling's `t2`; from them, `q`; and `status`.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+
+        Examples
+        --------
+        >>> fit = lineal.pls("body_mass_g ~ .", "examples/penguins.csv", components=2)
+        >>> fit.distances().columns
+        ['t2', 'q', 'status']
+        """
         return self._for_rows(data, "distances", PLSFit._distances)
 
     def distance_limits(self, level: float = 0.95) -> pl.DataFrame:
-        """The `t2` and `q` within which this share of new rows like the fitted ones should fall."""
+        """The `t2` and `q` within which this share of new rows like the fitted ones should fall.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The share of new rows that each limit should hold.
+
+        Examples
+        --------
+        >>> fit = lineal.pls("body_mass_g ~ .", "examples/penguins.csv", components=2)
+        >>> fit.distance_limits(0.99).columns
+        ['t2', 'q']
+        """
         check_level(level)
         t2, q = self._limits(level)
         return frame({"t2": t2, "q": q})

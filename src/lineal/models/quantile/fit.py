@@ -132,7 +132,19 @@ class QuantileFit(LinearFit, model="quantile"):
         return frame(columns | {"loss": estimate.loss, "pseudo_r2": 1 - np.minimum(unexplained, 1)})
 
     def process(self, level: float = 0.95) -> pl.DataFrame:
-        """Each coefficient as a function of τ: `tidy`, always with the column `tau`, by term and then by τ."""
+        """Each coefficient as a function of τ: `tidy`, always with the column `tau`, by term and then by τ.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level of the intervals.
+
+        Examples
+        --------
+        >>> fit = lineal.quantile("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", tau=[0.25, 0.75])
+        >>> fit.process()["tau"].to_list()
+        [0.25, 0.75, 0.25, 0.75]
+        """
         require_polars_threads()
         table = (
             self.tidy(level).with_columns(tau=np.repeat(self.labels, len(self.terms))).select("tau", pl.exclude("tau"))
@@ -140,7 +152,14 @@ class QuantileFit(LinearFit, model="quantile"):
         return table[(np.argsort(self.labels) * len(self.terms) + np.arange(len(self.terms))[:, None]).ravel()]
 
     def equal_slopes(self) -> pl.DataFrame:
-        """Wald tests that slopes are the same at all fitted quantiles: of all together, then of each term's."""
+        """Wald tests that slopes are the same at all fitted quantiles: of all together, then of each term's.
+
+        Examples
+        --------
+        >>> fit = lineal.quantile("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", tau=[0.25, 0.75])
+        >>> fit.equal_slopes().columns
+        ['term', 'df', 'df_resid', 'statistic', 'p_value']
+        """
         if len(self.labels) < 2:
             raise LinealError("equal_slopes compares quantiles. Fit several, such as tau=[0.25, 0.5, 0.75].")
         self._with_errors(self.coefficients[0])

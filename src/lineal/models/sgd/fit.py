@@ -46,6 +46,7 @@ class SGDFit(LinearFit, model="sgd"):
 
     @property
     def epochs(self) -> int:
+        """How many epochs the descent took."""
         return len(self.estimate.losses) - 1
 
     @property
@@ -54,7 +55,14 @@ class SGDFit(LinearFit, model="sgd"):
         return None if np.isnan(self.estimate.rate) else self.estimate.rate
 
     def history(self) -> pl.DataFrame:
-        """`loss` at the start, which is `epoch` 0, and after each epoch; over all rows seen by then."""
+        """`loss` at the start, which is `epoch` 0, and after each epoch; over all rows seen by then.
+
+        Examples
+        --------
+        >>> fit = lineal.sgd("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+        >>> fit.history().columns
+        ['epoch', 'loss']
+        """
         losses = self.estimate.losses
         return frame({"epoch": np.arange(len(losses)), "loss": losses})
 
