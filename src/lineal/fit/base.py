@@ -128,15 +128,50 @@ class Fit(ABC):
 
     @abstractmethod
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
-        """A row per coefficient."""
+        """The estimates, with their standard errors, tests and intervals.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row per coefficient. A statistic that the model does not have is absent, and an undefined one is null.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> fit.tidy(level=0.9).columns
+        ['term', 'estimate', 'std_error', 'statistic', 'df', 'p_value', 'conf_low', 'conf_high']
+        """
 
     @abstractmethod
     def glance(self) -> pl.DataFrame:
-        """A row per model."""
+        """The statistics of the whole model, such as its number of rows, R² and AIC.
+
+        Returns
+        -------
+        polars.DataFrame
+            One row, or one for each response or quantile. The columns depend on the model.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> fit.glance()["r2"].round(2).item()
+        0.78
+        """
 
     @abstractmethod
     def summary(self) -> Summary:
-        """What `print` and a notebook show."""
+        """What `print` and a notebook show: the main tables, how they were computed, and the notices.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> text = str(fit.summary())
+        """
 
     def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
         """The columns of `predict` for one batch of rows."""
@@ -152,6 +187,7 @@ class Fit(ABC):
 
     @property
     def formula(self) -> str:
+        """The formula, as it was given."""
         return self.encoding.text
 
     @property
@@ -214,24 +250,82 @@ class Fit(ABC):
         return forecast(self, steps, data, level, scale)
 
     def augment(self, data: Data = None) -> Any:
-        """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics."""
+        """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+
+        Returns
+        -------
+        table
+            Every row in order, dropped ones too. A pandas frame is answered with one on the same index.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> fit.augment().columns[-5:]
+        ['fitted', 'residual', 'leverage', 'std_residual', 'cooks_d']
+        """
         source = self._source(data, "augment")
         return source.answer(serial.concat(self._augmented(source, self._for_rows_of(source)._augment)), with_rows=True)
 
     def check(self, data: Data = None) -> pl.DataFrame:
-        """A row per assumption, with a statistic, a `status`, and a sentence of `advice`."""
+        """A row per assumption, with a statistic, a `status`, and a sentence of `advice`.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> fit.check().columns
+        ['check', 'method', 'statistic', 'df', 'p_value', 'status', 'advice']
+        """
         from lineal.fit.checking import check
 
         return check(self, self._source(data, "check"))
 
     def vif(self, data: Data = None) -> pl.DataFrame:
-        """How many times the other terms inflate the variance of each term's coefficients."""
+        """How many times the other terms inflate the variance of each term's coefficients.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> fit.vif()["term"].to_list()
+        ['flipper_length_mm', 'species']
+        """
         from lineal.fit.checking import vif
 
         return vif(self, lambda: self._source(data, "vif"))
 
     def update(self, rows: Data) -> Self:
-        """A new fit to the earlier rows and these."""
+        """A new fit to the earlier rows and these.
+
+        Parameters
+        ----------
+        rows : table or path
+            More rows, with the columns that the model reads.
+
+        Returns
+        -------
+        Fit
+            The new fit. This one does not change.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 5]})
+        >>> fit.update({"x": [4, 5], "y": [9, 10]}).glance()["n"].item()
+        5
+        """
         source = open_source(rows, self._kinds)
         for name in self.options.declared():
             if is_array(self.options, name) and f"({name})" not in source.names:
@@ -259,13 +353,39 @@ class Fit(ABC):
         return list(plots_of(self))
 
     def report(self, path: str | os.PathLike[str], data: Data = None, *, title: str | None = None) -> None:
-        """Write one self-contained HTML file: the model in words, its tables, notices, checks and plots."""
+        """Write one self-contained HTML file: the model in words, its tables, notices, checks and plots.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        data : table or path, optional
+            The rows for the checks and plots; by default, those given to the fit.
+        title : str, optional
+            The page's heading.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+        >>> fit.report("mass.html", title="Body mass of penguins")
+        """
         from lineal.report.page import write
 
         write(self, path, data, title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, whole or not at all. `lineal.load` reads it."""
+        """Write the model as JSON, whole or not at all. `lineal.load` reads it.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. One that exists is replaced.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> fit.save("mass.json")
+        """
         storage.write(self, path)
 
     # The traits that a model may override.
@@ -479,5 +599,22 @@ def model_named(model: str) -> type[Fit]:
 
 @explains_memory_errors
 def load(path: str | os.PathLike[str]) -> Fit:
-    """A model that `save` wrote. Nothing in the file is run as code."""
+    """A model that `save` wrote. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path : str or path
+        The model's file.
+
+    Returns
+    -------
+    Fit
+        It predicts and gives its tables as before. Methods that read rows, such as `check`, need `data`.
+
+    Examples
+    --------
+    >>> lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv").save("mass.json")
+    >>> lineal.load("mass.json").formula
+    'body_mass_g ~ flipper_length_mm'
+    """
     return storage.read(path)

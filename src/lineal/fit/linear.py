@@ -58,6 +58,7 @@ class LinearFit(Fit):
 
     @property
     def terms(self) -> list[str]:
+        """The names of the coefficients, in the order of `vcov`."""
         return self.encoding.fixed.names
 
     @property
@@ -70,7 +71,14 @@ class LinearFit(Fit):
         return each[0] if len(each) == 1 else dict(zip(self.labels, each, strict=True))
 
     def vcov(self) -> Array:
-        """The estimates' covariance matrix, in the order of `tidy`. With several outcomes, a stack of them."""
+        """The estimates' covariance matrix, in the order of `tidy`. With several outcomes, a stack of them.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> fit.vcov().shape
+        (4, 4)
+        """
         each = [self._with_errors(coefficients).covariance for coefficients in self.coefficients]
         return each[0] if len(each) == 1 else np.array(each)
 
@@ -158,12 +166,37 @@ class LinearFit(Fit):
     def event_study(self, event: Any = None, level: float = 0.95) -> pl.DataFrame:
         """A row per period of a term such as `i(period, treated, ref=3)`, in order, with the reference at zero.
 
-        `event` is the first period of treatment; by default, the one after the reference.
+        Parameters
+        ----------
+        event : number or date, optional
+            The first period of treatment; by default, the one after the reference.
+        level : float, default 0.95
+            The confidence level of the intervals.
+
+        Examples
+        --------
+        >>> rows = {"t": [1, 2, 3] * 4, "treated": [0] * 6 + [1] * 6, "y": [1, 2, 3, 2, 3, 5, 3, 4, 9, 4, 6, 9]}
+        >>> fit = lineal.ols("y ~ treated + i(t, treated, ref=2) | t", rows)
+        >>> fit.event_study()["estimate"].round(2).to_list()
+        [-0.5, 0.0, 2.5]
         """
         return self._by_outcome(lambda k: EventStudy.of(self.encoding, event).table(self.coefficients[k], level))
 
     def pretrends(self, event: Any = None) -> pl.DataFrame:
-        """The joint test that an event study's effects are zero in every period before the `event`."""
+        """The joint test that an event study's effects are zero in every period before the `event`.
+
+        Parameters
+        ----------
+        event : number or date, optional
+            The first period of treatment; by default, the one after the reference.
+
+        Examples
+        --------
+        >>> rows = {"t": [1, 2, 3] * 4, "treated": [0] * 6 + [1] * 6, "y": [1, 2, 3, 2, 3, 5, 3, 4, 9, 4, 6, 9]}
+        >>> fit = lineal.ols("y ~ treated + i(t, treated, ref=2) | t", rows)
+        >>> fit.pretrends()["p_value"].round(2).item()
+        0.72
+        """
         study = EventStudy.of(self.encoding, event)
         return _with_notices(self._by_outcome(lambda k: study.before(self.wald(k, tested=True))), "hypothesis")
 

@@ -94,6 +94,14 @@ class GroupedFit(RoutedFits):
         return (row if len(row) > 1 else row[0] for row in rows)
 
     def items(self) -> Iterator[tuple[Any, Fit]]:
+        """Each fitted group's key and fit, in the order of `keys`.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", by="species")
+        >>> {species: round(each.coef["flipper_length_mm"]) for species, each in fit.items()}
+        {'Adelie': 33, 'Chinstrap': 35, 'Gentoo': 55}
+        """
         members = (with_history(self, self._member(k), k) for k in map(int, np.flatnonzero(self._fitted_members)))
         return zip(self, members, strict=True)
 

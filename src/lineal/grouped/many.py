@@ -100,10 +100,12 @@ class ManyFits(Fit):
 
     @property
     def model(self) -> str:  # type: ignore[override]
+        """The name of the model that each group or window has, such as "ols"."""
         return self.estimate.model
 
     @property
     def title(self) -> str:  # type: ignore[override]
+        """That model's name in a summary."""
         return MODELS[self.model].title
 
     @property
@@ -114,7 +116,21 @@ class ManyFits(Fit):
         return self.keys.height
 
     def tidy(self, level: float = 0.95, **more: Any) -> pl.DataFrame:
-        """Each member's coefficients; null for one that could not be fitted. `more` goes to the members' `tidy`."""
+        """Each member's coefficients; null for one that could not be fitted. `more` goes to the members' `tidy`.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level of the intervals.
+        **more
+            The model's own arguments, such as `exponentiate`.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", by="species")
+        >>> fit.tidy().columns[:3]
+        ['species', 'term', 'estimate']
+        """
         if more and self._stacked.any():
             raise LinealError(
                 f"tidy() of these {self.noun}s takes no {next(iter(more))}=. Ask each, as in fit[key].tidy()."
@@ -125,7 +141,14 @@ class ManyFits(Fit):
         return self._led(pieces + self._nulls(pieces))
 
     def glance(self) -> pl.DataFrame:
-        """Each member's statistics, and a `status`: "ok", or why it could not be fitted."""
+        """Each member's statistics, and a `status`: "ok", or why it could not be fitted.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", by="species")
+        >>> fit.glance()["status"].to_list()
+        ['ok', 'ok', 'ok']
+        """
         pieces = [_piece(int(k), fit.glance()) for k, fit in self.estimate.fits.items()]
         if self._stacked.any():
             pieces.append(self._batch.glance(np.flatnonzero(self._stacked)))

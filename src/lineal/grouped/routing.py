@@ -69,7 +69,25 @@ class RoutedFits(ManyFits):
         return source.map(needs, on_part, replace(run_of(self.options), batch_rows=self._part_rows))
 
     def forecast(self, steps: int, data: Data = None, level: float = 0.95, **settings: Any) -> pl.DataFrame:
-        """Each group's forecasts, from its own fit or its latest window."""
+        """Each group's forecasts, from its own fit or its latest window.
+
+        Parameters
+        ----------
+        steps : int
+            How many periods ahead.
+        data : table or path, optional
+            The other predictors in those periods, with the columns of `by`.
+        level : float, default 0.95
+            The confidence level of the intervals.
+        **settings
+            `scale`, as for a single fit.
+
+        Examples
+        --------
+        >>> rows = {"shop": ["a"] * 5 + ["b"] * 5, "week": [1, 2, 3, 4, 5] * 2, "y": [5, 7, 6, 8, 9, 8, 10, 9, 11, 12]}
+        >>> lineal.ols("y ~ lag(y)", rows, by="shop", time="week").forecast(1)["shop"].to_list()
+        ['a', 'b']
+        """
         return forecasts(self, steps, data, level, settings)
 
     def augment(self, data: Data = None) -> Any:

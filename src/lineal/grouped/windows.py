@@ -119,6 +119,17 @@ class WindowFit(RoutedFits):
         """The rows, each with its figures in the window that ends with it, and a `forecast` from the one before.
 
         Other `data` go to their group's latest window.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            Other rows than those given to the fit.
+
+        Examples
+        --------
+        >>> fit = lineal.rolling("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", 50)
+        >>> "forecast" in fit.augment().columns
+        True
         """
         if data is not None or self.design is None or self.held is None:
             return super().augment(data)

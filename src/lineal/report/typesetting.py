@@ -55,6 +55,13 @@ class RegressionTable:
     caption: str | None = None
 
     def text(self) -> str:
+        """The table as `print` shows it, with its columns aligned.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> text = lineal.table([fit]).text()
+        """
         blocks = _padded(self._cells(printable, _hanging(self)))
         lines = [["  ".join(row).rstrip() for row in block] for block in blocks]
         rule = "-" * display_width("  ".join(blocks[0][0]))
@@ -63,6 +70,13 @@ class RegressionTable:
         return "\n".join([*caption, rule, *chain.from_iterable([*block, rule] for block in lines), *notes])
 
     def markdown(self) -> str:
+        """The table in Markdown.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> text = lineal.table([fit]).markdown()
+        """
         cells = self._cells(_markdown, lambda figure: figure.text + _markdown(figure.stars))
         first, *rest = chain.from_iterable(_padded(cells))
         dashes = ["-" * max(display_width(cell) - 1, 2) for cell in first]
@@ -72,7 +86,13 @@ class RegressionTable:
         return "\n".join([*caption, *(f"| {' | '.join(row)} |" for row in rows), "", *notes])
 
     def latex(self) -> str:
-        """A `table` environment, for a document that uses the booktabs package."""
+        """A `table` environment, for a document that uses the booktabs package.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> text = lineal.table([fit], caption="Body mass").latex()
+        """
 
         def figure(cell: Figure) -> str:
             text = re.sub(r"e([-+])0*(\d+)", r"\\times10^{\1\2}", re.sub(r",(?=\d)", "{,}", cell.text))
@@ -99,7 +119,13 @@ class RegressionTable:
         )
 
     def html(self) -> str:
-        """A fragment in ASCII, so that it reads the same in a page of any encoding."""
+        """A fragment in ASCII, so that it reads the same in a page of any encoding.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> text = lineal.table([fit]).html()
+        """
 
         def cell(text: str, is_head: bool, is_first: bool) -> str:
             tag, scope = ("th", f' scope="{"col" if is_head else "row"}"') if is_head or is_first else ("td", "")
@@ -119,7 +145,18 @@ class RegressionTable:
         return "\n".join([opening, *parts, f"</table>{notes}</div>"])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write it, whole or not at all, in the format of the file's ending: .txt, .md, .tex or .html."""
+        """Write it, whole or not at all, in the format of the file's ending: .txt, .md, .tex or .html.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> lineal.table([fit]).save("mass.tex")
+        """
         if (format := FORMATS.get(PurePath(path).suffix.lower())) is None:
             raise LinealError(f"A table's file must end in one of {', '.join(FORMATS)}; got {os.fspath(path)!r}.")
         with atomic_write(path) as file:

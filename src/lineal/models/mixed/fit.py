@@ -94,7 +94,23 @@ class MixedFit(LinearFit, model="mixed"):
     def variances(
         self, interval: Literal["profile", "bootstrap"] | None = None, level: float = 0.95, draws: int = 1000
     ) -> pl.DataFrame:
-        """A row for each variance and covariance. An `interval` adds bounds for `sd_or_correlation`."""
+        """A row for each variance and covariance. An `interval` adds bounds for `sd_or_correlation`.
+
+        Parameters
+        ----------
+        interval : {"profile", "bootstrap"}, optional
+            Limits from the profile likelihood, or from refits to simulated responses.
+        level : float, default 0.95
+            The confidence level of the intervals.
+        draws : int, default 1000
+            How many refits the bootstrap makes.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv")
+        >>> fit.variances()["group"].to_list()
+        ['species', 'Residual']
+        """
         estimate, problem = self.estimate, self.estimate.problem
         entries = [(problem.terms[t], a, b) for t, a, b in entries_of(problem.terms)]
         covariance, scaled = variances_at(problem.terms, estimate.roots, estimate.sigma)
@@ -111,7 +127,14 @@ class MixedFit(LinearFit, model="mixed"):
         return frame(columns)
 
     def effects(self) -> pl.DataFrame:
-        """Each group's departure from the fixed part, as a conditional mean and SD: a row per group and term."""
+        """Each group's departure from the fixed part, as a conditional mean and SD: a row per group and term.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv")
+        >>> fit.effects()["level"].to_list()
+        ['Adelie', 'Chinstrap', 'Gentoo']
+        """
         tables = []
         for term, means, sds in self._effects:
             group = self.estimate.problem.groupings[term.grouping].name
@@ -121,7 +144,19 @@ class MixedFit(LinearFit, model="mixed"):
         return serial.concat(tables)
 
     def group_coefficients(self, group: str | None = None) -> pl.DataFrame:
-        """Each group's own intercept and slopes, with its group-level predictors and the groups that hold it."""
+        """Each group's own intercept and slopes, with its group-level predictors and the groups that hold it.
+
+        Parameters
+        ----------
+        group : str, optional
+            The grouping. It must be named if the model has several.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv")
+        >>> fit.group_coefficients().columns
+        ['species', 'Intercept']
+        """
         problem = self.estimate.problem
         names = [each.name for each in problem.groupings]
         if group is None and len(names) > 1:
@@ -133,7 +168,14 @@ class MixedFit(LinearFit, model="mixed"):
         return frame({names[f]: self.encoding.levels[names[f]].labels, **by_group})
 
     def icc(self) -> pl.DataFrame:
-        """Each grouping's share of the variance that the fixed terms leave. The shares sum to `glance`'s `icc`."""
+        """Each grouping's share of the variance that the fixed terms leave. The shares sum to `glance`'s `icc`.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv")
+        >>> fit.icc()["icc"].round(2).item()
+        0.86
+        """
         random, groupings = shares(self.estimate)[1], self.estimate.problem.groupings
         names, sizes = [each.name for each in groupings], [each.size for each in groupings]
         return frame({"group": names, "n_groups": sizes, "icc": random / (1 + random.sum())})
@@ -145,11 +187,36 @@ class MixedFit(LinearFit, model="mixed"):
         return super(MixedFit, self.population() if population else self).predict(data, interval, level)
 
     def population(self) -> Self:
-        """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects."""
+        """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv")
+        >>> fit.population().predict({"sex": ["male"]})["status"].item()
+        'ok'
+        """
         return replace(self, for_population=True)
 
     def simulate(self, data: Data = None, draws: int = 1, seed: int | None = None, conditional: bool = False) -> Any:
-        """Responses for each row, with new effects for each group; if `conditional`, known groups keep their own."""
+        """Responses for each row, with new effects for each group; if `conditional`, known groups keep their own.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+        draws : int, default 1
+            How many responses for each row.
+        seed : int, optional
+            By default, the fit's own.
+        conditional : bool, default False
+            Whether the fitted groups keep their effects.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv")
+        >>> fit.simulate(draws=2).columns
+        ['draw_1', 'draw_2']
+        """
         draws = argument("draws", draws, int, "[1, inf)")
         seed = int(argument("seed", self.options.seed if seed is None else seed, int, "[0, inf)"))
         source = self._source(data, "simulate")
