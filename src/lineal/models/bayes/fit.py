@@ -86,17 +86,46 @@ class BayesFit(LinearFit, model="bayes"):
         return [Posterior(mean, shift, float(scaling.y_center[0]), root, estimate.df, kept)]
 
     def priors(self) -> pl.DataFrame:
-        """Each slope's prior `mean` and `sd`, in its column's own units. A flat prior has an infinite SD."""
+        """Each slope's prior `mean` and `sd`, in its column's own units. A flat prior has an infinite SD.
+
+        Examples
+        --------
+        >>> fit = lineal.bayes("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+        >>> fit.priors().columns
+        ['term', 'mean', 'sd']
+        """
         estimate = self.estimate
         mean, sd = np.where(estimate.scaling.usable, [estimate.prior_mean, estimate.prior_sd], np.nan)
         return frame({"term": self.terms[estimate.scaling.intercept :], "mean": mean, "sd": sd})
 
     def evidence(self) -> float:
-        """The logarithm of the responses' density, with the coefficients integrated out."""
+        """The logarithm of the responses' density, with the coefficients integrated out.
+
+        Examples
+        --------
+        >>> fit = lineal.bayes("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+        >>> other = lineal.bayes("body_mass_g ~ bill_length_mm", "examples/penguins.csv")
+        >>> fit.evidence() > other.evidence()
+        True
+        """
         return self.estimate.log_evidence
 
     def draws(self, n: int = 4000, seed: int | None = None) -> pl.DataFrame:
-        """`n` independent draws from the posterior: a column per term, and `sigma` for the SD of the noise."""
+        """`n` independent draws from the posterior: a column per term, and `sigma` for the SD of the noise.
+
+        Parameters
+        ----------
+        n : int, default 4000
+            How many draws.
+        seed : int, optional
+            By default, the fit's own.
+
+        Examples
+        --------
+        >>> fit = lineal.bayes("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+        >>> fit.draws(1000).columns
+        ['Intercept', 'flipper_length_mm', 'sigma']
+        """
         n, seed = argument("n", n, int, "[1, inf)"), argument("seed", seed, int | None, "[0, inf)")
         require_memory(24.0 * n * len(self.terms), f"A table of {n:,} draws", "Take fewer.")
         posterior = self.coefficients[0]

@@ -82,12 +82,24 @@ class GAMFit(GeneralisedFit, model="gam"):
             Whether to give odds, rate or hazard ratios.
         basis
             Whether to list the coefficients of the smooths' B-splines too, as `coef` and `vcov` do.
+
+        Examples
+        --------
+        >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + sex", "examples/penguins.csv")
+        >>> fit.tidy()["term"].to_list()
+        ['Intercept', 'sex[male]']
         """
         table = super().tidy(level, exponentiate=exponentiate)
         return table if argument("basis", basis, bool) else serial.rows_at(table, self._ordinary)
 
     def glance(self) -> pl.DataFrame:
-        """One row. `edf` counts every coefficient and random effect by how free the penalties leave it."""
+        """One row. `edf` counts every coefficient and random effect by how free the penalties leave it.
+
+        Examples
+        --------
+        >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + sex", "examples/penguins.csv")
+        >>> edf = fit.glance()["edf"].item()
+        """
         return frame(self._statistics())
 
     def anova(self, type: int = 2) -> pl.DataFrame:
@@ -129,16 +141,42 @@ class GAMFit(GeneralisedFit, model="gam"):
         return curves.table(self, terms, points, level)
 
     def vif(self, data: Data = None) -> pl.DataFrame:
-        """How many times the other ordinary terms inflate each one's variance. `check` has the smooths' concurvity."""
+        """How many times the other ordinary terms inflate each one's variance. `check` has the smooths' concurvity.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            Not needed, as the fit holds what this reads.
+
+        Examples
+        --------
+        >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + sex + species", "examples/penguins.csv")
+        >>> fit.vif()["term"].to_list()
+        ['sex', 'species']
+        """
         root = self.estimate.unwidened_root[self._ordinary]
         return frame(inflation(self._ordinary_part()[1], root, np.count_nonzero(root, axis=1) > 0))
 
     def variances(self) -> pl.DataFrame:
-        """A row for each variance and covariance of the random terms, and for the residual variance if there is one."""
+        """A row for each variance and covariance of the random terms, and for the residual variance if there is one.
+
+        Examples
+        --------
+        >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + (1 | species)", "examples/penguins.csv")
+        >>> fit.variances()["group"].to_list()
+        ['species', 'Residual']
+        """
         return self._random.variances_table(self.estimate.dispersion, self._family.has_dispersion)
 
     def effects(self) -> pl.DataFrame:
-        """Each group's departure from the rest of the model: a row for each group and term."""
+        """Each group's departure from the rest of the model: a row for each group and term.
+
+        Examples
+        --------
+        >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + (1 | species)", "examples/penguins.csv")
+        >>> fit.effects()["level"].to_list()
+        ['Adelie', 'Chinstrap', 'Gentoo']
+        """
         return self._random.effects_table(self._predictor.effects, self.encoding.levels)
 
     def predict(
@@ -157,7 +195,14 @@ class GAMFit(GeneralisedFit, model="gam"):
         return super(GAMFit, self.population() if population else self).predict(data, interval, level, scale=scale)
 
     def population(self) -> Self:
-        """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects."""
+        """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects.
+
+        Examples
+        --------
+        >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + (1 | species)", "examples/penguins.csv")
+        >>> fit.population().predict({"bill_length_mm": [45]})["status"].item()
+        'ok'
+        """
         return replace(self, for_population=True) if self.estimate.random else self
 
     def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:

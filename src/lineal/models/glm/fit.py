@@ -91,6 +91,12 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
         """One row: the deviances, the dispersion, θ, the likelihood, and a test that all slopes are zero.
 
         The test is the likelihood ratio's under classical errors, and otherwise Wald's. Its `statistic` is a χ².
+
+        Examples
+        --------
+        >>> fit = lineal.glm("sex ~ body_mass_g + species", "examples/penguins.csv", family="binomial")
+        >>> fit.glance()["deviance"].round(1).item()
+        212.1
         """
         return frame(self._statistics())
 
@@ -119,7 +125,14 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
         return table.with_columns(table["statistic"] * table["df"])
 
     def effects(self) -> pl.DataFrame:
-        """A row per absorbed level, with its effect on the link's scale; null where that is not finite."""
+        """A row per absorbed level, with its effect on the link's scale; null where that is not finite.
+
+        Examples
+        --------
+        >>> fit = lineal.glm("sex ~ body_mass_g | species", "examples/penguins.csv", family="binomial")
+        >>> fit.effects()["level"].to_list()
+        ['Adelie', 'Chinstrap', 'Gentoo']
+        """
         if self.estimate.absorbed is None:
             raise LinealError("effects() is for a fit that absorbs factors, as in y ~ x | g.")
         return effects_table(self.encoding, self.estimate.absorbed, 0)

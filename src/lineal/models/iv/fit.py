@@ -151,11 +151,24 @@ class IVFit(SandwichFit, model="iv"):
 
         The overidentification test is Sargan's under classical errors, and otherwise Hansen's J. The endogeneity test
         is Wu and Hausman's F. R² uses the real endogenous columns, so it can be negative.
+
+        Examples
+        --------
+        >>> fit = lineal.iv("body_mass_g ~ sex | flipper_length_mm ~ species", "examples/penguins.csv")
+        >>> fit.glance()["n"].item()
+        333
         """
         return frame(self._statistics())
 
     def effects(self) -> pl.DataFrame:
-        """A row per absorbed level."""
+        """A row per absorbed level.
+
+        Examples
+        --------
+        >>> fit = lineal.iv("body_mass_g ~ sex | island | flipper_length_mm ~ species", "examples/penguins.csv")
+        >>> fit.effects()["level"].to_list()
+        ['Biscoe', 'Dream', 'Torgersen']
+        """
         if self.estimate.absorbed is None:
             raise LinealError("effects() is for a fit that absorbs factors, as in y ~ x | g | d ~ z.")
         return effects_table(self.encoding, self.estimate.absorbed, 0)

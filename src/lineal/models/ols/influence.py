@@ -38,7 +38,19 @@ class LeastSquaresFit(LinearFit):
         return self.options.covariance == "classical"
 
     def influence(self, data: Data = None) -> Any:
-        """What leaving out each row would change: studentised residuals, DFFITS, and DFBETAS for each coefficient."""
+        """What leaving out each row would change: studentised residuals, DFFITS, and DFBETAS for each coefficient.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> fit.influence().columns[:4]
+        ['leverage', 'std_residual', 'cooks_d', 'student_residual']
+        """
         if self.encoding.absorbed:
             raise LinealError("influence() needs each row's leverage, which absorbing hides. Add the factors as terms.")
         source = self._source(data, "influence")
