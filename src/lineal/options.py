@@ -62,7 +62,7 @@ class Common:
     by: Groups | None = option(None, "fit one model per group of these columns", reads="keys")
     time: str | Values | None = option(None, "the column of dates or numbers that orders the rows", reads="groups")
     panel: Groups | None = option(None, "the columns that tell apart the units followed over time", reads="groups")
-    missing: Literal["drop", "error"] = option("drop", "what to do with a row that has a missing value")
+    missing: Literal["drop", "error", "fill"] = option("drop", "what to do with a row that has a missing value")
     seed: int = option(0, "the seed of anything random", within="[0, inf)")
     threads: int | None = option(None, "how many threads to use; by default, all cores", within="[1, inf)")
     progress: bool | None = option(None, "show the progress of long work; by default, on a terminal or in a notebook")
@@ -96,6 +96,11 @@ class Common:
     def has_binary_response(self) -> bool:
         """Whether the response is yes or no, and so may be held as two labels."""
         return False
+
+    @property
+    def marks_filled_values(self) -> bool:
+        """Whether `missing="fill"` adds an indicator for each column of numbers that it fills."""
+        return True
 
     def without_inference(self) -> Self:
         """Options that give the same predictions, with whatever serves only standard errors at its cheapest."""

@@ -77,6 +77,8 @@ def test_the_schema_is_the_one_on_record():
     listed = {}
     for path in sorted((TESTS / "saved").glob("schema*.txt"), key=lambda path: path.stem):
         listed |= {tag: names for tag, *names in map(str.split, path.read_text(encoding="utf-8").splitlines())}
+    for tag in (tag for tag, cls in records.items() if issubclass(cls, RECORDS["fit"]) and tag in listed):
+        listed[tag] = sorted({*listed[tag], *listed["fit"]})  # A model need not repeat the fields of every fit.
     assert schema == listed
 
 

@@ -9,6 +9,7 @@ from lineal.cli.arguments import AddParser, add_data, add_model, data_of, option
 from lineal.cli.formats import write_document, write_tables
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.cli.questions import HEADINGS, add_questions, answer, questions_of
+from lineal.cli.saved import add_calibration
 from lineal.errors import LinealError, warn_of
 from lineal.fit.printing import text_table, wrapped
 from lineal.fit.tables import notes_of
@@ -29,6 +30,7 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add_output(parser, "text")
     parser.add_argument("--level", type=float, default=0.95, help="of the intervals in a table (default: 0.95)")
     parser.add_argument("--save", metavar="FILE", help="save the model, for 'lineal predict'")
+    add_calibration(parser)
     add_questions(parser)
     windows = parser.add_argument_group("windows")
     length = windows.add_mutually_exclusive_group()
@@ -47,6 +49,7 @@ def run(parsed: argparse.Namespace) -> None:
     asked, spacing = questions_of(parsed, format), _spacing(parsed)
     with destination(parsed.output, format) as file:
         fit = fit_model(parsed.model_class, parsed.formula, data_of(parsed), options_of(parsed), spacing)
+        fit = fit.calibrate() if parsed.calibrate else fit
         answers = {question: answer(fit, question, parsed) for question in asked}
         if parsed.save:
             fit.save(parsed.save)

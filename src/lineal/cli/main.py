@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
-from lineal.cli import columns, compare, fit, forecast, predict, report, table
+from lineal.cli import columns, compare, fit, forecast, predict, report, saved, table
 from lineal.cli.arguments import Parser
 from lineal.errors import LinealError, LinealWarning
 from lineal.fit.printing import printable
 from lineal.version import __version__
 
-COMMANDS = (fit, predict, forecast, compare, table, report, columns)
+COMMANDS = (fit, predict, forecast, saved, compare, table, report, columns)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -7,22 +7,29 @@ import os
 import typing
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, warn_of
+from lineal.fit.adjusted import adjusted_batches, is_adjusted
 from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.later_rows import updated_in_time
 from lineal.fit.other_names import advice_for, is_public
-from lineal.fit.prediction import Columns, Interval, over_rows
+from lineal.fit.prediction import Columns, Interval, PredictionScale, over_rows
+from lineal.fit.refitting import LOST_CALIBRATION, refit, require_arrays
+from lineal.fit.smearing import Smearing, learn_smearing, smearing_over
 from lineal.fit.spec import ModelSpec
 from lineal.fit.storage import file as storage
 from lineal.fit.summary import Summary
 from lineal.formula.encoding import Encoding, groupings
 from lineal.formula.syntax import parse
+from lineal.inference.conformal import Calibration
 from lineal.inference.margins import Scale
+from lineal.numerics.arrays import Codes
 from lineal.numerics.distributions import check_level
 from lineal.options import Common, argument
 from lineal.rows.deriving import continued
@@ -37,7 +44,7 @@ from lineal.schema import TRANSIENT, saved
 from lineal.sources.columns import Kind
 from lineal.sources.combined import Chained
 from lineal.sources.opening import Data, open_source
-from lineal.sources.source import Source
+from lineal.sources.source import Needs, Source, Table
 
 if typing.TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +54,7 @@ if typing.TYPE_CHECKING:
 MODELS: dict[str, type[Fit]] = {}
 
 
-@saved("fit", "options encoding tally notices estimate")
+@saved("fit", "options encoding tally notices estimate smearing calibration")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(ABC):
     """A fitted model. It refers to its data while this process lasts, but never saves or pickles them.
@@ -71,6 +78,8 @@ class Fit(ABC):
     tally: Tally
     notices: list[str]
     estimate: Any  # Each model declares its own type.
+    smearing: Smearing | None = None  # Learned when it is first wanted, or when the fit is saved.
+    calibration: Calibration | None = None
     design: Design | None = field(default=None, metadata=TRANSIENT)
 
     def __init_subclass__(cls, model: str | None = None) -> None:
@@ -195,10 +204,32 @@ class Fit(ABC):
         """The quantiles of the response that it estimates, in rising order. A model of the mean has none."""
         return []
 
-    def predict(self, data: Data = None, interval: Interval = None, level: float = 0.95) -> Any:
-        """`prediction` and `status` for each row, in order; with an `interval` also `std_error`, `lower`, `upper`."""
+    def predict(
+        self, data: Data = None, interval: Interval = None, level: float = 0.95, *, scale: PredictionScale = "response"
+    ) -> Any:
+        """`prediction` and `status` for each row, in order.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows to predict; by default those of the fit.
+        interval : {"confidence", "prediction"}, optional
+            Add `lower` and `upper` for the mean, or for a new response. The mean's `std_error` comes with any that is
+            not calibrated.
+        level : float
+            The interval's coverage.
+        scale : {"response", "link", "original"}
+            The formula's left side; the linear predictor; or, after `log(y)` or `sqrt(y)`, the mean of `y` itself.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("log(y) ~ x", {"x": [0, 0, 1, 1], "y": [1, 3, 10, 30]})
+        >>> fit.predict({"x": [1]}, scale="original")["prediction"].round(6).to_list()
+        [20.0]
+        """
         source = self._source_to_predict(data)
-        return source.answer(serial.concat(results for _, results in self.predict_batches(source, interval, level)))
+        batches = self.predict_batches(source, interval, level, scale=scale)
+        return source.answer(serial.concat(results for _, results in batches))
 
     def predict_batches(
         self,
@@ -207,14 +238,16 @@ class Fit(ABC):
         level: float = 0.95,
         keep: Sequence[str] = (),
         *,
-        scale: Scale = "response",
+        scale: PredictionScale = "response",
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """`predict` a part at a time, each after the columns to `keep`, for data larger than memory."""
         if interval not in (None, "confidence", "prediction"):
             raise LinealError(f"interval must be 'confidence', 'prediction' or None; got {interval!r}.")
         check_level(level)
         source = self._source(data, "predict", keep)
-        predict = self._detached()._predict_on(argument("scale", scale, Scale))
+        if is_adjusted(self, interval, argument("scale", scale, PredictionScale)):
+            return adjusted_batches(self, source, interval, level, keep, scale)
+        predict = self._detached()._predict_on("link" if scale == "link" else "response")
         reader = self._reader(source, responses=False, weights=interval == "prediction")
         if interval == "prediction" and self.options.weights is not None and "weights" not in reader.numbers:
             named = "," if is_array(self.options, "weights") else f", {self.options.weights},"
@@ -224,6 +257,72 @@ class Fit(ABC):
             return predict(new, interval, level)
 
         return self._over_rows(source, reader, compute, keep=keep)
+
+    def calibrate(
+        self, data: Data = None, *, cv: int = 10, cv_groups: str | None = None, cv_time: str | None = None
+    ) -> Self:
+        """This fit with conformal prediction intervals, which vary with the prediction and are saved with the model.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            Rows with responses that the fit has not seen. By default the model is fitted again to folds of its own.
+        cv : int
+            How many folds.
+        cv_groups, cv_time : str, optional
+            A column whose groups stay whole, or in whose order each fold is predicted from those before. By default
+            the folds follow the fit's own `cv_groups`, `cv_time`, `time`, lags, `cluster` or `panel`.
+
+        Examples
+        --------
+        >>> fit = lineal.ridge("body_mass_g ~ flipper_length_mm", "examples/penguins.csv").calibrate()
+        >>> fit.predict({"flipper_length_mm": [200]}, interval="prediction", level=0.9).columns
+        ['prediction', 'lower', 'upper', 'status']
+        """
+        from lineal.selection.calibrating import calibration_of
+
+        cv_groups, cv_time = argument("cv_groups", cv_groups, str | None), argument("cv_time", cv_time, str | None)
+        return replace(self, calibration=calibration_of(self, data, cv, cv_groups, cv_time))
+
+    def score(self, data: Data, *, scale: str = "response") -> pl.DataFrame:
+        """How well the fit, as it stands, predicts these rows: `n`, `rmse`, `mae`, `r2`, and the model's own loss.
+
+        That is the mean `deviance` for a family, with the `auc` for chances, and `quantile_loss` for a quantile.
+
+        Parameters
+        ----------
+        data : table or path
+            Rows with responses. They count by the fit's weights, if they have that column.
+        scale : {"response", "original"}
+            The formula's left side; or, after `log(y)` or `sqrt(y)`, the units of `y`.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("y ~ x", {"x": [0, 0, 1, 1], "y": [0, 2, 2, 4]})
+        >>> round(fit.score({"x": [2, 3], "y": [6, 6]})["rmse"][0], 6)
+        1.0
+        """
+        from lineal.selection.validating import score
+
+        return score(self, self._source(data, "score"), scale)
+
+    def refit(self, data: Data) -> Self:
+        """The same formula and options on other rows. All that was learned or tuned is learned from those alone.
+
+        Parameters
+        ----------
+        data : table or path
+            The new rows. A '.' in the formula keeps the columns that it stood for.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("y ~ x", {"x": [0, 1, 2], "y": [0, 2, 1]})
+        >>> round(fit.refit({"x": [0, 1, 2], "y": [0, 5, 4]}).coef["x"], 6)
+        2.0
+        """
+        refitted = refit(self, data)
+        warn_of([*refitted.notices, *([LOST_CALIBRATION] if self.calibration else [])])
+        return typing.cast(Self, refitted)
 
     def forecast(self, steps: int, data: Data = None, level: float = 0.95, *, scale: str = "response") -> pl.DataFrame:
         """Predict the periods after each unit's last, with each prediction as the lag of the next.
@@ -327,15 +426,16 @@ class Fit(ABC):
         5
         """
         source = open_source(rows, self._kinds)
-        for name in self.options.declared():
-            if is_array(self.options, name) and f"({name})" not in source.names:
-                raise LinealError(f"This fit had an array for {name}, which new rows lack. Fit with a column for it.")
+        require_arrays(self, source)
         try:
             updated = updated_in_time(self, source) if self.encoding.history else self._updated(source)
         except NoRowsError as error:  # A stream may bring a batch that is empty, or all missing.
             tally = self.tally.merge(error.tally)
             model_notices = self.notices[len(self.tally.notices) :]
             updated = replace(self._detached(), tally=tally, notices=tally.notices + model_notices)
+        else:
+            vars(updated).update(smearing=None, calibration=None)  # They came from the earlier fit's residuals.
+            warn_of([LOST_CALIBRATION] if self.calibration else [])
         warn_of(updated.notices)
         return updated
 
@@ -386,7 +486,7 @@ class Fit(ABC):
         >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
         >>> fit.save("mass.json")
         """
-        storage.write(self, path)
+        storage.write(self._ready_to_leave(), path)
 
     # The traits that a model may override.
 
@@ -503,6 +603,10 @@ class Fit(ABC):
         return rows
 
     @property
+    def _calibration_remarks(self) -> list[str]:
+        return [f"Prediction intervals are calibrated by {self.calibration.method}."] if self.calibration else []
+
+    @property
     def _is_extended(self) -> bool:
         """Whether rows must be read as double-double numbers."""
         return False
@@ -540,8 +644,8 @@ class Fit(ABC):
     @property
     def _kinds(self) -> dict[str, Kind]:
         """The kind of each column that it reads."""
-        history = self.encoding.history
-        return {**history.kinds, **self.encoding.kinds} if history else self.encoding.kinds
+        history, kinds = self.encoding.history, self.encoding.stored_kinds
+        return {**history.kinds, **kinds} if history else kinds
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
         """Responses, weights and the fit's own groupings are read only where the source has them."""
@@ -561,6 +665,28 @@ class Fit(ABC):
             numbers if weights else {},
             also=[name for node in groups for name in node.columns] if responses else (),
         )
+
+    def _needs(self, source: Source, *, responses: bool, weights: bool) -> Needs:
+        """The columns that it reads of this source."""
+        return self._reader(source, responses=responses, weights=weights).needs
+
+    @property
+    def _example(self) -> Fit:
+        """The fit that stands for all of its members. A single fit is its own one member."""
+        return self
+
+    def _members_of(self, part: Table) -> Codes:
+        """The number of the member that predicts each row."""
+        return np.zeros(part.rows, dtype=int)
+
+    def _smearing_of_rows(self) -> Smearing:
+        return smearing_over(self, self.require_design("scale='original'").source)
+
+    def _ready_to_leave(self) -> Self:
+        """The fit with all that it still has to learn from its rows. If those have gone, it is saved without."""
+        with suppress(LinealError):
+            learn_smearing(self)
+        return self
 
     def _for_rows_of(self, source: Source) -> Self:
         """The detached fit that gives this source's residuals. One whose residuals depend on other rows reads them."""
@@ -582,7 +708,7 @@ class Fit(ABC):
         return [name for name in super().__dir__() if is_public(name)]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return storage.pickled(self)
+        return storage.pickled(self._ready_to_leave())
 
     def __repr__(self) -> str:
         return repr(self.summary())

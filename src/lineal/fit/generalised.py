@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,10 +27,8 @@ from lineal.options import argument
 from lineal.rows.events import event_labels
 from lineal.rows.new_rows import NewRows
 from lineal.rows.rows import Rows
-from lineal.runtime import serial
 from lineal.solvers.families import Binomial, Family, FamilyOptions, Gaussian
 from lineal.solvers.responses import with_trials
-from lineal.sources.opening import Data
 from lineal.sources.source import Source
 
 _RATIOS = {"logit": "odds ratios", "log": "ratios of means", "cloglog": "hazard ratios"}
@@ -75,18 +72,6 @@ class GeneralisedFit(LinearFit):
             if argument("exponentiate", exponentiate, bool)
             else super().tidy(level)
         )
-
-    def predict(
-        self, data: Data = None, interval: Interval = None, level: float = 0.95, *, scale: Scale = "response"
-    ) -> Any:
-        """Each row's mean and `status`; with `scale="link"`, its linear predictor.
-
-        Confidence limits are made on the link's scale, so they stay within the response's range. A prediction interval
-        is for a new count or amount, and allows for the error of its mean.
-        """
-        source = self._source_to_predict(data)
-        batches = self.predict_batches(source, interval, level, scale=scale)
-        return source.answer(serial.concat(results for _, results in batches))
 
     def _as_ratios(self, table: pl.DataFrame) -> pl.DataFrame:
         if self._family.link.name not in _RATIOS:

@@ -16,6 +16,7 @@ from lineal.fit.base import Fit
 from lineal.fit.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
 from lineal.fit.summary import Section, Summary
 from lineal.fit.tables import frame, stacked
+from lineal.fit.unused import stand_ins
 from lineal.inference import margins
 from lineal.inference.anova import anova
 from lineal.inference.averages import Averages, Predictors
@@ -35,9 +36,11 @@ from lineal.numerics.double_double import Real
 from lineal.options import argument
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
+from lineal.rows.reader import Reader
 from lineal.rows.request import run_of
+from lineal.sources.matrices import MatrixTable
 from lineal.sources.opening import Data
-from lineal.sources.source import set_aside
+from lineal.sources.source import Source, set_aside
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -349,17 +352,38 @@ class LinearFit(Fit):
                 table.pop("df", None)
             tables.append(Section(f"{self.outcome} {label}" if len(self.labels) > 1 else "", frame(table)))
         lead = ", ".join([self._rows_counted, *facts])
-        remarks = [*remarks, *self.encoding.units]
+        remarks = [*remarks, *self.encoding.units, *self._calibration_remarks]
         return Summary(self.title, self.formula, [lead], [*tables, *sections], remarks, self.notices)
+
+    def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
+        """A model that has selected its terms predicts without the others' columns. A matrix has them all anyway."""
+        reader = super()._reader(source, responses=responses, weights=weights)
+        if responses or isinstance(source, MatrixTable) or not self._stand_ins:
+            return reader
+        named = {name for node in reader.numbers.values() for name in node.columns}
+        return replace(reader, stand_ins={name: x for name, x in self._stand_ins.items() if name not in named})
+
+    @cached_property
+    def _stand_ins(self) -> Mapping[str, float | pl.Series]:
+        """A coefficient with a standard error matters to an interval, even if it is zero."""
+        if any(each.root is not None for each in self.coefficients) or self.encoding.formula.random:
+            return {}
+        is_zero = np.all([each.estimate == 0 for each in self.coefficients], axis=0)
+        return stand_ins(self.encoding, self.tally, is_zero) if is_zero.any() else {}
 
     def _noise_sd(self, outcome: int) -> float:
         """The SD of a new response of weight 1 about its mean."""
-        raise LinealError(f"{self.model} has no prediction intervals.")
+        raise LinealError(f"{self.model} has no prediction intervals of its own. calibrate() gives it some.")
 
     def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
         means = self._fitted(new)
         if interval is None:
             return side_by_side([{"prediction": mean} for mean in means], self.labels)
+        if interval == "prediction" and self.coefficients[0].root is None:
+            raise LinealError(
+                f"This {self.model} fit has no standard errors, so no intervals of its own. For prediction intervals, "
+                "use calibrate()."
+            )
         outcomes = []
         unit_noise = noise_variance(new, 1.0) if interval == "prediction" else None
         for k, (mean, coefficients) in enumerate(zip(means, self.coefficients, strict=True)):

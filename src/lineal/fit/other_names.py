@@ -30,7 +30,8 @@ _IN_LINEAL = {
 
 # Attributes that lineal's own packages share, and that completion should not offer.
 _INTERNAL = frozenset(
-    """coefficients comparable contrast_df contrast_scale design encoding error_kind estimate given grouping held labels
+    """calibration smearing
+    coefficients comparable contrast_df contrast_scale design encoding error_kind estimate given grouping held labels
     noun of options_type outcome require_design require_suitable spacing takes tally wald""".split()
 )
 

@@ -22,6 +22,7 @@ from lineal.sources.source import Needs, Run, Source, Table
 
 S = TypeVar("S")
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
+PredictionScale: TypeAlias = Literal["response", "link", "original"]
 Columns: TypeAlias = Mapping[str, Array]  # A value for each of `NewRows.rows`.
 
 

@@ -25,7 +25,7 @@ def merged_moments(fit: Fit, moments: Moments, rows: Source) -> tuple[Design, Mo
     Also None where reading them again would give more digits. Without them, what was learned stays as it is.
     """
     old = fit.encoding
-    if fit.design is not None and any(not each.is_monomial for each in old.learned.values()):
+    if fit.design is not None and (old.fills or any(not each.is_monomial for each in old.learned.values())):
         return None
     design = Design(request_of(fit.formula, fit.options), rows, run_of(fit.options), known=old)
     new = design.encoding

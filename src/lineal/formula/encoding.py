@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lineal.errors import listed
 from lineal.formula.expressions import is_factor
+from lineal.formula.fills import Fills, with_missing_level
 from lineal.formula.history import History
 from lineal.formula.layout import Layout, variables_of
 from lineal.formula.levels import Levels
@@ -25,7 +26,7 @@ from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text,
 _UNITS = {"date": "days since 1970-01-01", "timestamp": "seconds since 1970-01-01", "duration": "seconds"}
 
 
-@saved("encoding", "text kinds dot keys learned levels functions zones value_labels history has_instruments")
+@saved("encoding", "text kinds dot keys learned levels functions zones value_labels history has_instruments fills")
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """A formula with the kinds of its columns, its learned transforms and its levels."""
@@ -41,6 +42,7 @@ class Encoding:
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # By column, the label of each code.
     history: History | None = None  # What gives new rows their derived columns, such as `lag(x)`.
     has_instruments: bool = True  # Whether any instruments follow the predictors' columns, as only estimation needs.
+    fills: Fills | None = None  # What stands for a missing predictor, if rows are not dropped for it.
 
     def numbers(self, name: str, column: Column, place: Callable[[int], str]) -> NDArray[Any]:
         """A column's values in the model's units. A value label stands for its code."""
@@ -51,7 +53,14 @@ class Encoding:
 
     def labels(self, name: str, column: Column) -> Column:
         """A column's values as the model's levels name them. A code stands for its value label."""
-        return as_labels(column, self.kinds.get(name), name, self.zones.get(name), self.value_labels.get(name))
+        labels = as_labels(column, self.kinds.get(name), name, self.zones.get(name), self.value_labels.get(name))
+        return with_missing_level(labels) if self.fills and name in self.fills.unlabelled else labels
+
+    @property
+    def stored_kinds(self) -> dict[str, Kind]:
+        """`kinds` without the indicators of filled values, which no source holds."""
+        made = self.fills.indicators if self.fills else ()
+        return {name: kind for name, kind in self.kinds.items() if name not in made} if made else self.kinds
 
     @property
     def units(self) -> list[str]:
@@ -67,6 +76,7 @@ class Encoding:
     @cached_property
     def formula(self) -> Formula:
         formula = _expanded(self.text, self.dot, tuple(self.kinds.items()))
+        formula = self.fills.with_indicators(formula) if self.fills else formula
         return formula.with_instruments() if formula.instruments and self.has_instruments else formula
 
     @cached_property

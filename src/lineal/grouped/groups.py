@@ -11,6 +11,7 @@ import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, listed
 from lineal.fit.base import MODELS, Fit
+from lineal.fit.smearing import Smearing, smearing_over
 from lineal.fit.spec import ModelSpec
 from lineal.formula.levels import UNSEEN
 from lineal.grouped.batched import BatchedFits, Piece
@@ -48,7 +49,7 @@ class GroupedSpec(ModelSpec):
         design = Design(member.request, source, run)
         self.model_class.require_suitable(design)
         is_small = len(grouping) <= _FEW_GROUPS and source.rows is not None and source.rows <= _FEW_ROWS
-        batched = self.model_class._batched(design.encoding, member.options)
+        batched = None if design.encoding.fills else self.model_class._batched(design.encoding, member.options)
         batch: BatchedFits | None = None
         if batched and not is_small:
             batch = batched(by_group(design, grouping), design.encoding, design.tally)
@@ -140,6 +141,9 @@ class GroupedFit(RoutedFits):
             why = pl.lit(f"no fit for this {', '.join(grouping.names)}")
             pieces.append((lost, blank.with_columns(status=why) if "status" in blank.columns else blank))
         return source.answer(in_order(pieces)[1])
+
+    def _smearing_of_rows(self) -> Smearing:
+        return smearing_over(self, self.require_design("scale='original'").source, len(self))
 
     def _described(self) -> str:
         return f"{counted(len(self), 'group')} by {listed(self.grouping.names)}"

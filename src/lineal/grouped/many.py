@@ -70,7 +70,7 @@ def member_spec(spec: ModelSpec, columns: Iterable[str]) -> ModelSpec:
 
 def needs_of(design: Design) -> Needs:
     """Every column that the formula or an option names, even one that it only takes away."""
-    return {**dict.fromkeys(design.encoding.kinds, "label"), **design.reader.needs}
+    return {**dict.fromkeys(design.encoding.stored_kinds, "label"), **design.reader.needs}
 
 
 def common_part(options: Common) -> Common:
@@ -174,6 +174,7 @@ class ManyFits(Fit):
                 across = _quartiles(tidy, tidy.columns[keys : tidy.columns.index("estimate")])
                 sections = [Section(f"Estimates across {self.noun}s", across)]
         remarks = [f"tidy() and glance() give each {self.noun}'s figures in full.", *self.encoding.units]
+        remarks += self._calibration_remarks
         return Summary(self.title, self.formula, [fact], sections, remarks, self.notices, self.keys.columns)
 
     def __getattr__(self, name: str) -> Any:
@@ -297,6 +298,9 @@ class ManyFits(Fit):
         if reason := self.estimate.reasons.get(str(k)):
             raise LinealError(f"{self._named([k])} could not be fitted. {reason}")
         fit = self.estimate.fits[str(k)] if str(k) in self.estimate.fits else self._batched_member(k)
+        if self.smearing or self.calibration:
+            smearing = self.smearing and self.smearing.of_member(k)
+            fit = replace(fit, smearing=smearing, calibration=self.calibration and self.calibration.of_member(k))
         if (design := self.design) is None:
             return fit
 

@@ -10,13 +10,15 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from lineal.fit.adjusted import adjusted_batches, is_adjusted
 from lineal.fit.base import Fit
-from lineal.fit.prediction import Interval
+from lineal.fit.prediction import Interval, PredictionScale
 from lineal.formula.levels import UNSEEN
 from lineal.grouped.batched import Piece
 from lineal.grouped.histories import forecasts
 from lineal.grouped.many import ManyFits, in_order
 from lineal.numerics.arrays import Codes
+from lineal.options import argument
 from lineal.rows.design import require_columns
 from lineal.rows.grouping import Grouping, Subset, taken
 from lineal.rows.request import run_of
@@ -46,6 +48,9 @@ class RoutedFits(ManyFits):
         self, data: Data, interval: Interval = None, level: float = 0.95, keep: Sequence[str] = (), **more: Any
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         source = self._source(data, "predict", keep)
+        if is_adjusted(self, interval, scale := more.pop("scale", "response")):
+            return adjusted_batches(self, source, interval, level, keep, scale, **more)
+        more |= {} if scale == "response" else {"scale": argument("scale", scale, PredictionScale)}
         fit = self._detached()
         needs = self._needs(source, responses=False, weights=interval == "prediction")
         require_columns([*needs, *keep], source)
@@ -168,7 +173,8 @@ class RoutedFits(ManyFits):
         return {**super()._kinds, **(self.grouping.kinds if self.grouping else {})}
 
     def _needs(self, source: Source, *, responses: bool, weights: bool) -> dict[str, Any]:
-        needs: Needs = self._example._reader(source, responses=responses, weights=weights).needs
+        reader = self._example._reader(source, responses=responses, weights=weights)
+        needs: Needs = replace(reader, stand_ins={}).needs  # Another member may use what this one has left out.
         return {**needs, **(self.grouping.needs if self.grouping else {})}
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Any:

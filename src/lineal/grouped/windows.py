@@ -11,6 +11,7 @@ import polars as pl
 
 from lineal.errors import LinealError, counted, listed
 from lineal.fit.base import MODELS, Fit
+from lineal.fit.smearing import Smearing, smearing_over
 from lineal.fit.spec import ModelSpec
 from lineal.formula.derived import has_shifts, reach
 from lineal.formula.levels import UNSEEN
@@ -57,7 +58,7 @@ class WindowSpec(ModelSpec):
         last = placed.stops - 1
         groups = placed.groups[last]
         batch: BatchedFits | None = None
-        if batched := self.model_class._batched(design.encoding, member.options):
+        if not design.encoding.fills and (batched := self.model_class._batched(design.encoding, member.options)):
             batch = batched(by_window(design, table, placed.starts, placed.stops), design.encoding, design.tally)
         alone = np.ones(len(groups), dtype=bool) if batch is None else ~batch.accurate
         alone |= np.diff(groups, append=-1) != 0  # Each group's last window predicts, so it must learn its ranges.
@@ -165,6 +166,13 @@ class WindowFit(RoutedFits):
     def _serving(self, groups: Codes) -> Codes:
         last = np.searchsorted(self.groups, groups, side="right") - 1
         return np.where(self.groups[last] == groups, last, UNSEEN)
+
+    def _smearing_of_rows(self) -> Smearing:
+        """Only each group's last window predicts, and from its own residuals."""
+        terms = np.full((len(self), len(self.encoding.responses), 2, 3), np.nan)
+        for k in np.flatnonzero((np.diff(self.groups, append=-1) != 0) & self._fitted_members).tolist():
+            terms[k] = smearing_over(self._member(k), self._rows_of(k)).terms[0]
+        return Smearing(terms)
 
     def _rows_of(self, k: int) -> Table:
         assert self.held is not None

@@ -23,6 +23,7 @@ from lineal.formula.syntax import Dot, Name, Node, parse
 from lineal.formula.terms import sides
 from lineal.rows.checksums import Checksums
 from lineal.rows.events import with_event
+from lineal.rows.filling import advice_to_fill, with_fills, with_shares
 from lineal.rows.learning import factor_notices, learn
 from lineal.rows.reader import CELLS_A_BATCH, LARGEST, RawBatch, Reader, refuse_undefined
 from lineal.rows.rows import Rows
@@ -52,6 +53,8 @@ class Request:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # The user's own, by name.
     also: tuple[str, ...] = ()  # Columns that a row must have, though the model does not read them.
     has_binary_response: bool = False  # Whether a response of two labels is read as 0 and 1.
+    fills_missing: bool = False
+    marks_filled: bool = True  # Whether a filled column of numbers gets an indicator.
 
     def option_nodes(self) -> list[Node]:
         texts = [text for each in (*self.groups.values(), *self.keys.values()) for text in each]
@@ -77,7 +80,10 @@ class Design(RowStream):
         if isinstance(source, WithDerived):
             encoding = replace(encoding, history=source.history)
             self.notices += source.notices
-        if known or encoding.history or request.functions or request.groups or request.numbers:
+        if request.fills_missing and not known:
+            encoding, notices = with_fills(_reader_of(encoding, request), source, run, request.marks_filled)
+            self.notices += notices
+        if known or encoding.fills or encoding.history or request.functions or request.groups or request.numbers:
             self.reader = _reader_of(encoding, request)
         else:
             self.reader = _shared_reader(encoding, request.also, request.refuse_missing)
@@ -229,7 +235,8 @@ class Design(RowStream):
                 raise LinealError("The data have changed since the fit began to read them.")
             return
         if not tally.used:
-            raise NoRowsError(tally)
+            raise NoRowsError(tally, *advice_to_fill(self.reader, tally))
+        self.notices[:0] = advice_to_fill(self.reader, tally)
         size = np.maximum(-tally.low, tally.high)
         for j in np.flatnonzero((size > 0) & (size < 1 / LARGEST))[:1]:
             raise LinealError(f"Column {tally.columns[j]!r} has no value above {1 / LARGEST:g} in size. Rescale it.")
@@ -247,7 +254,8 @@ class Design(RowStream):
         levels |= {text: known.extended(levels[text]) for text, known in old.levels.items()}
         for node in old.factors:
             is_text = isinstance(node, Name) and old.kinds[node.name] == "text"
-            if is_text and 0.5 < levels[node.text].numeric_share < 1:
+            is_filled = bool(old.fills and node.columns[0] in old.fills.unlabelled)
+            if is_text and 0.5 < levels[node.text].numeric_share < 1 - 1.5 * is_filled / len(levels[node.text]):
                 self._refuse_stray_word(node)
             if is_text and levels[node.text].numeric_share <= 0.5:
                 refuse_amounts(node.columns[0], node.text, levels[node.text], self.tally.used)
@@ -255,6 +263,8 @@ class Design(RowStream):
         kept = {node.text: levels[node.text] for node in (*old.factors, *old.groups)}
         encoding = replace(old, kinds=old.kinds | self._codes_as_text(levels), learned=learned, levels=kept)
         self.reader = replace(self.reader, encoding=encoding, levels=levels)
+        if encoding.fills and not encoding.fills.shares:
+            self.reader = replace(self.reader, encoding=with_shares(self.reader, run))
 
     def _codes_as_text(self, levels: Mapping[str, Levels]) -> dict[str, Kind]:
         """The columns of codes such as 250 and 250.0, which new rows must give as text to keep them apart."""

@@ -14,6 +14,7 @@ import numpy as np
 from lineal.errors import LinealError, listed
 from lineal.formula.expressions import Batch, data_arguments, key_parts, settings_of, within_groups
 from lineal.formula.factors import arranged
+from lineal.formula.fills import missing_last
 from lineal.formula.group_means import GroupMeans
 from lineal.formula.levels import Levels, levels_of, merge_seen, see
 from lineal.formula.syntax import Call, Name, Node
@@ -71,7 +72,8 @@ def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Le
         for text, result in zip(ready, results, strict=False):
             advance(text, result)
         for node, seen in zip(keys, results[len(ready) :], strict=True):
-            levels[node.text] = arranged(node, levels_of(seen), reader.encoding)
+            found = levels_of(seen)
+            levels[node.text] = arranged(node, missing_last(found) if reader.encoding.fills else found, reader.encoding)
     return learned, levels
 
 

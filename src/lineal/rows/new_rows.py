@@ -12,6 +12,7 @@ from lineal.formula.encoding import Encoding
 from lineal.formula.expressions import columns_read
 from lineal.formula.levels import UNSEEN
 from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.rows.average_levels import with_average_levels
 from lineal.rows.reader import CELLS_A_BATCH, RawBatch, Reader, extremes, undefined_in
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
@@ -77,6 +78,8 @@ def read_new(reader: Reader, part: Table, tally: Tally, extended: bool, together
 
 def batch_rows(encoding: Encoding) -> int:
     dense, slots = encoding.fixed.vector_counts
+    if encoding.fills:  # A batch with an unseen level holds every column in full.
+        dense = max(dense, encoding.fixed.width // 8)
     return max(CELLS_A_BATCH // (dense + 2 * slots + 2), 256)
 
 
@@ -97,9 +100,12 @@ def _checked(
     status = Status(size)
     complete = np.ones(size, dtype=bool)
     low, high = extremes(raw.block)
+    fills, filled = reader.encoding.fills, dict(raw.filled)
     for name, rows in reader.missing(raw, part, low, high).items():
         complete &= ~rows
-        if name in required:
+        if fills and name in fills.labels:
+            filled[name] = rows
+        elif name in required:
             status.mark(rows, f"missing {name}")
     batch = reader.batch(raw, part, extended)
     present = status.codes == 0
@@ -109,8 +115,9 @@ def _checked(
         if not any(node is response for response in reader.responses):
             status.mark(undefined & present, f"{node.text} is undefined")
     codes = reader.codes(batch)
-    for node in reader.encoding.factors:
-        status.mark((codes[node.text] == UNSEEN) & present, f"unseen level of {node.text}")
+    unseen = [(node, codes[node.text] == UNSEEN) for node in reader.encoding.factors]
+    for node, rows in () if fills else unseen:
+        status.mark(rows & present, f"unseen level of {node.text}")
     valid = status.codes == 0
     fitted_ranges = dict(zip(tally.columns, zip(tally.low.tolist(), tally.high.tolist(), strict=True), strict=True))
     for j, name in enumerate(reader.stacked):
@@ -120,10 +127,21 @@ def _checked(
         if not least <= low[j] <= high[j] <= greatest:
             outside = (raw.block[j] < least) | (raw.block[j] > greatest)
             status.mark(outside & (status.codes == 0), f"extrapolation in {name}")
+    for name, rows in filled.items():
+        status.mark(rows & valid, f"filled {name}")
+    for node, rows in unseen if fills else ():
+        complete &= ~rows
+        is_labelled = ~np.any([filled.get(name, np.zeros(size, dtype=bool)) for name in node.columns], axis=0)
+        status.mark(rows & valid & is_labelled, f"unseen level of {node.text} taken as average")
     if not valid.all():
         raw = raw.keep(valid)
         codes = {text: each[valid] for text, each in codes.items()}
         batch = reader.batch(raw, part, extended)
     numbers = reader.option_values(batch, allow_missing=True)
     with np.errstate(invalid="ignore"):
-        return NewRows(reader.rows(raw, batch, codes, numbers), np.flatnonzero(valid), complete[valid], status)
+        if fills and any((rows & valid).any() for _, rows in unseen):
+            known = codes | {node.text: np.maximum(codes[node.text], 0) for node, _ in unseen}
+            built = with_average_levels(reader.rows(raw, batch, known, numbers), reader.encoding, batch, codes)
+        else:
+            built = reader.rows(raw, batch, codes, numbers)
+    return NewRows(built, np.flatnonzero(valid), complete[valid], status)

@@ -9,6 +9,7 @@ from operator import add
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
@@ -40,6 +41,7 @@ class RawBatch:
     block: Array
     labels: Mapping[str, Column]
     position: Codes
+    filled: Mapping[str, Mask] = field(default_factory=dict)  # The rows that were filled, by column.
 
     def keep(self, rows: Mask) -> RawBatch:
         labels = {name: filtered(column, rows) for name, column in self.labels.items()}
@@ -62,6 +64,7 @@ class Reader:
     levels: Mapping[str, Levels] = field(default_factory=dict)  # Of the groupings that only the fit needs.
     also: Sequence[str] = ()  # Columns that matter only for where they are missing.
     refuse_missing: bool = False
+    stand_ins: Mapping[str, float | pl.Series] = field(default_factory=dict)  # For columns that need not be read.
 
     @cached_property
     def stacked(self) -> tuple[str, ...]:
@@ -94,7 +97,8 @@ class Reader:
     def needs(self) -> Needs:
         """The columns to ask a source for, each with its role."""
         needs: dict[str, Any] = dict.fromkeys(self.stacked, "number") | dict.fromkeys(self.labelled, "label")
-        del needs[_CONSTANT]
+        for name in (_CONSTANT, *self.stand_ins, *(self.encoding.fills.indicators if self.encoding.fills else ())):
+            needs.pop(name, None)
         if self.responses and event_labels(self.encoding):  # `Encoding.numbers` turns them into 0 and 1.
             needs[self.encoding.responses[0]] = "label"
         return needs
@@ -110,22 +114,49 @@ class Reader:
 
     def raw(self, part: Table, batch_rows: int) -> Iterator[RawBatch]:
         """Convert a part's columns to the model's units and labels, and cut them into batches of equal size."""
+        fills = self.encoding.fills
 
         def numbers(name: str) -> Any:
             if name == _CONSTANT:
                 return np.ndarray(part.rows, float, _ONE, strides=[0])  # This is `np.broadcast_to`, but quicker.
+            if name in self.stand_ins or (fills and name in fills.indicators):
+                return np.broadcast_to(self.stand_ins.get(name, 0.0), part.rows)
             return self.encoding.numbers(name, part.columns[name], part.place)
+
+        def labels(name: str) -> Column:
+            if isinstance(level := self.stand_ins.get(name), pl.Series):
+                return level.new_from_index(0, part.rows)
+            return self.encoding.labels(name, part.columns[name])
 
         if isinstance(part, MatrixTable):
             stack = part.stacker(self.stacked, numbers)
         else:
             stack = partial(_stack, list(map(numbers, self.stacked)))
-        labelled = {name: self.encoding.labels(name, part.columns[name]) for name in self.labelled}
+        labelled = {name: labels(name) for name in self.labelled}
+        gaps = (
+            {name: missing_in(part.columns[name]) for name in fills.unlabelled if name in self.needs} if fills else {}
+        )
         pieces = max(-(-part.rows // batch_rows), 1)
         for piece in range(pieces):
             start, stop = part.rows * piece // pieces, part.rows * (piece + 1) // pieces
-            labels = {name: column[start:stop] for name, column in labelled.items()}
-            yield RawBatch(stack(start, stop), labels, np.arange(part.start + start, part.start + stop))
+            block, position = stack(start, stop), np.arange(part.start + start, part.start + stop)
+            filled = {name: rows[start:stop] for name, rows in gaps.items() if rows is not None}
+            filled |= self._fill(block)
+            yield RawBatch(block, {name: column[start:stop] for name, column in labelled.items()}, position, filled)
+
+    def _fill(self, block: Array) -> dict[str, Mask]:
+        """Fill a block's missing predictors and set their indicators. Return the rows that were filled, by column."""
+        fills, filled = self.encoding.fills, {}
+        if fills is None:
+            return {}
+        for j in np.flatnonzero(np.isnan(block).any(axis=1)).tolist():
+            if (name := self.stacked[j]) in fills.values:
+                filled[name] = np.isnan(block[j])
+                block[j, filled[name]] = fills.values[name]
+        for indicator, name in fills.indicators.items():
+            if name in filled and indicator in self.stacked:
+                block[self.stacked.index(indicator)] = filled[name]
+        return filled
 
     def batch(self, raw: RawBatch, part: Table, extended: bool = False) -> Batch:
         numbers = dict(zip(self.stacked, raw.block, strict=True))

@@ -65,6 +65,8 @@ def request_of(formula: str, options: Common) -> Request:
         read["numbers"]["weights"] = read["numbers"]["sampling_weights"]
     functions = options.functions or {}
     request = Request(formula, read["numbers"], read["groups"], read["keys"], options.missing == "error", functions)
+    if options.missing == "fill":
+        request = replace(request, fills_missing=True, marks_filled=options.marks_filled_values)
     return replace(request, has_binary_response=True) if options.has_binary_response else request
 
 

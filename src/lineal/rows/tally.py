@@ -58,9 +58,11 @@ class Tally:
 class NoRowsError(LinealError):
     """No row can be used. A fit fails with this error, while an update catches it and keeps the tally."""
 
-    def __init__(self, tally: Tally) -> None:
-        super().__init__(tally)
-        self.tally = tally
+    def __init__(self, tally: Tally, *advice: str) -> None:
+        super().__init__(tally, *advice)
+        self.tally, self.advice = tally, advice
 
     def __str__(self) -> str:
-        return " ".join([*self.tally.notices, "No rows are left."]) if self.tally.read else "The data have no rows."
+        if not self.tally.read:
+            return "The data have no rows."
+        return " ".join([*self.tally.notices, "No rows are left.", *self.advice])

@@ -15,6 +15,7 @@ from lineal.errors import LinealError, counted, listed
 from lineal.fit.base import Fit
 from lineal.fit.generalised import family_of
 from lineal.formula.derived import stored_columns
+from lineal.formula.scales import InverseTransform
 from lineal.formula.syntax import Name, Node
 from lineal.grouped.many import ManyFits
 from lineal.numerics.arrays import Codes, Mask
@@ -28,7 +29,7 @@ from lineal.selection.candidates import Candidate, Pool, columns_of, fitted_sour
 from lineal.selection.comparison import Comparison
 from lineal.selection.in_time import forward_for_lags, training_rows
 from lineal.selection.options import CompareOptions, HeldOutLoss
-from lineal.selection.scales import InverseTransform, common_scale
+from lineal.selection.scales import common_scale
 from lineal.selection.scoring import Score, Scorer
 from lineal.sources.opening import Data, open_source
 from lineal.sources.selection import Chosen, selected
@@ -57,13 +58,13 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions)
         with candidate.blamed("on the common data"):
             require_readable(candidate, source)
     request = replace(request_of(formula, options), has_binary_response=loss.ranks)
-    common = _usable(Design(request, selected(source, columns), run))
+    common = usable(Design(request, selected(source, columns), run))
     needs: list[Needs] = []
     most_rows = 0
     for candidate, fit in zip(candidates, fits.values(), strict=True):
         with candidate.blamed("on the common data"):
             design = candidate.design(selected(source, candidate.columns), run)
-            common &= _usable(design)
+            common &= usable(design)
         if data is None:
             _require_same_data(candidate, fit, design, pool.base, run)
         needs.append({candidate.columns[name]: role for name, role in design.reader.needs.items()})
@@ -73,7 +74,7 @@ def cross_validate(fits: Mapping[str, Fit], data: Data, options: CompareOptions)
     # Deal them into folds, and hold out each fold in turn.
     design = Design(request, selected(source, columns, Chosen(common)), run)
     folds = options.folds(design)
-    fold, tested = _dealt(design, folds, common)
+    fold, tested = dealt(design, folds, common)
     tuned = [each.inheriting(options, columns) for each in candidates]
     trains_on = training_rows(design, folds, fold, candidates)
     scorer = Scorer(source, design.reader, columns, loss, run)
@@ -164,7 +165,7 @@ def _scoring_formula(
     return formula, options, {name: known.get(name, name) for name in read}
 
 
-def _usable(design: Design) -> Mask:
+def usable(design: Design) -> Mask:
     """For each row of the source, whether the design keeps it."""
 
     def summarise(rows: Rows) -> list[tuple[int, NDArray[np.uint8]]]:
@@ -172,10 +173,10 @@ def _usable(design: Design) -> Mask:
         return [(first, np.packbits(np.bincount(rows.position - first)))]
 
     pieces = design.reduce(summarise, operator.iadd)
-    usable = np.zeros(design.tally.read + 8, dtype=bool)
+    kept = np.zeros(design.tally.read + 8, dtype=bool)
     for first, bits in pieces:
-        usable[first : first + 8 * len(bits)] |= np.unpackbits(bits).view(bool)
-    return usable[:-8]
+        kept[first : first + 8 * len(bits)] |= np.unpackbits(bits).view(bool)
+    return kept[:-8]
 
 
 def _require_same_data(candidate: Candidate, fit: Fit, shared: Design, base: Source, run: Run) -> None:
@@ -192,7 +193,7 @@ def _require_same_data(candidate: Candidate, fit: Fit, shared: Design, base: Sou
         )
 
 
-def _dealt(design: Design, folds: Folds, common: Mask) -> tuple[Codes, Sequence[int]]:
+def dealt(design: Design, folds: Folds, common: Mask) -> tuple[Codes, Sequence[int]]:
     """Each row's fold, or -1; and the folds to hold out."""
     kind = np.min_scalar_type(-folds.count)
     pieces = design.reduce(lambda rows: [folds.of(rows).astype(kind)], operator.iadd)

@@ -13,13 +13,13 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
+from lineal.formula.scales import InverseTransform
 from lineal.inference.held_out import Ranking
 from lineal.numerics.arrays import Array, Mask
 from lineal.rows.design import rows_of
 from lineal.rows.reader import Reader
 from lineal.selection.candidates import Candidate
 from lineal.selection.options import HeldOutLoss
-from lineal.selection.scales import InverseTransform
 from lineal.solvers.responses import with_trials
 from lineal.sources.selection import Chosen, narrowed, selected
 from lineal.sources.source import Needs, Run, Source, Table

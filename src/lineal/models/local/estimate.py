@@ -43,6 +43,11 @@ class SmoothOptions(Common):
     )
     autocorrelation: bool = option(True, "allow for errors that correlate in the order of a single predictor")
 
+    @property
+    def marks_filled_values(self) -> bool:
+        """An indicator would be one more dimension to smooth over."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class LocalOptions(SmoothOptions):

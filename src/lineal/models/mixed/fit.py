@@ -181,10 +181,10 @@ class MixedFit(LinearFit, model="mixed"):
         return frame({"group": names, "n_groups": sizes, "icc": random / (1 + random.sum())})
 
     def predict(
-        self, data: Data = None, interval: Interval = None, level: float = 0.95, population: bool = False
+        self, data: Data = None, interval: Interval = None, level: float = 0.95, population: bool = False, **more: Any
     ) -> Any:
         """With a known group's effects. With `population`, for the average group, and no group columns are needed."""
-        return super(MixedFit, self.population() if population else self).predict(data, interval, level)
+        return super(MixedFit, self.population() if population else self).predict(data, interval, level, **more)
 
     def population(self) -> Self:
         """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects.

@@ -6,12 +6,12 @@ A fit passes through p rows and so lies too near the median. The correction is t
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
+from lineal.inference.conformal import conformal_rank
 from lineal.inference.covariance.scores import Clusters
 from lineal.models.quantile.points import Points
 from lineal.models.quantile.search import QuantileProblem
@@ -40,7 +40,7 @@ def offsets(
         miss, pair = 2 * problems[low].tau, [fits[low], fits[high]]
         used = max(np.count_nonzero(each.beta) if problems[0].penalty else each.in_basis.sum() for each in pair)
         optimism = used / min(clusters.values(), default=tally.n)
-        level = math.ceil((tally.n + 1) * (1 - miss) - 1e-9) / tally.n
+        level = conformal_rank(tally.n, 1 - miss) / tally.n
         if level > 1:
             found[low] = np.nan
             continue
