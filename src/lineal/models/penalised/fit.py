@@ -53,7 +53,14 @@ class PenalisedFit(LinearFit):
         return [Coefficients(*anchored(centred, shift, layout), estimate.y_center)]
 
     def path(self) -> pl.DataFrame:
-        """`penalty`, `term`, `estimate` for each penalty, largest first. Terms that are always zero are left out."""
+        """`penalty`, `term`, `estimate` for each penalty, largest first. Terms that are always zero are left out.
+
+        Examples
+        --------
+        >>> fit = lineal.lasso("body_mass_g ~ .", "examples/penguins.csv")
+        >>> fit.path().columns
+        ['penalty', 'term', 'estimate']
+        """
         estimate = self.estimate
         intercept = self.encoding.fixed.intercept
         places, values = estimate.columns + intercept, estimate.slopes
@@ -65,7 +72,14 @@ class PenalisedFit(LinearFit):
         )
 
     def cv_curve(self) -> pl.DataFrame:
-        """For each `penalty`: the held-out mean squared `error` or deviance, its `std_error`, the `nonzero` slopes."""
+        """For each `penalty`: the held-out mean squared `error` or deviance, its `std_error`, the `nonzero` slopes.
+
+        Examples
+        --------
+        >>> fit = lineal.lasso("body_mass_g ~ .", "examples/penguins.csv")
+        >>> fit.cv_curve().columns
+        ['penalty', 'error', 'std_error', 'nonzero', 'chosen']
+        """
         estimate = self.estimate
         if estimate.curve is None:
             raise LinealError("The penalty was given, so nothing was cross-validated. Leave it out, or give several.")
