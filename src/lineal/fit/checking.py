@@ -104,7 +104,7 @@ def _usual_checks(examination: Examination, collinear: Finding, source: Source) 
         "The model has no terms, or too many columns to tell.",
     )
     finding, sway = examination.influence(lambda row: _named(row, source)), examination.evidence.largest_cooks_d
-    sound = "No row lies further from the fit than chance would put it."
+    sound = "No row lies so far from the fit that it is likely to be a mistake."
     if sway and sway.size == finding.statistic > _HIGH_COOKS_D:
         sound += f" The fit leans most on {_named(sway, source)}."
     yield Check("influential rows", finding, sound, advice.on_influence(fit), "There are too few rows to tell.")

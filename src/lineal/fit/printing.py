@@ -57,7 +57,7 @@ def statistic(name: str, value: Any, digits: int = 4) -> str:
     if name in _LIKELIHOODS and value is not None and abs(value) < 1e13:
         return f"{value:,.2f}"
     if name in ("df", "df_resid") and value is not None and abs(value) < 1e9:
-        return number(round(value, 2), digits)
+        return number(round(value, 4), digits)
     return number(value, digits)
 
 
