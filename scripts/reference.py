@@ -1,0 +1,43 @@
+"""Completes what mkdocstrings reads from the source, for the manual's API reference."""
+
+import inspect
+from typing import Any
+
+import griffe
+
+import lineal
+from lineal.fit.other_names import is_public
+
+
+class PublicInterface(griffe.Extension):
+    """Shows the model functions, which `lineal.api` makes as it is imported, and hides what completion hides."""
+
+    def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
+        for name in lineal.__all__:
+            if (each := getattr(lineal, name)).__module__ == "lineal" or name == "scan":
+                pkg.set_member(name, _function(name, each))
+
+    def on_class_members(self, *, cls: griffe.Class, **_: Any) -> None:
+        if not cls.path.startswith("lineal.errors"):
+            cls.docstring = None  # It is for those who write a model.
+        for name, member in list(cls.members.items()):
+            if not is_public(name) or member.is_alias or member.docstring is None:
+                cls.del_member(name)
+
+
+def _function(name: str, function: Any) -> griffe.Function:
+    parameters = [
+        griffe.Parameter(
+            each.name,
+            kind=griffe.ParameterKind[each.kind.name.lower()],
+            default=None if each.default is each.empty else repr(each.default),
+        )
+        for each in inspect.signature(function).parameters.values()
+    ]
+    made = griffe.Function(name, parameters=griffe.Parameters(*parameters))
+    made.docstring = griffe.Docstring(function.__doc__, parent=made, parser="numpy")
+    for section in made.docstring.parsed:
+        if section.kind is griffe.DocstringSectionKind.parameters:
+            for each in section.value:  # The types are words, so "table" must not link to `lineal.table`.
+                each.annotation = each.annotation and str(each.annotation).strip("()")
+    return made
