@@ -51,7 +51,7 @@ class HeldRows:
         """The best fits that were found, the best first. The subsets follow a fixed sequence, so no seed matters."""
         n, p = self.Z.shape
         most = int(max(min(_MOST_WORK / (n * p * p), _MOST_CELLS / (p * p)), 3))
-        coef = np.vstack([self._exact_fits(min(rounds[0][0], most)), self.huber().coef])
+        coef = np.vstack([self._exact_fits(min(rounds[0][0], most)), self.huber(min(rounds[-1][1], 10)).coef])
         found = Candidates(coef, self.median_scale(self.residuals(coef)))
         for k, (count, steps) in enumerate(rounds):
             found = self._improved(found.best(min(count, most)) if k else found, steps)
@@ -80,13 +80,15 @@ class HeldRows:
             found = self._improved(Candidates(coef[None], found.scale), 60)
         return found
 
-    def huber(self, steps: int = 10) -> Candidates:
+    def huber(self, steps: int) -> Candidates:
         """Roughly Huber's estimate. It is a good start where there are too many columns for a clean subset."""
         coef: Array = np.zeros((1, self.Z.shape[1]))
         for _ in range(steps):
             residuals = self.residuals(coef)
             scale = self.median_scale(residuals)
-            coef = self.reweighted(Candidates(coef, scale), HUBER, residuals)
+            before, coef = coef, self.reweighted(Candidates(coef, scale), HUBER, residuals)
+            if np.abs((coef - before) @ self.Z.T).mean() < 10 * _SETTLED * scale[0]:
+                break
         return Candidates(coef, scale)
 
     def residuals(self, coef: Array) -> Array:
@@ -159,8 +161,9 @@ class HeldRows:
     def _grams(self, weights: Array) -> Array:
         """Z'WZ for each row of `weights`."""
         n, p = self.Z.shape
-        if len(weights) > 2 and n * p * p <= _MOST_CELLS:
-            grams = (weights @ self._products).reshape(-1, p, p)
+        if len(weights) > 2 and n * p * p <= 4 * _MOST_CELLS:
+            products, places = self._products
+            grams = (weights @ products.T)[:, places]
         else:
             grams = np.array([(self.Z.T * each) @ self.Z for each in weights])
         diagonal = np.einsum("kii->ki", grams)
@@ -168,13 +171,17 @@ class HeldRows:
         return np.asarray(grams)
 
     @cached_property
-    def _products(self) -> Array:
-        return (self.Z[:, :, None] * self.Z[:, None, :]).reshape(len(self.Z), -1)
+    def _products(self) -> tuple[Array, Codes]:
+        """The product of each pair of columns, and for each cell of Z'Z the pair that belongs there."""
+        columns = np.ascontiguousarray(self.Z.T)
+        cells = np.indices((len(columns), len(columns)))
+        row, column = cells.max(axis=0), cells.min(axis=0)
+        return np.vstack([each * columns[: j + 1] for j, each in enumerate(columns)]), row * (row + 1) // 2 + column
 
     @cached_property
     def _evenly_drawn(self) -> Codes:
         running = self.counts.cumsum()
-        size = int(min(np.ceil(running[-1]), 255))
+        size = int(min(np.ceil(running[-1]), 511))
         return np.asarray(running.searchsorted((np.arange(size) + 0.5) * running[-1] / size))
 
 

@@ -42,6 +42,9 @@ class Window(NamedTuple):
 
     def quantiles(self, ranks: Array) -> Array:
         """The sizes at which the count of rows passes each rank; zero or infinity if that is outside the window."""
+        places = np.ceil(ranks - self.below).astype(int) - 1
+        if (self.counts == 1).all() and 0 <= places[0] <= places[-1] < len(self.sizes):  # That needs no sorting.
+            return np.asarray(np.partition(self.sizes, places)[places])
         order = self.sizes.argsort()
         running = self.below + np.append(0, self.counts[order].cumsum())
         return np.concatenate([[0.0], self.sizes[order], [np.inf]])[running.searchsorted(ranks)]

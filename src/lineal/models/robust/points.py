@@ -25,7 +25,7 @@ S = TypeVar("S")
 _SAMPLED = 1000  # About so many rows are drawn at random, from a table with over twice as many.
 _PER_COLUMN = 12  # And so many more for each column, by their leverage.
 _MOST_CONDITION = 1e4  # Beyond this, cross-products keep too few digits unless each row is first put in the basis.
-_WORTH_THREADS = 20_000
+_WORTH_THREADS = 10**7  # Cells. A pass over fewer is over before threads repay their start.
 
 
 class Points(NamedTuple):
@@ -105,7 +105,7 @@ class Problem:
 
     def reduce(self, summarise: Callable[[Points], S], merge: Callable[[S, S], S]) -> S:
         if self.held is not None:
-            threads = self.stream.design.run.threads if self.n > _WORTH_THREADS else 1
+            threads = self.stream.design.run.threads if self.stream.design.cells() > _WORTH_THREADS else 1
             return reduce(merge, in_parallel(summarise, self.held, threads))
         points = self.coordinates.points
         return self.stream.reduce(lambda rows: summarise(points(rows)), merge)

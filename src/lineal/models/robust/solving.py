@@ -18,7 +18,7 @@ _MOST_STEPS = 1000
 _TOLERANCE = 1e-8  # This and the next three are lengths of a step, relative to the scale.
 _NEAR = 0.1  # After a shorter step, Newton's method is tried.
 _TRUSTED = 0.5  # A longer step of Newton's might leave for another minimum.
-_SAME_HESSIAN = 1e-3  # After a shorter step, the Hessian is not found again.
+_SAME_HESSIAN = 0.1  # After a shorter step that made good progress, Huber's Hessian is not found again.
 _RIVAL = 1.1  # A different fit whose scale in the sample is within this factor of the best may be the best in all rows.
 _DAMPING = 1e-11
 
@@ -63,7 +63,7 @@ def m_step(problem: Problem, start: Fitted) -> Fitted:
 
 def huber(problem: Problem) -> Fitted:
     """Huber's estimate, whose scale is the median size of its own residuals over 0.6745."""
-    start = problem.sample.huber()
+    start = problem.sample.huber(40)
     return _solved(problem, HUBER, Fitted(start.coef[0], start.scale[0]))
 
 
@@ -75,8 +75,8 @@ def _solved(problem: Problem, loss: Loss, start: Fitted) -> Fitted:
     length, inverse, newton_lengths = np.inf, None, [np.inf, np.inf]
     last_gap: tuple[float, float] | None = None
     for _ in range(_MOST_STEPS):
-        keeps_hessian = uses_newton and newton_lengths[-1] < _SAME_HESSIAN * scale and loss is HUBER
-        width = min(max(length / scale, 1e-6), 0.1) if problem.n > 2000 else np.inf
+        keeps_hessian = loss is HUBER and newton_lengths[-1] < min(_SAME_HESSIAN * scale, newton_lengths[-2] / 2)
+        width = min(max(length / scale, 1e-6), 0.2) if problem.n > 2000 else np.inf
         limits = (NORMAL_MEDIAN * scale / (1 + width), NORMAL_MEDIAN * scale * (1 + width))
         sums = _sums(problem, loss, basis @ coef, scale, limits, uses_newton, keeps_hessian)
         if not keeps_hessian:
@@ -105,8 +105,9 @@ def _solved(problem: Problem, loss: Loss, start: Fitted) -> Fitted:
             newton_lengths, last_gap = [np.inf, np.inf], None
             continue
         coef, scale = coef + step, new_scale
-        is_quadratic = uses_newton and loss is not HUBER  # The error that is left is then near the step's square.
-        if length <= (100 if is_quadratic else 1 if uses_newton else 0.01) * _TOLERANCE * scale + 0.01 * least:
+        # Newton's method gains at least as much from this step as it did from the last. Reweighting may crawl.
+        left = length * np.clip(length / newton_lengths[-1], 0.01, 1) if uses_newton else 100 * length
+        if left <= _TOLERANCE * scale + 0.01 * least:
             return Fitted(coef, float(scale))
         if uses_newton:
             newton_lengths.append(length)

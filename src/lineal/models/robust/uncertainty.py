@@ -28,8 +28,6 @@ from lineal.solvers.least_squares import least_squares
 from lineal.solvers.losses import EFFICIENT, RESISTANT, Loss
 
 _LEAST_CURVATURE = 0.02  # Of the Hessian, relative to that of reweighting. Huber's loss can be flat for a rare level.
-_SPREAD = 1.0
-_BIAS = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +102,7 @@ def croux_dhaene_hoorelbeke(equations: LeastSquaresEquations, line: Line, start:
     published = meat - n / 4 * np.outer(d, d)
     # With few rows that may give a negative variance, which centring ρ at its own mean cannot.
     meat = published if np.linalg.eigvalsh(published)[0] > -1e-9 else meat - rho**2 / n * np.outer(d, d)
-    df = _matching_df(overlap.diagonal(), leverage, len(meat) / n, equations.df_resid)
+    df = _matching_df(overlap.diagonal(), leverage, equations.df_resid)
     scales = np.sqrt(np.where(overlap.diagonal() > 0, df * overlap.diagonal(), np.inf))
     contrast_df = ContrastDF(np.square(equations.directions()).sum(axis=1), overlap / scales / scales[:, None])
     method = "Croux-Dhaene-Hoorelbeke standard errors with effective degrees of freedom"
@@ -112,13 +110,13 @@ def croux_dhaene_hoorelbeke(equations: LeastSquaresEquations, line: Line, start:
     return CovarianceEstimate(method, roots, df, unknown, "a row with leverage 1", contrast_dfs=[contrast_df])
 
 
-def _matching_df(concentration: Array, leverage: Array, mean_leverage: float, df_resid: float) -> Array:
+def _matching_df(concentration: Array, leverage: Array, df_resid: float) -> Array:
     """The degrees of freedom at which Student's t allows for both the noise and the bias of each variance.
 
     A variance that rests on few rows is noisy: Satterthwaite's df are one over the `concentration`, the sum of the
     rows' squared shares in it. It is also too small, by about the mean `leverage` of those rows.
     """
-    noisy = np.maximum(1 / (_SPREAD * np.maximum(concentration, 1 / (df_resid + 1))) - 1, 1)
-    wanted = special.stdtrit(noisy, 0.975) / np.maximum(1 - leverage, 0.25) ** _BIAS
+    noisy = np.maximum(1 / np.maximum(concentration, 1 / (df_resid + 1)) - 1, 1)
+    wanted = special.stdtrit(noisy, 0.975) / np.sqrt(np.maximum(1 - leverage, 0.25))
     grid = np.geomspace(max(df_resid, 1), 0.5, 100)
     return np.asarray(1 / np.interp(wanted, special.stdtrit(grid, 0.975), 1 / grid))
