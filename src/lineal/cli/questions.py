@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, cast, get_args
 
 import polars as pl
@@ -9,12 +10,15 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.fit.base import Fit, model_named
 from lineal.fit.generalised import GeneralisedFit, family_of
+from lineal.fit.linear import LinearFit
+from lineal.fit.tables import notes_of, result
 from lineal.formula.dialects import with_random_intercept
 from lineal.formula.terms import has_random_term
 from lineal.grouped.dispatch import fit_model
 from lineal.grouped.many import ManyFits, common_part
 from lineal.inference.averages import Predictors
-from lineal.inference.margins import Adjust, Over, Scale
+from lineal.inference.margins import Over, Scale
+from lineal.inference.multiplicity import Adjust
 from lineal.selection.nested import anova
 from lineal.sources.columns import as_numbers
 
@@ -24,7 +28,9 @@ HEADINGS = {
     "against": "Comparison of fits",
     "slopes": "Average slopes",
     "means": "Marginal means",
-    "contrasts": "Pairwise contrasts",
+    "contrasts": "Contrasts",
+    "invert": "Inverse prediction",
+    "standardized": "Standardised slopes",
     "event_study": "Effects over time",
     "pretrends": "Test of the periods before",
     "first_stage": "First stage",
@@ -35,30 +41,41 @@ HEADINGS = {
     "check": "Checks",
     "influence": "Influence of each row",
 }
+_RATIO = {"differences": False, "ratios": True, "odds": "odds"}
 _QUALIFIERS = {
-    "within": ("slopes", "means", "contrasts"),
-    "at": ("slopes", "means", "contrasts"),
-    "scale": ("slopes", "means", "contrasts"),
+    "within": ("slopes", "means", "contrasts", "anova"),
+    "at": ("slopes", "means", "contrasts", "invert"),
+    "scale": ("slopes", "means", "contrasts", "invert"),
     "over": ("means", "contrasts"),
-    "adjust": ("contrasts",),
+    **dict.fromkeys(("adjust", "control", "custom", "trend", "interaction", "slope_in", "compare"), ("contrasts",)),
+    "band": ("invert",),
     "likelihood_ratio": ("against",),
 }
 
 
 def add_questions(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("tests and diagnostics").add_argument
-    add("--test", action="append", metavar="HYPOTHESIS", help="a Wald test, such as 'a = b'; may be repeated")
+    add("--test", action="append", metavar="HYPOTHESIS", help="a test such as 'a = b' or 'a / b'; may be repeated")
     add("--anova", type=int, nargs="?", const=2, choices=[1, 2, 3], metavar="TYPE", help="test each term (type 2)")
     add("--against", action="append", metavar="FORMULA", help="compare with this smaller model; may be repeated")
     add("--likelihood-ratio", action="store_true", default=None, help="compare by likelihood ratio rather than F")
     add("--slopes", nargs="*", metavar="COLUMN", help="average marginal effects of these columns, or of all")
     add("--means", nargs="+", metavar="COLUMN", help="the marginal mean at each level")
     add("--contrasts", nargs="+", metavar="COLUMN", help="the differences between those means")
-    add("--within", nargs="+", metavar="COLUMN", help="give slopes, means or contrasts for each level of these")
+    add("--within", nargs="+", metavar="COLUMN", help="give those, or --anova, for each level of these")
     add("--at", nargs="+", action="extend", metavar="COLUMN=VALUES", help="hold columns at values, as in x=1,2")
     add("--over", choices=get_args(Over), help="what means average over (default: balanced)")
-    add("--scale", choices=get_args(Scale), help="for a model with a link, the scale of those (default: response)")
-    add("--adjust", choices=get_args(Adjust), help="how contrasts allow for their number (default: tukey)")
+    add("--scale", choices=get_args(Scale), help="the scale of those; 'original' undoes a log or sqrt")
+    add("--adjust", choices=get_args(Adjust), help="how contrasts allow for their number")
+    add("--control", metavar="LEVEL", help="contrast each level with this one, by Dunnett's method")
+    add("--custom", nargs="+", action="append", metavar=("NAME", "LEVEL=WEIGHT"), help="a contrast; may be repeated")
+    add("--trend", action="store_true", default=None, help="give polynomial contrasts")
+    add("--interaction", action="store_true", default=None, help="give differences of differences")
+    add("--slope-in", metavar="COLUMN", help="contrast the slopes in this column rather than the means")
+    add("--compare", choices=list(_RATIO), help="contrast means by these")
+    add("--invert", nargs="+", type=float, metavar="Y", help="the predictor's value that gives each response")
+    add("--band", choices=["prediction", "confidence"], help="the band that --invert inverts")
+    add("--standardized", action="store_true", default=None, help="the slopes in standard deviations")
     add("--ratios", action="store_true", default=None, help="the coefficients as odds, rate or hazard ratios")
     add("--event-study", action="store_true", default=None, help="the effect in each period of a term in i()")
     add("--pretrends", action="store_true", default=None, help="test the periods before that event together")
@@ -87,13 +104,20 @@ def answer(fit: Fit, question: str, parsed: argparse.Namespace) -> pl.DataFrame:
         return anova([*(_refitted(fit, each) for each in given), fit], test="LR" if parsed.likelihood_ratio else None)
     if question == "ratios" and family_of(fit._example if isinstance(fit, ManyFits) else fit):
         return cast(GeneralisedFit, fit).tidy(parsed.level, exponentiate=True)
+    if question == "standardized" and isinstance(fit._example if isinstance(fit, ManyFits) else fit, LinearFit):
+        return cast(LinearFit, fit).tidy(parsed.level, standardize=True)
     method: Callable[..., pl.DataFrame] | None = getattr(fit, question, None)
     if method is None:
         raise LinealError(f"{fit.model} has no --{question.replace('_', '-')}.")
     if question == "test":
-        return pl.concat(method(each, parsed.level) for each in given)
+        tests = [method(each, parsed.level) for each in given]
+        notes = dict.fromkeys(note for each in tests for note in notes_of(each))
+        return result(pl.concat(pl.DataFrame(each) for each in tests), list(notes))
     if question == "anova":
-        return method(given)
+        return method(given, by=parsed.within)
+    if question == "invert":
+        at = _settings(fit, parsed.at or [])
+        return method(given, parsed.band, parsed.level, at=at, scale=parsed.scale or "response")
     if question == "forecast":
         return method(given, level=parsed.level)
     if question in ("event_study", "anderson_rubin"):
@@ -101,8 +125,23 @@ def answer(fit: Fit, question: str, parsed: argparse.Namespace) -> pl.DataFrame:
     if given is True:
         return method()
     named = {name: getattr(parsed, name) for name in ("over", "adjust", "scale") if question in _QUALIFIERS[name]}
+    if question == "contrasts":
+        named |= {"against": parsed.control, "trend": parsed.trend, "interaction": parsed.interaction}
+        named |= {"slope": parsed.slope_in, "ratio": _RATIO.get(parsed.compare), "custom": _custom(parsed.custom)}
     named = {name: value for name, value in named.items() if value is not None}
     return method(given or None, parsed.within, at=_settings(fit, parsed.at or []), level=parsed.level, **named)
+
+
+def _custom(contrasts: list[list[str]] | None) -> dict[str, dict[str, float]] | None:
+    if contrasts is None:
+        return None
+    try:
+        return {
+            name: {level: float(Fraction(weight)) for level, weight in (word.rsplit("=", 1) for word in words)}
+            for name, *words in contrasts
+        }
+    except (ValueError, ZeroDivisionError):
+        raise LinealError("--custom takes a name and weights, such as: treated a=1/2 b=1/2 control=-1.") from None
 
 
 def _refitted(fit: Fit, formula: str) -> Fit:

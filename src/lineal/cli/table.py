@@ -2,8 +2,8 @@
 
 import argparse
 from collections.abc import Sequence
-from pathlib import PurePath
-from typing import get_args
+from pathlib import Path, PurePath
+from typing import Any, get_args
 
 import polars as pl
 
@@ -11,7 +11,8 @@ from lineal.cli.arguments import AddParser
 from lineal.cli.formats import TABLE_FORMATS, format_for, write_tables
 from lineal.cli.names import names_of
 from lineal.cli.output import destination, refuse_overwriting, write_text
-from lineal.fit.base import load
+from lineal.errors import LinealError
+from lineal.fit.base import Fit, load
 from lineal.fit.naming import distinct
 from lineal.report.table import Below, table
 from lineal.report.typesetting import FORMATS, Figure, RegressionTable
@@ -25,11 +26,13 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     about = "Put the coefficients of saved models side by side."
     parser = add_parser("table", help="put saved models side by side", description=about, epilog=_EXAMPLES)
     add = parser.add_argument
-    add("saved", nargs="+", metavar="MODEL", help="files from 'lineal fit --save'")
+    add("saved", nargs="+", metavar="MODEL", help="files from 'lineal fit --save', or its tables as CSV")
     add("--names", nargs="+", metavar="NAME", help="a heading for each (default: its file's name)")
     add("--below", choices=[*get_args(Below), "none"], default="std_error", help="what stands under each estimate")
     add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
     add("--stars", action="store_true", help="mark p-values below 0.05, 0.01 and 0.001")
+    add("--star-levels", nargs="+", type=float, metavar="P", help="mark p-values below these instead")
+    add("--decimals", type=int, metavar="N", help="a fixed number of decimals, in place of --digits")
     add("--digits", type=int, default=4, metavar="N", help="significant digits (default: 4)")
     add("--keep", nargs="+", metavar="TERM", help="show only these, in this order")
     add("--drop", nargs="+", default=[], metavar="TERM", help="leave these out")
@@ -46,9 +49,12 @@ def run(parsed: argparse.Namespace) -> None:
     default = FORMATS.get(PurePath(parsed.output or "").suffix.lower(), "text")
     format = format_for(parsed.output, parsed.format, default, _FORMATS)
     names = names_of(parsed.names, [PurePath(path).stem for path in parsed.saved])
-    given = {name: getattr(parsed, name) for name in ("level", "stars", "digits", "keep", "drop", "statistics")}
+    given = {name: getattr(parsed, name) for name in ("level", "digits", "decimals", "keep", "drop", "statistics")}
+    opened: dict[str, Any] = dict(zip(names, map(_opened, parsed.saved), strict=True))
+    first, *others = opened.values()
     made = table(
-        dict(zip(names, map(load, parsed.saved), strict=True)),
+        first if isinstance(first, pl.DataFrame) and not others else opened,
+        stars=parsed.star_levels or parsed.stars,
         below=None if parsed.below == "none" else parsed.below,
         labels=dict(parsed.label),
         caption=parsed.caption,
@@ -61,6 +67,15 @@ def run(parsed: argparse.Namespace) -> None:
             write_text(made.text(), file)
         else:
             file.write(f"{getattr(made, format)()}\n".encode("utf-8", "backslashreplace"))
+
+
+def _opened(path: str) -> Fit | pl.DataFrame:
+    if PurePath(path).suffix.lower() != ".csv":
+        return load(path)
+    try:
+        return pl.read_csv(Path(path).read_bytes(), infer_schema_length=None)
+    except pl.exceptions.PolarsError as error:
+        raise LinealError(f"{path} is not a table as 'lineal fit --format csv' writes it.") from error
 
 
 def _as_frame(made: RegressionTable) -> pl.DataFrame:

@@ -14,10 +14,9 @@ from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, Interval, noise_variance
+from lineal.fit.tables import notes_of, result
 from lineal.inference import predictive
-from lineal.inference.averages import Averages
 from lineal.inference.influence import standardised
-from lineal.inference.linked_averages import LinkedAverages
 from lineal.inference.margins import Scale
 from lineal.lazy import special
 from lineal.numerics.arrays import Array
@@ -28,6 +27,7 @@ from lineal.rows.events import event_labels
 from lineal.rows.new_rows import NewRows
 from lineal.rows.rows import Rows
 from lineal.solvers.families import Binomial, Family, FamilyOptions, Gaussian
+from lineal.solvers.links import Link
 from lineal.solvers.responses import with_trials
 from lineal.sources.source import Source
 
@@ -62,16 +62,15 @@ class GeneralisedFit(LinearFit):
     def labels(self) -> list[str]:
         return self.encoding.responses[:1]
 
-    def tidy(self, level: float = 0.95, *, exponentiate: bool = False) -> pl.DataFrame:
+    def tidy(
+        self, level: float = 0.95, *, exponentiate: bool = False, standardize: bool = False, data: Data = None
+    ) -> pl.DataFrame:
         """A row per coefficient. With `exponentiate`, the estimates and limits are odds, rate or hazard ratios.
 
         The standard error is then the ratio's, by the delta method, and the test is as before.
         """
-        return (
-            self._as_ratios(super().tidy(level))
-            if argument("exponentiate", exponentiate, bool)
-            else super().tidy(level)
-        )
+        table = super().tidy(level, standardize=standardize, data=data)
+        return self._as_ratios(table) if argument("exponentiate", exponentiate, bool) else table
 
     def _as_ratios(self, table: pl.DataFrame) -> pl.DataFrame:
         if self._family.link.name not in _RATIOS:
@@ -82,7 +81,8 @@ class GeneralisedFit(LinearFit):
                 columns[name] = pl.Series(name, np.exp(table[name].to_numpy()), nan_to_null=True)
         if "std_error" in columns:
             columns["std_error"] = columns["std_error"] * columns["estimate"]
-        return pl.DataFrame(columns)
+        note = f"Estimates and limits are {_RATIOS[self._family.link.name]}, and each test is of a ratio of 1."
+        return result(pl.DataFrame(columns), [*notes_of(table), note])
 
     def _family_facts(self) -> list[str]:
         """The words on the family for the head of a summary."""
@@ -242,15 +242,13 @@ class GeneralisedFit(LinearFit):
     def _own_checks(self, source: Source) -> list[Check]:
         return family_checks.checks(self, source)
 
-    def _on_scale(self, averages: Averages, scale: Scale) -> Averages:
-        if argument("scale", scale, Scale) == "link" or self._family.link.name == "identity":
-            return averages
-        if self.encoding.absorbed:
-            raise LinealError(
-                "Effects on the mean depend on the absorbed effects, which have no errors. Use scale='link'."
-            )
-        coef = self.wald().estimate(np.eye(len(self.terms)))
-        return LinkedAverages.of(averages, self._family.link, coef)
+    @property
+    def _link(self) -> Link | None:
+        return None if self._family.link.name == "identity" else self._family.link
+
+    @property
+    def _has_response_units(self) -> bool:
+        return self._link is None
 
 
 def family_of(fit: Fit) -> Family | None:

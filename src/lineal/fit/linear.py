@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from lineal.errors import LinealError, counted, listed, warn_of
+from lineal.errors import LinealError, listed, warn_of
 from lineal.fit import maketables
-from lineal.fit.base import Fit
+from lineal.fit.marginal import MarginalFit
 from lineal.fit.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
 from lineal.fit.summary import Section, Summary
-from lineal.fit.tables import frame, stacked
+from lineal.fit.tables import frame, notes_of, result
 from lineal.fit.unused import stand_ins
-from lineal.inference import margins
-from lineal.inference.anova import anova
-from lineal.inference.averages import Averages, Predictors
+from lineal.inference.anova import anova, type_note
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.equations import EstimatingEquations
 from lineal.inference.covariance.options import CovarianceOptions
@@ -27,37 +25,31 @@ from lineal.inference.covariance.robust import RobustCovariance, estimate_meat
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.inference.event_study import EventStudy
 from lineal.inference.hypotheses import hypothesis_test
-from lineal.inference.margins import Adjust, At, Names, Over, Scale
+from lineal.inference.joint_tests import JointTests
+from lineal.inference.margins import Names, names_of
+from lineal.inference.standardising import standard_deviations
 from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
-from lineal.numerics.distributions import check_level
 from lineal.numerics.double_double import Real
 from lineal.options import argument
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.reader import Reader
-from lineal.rows.request import run_of
+from lineal.runtime.forks import require_polars_threads
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.opening import Data
-from lineal.sources.source import Source, set_aside
+from lineal.sources.source import Source
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LinearFit(Fit):
+class LinearFit(MarginalFit):
     """A fit with coefficients for each of one or more outcomes, such as responses or quantiles."""
-
-    outcome: ClassVar[str] = "response"  # The name of the column that tells the outcomes apart.
 
     @property
     @abstractmethod
     def coefficients(self) -> Sequence[Coefficients]:
         """One per outcome."""
-
-    @property
-    def labels(self) -> Sequence[str | float]:
-        """One per outcome."""
-        return self.encoding.responses
 
     @property
     def terms(self) -> list[str]:
@@ -85,86 +77,85 @@ class LinearFit(Fit):
         each = [self._with_errors(coefficients).covariance for coefficients in self.coefficients]
         return each[0] if len(each) == 1 else np.array(each)
 
-    def tidy(self, level: float = 0.95) -> pl.DataFrame:
-        return stacked(
-            [{"term": self.terms, **coefficients.table(level)} for coefficients in self.coefficients],
-            self.outcome,
-            self.labels,
-        )
+    def tidy(self, level: float = 0.95, *, standardize: bool = False, data: Data = None) -> pl.DataFrame:
+        """A row per coefficient, with its test and interval.
+
+        Parameters
+        ----------
+        level : float
+            Of the intervals.
+        standardize : bool
+            Give each slope per SD of its column, in SDs of the response; with a family, on the scale of the link.
+        data : table or path, optional
+            The rows whose SDs those are. By default, the fit's own.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+        >>> fit.tidy(standardize=True)["estimate"].round(2).to_list()
+        [None, 0.87]
+        """
+        tables = [coefficients.table(level) for coefficients in self.coefficients]
+        table = self._by_outcome(lambda k: {"term": self.terms, **tables[k]})
+        return self._standardised(table, data) if argument("standardize", standardize, bool) else table
 
     def test(self, hypothesis: str | Sequence[str], level: float = 0.95) -> pl.DataFrame:
-        """A Wald test of equations such as "a = b" or "2*a - b = 1, c = 0", all together."""
+        """A Wald test of equations in the coefficients, all together. The delta method serves those that are curved.
+
+        Parameters
+        ----------
+        hypothesis : str or list of str
+            Such as "a = b", "2*a - b = 1, c = 0" or "a / b". Backticks hold a name that has operators.
+        level : float
+            Of the interval that a single equation gets for its left side less its right.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+        >>> fit.test("-Intercept / flipper_length_mm")["estimate"].round().to_list()
+        [116.0]
+        """
         parts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
         if not all(isinstance(each, str) for each in parts):
             raise LinealError(f"A hypothesis is text such as 'a = b', or a list of such; got {hypothesis!r:.60}.")
         text = ", ".join(map(str, parts))
         layout = self.encoding.fixed
-        table = self._by_outcome(lambda k: hypothesis_test(self.wald(k, tested=True), layout, text, level))
-        return _with_notices(table, "hypothesis")
+        tests = [hypothesis_test(self.wald(k, tested=True), layout, text, level) for k in range(len(self.labels))]
+        notes = [] if tests[0][1] else ["The standard error, test and interval are by the delta method."]
+        return result(_with_notices(self._by_outcome(lambda k: tests[k][0]), "hypothesis"), notes)
 
-    def anova(self, type: int = 2) -> pl.DataFrame:
-        """An F test for each term.
+    def anova(self, type: int = 2, *, by: Names = None, data: Data = None) -> pl.DataFrame:
+        """An F test for each term. Least squares adds its `partial_eta2`.
 
-        Type 1 tests it after the earlier terms, type 2 after all that do not contain it, and type 3 after all others.
+        Parameters
+        ----------
+        type : {1, 2, 3}
+            Test a term after the earlier ones, after all that do not contain it, or after all others.
+        by : str or list of str, optional
+            Test the other terms within each level of these, from the marginal means. `type` then plays no part.
+        data : table or path, optional
+            With `by`, the rows at whose means the numbers are held. By default, the fit's own.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ species*sex", "examples/penguins.csv")
+        >>> fit.anova(by="sex").select("sex", "term", "df").rows()
+        [('female', 'species', 2), ('male', 'species', 2)]
         """
+        within = None
+        if names_of(by):
+            require_polars_threads()
+            within = JointTests(self._averages(data, "anova(by=)"), self.tally, names_of(by))
 
         def table(k: int) -> Mapping[str, Any]:
-            return anova(self.wald(k, tested=True), self.encoding.fixed, type, self._anova_root(type, k))
+            wald = self.wald(k, tested=True)
+            tests = within.table(wald) if within else anova(wald, self.encoding.fixed, type, self._anova_root(type, k))
+            if (residual := self._residual_squares(k)) is not None:
+                with np.errstate(invalid="ignore"):
+                    tests["partial_eta2"] = tests["sum_sq"] / (tests["sum_sq"] + residual)
+            return self._labelled(within.labels, tests) if within else tests
 
-        return _with_notices(self._by_outcome(table), "term")
-
-    def slopes(
-        self,
-        variables: Names = None,
-        by: Names = None,
-        *,
-        at: At = None,
-        level: float = 0.95,
-        scale: Scale = "response",
-        data: Data = None,
-    ) -> pl.DataFrame:
-        """Average marginal effects, through any interactions and bases; for a factor, each level less its baseline.
-
-        The average is over the rows, or those of each group of `by`, with the columns in `at` set to its values.
-        """
-        averages = self._on_scale(self._averages(data, "slopes"), scale)
-        return self._margins(margins.slopes(averages, self.tally, variables, by, at), level)
-
-    def means(
-        self,
-        factors: Names = None,
-        by: Names = None,
-        *,
-        at: At = None,
-        over: Over = "balanced",
-        level: float = 0.95,
-        scale: Scale = "response",
-        data: Data = None,
-    ) -> pl.DataFrame:
-        """The predicted mean at each level of `factors`.
-
-        "balanced" weighs the other factors' levels equally and holds numbers at their means; "rows" takes the rows.
-        """
-        if self.encoding.absorbed:
-            raise LinealError("Marginal means would lack the absorbed effects. Use contrasts() for their differences.")
-        averages = self._on_scale(self._averages(data, "means"), scale)
-        return self._margins(margins.means(averages, factors, by, at, over), level)
-
-    def contrasts(
-        self,
-        factors: Names,
-        by: Names = None,
-        *,
-        at: At = None,
-        over: Over = "balanced",
-        adjust: Adjust = "tukey",
-        level: float = 0.95,
-        scale: Scale = "response",
-        data: Data = None,
-    ) -> pl.DataFrame:
-        """The differences between each pair of `means`, with tests and intervals adjusted for their number."""
-        averages = self._on_scale(self._averages(data, "contrasts"), scale)
-        return self._margins(margins.pairs(averages, factors, by, at, over), level, adjust)
+        return result(_with_notices(self._by_outcome(table), "term"), [within.note if within else type_note(type)])
 
     def event_study(self, event: Any = None, level: float = 0.95) -> pl.DataFrame:
         """A row per period of a term such as `i(period, treated, ref=3)`, in order, with the reference at zero.
@@ -309,39 +300,32 @@ class LinearFit(Fit):
         assert root is not None
         return unit if type == 1 and unit is not None else root
 
-    def _averages(self, data: Data, purpose: str) -> Averages:
-        source = self._source(data, purpose)
-        reader = self._reader(source, responses=True, weights=True)
-        may_nest = bool(np.isnan(self.coefficients[0].estimate).any())
-        return Averages(Predictors(self.encoding), reader, source, run_of(self.options), may_nest)
+    def _residual_squares(self, outcome: int) -> float | None:
+        """The residual sum of squares, where a term's share of it is an effect size."""
+        return None
 
-    def _on_scale(self, averages: Averages, scale: Scale) -> Averages:
-        """Averages of the linear predictor as those on this scale. Without a link, the two scales are one."""
-        argument("scale", scale, Scale)
-        return averages
+    @property
+    def _has_response_units(self) -> bool:
+        """Whether its coefficients are in the units of the response."""
+        return True
 
-    def _margins(self, found: margins.Margins, level: float, adjust: Adjust = "none") -> pl.DataFrame:
-        check_level(level)
-        contrasts, constants = found.contrasts[:, :-1], found.contrasts[:, -1]
-        valid = self.wald().estimable(contrasts)
-        if not valid.all():
-            lost = counted((~valid).sum(), "row")
-            warn_of(
-                [f"The fitted rows do not determine {lost} of this table, as with an empty cell, so those are null."]
-            )
-
-        def table(k: int) -> Mapping[str, Any]:
-            tests = self.wald(k).each(contrasts, constants, level, valid)
-            columns = found.reported(margins.adjusted(tests, found.among, adjust, level))
-            taken = list(columns)
-            if len(self.labels) > 1:
-                taken.append(self.outcome)
-            return {**found.labels.rename(set_aside(found.labels.columns, taken)).to_dict(), **columns}
-
-        return self._by_outcome(table)
-
-    def _by_outcome(self, table: Callable[[int], Mapping[str, Any]]) -> pl.DataFrame:
-        return stacked([table(k) for k in range(len(self.labels))], self.outcome, self.labels)
+    def _standardised(self, table: pl.DataFrame, data: Data) -> pl.DataFrame:
+        """The table of `tidy` in standard deviations, which are taken as known. The intercept has no such value."""
+        columns, responses = standard_deviations(self._averages(data, "tidy(standardize=True)"))
+        if not self._has_response_units:
+            factors, units = columns * np.sqrt(self.tally.n / max(self.tally.n - 1, 1)), "on the scale of the link"
+        elif len(responses):
+            spreads = np.resize(np.where(responses > 0, responses, np.nan), len(self.labels))
+            factors, units = (columns / spreads[:, None]).ravel(), "in SDs of the response"
+        else:
+            raise LinealError(f"Standardised slopes need the response, {self.encoding.responses[0]}, in the data.")
+        changed = table.to_dict()
+        scaled: dict[str, Any] = {}
+        for name in (name for name, column in changed.items() if column.dtype.is_float() and name != self.outcome):
+            is_test = name in ("statistic", "df", "p_value")
+            scaled[name] = changed[name].to_numpy() * (np.where(np.isnan(factors), np.nan, 1) if is_test else factors)
+        note = f"Slopes are per SD of each column, indicators too, and {units}."
+        return result(frame(changed | scaled), [*notes_of(table), note])
 
     def _summary(self, facts: Sequence[str], remarks: Sequence[str], sections: Sequence[Section] = ()) -> Summary:
         """The row count and `facts`, a table of coefficients per outcome, then `sections` and `remarks`."""

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from lineal.numerics.double_double import Real
 _TRACE = 1e-9  # An entry of a unit vector below this is rounding.
 
 
-def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, object]:
+def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, Any]:
     """The columns of an analysis of variance of type 1, 2 or 3, with a row per term.
 
     `root` is a root of the covariance by which types 1 and 2 set a term apart from those left out.
@@ -60,6 +61,11 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, object
         "df_resid": df_resid,
         "p_value": p_value,
     }
+
+
+def type_note(type: int) -> str:
+    after = {1: "the terms before it", 2: "all terms that do not contain it", 3: "all other terms"}
+    return f"Each term is tested after {after[type]} (type {type})."
 
 
 class Spans:

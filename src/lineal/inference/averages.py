@@ -36,6 +36,7 @@ Held: TypeAlias = Mapping[str, pl.Series]  # For some columns, a value in each o
 Sums: TypeAlias = Callable[[Batch, Array, Codes, int], Array]  # As `Predictors.sums`.
 Vectors: TypeAlias = Iterator[tuple[Real, Codes | int]]
 _MOST_CELLS = 2_000_000
+_FEW_VALUES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,6 +213,29 @@ class Averages:
             return Grouping.learn([quoted(name)], self.source, self.run).keys.to_series()
         return pl.Series([self._means[name]])
 
+    def levels(self, name: str) -> pl.Series:
+        """As `values`, but a number column that has only a few values gives them all."""
+        predictors, reader = self.predictors, self.reader
+        if name in predictors.columns("label") or predictors.encoding.kinds[name] not in ("number", "float32"):
+            return self.values(name)
+        require_columns(reader.needs, self.source)
+
+        def joined(found: Array, more: Array) -> Array:
+            return np.unique(np.r_[found, more])[: _FEW_VALUES + 1]
+
+        def distinct(part: Table) -> Array:
+            found: Array = np.empty(0)
+            for raw in reader.raw(part, 2**14):
+                found = joined(found, reader.batch(reader.complete(raw, part)[0], part).numbers[name])
+                if len(found) > _FEW_VALUES:
+                    break
+            return found
+
+        found = self.source.reduce(reader.needs, distinct, joined, self.run)
+        if not 0 < len(found) <= _FEW_VALUES:
+            return self.values(name)
+        return pl.Series(found.astype(int) if (found % 1 == 0).all() and np.abs(found).max() < 2**53 else found)
+
     def balanced(self, held: Held, size: int) -> Array:
         """The average at each setting, with other factors' levels weighed equally and other numbers at their means."""
         if self._nested is None:
@@ -224,7 +248,7 @@ class Averages:
     def _nested(self) -> NestedCells | None:
         def occurring(names: Sequence[str]) -> pl.DataFrame:
             grouping = Grouping.learn(list(map(quoted, names)), self.source, self.run)
-            has_rows = self._average(lambda batch, weights, groups: np.zeros((len(grouping), 1)), grouping)
+            has_rows = self.average(lambda batch, weights, groups: np.zeros((len(grouping), 1)), grouping)
             return grouping.keys.filter(~np.isnan(has_rows[:, 0]))
 
         if not self.may_nest:
@@ -271,7 +295,7 @@ class Averages:
             one = predictors.term_sums(
                 blocks, offsets, predictors.batch(size, held), np.ones(size), np.arange(size), size
             )
-            has_rows = self._average(lambda batch, weights, groups: np.zeros((count, 1)), grouping)
+            has_rows = self.average(lambda batch, weights, groups: np.zeros((count, 1)), grouping)
             return one + has_rows[:, None]
         return self._over_settings(functools.partial(predictors.term_sums, blocks, offsets), held, size, grouping)
 
@@ -284,15 +308,16 @@ class Averages:
             each = [sums(predictors.batch(len(batch), one, batch), weights, groups, count) for one in settings]
             return np.stack(each, axis=1).reshape(count, -1)
 
-        return self._average(summarise, grouping).reshape(count, size, -1)
+        return self.average(summarise, grouping).reshape(count, size, -1)
 
     @cached_property
     def _means(self) -> dict[str, float]:
         names = self.predictors.columns("number")
-        means = self._average(lambda batch, w, groups: np.array([[batch.numbers[name] @ w for name in names]]), None)
+        means = self.average(lambda batch, w, groups: np.array([[batch.numbers[name] @ w for name in names]]), None)
         return dict(zip(names, means[0].tolist(), strict=True))
 
-    def _average(self, sums: Callable[[Batch, Array, Codes], Array], grouping: Grouping | None) -> Array:
+    def average(self, sums: Callable[[Batch, Array, Codes], Array], grouping: Grouping | None) -> Array:
+        """For each group, the weighted `sums` of its batches of complete rows, over their total weight."""
         reader = self.reader
         count = len(grouping) if grouping else 1
         needs = {**reader.needs, **(grouping.needs if grouping else {})}

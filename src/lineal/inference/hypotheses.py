@@ -1,4 +1,4 @@
-"""Linear hypotheses written as text, such as `a = b` or `2*x - z = 1, region = 0`."""
+"""Hypotheses written as text, such as `a = b`, `a / b = 1` or `2*x - z = 1, region = 0`."""
 
 from __future__ import annotations
 
@@ -8,22 +8,32 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from lineal.errors import LinealError, did_you_mean
+from lineal.errors import LinealError, did_you_mean, warn_of
 from lineal.formula.layout import Layout
-from lineal.formula.syntax import Call, Chain, Constant, Name, Node, Prefix, parse
+from lineal.formula.syntax import Chain, parse
+from lineal.inference.delta import FUNCTIONS, Tangents
 from lineal.inference.wald import Wald
 from lineal.numerics.arrays import Array
 
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])")
 _QUOTED = re.compile(r"`((?:[^`]|``)+)`")
-_WORD = re.compile(r"(?:[^-+*/=,;()\[\]]|\[[^\]]*\]?|(?<=\w)\([^)]*\)?)+|.")
-_SYMBOLS = "+-*/()=,;"
-_FORM = "Write equations between sums of coefficients and numbers, such as 'a = b' or '2*a - b = 1, c = 0'."
+_WORD = re.compile(r"(?:[^-+*/^=,;()\[\]]|\[[^\]]*\]?|(?<=\w)\([^)]*\)?)+|.")
+_FUNCTION = re.compile(rf"({'|'.join(FUNCTIONS)})(?=\()")
+_SYMBOLS = "+-*/^()=,;"
+_FORM = "Write equations in coefficients and numbers, such as 'a = b', 'a / b = 1' or '2*a - b = 1, c = 0'."
 
 
-def hypothesis_test(wald: Wald, layout: Layout, text: str, level: float) -> dict[str, object]:
-    """One F test of all the equations in `text`. A single equation also gets an estimate: its left less its right."""
-    equations = _independent(np.array(list(_equations(text, layout))), text)
+def hypothesis_test(wald: Wald, layout: Layout, text: str, level: float) -> tuple[dict[str, object], bool]:
+    """One F test of all the equations in `text`, and whether they are linear.
+
+    A single equation also gets an estimate: its left less its right.
+    """
+    tangents = Tangents(wald.estimate(np.eye(layout.width)))
+    equations = _independent(np.array(list(_equations(text, layout, tangents))), text)
+    for divisor in tangents.divisors:
+        limits = wald.each(divisor[None, :-1], divisor[-1:], level, np.array([True]))
+        if limits["conf_low"][0] <= 0 <= limits["conf_high"][0]:
+            warn_of([f"A divisor in {text!r} may be zero, so the ratio has no bounds and the delta method misleads."])
     contrasts, constants = equations[:, :-1], equations[:, -1]
     if wald.coefficients.estimable is not None:
         for row in contrasts[~wald.estimable(contrasts)]:
@@ -35,11 +45,11 @@ def hypothesis_test(wald: Wald, layout: Layout, text: str, level: float) -> dict
         **{name: single[name] for name in ("estimate", "std_error")},
         **wald.joint(contrasts, constants)._asdict(),
         **{name: single[name] for name in ("conf_low", "conf_high")},
-    }
+    }, tangents.is_linear
 
 
-def _equations(text: str, layout: Layout) -> Iterator[Array]:
-    """Each equation c'β + k = 0 in the text, as the vector c followed by k."""
+def _equations(text: str, layout: Layout, tangents: Tangents) -> Iterator[Array]:
+    """Each equation c'β + k = 0 in the text, or its tangent at the estimates, as the vector c followed by k."""
     columns: dict[str, Sequence[int]] = {_squeezed(block.name): block.columns for block in layout.blocks}
     columns |= {_squeezed(name): [j] for j, name in enumerate(layout.names)}
     tokens = list(_tokens(_squeezed(text), columns, layout))
@@ -50,7 +60,7 @@ def _equations(text: str, layout: Layout) -> Iterator[Array]:
             continue
         words = list(group)
         if isinstance(words[0], range) and words[1:] in ([], ["=", "0"]):  # A whole term: each of its columns is zero.
-            yield from (_unit(j, layout.width) for j in words[0])
+            yield from map(tangents.unit, words[0])
             continue
         for word in words:
             if isinstance(word, range) and len(word) != 1:
@@ -63,10 +73,12 @@ def _equations(text: str, layout: Layout) -> Iterator[Array]:
             tree = parse(spelled)
             is_equation = isinstance(tree, Chain) and tree.operator == "=="
             with np.errstate(all="raise", under="ignore"):
-                sides = [_linear(side, layout.width) for side in (tree.children if is_equation else [tree])]
+                sides = [tangents.of(side) for side in (tree.children if is_equation else [tree])]
                 found = [a - b for a, b in itertools.pairwise(sides)] if is_equation else sides
-        except (LinealError, ArithmeticError):
-            raise LinealError(f"{text!r} is not a linear hypothesis. {_FORM}") from None
+        except ArithmeticError:
+            raise LinealError(f"{text!r} has no finite value or slope at the estimates.") from None
+        except (LinealError, TypeError):
+            raise LinealError(f"{text!r} is not a hypothesis. {_FORM}") from None
         yield from found
 
 
@@ -91,45 +103,17 @@ def _tokens(text: str, columns: Mapping[str, Sequence[int]], layout: Layout) -> 
             word = name or (quoted[0] if quoted else "")
             places = columns[name or word[1:-1].replace("``", "`")]
             yield places if isinstance(places, range) else range(places[0], places[0] + 1)
+        elif function := _FUNCTION.match(text, at):
+            word = function[0]
+            yield word
         elif (word := text[at]) in _SYMBOLS:
             yield word
         elif word != " ":
             word = next(_WORD.finditer(text, at))[0]
             if set(word) & set("<>!"):
-                raise LinealError(f"{text!r} is not a linear hypothesis. {_FORM}")
+                raise LinealError(f"{text!r} is not a hypothesis. {_FORM}")
             raise LinealError(f"The model has no coefficient {word!r}. {did_you_mean(word, layout.names)}")
         at += len(word)
-
-
-def _unit(place: int, width: int) -> Array:
-    return np.eye(1, width + 1, place)[0]
-
-
-def _linear(node: Node, width: int) -> Array:
-    """An expression as its multipliers of the coefficients, then its constant. It raises if it is not linear."""
-    match node:
-        case Name():
-            return _unit(int(node.name[1:]), width)
-        case Constant(value=float(value)):
-            return value * _unit(width, width)
-        case Prefix():
-            return _linear(node.operand, width) * (-1 if node.operator == "-" else 1)
-        case Call(function="", arguments=(inner,)):
-            return _linear(inner, width)
-        case Chain():
-            left = _linear(node.first, width)
-            for symbol, operand in node.rest:
-                right = _linear(operand, width)
-                if symbol in ("+", "-"):
-                    left = left + right if symbol == "+" else left - right
-                elif symbol in ("*", "/") and not right[:-1].any():
-                    left = left * right[-1] if symbol == "*" else left / right[-1]
-                elif symbol == "*" and not left[:-1].any():
-                    left = left[-1] * right
-                else:
-                    raise ArithmeticError
-            return left
-    raise ArithmeticError
 
 
 def _independent(equations: Array, text: str) -> Array:

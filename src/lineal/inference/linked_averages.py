@@ -7,16 +7,50 @@ constant, and its differences and tests need nothing new.
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from lineal.formula.expressions import Batch
+from lineal.formula.scales import InverseTransform, original_scale
+from lineal.formula.syntax import Node
 from lineal.inference.averages import Averages, Held, Predictors, Vectors
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.rows.grouping import Grouping
 from lineal.solvers.links import Link
+
+
+@dataclass(frozen=True, eq=False)
+class Undoing(Link):
+    """The way back from a transformed response, in the part of a link. The model's own link is the identity."""
+
+    inverse: InverseTransform = field(default_factory=InverseTransform)
+
+    @staticmethod
+    def of(response: Node) -> Undoing | None:
+        inverse = original_scale(response)[1]
+        return None if inverse == InverseTransform() else _undoing(inverse)
+
+    def note(self, response: str, of_means: bool) -> str:
+        note = f"Results are taken back from the scale of {response}"
+        if self.inverse.curve == "exp" and self.inverse.c == 0 and of_means:
+            return f"{note}, so they are of geometric means."
+        return f"{note}, so they are not of arithmetic means." if self.inverse.curve and of_means else f"{note}."
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _undoing, (self.inverse,)
+
+
+def _undoing(inverse: InverseTransform) -> Undoing:
+    def bend(eta: Array) -> Array:
+        t = inverse.a + inverse.b * eta
+        if inverse.curve == "power":
+            return inverse.b * (inverse.power - 1) / np.where(t > 0, t, np.inf)
+        return inverse.b * (-np.tanh(t / 2) if inverse.curve == "logistic" else np.full_like(t, bool(inverse.curve)))
+
+    return Undoing("identity", np.asarray, inverse, inverse.slope, bend, inverse=inverse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +114,8 @@ class LinkedAverages(Averages):
 
     def means(self, held: Held, size: int, over_rows: bool) -> tuple[Array, Link | None]:
         tangent = self._tangent
+        if over_rows and isinstance(tangent.link, Undoing):  # A geometric mean averages the logarithms.
+            return super().observed(held, size)[0], tangent.link
         if not over_rows:
             return super().balanced(held, size), tangent.link
         rows = self.observed(held, size)[0]

@@ -8,12 +8,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 import polars as pl
 
-from lineal.errors import LinealError
+from lineal.errors import LinealError, listed
 from lineal.formula.syntax import quoted
-from lineal.inference.averages import Averages, Held, crossed
+from lineal.inference.averages import Averages, Held, Predictors, crossed
 from lineal.numerics.arrays import Array
-from lineal.numerics.distributions import t_multiplier
-from lineal.numerics.studentised_range import range_p_value, range_quantile
 from lineal.rows.grouping import Grouping
 from lineal.rows.tally import Tally
 from lineal.runtime.forks import require_polars_threads
@@ -24,19 +22,17 @@ from lineal.sources.source import set_aside
 Names: TypeAlias = str | Sequence[str] | None
 At: TypeAlias = Mapping[str, Any] | None  # A value, or a list of them, for some columns.
 Over = Literal["balanced", "rows"]
-Scale = Literal["response", "link"]
-Adjust = Literal["tukey", "holm", "bonferroni", "none"]
-
-_MOST_PAIRS = 20_000
+Scale = Literal["response", "link", "original"]
 
 
 class Margins(NamedTuple):
-    """A row of `contrasts` ends with a constant, from the offsets. `among` is how many means each model compares."""
+    """A row of `contrasts` ends with a constant, from the offsets. Each `family` of rows is adjusted together."""
 
     labels: pl.DataFrame
     contrasts: Array
-    among: int = 0
+    family: int = 1
     link: Link | None = None  # If there is one, the contrasts are on its scale, and the table is to be of their means.
+    notes: Sequence[str] = ()
 
     def reported(self, table: dict[str, Array]) -> dict[str, Array]:
         """A table of the contrasts on the scale that was asked for. Tests stay as they are."""
@@ -78,10 +74,7 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
             first, *others = as_text(levels)
             labels = [f"{level} - {first}" for level in others]
         else:
-            for node in (node for node in predictors.factors if name in node.columns):
-                raise LinealError(f"{name} has no slope where {node.text} steps. Compare its values with contrasts().")
-            low, high = tally.range_of(name)
-            contrasts = averages.observed(held, size, grouping, (name, high - low or abs(high) or 1.0))
+            contrasts = averages.observed(held, size, grouping, (name, spread_of(predictors, tally, name)))
             labels = ["slope"]
         terms = pl.DataFrame({"term": [name] * len(labels), "contrast": labels}, [("term", str), ("contrast", str)])
         tables.append(_product([*keys, *([pl.DataFrame(held)] if held else []), terms]))
@@ -90,77 +83,68 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
         raise LinealError("The model has no predictor to take a slope in.")
     every = np.vstack(rows)
     has_rows = np.flatnonzero(~np.isnan(every).any(axis=1))
-    return Margins(pl.concat(tables)[has_rows], every[has_rows])
+    note = f"Averaged over the rows of each {listed(grouping.names)}." if grouping else "Averaged over the rows."
+    return Margins(pl.concat(tables)[has_rows], every[has_rows], notes=[note])
 
 
-def means(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> Margins:
-    """Marginal means, with a row for each level of the `factors` within each setting of `by` and `at`."""
-    held, size, among = _grid(averages, factors, by, at, over)
-    contrasts, link = averages.means(held, size, over == "rows")
-    return Margins(pl.DataFrame(held), contrasts, among, link)
+def spread_of(predictors: Predictors, tally: Tally, name: str) -> float:
+    """About how far a column varies, which sets the steps by which its slope is found."""
+    for node in (node for node in predictors.factors if name in node.columns):
+        raise LinealError(f"{name} has no slope where {node.text} steps. Compare its values with contrasts().")
+    low, high = tally.range_of(name)
+    return high - low or abs(high) or 1.0
 
 
-def _grid(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> tuple[Held, int, int]:
-    """The settings at which means are taken, their number, and how many of them each comparison is among."""
-    require_polars_threads()
-    if over not in get_args(Over):
-        raise LinealError(f"over must be 'balanced' or 'rows'; got {over!r}.")
-    column = averages.predictors.column
-    settings = _settings(averages, at)
-    inner, outer = (list(dict.fromkeys(map(column, names_of(each)))) for each in (factors, by))
-    if shared := set(inner) & set(outer):
-        raise LinealError(f"{shared.pop()} cannot be both compared and in by=.")
-    names = [*dict.fromkeys(name for name in (*settings, *outer) if name not in inner), *inner]
-    values = {name: settings[name] if name in settings else averages.values(name) for name in names}
-    held, size = crossed(values, averages.predictors.encoding.fixed.width // 10 + 1)
-    return held, size, int(np.prod([len(values[name]) for name in inner]))
+def means(averages: Averages, grid: Grid) -> Margins:
+    """Marginal means, with a row for each setting of the grid."""
+    contrasts, link = averages.means(grid.held, grid.size, grid.over == "rows")
+    return Margins(pl.DataFrame(grid.held), contrasts, link=link, notes=grid.notes)
 
 
-def pairs(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> Margins:
-    """Each mean less each later one, within each setting of the others."""
-    held, size, among = _grid(averages, factors, by, at, over)
-    labels = pl.DataFrame(held)
-    contrasts = averages.balanced(held, size) if over == "balanced" else averages.observed(held, size)[0]
-    if among < 2:
-        raise LinealError("Contrasts need two or more levels. For a number, give its values, as in at={'x': [1, 2]}.")
-    if (count := len(contrasts) * (among - 1) // 2) > _MOST_PAIRS:
-        raise LinealError(f"That makes {count:,} pairs, and {_MOST_PAIRS:,} is the most. Choose levels with at=.")
-    inner = list(dict.fromkeys(map(averages.predictors.column, names_of(factors))))
-    starts = np.arange(0, len(contrasts), among)[:, None]
-    first, second = ((starts + each).ravel() for each in np.triu_indices(among, 1))
-    cells = pl.select(pl.concat_str([as_text(labels[name]) for name in inner], separator=":")).to_series()
-    outer = [each[first] for each in labels.drop(inner)]
-    named = (cells[first] + " - " + cells[second]).to_frame("contrast")
-    return Margins(beside(pl.DataFrame(outer), named), contrasts[first] - contrasts[second], among)
+class Grid(NamedTuple):
+    """The settings at which means are taken. The `compared` factors vary fastest."""
+
+    held: Held
+    size: int
+    compared: Held
+    over: Over
+    notes: Sequence[str]
+
+    @staticmethod
+    def of(averages: Averages, factors: Names, by: Names, at: At, over: Over) -> Grid:
+        require_polars_threads()
+        if over not in get_args(Over):
+            raise LinealError(f"over must be 'balanced' or 'rows'; got {over!r}.")
+        column = averages.predictors.column
+        settings = _settings(averages, at)
+        inner, outer = (list(dict.fromkeys(map(column, names_of(each)))) for each in (factors, by))
+        if shared := set(inner) & set(outer):
+            raise LinealError(f"{shared.pop()} cannot be both compared and in by=.")
+        names = [*dict.fromkeys(name for name in (*settings, *outer) if name not in inner), *inner]
+        values = {name: settings[name] if name in settings else averages.levels(name) for name in names}
+        held, size = crossed(values, averages.predictors.encoding.fixed.width // 10 + 1)
+        return Grid(held, size, {name: values[name] for name in inner}, over, _averaging(averages, names, over))
+
+    @property
+    def among(self) -> int:
+        """How many means each comparison is among."""
+        return int(np.prod([len(levels) for levels in self.compared.values()]))
 
 
-def adjusted(table: dict[str, Array], among: int, method: Adjust, level: float) -> dict[str, Array]:
-    """p values and intervals that hold for all pairs of a model at once. Holm's intervals are Bonferroni's."""
-    if method not in get_args(Adjust):
-        raise LinealError(f"adjust must be 'tukey', 'holm', 'bonferroni' or 'none'; got {method!r}.")
-    if method == "none" or among == 2 or "p_value" not in table:
-        return table
-    p, df = (table[name].reshape(-1, among * (among - 1) // 2) for name in ("p_value", "df"))
-    tested = np.maximum((~np.isnan(p)).sum(axis=1, keepdims=True), 1)
-    if method == "tukey":
-        k = np.broadcast_to(np.ceil((1 + np.sqrt(1 + 8 * tested)) / 2).astype(int), p.shape).ravel().tolist()
-        q = np.sqrt(2) * np.abs(table["statistic"])
-        df = table["df"].tolist()
-        p = np.array([range_p_value(*each) for each in zip(q, k, df, strict=True)])
-        multiplier = np.array([range_quantile(level, *each) for each in zip(k, df, strict=True)]) / np.sqrt(2)
-    else:
-        multiplier = np.concatenate(
-            [t_multiplier(1 - (1 - level) / m, its_df) for (m,), its_df in zip(tested, df, strict=True)]
-        )
-        if method == "holm":
-            order = np.argsort(p, axis=1)
-            stepped = np.maximum.accumulate(np.take_along_axis(p, order, 1) * (tested - np.arange(p.shape[1])), axis=1)
-            p = np.take_along_axis(stepped, np.argsort(order, axis=1), 1)
-        else:
-            p = p * tested
-    estimate = table["estimate"]
-    margin = multiplier * table["std_error"]
-    return table | {"p_value": np.minimum(p, 1).ravel(), "conf_low": estimate - margin, "conf_high": estimate + margin}
+def _averaging(averages: Averages, held: Sequence[str], over: Over) -> list[str]:
+    """What became of the predictors that have no column in the table."""
+    predictors = averages.predictors
+    others = [name for name in predictors.columns() if name not in held]
+    if over == "rows":
+        return [f"Averaged over the rows' own values of {listed(others)}."] if others else []
+    factors = [name for name in others if name in predictors.columns("label")]
+    numbers = [
+        f"{name} ({averages.values(name).item():.5g})" if predictors.encoding.kinds[name] == "number" else name
+        for name in others
+        if name not in factors
+    ]
+    notes = [f"Averaged equally over the levels of {listed(factors)}."] if factors else []
+    return [*notes, f"Numbers are held at their means: {listed(numbers)}."] if numbers else notes
 
 
 def names_of(given: Names) -> list[str]:

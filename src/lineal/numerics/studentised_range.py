@@ -1,5 +1,6 @@
 """The studentised range, by quadrature: the spread of k normal means over an estimate of their standard error."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -12,14 +13,19 @@ _Z = np.linspace(-9, 9, 181)  # The trapezoid rule converges fast on smooth func
 
 def range_p_value(q: float, k: int, df: float) -> float:
     """P(range > q s), where s² is χ²/df."""
+    return studentised(lambda w: _tail(w, k), q, df)
+
+
+def studentised(tail: Callable[[Array], Array], q: float, df: float) -> float:
+    """P(W > q s), from the `tail` of a W that is independent of s."""
     if np.isnan(q) or not df > 0:
         return np.nan
     if df > 1e7:
-        return float(_tail(np.array([q]), k)[0])
+        return float(tail(np.array([q]))[0])
     width = 1 / np.sqrt(2 * df)  # Of log s.
     logs = np.arange(-9 * width - 36 / df, 9 * width, min(width / 2, 0.08))
     density = np.exp(df * (logs - np.expm1(2 * logs) / 2))
-    return min(float(_tail(q * np.exp(logs), k) @ density / density.sum()), 1.0)
+    return min(float(tail(q * np.exp(logs)) @ density / density.sum()), 1.0)
 
 
 @lru_cache(maxsize=256)

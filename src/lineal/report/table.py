@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, cast, get_args
+
+import polars as pl
 
 from lineal.errors import LinealError, did_you_mean, listed
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
 from lineal.fit.naming import Fits, named
-from lineal.fit.printing import statistic
-from lineal.fit.summary import number, p_value
+from lineal.fit.tables import notes_of
 from lineal.formula.layout import INTERCEPT
 from lineal.grouped.groups import GroupedFit
 from lineal.numerics.distributions import check_level
+from lineal.report.figures import Stars, Style
+from lineal.report.result_tables import Results, chosen, named_results, one_result, rows_by_label
 from lineal.report.typesetting import Figure, RegressionTable, Row
 
 Below = Literal["std_error", "interval", "statistic", "p_value"]
 
 _MOST_GROUPS = 50
 _LONGEST_KIND = 28  # A longer account of the standard errors goes in the notes.
-_STARS = (0.05, 0.01, 0.001)
 _USUAL = ("r2", "adj_r2", "within_r2", "pseudo_r2", "r2_marginal", "r2_conditional", "icc", "penalty", "components")
 _NAMES = {
     "r2": "R²",
@@ -60,45 +63,102 @@ class _Column(NamedTuple):
 
 
 def table(
-    fits: Fits,
+    fits: Fits | Results,
     *,
     below: Below | None = "std_error",
     level: float = 0.95,
-    stars: bool = False,
+    stars: Stars = False,
     digits: int = 4,
+    decimals: int | None = None,
     keep: Sequence[str] | None = None,
     drop: Sequence[str] = (),
     labels: Mapping[str, str] | None = None,
     statistics: Sequence[str] | None = None,
     caption: str | None = None,
 ) -> RegressionTable:
-    """Coefficients side by side, with n and the kind of standard error: `print` it, or take `.latex()` and the like.
+    """Fits side by side, or any result table, set for a paper: `print` it, or take `.latex()` and the like.
 
-    `fits` is a list, or a mapping from headings to fits. `below` is what stands under each estimate. `keep` and `drop`
-    name coefficients or whole terms, and `keep` gives their order. `labels` rename terms, responses and statistics.
-    `statistics` are columns of `glance`. `digits` are significant digits.
+    Parameters
+    ----------
+    fits : fit, result table, list or mapping
+        Several fits, or several tables of estimates, get a column each. A mapping gives their headings.
+    below : {"std_error", "interval", "statistic", "p_value"} or None
+        What stands under each estimate, where they are side by side.
+    level : float
+        Of the fits' intervals.
+    stars : bool, list of float or mapping
+        True marks p-values below 0.05, 0.01 and 0.001. Give other levels in a list, or as `{"+": 0.1, "*": 0.05}`.
+    digits, decimals : int
+        The number of significant digits, or else a fixed number of decimals.
+    keep, drop : list of str
+        Coefficients or whole terms; for one result table, its columns. `keep` also gives their order.
+    labels : mapping
+        New names for terms, responses, statistics, headings and levels.
+    statistics : list of str
+        The columns of `glance` to show beneath fits.
+    caption : str
+        A title.
+
+    Examples
+    --------
+    >>> fit = lineal.ols("body_mass_g ~ species", "examples/penguins.csv")
+    >>> "| 32.4 |" in " ".join(lineal.table(fit.contrasts("species", against="Adelie"), decimals=1).markdown().split())
+    True
     """
     check_level(level)
     if below not in (None, *get_args(Below)):
         raise LinealError(f"below must be {', '.join(map(repr, get_args(Below)))} or None; got {below!r}.")
-    if type(digits) is not int or not 1 <= digits <= 15:
-        raise LinealError(f"digits must be a whole number from 1 to 15; got {digits!r}.")
-    given = named(fits, "table()")
-    columns = [column for name, fit in given.items() for column in _columns(name, fit, level)]
+    style = Style.of(digits, decimals, stars)
     renamed = {key: str(value) for key, value in (labels or {}).items()}
+    caption = None if caption is None else str(caption)
+    results = named_results(fits)
+    if statistics is not None and (results or isinstance(fits, pl.DataFrame)):
+        raise LinealError("statistics= is for a table of fits.")
+    if isinstance(fits, pl.DataFrame):
+        return replace(one_result(fits, style, keep, drop, renamed), caption=caption)
+    if results:
+        return replace(_results_side_by_side(results, below, style, keep, drop, renamed), caption=caption)
 
-    body: list[Row] = []
-    for term in _terms(columns, keep, drop):
-        rows = [each.terms.get(term) for each in columns]
-        body.append([renamed.get(term, term), *(_estimate(row, digits, stars) for row in rows)])
-        if below and any(under := [_under(row or {}, below, digits) for row in rows]):
-            body.append(["", *under])
-
-    blocks = [body, _structure(columns, digits), _foot(columns, statistics, _NAMES | renamed, digits)]
-    notes = [*_legend(below, level, stars), *_notes(given, columns)]
+    given = named(cast(Fits, fits), "table()")
+    columns = [column for name, fit in given.items() for column in _columns(name, fit, level)]
+    body = _body([each.terms for each in columns], _terms(columns, keep, drop), below, style, renamed)
+    blocks = [body, _structure(columns, style), _foot(columns, statistics, _NAMES | renamed, style)]
+    notes = [*_legend(below, f"{100 * level:g}% intervals"), *style.legend, *_notes(given, columns)]
     if _shows_reml(columns, _statistics(columns, statistics)):
         notes.append("REML's likelihood, AIC and BIC compare only with REML's for the same fixed terms.")
-    return RegressionTable(_head(columns, renamed), blocks, notes, None if caption is None else str(caption))
+    return RegressionTable(_head(columns, renamed), blocks, notes, caption)
+
+
+def _results_side_by_side(
+    results: Mapping[str, pl.DataFrame],
+    below: Below | None,
+    style: Style,
+    keep: Sequence[str] | None,
+    drop: Sequence[str],
+    labels: Mapping[str, str],
+) -> RegressionTable:
+    columns = [rows_by_label(name, each, labels) for name, each in results.items()]
+    names = chosen(dict.fromkeys(name for rows in columns for name in rows), keep, drop, "row")
+    notes = _gathered({name: notes_of(each) for name, each in results.items()})
+    body = _body(columns, names, below, style, labels)
+    return RegressionTable([["", *results]], [body], [*_legend(below, "Intervals"), *style.legend, *notes])
+
+
+def _body(
+    columns: Sequence[Mapping[str, Mapping[str, Any]]],
+    names: Sequence[str],
+    below: Below | None,
+    style: Style,
+    labels: Mapping[str, str],
+) -> list[Row]:
+    """A row of estimates for each name, and a row of what stands below them."""
+    body: list[Row] = []
+    for name in names:
+        rows = [each.get(name) for each in columns]
+        body.append([labels.get(name, name), *(_estimate(row, style) for row in rows)])
+        if below and any(under := [_under(row or {}, below, style) for row in rows]):
+            body.append(["", *under])
+    return body
 
 
 def _head(columns: Sequence[_Column], labels: Mapping[str, str]) -> list[Row]:
@@ -111,14 +171,14 @@ def _head(columns: Sequence[_Column], labels: Mapping[str, str]) -> list[Row]:
 
 
 def _foot(
-    columns: Sequence[_Column], wanted: Sequence[str] | None, labels: Mapping[str, str], digits: int
+    columns: Sequence[_Column], wanted: Sequence[str] | None, labels: Mapping[str, str], style: Style
 ) -> list[Row]:
     """The number of rows, the kind of standard errors, and the statistics."""
 
     def cell(name: str, value: float | None) -> str | Figure:
         if value is None:
             return ""
-        return Figure(statistic(name, value, digits))
+        return Figure(style.statistic(name, value))
 
     foot: list[Row] = [
         [labels.get("n", "n"), *(Figure(f"{each.statistics['n']:,.0f}") for each in columns)],
@@ -188,62 +248,61 @@ def _checked(names: Sequence[str], known: Collection[str], what: str) -> Sequenc
     return names
 
 
-def _estimate(row: Mapping[str, Any] | None, digits: int, stars: bool) -> str | Figure:
+def _estimate(row: Mapping[str, Any] | None, style: Style) -> str | Figure:
     if row is None:
         return ""
     if row["estimate"] is None:
         return "not estimable"
-    p = row.get("p_value") if stars else None
-    earned = 0 if p is None else sum(p < threshold for threshold in _STARS)
-    return Figure(number(row["estimate"], digits), "*" * earned)
+    return Figure(style.number(row["estimate"]), style.stars(row.get("p_value")))
 
 
-def _under(row: Mapping[str, Any], below: Below, digits: int) -> str | Figure:
+def _under(row: Mapping[str, Any], below: Below, style: Style) -> str | Figure:
     if (value := row.get("conf_low" if below == "interval" else below)) is None:
         return ""
     if below == "interval":
-        return Figure(f"[{number(value, digits)}, {number(row['conf_high'], digits)}]")
-    return Figure(f"({p_value(value) if below == 'p_value' else number(value, digits)})")
+        return Figure(f"[{style.number(value)}, {style.number(row['conf_high'])}]")
+    return Figure(f"({style.statistic(below, value)})")
 
 
-def _structure(columns: Sequence[_Column], digits: int) -> list[Row]:
+def _structure(columns: Sequence[_Column], style: Style) -> list[Row]:
     """The rows between the coefficients and the statistics: absorbed factors, and those that each model adds."""
     rows: dict[str, list[str | Figure]] = {}
     for j, fit in enumerate(each.fit for each in columns):
         cells: dict[str, str | Figure] = {f"Absorbed: {node.text}": "yes" for node in fit.encoding.absorbed}
         for name, value in fit._table_rows().items():
-            cells[name] = "" if value is None else Figure(number(value, digits))
+            cells[name] = "" if value is None else Figure(style.number(value))
         for name, cell in cells.items():
             rows.setdefault(name, [name, *[""] * len(columns)])[j + 1] = cell
     return list(rows.values())
 
 
-def _legend(below: Below | None, level: float, stars: bool) -> list[str]:
+def _legend(below: Below | None, intervals: str) -> list[str]:
     meanings = {
         "std_error": "Standard errors in parentheses.",
-        "interval": f"{100 * level:g}% intervals in brackets.",
+        "interval": f"{intervals} in brackets.",
         "statistic": "Test statistics in parentheses.",
         "p_value": "p-values in parentheses.",
     }
-    legend = [meanings[below]] if below else []
-    if stars:
-        legend.append(", ".join(f"{'*' * k} p < {threshold:g}" for k, threshold in enumerate(_STARS, 1)))
-    return legend
+    return [meanings[below]] if below else []
 
 
 def _notes(fits: Mapping[str, Fit], columns: Sequence[_Column]) -> Iterator[str]:
-    """What the cells cannot say, each once, after the fits that it is about."""
-    about: dict[str, dict[str, None]] = {}
+    """What the cells cannot say."""
+    about: dict[str, list[str]] = {name: [] for name in fits}
     for each in columns:
-        notes = []
         if each.fit.options.weights is not None:
-            notes.append(f"Weighted by {each.fit.options.weights}.")
+            about[each.name].append(f"Weighted by {each.fit.options.weights}.")
         if len(each.fit.error_kind or "") > _LONGEST_KIND:
-            notes.append(f"Standard errors: {each.fit.error_kind}.")
-        for note in (*notes, *fits[each.name].notices):
-            about.setdefault(note, {})[each.name] = None
-    for note, names in about.items():
-        yield note if len(names) == len(fits) else f"{listed(list(names), most=len(fits))}: {note}"
+            about[each.name].append(f"Standard errors: {each.fit.error_kind}.")
+        about[each.name] += fits[each.name].notices
+    return _gathered(about)
+
+
+def _gathered(notes: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Each note once, after the columns that it is about unless it is about them all."""
+    for note in dict.fromkeys(note for each in notes.values() for note in each):
+        names = [name for name, each in notes.items() if note in each]
+        yield note if len(names) == len(notes) else f"{listed(names, most=len(notes))}: {note}"
 
 
 def _shortened(kind: str) -> str:

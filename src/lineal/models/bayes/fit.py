@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,10 +14,11 @@ from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, Interval
 from lineal.fit.printing import statistic
 from lineal.fit.summary import Summary
-from lineal.fit.tables import frame
+from lineal.fit.tables import frame, result
 from lineal.fit.updating import merged_moments
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.margins import Adjust, Margins
+from lineal.inference.margins import Margins
+from lineal.inference.multiplicity import Adjust
 from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.models.bayes import estimate as bayes
@@ -177,13 +178,18 @@ class BayesFit(LinearFit, model="bayes"):
             per = "per unit of each column"
         return [f"The prior SD is given{'' if sd == '-' else ' as ' + sd}, {per}."]
 
-    def _margins(self, found: Margins, level: float, adjust: Adjust = "none") -> pl.DataFrame:
+    def _margins(self, found: Sequence[Margins], level: float, adjust: Adjust = "none") -> pl.DataFrame:
         """As in `tidy`: a posterior SD and a credible interval, which no other row of the table widens."""
         if self.has_wald_margins:
             return super()._margins(found, level, adjust)
-        table = super()._margins(found, level, "none" if adjust == "tukey" else adjust)
-        sd = (table["std_error"] * self.coefficients[0].widening).fill_nan(None)
-        return table.with_columns(sd).drop("statistic", "df", "p_value")
+        table = super()._margins(found, level, "none" if adjust in ("tukey", "dunnett") else adjust)
+        return result(table, ["Errors are posterior SDs, and the intervals are credible intervals."])
+
+    def _margin_columns(self, tests: dict[str, Any]) -> dict[str, Any]:
+        if self.has_wald_margins:
+            return tests
+        kept = {name: column for name, column in tests.items() if name not in ("statistic", "df", "p_value")}
+        return kept | {"std_error": tests["std_error"] * self.coefficients[0].widening}
 
     @property
     def _allows_for(self) -> dict[str, str]:

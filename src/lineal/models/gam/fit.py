@@ -14,15 +14,15 @@ from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.generalised import GeneralisedFit
 from lineal.fit.prediction import Columns, Interval, noise_variance, with_interval
 from lineal.fit.summary import Section, Summary, number, statistic
-from lineal.fit.tables import frame
+from lineal.fit.tables import frame, notes_of, result
 from lineal.formula.layout import Layout
 from lineal.formula.levels import UNSEEN
 from lineal.formula.syntax import Call
 from lineal.formula.terms import sides
-from lineal.inference.anova import anova
+from lineal.inference.anova import anova, type_note
 from lineal.inference.checks import inflation
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.margins import Scale
+from lineal.inference.margins import Names, Scale
 from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.models.gam import checks, curves
@@ -71,7 +71,15 @@ class GAMFit(GeneralisedFit, model="gam"):
     def error_kind(self) -> str:
         return "Bayesian"
 
-    def tidy(self, level: float = 0.95, *, exponentiate: bool = False, basis: bool = False) -> pl.DataFrame:
+    def tidy(
+        self,
+        level: float = 0.95,
+        *,
+        exponentiate: bool = False,
+        basis: bool = False,
+        standardize: bool = False,
+        data: Data = None,
+    ) -> pl.DataFrame:
         """A row for each coefficient of the ordinary terms. `anova` has a row for each smooth.
 
         Parameters
@@ -82,6 +90,8 @@ class GAMFit(GeneralisedFit, model="gam"):
             Whether to give odds, rate or hazard ratios.
         basis
             Whether to list the coefficients of the smooths' B-splines too, as `coef` and `vcov` do.
+        standardize
+            Whether to give slopes in standard deviations, over the fit's rows or those of `data`.
 
         Examples
         --------
@@ -89,8 +99,10 @@ class GAMFit(GeneralisedFit, model="gam"):
         >>> fit.tidy()["term"].to_list()
         ['Intercept', 'sex[male]']
         """
-        table = super().tidy(level, exponentiate=exponentiate)
-        return table if argument("basis", basis, bool) else serial.rows_at(table, self._ordinary)
+        table = super().tidy(level, exponentiate=exponentiate, standardize=standardize, data=data)
+        if argument("basis", basis, bool):
+            return table
+        return result(serial.rows_at(pl.DataFrame(table), self._ordinary), notes_of(table))
 
     def glance(self) -> pl.DataFrame:
         """One row. `edf` counts every coefficient and random effect by how free the penalties leave it.
@@ -102,10 +114,11 @@ class GAMFit(GeneralisedFit, model="gam"):
         """
         return frame(self._statistics())
 
-    def anova(self, type: int = 2) -> pl.DataFrame:
+    def anova(self, type: int = 2, *, by: Names = None, data: Data = None) -> pl.DataFrame:
         """An F test for each ordinary term, then for each smooth, with its effective degrees of freedom, `edf`.
 
         A smooth's test is that it is zero throughout, given all other terms. `type` applies to the ordinary terms.
+        `by` tests the ordinary terms alone, within each of its levels.
 
         Examples
         --------
@@ -113,12 +126,15 @@ class GAMFit(GeneralisedFit, model="gam"):
         >>> fit.anova()["term"].to_list()
         ['species', 's(bill_length_mm)']
         """
+        if by:
+            return super().anova(by=by, data=data)
         wald, layout = self._ordinary_part()
         assert wald.coefficients.root is not None
         ordinary: dict[str, Any] = anova(wald, layout, type, wald.coefficients.root)
         ordinary["edf"], smooths = ordinary["df"], self._smooth_tests()
         numbers = {name: np.append(ordinary[name], values) for name, values in smooths.items() if name != "term"}
-        return frame({"term": pl.Series([*ordinary["term"], *smooths["term"]], dtype=pl.String), **numbers})
+        terms = pl.Series([*ordinary["term"], *smooths["term"]], dtype=pl.String)
+        return result(frame({"term": terms, **numbers}), [type_note(type)])
 
     def smooths(self, terms: str | Sequence[str] | None = None, points: int = 100, level: float = 0.95) -> pl.DataFrame:
         """Each smooth on an even grid, with its band, on the scale of the link.

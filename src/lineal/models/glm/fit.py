@@ -15,8 +15,10 @@ from lineal.fit.generalised import GeneralisedFit
 from lineal.fit.prediction import Columns, Interval
 from lineal.fit.sandwich import SandwichFit
 from lineal.fit.summary import Summary, number, statistic
-from lineal.fit.tables import frame
+from lineal.fit.tables import frame, notes_of, result
+from lineal.inference.anova import type_note
 from lineal.inference.coefficients import Coefficients
+from lineal.inference.margins import Names
 from lineal.lazy import cached_property
 from lineal.models.glm import estimate as glm
 from lineal.models.glm.estimate import GLMEstimate, GLMOptions
@@ -28,6 +30,7 @@ from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.rows import Rows
 from lineal.solvers.families import Family, NegativeBinomial
+from lineal.sources.opening import Data
 
 if TYPE_CHECKING:
     from lineal.report.view import Plot
@@ -62,7 +65,13 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
         return "family" in options
 
     def tidy(
-        self, level: float = 0.95, *, exponentiate: bool = False, interval: Literal["wald", "profile"] = "wald"
+        self,
+        level: float = 0.95,
+        *,
+        exponentiate: bool = False,
+        interval: Literal["wald", "profile"] = "wald",
+        standardize: bool = False,
+        data: Data = None,
     ) -> pl.DataFrame:
         """A row per coefficient, with its test and interval.
 
@@ -74,6 +83,8 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
             Give odds, rate or hazard ratios. The standard error is then the ratio's, and the test is as before.
         interval : {"wald", "profile"}
             "profile" gives the values that a likelihood-ratio test would accept. It reads the rows again.
+        standardize : bool
+            Give each slope per SD of its column, over the fit's rows or those of `data`.
 
         Examples
         --------
@@ -85,6 +96,8 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
         if argument("interval", interval, Literal["wald", "profile"]) == "profile":
             low, high = self._profile_limits(level)
             table = frame(table.to_dict() | {"conf_low": low, "conf_high": high})
+        if argument("standardize", standardize, bool):
+            table = self._standardised(table, data)
         return self._as_ratios(table) if argument("exponentiate", exponentiate, bool) else table
 
     def glance(self) -> pl.DataFrame:
@@ -100,7 +113,9 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
         """
         return frame(self._statistics())
 
-    def anova(self, type: int = 2, test: Literal["LR", "Wald"] | None = None) -> pl.DataFrame:
+    def anova(
+        self, type: int = 2, test: Literal["LR", "Wald"] | None = None, *, by: Names = None, data: Data = None
+    ) -> pl.DataFrame:
         """A test for each term, whose `statistic` is a χ², or `df` times an F where `df_resid` is finite.
 
         Parameters
@@ -109,6 +124,8 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
             Test a term after the earlier ones, after all that do not contain it, or after all others.
         test : {"LR", "Wald"}, optional
             By default the likelihood ratio, which reads the rows again. Robust errors and absorbed factors get Wald's.
+        by : str or list of str, optional
+            Give Wald tests within each level of these, with numbers at their means in the fit's rows or in `data`.
 
         Examples
         --------
@@ -117,12 +134,16 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
         [1, 2]
         """
         test = argument("test", test, Literal["LR", "Wald"] | None)
-        if test == "LR" or (test is None and self._trusts_likelihood and not self.encoding.absorbed):
+        if test == "LR" and by:
+            raise LinealError("Tests within levels are Wald's, so by= cannot go with test='LR'.")
+        if test == "LR" or (test is None and not by and self._trusts_likelihood and not self.encoding.absorbed):
             type = argument("type", type, Literal[1, 2, 3])
             likelihood = self._likelihood("A likelihood-ratio test (unlike test='Wald')")
-            return frame(likelihood.anova(type, self._dispersion, self._likelihood_df))
-        table = super().anova(type)
-        return table.with_columns(table["statistic"] * table["df"])
+            table = frame(likelihood.anova(type, self._dispersion, self._likelihood_df))
+            return result(table, [type_note(type), "The statistics are likelihood ratios."])
+        tests = super().anova(type, by=by, data=data)
+        notes = [*notes_of(tests), "The statistics are Wald's, on the scale of the link."]
+        return result(frame(tests.to_dict() | {"statistic": tests["statistic"] * tests["df"]}), notes)
 
     def effects(self) -> pl.DataFrame:
         """A row per absorbed level, with its effect on the link's scale; null where that is not finite.

@@ -79,7 +79,9 @@ class IVFit(SandwichFit, model="iv"):
         fit.notices.extend(fit._weakness())
         return fit
 
-    def tidy(self, level: float = 0.95, *, interval: IntervalKind = "auto") -> pl.DataFrame:
+    def tidy(
+        self, level: float = 0.95, *, interval: IntervalKind = "auto", standardize: bool = False, data: Data = None
+    ) -> pl.DataFrame:
         """A row per coefficient, with its test and interval.
 
         Parameters
@@ -89,6 +91,8 @@ class IVFit(SandwichFit, model="iv"):
         interval : {"auto", "wald", "anderson_rubin"}
             How an endogenous term gets its p-value and interval. "auto" takes Anderson and Rubin's where the
             instruments are not strong enough for Student's t. The interval then spans the whole of their set.
+        standardize : bool
+            Give slopes in standard deviations, over the fit's rows or those of `data`.
 
         Examples
         --------
@@ -107,7 +111,8 @@ class IVFit(SandwichFit, model="iv"):
                     notes.append(f"The p-value and interval of {self.terms[j]} are Anderson and Rubin's.")
                 elif interval != "auto":
                     table["conf_low"][j] = table["conf_high"][j] = table["p_value"][j] = np.nan
-        return result(frame({"term": self.terms, **table}), notes)
+        tidy = result(frame({"term": self.terms, **table}), notes)
+        return self._standardised(tidy, data) if argument("standardize", standardize, bool) else tidy
 
     def first_stage(self) -> pl.DataFrame:
         """A row per endogenous column, with the strength of the instruments by the fit's kind of covariance.

@@ -95,6 +95,9 @@ class LeastSquaresFit(LinearFit):
     def _unit_root(self, outcome: int) -> Real:
         return self.estimate.solution.r_inverse
 
+    def _residual_squares(self, outcome: int) -> float:
+        return float(self.estimate.solution.rss[outcome])
+
 
 def _root_weights(new: NewRows) -> Array | float:
     return 1.0 if new.rows.weights is None else np.sqrt(new.rows.weights)
