@@ -348,6 +348,41 @@ class Fit(ABC):
 
         return forecast(self, steps, data, level, scale)
 
+    def invert(
+        self,
+        y: Any,
+        interval: Interval = None,
+        level: float = 0.95,
+        *,
+        at: Mapping[str, Any] | None = None,
+        scale: str = "response",
+    ) -> pl.DataFrame:
+        """The value of the predictor at which the fit gives `y`, as in a calibration curve or an ED50.
+
+        Parameters
+        ----------
+        y : float or list of float
+            The responses. One that the fit reaches several times within the data gets a row for each.
+        interval : {"prediction", "confidence"}, optional
+            The band to invert: for a `y` that is one new observation, or a mean. By default the first that the model
+            has. For a straight line, the interval is Fieller's.
+        level : float
+            Of that band.
+        at : mapping, optional
+            A value for each other predictor.
+        scale : {"response", "original"}
+            Whether `y` is on the scale of the formula's left side, or of the column in it.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+        >>> fit.invert(4200)["estimate"].round().to_list()
+        [201.0]
+        """
+        from lineal.fit.inversion import invert
+
+        return invert(self, y, interval, level, at, scale)
+
     def augment(self, data: Data = None) -> Any:
         """The rows, by default those given to the fit, with `fitted`, `residual` and the model's diagnostics.
 

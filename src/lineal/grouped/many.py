@@ -131,6 +131,8 @@ class ManyFits(Fit):
         >>> fit.tidy().columns[:3]
         ['species', 'term', 'estimate']
         """
+        if more.get("standardize"):
+            return self._each("tidy", level, **more)
         if more and self._stacked.any():
             raise LinealError(
                 f"tidy() of these {self.noun}s takes no {next(iter(more))}=. Ask each, as in fit[key].tidy()."
@@ -191,6 +193,10 @@ class ManyFits(Fit):
 
     def check(self, data: Data = None) -> pl.DataFrame:
         return self._each("check", data=data)
+
+    def invert(self, *arguments: Any, **named: Any) -> pl.DataFrame:
+        """Each member's inverse prediction."""
+        return self._each("invert", *arguments, **named)
 
     def vif(self, data: Data = None) -> pl.DataFrame:
         return self._each("vif", data=data)
