@@ -14,7 +14,7 @@ from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.base import Fit
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, Interval, noise_variance
-from lineal.fit.tables import notes_of, result
+from lineal.fit.tables import frame, notes_of, result
 from lineal.inference import predictive
 from lineal.inference.influence import standardised
 from lineal.inference.margins import Scale
@@ -29,6 +29,7 @@ from lineal.rows.rows import Rows
 from lineal.solvers.families import Binomial, Family, FamilyOptions, Gaussian
 from lineal.solvers.links import Link
 from lineal.solvers.responses import with_trials
+from lineal.sources.opening import Data
 from lineal.sources.source import Source
 
 _RATIOS = {"logit": "odds ratios", "log": "ratios of means", "cloglog": "hazard ratios"}
@@ -65,9 +66,24 @@ class GeneralisedFit(LinearFit):
     def tidy(
         self, level: float = 0.95, *, exponentiate: bool = False, standardize: bool = False, data: Data = None
     ) -> pl.DataFrame:
-        """A row per coefficient. With `exponentiate`, the estimates and limits are odds, rate or hazard ratios.
+        """A row per coefficient.
 
-        The standard error is then the ratio's, by the delta method, and the test is as before.
+        Parameters
+        ----------
+        level : float
+            Of the intervals.
+        exponentiate : bool
+            Give odds, rate or hazard ratios. The standard error is then the ratio's, and the test is as before.
+        standardize : bool
+            Give each slope per SD of its column; without a link, in SDs of the response.
+        data : table or path, optional
+            The rows whose SDs those are. By default, the fit's own.
+
+        Examples
+        --------
+        >>> fit = lineal.glm("sex ~ body_mass_g", "examples/penguins.csv", family="binomial")
+        >>> fit.tidy(exponentiate=True, standardize=True)["estimate"][1] > 1
+        True
         """
         table = super().tidy(level, standardize=standardize, data=data)
         return self._as_ratios(table) if argument("exponentiate", exponentiate, bool) else table
@@ -82,7 +98,7 @@ class GeneralisedFit(LinearFit):
         if "std_error" in columns:
             columns["std_error"] = columns["std_error"] * columns["estimate"]
         note = f"Estimates and limits are {_RATIOS[self._family.link.name]}, and each test is of a ratio of 1."
-        return result(pl.DataFrame(columns), [*notes_of(table), note])
+        return result(frame(columns), [*notes_of(table), note])
 
     def _family_facts(self) -> list[str]:
         """The words on the family for the head of a summary."""
