@@ -116,7 +116,12 @@ def dodges(count: int) -> Array:
 def intervals(ax: Axes, places: Any, values: Array, band: Sequence[Array] = (), colour: str = BLUE) -> Line2D:
     """Draw a dot for each row, on its interval."""
     if len(band):
-        ax.hlines(places, band[0], band[1], color=colour, linewidth=1.6)
+        low, high = (np.where(np.isinf(ends), values, ends) for ends in band[:2])
+        ax.hlines(places, low, high, color=colour, linewidth=1.6)
+        arrow = {"arrowstyle": "->", "color": colour, "linewidth": 1.6, "shrinkA": 0, "shrinkB": 0}
+        for edge, row in np.argwhere(np.isinf(band[:2])):  # An unbounded interval runs to the edge of the axes.
+            tip, tail = (edge, places[row]), (values[row], places[row])
+            ax.annotate("", tip, tail, xycoords=ax.get_yaxis_transform(), textcoords="data", arrowprops=arrow)
     return ax.plot(values, places, "o", color=colour, markersize=5 if len(values) <= 20 else 3.5)[0]
 
 

@@ -131,6 +131,8 @@ def _reading(fit: Fit, change: _Change, row: dict[str, Any]) -> str:
     if len(ends) < 2:
         return f"{sentence}."
     low, high = sorted(ends)
+    if np.isinf(ends).any():
+        return f"{sentence}, but the 95% interval is unbounded."
     if low < 0:
         return f"{sentence} (95% interval: {amount(-low)} {opposite} to {amount(high)} {direction})."
     return f"{sentence} (95% interval: {amount(low)} to {amount(high)})."
