@@ -93,14 +93,17 @@ def _columns(batch: Residuals, places: Codes) -> pl.DataFrame:
     encoding = batch.fit.encoding
     needs = batch.reader.needs
     names = Predictors(encoding).columns() if len(needs) <= MOST_COLUMNS else []
-    names += [name for node in encoding.groups for name in node.columns if name in needs]
+    names = [name for name in (*names, *(name for node in encoding.groups for name in node.columns)) if name in needs]
     columns = {}
     for name in dict.fromkeys(names):
         column = batch.part.columns[name][places]
         if needs[name] == "label":
             columns[name] = as_text(encoding.labels(name, column))
         else:
-            columns[name] = as_series(encoding.numbers(name, column, batch.part.place).astype(float))
+            numbers = encoding.numbers(name, column, batch.part.place).astype(float)
+            if encoding.fills and name in encoding.fills.values:
+                numbers = np.nan_to_num(numbers, nan=encoding.fills.values[name])
+            columns[name] = as_series(numbers)
     return pl.DataFrame(columns)
 
 

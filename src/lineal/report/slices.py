@@ -50,7 +50,8 @@ class Slices:
     def numbers(self) -> list[str]:
         """The number columns, without those that only the offset reads."""
         used = self.predictors.columns("number", self.predictors.variables)
-        return [name for name in used if name not in self.factors]
+        stored = self.fit.encoding.stored_kinds
+        return [name for name in used if name in stored and name not in self.factors]
 
     @property
     def needs_rows(self) -> bool:
