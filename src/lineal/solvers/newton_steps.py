@@ -62,7 +62,7 @@ class WideSteps:
     def step(self, point: Point, lam: float, tolerance: float) -> Step:
         assert point.by_row is not None
         row_scores, curvature = point.by_row
-        if self._has_dual_form and lam > 0:
+        if self.has_dual_form and lam > 0:
             return self._dual_step(point, curvature, lam)
         working = self._working_set(point, lam)
         X, scale, penalty = self.batch.X[working], self.scale[working], self.penalty.on(working)
@@ -109,7 +109,7 @@ class WideSteps:
         return np.append(scaling.y_center[:first] - scaling.x_center @ found, found)
 
     @cached_property
-    def _has_dual_form(self) -> bool:
+    def has_dual_form(self) -> bool:
         """Whether the penalty is ridge's alone, on more columns than there are rows."""
         up, down = self.penalty.sign_constraints
         is_smooth = not self.penalty.l1.any() and bool((up == down).all())

@@ -28,7 +28,9 @@ from lineal.solvers.working_set import Penalty
 Search: TypeAlias = Generator[Probe, Sums, None]
 
 _ALONG_PATH, _REPORTED = 1e-7, 1e-20  # The length of a last step, as a share of the objective.
+_LEFT = 1e-8  # Along the path, a step is also the last if the next would be so short.
 _FLAT, _MOVING = 1e-10, 1e-3  # Steps so short that still move a free coefficient so far are a sign of separation.
+_LEAST_RATIO = 1e-4  # A step that shrank by more than this may have been lucky.
 _SLOW = 0.3  # A step of more than this share of the last one's length calls for a new Hessian.
 _WORTH_THREADS = 64  # Columns.
 
@@ -52,6 +54,7 @@ class Descent:
         n, p = rows.stream.count_rows(), len(self.scale)
         self.hessian_cost = n * p**2 / (n * (4 * p + 1000) + 4e6) if rows.batches else 0.0  # Counted in steps.
         self.extra_steps = 0  # Those beyond one for each λ, since the Hessian was formed.
+        self.contraction = (1.0, 1.0)  # The latest step that was followed by another: its length, and their ratio.
         self.point: Point
         self.hessian: Array
 
@@ -86,19 +89,30 @@ class Descent:
             point = self.point
             step = self._step(lam, is_reported)
             scale = point.loss + self.cost(point.beta, lam) + self.least_scale
+            if count:
+                self.contraction = before, step.length / before
+            is_last = step.length <= tolerance * scale + 1e-26 * step.size
+            is_last |= not is_reported and self._next_length(step) <= _LEFT * scale
             if is_reported and step.length <= _FLAT * scale and (moving := self._moving(step, lam)):
                 flat_steps += 1
                 if flat_steps > 3:
                     raise _separated(moving)
-            elif step.length <= tolerance * scale + 1e-26 * step.size:
+            elif is_last:
                 nonzero = np.flatnonzero(step.beta)
                 self.solutions.append((nonzero, step.beta[nonzero] / self.scale[nonzero]))
                 return
             self.extra_steps += count > 0
             is_slow = step.length > _SLOW * before or flat_steps > 0
             yield from self._advance(step, lam, is_slow or self.extra_steps + 0.5 > self.hessian_cost)
-            before = step.length
+            before = step.length or np.inf
         raise self._not_converged()
+
+    def _next_length(self, step: Step) -> float:
+        """The length that is expected of the next step. In Newton's method it grows with the square of this one's."""
+        length, ratio = self.contraction
+        if ratio >= 1 or (self.wide and not self.wide.has_dual_form):  # Columns beyond a working set must be checked.
+            return np.inf
+        return step.length * max(ratio, _LEAST_RATIO) * max(step.length / length, 1)
 
     def _step(self, lam: float, is_reported: bool) -> Step:
         if self.wide:

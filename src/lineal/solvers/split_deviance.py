@@ -56,7 +56,7 @@ class Batch:
 
     def times(self, values: Array) -> Array:
         """X'v for each row v of `values`."""
-        return np.asarray(self.X @ values.T).T
+        return np.asarray(values @ self.X.T)
 
 
 class Splits(NamedTuple):
@@ -144,6 +144,7 @@ class SplitRows:
         splits, is_wide = self.splits, self.table is not None
         which, coef = [probe.split for probe in probes], np.array([probe.coef for probe in probes])
         curved = [i for i, probe in enumerate(probes) if probe.with_hessian or is_wide]
+        is_shared = len(curved) == len(probes) > 2 and not (is_wide or splits.repeat.any() or (coef != coef[0]).any())
 
         def summarise(batch: Batch) -> list[Array]:
             with np.errstate(all="ignore"):
@@ -153,6 +154,8 @@ class SplitRows:
                 found = [_weighted(deviance, weights).sum(axis=1), batch.times(score)]
                 if not curved:
                     return found
+                if is_shared:
+                    return [*found, *_hessians_by_fold(family, batch, eta[0], splits.trains[which])]
                 eta = eta[curved]
                 curvature = _weighted(family.curvature(eta, family.working(batch.y, eta)), weights[curved])
                 return [*found, score, curvature] if is_wide else [*found, *(gram(batch.X, h) for h in curvature)]
@@ -203,6 +206,19 @@ def gram(X: Any, weights: Array) -> Array:
         scaled = X * np.sqrt(weights)
         return np.asarray(scaled @ scaled.T)
     return np.asarray(((X * weights).tocsr() @ X.T).toarray(order="C"))
+
+
+def _hessians_by_fold(family: Family, batch: Batch, eta: Array, trains: Mask) -> Array:
+    """Splits that start from the same coefficients sum the Hessians of the same folds."""
+    weights = _weighted(family.curvature(eta, family.working(batch.y, eta)), batch.weights)
+    width = batch.X.shape[0]
+    hessians = np.zeros((len(trains), width, width))
+    for fold in np.unique(batch.fold):
+        rows = np.flatnonzero(batch.fold[0] == fold)
+        hessian = gram(batch.X[:, rows], weights[rows])
+        for split in np.flatnonzero(trains[:, fold]):
+            hessians[split] += hessian
+    return hessians
 
 
 def _has_room(stream: RowStream) -> bool:
