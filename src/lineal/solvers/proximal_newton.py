@@ -52,7 +52,7 @@ class Descent:
         if rows.table and rows.batches:
             self.wide = WideSteps(rows.batches[0], rows.table.rows, rows.intercept, self.scale, self.penalty)
         n, p = rows.stream.count_rows(), len(self.scale)
-        self.hessian_cost = n * p**2 / (n * (4 * p + 1000) + 4e6) if rows.batches else 0.0  # Counted in steps.
+        self.hessian_cost = n * p**2 / (n * (4 * p + 1000) + 4e6)  # Counted in steps.
         self.extra_steps = 0  # Those beyond one for each λ, since the Hessian was formed.
         self.contraction = (1.0, 1.0)  # The latest step that was followed by another: its length, and their ratio.
         self.point: Point
@@ -115,9 +115,12 @@ class Descent:
         return step.length * max(ratio, _LEAST_RATIO) * max(step.length / length, 1)
 
     def _step(self, lam: float, is_reported: bool) -> Step:
-        if self.wide:
-            return self.wide.step(self.point, lam, TIGHT if is_reported else LOOSE)
-        return step_by_hessian(self.hessian, self.point.beta, self.point.score, self.penalty, lam)
+        try:
+            if self.wide:
+                return self.wide.step(self.point, lam, TIGHT if is_reported else LOOSE)
+            return step_by_hessian(self.hessian, self.point.beta, self.point.score, self.penalty, lam)
+        except LinealError:
+            raise self._not_converged() from None
 
     def _advance(self, step: Step, lam: float, with_hessian: bool) -> Search:
         """Take the step, or a half of it as often as is needed for the objective to fall."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ _ROUNDING = 1e-14  # Of the error at the largest penalty. Moments give the error
 
 @saved(
     "penalised.estimate",
-    "penalties chosen columns slopes x_center y_center curve weight rss total_squares edf cost",
+    "penalties chosen columns slopes x_center y_center curve weight rss total_squares edf cost x_scale",
 )
 @dataclass(frozen=True, eq=False)
 class PenalisedEstimate:
@@ -43,6 +43,7 @@ class PenalisedEstimate:
     total_squares: float
     edf: float
     cost: float  # The penalty's part of the loss, in the units of `rss`.
+    x_scale: Array | None = field(default=None, kw_only=True)  # The standard deviation of each of the `columns`.
 
     @property
     def penalty(self) -> float:
@@ -107,6 +108,7 @@ def estimate_from(
         total_squares=0.0 if is_constant else data.yy * data.weight,
         edf=size.edf,
         cost=size.cost,
+        x_scale=scaling.scale[path.columns],
     )
 
 

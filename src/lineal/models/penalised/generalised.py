@@ -185,6 +185,7 @@ class _Problem:
             total_squares=tuned.null_deviance,
             edf=self._effective_df(best, lam),
             cost=2 * weight * best.cost(coef * best.scale, lam),
+            x_scale=best.scale[path.columns[is_slope]],
             levels=levels,
             pearson=rows.reduce(pearson),
             theta=theta,

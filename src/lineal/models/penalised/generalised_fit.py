@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lineal.errors import LinealError
 from lineal.fit.generalised import GeneralisedFit
 from lineal.fit.summary import number
 from lineal.lazy import cached_property
@@ -30,6 +31,12 @@ class PenalisedGLMFit(GeneralisedFit, PenalisedFit):
 
     options: Penalised
     estimate: GeneralisedEstimate
+
+    @classmethod
+    def require_suitable(cls, design: Design) -> None:
+        if design.encoding.formula.random:
+            raise LinealError("A random term such as (1 | g) cannot be fitted with a family. Make the groups a term.")
+        super().require_suitable(design)
 
     @cached_property
     def _family(self) -> Family:

@@ -31,7 +31,9 @@ def _path(view: View[PenalisedFit]) -> list[Panel]:
     fit = view.fit
     estimate = fit.estimate
     names = np.array(fit.terms)[estimate.columns + fit.encoding.fixed.intercept]
-    sizes = np.abs(estimate.slopes)
+    scale = estimate.x_scale if fit.options.standardize else None
+    paths = estimate.slopes if scale is None else estimate.slopes * scale[:, None]
+    sizes = np.abs(paths)
     order = np.lexsort((-sizes.max(axis=1), -sizes[:, estimate.chosen]))
     order = order[np.isin(names[order], chosen_terms(view, intercept=False))]
     named = order[: len(marks.COLOURS)]
@@ -40,11 +42,11 @@ def _path(view: View[PenalisedFit]) -> list[Panel]:
     def draw(ax: Axes) -> None:
         marks.logarithmic(ax, estimate.penalties)
         marks.rule(ax, y=0)
-        pale = [np.column_stack([estimate.penalties, slopes]) for slopes in estimate.slopes[unnamed]]
+        pale = [np.column_stack([estimate.penalties, slopes]) for slopes in paths[unnamed]]
         ax.add_collection(LineCollection(pale, colors=marks.PALE, linewidths=0.7, zorder=1))
         handles = [
             marks.curve(ax, estimate.penalties, slopes, colour=colour, linewidth=1.5)
-            for slopes, colour in zip(estimate.slopes[named], marks.COLOURS, strict=False)
+            for slopes, colour in zip(paths[named], marks.COLOURS, strict=False)
         ]
         marks.rule(ax, x=estimate.penalty, dashed=True)
         if handles:
@@ -52,10 +54,12 @@ def _path(view: View[PenalisedFit]) -> list[Panel]:
 
     notes = [
         f"The dashed line is the chosen penalty, {number(estimate.penalty)}.",
-        "Coefficients are in their columns' units.",
+        "Coefficients are in their columns' units." if scale is None else "Each is the effect of one SD of its column.",
     ]
     if len(unnamed):
         notes.append("The largest are named.")
     if len(order) > _MOST_PATHS:
         notes.append(f"{_MOST_PATHS} of {len(order):,} paths are shown.")
-    return [Panel(draw, "Penalty", "Coefficient", "", notes, is_wide=True)]
+    return [
+        Panel(draw, "Penalty", "Coefficient" if scale is None else "Standardised coefficient", "", notes, is_wide=True)
+    ]
