@@ -28,7 +28,7 @@ from lineal.solvers.working_set import Penalty
 Search: TypeAlias = Generator[Probe, Sums, None]
 
 _ALONG_PATH, _REPORTED = 1e-7, 1e-20  # The length of a last step, as a share of the objective.
-_LEFT = 1e-8  # Along the path, a step is also the last if the next would be so short.
+_LEFT = 2e-9  # Along the path, a step is also the last if the next would be so short.
 _FLAT, _MOVING = 1e-10, 1e-3  # Steps so short that still move a free coefficient so far are a sign of separation.
 _LEAST_RATIO = 1e-4  # A step that shrank by more than this may have been lucky.
 _SLOW = 0.3  # A step of more than this share of the last one's length calls for a new Hessian.
