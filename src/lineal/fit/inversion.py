@@ -51,9 +51,10 @@ def invert(fit: Fit, y: Any, interval: Band, level: float, at: Mapping[str, Any]
     columns: dict[str, Any] = {"y": wanted, "estimate": estimate}
     notes = [f"Each estimate is the {name} at which the fit reaches y."]
     if interval:
+        is_line = _is_line(fit, name, values[0])
         for label, side in (("conf_low", -1), ("conf_high", 1)):
             columns[label] = np.full(len(cells), np.nan)
-            columns[label][found] = _limits(curves, grid, values, wanted[found], estimate[found], side)
+            columns[label][found] = _limits(curves, grid, values, wanted[found], estimate[found], side, is_line)
         meaning = "one new observation" if interval == "prediction" else "a mean"
         notes.append(f"Its interval is where the {100 * level:g}% {interval} band holds y, taken as {meaning}.")
     status = np.where((estimate < low) | (estimate > high), "outside the data", "ok")
@@ -77,7 +78,7 @@ def _predictor(fit: Fit, held: Mapping[str, Any]) -> str:
             predictors.column(name)
         if np.size(value) != 1:
             raise LinealError(f"invert() takes one value of {name} in at=; got {value!r:.60}.")
-    free = [name for name in predictors.columns() if name not in held]
+    free = [name for name in predictors.columns() if name not in held and name in fit.encoding.stored_kinds]
     if len(free) > 1:
         raise LinealError(f"invert() finds one predictor, and the model has {listed(free)}. Fix the others with at=.")
     if not free or free[0] in predictors.columns("label") or fit.encoding.kinds[free[0]] not in ("number", "float32"):
@@ -114,6 +115,14 @@ def _band(
                 raise
 
 
+def _is_line(fit: Fit, name: str, fitted: Array) -> bool:
+    """Whether the fit is a straight line in the predictor, or in one function of it."""
+    variables = (each for block in fit.encoding.fixed.blocks for each in block.variables)
+    widths = {each.name: each.width for each in variables if name in each.node.columns}
+    known = fitted[~np.isnan(fitted)]
+    return sum(widths.values()) == 1 and bool((known[1:] >= known[:-1]).all() or (known[1:] <= known[:-1]).all())
+
+
 def _crossings(fitted: Array, targets: Array, in_data: Mask) -> tuple[Any, Any]:
     """For each target, the grid's cells where the fit crosses it: all within the data, or else the nearest, or -1."""
     known = ~np.isnan(fitted[:-1] + fitted[1:])
@@ -126,7 +135,9 @@ def _crossings(fitted: Array, targets: Array, in_data: Mask) -> tuple[Any, Any]:
     return tuple(np.array(pairs).T)
 
 
-def _limits(curves: Curves, grid: Array, values: Array, targets: Array, estimates: Array, side: int) -> Array:
+def _limits(
+    curves: Curves, grid: Array, values: Array, targets: Array, estimates: Array, side: int, is_line: bool
+) -> Array:
     """On one side of each estimate, where the band first lets go of its target; infinite if it never does."""
     limits = np.full(len(targets), side * np.inf)
     outer = np.full(len(targets), np.nan)
@@ -136,8 +147,8 @@ def _limits(curves: Curves, grid: Array, values: Array, targets: Array, estimate
         return outer
     for k, (target, estimate) in enumerate(zip(targets, estimates, strict=True)):
         outside, onward = (target < lower) | (target > upper), side * (x - estimate) > 0
-        # A band that holds the target at both far ends leaves two rays, and no interval short of the whole line.
-        is_two_rays = not outside[0] and not outside[-1] and not (outside & ~onward).any()
+        # Where Fieller's set is two rays, no interval short of the whole line holds it.
+        is_two_rays = is_line and not outside[0] and not outside[-1] and not (outside & ~onward).any()
         if (outside & onward).any() and not is_two_rays:
             first = int((outside & onward).argmax())
             outer[k] = x[first]

@@ -44,7 +44,7 @@ def one_result(
     as_given = [name for name in keys if table[name].dtype.is_numeric() and "estimate" in table.columns]
 
     def cell(name: str, row: Mapping[str, Any]) -> str | Figure:
-        if (value := row[name]) is None:
+        if (value := row[name]) is None or value != value:
             return ""
         if not table[name].dtype.is_numeric():
             return labels.get(str(value), str(value))
