@@ -62,7 +62,7 @@ class RegressionTable:
         >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
         >>> text = lineal.table([fit]).text()
         """
-        blocks = _padded(self._cells(printable, _hanging(self)))
+        blocks = _padded(_tightened(self, self._cells(printable, _hanging(self))))
         lines = [["  ".join(row).rstrip() for row in block] for block in blocks]
         rule = "-" * display_width("  ".join(blocks[0][0]))
         notes = [textwrap.fill(printable(note), max(len(rule), 100), subsequent_indent="  ") for note in self.notes]
@@ -178,6 +178,16 @@ def _hanging(table: RegressionTable) -> Callable[[Figure], str]:
     figures = [cell for block in table.blocks for row in block for cell in row if isinstance(cell, Figure)]
     hang = max([1, *(len(figure.stars) for figure in figures)])
     return lambda figure: figure.text + figure.stars.ljust(hang - figure.text.endswith((")", "]")))
+
+
+def _tightened(table: RegressionTable, blocks: list[list[list[str]]]) -> list[list[list[str]]]:
+    """A column in which nothing hangs keeps no room for it."""
+    rows = [row for block in table.blocks for row in block]
+    for j, column in enumerate(zip(*rows, strict=True)):
+        if not any(isinstance(cell, Figure) and (cell.stars or cell.text.endswith((")", "]"))) for cell in column):
+            for row in chain.from_iterable(blocks):
+                row[j] = row[j].rstrip()
+    return blocks
 
 
 def _padded(blocks: list[list[list[str]]]) -> list[list[list[str]]]:
