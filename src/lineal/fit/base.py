@@ -540,6 +540,11 @@ class Fit(ABC):
         """Whether it is a multilevel fit that leaves out its groups' effects."""
         return False
 
+    @property
+    def _is_conditional(self) -> bool:
+        """Whether it predicts from other rows' responses too, so that its residuals overstate a new row's noise."""
+        return False
+
     def _population(self) -> Self:
         """The fit for the average group, which is the fit itself unless it has random effects."""
         return self

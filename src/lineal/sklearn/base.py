@@ -146,7 +146,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise LinealError(f"{error} (n_samples={table.rows}, n_features={self.n_features_in_})") from None
 
     def _keep(self, fit: Fit) -> Self:
-        self.fit_ = fit
+        self.fit_ = fit._ready_to_leave()  # The caller may go on to change X in place.
         warn_of(fit.notices)
         return self
 
