@@ -48,7 +48,9 @@ nav:
       - results.md
       - Coming from other tools: coming-from.md
   - Worked analyses:
+      - An experiment: analyses/experiment.md
       - A panel: analyses/panel.md
+      - A price model: analyses/prices.md
   - Models:
       - models/ols.md
       - models/glm.md
@@ -74,6 +76,7 @@ nav:
       - groups.md
   - Deciding:
       - comparing.md
+      - prediction.md
       - plots.md
   - Interfaces:
       - command.md
