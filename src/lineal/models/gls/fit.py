@@ -153,7 +153,9 @@ class GLSFit(ClusterRobustFit, model="gls"):
             Rows with responses, such as a subject's earlier visits. Each prediction is then conditional on the rows
             of its group there. The groups need not have been in the fit.
         """
-        fit = self if history is None else replace(self, _history=History.of(self, self._source(history, "history")))
+        fit = self
+        if history is not None:  # The held-out errors of a calibration were those without a history.
+            fit = replace(self, _history=History.of(self, self._source(history, "history")), calibration=None)
         return super(GLSFit, fit).predict(data, interval, level, **more)
 
     def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
@@ -302,6 +304,10 @@ class GLSFit(ClusterRobustFit, model="gls"):
             "aic": 2 * count - 2 * estimate.loglik,
             "bic": np.log(n) * count - 2 * estimate.loglik,
         }
+
+    @property
+    def _is_conditional(self) -> bool:
+        return self._history is not None
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
         """What only the covariance needs is read for residuals, intervals and histories, where the source has it."""
