@@ -240,7 +240,28 @@ class Fit(ABC):
         *,
         scale: PredictionScale = "response",
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """`predict` a part at a time, each after the columns to `keep`, for data larger than memory."""
+        """`predict` a part at a time, each after the columns to `keep`, for data larger than memory.
+
+        Parameters
+        ----------
+        data : table or path
+            The rows to predict.
+        interval : {"confidence", "prediction"}, optional
+            An interval for the mean, or for a new response.
+        level : float, default 0.95
+            The confidence level of the intervals.
+        keep : list of str
+            Columns of `data` to pass along, such as an identifier.
+        scale : {"response", "link", "original"}
+            As in `predict`.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> for kept, predicted in fit.predict_batches("examples/penguins.csv", keep=["island"]):
+        ...     print(kept.columns, predicted.columns)
+        ['island'] ['prediction', 'status']
+        """
         if interval not in (None, "confidence", "prediction"):
             raise LinealError(f"interval must be 'confidence', 'prediction' or None; got {interval!r}.")
         check_level(level)
@@ -475,7 +496,24 @@ class Fit(ABC):
         return updated
 
     def plot(self, kind: str | None = None, ax: Any = None, *, data: Data = None, **settings: Any) -> Figure:
-        """A matplotlib figure; by default of the kind that suits the model. `plot_kinds` lists the others."""
+        """A matplotlib figure; by default of the kind that suits the model. `plot_kinds` lists the others.
+
+        Parameters
+        ----------
+        kind : str, optional
+            One of `plot_kinds`, such as "fit", "coefficients" or "diagnostics".
+        ax : matplotlib axes, optional
+            Your own axes, one for each panel.
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+        **settings
+            Those of the kind, such as `x`, `color`, `interval`, `level` and `terms`.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+        >>> figure = fit.plot("fit", interval="prediction")
+        """
         from lineal.report.plots import plot
 
         return plot(self, kind, ax, data, settings)

@@ -195,7 +195,19 @@ class ManyFits(Fit):
         return self._each("check", data=data)
 
     def invert(self, *arguments: Any, **named: Any) -> pl.DataFrame:
-        """Each member's inverse prediction."""
+        """Each member's inverse prediction.
+
+        Parameters
+        ----------
+        *arguments, **named
+            Those of a single fit's `invert`.
+
+        Examples
+        --------
+        >>> fit = lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", by="species")
+        >>> fit.invert(4500)["species"].to_list()
+        ['Adelie', 'Chinstrap', 'Gentoo']
+        """
         return self._each("invert", *arguments, **named)
 
     def vif(self, data: Data = None) -> pl.DataFrame:

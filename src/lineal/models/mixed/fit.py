@@ -183,7 +183,26 @@ class MixedFit(LinearFit, model="mixed"):
     def predict(
         self, data: Data = None, interval: Interval = None, level: float = 0.95, population: bool = False, **more: Any
     ) -> Any:
-        """With a known group's effects. With `population`, for the average group, and no group columns are needed."""
+        """With a known group's effects. With `population`, for the average group, and no group columns are needed.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+        interval : {"confidence", "prediction"}, optional
+            An interval for the mean, or for a new response.
+        level : float, default 0.95
+            The confidence level of the intervals.
+        population : bool, default False
+            Whether to leave out the groups' effects.
+        **more
+            `scale`, as for any fit.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv")
+        >>> table = fit.predict({"sex": ["male"], "species": ["Gentoo"]}, interval="prediction")
+        """
         return super(MixedFit, self.population() if population else self).predict(data, interval, level, **more)
 
     def population(self) -> Self:
