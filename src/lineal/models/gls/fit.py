@@ -152,6 +152,14 @@ class GLSFit(ClusterRobustFit, model="gls"):
         history : table, optional
             Rows with responses, such as a subject's earlier visits. Each prediction is then conditional on the rows
             of its group there. The groups need not have been in the fit.
+        **more
+            `scale`, as for any fit.
+
+        Examples
+        --------
+        >>> rows = {"id": [1, 2, 3, 4, 5] * 2, "visit": [1] * 5 + [2] * 5, "y": [3, 5, 4, 8, 6, 4, 7, 4, 9, 9]}
+        >>> fit = lineal.gls("y ~ visit + us(visit | id)", rows)
+        >>> table = fit.predict({"id": [6], "visit": [2]}, history={"id": [6], "visit": [1], "y": [7]})
         """
         fit = self
         if history is not None:  # The held-out errors of a calibration were those without a history.

@@ -73,6 +73,24 @@ class CorrelatedMixedFit(GLSFit):
         """With a known group's effects. With `population`, for the average group, and no group columns are needed.
 
         With `history=`, the groups' effects and residuals are those that its rows suggest, as in `gls`.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+        interval : {"confidence", "prediction"}, optional
+            An interval for the mean, or for a new response.
+        level : float, default 0.95
+            The confidence level of the intervals.
+        population : bool, default False
+            Whether to leave out the groups' effects.
+        **more
+            `history` and `scale`, as in `gls`.
+
+        Examples
+        --------
+        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv", variance_by="sex")
+        >>> table = fit.predict({"sex": ["male"], "species": ["Gentoo"]}, interval="prediction")
         """
         return super(CorrelatedMixedFit, self.population() if population else self).predict(
             data, interval, level, **more

@@ -51,6 +51,7 @@ class SmoothFit(Fit):
 
     @property
     def predictors(self) -> list[str]:
+        """The names of the columns over which the curve or surface runs."""
         return self.encoding.fixed.names[1:]
 
     @property
@@ -164,7 +165,18 @@ class SmoothFit(Fit):
         return table[[self.predictors.index(name) for name in names]]
 
     def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
-        """A curve has no one set of coefficients."""
+        """Refused, as a curve has no one set of coefficients. For its uncertainty, ask `predict` for an interval.
+
+        Parameters
+        ----------
+        *arguments, **named
+            Whatever they are, the call raises a `LinealError`.
+
+        Examples
+        --------
+        >>> fit = lineal.loess("body_mass_g ~ flipper_length_mm", "examples/penguins.csv", span=0.5)
+        >>> table = fit.predict({"flipper_length_mm": [190, 215]}, interval="confidence")
+        """
         raise LinealError(
             f"{self.model} has other coefficients at every point, so no covariance, tests or marginal means. "
             "Use predict() with an interval, or ols with a basis such as ns(x, 4)."

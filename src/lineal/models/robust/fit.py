@@ -36,7 +36,14 @@ class RobustFit(SandwichFit, model="robust"):
     _estimate = staticmethod(robust.fit)
 
     def glance(self) -> pl.DataFrame:
-        """One row, with the robust scale `sigma` and the number of `outliers`, the rows beyond 4.685 times that."""
+        """One row, with the robust scale `sigma` and the number of `outliers`, the rows beyond 4.685 times that.
+
+        Examples
+        --------
+        >>> rows = {"x": range(10), "y": [0.1, 1.2, 1.9, 3.1, 3.8, 5.2, 6.0, 6.9, 8.1, 90.0]}
+        >>> lineal.robust("y ~ x", rows).glance()["outliers"].item()
+        1
+        """
         estimate = self.estimate
         row = {
             "n": self.tally.n,
