@@ -33,6 +33,7 @@ _HEADINGS = {
     **{name: name for name in ("df", "n", "tau", "edf")},
     **{name: name.upper() for name in ("sd", "aic", "bic", "icc", "vip")},
 }
+_FIGURES = {"estimate", "statistic", *_HEADINGS} - {"tau"}
 
 
 def number(value: Any, digits: int = 4) -> str:
@@ -68,7 +69,9 @@ def printable(text: str) -> str:
 
 def cells(column: pl.Series) -> list[str]:
     if not column.dtype.is_float():
-        return ["" if value is None else str(value) for value in column]
+        return [("-" if column.dtype.is_integer() else "") if value is None else str(value) for value in column]
+    if column.name not in _FIGURES and all(x is not None and float(f"{x:.4g}") == x and abs(x) < 1e3 for x in column):
+        return [f"{value + 0:g}" for value in column]  # Settings, such as doses, read as they were given.
     return [statistic(column.name, value) for value in column]
 
 
