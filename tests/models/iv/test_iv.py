@@ -25,7 +25,9 @@ def sample(strength=0.3, seed=0):
     g, h = np.arange(N) % 12, rng.integers(5, size=N)
     a, b = strength * (z0 + z1) + w / 2 + u + g / 10, strength * (z2 - z1) + v
     y = 3 + w + a + (u + v + rng.standard_normal(N)) * (1 + abs(z0)) / 2 + h
-    return pl.DataFrame(dict(y=y, w=w + 5, a=a, b=b, z0=z0, z1=z1, z2=z2, g=g, h=h, p=rng.uniform(0.5, 2, N)))
+    return pl.DataFrame(
+        {"y": y, "w": w + 5, "a": a, "b": b, "z0": z0, "z1": z1, "z2": z2, "g": g, "h": h, "p": rng.uniform(0.5, 2, N)}
+    )
 
 
 def columns(names, rows=None):
