@@ -39,6 +39,7 @@ class Step(NamedTuple):
     beta: Array
     length: float
     size: float  # The same for the coefficients themselves, against which rounding is judged.
+    is_whole: bool = True  # Whether every column that was near to entering could do so.
 
 
 def step_by_hessian(hessian: Array, beta: Array, score: Array, penalty: Penalty, lam: float) -> Step:
@@ -62,9 +63,9 @@ class WideSteps:
     def step(self, point: Point, lam: float, tolerance: float) -> Step:
         assert point.by_row is not None
         row_scores, curvature = point.by_row
-        if self.has_dual_form and lam > 0:
+        if self._has_dual_form and lam > 0:
             return self._dual_step(point, curvature, lam)
-        working = self._working_set(point, lam)
+        working, is_whole = self._working_set(point, lam)
         X, scale, penalty = self.batch.X[working], self.scale[working], self.penalty.on(working)
         beta = point.beta[working]
         if len(working) <= (_MOST_EXACT_DENSE if isinstance(X, np.ndarray) else _MOST_EXACT_SPARSE):
@@ -79,10 +80,10 @@ class WideSteps:
             step = Step(target * scale, float(length), float(curvature @ eta**2))
         whole = np.zeros(len(point.beta))
         whole[working] = step.beta
-        return step._replace(beta=whole)
+        return step._replace(beta=whole, is_whole=is_whole)
 
-    def _working_set(self, point: Point, lam: float) -> Codes:
-        """The worst violators are always among them, so a step of length zero shows that there are none."""
+    def _working_set(self, point: Point, lam: float) -> tuple[Codes, bool]:
+        """The columns, and whether there was room for all. The worst violators are always among them."""
         up, down = self.penalty.sign_constraints
         cost = lam * self.penalty.l1
         chosen = (point.beta != 0) | ((cost == 0) & (np.minimum(up, down) == 0))
@@ -90,7 +91,7 @@ class WideSteps:
         others = np.flatnonzero((pull > _NEARLY * cost) & ~chosen)
         most = _SPARE_COLUMNS + int(chosen.sum())
         chosen[others[np.argsort(-pull[others] / cost[others], kind="stable")[:most]]] = True
-        return np.flatnonzero(chosen)
+        return np.flatnonzero(chosen), len(others) <= most
 
     def _by_descent(
         self, X: Array, response: Array, weights: Array, coef: Array, penalty: Penalty, lam: float, tolerance: float
@@ -109,7 +110,7 @@ class WideSteps:
         return np.append(scaling.y_center[:first] - scaling.x_center @ found, found)
 
     @cached_property
-    def has_dual_form(self) -> bool:
+    def _has_dual_form(self) -> bool:
         """Whether the penalty is ridge's alone, on more columns than there are rows."""
         up, down = self.penalty.sign_constraints
         is_smooth = not self.penalty.l1.any() and bool((up == down).all())

@@ -110,7 +110,7 @@ class Descent:
     def _next_length(self, step: Step) -> float:
         """The length that is expected of the next step. In Newton's method it grows with the square of this one's."""
         length, ratio = self.contraction
-        if ratio >= 1 or (self.wide and not self.wide.has_dual_form):  # Columns beyond a working set must be checked.
+        if ratio >= 1 or not step.is_whole:
             return np.inf
         return step.length * max(ratio, _LEAST_RATIO) * max(step.length / length, 1)
 
