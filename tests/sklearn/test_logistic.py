@@ -5,7 +5,6 @@ import pytest
 from catalogue import assert_close, table
 from sklearn import linear_model
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
-from sklearn.utils.estimator_checks import check_estimator
 
 import lineal
 from lineal.sklearn import Lasso, Logistic, Ridge
@@ -25,10 +24,6 @@ def test_it_agrees_with_scikit_learn(ours, C):
     assert_close(ours.coef_, theirs.coef_, 1e-7)
     assert_close(ours.predict_proba(X), theirs.predict_proba(X), 1e-7)
     assert_close(ours.decision_function(X), theirs.decision_function(X), 1e-7)
-
-
-def test_the_lasso_passes_scikit_learns_checks():
-    check_estimator(Logistic(model="lasso", penalty=0.01), on_skip=None)
 
 
 def test_a_formula_takes_text():

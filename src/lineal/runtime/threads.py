@@ -22,6 +22,7 @@ R = TypeVar("R")
 
 _WORTH_BLAS_THREADS = 500**3  # Multiplications: some milliseconds of work.
 _cpu_quota = cache(cpu_quota)
+_kept = threading.local()
 
 
 def cores() -> int:
@@ -33,7 +34,7 @@ def cores() -> int:
 def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Iterator[R]:
     """`map(task, items)`, in order, reading only a few items ahead. A single item starts no thread.
 
-    The pool lasts for one call, so none is left behind for a forked child to trip over.
+    The pool lasts for one call, or one block of `kept_threads`, so none is left for a forked child to trip over.
     """
     items = iter(items)
     first = list(islice(items, 2))
@@ -48,7 +49,11 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
         if threads == 1:
             yield from map(task, items)
             return
-        pool = ThreadPoolExecutor(threads, thread_name_prefix="lineal", initializer=_limit_this_thread)
+        kept: dict[int, ThreadPoolExecutor] | None = getattr(_kept, "pools", None)
+        pools = {} if kept is None else kept
+        if threads not in pools:
+            pools[threads] = ThreadPoolExecutor(threads, thread_name_prefix="lineal", initializer=_limit_this_thread)
+        pool = pools[threads]
         pending: deque[Future[R]] = deque()
         try:
             for item in items:
@@ -58,6 +63,21 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
             while pending:
                 yield pending.popleft().result()
         finally:
+            if kept is None:
+                pool.shutdown(cancel_futures=True)
+            for future in pending:
+                future.cancel()
+
+
+@contextmanager
+def kept_threads() -> Iterator[None]:
+    """Let a series of short calls of `in_parallel` share their threads. New ones are slow to spread over the cores."""
+    outer, _kept.pools = getattr(_kept, "pools", None), {}
+    try:
+        yield
+    finally:
+        pools, _kept.pools = _kept.pools, outer
+        for pool in pools.values():
             pool.shutdown(cancel_futures=True)
 
 

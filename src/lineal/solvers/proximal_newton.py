@@ -15,7 +15,7 @@ import numpy as np
 
 from lineal.errors import LinealError, listed
 from lineal.numerics.arrays import Array, Codes
-from lineal.runtime.threads import in_parallel
+from lineal.runtime.threads import in_parallel, kept_threads
 from lineal.solvers.data import Path
 from lineal.solvers.elastic_net import LOOSE, TIGHT, path_of
 from lineal.solvers.families import Family
@@ -167,6 +167,7 @@ class Descent:
         return LinealError(f"The penalised {self.family.name} fit did not converge. {advice}")
 
 
+@kept_threads()
 def together(
     rows: SplitRows, family: Family, searches: Sequence[Search], after_pass: Callable[[], object] = lambda: None
 ) -> None:
