@@ -115,6 +115,13 @@ def test_a_new_group_has_its_unknown_effect_in_its_mean_and_its_interval():
     assert (known["upper"] - known["lower"]).mean() == pytest.approx(2 * 1.645 * 0.21, rel=0.2)
 
 
+def test_a_history_leaves_only_the_noise_that_it_does_not_explain():
+    rows = grouped(groups=200).with_columns(t=pl.int_range(2000) % 10)
+    fit, new = lineal.gls("log(y) ~ x + cs(t | g)", rows), rows.filter(t=9)
+    got, plain = (fit.predict(new, history=rows.filter(pl.col("t") < 9), scale=s) for s in ("original", "response"))
+    assert_close(got["prediction"] / np.exp(plain["prediction"]), np.exp(0.2**2 * (1 + 1 / 9) / 2), rtol=3e-3)
+
+
 def test_an_updated_model_without_rows_takes_its_residuals_as_normal():
     rows = skewed(200)
     fit = pickle.loads(pickle.dumps(lineal.ols("log(y) ~ x", rows.head(100)))).update(rows.tail(100))

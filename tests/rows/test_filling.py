@@ -72,6 +72,13 @@ def test_a_filled_fit_answers_questions(tmp_path):
     assert "295" in str(lineal.compare([fit, lineal.ols("y ~ z", gapped())], cv=2))
 
 
+def test_an_indicator_is_exogenous_and_an_instrument_is_not_filled():
+    rows = gapped().with_columns(w=pl.col("z") ** 3 + pl.col("z"))
+    by_hand = rows.drop_nulls("y").with_columns(pl.col("x").fill_null(strategy="mean"), m=pl.col("x").is_null() * 1)
+    want = lineal.iv("y ~ x + m | z ~ w", by_hand).coef
+    assert_close(list(lineal.iv("y ~ x | z ~ w", rows, missing="fill").coef.values()), list(want.values()))
+
+
 def test_a_lag_is_not_filled():
     rows = gapped().drop_nulls("y").with_columns(t=pl.int_range(295))
     fit = lineal.ols("y ~ lag(y) + x", rows, time="t", missing="fill")

@@ -12,7 +12,7 @@ import polars as pl
 from lineal.errors import warn_of
 from lineal.fit.by_part import ByPart
 from lineal.fit.prediction import Interval
-from lineal.fit.smearing import Smearing, inverses_of, is_smeared, smearing_of
+from lineal.fit.smearing import Smearing, inverses_of, is_smeared, normal_smearing, smearing_of
 from lineal.fit.tables import frame
 from lineal.formula.scales import InverseTransform
 from lineal.inference.conformal import Calibration
@@ -24,6 +24,9 @@ from lineal.sources.source import Source, Table
 
 if TYPE_CHECKING:
     from lineal.fit.base import Fit
+
+_NAMES = ("prediction", "std_error", "lower", "upper")
+_WITHIN_ONE_SD = 0.6827
 
 
 def is_adjusted(fit: Fit, interval: Interval, scale: object) -> bool:
@@ -63,7 +66,7 @@ class Adjuster:
         fit: Fit, source: Source, interval: Interval, level: float, scale: str, responses: bool = False, **settings: Any
     ) -> Adjuster:
         inverses = inverses_of(fit) if scale == "original" else []
-        smearing = smearing_of(fit) if inverses and is_smeared(fit) else None
+        smearing = smearing_of(fit) if inverses and is_smeared(fit) and not fit._is_conditional else None
         calibration = fit.calibration if interval == "prediction" else None
         model = ByPart.of(fit, source, responses=responses, **settings)
         return Adjuster(model, interval, level, calibration, inverses, smearing)
@@ -89,19 +92,26 @@ class Adjuster:
             for k, suffix in enumerate(dict.fromkeys([*model.suffixes, ""])):
                 own = {name: columns[name + suffix] for name in _NAMES if name + suffix in columns}
                 smearing = self.smearing.of_rows(k, members, in_new_group) if self.smearing and own else None
+                if model.fit._is_conditional:
+                    smearing = normal_smearing(self.inverses[0], _noise_variances(model, part))
                 with np.errstate(all="ignore"):
                     undone = _in_original_units(own, self.inverses[k % len(self.inverses)], smearing, self.interval)
                 columns |= {name + suffix: values for name, values in undone.items()}
         return frame({**columns, "status": status})
 
 
-_NAMES = ("prediction", "std_error", "lower", "upper")
-
-
 def centres(model: ByPart, predicted: pl.DataFrame) -> list[tuple[str, Array]]:
     """What calibrated intervals are built around, with the suffix of their columns. Quantiles share their mean."""
     values = model.values(predicted)
     return [("", values.mean(axis=0))] if model.fit.quantiles else list(zip(model.suffixes, values, strict=True))
+
+
+def _noise_variances(model: ByPart, part: Table) -> Array:
+    """The variance of each new response about its mean, as the model's own prediction interval has it."""
+    limits = model.predicted(part, "prediction", _WITHIN_ONE_SD)
+    lower, upper, error = (limits[name].to_numpy() for name in ("lower", "upper", "std_error"))
+    variances: Array = np.maximum(np.square((upper - lower) / 2) - np.square(error), 0)
+    return variances
 
 
 def _in_original_units(

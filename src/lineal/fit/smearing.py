@@ -55,7 +55,7 @@ def is_smeared(fit: Fit) -> bool:
 
 def learn_smearing(fit: Fit) -> None:
     """Read the fit's rows once more, if it needs smearing and has them. Fitting leaves this until it is wanted."""
-    if fit.smearing is None and fit.design is not None and is_smeared(fit):
+    if fit.smearing is None and fit.design is not None and is_smeared(fit) and not fit._is_conditional:
         vars(fit)["smearing"] = fit._smearing_of_rows()
 
 
@@ -70,9 +70,14 @@ def smearing_of(fit: Fit) -> Smearing:
     warn_of(["This model holds no record of its residuals, so its means in original units take them as normal."])
     terms = np.zeros((1, len(glance), 2, 3))
     for k, (inverse, sigma) in enumerate(zip(inverses_of(fit), glance["sigma"].to_numpy(), strict=True)):
-        variance = (inverse.b * sigma) ** 2
-        terms[0, k] = [np.exp(variance / 2), 0, 0] if inverse.curve == "exp" else [0, variance, 0]
+        terms[0, k] = normal_smearing(inverse, np.full(2, sigma**2)).T
     return Smearing(terms)
+
+
+def normal_smearing(inverse: InverseTransform, variances: Array) -> Array:
+    """The three terms of `Smearing`, as rows, for normal residuals of these variances."""
+    variances, zeros = inverse.b**2 * variances, np.zeros(len(variances))
+    return np.array([np.exp(variances / 2), zeros, zeros] if inverse.curve == "exp" else [zeros, variances, zeros])
 
 
 def smearing_over(fit: Fit, source: Source, members: int = 1) -> Smearing:
