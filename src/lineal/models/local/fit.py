@@ -16,7 +16,7 @@ from lineal.fit.summary import Section, Summary, how_chosen, number
 from lineal.fit.tables import frame
 from lineal.formula.layout import INTERCEPT
 from lineal.formula.syntax import Name, parse
-from lineal.inference.margins import At, Names, names_of
+from lineal.inference.margins import At, Names, Scale, names_of
 from lineal.models.local import estimate as local
 from lineal.models.local.estimate import LocalEstimate
 from lineal.models.local.sample import LocalSample, predictors
@@ -129,7 +129,14 @@ class SmoothFit(Fit):
         return source.answer(serial.concat(results for _, results in self._over_rows(source, reader, compute)))
 
     def slopes(
-        self, variables: Names = None, by: Names = None, *, at: At = None, level: float = 0.95, data: Data = None
+        self,
+        variables: Names = None,
+        by: Names = None,
+        *,
+        at: At = None,
+        level: float = 0.95,
+        scale: Scale = "response",
+        data: Data = None,
     ) -> pl.DataFrame:
         """Each predictor's local slope, averaged over the fit's rows that determine it, and their number `n`.
 
@@ -141,6 +148,8 @@ class SmoothFit(Fit):
             A smoother refuses these. For slopes at other points, use `local_coefficients`.
         level : float, default 0.95
             The confidence level of the intervals.
+        scale : {"response"}
+            A smoother's slopes are those of the formula's left side.
 
         Examples
         --------
@@ -148,6 +157,8 @@ class SmoothFit(Fit):
         >>> fit.slopes()["estimate"].round().item()
         42.0
         """
+        if argument("scale", scale, Scale) == "original":
+            raise LinealError(f"{self.model} gives slopes on the scale of the formula's left side alone.")
         if by or at or data is not None:
             raise LinealError(
                 f"{self.model} averages its slopes over all its own rows. For other points use local_coefficients()."

@@ -13,7 +13,7 @@ from lineal.errors import LinealError, counted, listed
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Columns, Interval, side_by_side
 from lineal.fit.summary import BIASED, Section, Summary, number, p_value
-from lineal.fit.tables import frame
+from lineal.fit.tables import frame, result
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.sandwich import default_lags
 from lineal.models.quantile import estimate as quantile
@@ -149,7 +149,8 @@ class QuantileFit(LinearFit, model="quantile"):
         table = (
             self.tidy(level).with_columns(tau=np.repeat(self.labels, len(self.terms))).select("tau", pl.exclude("tau"))
         )
-        return table[(np.argsort(self.labels) * len(self.terms) + np.arange(len(self.terms))[:, None]).ravel()]
+        rows = np.argsort(self.labels) * len(self.terms) + np.arange(len(self.terms))[:, None]
+        return result(table[rows.ravel()])
 
     def equal_slopes(self) -> pl.DataFrame:
         """Wald tests that slopes are the same at all fitted quantiles: of all together, then of each term's.
