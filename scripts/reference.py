@@ -16,6 +16,8 @@ class PublicInterface(griffe.Extension):
         for name in lineal.__all__:
             if (each := getattr(lineal, name)).__module__ == "lineal" or name == "scan":
                 pkg.set_member(name, _function(name, each))
+            elif pkg[name].is_function:
+                _mend_parameters(pkg[name])
 
     def on_class_members(self, *, cls: griffe.Class, **_: Any) -> None:
         if not cls.path.startswith("lineal.errors"):
@@ -23,6 +25,8 @@ class PublicInterface(griffe.Extension):
         for name, member in list(cls.members.items()):
             if not is_public(name) or member.is_alias or member.docstring is None:
                 cls.del_member(name)
+            elif member.is_function and ">>>" in member.docstring.value:
+                _mend_parameters(member)
 
 
 def _function(name: str, function: Any) -> griffe.Function:
@@ -36,8 +40,15 @@ def _function(name: str, function: Any) -> griffe.Function:
     ]
     made = griffe.Function(name, parameters=griffe.Parameters(*parameters))
     made.docstring = griffe.Docstring(function.__doc__, parent=made, parser="numpy")
-    for section in made.docstring.parsed:
-        if section.kind is griffe.DocstringSectionKind.parameters:
-            for each in section.value:  # The types are words, so "table" must not link to `lineal.table`.
-                each.annotation = each.annotation and str(each.annotation).strip("()")
+    _mend_parameters(made)
     return made
+
+
+def _mend_parameters(function: griffe.Function) -> None:
+    """Types are words, so "table" must not link to `lineal.table`, and the first of several choices is no default."""
+    for section in function.docstring.parsed:
+        if section.kind is griffe.DocstringSectionKind.parameters:
+            for each in section.value:
+                each.annotation = each.annotation and str(each.annotation).strip("()")
+                is_named = each.name in function.parameters and not each.name.startswith("*")
+                each.default = function.parameters[each.name].default if is_named else None
