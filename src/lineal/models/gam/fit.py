@@ -92,6 +92,8 @@ class GAMFit(GeneralisedFit, model="gam"):
             Whether to list the coefficients of the smooths' B-splines too, as `coef` and `vcov` do.
         standardize
             Whether to give slopes in standard deviations, over the fit's rows or those of `data`.
+        data : table or path, optional
+            The rows for `standardize`; by default, those given to the fit.
 
         Examples
         --------
@@ -119,6 +121,15 @@ class GAMFit(GeneralisedFit, model="gam"):
 
         A smooth's test is that it is zero throughout, given all other terms. `type` applies to the ordinary terms.
         `by` tests the ordinary terms alone, within each of its levels.
+
+        Parameters
+        ----------
+        type : {1, 2, 3}, default 2
+            Test a term after the earlier ones, after all that do not contain it, or after all others.
+        by : str or list of str, optional
+            The factors within whose levels to test.
+        data : table or path, optional
+            The rows for `by`; by default, those given to the fit.
 
         Examples
         --------
@@ -207,6 +218,24 @@ class GAMFit(GeneralisedFit, model="gam"):
         """Each row's mean, with a known group's effects; with `scale="link"`, its linear predictor.
 
         With `population`, for the average group, and no group columns are needed.
+
+        Parameters
+        ----------
+        data : table or path, optional
+            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
+        interval : {"confidence", "prediction"}, optional
+            An interval for the mean, or for a new response.
+        level : float, default 0.95
+            The confidence level of the intervals.
+        population : bool, default False
+            Whether to leave out the groups' effects.
+        scale : {"response", "link", "original"}
+            The mean, the linear predictor, or the column within a response such as `log(y)`.
+
+        Examples
+        --------
+        >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + sex", "examples/penguins.csv")
+        >>> table = fit.predict({"bill_length_mm": [45], "sex": ["male"]}, interval="confidence")
         """
         return super(GAMFit, self.population() if population else self).predict(data, interval, level, scale=scale)
 

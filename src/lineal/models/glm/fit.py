@@ -85,6 +85,8 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
             "profile" gives the values that a likelihood-ratio test would accept. It reads the rows again.
         standardize : bool
             Give each slope per SD of its column, over the fit's rows or those of `data`.
+        data : table or path, optional
+            The rows for `standardize`; by default, those given to the fit.
 
         Examples
         --------
@@ -126,6 +128,8 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
             By default the likelihood ratio, which reads the rows again. Robust errors and absorbed factors get Wald's.
         by : str or list of str, optional
             Give Wald tests within each level of these, with numbers at their means in the fit's rows or in `data`.
+        data : table or path, optional
+            The rows for `by`; by default, those given to the fit.
 
         Examples
         --------

@@ -93,6 +93,8 @@ class IVFit(SandwichFit, model="iv"):
             instruments are not strong enough for Student's t. The interval then spans the whole of their set.
         standardize : bool
             Give slopes in standard deviations, over the fit's rows or those of `data`.
+        data : table or path, optional
+            The rows for `standardize`; by default, those given to the fit.
 
         Examples
         --------
@@ -134,6 +136,11 @@ class IVFit(SandwichFit, model="iv"):
 
         It has a row for each piece, which may reach infinity, with the test that the coefficient is zero. An empty
         set, whose ends are null, says that no value agrees with all the instruments.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level of the set.
 
         Examples
         --------
