@@ -65,9 +65,9 @@ def with_missing_level(column: Column) -> pl.Series:
 
 def missing_last(levels: Levels) -> Levels:
     """`MISSING` is never the baseline, and numbers that it has turned into text keep their order."""
-    if levels.values.dtype != pl.String or (place := levels.values.index_of(MISSING)) is None:
+    if levels.values.dtype != pl.String or not (is_missing := (levels.values == MISSING).to_numpy()).any():
         return levels
-    others = np.delete(np.arange(len(levels)), place)
+    others, place = np.flatnonzero(~is_missing), is_missing.argmax()
     numbers = levels.values.gather(others).cast(pl.Float64, strict=False)
     if not numbers.has_nulls():
         others = others[np.argsort(numbers.to_numpy(), kind="stable")]
