@@ -9,8 +9,8 @@ from lineal.cli.formats import as_text_table, write_tables
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.errors import LinealError
 from lineal.fit.base import load
-from lineal.fit.prediction import PredictionScale
 from lineal.grouped.many import ManyFits
+from lineal.inference.margins import Scale
 from lineal.sources.source import set_aside
 
 _EXAMPLES = """example:
@@ -26,7 +26,7 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
     parser.add_argument(
         "--scale",
-        choices=get_args(PredictionScale),
+        choices=get_args(Scale),
         help="the formula's left side (default: response), the link, or after log(y) the original units",
     )
     kept = parser.add_mutually_exclusive_group()

@@ -19,7 +19,7 @@ from lineal.fit.adjusted import adjusted_batches, is_adjusted
 from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.later_rows import updated_in_time
 from lineal.fit.other_names import advice_for, is_public
-from lineal.fit.prediction import Columns, Interval, PredictionScale, over_rows
+from lineal.fit.prediction import Columns, Interval, over_rows
 from lineal.fit.refitting import LOST_CALIBRATION, refit, require_arrays
 from lineal.fit.smearing import Smearing, learn_smearing, smearing_over
 from lineal.fit.spec import ModelSpec
@@ -205,7 +205,7 @@ class Fit(ABC):
         return []
 
     def predict(
-        self, data: Data = None, interval: Interval = None, level: float = 0.95, *, scale: PredictionScale = "response"
+        self, data: Data = None, interval: Interval = None, level: float = 0.95, *, scale: Scale = "response"
     ) -> Any:
         """`prediction` and `status` for each row, in order.
 
@@ -238,7 +238,7 @@ class Fit(ABC):
         level: float = 0.95,
         keep: Sequence[str] = (),
         *,
-        scale: PredictionScale = "response",
+        scale: Scale = "response",
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """`predict` a part at a time, each after the columns to `keep`, for data larger than memory.
 
@@ -266,7 +266,7 @@ class Fit(ABC):
             raise LinealError(f"interval must be 'confidence', 'prediction' or None; got {interval!r}.")
         check_level(level)
         source = self._source(data, "predict", keep)
-        if is_adjusted(self, interval, argument("scale", scale, PredictionScale)):
+        if is_adjusted(self, interval, argument("scale", scale, Scale)):
             return adjusted_batches(self, source, interval, level, keep, scale)
         predict = self._detached()._predict_on("link" if scale == "link" else "response")
         reader = self._reader(source, responses=False, weights=interval == "prediction")

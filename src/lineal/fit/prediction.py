@@ -22,7 +22,6 @@ from lineal.sources.source import Needs, Run, Source, Table
 
 S = TypeVar("S")
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
-PredictionScale: TypeAlias = Literal["response", "link", "original"]
 Columns: TypeAlias = Mapping[str, Array]  # A value for each of `NewRows.rows`.
 
 

@@ -12,11 +12,12 @@ import polars as pl
 
 from lineal.fit.adjusted import adjusted_batches, is_adjusted
 from lineal.fit.base import Fit
-from lineal.fit.prediction import Interval, PredictionScale
+from lineal.fit.prediction import Interval
 from lineal.formula.levels import UNSEEN
 from lineal.grouped.batched import Piece
 from lineal.grouped.histories import forecasts
 from lineal.grouped.many import ManyFits, in_order
+from lineal.inference.margins import Scale
 from lineal.numerics.arrays import Codes
 from lineal.options import argument
 from lineal.rows.design import require_columns
@@ -50,7 +51,7 @@ class RoutedFits(ManyFits):
         source = self._source(data, "predict", keep)
         if is_adjusted(self, interval, scale := more.pop("scale", "response")):
             return adjusted_batches(self, source, interval, level, keep, scale, **more)
-        more |= {} if scale == "response" else {"scale": argument("scale", scale, PredictionScale)}
+        more |= {} if scale == "response" else {"scale": argument("scale", scale, Scale)}
         fit = self._detached()
         needs = self._needs(source, responses=False, weights=interval == "prediction")
         require_columns([*needs, *keep], source)
