@@ -242,3 +242,10 @@ def test_from_the_command(capsys, tmp_path):
     assert f"{R['control']['estimate'][0]:,.1f}" in capsys.readouterr().out
     main(["fit", str(path), "mass ~ flipper + sex", "--invert", "4000", "--at", "sex=male"])
     assert "prediction band" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("model", ["robust", "quantile", "ridge", "bayes"])
+def test_other_models_standardise_their_slopes(model):
+    fit = getattr(lineal, model)("mass ~ flipper", D)
+    expected = fit.coef["flipper"] * D["flipper"].std() / D["mass"].std()
+    assert fit.tidy(standardize=True)["estimate"][1] == approx(expected)

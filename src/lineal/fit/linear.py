@@ -97,7 +97,7 @@ class LinearFit(MarginalFit):
         """
         tables = [coefficients.table(level) for coefficients in self.coefficients]
         table = self._by_outcome(lambda k: {"term": self.terms, **tables[k]})
-        return self._standardised(table, data) if argument("standardize", standardize, bool) else table
+        return self._in_standard_units(table, data) if argument("standardize", standardize, bool) else table
 
     def test(self, hypothesis: str | Sequence[str], level: float = 0.95) -> pl.DataFrame:
         """A Wald test of equations in the coefficients, all together. The delta method serves those that are curved.
@@ -309,7 +309,7 @@ class LinearFit(MarginalFit):
         """Whether its coefficients are in the units of the response."""
         return True
 
-    def _standardised(self, table: pl.DataFrame, data: Data) -> pl.DataFrame:
+    def _in_standard_units(self, table: pl.DataFrame, data: Data) -> pl.DataFrame:
         """The table of `tidy` in standard deviations, which are taken as known. The intercept has no such value."""
         columns, responses = standard_deviations(self._averages(data, "tidy(standardize=True)"))
         if not self._has_response_units:

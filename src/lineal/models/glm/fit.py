@@ -99,7 +99,7 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
             low, high = self._profile_limits(level)
             table = frame(table.to_dict() | {"conf_low": low, "conf_high": high})
         if argument("standardize", standardize, bool):
-            table = self._standardised(table, data)
+            table = self._in_standard_units(table, data)
         return self._as_ratios(table) if argument("exponentiate", exponentiate, bool) else table
 
     def glance(self) -> pl.DataFrame:

@@ -114,7 +114,7 @@ class IVFit(SandwichFit, model="iv"):
                 elif interval != "auto":
                     table["conf_low"][j] = table["conf_high"][j] = table["p_value"][j] = np.nan
         tidy = result(frame({"term": self.terms, **table}), notes)
-        return self._standardised(tidy, data) if argument("standardize", standardize, bool) else tidy
+        return self._in_standard_units(tidy, data) if argument("standardize", standardize, bool) else tidy
 
     def first_stage(self) -> pl.DataFrame:
         """A row per endogenous column, with the strength of the instruments by the fit's kind of covariance.
