@@ -261,7 +261,7 @@ class GAMFit(GeneralisedFit, model="gam"):
         groups = [f"{counted(each.size, 'group')} of {each.name}" for each in (random.groupings if random else ())]
         smooths = {name: values for name, values in self._smooth_tests().items() if name != "df_resid"}
         ordinary = self.tidy()
-        sections = [Section("", ordinary if random else ordinary.drop("df"))] if len(ordinary) else []
+        sections = [Section("", ordinary if random else serial.without(ordinary, "df"))] if len(ordinary) else []
         sections += [Section("Smooths", frame(smooths))] if self.estimate.smooths else []
         sections += [Section("Variances", self.variances())] if random else []
         if self._family.is_least_squares:
