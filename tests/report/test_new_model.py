@@ -46,7 +46,7 @@ data = pl.DataFrame({"toy": np.arange(8.0), "y": np.arange(8.0) ** 2})
 data.write_csv("data.csv")
 assert main(["report", "data.csv", "y ~ toy", "--output", "report.html"]) == 0
 fit = fit_model(ToyFit, "y ~ toy", data, Common())
-assert fit.plot_kinds == ["fit", "coefficients", "diagnostics", "residuals", "qq", "spread", "observed"]
+assert fit.plot_kinds == ["fit", "coefficients", "means", "diagnostics", "residuals", "qq", "spread", "observed"]
 print(lineal.table([fit]))
 """
 

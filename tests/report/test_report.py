@@ -107,5 +107,5 @@ def test_a_browser_shows_markup_and_any_script_as_text(tmp_path):
     assert found["title"] == TITLE and "Dropped 1 of 240 rows" in found["text"]
     assert all(text in found["text"] for text in (RESPONSE, NUMBER, FACTOR, LEVEL))
     assert not {"script", "b"} & set(found["tags"]) and found["tags"].count("h1") == 1
-    assert len(found["widths"]) == len(drawn) == 3 and min(found["widths"]) > 300
+    assert len(found["widths"]) == len(drawn) == 4 and min(found["widths"]) > 300
     assert not found["links"] and found["overflow"] == 0

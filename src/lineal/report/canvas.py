@@ -87,7 +87,8 @@ def figure_of(panels: Sequence[Panel], *, standalone: bool = True) -> Figure:
         ax.spines[["top", "right"]].set_visible(False)
         ax.spines[["left", "bottom"]].set_color(GREY)
         ax.tick_params(which="both", color=GREY, labelsize="small")
-        ax.ticklabel_format(scilimits=(-4, 7), useOffset=False)
+        if like is None:  # Shared axes share their labels too.
+            ax.ticklabel_format(scilimits=(-4, 7), useOffset=False)
         if across > 1:
             ax.locator_params("x", nbins=6 if across == 2 else 4)
         _draw(panel, ax, 90 // across if across > 1 else 64)

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
 from lineal.errors import LinealError, listed
 from lineal.fit.base import Fit
 from lineal.fit.generalised import family_of
 from lineal.fit.linear import LinearFit
 from lineal.fit.prediction import Interval
-from lineal.formula.syntax import Name
 from lineal.lazy import cached_property
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Codes
 from lineal.report import marks
 from lineal.report.canvas import GREY, Panel, legend, plain, short
 from lineal.report.sample import MOST_COLUMNS
+from lineal.report.scales import ResponseAxis, has_log_axis
 from lineal.report.slices import Slices
+from lineal.report.subjects import Subjects, Trace
 from lineal.report.view import Outcome, Plot, PlotSettings, View
 
 _POINTS = 160
 _MOST_QUANTILES = 9
 _MOST_BANDS = 3
-_MOST_GROUPS = 30
 _LEAST_ESTIMABLE = 0.2  # The share of a curve or a surface that must be estimable for it to be drawn.
 _NOT_ESTIMABLE = "The model cannot vary {} alone, as its columns depend on each other. Plot 'observed'."
 
@@ -41,7 +42,7 @@ class _Line(NamedTuple):
 
 @dataclass(frozen=True)
 class _Curves:
-    """The fitted curves of one outcome along `x`: one for each quantile, or for each level of `color`."""
+    """The fitted curves of one outcome along `x`: one for each quantile, or for each value of `color`."""
 
     slices: Slices
     outcome: Outcome
@@ -55,7 +56,33 @@ class _Curves:
     @cached_property
     def categories(self) -> list[str] | None:
         """The levels of `x`, if it is a factor."""
-        return self.slices.levels(self.x)[: marks.MOST_LABELS] if self.x in self.slices.factors else None
+        return self.slices.shown_values(self.x)[: marks.MOST_LABELS] if self.x in self.slices.factors else None
+
+    @cached_property
+    def values(self) -> list[Any]:
+        """The value of `color` for each curve."""
+        return self.slices.shown_values(self.color) if self.color else [None]
+
+    @cached_property
+    def axis(self) -> ResponseAxis:
+        """With absorbed effects, curves are raised on the model's own scale and only then put in original units."""
+        axis = ResponseAxis.of(self.slices.view, self.outcome)
+        return replace(axis, scale="response") if axis.inverse and self.slices.fit.encoding.absorbed else axis
+
+    @cached_property
+    def subjects(self) -> Subjects:
+        return Subjects(self.slices, self.x)
+
+    @cached_property
+    def curve_of_rows(self) -> Codes:
+        """The curve that each sampled row belongs to, which for a number is the nearest; -1 if it has none."""
+        rows = self.slices.view.sample.columns
+        if self.color is None:
+            return np.zeros(len(rows), dtype=int)
+        if self.color in self.slices.factors:
+            return np.nan_to_num(marks.places(rows[self.color], self.values), nan=-1).astype(int)
+        gaps = rows[self.color].to_numpy()[:, None] - np.array(self.values)
+        return np.asarray(np.abs(gaps).argmin(axis=1))
 
     @cached_property
     def taus(self) -> list[float]:
@@ -78,12 +105,14 @@ class _Curves:
     @cached_property
     def lines(self) -> list[_Line]:
         if self.taus:
-            x, table = self._along(None)
+            x, table = self._along(0)
             each = zip(self.taus, marks.shades(len(self.taus)), strict=True)
             return [self._line(str(tau), colour, x, table, f"_{tau}") for tau, colour in each]
-        levels: list[Any] = self.slices.levels(self.color) if self.color else [None]
-        each_level = zip(levels, marks.COLOURS, strict=False)
-        return [self._line(level, colour, *self._along(level), self.outcome.suffix) for level, colour in each_level]
+        lines = []
+        for k, colour in enumerate(self.slices.colours(self.color, len(self.values))):
+            label = self.slices.written(self.color, self.values[k]) if self.color else ""
+            lines.append(self._line(label, colour, *self._along(k), self.outcome.suffix))
+        return lines
 
     @cached_property
     def points(self) -> tuple[Array, float] | None:
@@ -91,20 +120,26 @@ class _Curves:
         if (sample := self.slices.sample) is None:
             return None
         suffix = self.outcome.suffix
-        heights = self.slices.adjusted(self.free, suffix)
+        free = sample.columns.select(self.free)
+        if self.color in self.slices.numbers:
+            free = free.with_columns(pl.Series(self.color, np.array(self.values)[self.curve_of_rows]))
+        heights = self.slices.adjusted(free, suffix)
         response = sample.figures[f"fitted{suffix}"] + sample.figures[f"residual{suffix}"]
-        gaps = (response - heights)[np.isfinite(heights)]
         fit = self.slices.fit
-        return heights, float(gaps.mean()) if fit.encoding.absorbed and len(gaps) and not family_of(fit) else 0.0
+        if not fit.encoding.absorbed or family_of(fit):
+            return heights, 0.0
+        levels = [name for node in fit.encoding.absorbed for name in node.columns]
+        others = [name for name in self.slices.typical if name not in levels or name in self.free]
+        gaps = response - self.slices.adjusted(sample.columns.select(others), suffix)
+        return heights, float(gaps[np.isfinite(gaps)].mean()) if np.isfinite(gaps).any() else 0.0
 
-    @cached_property
-    def groups(self) -> list[str]:
-        """The groups that get a thin curve each: those of a multilevel model with one grouping and one predictor."""
-        fit = self.slices.view.fit
-        if not fit.encoding.formula.random or fit.for_population or self.categories or len(self.slices.typical) > 1:
-            return []
-        node, *others = fit.encoding.groups
-        return self.slices.levels(node.name) if isinstance(node, Name) and not others else []
+    @property
+    def shows_points(self) -> bool:
+        """A count of zero, or a yes or no, has no place on the link's scale."""
+        family = family_of(self.slices.fit)
+        return self.points is not None and not (
+            self.axis.link and family and (family.is_discrete or not self.slices.adjusts)
+        )
 
     def is_estimable(self) -> list[bool]:
         """For each curve, whether the fitted rows determine enough of it to draw."""
@@ -113,10 +148,10 @@ class _Curves:
     def panel(self) -> Panel:
         response = self.outcome.response
         notes = self._notes()
-        has_legend = len(self.lines) > 1
+        has_legend = bool(self.taus or self.color)
         title = "" if self.taus or self.outcome.title == response else self.outcome.title
         scale = None if self.categories or has_legend else f"fit of {response}"
-        return Panel(self._draw, self.x, response, title, notes, is_wide=has_legend, scale=scale)
+        return Panel(self._draw, self.x, self.axis.label, title, notes, is_wide=has_legend, scale=scale)
 
     def _notes(self) -> list[str]:
         slices = self.slices
@@ -128,13 +163,20 @@ class _Curves:
         notes.append(slices.note(self.free))
         if fit.for_population:
             notes.append("For the average group.")
-        if len(self.groups) > _MOST_GROUPS:
-            notes.append(f"Thin lines are {_MOST_GROUPS} of the groups.")
-        elif self.groups:
-            notes.append("Thin lines are the groups.")
-        if self.categories and len(self.categories) < (count := len(slices.levels(self.x))):
-            notes.append(f"The first {len(self.categories)} of {count:,} levels.")
-        if slices.sample and self.points:
+        if self.axis.inverse and self.axis.inverse.curve and not fit.quantiles:
+            is_mean = self.axis.scale == "original"
+            fitted = f"the mean of {self.axis.label}" if is_mean else f"transformed back from {self.outcome.response}"
+            notes.append(f"The fit is {fitted}.")
+        if self._traces:
+            notes.append(self.subjects.note)
+        if self.categories:
+            notes.append(slices.values_note(self.x, len(self.categories)))
+        if self.color:
+            notes.append(slices.values_note(self.color, len(self.values)))
+        if slices.sample and self.points and self.shows_points:
+            if self.color in slices.numbers and not np.isin(slices.sample.columns[str(self.color)], self.values).all():
+                how = "is adjusted to" if slices.adjusts else "has the colour of"
+                notes.append(f"Each point {how} the nearest value of {self.color}.")
             held = [*slices.held(self.free), *(node.text for node in fit.encoding.absorbed)]
             if held and slices.adjusts:
                 notes.append(f"Points are adjusted for {listed(held, most=4)}.")
@@ -143,16 +185,20 @@ class _Curves:
                 notes.append(f"The model cannot adjust {lost:,} of them, which are left out.")
         return [*notes, slices.view.outcomes_note]
 
-    def _along(self, level: str | None) -> tuple[Array, pl.DataFrame]:
-        """The places along `x` and the predictions there, for one level of `color` and over the range of its rows."""
+    def _along(self, curve: int) -> tuple[Array, pl.DataFrame]:
+        """The places along `x` and the predictions there, for one value of `color` and over the range of its rows."""
         rows = self.slices.sample.columns if self.slices.sample else None
-        if rows is not None and self.color and len(of_level := rows.filter(rows[self.color] == level)):
-            rows = of_level
+        if rows is not None and self.color and (own := rows.filter(self.curve_of_rows == curve))[self.x].n_unique() > 1:
+            rows = own
         grid = pl.DataFrame({self.x: self.categories or self.slices.grid(self.x, _POINTS, rows)})
-        x = np.arange(len(grid), dtype=float) if self.categories else self.slices.days(self.x, grid[self.x].to_numpy())
         if self.color:
-            grid = grid.with_columns(pl.lit(level).alias(self.color))
-        return x, self.slices.predict(grid, self.interval)
+            grid = grid.with_columns(pl.lit(self.values[curve]).alias(self.color))
+        return self._places(grid[self.x]), self.slices.predict(grid, self.interval, scale=self.axis.scale)
+
+    def _places(self, x: pl.Series) -> Array:
+        return (
+            marks.places(x, self.categories) if self.categories else np.asarray(self.slices.days(self.x, x.to_numpy()))
+        )
 
     def _line(self, label: str, colour: str, x: Array, table: pl.DataFrame, suffix: str) -> _Line:
         """Several quantiles share one prediction interval, which is drawn with the outcome's curve alone."""
@@ -161,60 +207,70 @@ class _Curves:
         band = [marks.numbers(table, end) for end in ends] if is_drawn else []
         return _Line(label, colour, x, marks.numbers(table, f"prediction{suffix}"), band)
 
+    def _raised(self, y: Array) -> Array:
+        """Where a prediction is drawn."""
+        return self.axis.predicted(y + (self.points[1] if self.points else 0.0))
+
     def _draw(self, ax: Axes) -> None:
-        rise = self.points[1] if self.points else 0.0
-        dodges = marks.dodges(len(self.lines))
+        marks.log_axes(ax, x=has_log_axis(self.slices.view, self.x), y=self.axis.is_logarithmic)
+        dodges = marks.dodges(len(self.lines)) if self.categories else np.zeros(len(self.lines))
         self._draw_points(ax, dodges)
-        self._draw_groups(ax)
+        self._draw_subjects(ax, dodges)
         handles = []
         for (_, colour, x, y, band), dodge in zip(self.lines, dodges, strict=True):
+            y, band = self._raised(y), [self._raised(end) for end in band]
             if self.categories:
-                if band:
-                    ax.vlines(x + dodge, band[0], band[1], color=colour, linewidth=2.4, zorder=3)
-                handles += ax.plot(x + dodge, y + rise, "o", color=colour, markeredgecolor="white", zorder=4, ms=6.5)
+                handles.append(marks.with_bars(ax, x + dodge, y, band, colour, joined=bool(self._traces)))
             else:
-                handles.append(marks.curve(ax, x, y + rise, band, colour))
+                handles.append(marks.curve(ax, x, y, band, colour))
         if self.categories:
-            _label_categories(ax, self.categories)
+            marks.label_categories(ax, self.categories)
         elif self.slices.is_time(self.x):
             marks.dates(ax.xaxis)
         labels = [line.label for line in self.lines]
         if self.taus:  # The highest quantile comes first, as its curve does.
             legend(ax, handles[::-1], labels[::-1], "tau")
-        elif len(labels) > 1:
+        elif self.color:
             legend(ax, handles, labels, self.color)
 
     def _draw_points(self, ax: Axes, dodges: Array) -> None:
-        """Draw the rows, each in its curve's colour. At a factor's levels they are jittered."""
-        if not (self.points and (sample := self.slices.sample)):
+        """Draw the rows, each in its curve's colour. At a factor's levels they are jittered, unless lines join them."""
+        if not (self.points and self.shows_points):
             return
-        rows = sample.columns
+        x = self._places(self.slices.view.sample.columns[self.x])
         tints: Any = marks.FAINT
-        dodge: Array | float = 0.0
         width = marks.DODGE_WIDTH
         if self.color:
-            curve = _places(rows[self.color], [line.label for line in self.lines]).astype(int)
-            tints = marks.lighter(marks.COLOURS, 0.5 if self.categories else 0.15)[curve]
-            dodge = dodges[curve]
+            curve = self.curve_of_rows
+            tints = marks.lighter([line.colour for line in self.lines], 0.5 if self.categories else 0.15)[curve]
+            x = np.where(curve < 0, np.nan, x + dodges[curve])
             width /= len(self.lines)
-        if self.categories:
-            jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(rows)) * width
-            x = _places(rows[self.x], self.categories) + dodge + jitter
-        else:
-            x = self.slices.days(self.x, rows[self.x].to_numpy())
+        if self.categories and not self._traces:
+            x = x + np.random.default_rng(0).uniform(-0.3, 0.3, len(x)) * width
         heights, rise = self.points
         if not self.slices.adjusts and np.isin(heights.round(9), (0, 1)).all():  # Each yes and no would hide others.
             heights = heights + np.random.default_rng(0).uniform(-0.02, 0.02, len(heights))
-        marks.points(ax, x, heights + rise, tints)
+        marks.points(ax, x, self.axis.placed(heights + rise), tints)
 
-    def _draw_groups(self, ax: Axes) -> None:
-        if self.groups:
-            fit = self.slices.view.fit
-            x = self.slices.grid(self.x, 40)
-            shown = np.array(marks.spaced(self.groups, _MOST_GROUPS))
-            grid = {self.x: np.tile(x, len(shown)), fit.encoding.groups[0].columns[0]: shown.repeat(len(x))}
-            y = marks.numbers(self.slices.predict(pl.DataFrame(grid), fit=fit), "prediction").reshape(len(shown), -1)
-            ax.plot(self.slices.days(self.x, x), y.T, color=GREY, alpha=0.35, linewidth=0.7, zorder=1.7)
+    @cached_property
+    def _traces(self) -> list[Trace]:
+        if not self.subjects.labels or not (self.subjects.are_fitted or self.shows_points):
+            return []
+        places = self._places(self.slices.view.sample.columns[self.x])
+        held = [{self.color: value} if self.color else {} for value in self.values]
+        return self.subjects.traces(places, self.curve_of_rows, held, self.outcome.suffix)
+
+    def _draw_subjects(self, ax: Axes, dodges: Array) -> None:
+        if not (self._traces and self.points):
+            return
+        heights, rise = self.points
+        lines, colours = [], []
+        for rows, x, fitted in self._traces:
+            curve = self.curve_of_rows[rows[0]]
+            y = self.axis.placed(heights[rows] + rise if fitted is None else fitted)
+            lines.append(np.column_stack([self._places(x) + (dodges[curve] if self.color else 0), y]))
+            colours.append(self.lines[curve].colour if self.color else GREY)
+        ax.add_collection(LineCollection(lines, colors=colours, alpha=0.35, linewidths=0.7, zorder=1.7))
 
 
 def plottable_columns(fit: Fit) -> tuple[list[str], list[str]]:
@@ -226,28 +282,49 @@ def plottable_columns(fit: Fit) -> tuple[list[str], list[str]]:
 
 
 def _fit(view: View[Fit]) -> list[Panel]:
-    """The curves along `x`. By default they are coloured by the first small factor, if all of those can be drawn."""
+    """The curves along `x`. By default they are coloured by a column that suits, if all of those can be drawn."""
     slices = Slices(view)
     settings = view.settings
     columns = [*slices.numbers, *slices.factors]
-    x = columns[0] if settings.x is None else slices.chosen(settings.x, columns, "x", "a predictor")
-    small_factors = [name for name in slices.factors if name != x and len(slices.levels(name)) <= len(marks.COLOURS)]
+    color = slices.chosen(settings.color, columns, "color", "a predictor") if settings.color else None
+    x = _default_x(slices, color) if settings.x is None else slices.chosen(settings.x, columns, "x", "a predictor")
+    if settings.color is None:
+        color = slices.varied(but=[x])
+    if color and (color == x or len(slices.shown_values(color)) > len(marks.COLOURS)):
+        wanted = f"a number, or a factor of up to {len(marks.COLOURS)} levels, other than x"
+        raise LinealError(f"color must be {wanted}, and {color!r} is not. at= can choose among its values.")
+    slices.held_at([x, color] if color else [x])
 
     def coloured_by(color: str | None) -> list[_Curves]:
         return [_Curves(slices, outcome, x, color) for outcome in view.outcomes]
 
-    if settings.color not in (None, False):
-        wanted = f"a factor other than x, of up to {len(marks.COLOURS)} levels"
-        curves = coloured_by(slices.chosen(settings.color, small_factors, "color", wanted))
-    elif settings.color is None and small_factors and len(view.fit.quantiles) <= 1:
-        curves = coloured_by(small_factors[0])
-        if not all(curves[0].is_estimable()):
-            curves = coloured_by(None)
-    else:
-        curves = coloured_by(None)
+    curves = coloured_by(color)
+    if color is None and settings.color is None and len(view.fit.quantiles) <= 1:
+        coloured = coloured_by(_default_color(slices, x))
+        curves = coloured if all(coloured[0].is_estimable()) else curves
     if not any(curves[0].is_estimable()):
         raise LinealError(_NOT_ESTIMABLE.format(x))
     return [each.panel() for each in curves]
+
+
+def _default_x(slices: Slices, color: str | None) -> str:
+    """The first number with many values, or else the time of a residual term, or else the first column."""
+    residual = slices.fit.encoding.formula.residual
+    time = residual.time.columns if residual else ()
+
+    def rank(name: str) -> tuple[bool, ...]:
+        is_flag = name in slices.numbers and len(slices.few_values(name) or range(3)) < 3
+        return name == color, name in slices.at, name not in time, is_flag or name in slices.factors
+
+    return min([*slices.numbers, *slices.factors], key=rank)
+
+
+def _default_color(slices: Slices, x: str) -> str | None:
+    """A small factor that interacts with `x`, or else a number that does, or else any small factor."""
+    small = [name for name in slices.factors if len(slices.levels(name)) <= len(marks.COLOURS)]
+    partners = {name for columns in slices.interactions if x in columns for name in columns}
+    candidates = [*(name for name in (*small, *slices.numbers) if name in partners), *small]
+    return next((name for name in candidates if name != x and name not in slices.at), None)
 
 
 def _surface(view: View[Fit]) -> list[Panel]:
@@ -263,21 +340,28 @@ def _surface(view: View[Fit]) -> list[Panel]:
     if x == y:
         raise LinealError(f"x and y must be two columns; both are {x!r}.")
     across, up = np.meshgrid(slices.grid(x, 64), slices.grid(y, 64))
-    table = slices.predict(pl.DataFrame({x: across.ravel(), y: up.ravel()}))
+    slices.held_at([x, y])
+    grid = pl.DataFrame({x: across.ravel(), y: up.ravel()})
+    is_logged = {name: has_log_axis(view, name) for name in (x, y)}
     sample = slices.sample
 
     def panel(outcome: Outcome) -> Panel:
-        z = marks.numbers(table, f"prediction{outcome.suffix}").reshape(across.shape)
+        response = ResponseAxis.of(replace(view, settings=replace(settings, log=False)), outcome)
+        z = marks.numbers(slices.predict(grid, scale=response.scale), f"prediction{outcome.suffix}").reshape(
+            across.shape
+        )
         if np.isfinite(z).mean() < _LEAST_ESTIMABLE:
             raise LinealError(_NOT_ESTIMABLE.format(listed([x, y])))
         if sample:
-            z = np.where(_is_near(across, sample.columns[x], up, sample.columns[y]), z, np.nan)
+            both = [(x, across), (x, sample.columns[x].to_numpy()), (y, up), (y, sample.columns[y].to_numpy())]
+            z = np.where(_is_near(*(np.log(each) if is_logged[name] else each for name, each in both)), z, np.nan)
 
         def draw(ax: Axes) -> None:
+            marks.log_axes(ax, x=is_logged[x], y=is_logged[y])
             filled = ax.contourf(slices.days(x, across), slices.days(y, up), z, 12, cmap="viridis", alpha=0.85)
             bar = ax.figure.colorbar(filled, ax=ax)
             bar.ax.tick_params(labelsize="small")
-            plain(bar.ax.set_ylabel(short(outcome.response)))
+            plain(bar.ax.set_ylabel(short(response.label)))
             if sample:
                 places = [slices.days(name, sample.columns[name].to_numpy()) for name in (x, y)]
                 marks.points(ax, places[0], places[1], "#1f2937")
@@ -293,26 +377,17 @@ def _surface(view: View[Fit]) -> list[Panel]:
     return [panel(outcome) for outcome in view.outcomes]
 
 
-FIT = Plot("fit", "The fit", _fit, ("x", "color", "interval", "level", "response", "tau"))
-SURFACE = Plot("surface", "The fitted surface", _surface, ("x", "y", "response", "tau"), in_report=False)
+FIT = Plot(
+    "fit", "The fit", _fit, ("x", "color", "at", "subject", "scale", "log", "interval", "level", "response", "tau")
+)
+SURFACE = Plot(
+    "surface", "The fitted surface", _surface, ("x", "y", "at", "scale", "log", "response", "tau"), in_report=False
+)
 
 
-def _label_categories(ax: Axes, levels: list[str]) -> None:
-    is_long = sum(len(level) + 2 for level in levels) > 50
-    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
-    ax.set_xticks(range(len(levels)), [short(level, 20) for level in levels], **slanted)
-    ax.set_xlim(-0.6, len(levels) - 0.4)
-    plain(*ax.get_xticklabels())
-
-
-def _is_near(across: Array, x: pl.Series, up: Array, y: pl.Series) -> Any:
+def _is_near(across: Array, x: Array, up: Array, y: Array) -> Any:
     """Which points of a grid have a row within an eighth of its sides."""
     from scipy.spatial import KDTree
 
     sides = np.array([np.ptp(across) or 1, np.ptp(up) or 1])
     return KDTree(np.column_stack([x, y]) / sides).query(np.stack([across, up], axis=-1) / sides)[0] < 1 / 8
-
-
-def _places(labels: pl.Series, levels: list[str]) -> Array:
-    """Each label's place among the levels; NaN for one that is not there."""
-    return labels.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Float64).to_numpy().copy()

@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.report.canvas import GREY, plain, short
@@ -66,8 +66,34 @@ def logarithmic(ax: Axes, values: Array, along: str = "x") -> None:
     set_scale("log")
     if positive.max() < 300 * positive.min():
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}" if 1 <= value < 1e9 else f"{value:g}"))
+        axis.set_major_formatter(FuncFormatter(_plain_number))
         axis.set_minor_formatter(NullFormatter())
+
+
+def log_axes(ax: Axes, *, x: bool = False, y: bool = False) -> None:
+    """Make these axes logarithmic, with plain numbers at their ticks."""
+    for is_wanted, axis, set_scale in ((x, ax.xaxis, ax.set_xscale), (y, ax.yaxis, ax.set_yscale)):
+        if is_wanted:
+            set_scale("log")
+            axis.set_major_locator(_RoundLogLocator())
+            axis.set_major_formatter(FuncFormatter(_plain_number))
+            axis.set_minor_locator(NullLocator())
+
+
+class _RoundLogLocator(LogLocator):
+    """Up to about seven round numbers, whether the axis spans many powers of ten or part of one."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        decades = abs(np.log10(vmax / vmin))
+        if decades < 0.8:
+            ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
+            return ticks[ticks > 0]
+        subs = (1, 2, 5) if decades < 2.2 else (1, 3) if decades < 3.2 else (1,)
+        return LogLocator(subs=subs, numticks=8).tick_values(vmin, vmax)
+
+
+def _plain_number(value: float, _: object) -> str:
+    return f"{value:,.10g}" if 1e-4 <= value < 1e9 else f"{value:g}"
 
 
 def points(ax: Axes, x: Array, y: Array, colours: Any = BLUE) -> None:
@@ -77,7 +103,8 @@ def points(ax: Axes, x: Array, y: Array, colours: Any = BLUE) -> None:
         return
     tints = np.broadcast_to(to_rgba_array(colours), (len(x), 4))[shown]
     x, y = x[shown], y[shown]
-    cells = _cell(x) * _CELLS + _cell(y)
+    across, up = ax.transScale.transform(np.column_stack([x, y])).T  # Crowding is as it looks, on a log axis too.
+    cells = _cell(across) * _CELLS + _cell(up)
     tints[:, 3] = 0.7 / (1 + (np.bincount(cells)[cells] - 1) / 2) ** 0.45
     size = float(np.interp(np.log10(len(x)), [1.5, 4], [24, 6]))
     ax.scatter(x, y, size, tints, linewidths=0, rasterized=len(x) > _MOST_VECTORS, zorder=1.5)
@@ -89,6 +116,14 @@ def curve(ax: Axes, x: Any, y: Any, band: Sequence[Any] = (), colour: str = BLUE
         ax.fill_between(x, band[0], band[1], color=colour, alpha=0.2, linewidth=0, zorder=1.8)
     style.setdefault("linewidth", 1.8)
     return ax.plot(x, y, color=colour, **style)[0]
+
+
+def with_bars(ax: Axes, x: Any, y: Any, band: Sequence[Any] = (), colour: str = BLUE, joined: bool = True) -> Line2D:
+    """Draw a dot at each place, on an upright bar for its interval."""
+    if len(band):
+        ax.vlines(x, band[0], band[1], color=colour, linewidth=1.8, zorder=3)
+    style = "o-" if joined else "o"
+    return ax.plot(x, y, style, color=colour, markeredgecolor="white", markersize=6.5, linewidth=1.3, zorder=4)[0]
 
 
 def rule(ax: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False) -> None:
@@ -133,6 +168,15 @@ def label_rows(ax: Axes, labels: Sequence[object]) -> None:
     ax.grid(axis="y", color=PALE, alpha=0.35, linewidth=0.6)
     ax.set_axisbelow(True)
     plain(*ax.get_yticklabels())
+
+
+def label_categories(ax: Axes, levels: list[str]) -> None:
+    """Label the horizontal axis with a factor's levels."""
+    is_long = sum(len(level) + 2 for level in levels) > 50
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
+    ax.set_xticks(range(len(levels)), [short(level, 20) for level in levels], **slanted)
+    ax.set_xlim(-0.6, len(levels) - 0.4)
+    plain(*ax.get_xticklabels())
 
 
 def ranked(ax: Axes, labels: pl.Series, values: Array, band: Sequence[Array] = (), by_size: bool = True) -> None:
@@ -182,6 +226,11 @@ def spaced(values: Sequence[T], most: int) -> list[T]:
 
 def numbers(table: pl.DataFrame, name: str) -> Array:
     return table[name].cast(pl.Float64).to_numpy()
+
+
+def places(labels: pl.Series, levels: list[str]) -> Array:
+    """Each label's place among the levels; NaN for one that is not there."""
+    return labels.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Float64).to_numpy().copy()
 
 
 def band_of(table: pl.DataFrame) -> list[Array]:

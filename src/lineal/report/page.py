@@ -24,7 +24,9 @@ from lineal.grouped.many import ManyFits
 from lineal.inference.averages import Predictors
 from lineal.report import words
 from lineal.report.canvas import figure_of, notes_of
+from lineal.report.findings import findings
 from lineal.report.plots import Plotter, plots_of
+from lineal.report.prose import Prose
 from lineal.report.view import Plot, PlotSettings
 from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.writing import atomic_write
@@ -95,15 +97,18 @@ def page(fit: Fit, data: Data = None, title: str | None = None) -> str:
         warnings.simplefilter("always", LinealWarning)
         tests = [_Table.of(*each) for each in _term_tests(fit)]
         checks, unchecked = _checks(fit, data)
-        pictures = list(_pictures(fit, data))
+        plotter = Plotter(fit, PlotSettings(), data)
+        pictures = list(_pictures(plotter, data))
+        in_words = findings(plotter.view)
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["prose"] = Prose(fit)
     return environment.from_string(template).render(
         title=title or summary.title,
         summary=summary,
         figures=_figures(fit),
         description=words.description(fit),
-        readings=words.readings(fit),
+        findings=in_words,
         is_adjusted=len(fit.encoding.fixed.blocks) > 1 or bool(fit.encoding.absorbed),
         notices=list(dict.fromkeys([*summary.notices, *(str(each.message) for each in caught)])),
         tables=[_Table.of(*each, summary.users_names) for each in summary.sections],
@@ -139,7 +144,7 @@ def _term_tests(fit: Fit) -> list[tuple[str, pl.DataFrame]]:
 def _checks(fit: Fit, data: Data) -> tuple[list[dict[str, str]], str]:
     """The findings of `check`, and a sentence on any that are left out."""
     if isinstance(fit, ManyFits) and (len(fit) > _MOST_CHECKED or data is not None):
-        return [], f"Each {fit.noun} has its own checks: see fit[...].check()."
+        return [], f"Each {fit.noun} has its own checks, which are left out here."
     if data is None and fit.design is None:
         return [], "A saved model holds no rows, so the checks and the plots of residuals are left out."
     table = fit.check(data)
@@ -151,8 +156,7 @@ def _checks(fit: Fit, data: Data) -> tuple[list[dict[str, str]], str]:
         left_out = f"{sound:,} of {len(table):,} checks found nothing amiss, and are not listed."
         table = table.filter(pl.col("status") != "ok").head(_MOST_ROWS)
     keys = table.columns[: table.columns.index("check")]
-    findings = [_finding(row, keys) for row in table.iter_rows(named=True) if row["status"] is not None]
-    return findings, left_out
+    return [_finding(row, keys) for row in table.iter_rows(named=True) if row["status"] is not None], left_out
 
 
 def _finding(row: dict[str, Any], keys: list[str]) -> dict[str, str]:
@@ -165,9 +169,9 @@ def _finding(row: dict[str, Any], keys: list[str]) -> dict[str, str]:
     return row | {"about": ", ".join(f"{name} {row[name]}" for name in keys), "evidence": evidence}
 
 
-def _pictures(fit: Fit, data: Data) -> Iterator[_Picture]:
+def _pictures(plotter: Plotter, data: Data) -> Iterator[_Picture]:
     """Each plot that is worth showing, as an SVG inside a data address."""
-    plotter = Plotter(fit, PlotSettings(), data)
+    fit = plotter.fit
     for plot in _worth_showing(fit, list(plots_of(fit, has_rows=data is not None).values())):
         try:
             panels = plotter.panels(plot)
@@ -194,4 +198,7 @@ def _worth_showing(fit: Fit, plots: list[Plot]) -> list[Plot]:
     wanted -= {plot.replaces for plot in plots}
     if len(Predictors(fit.encoding).columns()) > _MOST_FOR_A_CURVE:
         wanted.discard("fit")
+    predictors = Predictors(fit.encoding)
+    if not predictors.factors or len(predictors.columns()) == 1 or "interactions" in wanted:
+        wanted.discard("means")
     return plots[:1] + [plot for plot in plots[1:] if plot.kind in wanted]

@@ -24,6 +24,7 @@ from lineal.report.curves import FIT, SURFACE, plottable_columns
 from lineal.report.estimates import COEFFICIENTS
 from lineal.report.event_study import EVENT_STUDY, has_event_study
 from lineal.report.families import CALIBRATION, COUNTS
+from lineal.report.means import INTERACTIONS, MEANS
 from lineal.report.members import ACROSS_GROUPS, ACROSS_WINDOWS
 from lineal.report.residuals import DIAGNOSTICS, LEVERAGE, OBSERVED, QQ, RESIDUALS, SPREAD
 from lineal.report.slices import Slices
@@ -103,9 +104,12 @@ def _plots_of_one(fit: Fit) -> dict[str, Plot]:
     numbers, factors = plottable_columns(fit)
     columns = len(numbers) + len(factors)
     family = family_of(fit)
+    has_means = isinstance(fit, LinearFit) and columns > 0 and not fit.encoding.absorbed
     applies = {
         COEFFICIENTS: isinstance(fit, LinearFit) and bool(fit.terms),
         FIT: columns > 0,
+        INTERACTIONS: has_means and bool(Slices(View(fit, PlotSettings(), None)).interactions),
+        MEANS: has_means,
         SURFACE: len(numbers) > 1 and not fit.encoding.absorbed,
         DIAGNOSTICS: True,
         RESIDUALS: True,

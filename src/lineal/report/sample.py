@@ -62,21 +62,30 @@ class PlotSample:
 
 
 def samples(
-    fits: Mapping[int, Fit], suffixes: Sequence[str], source: Source, members: Membership | None = None
+    fits: Mapping[int, Fit],
+    suffixes: Sequence[str],
+    source: Source,
+    members: Membership | None = None,
+    subject: str | None = None,
 ) -> dict[int, PlotSample]:
-    """A sample for each fit, of the outcomes whose columns end in `suffixes`. `members` gives each row's fit."""
+    """A sample for each fit, of the outcomes whose columns end in `suffixes`. `members` gives each row's fit.
+
+    A `subject` is a column that is kept as labels, whether or not the model reads it.
+    """
 
     def summarise(batch: Residuals) -> dict[int, PlotSample]:
         used = batch.used(suffixes[0])
-        return {batch.member: _sampled(batch, used, suffixes)} if used.any() else {}
+        return {batch.member: _sampled(batch, used, suffixes, subject)} if used.any() else {}
 
-    found = reduce_residuals(fits, source, summarise, PlotSample.merge, members)
+    found = reduce_residuals(
+        fits, source, summarise, PlotSample.merge, members, also={subject: "label"} if subject else {}
+    )
     if not found:
         raise LinealError("No row of the data has a residual to plot.")
     return found
 
 
-def _sampled(batch: Residuals, used: Mask, suffixes: Sequence[str]) -> PlotSample:
+def _sampled(batch: Residuals, used: Mask, suffixes: Sequence[str], subject: str | None) -> PlotSample:
     places = batch.places
     positions = batch.part_positions[places]
     figures = _figures(batch, suffixes) | {"row": positions + 1.0, "draw": row_draws(positions)}
@@ -85,19 +94,21 @@ def _sampled(batch: Residuals, used: Mask, suffixes: Sequence[str]) -> PlotSampl
         places = places[used]
     kept = _worth_keeping(figures)
     n = float(figures["count"].sum())
-    return PlotSample({name: x[kept] for name, x in figures.items()}, _columns(batch, places[kept]), len(places), n)
+    columns = _columns(batch, places[kept], subject)
+    return PlotSample({name: x[kept] for name, x in figures.items()}, columns, len(places), n)
 
 
-def _columns(batch: Residuals, places: Codes) -> pl.DataFrame:
+def _columns(batch: Residuals, places: Codes, subject: str | None) -> pl.DataFrame:
     """The predictors and groups of these rows of the batch's table."""
     encoding = batch.fit.encoding
     needs = batch.reader.needs
     names = Predictors(encoding).columns() if len(needs) <= MOST_COLUMNS else []
     names = [name for name in (*names, *(name for node in encoding.groups for name in node.columns)) if name in needs]
+    names += [subject] if subject else []
     columns = {}
     for name in dict.fromkeys(names):
         column = batch.part.columns[name][places]
-        if needs[name] == "label":
+        if needs.get(name, "label") == "label":
             columns[name] = as_text(encoding.labels(name, column))
         else:
             numbers = encoding.numbers(name, column, batch.part.place).astype(float)

@@ -14,7 +14,9 @@ from lineal.fit.base import Fit
 from lineal.fit.generalised import family_of
 from lineal.grouped.groups import GroupedFit
 from lineal.grouped.many import ManyFits
+from lineal.inference.margins import At, Over, Scale
 from lineal.numerics.distributions import check_level
+from lineal.options import argument
 from lineal.report.canvas import Panel
 from lineal.report.sample import PlotSample, samples
 from lineal.sources.opening import Data
@@ -50,6 +52,12 @@ class PlotSettings:
     terms: str | Sequence[str] | None = None
     response: str | None = None
     tau: float | None = None
+    by: str | None = None
+    at: At = None
+    over: Over = "balanced"
+    subject: str | Literal[False] | None = None
+    scale: Scale | None = None
+    log: bool = True
 
     @staticmethod
     def checked(given: Mapping[str, Any], plot: Plot) -> PlotSettings:
@@ -58,12 +66,17 @@ class PlotSettings:
             if name in plot.settings:
                 continue
             if plot.settings and name in (each.name for each in fields(PlotSettings)):
-                hint = f"It takes {listed(plot.settings, most=8)}."
+                hint = f"It takes {listed(plot.settings, most=12)}."
             else:
                 hint = did_you_mean(name, plot.settings)
             raise LinealError(f"The plot {plot.kind!r} has no setting {name!r}. {hint}".strip())
         settings = PlotSettings(**given)
         check_level(settings.level)
+        for name, kind in (("over", Over), ("scale", Scale), ("log", bool)):
+            if given.get(name) is not None:
+                argument(name, given[name], kind)
+        if not (settings.subject is False or isinstance(settings.subject, str | None)):
+            raise LinealError(f"subject must be a column's name, or False; got {settings.subject!r:.60}.")
         return settings
 
     @property
@@ -86,6 +99,7 @@ class View(Generic[F]):
     fit: F
     settings: PlotSettings
     read: Callable[[], PlotSample | None] | None  # None for a loaded model that was given no data.
+    data: Data = None  # The rows that the caller gave, if any.
 
     @property
     def sample(self) -> PlotSample:
@@ -129,9 +143,10 @@ def view_of(fit: Fit, settings: PlotSettings, data: Data) -> View[Any]:
 
     @cache
     def read() -> PlotSample:
-        return samples({0: fit}, [each.suffix for each in outcomes_of(fit, settings)], fit._source(data, "plot"))[0]
+        suffixes = [each.suffix for each in outcomes_of(fit, settings)]
+        return samples({0: fit}, suffixes, fit._source(data, "plot"), subject=settings.subject or None)[0]
 
-    return View(fit, settings, read)
+    return View(fit, settings, read, data)
 
 
 def views_of_groups(fit: GroupedFit, settings: PlotSettings, data: Data, most: int) -> dict[str, View[Any]]:
@@ -143,10 +158,12 @@ def views_of_groups(fit: GroupedFit, settings: PlotSettings, data: Data, most: i
     @cache
     def read() -> dict[int, PlotSample]:
         suffixes = [each.suffix for each in outcomes_of(next(iter(members.values())), settings)]
-        return samples(members, suffixes, fit._source(data, "plot"), (grouping.needs, grouping.codes))
+        return samples(
+            members, suffixes, fit._source(data, "plot"), (grouping.needs, grouping.codes), settings.subject or None
+        )
 
     def view(k: int) -> View[Any]:
-        return View(members[k], settings, (lambda: read().get(k)) if has_rows else None)
+        return View(members[k], settings, (lambda: read().get(k)) if has_rows else None, data)
 
     is_named = all(kind in ("text", "category") for kind in grouping.kinds.values())  # A bare 3 or True says little.
     lead = "" if is_named else f"{':'.join(grouping.names)} = "

@@ -39,9 +39,7 @@ def description(fit: Fit) -> list[str]:
     encoding = fit.encoding
     example = example_of(fit)
     family = family_of(example)
-    subject = f"{_estimand(example)} of {listed(responses_of(fit))}"
-    if isinstance(family, Binomial):
-        subject = f"the chance of {_event(fit)}"
+    subject = estimate_of(fit)
     columns = list(dict.fromkeys(name for node in Predictors(encoding).variables for name in node.columns))
     if columns:
         aim = f"describes how {subject} {'vary' if _is_plural(example) else 'varies'} with {listed(columns)}"
@@ -53,7 +51,8 @@ def description(fit: Fit) -> list[str]:
         sentences.append(f"The terms add on the {link} scale, and the response varies as in the {name} family.")
     if isinstance(fit, ManyFits):
         sentences.append(f"It is fitted separately in each of {fit._described()}.")
-    if joint := [block.name for block in encoding.fixed.blocks if len(block.variables) > 1]:
+    joint = [block.name for block in encoding.fixed.blocks if len(block.variables) > 1]
+    if joint and not (isinstance(fit, LinearFit) and len(fit.labels) == 1):  # Otherwise the findings tell of them.
         sentences.append(f"Through {listed(joint, most=4)}, the effect of one predictor depends on another.")
     if encoding.absorbed:
         factors = listed([node.text for node in encoding.absorbed])
@@ -69,15 +68,16 @@ def description(fit: Fit) -> list[str]:
     return sentences
 
 
-def readings(fit: Fit) -> list[str]:
-    """A sentence for each coefficient that can be read alone, because no other term uses its column."""
+def is_readable(fit: Fit) -> bool:
+    """Whether a change in its linear predictor has a plain meaning."""
     if not isinstance(fit, LinearFit) or len(fit.labels) > 1:
-        return []
-    if (family := family_of(fit)) and family.link.name not in ("identity", "log", "logit", "cloglog"):
-        return []
-    table = LinearFit.tidy(fit)  # A row for every column, where a model's own table may leave out its smooths.
-    if table["estimate"].has_nulls():  # The others then hold the effects of what was left out.
-        return []
+        return False
+    family = family_of(fit)
+    return family is None or family.link.name in ("identity", "log", "logit", "cloglog")
+
+
+def lone_terms(fit: Fit) -> list[Block]:
+    """The terms whose columns no other term uses, with the factors first."""
     blocks = fit.encoding.fixed.blocks
     nodes = [*(variable.node for block in blocks for variable in block.variables), *fit.encoding.formula.offsets]
     uses = Counter(name for node in nodes for name in set(node.columns))
@@ -85,9 +85,19 @@ def readings(fit: Fit) -> list[str]:
     def stands_alone(block: Block) -> bool:
         return len(block.variables) == 1 and all(uses[name] == 1 for name in block.variables[0].node.columns)
 
-    changes = [change for block in filter(stands_alone, blocks) for change in _changes(fit, block)]
+    return sorted(filter(stands_alone, blocks), key=lambda block: block.variables[0].levels is None)
+
+
+def readings(fit: Fit, blocks: list[Block] | None = None) -> list[str]:
+    """A sentence for each coefficient of these terms; by default, of all that can be read alone."""
+    if not isinstance(fit, LinearFit) or not is_readable(fit):
+        return []
+    table = LinearFit.tidy(fit)  # A row for every column, where a model's own table may leave out its smooths.
+    if table["estimate"].has_nulls():  # The others then hold the effects of what was left out.
+        return []
+    changes = [change for block in (lone_terms(fit) if blocks is None else blocks) for change in _changes(fit, block)]
     changes = [change for change in changes if table["estimate"][change.column] != 0]
-    sentences = [_reading(fit, change, table.row(change.column, named=True)) for change in changes[:_MOST_READINGS]]
+    sentences = [reading(fit, words, size, table.row(k, named=True)) for k, words, size in changes[:_MOST_READINGS]]
     if len(changes) > _MOST_READINGS:
         sentences.append(f"The tables have {len(changes) - _MOST_READINGS:,} more.")
     return sentences
@@ -104,17 +114,16 @@ def _changes(fit: Fit, block: Block) -> Iterator[_Change]:
             for column, level in zip(block.columns, others, strict=True):
                 yield _Change(column, f"Where {name} is {level} rather than {baseline}")
     elif isinstance(node, Name):
-        unit = _UNITS.get(fit.encoding.kinds[node.name], "unit")
-        yield _Change(block.start, f"For each extra {unit} of {node.name}")
-    elif logged := _logged(node):
-        yield _Change(block.start, f"Where {logged} is 10% higher", float(np.log(1.1)))
+        yield _Change(block.start, f"For each extra {unit_of(fit, node.name)} of {node.name}")
+    elif inner := logged(node):
+        yield _Change(block.start, f"Where {inner} is 10% higher", float(np.log(1.1)))
 
 
-def _reading(fit: Fit, change: _Change, row: dict[str, Any]) -> str:
+def reading(fit: Fit, change: str, size: float, row: dict[str, Any]) -> str:
     """What the change does to the response, from its coefficient's `row` of `tidy`; in percent, for a logarithm."""
     # The effect comes first, and then any ends of its interval.
     names = [name for name in ("estimate", "conf_low", "conf_high") if row.get(name) is not None]
-    values = change.size * np.array([row[name] for name in names])
+    values = size * np.array([row[name] for name in names])
     subject, is_ratio = _subject(fit)
     unit = ""
     if is_ratio and np.abs(values).max() < 10:
@@ -127,7 +136,7 @@ def _reading(fit: Fit, change: _Change, row: dict[str, Any]) -> str:
     def amount(value: float) -> str:
         return number(value, 3) + unit
 
-    sentence = f"{change.words}, {subject} {amount(effect)} {direction}"
+    sentence = f"{change}, {subject} {amount(effect)} {direction}"
     if len(ends) < 2:
         return f"{sentence}."
     low, high = sorted(ends)
@@ -142,21 +151,33 @@ def _subject(fit: Fit) -> tuple[str, bool]:
     """What a coefficient changes, with its verb; and whether it changes that by a ratio."""
     family, response = family_of(fit), fit.encoding.responses[0]
     if family is None:
-        logged = _logged(fit.encoding.formula.responses[0])
-        return f"{logged or response} is", logged is not None
+        column = logged(fit.encoding.formula.responses[0])
+        return f"{column or response} is", column is not None
     link = family.link.name
     if isinstance(family, Binomial):
         noun, verb = {"logit": ("odds", "are"), "cloglog": ("hazard", "is")}.get(link, ("chance", "is"))
-        return f"the {noun} of {_event(fit)} {verb}", link != "identity"
+        return f"the {noun} of {event_of(fit)} {verb}", link != "identity"
     return f"the mean of {response} is", link == "log"
 
 
-def _event(fit: Fit) -> str:
+def unit_of(fit: Fit, name: str) -> str:
+    return _UNITS.get(fit.encoding.kinds[name], "unit")
+
+
+def estimate_of(fit: Fit) -> str:
+    """What the model describes, such as "the mean of y" or "the chance of a win"."""
+    example = example_of(fit)
+    if isinstance(family_of(example), Binomial):
+        return f"the chance of {event_of(fit)}"
+    return f"{_estimand(example)} of {listed(responses_of(fit))}"
+
+
+def event_of(fit: Fit) -> str:
     labels, response = event_labels(fit.encoding), fit.encoding.responses[0]
     return f"{response} = {labels[1]}" if labels else response
 
 
-def _logged(node: Node) -> str | None:
+def logged(node: Node) -> str | None:
     """The column, if `node` is its natural logarithm."""
     match node:
         case Call(function="log", arguments=(Name(name=name),), keywords=()):

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from lineal.models.gls.fit import GLSFit
-from lineal.numerics.arrays import Array
 from lineal.report import marks
 from lineal.report.canvas import Panel, legend, plain, short
 from lineal.report.view import Plot, View
@@ -47,7 +45,9 @@ def _covariance(view: View[GLSFit]) -> list[Panel]:
     def draw_sd(ax: Axes) -> None:
         shown = min(strata, _MOST_LEVELS)
         each = zip(sd.swapaxes(0, 1), marks.dodges(shown), marks.COLOURS, strict=False)
-        lines = [_with_bars(ax, np.arange(size) + dodge / 2, values, colour) for values, dodge, colour in each]
+        lines = [
+            marks.with_bars(ax, np.arange(size) + dodge / 2, y, band, colour) for (y, *band), dodge, colour in each
+        ]
         if strata > 1:
             legend(ax, lines, matrices.strata[:shown], view.fit.estimate.structure.variance_by)
         ax.set_ylim(bottom=0)
@@ -55,7 +55,7 @@ def _covariance(view: View[GLSFit]) -> list[Panel]:
 
     def draw_with_first(ax: Axes) -> None:
         marks.rule(ax, y=0)
-        _with_bars(ax, np.arange(1.0, size), with_first, marks.BLUE)
+        marks.with_bars(ax, np.arange(1.0, size), with_first[0], list(with_first[1:]))
         label_times(ax)
         ax.set_xlim(0.5, size - 0.5)
 
@@ -90,9 +90,3 @@ def _by_level(view: View[GLSFit]) -> list[Panel]:
     notes = [f"Bars are {view.settings.percent} intervals."]
     rows = min(len(labels), marks.MOST_LABELS)
     return [Panel(draw, "Residual SD", str(structure.variance_by), "", notes, rows=rows, is_wide=True)]
-
-
-def _with_bars(ax: Axes, places: Array, values: Array, colour: str) -> Line2D:
-    """Points that are joined by a line. `values` has their estimates, and then their lower and upper limits."""
-    ax.vlines(places, values[1], values[2], color=colour, linewidth=1.2)
-    return marks.curve(ax, places, values[0], colour=colour, marker="o", markersize=4, linewidth=1)

@@ -10,11 +10,12 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
 from lineal.models.pls.fit import PLSFit
+from lineal.numerics.arrays import Array
 from lineal.report import marks
 from lineal.report.canvas import Panel, plain, short
-from lineal.report.estimates import COEFFICIENTS, MOST_TERMS
+from lineal.report.estimates import COEFFICIENTS, MOST_TERMS, chosen_terms
 from lineal.report.tuning import cv_plot
-from lineal.report.view import Plot, View
+from lineal.report.view import Outcome, Plot, View
 
 _MOST_COMPONENTS = 4
 
@@ -30,7 +31,27 @@ def plots_of(fit: PLSFit) -> list[Plot]:
         ]
     if fit.estimate.curve is not None:
         plots.append(cv_plot("components"))
+    if len(fit.terms) > 2:
+        is_long = len(fit.terms) - fit.encoding.fixed.intercept > MOST_TERMS  # Too long for a row each.
+        replaced = "coefficients" if is_long else None
+        plots.append(Plot("spectrum", "Coefficients", _spectrum, ("response",), in_report=is_long, replaces=replaced))
     return [*plots, COEFFICIENTS]
+
+
+def _spectrum(view: View[PLSFit]) -> list[Panel]:
+    """The coefficients along the columns, as a curve for each response."""
+    table = view.fit.tidy().filter(pl.col("term").is_in(chosen_terms(view, intercept=False)))
+
+    def panel(outcome: Outcome) -> Panel:
+        rows = table.filter(response=outcome.response) if "response" in table.columns else table
+
+        def draw(ax: Axes) -> None:
+            marks.rule(ax, y=0)
+            _along_columns(ax, rows, "estimate")
+
+        return Panel(draw, _places(rows["term"])[1], "Coefficient", outcome.title, [view.outcomes_note], is_wide=True)
+
+    return [panel(outcome) for outcome in view.outcomes]
 
 
 def _scores(view: View[PLSFit]) -> list[Panel]:
@@ -73,7 +94,7 @@ def _vip(view: View[PLSFit]) -> list[Panel]:
 
     notes = ["A column beyond the dashed line matters more than the average one."]
     if len(values) > MOST_TERMS:
-        return [Panel(draw_many, "Column, in the formula's order", "Importance (VIP)", "", notes)]
+        return [Panel(draw_many, _places(table["term"])[1], "Importance (VIP)", "", notes)]
     return [Panel(draw, "Importance in the projection (VIP)", "", "", notes, rows=len(values), is_wide=True)]
 
 
@@ -95,7 +116,7 @@ def _loadings(view: View[PLSFit]) -> list[Panel]:
 
         title = f"Component {component['component'][0]}"
         if len(component) > MOST_TERMS:
-            return Panel(draw_many, "Column, in the formula's order", "Loading", title, notes, is_wide=True)
+            return Panel(draw_many, _places(component["term"])[1], "Loading", title, notes, is_wide=True)
         return Panel(draw, "Loading", "", title, notes, rows=len(component), is_wide=True)
 
     return [panel(component) for component in parts[:_MOST_COMPONENTS]]
@@ -117,10 +138,21 @@ def _distances(view: View[PLSFit]) -> list[Panel]:
     return [Panel(draw, "Distance within the components (T²)", "Distance from them (Q)", "", notes)]
 
 
+def _places(terms: pl.Series) -> tuple[Array, str]:
+    """Where the columns lie along a spectrum, and the axis's label. Names such as nm900 and nm902 give wavelengths."""
+    number = r"\d+(?:\.\d+)?"
+    names = terms.str.strip_chars("`")
+    stems, values = names.str.replace(number, ""), names.str.extract(f"({number})").cast(pl.Float64)
+    if stems.n_unique() > 1 or values.has_nulls() or values.is_duplicated().any():
+        return np.arange(1.0, len(terms) + 1), "Column, in the formula's order"
+    stem = stems[0].strip("_. ")
+    return values.to_numpy(), f"Column ({stem})" if stem else "Column"
+
+
 def _along_columns(ax: Axes, table: pl.DataFrame, name: str) -> None:
     """Draw a value for each column as a spectrum, with the largest named."""
-    x, y = np.arange(1.0, len(table) + 1), marks.numbers(table, name)
-    marks.curve(ax, x, y, linewidth=1.1)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    x, y = _places(table["term"])[0], marks.numbers(table, name)
+    marks.curve(ax, np.sort(x), y[np.argsort(x)], linewidth=1.1)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     largest = np.argsort(-np.abs(y))[:5]
     marks.name_points(ax, x[largest], y[largest], table["term"].gather(largest).to_list())
