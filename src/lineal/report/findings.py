@@ -41,10 +41,12 @@ def findings(view: View[Fit]) -> list[Finding]:
     if not isinstance(fit, LinearFit) or len(fit.labels) > 1:
         return []
     terms = _Terms(view, fit, Slices(view))
-    found = [terms.interaction(columns) for columns in terms.slices.interactions[:_MOST_TERMS]]
-    factors = [block for block in words.lone_terms(fit) if block.variables[0].levels is not None][:_MOST_TERMS]
+    joined = [columns for columns in terms.slices.interactions if any(map(terms.is_kept, terms.blocks_of(columns)))]
+    lone = list(filter(terms.is_kept, words.lone_terms(fit)))
+    found = [terms.interaction(columns) for columns in joined[:_MOST_TERMS]]
+    factors = [block for block in lone if block.variables[0].levels is not None][:_MOST_TERMS]
     found += map(terms.factor, factors)
-    others = [block for block in words.lone_terms(fit) if all(block is not each for each in factors)]
+    others = [block for block in lone if all(block is not each for each in factors)]
     return [*found, *(Finding(sentence, []) for sentence in words.readings(fit, others))]
 
 
@@ -63,10 +65,17 @@ class _Terms:
                 return dict(zip(table["term"], table["p_value"], strict=True))
         return {}
 
+    def blocks_of(self, columns: list[str]) -> list[Block]:
+        return [block for block in self.fit.encoding.fixed.blocks if set(self._columns(block)) == set(columns)]
+
+    def is_kept(self, block: Block) -> bool:
+        """Whether a term has any effect, which it lacks if a lasso left it out."""
+        return bool(np.nan_to_num(self.fit.coefficients[0].estimate[block.start : block.start + block.width]).any())
+
     def interaction(self, columns: list[str]) -> Finding:
         """Whether one column's effect depends on the others, and that effect at each of their values."""
         slices = self.slices
-        blocks = [block for block in self.fit.encoding.fixed.blocks if set(self._columns(block)) == set(columns)]
+        blocks = self.blocks_of(columns)
         focus = (
             min(columns, key=lambda name: len(slices.levels(name)) if name in slices.factors else 0)
             if self._has_values
@@ -143,7 +152,7 @@ class _Terms:
 
 def _verdict(claim: str, p: float | None) -> str:
     if p is None or np.isnan(p):
-        return f"In this model, {claim}."
+        return f"The model allows that {claim}."
     shown = p_value(p)
     evidence = f"p {shown}" if shown.startswith("<") else f"p = {shown}"
     if p < _SIGNIFICANT:

@@ -13,8 +13,7 @@ from lineal.fit.base import Fit
 
 _NAMED = (
     (r"robust standard errors with cov=", "robust standard errors"),
-    (r"\bcov='classical'", "the classical method"),
-    (r"\bcov='(\w+)'(?: or '\w+')?", r"\1 standard errors"),
+    (r"(?<=\w )cov='(\w+)'(?: or '\w+')?", r"\1 standard errors"),
     (r"\bcluster='([^']+)'", r"standard errors clustered by \1"),
     (r"\bcluster=", "clustered standard errors"),
     (r"\b(?:give |gls with )variance_by= or variance_power=", lambda found: "use " * ("give" in found[0]) + _UNEQUAL),
@@ -59,7 +58,7 @@ class Prose:
         for k, name in enumerate(hidden):
             text = re.sub(rf"(?<!\w){re.escape(name)}(?![\w=])", chr(_PRIVATE + k), text)
         for pattern, words in _NAMED:
-            text = re.sub(pattern, words, text)  # type: ignore[call-overload]
+            text = re.sub(pattern, words, text)
         text = " ".join(filter(None, map(_without_code, _SENTENCES.split(text))))
         return text.translate({_PRIVATE + k: name for k, name in enumerate(hidden)})
 
