@@ -94,7 +94,7 @@ def test_logged_columns_have_log_axes_and_other_scales_can_be_asked_for():
         ({}, ("log", "log"), "y", np.exp),
         ({"log": False}, ("linear", "linear"), "log(y)", np.asarray),
         ({"scale": "response"}, ("log", "linear"), "log(y)", np.asarray),
-        ({"scale": "original"}, ("log", "linear"), "y", lambda line: np.exp(line) * smearing),
+        ({"scale": "original"}, ("linear", "linear"), "y", lambda line: np.exp(line) * smearing),
     ):
         (ax,) = fit.plot(**settings).axes
         assert (ax.get_xscale(), ax.get_yscale(), ax.get_ylabel()) == (*scales, label)
@@ -164,3 +164,8 @@ def test_the_report_names_no_call_or_option():
 )
 def test_prose_keeps_the_finding_and_the_users_names(message, expected):
     assert Prose(lineal.ols("y ~ factor(a, ref='q')", rows()))(message) == expected
+
+
+def test_groups_and_smooths_have_log_axes_too():
+    for fit in (lineal.ols("y ~ log(x)", rows(), by="a"), lineal.gam("y ~ s(log(x))", rows())):
+        assert {(ax.get_xscale(), ax.get_xlabel()) for ax in fit.plot().axes} == {("log", "x")}

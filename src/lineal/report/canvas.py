@@ -89,7 +89,7 @@ def figure_of(panels: Sequence[Panel], *, standalone: bool = True) -> Figure:
         ax.tick_params(which="both", color=GREY, labelsize="small")
         if like is None:  # Shared axes share their labels too.
             ax.ticklabel_format(scilimits=(-4, 7), useOffset=False)
-        if across > 1:
+        if like is None and across > 1:
             ax.locator_params("x", nbins=6 if across == 2 else 4)
         _draw(panel, ax, 90 // across if across > 1 else 64)
     if foot:

@@ -86,7 +86,7 @@ class _RoundLogLocator(LogLocator):
     def tick_values(self, vmin: float, vmax: float) -> Any:
         decades = abs(np.log10(vmax / vmin))
         if decades < 0.8:
-            ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
+            ticks = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
             return ticks[ticks > 0]
         subs = (1, 2, 5) if decades < 2.2 else (1, 3) if decades < 3.2 else (1,)
         return LogLocator(subs=subs, numticks=8).tick_values(vmin, vmax)

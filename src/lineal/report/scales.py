@@ -76,4 +76,5 @@ def has_log_axis(view: View[Fit], name: str) -> bool:
 
     predictors = Predictors(view.fit.encoding)
     found = [each for node in predictors.variables for each in uses(node)]
-    return view.settings.log and bool(found) and all(found) and name not in predictors.columns("label")
+    is_allowed = view.settings.log and view.settings.scale != "original"
+    return is_allowed and bool(found) and all(found) and name not in predictors.columns("label")

@@ -16,6 +16,7 @@ from lineal.numerics.arrays import Array
 from lineal.report import marks
 from lineal.report.canvas import Panel, plain, short
 from lineal.report.view import MOST_PANELS, Plot, View
+from lineal.report.words import logged
 
 _POINTS = 300
 _SIDE = 50  # The points along each side of a surface.
@@ -72,7 +73,7 @@ def _surface(view: View[GAMFit], term: SmoothTerm, notes: list[str]) -> Panel:
         plain(bar.ax.set_ylabel(short(_effect(view.fit))))
 
     dots = "Dots on a surface are rows: far from them it is a guess." if at else ""
-    return Panel(draw, names[0], names[1], _title(view.fit, term), [*notes, dots], is_wide=True)
+    return Panel(draw, _axis_name(term, 0), _axis_name(term, 1), _title(view.fit, term), [*notes, dots], is_wide=True)
 
 
 def _derivatives(view: View[GAMFit]) -> list[Panel]:
@@ -141,7 +142,7 @@ def _line(
                 least, most = np.quantile(points[1], [0.05, 0.95])
                 ax.set_ylim(min(low, least - (high - low) / 10), max(high, most + (high - low) / 10))
 
-    return Panel(draw, curves.axis_names(term)[0], y_name, title, notes)
+    return Panel(draw, _axis_name(term, 0), y_name, title, notes)
 
 
 def _rows(view: View[GAMFit], term: SmoothTerm) -> tuple[list[Array], Array | None]:
@@ -163,8 +164,11 @@ def _rows(view: View[GAMFit], term: SmoothTerm) -> tuple[list[Array], Array | No
 
 
 def _on_axis(ax: Axes, fit: GAMFit, term: SmoothTerm, j: int, values: Array) -> Array:
-    """The values as the plot's axis counts them. An axis of dates is labelled as such."""
+    """The values as the plot's axis counts them. An axis of dates, or of a logarithm, is labelled in its units."""
     node = curves.arguments_of(term)[j]
+    if logged(node):
+        marks.log_axes(ax, x=j == 0, y=j == 1)
+        return np.exp(values)
     kind = fit.encoding.kinds[node.name] if isinstance(node, Name) else None
     if kind in ("date", "timestamp"):
         marks.dates(ax.yaxis if j else ax.xaxis)
@@ -172,6 +176,10 @@ def _on_axis(ax: Axes, fit: GAMFit, term: SmoothTerm, j: int, values: Array) -> 
             period, first = np.ptp(axis.knots), fit.tally.range_of(node.columns[0])[0]
             values = values + period * np.round((first - axis.knots[0]) / period)
     return np.asarray(marks.in_days(values, kind))
+
+
+def _axis_name(term: SmoothTerm, j: int) -> str:
+    return logged(curves.arguments_of(term)[j]) or curves.axis_names(term)[j]
 
 
 def _title(fit: GAMFit, term: SmoothTerm) -> str:
