@@ -89,6 +89,7 @@ nav:
       - reference/fits.md
       - reference/models.md
       - accuracy.md
+      - coverage.md
       - speed.md
       - model-file.md
       - architecture.md

@@ -74,11 +74,8 @@ def test_the_schema_is_the_one_on_record():
     """A name that was released may change only with a new format version and its migration."""
     records = {tag: cls for tag, cls in RECORDS.items() if cls.__module__.startswith("lineal.")}
     schema = {tag: sorted(field.name for field in saved_fields(cls)) for tag, cls in records.items()}
-    listed = {}
-    for path in sorted((TESTS / "saved").glob("schema*.txt"), key=lambda path: path.stem):
-        listed |= {tag: names for tag, *names in map(str.split, path.read_text(encoding="utf-8").splitlines())}
-    for tag in (tag for tag, cls in records.items() if issubclass(cls, RECORDS["fit"]) and tag in listed):
-        listed[tag] = sorted({*listed[tag], *listed["fit"]})  # A model need not repeat the fields of every fit.
+    lines = (TESTS / "saved" / "schema.txt").read_text(encoding="utf-8").splitlines()
+    listed = {tag: names for tag, *names in map(str.split, lines)}
     assert schema == listed
 
 
