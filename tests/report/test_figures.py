@@ -123,6 +123,13 @@ def test_a_line_for_each_subject():
     assert_close(np.sort(heights - heights.mean()), fit.effects()["effect"].sort(), atol=1e-7)
 
 
+def test_a_subject_that_crosses_another_grouping_has_only_its_own_effect():
+    fit = lineal.mixed("y ~ x + (1 | who) + (1 | a)", rows())
+    intercept, slope = fit.tidy()["estimate"]
+    heights = [line[0, 1] - intercept - slope * line[0, 0] for line in thin_lines(fit.plot("fit", subject="a").axes[0])]
+    assert_close(np.sort(heights), fit.effects().filter(group="a")["effect"].sort(), atol=1e-7)
+
+
 def test_pls_coefficients_lie_along_the_wavelengths():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40, 5)), rng.normal(size=40)
@@ -158,6 +165,7 @@ def test_the_report_names_no_call_or_option():
         ("Intervals may be wrong: use cov='HC3'.", "Intervals may be wrong: use HC3 standard errors."),
         ("The first 12 of 40 terms; terms= chooses others.", "The first 12 of 40 terms."),
         ("It is poor. See plot('calibration'). Add a term.", "It is poor. Add a term."),
+        ("Lags follow the rows, as there is no time=. Give sampling_weights.", "Lags follow the rows."),
         ("tidy() has all. It is weak: pass any_option=3.", "It is weak."),
         ("factor(a, ref='q') cannot be estimated.", "factor(a, ref='q') cannot be estimated."),
     ],
@@ -169,3 +177,7 @@ def test_prose_keeps_the_finding_and_the_users_names(message, expected):
 def test_groups_and_smooths_have_log_axes_too():
     for fit in (lineal.ols("y ~ log(x)", rows(), by="a"), lineal.gam("y ~ s(log(x))", rows())):
         assert {(ax.get_xscale(), ax.get_xlabel()) for ax in fit.plot().axes} == {("log", "x")}
+
+
+def test_a_test_that_all_slopes_are_zero_is_not_read_as_one_that_they_differ():
+    assert "The model allows that the effect of x depends on a." in text_of(lineal.ols("y ~ a + a:x", rows()))

@@ -83,7 +83,7 @@ class _Terms:
         )
         others = [name for name in columns if name != focus]
         claim = f"the effect of {focus} depends on {listed(others)}" + " together" * (len(others) > 1)
-        p = self.p_values.get(blocks[0].name) if len(blocks) == 1 else None
+        p = self._p_value(blocks[0]) if len(blocks) == 1 else None
         details: list[str] = []
         if self._has_values and words.is_readable(self.fit) and not any(block.is_smooth for block in blocks):
             with suppress(LinealError):
@@ -94,7 +94,7 @@ class _Terms:
         """Whether the levels differ, their marginal means, and each one's difference from the baseline."""
         name = listed(self._columns(block))
         claim = f"{words.estimate_of(self.fit)} differs with {name}"
-        sentence = _verdict(claim, self.p_values.get(block.name))
+        sentence = _verdict(claim, self._p_value(block))
         with suppress(LinealError):
             sentence += self._means(block)
         return Finding(sentence, words.readings(self.fit, [block]))
@@ -102,6 +102,11 @@ class _Terms:
     @property
     def _has_values(self) -> bool:
         return self.view.read is not None
+
+    def _p_value(self, block: Block) -> float | None:
+        """That of a difference among levels. A term with a column for every level tests that all are zero instead."""
+        compares = all(variable.levels is None or variable.contrast for variable in block.variables)
+        return self.p_values.get(block.name) if compares and not block.is_smooth else None
 
     def _columns(self, block: Block) -> list[str]:
         return self.slices.predictors.columns(None, [variable.node for variable in block.variables])
@@ -139,6 +144,8 @@ class _Terms:
         else:
             is_straight = len(nodes) == 1 and not nodes[0].children
             changes = [f"for each extra {words.unit_of(fit, focus)} of {focus}" + " on average" * (not is_straight)]
+            if is_straight and slices.few_values(focus) == [0, 1]:
+                changes = [f"where {focus} is 1 rather than 0"]
         table = fit.slopes(focus, at=at, scale="link", data=self.view.data)
         if len(table) != len(settings) * len(changes):
             return

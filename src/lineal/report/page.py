@@ -187,7 +187,7 @@ def _pictures(plotter: Plotter, data: Data) -> Iterator[_Picture]:
 
 
 def _worth_showing(fit: Fit, plots: list[Plot]) -> list[Plot]:
-    """The default plot, and those that add to it."""
+    """The default plot, and those that add to it, with the means first."""
     if isinstance(fit, ManyFits):
         wanted = {"coefficients", "residuals"}
     else:
@@ -201,4 +201,5 @@ def _worth_showing(fit: Fit, plots: list[Plot]) -> list[Plot]:
     predictors = Predictors(fit.encoding)
     if not predictors.factors or len(predictors.columns()) == 1 or "interactions" in wanted:
         wanted.discard("means")
-    return plots[:1] + [plot for plot in plots[1:] if plot.kind in wanted]
+    others = [plot for plot in plots[1:] if plot.kind in wanted]
+    return plots[:1] + sorted(others, key=lambda plot: plot.kind not in ("interactions", "means"))

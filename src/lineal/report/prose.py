@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable
 
 from lineal.fit.base import Fit
+from lineal.report.view import example_of
 
 _NAMED = (
     (r"robust standard errors with cov=", "robust standard errors"),
@@ -27,6 +28,9 @@ _NAMED = (
         lambda found: f"the {found[1]} or {found[2]} family".replace("_", " "),
     ),
     (r"\b(?:glm with )?family='(\w+)'", lambda found: f"the {found[1]} family".replace("_", " ")),
+    (r"\blink='(\w+)'", lambda found: f"the {found[1]} link".replace("_", " ")),
+    (r"\b(lag|lead)\(\)", r"a \1"),
+    (r"\bSee glance\(\), and the notices of fit\[\.\.\.\]", "Their notices are left out"),
     (r"\bridge with family=", "ridge"),
     (r"\bmethod='(\w+)'", lambda found: found[1].upper()),
     (r"\bweights=", "weights"),
@@ -38,11 +42,9 @@ _NAMED = (
     (r" \(unlike \w+=[^)]*\)", ""),
 )
 _UNEQUAL = "a model of unequal variances"
-_CODE = re.compile(
-    r"\b[a-z_][a-z_\d]*=|\w\(\)|\b(?:fit|lineal)(?:\[|\.\w)|\bplot\(|\bin (?:predict|augment|tidy)\b|\s--[a-z]"
-)
+_CODE = r"\b[a-z_][a-z_\d]*=|\w\(\)|\b(?:fit|lineal)(?:\[|\.\w)|\bplot\(|\bin (?:predict|augment|tidy)\b|\s--[a-z]"
 _SENTENCES = re.compile(r"(?<=[.?])\s+(?=[A-Z]|[a-z_]+[=(\[])")
-_CLAUSES = re.compile(r"(; |: |, or )")
+_CLAUSES = re.compile(r"(; |: |, or |, as )")
 _PRIVATE = 0xF0000  # The first of the characters that Unicode leaves for private use.
 
 
@@ -50,7 +52,9 @@ class Prose:
     """Rewrites one fit's messages. Its own names, such as the term `s(x, by=g)` or a level "n=5", stay as they are."""
 
     def __init__(self, fit: Fit) -> None:
-        self._names = sorted({name for name in _names_of(fit) if _CODE.search(name)}, key=len, reverse=True)
+        options = [rf"\b{name}\b" for name in example_of(fit).options.declared() if "_" in name]
+        self._code = re.compile("|".join([_CODE, *options]))
+        self._names = sorted({name for name in _names_of(fit) if self._code.search(name)}, key=len, reverse=True)
 
     def __call__(self, message: str | None) -> str:
         text = message or ""
@@ -59,15 +63,15 @@ class Prose:
             text = re.sub(rf"(?<!\w){re.escape(name)}(?![\w=])", chr(_PRIVATE + k), text)
         for pattern, words in _NAMED:
             text = re.sub(pattern, words, text)
-        text = " ".join(filter(None, map(_without_code, _SENTENCES.split(text))))
+        text = " ".join(filter(None, (_without(self._code, each) for each in _SENTENCES.split(text))))
         return text.translate({_PRIVATE + k: name for k, name in enumerate(hidden)})
 
 
-def _without_code(sentence: str) -> str:
+def _without(code: re.Pattern[str], sentence: str) -> str:
     """The sentence as far as its first clause that has code."""
     parts = _CLAUSES.split(sentence)
     for k in range(0, len(parts), 2):
-        if _CODE.search(parts[k]):
+        if code.search(parts[k]):
             return "".join(parts[: k - 1]) + "." if k else ""
     return sentence
 
@@ -79,4 +83,4 @@ def _names_of(fit: Fit) -> Iterable[str]:
     yield from (variable.node.text for block in encoding.fixed.blocks for variable in block.variables)
     yield from (node.text for node in encoding.groups)
     for levels in encoding.levels.values():
-        yield from levels.labels.filter(levels.labels.str.contains(r"[=(\[]"))
+        yield from levels.labels.filter(levels.labels.str.contains(r"[=(\[_]"))
