@@ -20,7 +20,7 @@ def spoiled(seed, n=200_000, p=10):
 def with_factor(seed):
     table, rng = spoiled(seed, 50_000, 5), np.random.default_rng(seed + 1)
     level = np.minimum(rng.geometric(0.15, len(table)), 50)
-    return table.with_columns(y=table["y"] + rng.normal(0, 3, 51)[level], g=pl.Series(level).cast(pl.String))
+    return table.with_columns(y=table["y"] + rng.normal(0, 3, 51)[level], g=np.char.add("level ", level.astype(str)))
 
 
 def own(**options):

@@ -14,7 +14,7 @@ import numpy as np
 
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
-from lineal.solvers.losses import HUBER, NORMAL_MEDIAN, RESISTANT, Loss
+from lineal.solvers.losses import EFFICIENT, HUBER, NORMAL_MEDIAN, RESISTANT, Loss
 
 _DEPENDENT = 1e-6  # A row with less than this share of its length outside a subset's span adds nothing to it.
 _DAMPING = 1e-10  # It leaves a coefficient where it is if none of its rows has weight.
@@ -23,6 +23,8 @@ _MOST_CELLS = 2**22
 _CELLS_IN_CACHE = 2**15
 _SETTLED = 1e-4  # Of the scale.
 _MOST_EXCHANGES = 200
+_MUCH_LEVERAGE = 0.1
+_TIE_BREAK = 0.003
 
 Rounds = Sequence[tuple[int, int]]  # For each round, how many candidates enter it, and how many steps they take.
 THOROUGH: Rounds = ((500, 1), (40, 8), (8, 60))
@@ -62,23 +64,37 @@ class HeldRows:
 
         A subset that is right for most rows may hold the one wrong row of a rare level, and reweighting stays there.
         """
-        Z, found = self.Z, found.best(1)
+        found = found.best(1)
         for _ in range(20):
-            u = self.residuals(found.coef)[0] / found.scale[0]
-            weights = RESISTANT.weight(u)
-            directions = np.linalg.solve(self._grams((weights * self.counts)[None])[0], Z.T).T
-            reach = np.einsum("ij,ij->i", Z, directions)
-            tried = np.argsort(-reach * (weights < 0.5), kind="stable")[: min(_MOST_EXCHANGES, (weights < 0.5).sum())]
-            coef, loss = found.coef[0], RESISTANT.loss(u) @ self.counts
-            for i in tried[reach[tried] * self.counts.mean() > 0.1]:
-                moved = coef + directions[i] * (self.y[i] - Z[i] @ coef) / reach[i]
-                moved_loss = RESISTANT.loss(self.residuals(moved) / found.scale[0]) @ self.counts
-                if moved_loss < loss - 1e-6:
+            coef, scale = found.coef[0], found.scale[0]
+            loss = self._exchange_loss(coef, scale)
+            for i, direction in zip(*self._exchanges(coef, scale), strict=True):
+                moved = coef + direction * (self.y[i] - self.Z[i] @ coef)
+                if (moved_loss := self._exchange_loss(moved, scale)) < loss - 1e-5:
                     coef, loss = moved, moved_loss
             if np.array_equal(coef, found.coef[0]):
                 break
             found = self._improved(Candidates(coef[None], found.scale), 60)
         return found
+
+    def _exchanges(self, coef: Array, scale: float) -> tuple[Codes, Array]:
+        """Rows that are set aside, each with a direction that moves the fit there by 1, and little elsewhere.
+
+        The rows with much leverage, such as the others of a rare level, are not counted as elsewhere.
+        """
+        Z, weights = self.Z, RESISTANT.weight(self.residuals(coef) / scale)
+        aside, weights = np.flatnonzero(weights < 0.5), weights * self.counts
+        leverage = weights * np.einsum("ij,ij->i", Z @ np.linalg.inv(self._grams(weights[None])[0]), Z)
+        gram = self._grams((weights * np.where(leverage > _MUCH_LEVERAGE, 1e-7, 1))[None])[0]
+        directions = np.linalg.solve(gram, Z[aside].T).T
+        reach = np.einsum("ij,ij->i", Z[aside], directions)
+        tried = np.argsort(-reach, kind="stable")[: min(_MOST_EXCHANGES, (reach > _MUCH_LEVERAGE).sum())]
+        return aside[tried], directions[tried] / reach[tried, None]
+
+    def _exchange_loss(self, coef: Array, scale: float) -> float:
+        """Σρ. It ties where a fit can hold any one row of a level, and then the wider bisquare finds the majority."""
+        u = self.residuals(coef) / scale
+        return float((RESISTANT.loss(u) + _TIE_BREAK * EFFICIENT.loss(u)) @ self.counts)
 
     def huber(self, steps: int) -> Candidates:
         """Roughly Huber's estimate. It is a good start where there are too many columns for a clean subset."""
@@ -190,15 +206,20 @@ def scale_factor(excess: Array | float, slope: Array | float) -> Array:
     return np.asarray(np.exp(excess / np.maximum(np.maximum(slope, 1.5 * np.abs(excess)), 1e-300)))
 
 
+def usual_sizes(X: Array) -> Array:
+    """The median size of each column's values other than zero; 1 for a column of zeros."""
+    sizes = np.sort(np.abs(X), axis=0)
+    zeros = (sizes == 0).sum(axis=0)
+    usual = sizes[np.minimum((zeros + len(X)) // 2, len(X) - 1), np.arange(X.shape[1])]
+    return np.where(usual > 0, usual, 1.0)
+
+
 def resistant_basis(X: Array) -> tuple[Array, Array]:
     """A matrix T that makes the columns of X·T near orthogonal in the usual rows, and a factor for each row.
 
     The factors shrink the rows that lie far out to the usual length, so that they cannot decide T.
     """
-    sizes = np.sort(np.abs(X), axis=0)
-    zeros = (sizes == 0).sum(axis=0)
-    usual = sizes[np.minimum((zeros + len(X)) // 2, len(X) - 1), np.arange(X.shape[1])]
-    usual[usual == 0] = 1.0
+    usual = usual_sizes(X)
     scaled = X / usual
     factors = 1 / np.maximum(np.abs(scaled).max(axis=1) / 4, 1)
     _, singular, axes = np.linalg.svd(np.linalg.qr(scaled * factors[:, None], mode="r"), full_matrices=False)
@@ -208,8 +229,5 @@ def resistant_basis(X: Array) -> tuple[Array, Array]:
 
 def rounding_of(y: Array, centred: Array) -> float:
     """The scale below which the residuals of a response are rounding."""
-
-    def usual(values: Array) -> float:
-        return float(np.median(np.abs(values[values != 0]))) if values.any() else 0.0
-
-    return (2e-15 * usual(y) + 1e-11 * usual(centred)) or 1e-100
+    size, spread = (float(usual_sizes(each[:, None])[0]) if each.any() else 0.0 for each in (y, centred))
+    return (2e-15 * size + 1e-11 * spread) or 1e-100

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lineal.errors import LinealError
 from lineal.models.robust.points import Points, Problem
 from lineal.numerics.arrays import Array
 
@@ -52,22 +53,26 @@ class Window(NamedTuple):
 
 def median_size(problem: Problem, coef: Array, window: Window, limits: tuple[float, float]) -> float:
     """The median of |y - X·coef|, from a `window` on it. Further passes move the window if it is not good enough."""
-    ranks = problem.n / 2 * np.array([1 - 1e-14, 1 + 1e-14])
-    while True:
-        if window.below >= ranks[0]:
-            limits = (limits[0] * 0.5 if limits[1] < 3 * limits[0] else 0.0, limits[1])
-        elif window.below + window.counts.sum() < ranks[1]:
-            limits = (limits[0], limits[1] * 2 if limits[1] < 3 * limits[0] else np.inf)
-        elif window.is_exact:
-            return float(window.quantiles(ranks).mean())
-        else:
-            low, high = window.quantiles(ranks + 0.01 * window.counts.sum() * np.array([-1, 1]))
-            narrower = (max(low, limits[0]), min(high, limits[1]))
-            if narrower == limits or limits[1] - limits[0] < 1e-12 * limits[0]:
-                return float(window.quantiles(ranks).mean())
-            limits = narrower
+    middle = []
+    for rank in problem.n / 2 * np.array([1 - 1e-14, 1 + 1e-14]):
+        bracket, reach = (0.0, np.inf), 2.0  # The size of this rank lies in the bracket, which every pass narrows.
+        while not (window.is_exact and window.below < rank <= window.below + window.counts.sum()):
+            if window.below >= rank:
+                bracket = (bracket[0], np.nextafter(limits[0], 0))
+                limits, reach = (max(bracket[0], limits[0] / reach), bracket[1]), np.inf
+            elif window.below + window.counts.sum() < rank:
+                if limits[1] == np.inf:
+                    raise LinealError("Some residuals are too large to compute. Rescale the columns.")
+                bracket = (np.nextafter(limits[1], np.inf), bracket[1])
+                limits, reach = (bracket[0], min(bracket[1], bracket[0] * reach)), np.inf
+            else:
+                low, guess, high = window.quantiles(rank + 0.01 * window.counts.sum() * np.array([-1, 0, 1]))
+                bracket, limits = limits, (max(low, limits[0]), min(high, limits[1]))
+                limits = (guess, guess) if limits == bracket else limits
+            window = _looked_at(problem, coef, limits)
+        middle.append(window.quantiles(np.array([rank]))[0])
+    return float(np.mean(middle))
 
-        def look(points: Points, limits: tuple[float, float] = limits) -> Window:
-            return Window.of(points, points.residuals(coef), limits)
 
-        window = problem.reduce(look, Window.merge)
+def _looked_at(problem: Problem, coef: Array, limits: tuple[float, float]) -> Window:
+    return problem.reduce(lambda points: Window.of(points, points.residuals(coef), limits), Window.merge)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 
+from lineal.errors import listed
 from lineal.models.robust.estimate import MOST_NAMED
 from lineal.models.robust.fit import RobustFit
 from lineal.report import marks
@@ -33,7 +34,8 @@ def _weights(view: View[RobustFit]) -> list[Panel]:
         if is_far.any():
             marks.points(ax, row[is_far], weight[is_far], marks.RED)
         ax.set_ylim(-0.08, 1.08)
-        marks.name_points(ax, row[named], weight[named], [f"{each:,.0f}" for each in row[named]])
+        marks.name_points(ax, row[named], weight[named], [f"{each:,.0f}" for each in row[named]], taken=0.02)
 
-    note = "Orange rows lie over 4.685 robust scales from the fit. Numbers are rows of the data, from 1."
+    furthest = listed([f"{each:.0f}" for each in np.sort(row[named])], MOST_NAMED)
+    note = f"Orange rows lie over 4.685 robust scales from the fit. Counted from 1, the furthest are {furthest}."
     return [Panel(draw, "Row", "Robust weight", "Robust weights", [note if is_far.any() else "", sample.note])]

@@ -17,7 +17,7 @@ from lineal.rows.rows import Rows
 from lineal.rows.sampling import row_draws
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import in_parallel
-from lineal.solvers.fast_s import HeldRows, resistant_basis, rounding_of
+from lineal.solvers.fast_s import HeldRows, resistant_basis, rounding_of, usual_sizes
 from lineal.solvers.least_squares import Solution
 
 S = TypeVar("S")
@@ -115,6 +115,19 @@ class Problem:
         return float(np.abs(self.sample.Z @ step * self.shrinkage).max())
 
 
+def with_far_rows_shrunk(stream: RowStream) -> RowStream:
+    """The rows, with weights that bring any that is a million times the usual size down to that."""
+    share = _SAMPLED / stream.design.tally.used
+    sampled = Rows.join(stream.reduce(lambda rows: [rows.take(row_draws(rows.position) <= share)], operator.iadd))
+    usual = usual_sizes(to_float(sampled.X.vectors).T)[:, None]
+
+    def shrunk(rows: Rows) -> Rows:
+        sizes = (np.abs(to_float(rows.X.vectors)) / usual).max(axis=0)
+        return rows.reweighted(1 / np.square(np.maximum(sizes / 1e6, 1)))
+
+    return stream.map(shrunk)
+
+
 def _sample(stream: RowStream, solution: Solution) -> tuple[Rows, Array]:
     """Some rows, and how many each stands for. A row's chance rises with its leverage, so rare levels are in it."""
     tally = stream.design.tally
@@ -122,10 +135,11 @@ def _sample(stream: RowStream, solution: Solution) -> tuple[Rows, Array]:
         rows = stream.collect()
         return rows, np.ones(len(rows)) if rows.counts is None else rows.counts
     share, root, x_center = _SAMPLED / tally.n, to_float(solution.r_inverse), solution.x_center
+    is_stable = not solution.is_extended
 
     def drawn(rows: Rows) -> list[tuple[Rows, Array]]:
         X = rows.X.shifted(x_center)
-        leverage = X.quadratic(root @ root.T) if len(X.index) else X.squared_lengths(root)
+        leverage = X.quadratic(root @ root.T) if len(X.index) and is_stable else X.squared_lengths(root)
         counts = np.ones(len(rows)) if rows.counts is None else rows.counts
         chances = (share + _PER_COLUMN * (leverage if rows.weights is None else leverage * rows.weights)) * counts
         kept = np.flatnonzero(row_draws(rows.position) <= chances)

@@ -67,6 +67,14 @@ def huber(problem: Problem) -> Fitted:
     return _solved(problem, HUBER, Fitted(start.coef[0], start.scale[0]))
 
 
+def is_unique(problem: Problem, fitted: Fitted) -> bool:
+    """Whether the rows at which Huber's loss curves determine every coefficient."""
+    sample = problem.sample
+    is_inside = np.abs(sample.residuals(fitted.coef)) < HUBER.limit * fitted.scale * (1 - 1e-6)
+    Z = (sample.Z * problem.shrinkage[:, None])[is_inside]
+    return bool(np.linalg.eigvalsh(Z.T @ Z)[0] > 1e-10)
+
+
 def _solved(problem: Problem, loss: Loss, start: Fitted) -> Fitted:
     """Solve Σψ(r/s)x = 0, together with the equation for s that goes with the loss. Each step is one pass."""
     coef, scale, _ = start
