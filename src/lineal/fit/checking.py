@@ -107,7 +107,12 @@ def _usual_checks(examination: Examination, collinear: Finding, source: Source) 
     sound = "No row lies so far from the fit that it is likely to be a mistake."
     if sway and sway.size == finding.statistic > _HIGH_COOKS_D:
         sound += f" The fit leans most on {_named(sway, source)}."
-    yield Check("influential rows", finding, sound, advice.on_influence(fit), "There are too few rows to tell.")
+    remedy = advice.on_influence(fit)
+    if masked := examination.masked_outliers():
+        problem = f"{finding.problem} {masked.described(source)}".lstrip()
+        finding = finding._replace(problem=problem, p_value=min(finding.p_value, masked.p_value))
+        remedy = "Look for a mistake there, or for a second kind of row; robust gives the fit to the other rows."
+    yield Check("influential rows", finding, sound, remedy, "There are too few rows to tell.")
 
 
 def _not_mended(examination: Examination, allowed: Mapping[str, str]) -> list[tuple[str, str]]:

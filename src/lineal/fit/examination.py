@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lineal.fit import masking
 from lineal.fit.base import Fit
 from lineal.fit.evidence import Evidence, Extreme, Figures
 from lineal.fit.linear import LinearFit
@@ -110,6 +111,14 @@ class Examination:
         if not problem and np.isinf(sway.size):
             problem = f"A coefficient rests on {name(sway)} alone: its leverage is 1."
         return Finding("largest Cook's distance", sway.size, np.nan, finding.p_value, problem)
+
+    def masked_outliers(self) -> masking.Masked | None:
+        """Rows that pull a least-squares fit towards them together, so that none of them stands out alone."""
+        fit, rows = self.fit, self.rows
+        is_least_squares = isinstance(fit, LinearFit) and fit._unit_root(0) is not None
+        if not is_least_squares or fit.encoding.groups or "normal_residual" in rows or self.evidence.is_exact:
+            return None
+        return masking.find(rows, self.evidence.totals[0], fit.encoding.fixed.intercept)
 
     def _within(self, series: str | None) -> list[Autocorrelation]:
         """The test of all neighbours within a grouping, and that of the neighbours that share no cluster."""
