@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from lineal.errors import counted, listed
+from lineal.errors import counted
 from lineal.fit.assumptions import Assumptions
 from lineal.fit.prediction import Columns
 from lineal.fit.sandwich import SandwichFit
 from lineal.fit.summary import number
 from lineal.fit.tables import stacked
 from lineal.models.robust import estimate as robust
-from lineal.models.robust.estimate import MOST_NAMED, RobustEstimate, RobustOptions
+from lineal.models.robust.estimate import RobustEstimate, RobustOptions
 from lineal.numerics.arrays import Array
 from lineal.rows.new_rows import NewRows
 from lineal.solvers.losses import EFFICIENT
@@ -49,7 +49,7 @@ class RobustFit(SandwichFit, model="robust"):
             "n": self.tally.n,
             "method": self.options.method,
             "sigma": self._sigma,
-            "outliers": estimate.outliers,
+            "outliers": round(estimate.outliers),
             "df_resid": float(self.tally.n - estimate.rank),
         }
         return stacked([row], self.outcome, self.labels)
@@ -64,18 +64,16 @@ class RobustFit(SandwichFit, model="robust"):
         fate = "set aside" if is_mm else "given a weight below 0.29"
         line = f"No row was {fate}."
         if outliers:
-            which = f", the furthest being {listed(named, MOST_NAMED)}" if len(named) == MOST_NAMED < outliers else ""
-            which = which or f": {'rows' if named[1:] else 'row'} {listed(named, MOST_NAMED)}"
-            line = f"{counted(outliers, 'row')} ({outliers / self.tally.n:.1%}) {'was' if outliers == 1 else 'were'}"
-            line += f" {fate}{which}."
+            share, verb = outliers / self.tally.n, "was" if outliers == 1 else "were"
+            line = f"{counted(outliers, 'row')} ({share:.1%}) {verb} {fate}: {named}."
         return [f"{method}, robust scale {number(self._sigma)}", line]
 
-    def _standardised(self, new: NewRows, residual: Array) -> Array:
+    def _over_scale(self, new: NewRows, residual: Array) -> Array:
         weights = new.rows.weights
         return residual / self.estimate.scale * (1.0 if weights is None else np.sqrt(weights))
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
-        u = self._standardised(new, residual)
+        u = self._over_scale(new, residual)
         if self.estimate.is_exact:
             on_the_fit = np.where(np.isnan(u), np.nan, np.abs(u) < EFFICIENT.limit)
             return {"std_residual": np.full(len(u), np.nan), "robust_weight": on_the_fit}
@@ -84,7 +82,7 @@ class RobustFit(SandwichFit, model="robust"):
     def _checked(self, new: NewRows) -> Columns:
         """The checks look at the rows that were not set aside."""
         columns = self._augment(new)
-        is_far = np.abs(self._standardised(new, columns["residual"])) >= EFFICIENT.limit
+        is_far = np.abs(self._over_scale(new, columns["residual"])) >= EFFICIENT.limit
         return {"fitted": columns["fitted"], "residual": np.where(is_far, np.nan, columns["residual"])}
 
     def _noise_sd(self, outcome: int) -> float:
