@@ -62,7 +62,8 @@ def twins(rng, families):
     """Each family's twins and visits connect with no others."""
     twin, visit = np.divmod(np.arange(4 * families), 2)
     x, y = rng.normal(size=(2, len(twin)))
-    return covered(ols("y ~ x | twin + visit", {"y": y, "x": x, "twin": twin, "visit": twin // 2 * 2 + visit}).tidy(), 0)
+    data = {"y": y, "x": x, "twin": twin, "visit": twin // 2 * 2 + visit}
+    return covered(ols("y ~ x | twin + visit", data).tidy(), 0)
 
 
 def survey(rng, strata, units, share=1.0, **options):
@@ -85,7 +86,10 @@ SIMULATIONS = [
     Simulation("cluster: 4 of 1,200 treated", partial(trial, sizes=[4] * 1200, treated=4), classical=CR1),
     Simulation("cluster: 40 unequal, 58,000 rows", partial(trial, sizes=40 * UNEQUAL, treated=20), classical=CR1),
     Simulation(
-        "cluster: policy in 3 of 25 units", partial(policy, units=25, periods=8, treated=3), classical=CR1, quick_draws=200
+        "cluster: policy in 3 of 25 units",
+        partial(policy, units=25, periods=8, treated=3),
+        classical=CR1,
+        quick_draws=200,
     ),
     Simulation(
         "cluster: two-way, policy in 5 of 40",
@@ -100,5 +104,7 @@ SIMULATIONS = [
     Simulation("HAC: panel of 30 periods", partial(common_shocks, units=15, periods=30), classical={"cov": "NW"}),
     Simulation("absorb: 25 components", partial(twins, families=25)),
     Simulation("survey: 15 strata of 2 units", partial(survey, strata=15, units=2), classical={"weights": "w"}),
-    Simulation("survey: a tenth as the domain", partial(survey, strata=20, units=3, share=0.1), classical={"weights": "w"}),
+    Simulation(
+        "survey: a tenth as the domain", partial(survey, strata=20, units=3, share=0.1), classical={"weights": "w"}
+    ),
 ]

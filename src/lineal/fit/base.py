@@ -6,17 +6,16 @@ import functools
 import os
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, counted, did_you_mean, warn_of
 from lineal.fit.adjusted import adjusted_batches, is_adjusted
-from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.later_rows import updated_in_time
 from lineal.fit.other_names import advice_for, is_public
 from lineal.fit.prediction import Columns, Interval, over_rows
@@ -25,6 +24,7 @@ from lineal.fit.smearing import Smearing, learn_smearing, smearing_over
 from lineal.fit.spec import ModelSpec
 from lineal.fit.storage import file as storage
 from lineal.fit.summary import Summary
+from lineal.fit.traits import Traits
 from lineal.formula.encoding import Encoding, groupings
 from lineal.formula.syntax import parse
 from lineal.inference.conformal import Calibration
@@ -49,29 +49,18 @@ from lineal.sources.source import Needs, Source, Table
 if typing.TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from lineal.report.view import Plot
 
 MODELS: dict[str, type[Fit]] = {}
 
 
 @saved("fit", "options encoding tally notices estimate smearing calibration")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Fit(ABC):
+class Fit(Traits, ABC):
     """A fitted model. It refers to its data while this process lasts, but never saves or pickles them.
 
     A model is a subclass that names itself, as in `class RidgeFit(LinearFit, model="ridge")`, which enters it in
-    `MODELS`. The command, the checks, the plots and the report never ask which model a fit is. They read its traits,
-    each of which has a default that suits a plain model of the mean.
+    `MODELS`. The command, the checks, the plots and the report never ask which model a fit is. They read its `Traits`.
     """
-
-    model: ClassVar[str]
-    title: ClassVar[str]
-    description: ClassVar[str] = ""  # The method in a sentence, for a reader of the report.
-    takes: ClassVar[frozenset[str]] = frozenset()  # The parts that a formula may have; see `require_suitable`.
-
-    _interval_name: ClassVar[str] = "confidence"  # What its intervals for a coefficient or a mean are called.
-    _has_leverage: ClassVar[bool] = False  # Whether `augment` gives `leverage` and `cooks_d`.
-    _reports_term_tests: ClassVar[bool] = True  # Whether the report shows `anova`, if the fit can give it.
 
     options: Common
     encoding: Encoding
@@ -198,11 +187,6 @@ class Fit(ABC):
     def formula(self) -> str:
         """The formula, as it was given."""
         return self.encoding.text
-
-    @property
-    def quantiles(self) -> list[float]:
-        """The quantiles of the response that it estimates, in rising order. A model of the mean has none."""
-        return []
 
     def predict(
         self, data: Data = None, interval: Interval = None, level: float = 0.95, *, scale: Scale = "response"
@@ -561,46 +545,6 @@ class Fit(ABC):
         """
         storage.write(self._ready_to_leave(), path)
 
-    # The traits that a model may override.
-
-    @classmethod
-    def _is_implied_by(cls, formula: str, options: Collection[str]) -> bool:
-        """Whether the command, given no `--model`, should choose this one for a formula and options of these names."""
-        return False
-
-    @classmethod
-    def _batched(cls, encoding: Encoding, options: Any) -> Any:
-        """The class that solves many groups or windows at once; None if each must be fitted alone."""
-        return None
-
-    @property
-    def for_population(self) -> bool:
-        """Whether it is a multilevel fit that leaves out its groups' effects."""
-        return False
-
-    @property
-    def _is_conditional(self) -> bool:
-        """Whether it predicts from other rows' responses too, so that its residuals overstate a new row's noise."""
-        return False
-
-    def _population(self) -> Self:
-        """The fit for the average group, which is the fit itself unless it has random effects."""
-        return self
-
-    @property
-    def _allows_for(self) -> Mapping[str, str]:
-        """The findings of `check` that do it no harm, each with the words that say so: "The ridge model allows"."""
-        return {}
-
-    def _model_allows(self, *checks: str) -> dict[str, str]:
-        """The entries of `_allows_for` for what the model itself does not assume."""
-        return dict.fromkeys(checks, f"The {self.model} model allows")
-
-    @property
-    def _assumptions(self) -> Assumptions:
-        """Which of the usual checks apply to it, and what advice suits it."""
-        return Assumptions()
-
     def _checked(self, new: NewRows) -> Columns:
         """What `check` reads of each row: `fitted` and `residual`, on the scale on which the model is linear.
 
@@ -609,33 +553,10 @@ class Fit(ABC):
         """
         return self._augment(new)
 
-    def _own_checks(self, source: Source) -> list[Check]:
-        """The checks that follow those of every model. One with the name of a usual check takes its place."""
-        return []
-
-    def _plots(self) -> list[Plot]:
-        """The plots that come before those of every model, the default first. With none, the report package chooses.
-
-        An override imports its model's `plots` module when it is called, so that matplotlib is loaded only for a plot.
-        """
-        return []
-
-    def _plotted_figures(self, new: NewRows) -> Columns:
-        """What its own plots need of each row, besides the fitted value, the residual and the influence."""
-        return {}
-
-    def _saved_rows(self) -> Data:
-        """The rows that the model itself holds, so that it can be plotted once loaded; None if it holds none."""
-        return None
-
     def _headlines(self) -> dict[str, Any]:
         """The statistics from which the report chooses those at its head; none if there are several outcomes."""
         glance = self.glance()
         return glance.row(0, named=True) if len(glance) == 1 else {}
-
-    def _table_rows(self) -> dict[str, float | None]:
-        """The rows that it adds to `lineal.table` beneath the coefficients, by their labels."""
-        return {}
 
     @property
     def _spec(self) -> ModelSpec:
@@ -650,15 +571,6 @@ class Fit(ABC):
 
     def comparable(self, others: Sequence[Fit]) -> Self:
         """This fit, or a refit of it, whose likelihood can be compared with those of `others`."""
-        return self
-
-    @property
-    def _residual_parts(self) -> set[tuple[str, ...]]:
-        """What its residuals' covariance has beyond one variance. Those of a special case of it are a subset."""
-        return set()
-
-    def _for_f_tests(self) -> Self:
-        """This fit, or a refit of it, whose covariance gives F tests their stated size."""
         return self
 
     def require_design(self, purpose: str) -> Design:
@@ -683,16 +595,6 @@ class Fit(ABC):
     @property
     def _calibration_remarks(self) -> list[str]:
         return [f"Prediction intervals are calibrated by {self.calibration.method}."] if self.calibration else []
-
-    @property
-    def _is_extended(self) -> bool:
-        """Whether rows must be read as double-double numbers."""
-        return False
-
-    @property
-    def _rows_together(self) -> int:
-        """How many rows to predict at a time, for a model that gains from many; 0 leaves it to the source."""
-        return 0
 
     def _over_rows(
         self, source: Source, reader: Reader, compute: Callable[[NewRows], Columns], **settings: Any
