@@ -56,6 +56,7 @@ def test_interactions_are_the_cell_means_and_marginal_means_weigh_them_equally()
     widths = [high[1] - low[1] for bars in ax.collections for low, high in bars.get_segments()]
     assert_close(widths, 2 * stats.t.ppf(0.975, 114) * np.sqrt(variance / cells["len"].to_numpy()))
     by_a, by_b = fit.plot("means").axes
+    assert by_a.get_ylim() == by_b.get_ylim()
     assert_close(by_a.lines[0].get_ydata(), means.mean(axis=0))
     assert_close(by_b.lines[0].get_ydata(), means.mean(axis=1))
     assert_close([ax.lines[0].get_ydata() for ax in fit.plot("means", x="a", by="b").axes], means)

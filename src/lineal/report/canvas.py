@@ -43,6 +43,7 @@ class Panel:
     rows: int = 0  # How many labelled rows it must have room for.
     is_wide: bool = False  # Whether it has labels or a legend at its sides.
     scale: str | None = None  # Panels that name the same scale share their limits.
+    y_scale: str | None = None  # Likewise, for the vertical axis alone.
 
 
 class Chart(Figure):
@@ -80,6 +81,7 @@ def figure_of(panels: Sequence[Panel], *, standalone: bool = True) -> Figure:
     else:
         figure = Chart(**settings)
     grid, first = figure.add_gridspec(down, across, wspace=0.04, hspace=0.05), dict[str | None, Axes]()
+    axes = []
     for k, panel in enumerate(panels):
         like = first.get(panel.scale) if panel.scale else None
         ax = figure.add_subplot(grid[k], sharex=like, sharey=like)
@@ -92,6 +94,10 @@ def figure_of(panels: Sequence[Panel], *, standalone: bool = True) -> Figure:
         if like is None and across > 1:
             ax.locator_params("x", nbins=6 if across == 2 else 4)
         _draw(panel, ax, 90 // across if across > 1 else 64)
+        if like is not None:  # One panel's own limits would hide the rows of another.
+            ax.autoscale(axis="y")
+        axes.append(ax)
+    _match_heights(axes, panels)
     if foot:
         plain(figure.supxlabel(foot, x=0.008, ha="left", size="small", color=GREY))
     return figure
@@ -110,6 +116,7 @@ def draw_on(given: Any, panels: Sequence[Panel]) -> Figure:
         raise LinealError(f"This plot has {counted(len(panels), 'panel')}, and ax has {len(axes)}. Pass one for each.")
     for ax, panel in zip(axes, panels, strict=False):
         _draw(panel, ax, 48)
+    _match_heights(axes, panels)
     last = axes[_grid(panels)[1] * (_grid(panels)[0] - 1)]
     if foot := _foot(panels, last.bbox.width / last.figure.dpi):
         below = {"xycoords": (last, last.xaxis.label), "xytext": (0, -6), "textcoords": "offset points"}
@@ -150,6 +157,15 @@ def _draw(panel: Panel, ax: Axes, letters: int) -> None:
     plain(ax.set_xlabel(short(panel.x, letters)), ax.set_ylabel(short(panel.y, min(letters, 40))))
     if panel.title:
         plain(ax.set_title(short(panel.title, letters), loc="left", size="medium", weight="bold"))
+
+
+def _match_heights(axes: Sequence[Axes], panels: Sequence[Panel]) -> None:
+    """Give the panels of one `y_scale` the same vertical limits, so that a small effect looks small."""
+    for name in {panel.y_scale for panel in panels} - {None}:
+        alike = [ax for ax, panel in zip(axes, panels, strict=False) if panel.y_scale == name]
+        limits = [end for ax in alike for end in ax.get_ylim()]
+        for ax in alike if len(alike) > 1 else ():
+            ax.set_ylim(min(limits), max(limits))
 
 
 def _grid(panels: Sequence[Panel]) -> tuple[int, int]:

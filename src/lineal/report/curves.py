@@ -216,6 +216,7 @@ class _Curves:
         dodges = marks.dodges(len(self.lines)) if self.categories else np.zeros(len(self.lines))
         self._draw_points(ax, dodges)
         self._draw_subjects(ax, dodges)
+        of_rows = ax.dataLim.intervaly.copy()
         handles = []
         for (_, colour, x, y, band), dodge in zip(self.lines, dodges, strict=True):
             y, band = self._raised(y), [self._raised(end) for end in band]
@@ -223,6 +224,8 @@ class _Curves:
                 handles.append(marks.with_bars(ax, x + dodge, y, band, colour, joined=bool(self._traces)))
             else:
                 handles.append(marks.curve(ax, x, y, band, colour))
+        if self.shows_points and not self.axis.is_logarithmic:
+            _cut_wide_bands(ax, np.concatenate([of_rows, *(self._raised(line.y) for line in self.lines)]))
         if self.categories:
             marks.label_categories(ax, self.categories)
         elif self.slices.is_time(self.x):
@@ -383,6 +386,14 @@ FIT = Plot(
 SURFACE = Plot(
     "surface", "The fitted surface", _surface, ("x", "y", "at", "scale", "log", "response", "tau"), in_report=False
 )
+
+
+def _cut_wide_bands(ax: Axes, heights: Array) -> None:
+    """Keep a band that flares where there are no rows from flattening the rows and curves, which have these heights."""
+    heights = heights[np.isfinite(heights)]
+    if 0 < 5 * (span := np.ptp(heights)) < ax.dataLim.height:
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, heights.min() - span), min(high, heights.max() + span))
 
 
 def _is_near(across: Array, x: Array, up: Array, y: Array) -> Any:

@@ -97,7 +97,16 @@ class _Means:
 
         title = titled(f"{self.by} = {slices.written(self.by, key)}" if self.by else "", outcome.title)
         shared = f"means of {outcome} by {list(self.values)}" if self.by else None
-        return Panel(draw, self.x, axis.label, title, notes, is_wide=bool(self.color), scale=shared)
+        return Panel(
+            draw,
+            self.x,
+            axis.label,
+            title,
+            notes,
+            is_wide=bool(self.color),
+            scale=shared,
+            y_scale=f"means of {outcome}",
+        )
 
     def _has_rows(self, line: int, key: Any) -> Mask:
         """Which values of `x` lie in the range of the rows with this line's levels; all, if `at=` gave the range."""
