@@ -10,6 +10,7 @@ from lineal.errors import listed
 from lineal.fit.evidence import Figures
 from lineal.inference import checks
 from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.rows.grouping import Subset
 from lineal.rows.sampling import lowest_draws, row_draws
 from lineal.solvers.fast_s import QUICK, Candidates, HeldRows, resistant_basis, rounding_of
 from lineal.solvers.losses import EFFICIENT
@@ -29,21 +30,23 @@ class Masked(NamedTuple):
     p_value: float
 
     def described(self, source: Source) -> str:
-        labels = row_labels(self.positions, source)
-        rows = f"Rows {listed(labels)}"
+        rows = rows_named(self.positions, source)
         if self.share is not None:
-            rows = f"About {self.share:.1%} of the rows, such as {listed(labels[:3])},"
+            rows = f"about {self.share:.1%} of the rows, such as {rows_named(self.positions[:3], source)},"
         return (
-            f"{rows} lie far from the fit to the others, and mask each other: together they move the fit by "
-            f"{self.shift:,.1f} times the usual residual."
+            f"{rows[0].upper()}{rows[1:]} lie far from the fit to the others, and mask each other: "
+            f"together they move the fit by {self.shift:,.1f} times the usual residual."
         )
 
 
-def row_labels(positions: Codes, source: Source) -> list[str]:
-    """Rows by their labels in a pandas index, or else by their numbers from 1."""
-    if (index := source.metadata.index) is None:
-        return [str(position + 1) for position in positions.tolist()]
-    return [f"index {label!r}" if isinstance(label, str) else f"index {label}" for label in index[positions].tolist()]
+def rows_named(positions: Codes, source: Source, most: int = 10) -> str:
+    """Words such as "rows 3 and 7". Rows go by their labels in a pandas index, or else by their numbers from 1."""
+    noun = "row" if len(positions) == 1 else "rows"
+    if (index := source.metadata.index) is not None:
+        labels = [repr(each) if isinstance(each, str) else str(each) for each in index[positions].tolist()]
+        return f"the {noun} with index {listed(labels, most)}"
+    owner = "the group's " if isinstance(source, Subset) else ""
+    return f"{owner}{noun} {listed([str(position + 1) for position in positions.tolist()], most)}"
 
 
 def find(rows: Figures, n: float, intercept: bool) -> Masked | None:

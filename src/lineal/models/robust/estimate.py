@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.fit.masking import row_labels
+from lineal.fit.masking import rows_named
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.robust import RobustCovariance, robust_covariance, with_meat
 from lineal.models.robust import solving
-from lineal.models.robust.points import Problem
+from lineal.models.robust.points import Problem, with_far_rows_shrunk
 from lineal.models.robust.uncertainty import Line, croux_dhaene_hoorelbeke, equations_of
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
@@ -49,7 +49,7 @@ class RobustEstimate:
     is_exact: bool
     rank: int
     outliers: float  # How many rows lie so far out that the bisquare gives them no weight.
-    named: list[str]  # The furthest of them, in the rows' order.
+    named: str  # Words that name them, or the furthest of them.
 
 
 class _Census(NamedTuple):
@@ -72,7 +72,7 @@ def fit(design: Design, options: RobustOptions) -> RobustEstimate:
     """Least squares settles the rank, a sample of bounded size gives a start, and passes over all rows finish."""
     design.encoding.fixed.refuse_beyond(MAX_COLUMNS)
     stream = design.cached()
-    solution, _ = least_squares(stream)
+    solution = _settled_rank(stream, options)
     if not solution.rank:
         raise LinealError("The formula has no intercept and no predictor but zeros, so there is nothing to estimate.")
     problem = Problem.of(stream, solution)
@@ -82,6 +82,11 @@ def fit(design: Design, options: RobustOptions) -> RobustEstimate:
     if not fitted.has_converged:
         design.notice("The iterations did not converge, so the estimates are approximate.")
     is_exact = fitted.scale <= 10 * problem.sample.least_scale
+    if options.method == "huber" and not is_exact and not solving.is_unique(problem, fitted):
+        design.notice(
+            "Huber's estimate is not unique: some coefficient rests on rows that all lie far from the fit, as in a "
+            "rare level whose rows disagree. Do not trust that coefficient or its standard error."
+        )
     if is_exact:
         fitted = fitted._replace(scale=100 * problem.sample.least_scale)
     line = Line.of(fitted, problem.coordinates)
@@ -100,8 +105,25 @@ def fit(design: Design, options: RobustOptions) -> RobustEstimate:
         covariance = with_meat(equations, croux_dhaene_hoorelbeke(equations, line, Line.of(start, problem.coordinates)))
     else:
         covariance = _hubers_covariance(line, solution, census, design.tally.n)
-    named = row_labels(census.positions, design.source)
+    named = rows_named(census.positions, design.source, MOST_NAMED)
+    if len(census.positions) == MOST_NAMED < census.sums[0]:
+        named = f"the furthest are {named}"
     return RobustEstimate(covariance, fitted.scale, bool(is_exact), solution.rank, float(census.sums[0]), named)
+
+
+def _settled_rank(stream: RowStream, options: RobustOptions) -> Solution:
+    """Least squares, for the columns that can be estimated.
+
+    One row with huge values in two columns, such as a code for missing, makes them look alike. So where columns seem
+    dependent, an MM-estimate judges them again with such rows shrunk.
+    """
+    notices = stream.design.notices
+    earlier = len(notices)
+    solution, _ = least_squares(stream)
+    if options.method == "mm" and solution.rank and not solution.estimable.all():
+        del notices[earlier:]
+        solution, _ = least_squares(with_far_rows_shrunk(stream))
+    return solution
 
 
 def _census(stream: RowStream, line: Line, loss: Loss) -> _Census:
