@@ -25,6 +25,8 @@ _HEADINGS = {
     "sd_or_correlation": "SD or correlation",
     "loglik": "Log-likelihood",
     "r2": "R²",
+    "pseudo_r2": "Pseudo-R²",
+    "partial_eta2": "Partial η²",
     "partial_r2": "Partial R²",
     "effective_f": "Effective F",
     "conditional_f": "Conditional F",
