@@ -58,6 +58,7 @@ nav:
       - models/iv.md
       - models/mixed.md
       - models/gam.md
+      - models/robust.md
       - models/quantile.md
       - models/penalised.md
       - models/bayes.md

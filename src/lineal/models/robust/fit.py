@@ -41,8 +41,8 @@ class RobustFit(SandwichFit, model="robust"):
         Examples
         --------
         >>> rows = {"x": range(10), "y": [0.1, 1.2, 1.9, 3.1, 3.8, 5.2, 6.0, 6.9, 8.1, 90.0]}
-        >>> lineal.robust("y ~ x", rows).glance()["outliers"].item() == 1
-        True
+        >>> lineal.robust("y ~ x", rows).glance()["outliers"].item()
+        1
         """
         estimate = self.estimate
         row = {
