@@ -113,6 +113,9 @@ def estimators() -> str:
     imports, definitions = set(), []
     for name in lineal.sklearn.__all__:
         cls = getattr(lineal.sklearn, name)
+        if not hasattr(cls, "model_class"):  # Its own source writes its parameters out.
+            imports.add(f"from {cls.__module__} import {name} as {name}")
+            continue
         imports.add(f"from {cls.__module__} import {name} as _{name}")
         hints = option_hints(cls.model_class) | {"formula": "str | None", "cv": "Any"}
         signature = inspect.signature(cls.__init__)

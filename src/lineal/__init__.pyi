@@ -20,6 +20,7 @@ from lineal.models.penalised.fit import LassoFit
 from lineal.models.penalised.fit import RidgeFit
 from lineal.models.pls.fit import PLSFit
 from lineal.models.quantile.fit import QuantileFit
+from lineal.models.robust.fit import RobustFit
 from lineal.models.sgd.fit import SGDFit
 from lineal.report.table import table as table
 from lineal.selection.compare import compare as compare
@@ -46,7 +47,7 @@ class _AnyFit(LinearFit):  # type: ignore[misc]
 class _Windows(WindowFit):
     def __getitem__(self, k: int) -> _AnyFit: ...
 
-__all__ = ['Fit', 'LinealError', 'LinealWarning', 'anova', 'bayes', 'compare', 'elastic_net', 'expanding', 'gam', 'glm', 'gls', 'iv', 'lasso', 'load', 'local', 'loess', 'matrix', 'mixed', 'ols', 'pls', 'quantile', 'ridge', 'rolling', 'scan', 'sgd', 'table']
+__all__ = ['Fit', 'LinealError', 'LinealWarning', 'anova', 'bayes', 'compare', 'elastic_net', 'expanding', 'gam', 'glm', 'gls', 'iv', 'lasso', 'load', 'local', 'loess', 'matrix', 'mixed', 'ols', 'pls', 'quantile', 'ridge', 'robust', 'rolling', 'scan', 'sgd', 'table']
 
 @overload
 def bayes(
@@ -64,7 +65,7 @@ def bayes(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -101,7 +102,7 @@ def bayes(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -138,7 +139,7 @@ def bayes(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -155,6 +156,9 @@ def elastic_net(
     cv_time: str | Sequence[float] | Values | Values | None = None,
     cv_ordered: bool = False,
     rule: Literal['min', '1se'] = 'min',
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
     penalty: float | Sequence[float] | Values | None = None,
     standardize: bool = True,
     penalty_factors: Mapping[str, float] | Sequence[float] | Values | None = None,
@@ -169,7 +173,7 @@ def elastic_net(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -193,6 +197,12 @@ def elastic_net(
         Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default 'gaussian'
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
     penalty : a number or a list or None, default None
         The penalty, or several to choose from; by default, chosen by cross-validation. It lies in [0,
         1e250].
@@ -222,7 +232,7 @@ def elastic_net(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -253,6 +263,9 @@ def elastic_net(
     cv_time: str | Sequence[float] | Values | Values | None = None,
     cv_ordered: bool = False,
     rule: Literal['min', '1se'] = 'min',
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
     penalty: float | Sequence[float] | Values | None = None,
     standardize: bool = True,
     penalty_factors: Mapping[str, float] | Sequence[float] | Values | None = None,
@@ -267,7 +280,7 @@ def elastic_net(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -328,7 +341,7 @@ def gam(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -362,7 +375,7 @@ def gam(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -397,7 +410,7 @@ def gam(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -424,7 +437,7 @@ def glm(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -468,7 +481,7 @@ def glm(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -510,7 +523,7 @@ def glm(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -533,7 +546,7 @@ def gls(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -569,7 +582,7 @@ def gls(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -607,7 +620,7 @@ def gls(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -632,7 +645,7 @@ def iv(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -672,7 +685,7 @@ def iv(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -712,7 +725,7 @@ def iv(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -729,6 +742,9 @@ def lasso(
     cv_time: str | Sequence[float] | Values | Values | None = None,
     cv_ordered: bool = False,
     rule: Literal['min', '1se'] = 'min',
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
     penalty: float | Sequence[float] | Values | None = None,
     standardize: bool = True,
     penalty_factors: Mapping[str, float] | Sequence[float] | Values | None = None,
@@ -741,7 +757,7 @@ def lasso(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -765,6 +781,12 @@ def lasso(
         Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default 'gaussian'
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
     penalty : a number or a list or None, default None
         The penalty, or several to choose from; by default, chosen by cross-validation. It lies in [0,
         1e250].
@@ -790,7 +812,7 @@ def lasso(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -821,6 +843,9 @@ def lasso(
     cv_time: str | Sequence[float] | Values | Values | None = None,
     cv_ordered: bool = False,
     rule: Literal['min', '1se'] = 'min',
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
     penalty: float | Sequence[float] | Values | None = None,
     standardize: bool = True,
     penalty_factors: Mapping[str, float] | Sequence[float] | Values | None = None,
@@ -833,7 +858,7 @@ def lasso(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -844,6 +869,22 @@ def load(
     path: str | os.PathLike[str],
 ) -> _AnyFit:
     """A model that `save` wrote. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path : str or path
+        The model's file.
+
+    Returns
+    -------
+    Fit
+        It predicts and gives its tables as before. Methods that read rows, such as `check`, need `data`.
+
+    Examples
+    --------
+    >>> lineal.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv").save("mass.json")
+    >>> lineal.load("mass.json").formula
+    'body_mass_g ~ flipper_length_mm'
     """
 
 @overload
@@ -860,7 +901,7 @@ def local(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -893,7 +934,7 @@ def local(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -928,7 +969,7 @@ def local(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -950,7 +991,7 @@ def loess(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -984,7 +1025,7 @@ def loess(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -1020,7 +1061,7 @@ def loess(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1044,7 +1085,7 @@ def mixed(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1082,7 +1123,7 @@ def mixed(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -1120,7 +1161,7 @@ def mixed(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1144,7 +1185,7 @@ def ols(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1182,7 +1223,7 @@ def ols(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -1220,7 +1261,7 @@ def ols(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1245,7 +1286,7 @@ def pls(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1285,7 +1326,7 @@ def pls(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -1324,7 +1365,7 @@ def pls(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1349,7 +1390,7 @@ def quantile(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1389,7 +1430,7 @@ def quantile(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -1428,7 +1469,7 @@ def quantile(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1445,6 +1486,9 @@ def ridge(
     cv_time: str | Sequence[float] | Values | Values | None = None,
     cv_ordered: bool = False,
     rule: Literal['min', '1se'] = 'min',
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
     penalty: float | Sequence[float] | Values | None = None,
     standardize: bool = True,
     penalty_factors: Mapping[str, float] | Sequence[float] | Values | None = None,
@@ -1457,7 +1501,7 @@ def ridge(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1472,7 +1516,8 @@ def ridge(
     data : table
         A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
     cv : a whole number or None, default None
-        How many folds to cross-validate on; by default, leave-one-out. It lies in [2, 10000].
+        How many folds to cross-validate on; by default leave-one-out, or 10 with a family. It lies in
+        [2, 10000].
     cv_groups : a column, an expression or an array, default None
         Keep the rows of each of these groups in one fold.
     cv_time : a column, an expression or an array, default None
@@ -1481,6 +1526,12 @@ def ridge(
         Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default 'gaussian'
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
     penalty : a number or a list or None, default None
         The penalty, or several to choose from; by default, chosen by cross-validation. It lies in [0,
         1e250].
@@ -1506,7 +1557,7 @@ def ridge(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -1537,6 +1588,9 @@ def ridge(
     cv_time: str | Sequence[float] | Values | Values | None = None,
     cv_ordered: bool = False,
     rule: Literal['min', '1se'] = 'min',
+    family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+    link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+    power: float | None = None,
     penalty: float | Sequence[float] | Values | None = None,
     standardize: bool = True,
     penalty_factors: Mapping[str, float] | Sequence[float] | Values | None = None,
@@ -1549,12 +1603,107 @@ def ridge(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
 ) -> _Groups[RidgeFit]: ...
+
+@overload
+def robust(
+    formula: str,
+    data: Any,
+    *,
+    cov: Literal['HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1'] | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    lags: int | None = None,
+    draws: int | None = None,
+    method: Literal['mm', 'huber'] = 'mm',
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: None = None,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> RobustFit:
+    """A fit that outliers cannot move: by default an MM-estimate, which withstands up to half of the rows being wrong.
+
+    The summary names the rows that were set aside, and `augment` gives each row's `robust_weight`.
+
+    Parameters
+    ----------
+    formula : str
+        The model, such as "log(y) ~ x + a*b".
+    data : table
+        A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
+    cov : 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1' or None, default None
+        The kind of standard errors; by default, what suits the method and the options.
+    cluster : a column, an expression or an array, default None
+        One or two columns within whose groups errors correlate.
+    lags : a whole number or None, default None
+        For HAC, use Newey-West errors with so many lags. It lies in [0, inf).
+    draws : a whole number or None, default None
+        For the bootstraps, how many; by default 999. It lies in [2, 1000000].
+    method : 'mm', 'huber', default 'mm'
+        Mm withstands wrong predictors too; huber, only wrong responses.
+    weights : a column, an expression or an array, default None
+        Precision weights: a column or an expression.
+    counts : a column, an expression or an array, default None
+        How many rows each row stands for.
+    by : a column, an expression or an array, default None
+        Fit one model per group of these columns.
+    time : a column, an expression or an array, default None
+        The column of dates or numbers that orders the rows.
+    panel : a column, an expression or an array, default None
+        The columns that tell apart the units followed over time.
+    missing : 'drop', 'error', 'fill', default 'drop'
+        What to do with a row that has a missing value.
+    seed : a whole number, default 0
+        The seed of anything random. It lies in [0, inf).
+    threads : a whole number or None, default None
+        How many threads to use; by default, all cores. It lies in [1, inf).
+    progress : True or False or None, default None
+        Show the progress of long work; by default, on a terminal or in a notebook.
+    functions : a mapping from names to functions, default None
+        Your own functions for the formula to call, by name.
+
+    Returns
+    -------
+    RobustFit
+        The fit; with `by`, a fit for each group, of which `fit[key]` is one.
+
+    Examples
+    --------
+    >>> fit = lineal.robust("y ~ x", {"x": [1, 2, 3, 4, 5, 6, 7, 30], "y": [2.1, 3.9, 6.2, 7.8, 10.1, 12, 13.9, 5]})
+    >>> round(fit.coef["x"], 1), fit.augment()["robust_weight"][-1]
+    (2.0, 0.0)
+    """
+@overload
+def robust(
+    formula: str,
+    data: Any,
+    *,
+    cov: Literal['HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1'] | None = None,
+    cluster: str | Sequence[str] | Values | None = None,
+    lags: int | None = None,
+    draws: int | None = None,
+    method: Literal['mm', 'huber'] = 'mm',
+    weights: str | Sequence[float] | Values | Values | None = None,
+    counts: str | Sequence[float] | Values | Values | None = None,
+    by: str | Sequence[str] | Values,
+    time: str | Values | None = None,
+    panel: str | Sequence[str] | Values | None = None,
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> _Groups[RobustFit]: ...
 
 def rolling(
     formula: str,
@@ -1619,7 +1768,7 @@ def sgd(
     by: None = None,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -1664,7 +1813,7 @@ def sgd(
         The column of dates or numbers that orders the rows.
     panel : a column, an expression or an array, default None
         The columns that tell apart the units followed over time.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -1705,7 +1854,7 @@ def sgd(
     by: str | Sequence[str] | Values,
     time: str | Values | None = None,
     panel: str | Sequence[str] | Values | None = None,
-    missing: Literal['drop', 'error'] = 'drop',
+    missing: Literal['drop', 'error', 'fill'] = 'drop',
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,

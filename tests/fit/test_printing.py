@@ -31,7 +31,7 @@ def test_a_wide_table_goes_on_in_blocks_and_ends_with_its_notes():
     wide = result(frame(columns), ["Averaged over <i>."])
     lines = str(wide).splitlines()
     assert lines[1].split()[:2] == ["<b>", "45"]
-    assert (max(map(len, lines)) <= 120, "29.50" in lines[-3], lines[-1]) == (True, True, "Averaged over <i>.")
+    assert (max(map(len, lines)) <= 120, lines[-3].endswith("29.5"), lines[-1]) == (True, True, "Averaged over <i>.")
     assert "<b>" not in wide._repr_html_() and "&lt;i&gt;" in wide._repr_html_()
 
 

@@ -234,7 +234,8 @@ def test_no_kernel_is_compiled_twice(tmp_path):
     estimators, X = importlib.import_module("lineal.sklearn"), rows.select("x", "z", "v").drop_nulls().to_numpy()
     for estimator in (getattr(estimators, name) for name in estimators.__all__ if "Mixed" not in name):
         for each in (X, np.ascontiguousarray(X, np.float32), X[::2]):
-            estimator().fit(each[:, :2], each[:, 2]).predict(each[:, :2])
+            target = each[:, 2] > 0 if estimator is estimators.Logistic else each[:, 2]
+            estimator().fit(each[:, :2], target).predict(each[:, :2])
     modules = [module for name, module in sys.modules.items() if name.startswith("lineal.numerics.")]
     kernels = [each for module in modules for each in vars(module).values() if isinstance(each, jit._Kernel)]
     signatures = [(each.__name__, each.compiled.signatures) for each in kernels if each.compiled]

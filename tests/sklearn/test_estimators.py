@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sklearn
 from catalogue import assert_close, table
 from scipy import sparse
 from sklearn import linear_model
@@ -21,7 +22,11 @@ X, y = ROWS[["x", "z", "v"]], ROWS["y"]
 
 @pytest.mark.parametrize("name", lineal.sklearn.__all__)
 def test_scikit_learns_own_checks(name):
-    check_estimator(getattr(lineal.sklearn, name)(), on_skip=None)
+    faulty = {}
+    if name == "Logistic" and sklearn.__version__.startswith("1.6."):
+        reason = "In 1.6 the check gives the weighted and the repeated rows different labels."
+        faulty = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    check_estimator(getattr(lineal.sklearn, name)(), on_skip=None, expected_failed_checks=faulty)
 
 
 @pytest.mark.parametrize("weights", [None, ROWS["w"], ROWS["k"]], ids=["none", "weights", "counts"])

@@ -83,7 +83,7 @@ def test_a_level_in_one_partition_and_groups_across_all(client):
     frame = table().with_columns(k=pl.when(pl.int_range(240) > 236).then(pl.lit("a")).otherwise(pl.lit("b")))
     frame = frame.with_columns(firm=pl.int_range(240) % 9, x=pl.when(pl.int_range(240) >= 20).then("x"))
     data = partitioned(frame, [0, 20, 20, 50, 90, 130, 200, 230, 240, 240])
-    fit = lineal.ols("y ~ x + k", data, cluster="firm")
+    fit = lineal.ols("y ~ x + k", data, cluster="firm", cov="CR1")
     rows = frame.drop_nulls(["x", "y"])
     X, y, firm = (
         np.column_stack([np.ones(rows.height), rows["x"], rows["k"] == "b"]),
@@ -95,6 +95,7 @@ def test_a_level_in_one_partition_and_groups_across_all(client):
     assert_close(list(fit.coef.values()), beta)
     assert_close(fit.vcov(), bread @ scores.T @ scores @ bread * 9 / 8 * (len(y) - 1) / (len(y) - 3), 1e-7)
     assert_same(fit.augment(), lineal.ols("y ~ x + k", frame, cluster="firm").augment())
+    assert_same(*(lineal.ols("y ~ x + k", each, cluster="firm").tidy() for each in (data, frame)), 1e-7)
 
 
 @on_the_cluster

@@ -21,6 +21,7 @@ _HEADINGS = {
     "p_value": "p-value",
     "conf_low": "Lower",
     "conf_high": "Upper",
+    "difference_std_error": "Its std. error",
     "df_resid": "Residual df",
     "sd_or_correlation": "SD or correlation",
     "loglik": "Log-likelihood",

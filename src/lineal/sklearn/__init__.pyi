@@ -15,9 +15,11 @@ from lineal.sklearn.estimators import Ridge as _Ridge
 from lineal.sklearn.estimators import SGD as _SGD
 from lineal.sklearn.gam import GAM as _GAM
 from lineal.sklearn.glm import GLM as _GLM
+from lineal.sklearn.logistic import Logistic as Logistic
 from lineal.sklearn.mixed import Mixed as _Mixed
+from lineal.sklearn.robust import Robust as _Robust
 
-__all__ = ['GAM', 'GLM', 'OLS', 'PLS', 'SGD', 'Bayes', 'ElasticNet', 'Lasso', 'Local', 'Loess', 'Mixed', 'Quantile', 'Ridge']
+__all__ = ['GAM', 'GLM', 'OLS', 'PLS', 'SGD', 'Bayes', 'ElasticNet', 'Lasso', 'Local', 'Loess', 'Logistic', 'Mixed', 'Quantile', 'Ridge', 'Robust']
 
 class GAM(_GAM):
     """An additive model. Without a `formula`, every feature with five or more distinct values gets a smooth.
@@ -34,7 +36,7 @@ class GAM(_GAM):
         For tweedie, the power of the mean in the variance. It lies in [1, 10].
     shrink : True or False, default True
         Let a smooth shrink to nothing, and not only to a line, unless it names its knots.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -50,7 +52,7 @@ class GAM(_GAM):
         link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
         power: float | None = None,
         shrink: bool = True,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -74,7 +76,7 @@ class GLM(_GLM):
         The function of the mean that is linear; by default the family's usual one.
     power : a number or None, default None
         For tweedie, the power of the mean in the variance. It lies in [1, 10].
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -93,7 +95,7 @@ class GLM(_GLM):
         family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
         link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
         power: float | None = None,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -111,7 +113,7 @@ class OLS(_OLS):
         For HAC, use Newey-West errors with so many lags. It lies in [0, inf).
     draws : a whole number or None, default None
         For the bootstraps, how many; by default 999. It lies in [2, 1000000].
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -127,7 +129,7 @@ class OLS(_OLS):
         cov: Literal['classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild'] | None = None,
         lags: int | None = None,
         draws: int | None = None,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -151,7 +153,7 @@ class PLS(_PLS):
         The most components that cross-validation tries. It lies in [1, inf).
     standardize : True or False, default True
         Scale the predictors, and several responses, to unit variance.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -170,7 +172,7 @@ class PLS(_PLS):
         components: int | None = None,
         max_components: int = 30,
         standardize: bool = True,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -203,7 +205,7 @@ class SGD(_SGD):
         Visit the rows in a new random order in each epoch.
     standardize : True or False, default True
         Apply the penalty, and a given learning rate, to columns of unit variance.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -226,7 +228,7 @@ class SGD(_SGD):
         average: bool = True,
         shuffle: bool = True,
         standardize: bool = True,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -251,7 +253,7 @@ class Bayes(_Bayes):
         Learn a prior SD for each factor and spare clear effects, or learn one SD for all columns.
     named_per_sd : True or False, default False
         Let standardize apply to priors that are named by term too.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -270,7 +272,7 @@ class Bayes(_Bayes):
         standardize: bool = True,
         prior: Literal['adaptive', 'shared'] = 'adaptive',
         named_per_sd: bool = False,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -288,6 +290,12 @@ class ElasticNet(_ElasticNet):
         Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default 'gaussian'
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
     penalty : a number or a list or None, default None
         The penalty, or several to choose from; by default, chosen by cross-validation. It lies in [0,
         1e250].
@@ -307,7 +315,7 @@ class ElasticNet(_ElasticNet):
         The lasso's share of the penalty; the rest is ridge's. It lies in [0, 1].
     standardize_response : True or False, default True
         With standardize, give the same fit in any units of the response.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -323,6 +331,9 @@ class ElasticNet(_ElasticNet):
         cv: Any = 10,
         cv_ordered: bool = False,
         rule: Literal['min', '1se'] = 'min',
+        family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+        link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+        power: float | None = None,
         penalty: float | Sequence[float] | Values | None = None,
         standardize: bool = True,
         penalty_factors: Mapping[str, float] | Sequence[float] | Values | None = None,
@@ -332,7 +343,7 @@ class ElasticNet(_ElasticNet):
         min_ratio: float | None = None,
         l1_ratio: float = 0.5,
         standardize_response: bool = True,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -350,6 +361,12 @@ class Lasso(_Lasso):
         Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default 'gaussian'
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
     penalty : a number or a list or None, default None
         The penalty, or several to choose from; by default, chosen by cross-validation. It lies in [0,
         1e250].
@@ -365,7 +382,7 @@ class Lasso(_Lasso):
         How many penalties to choose from. It lies in [2, 10000].
     min_ratio : a number or None, default None
         The smallest of them, as a share of the largest. It lies in (0, 1).
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -381,6 +398,9 @@ class Lasso(_Lasso):
         cv: Any = 10,
         cv_ordered: bool = False,
         rule: Literal['min', '1se'] = 'min',
+        family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+        link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+        power: float | None = None,
         penalty: float | Sequence[float] | Values | None = None,
         standardize: bool = True,
         penalty_factors: Mapping[str, float] | Sequence[float] | Values | None = None,
@@ -388,7 +408,7 @@ class Lasso(_Lasso):
         signs: Mapping[str, Literal[-1, 0, 1]] | None = None,
         n_penalties: int = 100,
         min_ratio: float | None = None,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -409,7 +429,7 @@ class Local(_Local):
         leave-one-out. It lies in [1e-100, 1e100].
     degree : a whole number, default 1
         Of the local polynomial: 0, 1 or 2. It lies in [0, 2].
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -425,7 +445,7 @@ class Local(_Local):
         autocorrelation: bool = True,
         bandwidth: float | Sequence[float] | Values | None = None,
         degree: int = 1,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -447,7 +467,7 @@ class Loess(_Loess):
         Of the local polynomial: 0, 1 or 2. It lies in [0, 2].
     robust : True or False, default False
         Give rows with large residuals less weight, or none.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -464,7 +484,7 @@ class Loess(_Loess):
         span: float | None = None,
         degree: int = 2,
         robust: bool = False,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -490,7 +510,7 @@ class Mixed(_Mixed):
         With cluster, the kind of standard errors; by default CR2.
     inference : 'calibrated', 'lme4', default 'calibrated'
         With lme4, profiles use ML, groups' means take the variances as known, and type 2 is lmerTest's.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -510,7 +530,7 @@ class Mixed(_Mixed):
         df: Literal['satterthwaite', 'kenward-roger'] = 'satterthwaite',
         cov: Literal['CR1', 'CR2'] | None = None,
         inference: Literal['calibrated', 'lme4'] = 'calibrated',
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -536,7 +556,7 @@ class Quantile(_Quantile):
         Apply the penalty to columns of unit variance.
     sort : True or False, default True
         Sort a row's predictions where the quantiles cross.
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -556,7 +576,7 @@ class Quantile(_Quantile):
         penalty: float = 0.0,
         standardize: bool = True,
         sort: bool = True,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
@@ -569,11 +589,18 @@ class Ridge(_Ridge):
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     cv : a whole number or None, default None
-        How many folds to cross-validate on; by default, leave-one-out. It lies in [2, 10000].
+        How many folds to cross-validate on; by default leave-one-out, or 10 with a family. It lies in
+        [2, 10000].
     cv_ordered : True or False, default False
         Predict each fold from the rows above it, or earlier in time=.
     rule : 'min', '1se', default 'min'
         Take the least error, or the simplest model within one SE of it.
+    family : 'gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie' or None, default 'gaussian'
+        The distribution of the response.
+    link : 'identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt' or None, default None
+        The function of the mean that is linear; by default the family's usual one.
+    power : a number or None, default None
+        For tweedie, the power of the mean in the variance. It lies in [1, 10].
     penalty : a number or a list or None, default None
         The penalty, or several to choose from; by default, chosen by cross-validation. It lies in [0,
         1e250].
@@ -589,7 +616,7 @@ class Ridge(_Ridge):
         How many penalties to choose from. It lies in [2, 10000].
     min_ratio : a number or None, default None
         The smallest of them, as a share of the largest. It lies in (0, 1).
-    missing : 'drop', 'error', default 'drop'
+    missing : 'drop', 'error', 'fill', default 'drop'
         What to do with a row that has a missing value.
     seed : a whole number, default 0
         The seed of anything random. It lies in [0, inf).
@@ -605,6 +632,9 @@ class Ridge(_Ridge):
         cv: Any = None,
         cv_ordered: bool = False,
         rule: Literal['min', '1se'] = 'min',
+        family: Literal['gaussian', 'binomial', 'poisson', 'quasibinomial', 'quasipoisson', 'negative_binomial', 'gamma', 'inverse_gaussian', 'tweedie'] | None = 'gaussian',
+        link: Literal['identity', 'log', 'logit', 'probit', 'cloglog', 'inverse', 'inverse_squared', 'sqrt'] | None = None,
+        power: float | None = None,
         penalty: float | Sequence[float] | Values | None = None,
         standardize: bool = True,
         penalty_factors: Mapping[str, float] | Sequence[float] | Values | None = None,
@@ -612,7 +642,44 @@ class Ridge(_Ridge):
         signs: Mapping[str, Literal[-1, 0, 1]] | None = None,
         n_penalties: int = 100,
         min_ratio: float | None = None,
-        missing: Literal['drop', 'error'] = 'drop',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None: ...
+
+class Robust(_Robust):
+    """A linear fit that outliers cannot move: an MM-estimate, or Huber's with `method="huber"`.
+
+    Parameters
+    ----------
+    formula : text or None, default None
+        The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
+    cov : 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1' or None, default None
+        The kind of standard errors; by default, what suits the method and the options.
+    lags : a whole number or None, default None
+        For HAC, use Newey-West errors with so many lags. It lies in [0, inf).
+    draws : a whole number or None, default None
+        For the bootstraps, how many; by default 999. It lies in [2, 1000000].
+    method : 'mm', 'huber', default 'mm'
+        Mm withstands wrong predictors too; huber, only wrong responses.
+    missing : 'drop', 'error', 'fill', default 'drop'
+        What to do with a row that has a missing value.
+    seed : a whole number, default 0
+        The seed of anything random. It lies in [0, inf).
+    threads : a whole number or None, default None
+        How many threads to use; by default, all cores. It lies in [1, inf).
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: Any = True,
+        formula: str | None = None,
+        cov: Literal['HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1'] | None = None,
+        lags: int | None = None,
+        draws: int | None = None,
+        method: Literal['mm', 'huber'] = 'mm',
+        missing: Literal['drop', 'error', 'fill'] = 'drop',
         seed: int = 0,
         threads: int | None = None,
     ) -> None: ...
