@@ -217,3 +217,11 @@ def test_windows_know_a_stata_label_by_its_code(model, tmp_path):
     for each in (fit, fit[0], fit[-1], lineal.load(tmp_path / "m.json")):
         for g in (1, "Abroad"):
             assert each.predict(pl.DataFrame({"x": [2], "g": [g]}))["prediction"].to_list() == pytest.approx([12])
+
+
+def test_normalised_residuals_do_not_depend_on_the_parts(monkeypatch):
+    rows = table().with_columns(t=pl.int_range(240), half=pl.col("site") % 2)
+    monkeypatch.setattr("lineal.grouped.routing._ROWS_A_PART", 50)
+    got = lineal.gls("y ~ x + ar1(t | unit)", rows, by="half").augment().filter(half=1)
+    want = lineal.gls("y ~ x + ar1(t | unit)", rows.filter(half=1)).augment()
+    assert_same(got, want, 1e-7)

@@ -256,7 +256,7 @@ class MarginalFit(Fit):
         first = found[0]
         valid = [self.wald().estimable(each.contrasts[:, :-1]) for each in found]
         if not valid[0].all():
-            lost = counted((~valid[0]).sum(), "row")
+            lost = counted(int((~valid[0]).sum()), "row")
             warn_of(
                 [f"The fitted rows do not determine {lost} of this table, as with an empty cell, so those are null."]
             )

@@ -98,7 +98,7 @@ def _confirmed(X: Array, y: Array, counts: Array, is_suspect: Mask, n: float) ->
     # Each row that was set aside made the rest look tighter, which costs degrees of freedom.
     tail_df = max(min(df - counts[suspects].sum() * Z.shape[1] / 2, df / 1.5), 2)
     p_values = checks.outlier_p_value(
-        sizes, tail_df, counts.sum(), checks.has_long_tails(residuals[kept] / sd, counts[kept])
+        sizes, tail_df, float(counts.sum()), checks.has_long_tails(residuals[kept] / sd, counts[kept])
     )
     shift = np.sqrt(np.average(np.square(fitted[kept]), weights=counts[kept])) / sd
     if np.sort(p_values)[:2][-1] >= checks.SURPRISING:

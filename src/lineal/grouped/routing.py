@@ -21,7 +21,7 @@ from lineal.inference.margins import Scale
 from lineal.numerics.arrays import Codes
 from lineal.options import argument
 from lineal.rows.design import require_columns
-from lineal.rows.grouping import Grouping, Subset, taken
+from lineal.rows.grouping import Grouping, Subset, gathered, taken
 from lineal.rows.request import run_of
 from lineal.runtime import serial
 from lineal.sources.columns import Kind
@@ -103,6 +103,9 @@ class RoutedFits(ManyFits):
         augment = fit._augmenter(source)
         require_columns(needs, source)
         run = replace(run_of(self.options), batch_rows=self._part_rows)
+        if self._example._residual_parts:  # A normalised residual depends on its group's other rows, in any part.
+            rows = Subset(gathered(list(source.parts(needs, run))), {name: source.kind(name) for name in needs})
+            return source.answer(augment(rows, fit._members_of(rows)), with_rows=True)
         parts = source.map(needs, lambda part: augment(part, fit._members_of(part)), run)
         return source.answer(serial.concat(parts), with_rows=True)
 

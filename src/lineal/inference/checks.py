@@ -99,7 +99,7 @@ def non_linearity(
     linear = np.column_stack([Z, fitted])
     reset = _added_columns(linear, np.column_stack([fitted**2, fitted**3]), fitted, residual, weights, counts, clusters)
     has_middle = ((Z.min(axis=0) < Z) & (Z.max(axis=0) > Z)).any(axis=0)
-    if not 1 < has_middle.sum() <= min(_MOST_SQUARED, counts.sum() / 10):
+    if not 1 < has_middle.sum() <= min(_MOST_SQUARED, float(counts.sum()) / 10):
         return reset
     squares = _added_columns(linear, Z[:, has_middle] ** 2, fitted, residual, weights, counts, clusters)
     either = worst_of([reset, squares._replace(method="squared predictors")])
@@ -129,7 +129,7 @@ def non_normality(residual: Array, standardised: Array, counts: Array, design_ef
     excess_variance = 24 * n * (n - 2) * (n - 3) / (n + 1) ** 2 / (n + 3) / (n + 5)
     corrected = skew**2 / skew_variance + (excess + 6 / (n + 1)) ** 2 / excess_variance
     # Its tail is far longer than χ²'s on few rows. F's degrees of freedom were matched to it by simulation.
-    p = float(f_p_value(corrected / 2 / design_effect, 2, 6 + n / 50))
+    p = float(f_p_value(corrected / 2 / design_effect, 2, 6 + float(n) / 50))
     matters = abs(skew) > _LEAST_SKEWNESS or not _HARMLESS_KURTOSIS[0] < excess < _HARMLESS_KURTOSIS[1]
     problem = f"The residuals are not normal: their skewness is {skew:.2f} and excess kurtosis {excess:.2f}."
     statistic = n * (shapes[0, 0] ** 2 + shapes[0, 1] ** 2 / 4) / 6
@@ -249,7 +249,9 @@ def _shape(values: Array, counts: Array) -> tuple[float, float]:
     squares = centred * centred
     if (variance := shares @ squares) <= 1e-10 * (shares @ values**2):
         return np.nan, np.nan
-    return shares @ (squares * centred) / variance**1.5, shares @ (squares * squares) / variance**2 - 3
+    skewness = shares @ (squares * centred) / variance**1.5
+    excess_kurtosis = shares @ (squares * squares) / variance**2 - 3
+    return float(skewness), float(excess_kurtosis)
 
 
 def _chi_squared_p(statistic: float, df: int) -> float:

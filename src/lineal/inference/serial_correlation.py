@@ -113,5 +113,5 @@ def repeated_pairs_effect(residual: Array, pairs: Mask, clusterings: Sequence[Co
     for clusters in clusterings:
         low, high = np.sort([clusters[:-1][pairs], clusters[1:][pairs]], axis=0)
         repeats = np.unique(low * (clusters.max() + 1) + high, return_counts=True)[1]
-        effect += repeats @ (repeats - 1) / repeats.sum() * intraclass_correlation(residual, clusters) ** 2
+        effect += float(repeats @ (repeats - 1) / repeats.sum()) * intraclass_correlation(residual, clusters) ** 2
     return effect

@@ -17,7 +17,7 @@ def triangular_inverse(R: Array) -> Array:
         return np.linalg.inv(R)
     from scipy.linalg.lapack import dtrtri
 
-    return np.asarray(dtrtri(R)[0])
+    return np.asarray(dtrtri(np.asarray(R, np.float64))[0])
 
 
 def skipping_inverse_root(C: Array, least: float) -> tuple[Array, Mask]:

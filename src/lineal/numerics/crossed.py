@@ -196,7 +196,7 @@ def _generalised_inverse(S: Array, scale: Array) -> Array:
     S *= scale[:, None]
     inverse = np.zeros(S.shape)
     if S.diagonal().max() > 1e-11:
-        R, pivots, rank, _ = dpstrf(S.T, tol=1e-11, overwrite_a=True)
+        R, pivots, rank, _ = dpstrf(np.asarray(S.T, np.float64), tol=1e-11, overwrite_a=True)
         upper, kept = np.triu(dpotri(R[:rank, :rank])[0]), pivots[:rank] - 1
         inverse[np.ix_(kept, kept)] = upper + np.triu(upper, 1).T
     inverse *= scale

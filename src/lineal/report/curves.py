@@ -143,7 +143,7 @@ class _Curves:
 
     def is_estimable(self) -> list[bool]:
         """For each curve, whether the fitted rows determine enough of it to draw."""
-        return [np.isfinite(line.y).mean() > _LEAST_ESTIMABLE for line in self.lines]
+        return [float(np.isfinite(line.y).mean()) > _LEAST_ESTIMABLE for line in self.lines]
 
     def panel(self) -> Panel:
         response = self.outcome.response
@@ -393,7 +393,7 @@ def _cut_wide_bands(ax: Axes, heights: Array) -> None:
     heights = heights[np.isfinite(heights)]
     if 0 < 5 * (span := np.ptp(heights)) < ax.dataLim.height:
         low, high = ax.get_ylim()
-        ax.set_ylim(max(low, heights.min() - span), min(high, heights.max() + span))
+        ax.set_ylim(max(low, float(heights.min() - span)), min(high, float(heights.max() + span)))
 
 
 def _is_near(across: Array, x: Array, up: Array, y: Array) -> Any:

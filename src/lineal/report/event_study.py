@@ -71,7 +71,7 @@ def _panel(table: pl.DataFrame, time: str, response: str, title: str, notes: lis
     def draw(ax: Axes) -> None:
         marks.rule(ax, y=0)
         if 0 < event < len(places):
-            marks.rule(ax, x=places[event - 1 : event + 1].mean(), dashed=True)
+            marks.rule(ax, x=float(places[event - 1 : event + 1].mean()), dashed=True)
         if band:
             ax.vlines(places, band[0], band[1], color=marks.BLUE, linewidth=1.6)
         ax.plot(places[~is_reference], estimates[~is_reference], "o", color=marks.BLUE, markersize=5)

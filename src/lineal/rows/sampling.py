@@ -41,7 +41,7 @@ class RowSample:
         """The rows whose draws are at most `share`, in their order, and at least one row."""
         rows = self.rows()
         draws = row_draws(rows.position, self.seed)
-        return RowSample([rows.take(draws <= max(share, draws.min()))], self.seed)
+        return RowSample([rows.take(draws <= max(share, float(draws.min())))], self.seed)
 
     def rows(self) -> Rows:
         return Rows.join(self.batches)

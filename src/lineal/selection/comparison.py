@@ -130,7 +130,7 @@ class Comparison:
         if len(self.rows) > 1:
             unclear = f" Its lead over {listed(close, most=12)} may be chance: the 95% interval includes zero."
             verdict += unclear if close else " The 95% interval for each of its leads excludes zero."
-        facts = [f"{counted(self.rows.sum(), 'held-out row')}, {self.method}, {self.metric}"]
+        facts = [f"{counted(int(self.rows.sum()), 'held-out row')}, {self.method}, {self.metric}"]
         figures = table.drop("model", "formula", "n")
         if not any(self.unpredicted):
             figures = figures.drop("unpredicted")

@@ -129,7 +129,7 @@ class Scorer:
             reasons = tuple(_tallied(status, rows) for (_, status), rows in zip(answers, lost, strict=True))
             losses = loss(y[kept], predictions[:, kept]) @ weights[kept]
             rankings = [Ranking.of(y[kept], each[kept], weights[kept]) for each in predictions if loss.ranks]
-            return Score(counts[kept].sum(), weights[kept].sum(), losses, reasons, tuple(rankings))
+            return Score(float(counts[kept].sum()), float(weights[kept].sum()), losses, reasons, tuple(rankings))
 
         return self._reduce(predictors, held_out, summarise, Score.merge)
 

@@ -115,11 +115,11 @@ class Spectrum:
         squared = len(A) - q < len(penalised) and not careful and not graded
         equal_priors = sd.max(initial=0) / sd.min(initial=np.inf) < 1 + 1e-14
         if root.is_orthogonal and not q and equal_priors and len(penalised) == len(A):
-            singular_values = np.linalg.norm(A, axis=1)
+            singular_values: Array = np.linalg.norm(A, axis=1)
             U: Array = np.eye(len(A))
             V = A.T / singular_values
         else:
-            U, singular_values, V = _svd(A[q:], squared, graded)
+            U, singular_values, V = _svd(A[q:], squared, bool(graded))
 
         basis = np.zeros((len(prior_sd), q + len(singular_values)))
         basis[penalised, q:] = V * sd[:, None]
@@ -199,6 +199,8 @@ def _svd(A: Array, squared: bool, graded: bool) -> tuple[Array, Array, Array]:
     if not A.any():
         k = min(A.shape)
         return np.eye(len(A), k), np.zeros(k), np.eye(A.shape[1], k)
+    singular_values: Array
+    U: Array
     if squared:
         values, U = np.linalg.eigh(A @ A.T)
         singular_values = np.sqrt(np.maximum(values, EPSILON * values.max()))
@@ -209,7 +211,7 @@ def _svd(A: Array, squared: bool, graded: bool) -> tuple[Array, Array, Array]:
     from scipy.linalg.lapack import dgejsv
 
     wide = len(A) < A.shape[1]
-    singular_values, U, V, work, _, failed = dgejsv(A.T if wide else A, joba=2, jobr=0, jobp=0)
+    singular_values, U, V, work, _, failed = dgejsv(np.asarray(A.T if wide else A, np.float64), joba=2, jobr=0, jobp=0)
     if failed:
         raise LinealError("The decomposition did not converge. Standardize, or bring the columns to similar units.")
     return (V if wide else U), singular_values * (work[0] / work[1]), (U if wide else V)

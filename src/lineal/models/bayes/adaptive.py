@@ -47,7 +47,7 @@ class Batch(NamedTuple):
         size = informed / (1 - shrinkage)
         squares = np.square(posterior.mean[members] / sd).sum() / (shrinkage * (1 - shrinkage))
         # Below three effects the flat prior gives no posterior, so they keep the shape that three have.
-        return Batch(members, shrinkage, *_truncated_gamma(max(size / 2 - 1, 0.5), squares / 2))
+        return Batch(members, shrinkage, *_truncated_gamma(max(float(size) / 2 - 1, 0.5), squares / 2))
 
     @property
     def step(self) -> float:

@@ -90,7 +90,7 @@ class _Tuner:
         design = self.stream.design
         spectrum = self._decompose(data, careful)
         least, largest = spectrum.span(design.tally.n)
-        least = max(least, _LEAST_SHARE * spectrum.d[spectrum.shrunk & spectrum.resolved].min(initial=largest))
+        least = max(least, _LEAST_SHARE * float(spectrum.d[spectrum.shrunk & spectrum.resolved].min(initial=largest)))
         penalties = self.options.grid(largest, least / largest)
 
         def held_out_errors(split: Split) -> Array:

@@ -291,7 +291,7 @@ class PLSFit(LinearFit, model="pls"):
         t2, q = self._limits(_UNUSUAL_LEVEL)
         if self.tally.n > self.components + 1:  # Where the components leave nothing, any more than rounding is far.
             q = np.fmax(q, 1e-8 * total)
-        usual = _USUAL_SDS**2 * (total or 1.0) / max(self.estimate.scaling.usable.sum(), 1)
+        usual = _USUAL_SDS**2 * (total or 1.0) / max(int(self.estimate.scaling.usable.sum()), 1)
         allowance = _UNUSUAL_MARGIN * np.maximum(np.abs(Z).max(axis=1, initial=0) ** 2 / usual, 1)
         reachable = min(self.tally.n, _MOST_USUAL_T2)  # A fitted row can come near n, as at the end of a polynomial.
         return np.asarray((distances["t2"] > np.maximum(allowance * t2, reachable)) | (distances["q"] > allowance * q))

@@ -144,8 +144,8 @@ def _sums(
             X.transposed_times(weights * u),
             X.transposed_times(curvature * u) if for_newton else 0.0,
             0.0 if skips_hessian else signed_gram(X, curvature),
-            points.counted(RESISTANT.loss(u)).sum() if finds_scale else 0.0,
-            points.counted(RESISTANT.loss_slope(u)).sum() if finds_scale else 0.0,
+            float(points.counted(RESISTANT.loss(u)).sum()) if finds_scale else 0.0,
+            float(points.counted(RESISTANT.loss_slope(u)).sum()) if finds_scale else 0.0,
             Window.of(points, residuals, limits) if finds_median else None,
         )
 
