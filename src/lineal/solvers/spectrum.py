@@ -117,7 +117,7 @@ class Spectrum:
         if root.is_orthogonal and not q and equal_priors and len(penalised) == len(A):
             singular_values: Array = np.linalg.norm(A, axis=1)
             U: Array = np.eye(len(A))
-            V = A.T / singular_values
+            V: Array = A.T / singular_values
         else:
             U, singular_values, V = _svd(A[q:], squared, bool(graded))
 
