@@ -38,12 +38,12 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, Any]:
     squares = []
     for k, block in enumerate(layout.blocks):
         others = [j for j in range(len(layout.blocks)) if j != k]
-        before = others[:k] if type == 1 else [j for j in others if not _contains(layout.blocks[j], block, type)]
+        before = others[:k] if type == 1 else [j for j in others if not contains(layout.blocks[j], block, type)]
         tested, beyond = spans.step(before, [k])
         if type == 3:
             contrasts = tested
             if len(beyond):
-                contrasts = _orthogonalised(tested, beyond, tested @ spans.cells, beyond @ spans.cells)
+                contrasts = orthogonalised(tested, beyond, tested @ spans.cells, beyond @ spans.cells)
             classical = contrasts
         else:
             contrasts = _uncorrelated(wald, tested, beyond, root, in_turn=type == 1 or len(beyond) > 0)
@@ -117,7 +117,7 @@ class Spans:
         return contrasts / np.abs(contrasts).max(axis=1, keepdims=True, initial=0)
 
 
-def _contains(outer: Block, inner: Block, type: int) -> bool:
+def contains(outer: Block, inner: Block, type: int) -> bool:
     """Type 3 tests a term where the numbers that multiply it are zero, so there only more factors contain it."""
     held = {each.node.text for each in inner.variables}
     more = [each for each in outer.variables if each.node.text not in held]
@@ -133,7 +133,7 @@ def _uncorrelated(wald: Wald, tested: Array, beyond: Array, root: Real, in_turn:
     if not len(tested) or not np.isfinite(image := wald.times(tested, root)).all():
         return tested
     if len(beyond):
-        tested = _orthogonalised(tested, beyond, image, wald.times(beyond, root))
+        tested = orthogonalised(tested, beyond, image, wald.times(beyond, root))
     if in_turn and 1 < len(tested) <= root.shape[1] and not wald.coefficients.is_extended:
         triangle = np.asarray(np.linalg.qr(wald.times(tested[::-1], root).T, mode="r"))
         if (np.abs(triangle.diagonal()) > 1e-6 * np.linalg.norm(triangle, axis=0)).all():
@@ -141,7 +141,7 @@ def _uncorrelated(wald: Wald, tested: Array, beyond: Array, root: Real, in_turn:
     return tested
 
 
-def _orthogonalised(tested: Array, beyond: Array, tested_image: Array, beyond_image: Array) -> Array:
+def orthogonalised(tested: Array, beyond: Array, tested_image: Array, beyond_image: Array) -> Array:
     """The `tested` contrasts less the multiples of those `beyond` that make their images orthogonal."""
     lengths = np.linalg.norm(beyond_image, axis=1, keepdims=True).clip(1e-300)
     return tested - np.linalg.lstsq((beyond_image / lengths).T, tested_image.T, rcond=None)[0].T @ (beyond / lengths)

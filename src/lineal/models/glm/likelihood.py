@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.inference.anova import Spans, _contains, _orthogonalised
+from lineal.inference.anova import Spans, contains, orthogonalised
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.wald import Wald
 from lineal.numerics.arrays import Array
@@ -66,10 +66,10 @@ class Likelihood:
         drops, dfs = [], []
         for k, block in enumerate(blocks):
             others = [j for j in range(len(blocks)) if j != k]
-            before = others[:k] if type == 1 else [j for j in others if not _contains(blocks[j], block, type)]
+            before = others[:k] if type == 1 else [j for j in others if not contains(blocks[j], block, type)]
             tested, beyond = spans.step(before, [k])
             if type == 3 and len(beyond):
-                tested, beyond = _orthogonalised(tested, beyond, tested @ spans.cells, beyond @ spans.cells), beyond[:0]
+                tested, beyond = orthogonalised(tested, beyond, tested @ spans.cells, beyond @ spans.cells), beyond[:0]
             without, with_it = self.constrained(np.vstack([tested, beyond])), self.constrained(beyond)
             drops.append(max(without.deviance - with_it.deviance, 0) if len(tested) else np.nan)
             dfs.append(len(tested))
