@@ -6,7 +6,7 @@ A family holds its link. Its methods take the linear predictor η, offset includ
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -356,3 +356,10 @@ class FamilyOptions(Common):
     @property
     def has_binary_response(self) -> bool:
         return self.family in ("binomial", "quasibinomial")
+
+
+def with_theta(family: Family, theta: float | None) -> Family:
+    """The family at an estimated θ. Only the negative binomial has one."""
+    if isinstance(family, NegativeBinomial) and theta is not None:
+        return replace(family, theta=theta)
+    return family

@@ -40,7 +40,7 @@ from lineal.rows.reader import Reader
 from lineal.rows.rows import Rows
 from lineal.runtime import serial
 from lineal.schema import saved
-from lineal.solvers.families import Family, NegativeBinomial
+from lineal.solvers.families import Family, with_theta
 from lineal.sources.opening import Data
 from lineal.sources.source import Source
 
@@ -390,9 +390,7 @@ class GAMFit(GeneralisedFit, model="gam"):
     @cached_property
     def _family(self) -> Family:
         family = replace(self.options.distribution, name=self.estimate.family)
-        if isinstance(family, NegativeBinomial) and self.estimate.theta is not None:
-            return replace(family, theta=self.estimate.theta)
-        return family
+        return with_theta(family, self.estimate.theta)
 
     @property
     def _dispersion(self) -> float:

@@ -29,7 +29,7 @@ from lineal.options import argument
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
 from lineal.rows.rows import Rows
-from lineal.solvers.families import Family, NegativeBinomial
+from lineal.solvers.families import Family, with_theta
 from lineal.sources.opening import Data
 
 if TYPE_CHECKING:
@@ -232,10 +232,7 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
 
     @cached_property
     def _family(self) -> Family:
-        family = self.options.distribution
-        if isinstance(family, NegativeBinomial) and self.estimate.theta is not None:
-            return replace(family, theta=self.estimate.theta)
-        return family
+        return with_theta(self.options.distribution, self.estimate.theta)
 
     @property
     def _dispersion(self) -> float:

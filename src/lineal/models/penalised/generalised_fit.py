@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +16,7 @@ from lineal.models.penalised.fit import ElasticNetFit, LassoFit, PenalisedFit, R
 from lineal.models.penalised.generalised import GeneralisedEstimate
 from lineal.models.penalised.options import ElasticNetOptions, LassoOptions, Penalised, RidgeOptions
 from lineal.schema import saved
-from lineal.solvers.families import Family, NegativeBinomial
+from lineal.solvers.families import Family, with_theta
 
 if TYPE_CHECKING:
     from lineal.rows.design import Design
@@ -40,10 +40,7 @@ class PenalisedGLMFit(GeneralisedFit, PenalisedFit):
 
     @cached_property
     def _family(self) -> Family:
-        family = self.options.distribution
-        if isinstance(family, NegativeBinomial) and self.estimate.theta is not None:
-            return replace(family, theta=self.estimate.theta)
-        return family
+        return with_theta(self.options.distribution, self.estimate.theta)
 
     @property
     def _dispersion(self) -> float:
