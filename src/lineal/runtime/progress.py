@@ -79,7 +79,10 @@ class Meter:
 
             # A notebook shows standard error in the colour of a warning.
             stream = sys.stdout if _in_notebook() else sys.stderr
-            self.bar = tqdm(total=1.0, initial=share, leave=False, miniters=0, file=stream, **text)
+            # Without a delay tqdm draws before it is fully made, and Ctrl-C at that moment would leave a broken bar.
+            self.bar = tqdm(total=1.0, initial=share, leave=False, miniters=0, file=stream, delay=1, **text)
+            self.bar.delay = 0
+            self.bar.refresh()
 
 
 def _is_watched() -> bool:
