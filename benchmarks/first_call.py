@@ -39,6 +39,18 @@ CALLS = {
     "local, surface": "local('y ~ x + z', d.head(2000))",
     "loess": "loess('y ~ x', d)",
     "loess, surface": "loess('y ~ x + z', d.head(2000))",
+    "glm, binomial": "glm('yes ~ x + z + g', d, family='binomial')",
+    "glm, negative binomial": "glm('count ~ x + z + g', d, family='negative_binomial')",
+    "glm, absorbed": "glm('count ~ x + z | unit + site', d, family='poisson')",
+    "glm, lasso": "lasso('yes ~ x + z + unit', d, family='binomial')",
+    "iv": "iv('y ~ x | z ~ instrument', d)",
+    "iv, absorbed": "iv('y ~ x | unit + site | z ~ instrument', d)",
+    "gls, unstructured": "gls('y ~ x + z + us(visit | subject)', d)",
+    "gls, AR(1)": "gls('y ~ x + z + ar1(time)', d)",
+    "gam": "gam('y ~ s(x) + s(z) + g', d)",
+    "gam, binomial": "gam('yes ~ s(x) + z', d, family='binomial')",
+    "robust": "robust('y ~ x + z + g', d)",
+    "robust, Huber": "robust('y ~ x + z + g', d, method='huber')",
 }
 SCRIPT = """import time
 start = time.perf_counter()
@@ -55,7 +67,11 @@ def table(rows: int) -> pl.DataFrame:
     g, unit, site = (rng.integers(levels, size=rows) for levels in (3, 20, 12))
     y = np.sin(x) + z + g + rng.normal(size=20)[unit] * (1 + x / 2) + rng.normal(size=12)[site] + noise
     factors = {"g": g, "unit": unit, "site": site}
-    return pl.DataFrame({"y": y, "x": x, "z": z} | {name: [f"{name}{i}" for i in v] for name, v in factors.items()})
+    time = np.arange(rows)
+    columns = {"y": y, "x": x, "z": z, "instrument": z + rng.normal(size=rows)}
+    columns |= {"yes": (y > 1).astype(int), "count": rng.poisson(np.exp(y / 4))}
+    columns |= {"time": time, "subject": time // 4, "visit": time % 4}
+    return pl.DataFrame(columns | {name: [f"{name}{i}" for i in codes] for name, codes in factors.items()})
 
 
 def timed(call: str, path: Path, cache: str) -> tuple[float, float, bool]:
