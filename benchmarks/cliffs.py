@@ -256,13 +256,13 @@ def seconds(call: Callable[[], Any], enough: float) -> float:
     times = []
     while len(times) < 3 and min(times, default=np.inf) > enough and sum(times[1:]) < 1:
         start = time.process_time()
-        signal.setitimer(signal.ITIMER_PROF, LONGEST)
+        signal.setitimer(signal.ITIMER_REAL, LONGEST)
         try:
             call()
         except TimeoutError:
             return LONGEST
         finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)
+            signal.setitimer(signal.ITIMER_REAL, 0)
         times.append(time.process_time() - start)
     return min(times)
 
@@ -275,7 +275,7 @@ def main() -> None:
     parser.add_argument("--over", type=float, default=5, help="list the calls over this many times the plain fit")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    signal.signal(signal.SIGPROF, stop)
+    signal.signal(signal.SIGALRM, stop)
     table, made = make_table(given.rows), 0
     print("| Model | Call | Time | Times the plain fit | Further arithmetic |\n| --- | --- | ---: | ---: | --- |")
     for name in given.models or MODELS:
