@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from lineal.errors import LinealError, counted, listed
-from lineal.fit.absorbing import absorbed_predictor, effects_table, refuse_intervals
+from lineal.errors import LinealError, counted
+from lineal.fit.absorbing import AbsorbingFit
 from lineal.fit.generalised import GeneralisedFit
-from lineal.fit.prediction import Columns, Interval
 from lineal.fit.sandwich import SandwichFit
 from lineal.fit.summary import Summary, number, statistic
 from lineal.fit.tables import frame, notes_of, result
@@ -27,19 +26,15 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value, t_multiplier
 from lineal.options import argument
 from lineal.rows.design import Design
-from lineal.rows.new_rows import NewRows
 from lineal.rows.rows import Rows
 from lineal.solvers.families import Family, with_theta
 from lineal.sources.opening import Data
-
-if TYPE_CHECKING:
-    from lineal.report.view import Plot
 
 _FOR_CORRELATED_ERRORS = ("HAC", "NW", "clustered", "survey", "CR1", "CR2", "wild")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
+class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
     """A generalised linear model: g(μ) = Xβ + offset, with a variance that the family ties to the mean μ."""
 
     title = "Generalised linear model"
@@ -149,19 +144,6 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
         notes = [*notes_of(tests), "The statistics are Wald's, on the scale of the link."]
         return result(frame(tests.to_dict() | {"statistic": tests["statistic"] * tests["df"]}), notes)
 
-    def effects(self) -> pl.DataFrame:
-        """A row per absorbed level, with its effect on the link's scale; null where that is not finite.
-
-        Examples
-        --------
-        >>> fit = lineal.glm("sex ~ body_mass_g | species", "examples/penguins.csv", family="binomial")
-        >>> fit.effects()["level"].to_list()
-        ['Adelie', 'Chinstrap', 'Gentoo']
-        """
-        if self.estimate.absorbed is None:
-            raise LinealError("effects() is for a fit that absorbs factors, as in y ~ x | g.")
-        return effects_table(self.encoding, self.estimate.absorbed, 0)
-
     def summary(self) -> Summary:
         return self._summary([*self._family_facts(), self._robust.method, "95% intervals"], self._remarks())
 
@@ -211,13 +193,10 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
             line += f", dispersion {number(s['dispersion'])}"
         if estimate.theta is not None:
             line += f", theta {number(estimate.theta)}"
-        remarks = [line]
+        remarks = [*self._absorbed_remarks(), line]
         if np.isfinite(estimate.loglik):
             loglik, aic, bic = (statistic(name, s[name]) for name in ("loglik", "aic", "bic"))
             remarks.append(f"log-likelihood {loglik}, AIC {aic}, BIC {bic}")
-        if absorbed := self.encoding.absorbed:
-            each = [f"{node.text} ({counted(len(self.encoding.levels[node.text]), 'level')})" for node in absorbed]
-            remarks.insert(0, f"absorbed {listed(each)}")
         if estimate.is_robust_by_default:
             cause = "The response is not a whole count"
             if estimate.is_whole and estimate.overdispersion:
@@ -303,16 +282,6 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
             return None
         return rows.X.shifted(solution.x_center).squared_lengths(solution.r_inverse), solution.rank
 
-    def _fitted(self, new: NewRows) -> list[Array]:
-        if self.estimate.absorbed is None:
-            return super()._fitted(new)
-        return absorbed_predictor(new, self.encoding, self.estimate.solution, self.estimate.absorbed)
-
-    def _predict_link(self, new: NewRows, interval: Interval, level: float) -> Columns:
-        if self.estimate.absorbed is not None:
-            refuse_intervals(interval)
-        return super()._predict_link(new, interval, level)
-
     @property
     def _allows_for(self) -> dict[str, str]:
         checks = [] if self._trusts_likelihood else ["unequal variance"]
@@ -321,8 +290,3 @@ class GLMFit(GeneralisedFit, SandwichFit, model="glm"):
         if self.options.covariance in _FOR_CORRELATED_ERRORS:
             checks.append("autocorrelation")
         return dict.fromkeys(checks, f"The {self.error_kind} standard errors allow")
-
-    def _plots(self) -> list[Plot]:
-        from lineal.report.estimates import COEFFICIENTS, EFFECTS
-
-        return [COEFFICIENTS, EFFECTS] if self.encoding.absorbed else []

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import polars as pl
 
-from lineal.errors import LinealError, counted, listed
-from lineal.fit.absorbing import absorbed_predictor, effects_table, refuse_intervals
+from lineal.errors import LinealError, listed
+from lineal.fit.absorbing import AbsorbingFit
 from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.base import Fit
-from lineal.fit.prediction import Columns, Interval
 from lineal.fit.sandwich import SandwichFit
 from lineal.fit.summary import Section, Summary, number, p_value
 from lineal.fit.tables import frame, result
@@ -30,7 +29,6 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level, f_p_value
 from lineal.options import Common, argument
 from lineal.rows.design import Design
-from lineal.rows.new_rows import NewRows
 from lineal.sources.opening import Data
 from lineal.sources.source import Source
 
@@ -46,7 +44,7 @@ _FOR_CORRELATED_ERRORS = ("HAC", "NW", "clustered", "survey", "CR1", "CR2", "wil
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class IVFit(SandwichFit, model="iv"):
+class IVFit(AbsorbingFit, SandwichFit, model="iv"):
     """y = Xβ + e, where some columns of X are correlated with e, and the instruments are not."""
 
     title = "Instrumental variables"
@@ -172,19 +170,6 @@ class IVFit(SandwichFit, model="iv"):
         """
         return frame(self._statistics())
 
-    def effects(self) -> pl.DataFrame:
-        """A row per absorbed level.
-
-        Examples
-        --------
-        >>> fit = lineal.iv("body_mass_g ~ sex | island | flipper_length_mm ~ species", "examples/penguins.csv")
-        >>> fit.effects()["level"].to_list()
-        ['Biscoe', 'Dream', 'Torgersen']
-        """
-        if self.estimate.absorbed is None:
-            raise LinealError("effects() is for a fit that absorbs factors, as in y ~ x | g | d ~ z.")
-        return effects_table(self.encoding, self.estimate.absorbed, 0)
-
     def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
         wald = super().wald(outcome, tested=tested)
         return WeakWald(**vars(wald), anderson_rubin=self._anderson_rubin) if self._is_weak else wald
@@ -219,10 +204,7 @@ class IVFit(SandwichFit, model="iv"):
 
     def _remarks(self) -> list[str]:
         estimate, statistics = self.estimate, self._statistics()
-        remarks = []
-        if absorbed := self.encoding.absorbed:
-            each = [f"{node.text} ({counted(len(self.encoding.levels[node.text]), 'level')})" for node in absorbed]
-            remarks.append(f"absorbed {listed(each)}")
+        remarks = self._absorbed_remarks()
         remarks.append(f"sigma {number(statistics['sigma'])}, R² {number(statistics['r2'])}")
         for name, test in (
             (f"overidentification: {self._overid_name}", estimate.overid),
@@ -319,16 +301,6 @@ class IVFit(SandwichFit, model="iv"):
         mean_weight = estimate.weight / estimate.n if self.options.is_survey else 1.0
         return float(np.sqrt(estimate.solution.rss[0] / estimate.df_resid / mean_weight))
 
-    def _fitted(self, new: NewRows) -> list[Array]:
-        if self.estimate.absorbed is None:
-            return super()._fitted(new)
-        return absorbed_predictor(new, self.encoding, self.estimate.solution, self.estimate.absorbed)
-
-    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
-        if self.estimate.absorbed is not None:
-            refuse_intervals(interval)
-        return super()._predict(new, interval, level)
-
     @property
     def _allows_for(self) -> Mapping[str, str]:
         checks = [] if self.options.covariance == "classical" else ["unequal variance"]
@@ -367,6 +339,6 @@ class IVFit(SandwichFit, model="iv"):
         ]
 
     def _plots(self) -> list[Plot]:
-        from lineal.report.estimates import COEFFICIENTS, EFFECTS
+        from lineal.report.estimates import COEFFICIENTS
 
-        return [COEFFICIENTS, EFFECTS] if self.encoding.absorbed else [COEFFICIENTS]
+        return super()._plots() or [COEFFICIENTS]
