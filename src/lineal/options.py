@@ -7,14 +7,17 @@ import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from lineal.errors import LinealError, did_you_mean
+from lineal.lazy import cached_property
 
 T = TypeVar("T")
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Values(Protocol):
@@ -79,6 +82,18 @@ class Common:
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> Self:
         """The options that a user gave. Lists become tuples, NumPy's numbers Python's, and arrays of rows stay."""
+        if _SCALARS.issuperset(map(type, given.values())):
+            return cls._remembered(**given)
+        return cls._converted(given)
+
+    @classmethod
+    @lru_cache(maxsize=64, typed=True)
+    def _remembered(cls, /, **given: Any) -> Self:
+        """Options are frozen, so the fits of a loop can share them."""
+        return cls._converted(given)
+
+    @classmethod
+    def _converted(cls, given: Mapping[str, Any]) -> Self:
         declared = cls.declared()
         values = {}
         for name, value in given.items():
@@ -91,6 +106,12 @@ class Common:
 
     def check(self) -> None:
         """Raise where options contradict each other."""
+
+    @cached_property
+    def naming_columns(self) -> dict[str, Any]:
+        """The options that name columns, such as `weights` and `cluster`, where they are given."""
+        given = {name: getattr(self, name) for name, each in self.declared().items() if each.reads}
+        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def has_binary_response(self) -> bool:
@@ -109,6 +130,8 @@ class Common:
 
 def argument(name: str, value: Any, hint: Any, within: str | None = None) -> Any:
     """A method's argument, checked and converted as an option is."""
+    if type(value) is hint and within is None and hint is not float:
+        return value
     return _checked(Declared(name, hint, None, "", None, within), value)
 
 

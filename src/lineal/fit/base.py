@@ -29,6 +29,7 @@ from lineal.formula.encoding import Encoding, groupings
 from lineal.formula.syntax import parse
 from lineal.inference.conformal import Calibration
 from lineal.inference.margins import Scale
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 from lineal.numerics.distributions import check_level
 from lineal.options import Common, argument
@@ -250,10 +251,12 @@ class Fit(Traits, ABC):
             raise LinealError(f"interval must be 'confidence', 'prediction' or None; got {interval!r}.")
         check_level(level)
         source = self._source(data, "predict", keep)
-        if is_adjusted(self, interval, argument("scale", scale, Scale)):
+        if scale != "response":
+            scale = argument("scale", scale, Scale)
+        if is_adjusted(self, interval, scale):
             return adjusted_batches(self, source, interval, level, keep, scale)
-        predict = self._detached()._predict_on("link" if scale == "link" else "response")
-        reader = self._reader(source, responses=False, weights=interval == "prediction")
+        predict = self._for_workers._predict_on("link" if scale == "link" else "response")
+        reader = self._known_reader(source, responses=False, weights=interval == "prediction")
         if interval == "prediction" and self.options.weights is not None and "weights" not in reader.numbers:
             named = "," if is_array(self.options, "weights") else f", {self.options.weights},"
             warn_of([f"The new rows lack the weights{named} so intervals are for rows of weight 1."])
@@ -604,14 +607,13 @@ class Fit(Traits, ABC):
 
     def _augmented(self, source: Source, compute: Callable[[NewRows], Columns]) -> Iterator[pl.DataFrame]:
         """What `compute` gives for rows with their responses, a part at a time."""
-        reader = self._reader(source, responses=True, weights=True)
+        reader = self._known_reader(source, responses=True, weights=True)
         return (results for _, results in self._over_rows(source, reader, compute, status=False))
 
     def _source(self, data: Data, purpose: str, keep: Sequence[str] = ()) -> Source:
         if data is None:
             return self.require_design(purpose).source
-        kinds: dict[str, Kind] = {**dict.fromkeys(keep, "text"), **self._kinds}
-        source = open_source(data, kinds)
+        source = open_source(data, {**dict.fromkeys(keep, "text"), **self._kinds} if keep else self._kinds)
         return continued(source, self.encoding.history, self.options) if self.encoding.history else source
 
     def _source_to_predict(self, data: Data) -> Source:
@@ -646,6 +648,18 @@ class Fit(Traits, ABC):
             also=[name for node in groups for name in node.columns] if responses else (),
         )
 
+    def _known_reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
+        """`_reader`, made once for all sources of one type that lack the same columns."""
+        names = source.names
+        key = (type(source), responses, weights, *[name for name in self.encoding.kinds if name not in names])
+        if key not in self._readers:
+            self._readers[key] = self._reader(source, responses=responses, weights=weights)
+        return self._readers[key]
+
+    @cached_property
+    def _readers(self) -> dict[tuple[Any, ...], Reader]:
+        return {}
+
     def _needs(self, source: Source, *, responses: bool, weights: bool) -> Needs:
         """The columns that it reads of this source."""
         return self._reader(source, responses=responses, weights=weights).needs
@@ -675,6 +689,11 @@ class Fit(Traits, ABC):
     def _detached(self) -> Self:
         """The fit without its data, so that it can go to a worker."""
         return replace(self, design=None)
+
+    @cached_property
+    def _for_workers(self) -> Self:
+        """One detached fit for all predictions, so that it works out its coefficients once."""
+        return self._detached()
 
     if not typing.TYPE_CHECKING:  # A type checker should still catch a misspelt attribute.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from contextlib import nullcontext
 from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -24,6 +24,9 @@ S = TypeVar("S")
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
 Columns: TypeAlias = Mapping[str, Array]  # A value for each of `NewRows.rows`.
 
+_TOO_FEW_FOR_THREADS = 8192  # Multiplications. BLAS does so few on one thread, whatever its limit.
+_NOTHING_KEPT = pl.DataFrame()
+
 
 def map_batches(
     compute: Callable[[NewRows], S],
@@ -35,7 +38,9 @@ def map_batches(
     together: int,
 ) -> list[S]:
     """What `compute` gives for each batch of a table's rows, on the BLAS threads that suit the table."""
-    with blas_for(part.rows, reader.encoding.fixed.width, threads):
+    width = reader.encoding.fixed.width
+    is_tiny = part.rows * width**2 <= _TOO_FEW_FOR_THREADS and not together
+    with nullcontext() if is_tiny else blas_for(part.rows, width, threads):
         return [compute(new) for new in read_new(reader, part, tally, extended, together)]
 
 
@@ -66,10 +71,18 @@ def over_rows(
         return frame(columns | ({"status": new.status.series()} if status else {}))
 
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
-        kept = Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame()
-        return kept, serial.concat(map_batches(on_batch, reader, part, tally, threads, extended, together))
+        return kept_columns(part, typed), serial.concat(
+            map_batches(on_batch, reader, part, tally, threads, extended, together)
+        )
 
-    return source.map(needs, on_part, replace(run, batch_rows=max(rows, together)))
+    return source.map(needs, on_part, run.with_batches(max(rows, together)))
+
+
+def kept_columns(part: Table, typed: Mapping[str, str]) -> pl.DataFrame:
+    """The columns that go along with predictions. `typed` gives the name under which each was asked for."""
+    if not typed:
+        return _NOTHING_KEPT.clone()
+    return Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame()
 
 
 def with_interval(prediction: Array, std_error: Array, interval_sd: Array, df: Array | float, level: float) -> Columns:

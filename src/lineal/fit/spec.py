@@ -30,7 +30,7 @@ class ModelSpec:
 
     @property
     def request(self) -> Request:
-        return replace(request_of(self.formula, self.options), also=self.also)
+        return request_of(self.formula, self.options, self.also)
 
     def fit(self, source: Source, run: Run | None = None) -> Fit:
         """Fit the model to the source. What the formula learns and what the options leave to tuning come from it alone.

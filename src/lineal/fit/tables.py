@@ -1,13 +1,16 @@
 """Building the frames that results return."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from lineal.fit.printing import fitted_table, for_notebook, html_table, paragraph, wrapped
+from lineal.numerics.arrays import Array
 from lineal.runtime import serial
+from lineal.sources.columns import SHORT
 
 _MOST_PRINTED = 500
 _PRINTED_OF_LONGER = 20
@@ -37,14 +40,57 @@ class ResultTable(pl.DataFrame):
         return _MOST_PRINTED if self.height <= _MOST_PRINTED else _PRINTED_OF_LONGER
 
 
+def _keeping_notes(method: Callable[..., pl.DataFrame]) -> Callable[..., pl.DataFrame]:
+    @functools.wraps(method)
+    def call(self: ResultTable, /, *arguments: Any, **named: Any) -> pl.DataFrame:
+        table = _as_result(method(self, *arguments, **named).clone())
+        table.notes = self.notes
+        return table
+
+    return call
+
+
+# Choosing, ordering or adding rows and columns leaves a result a result. polars would return a plain frame.
+for (
+    _name
+) in "select drop rename with_columns cast filter remove drop_nulls sort reverse top_k bottom_k head tail".split():
+    setattr(ResultTable, _name, _keeping_notes(getattr(pl.DataFrame, _name)))
+
+
 def frame(columns: Mapping[str, Any]) -> ResultTable:
     """A table of arrays, lists or series. NaN, which marks what is undefined, becomes null."""
-    return ResultTable([series(name, values) for name, values in columns.items()])
+    floats = {name: values for name, values in columns.items() if _is_short_floats(values)}
+    made = _cut_from_one_series(floats) if len(floats) > 1 else {}
+    return _table_of([made[name] if name in made else series(name, values) for name, values in columns.items()])
+
+
+def _is_short_floats(values: Any) -> bool:
+    return type(values) is np.ndarray and values.dtype.char == "d" and values.ndim == 1 and len(values) <= SHORT
+
+
+def _cut_from_one_series(columns: Mapping[str, Array]) -> dict[str, pl.Series]:
+    """polars takes five times as long to make a short series as to cut one from another."""
+    whole = pl.Series("", np.concatenate(list(columns.values())), nan_to_null=True)
+    pieces, start = {}, 0
+    for name, values in columns.items():
+        pieces[name] = whole.slice(start, len(values)).alias(name)
+        start += len(values)
+    return pieces
+
+
+def _table_of(columns: Sequence[pl.Series]) -> ResultTable:
+    return _as_result(columns[0].to_frame().hstack(list(columns[1:]), in_place=True)) if columns else ResultTable()
+
+
+def _as_result(table: pl.DataFrame) -> ResultTable:
+    """A frame that nothing else refers to, changed into a result in place."""
+    table.__class__ = ResultTable
+    return cast(ResultTable, table)
 
 
 def result(table: pl.DataFrame, notes: Sequence[str] = ()) -> ResultTable:
     """Any frame as a result, with these notes after those that it has."""
-    noted = ResultTable(table.get_columns())
+    noted = _as_result(table.clone())
     noted.notes = [*notes_of(table), *notes]
     return noted
 
@@ -54,9 +100,11 @@ def notes_of(table: pl.DataFrame) -> Sequence[str]:
 
 
 def series(name: str, values: Any) -> pl.Series:
+    if isinstance(values, np.ndarray) and values.ndim:
+        return pl.Series(name, values, nan_to_null=True)
     if isinstance(values, pl.Series):
         return values.alias(name)
-    if isinstance(values, list | tuple) and (not values or any(isinstance(each, str) for each in values[:1])):
+    if isinstance(values, (list, tuple)) and (not values or isinstance(values[0], str)):
         return pl.Series(name, values, dtype=pl.String)
     return pl.Series(name, np.atleast_1d(values), nan_to_null=True)
 
@@ -71,4 +119,4 @@ def stacked(tables: Sequence[Mapping[str, Any]], lead: str, labels: Sequence[str
 
 def led(table: pl.DataFrame, name: str, label: str | float) -> pl.DataFrame:
     """`table`, after a column that repeats `label`."""
-    return ResultTable([pl.Series(name, [label]).new_from_index(0, table.height), *table.get_columns()])
+    return _table_of([pl.Series(name, [label]).new_from_index(0, table.height), *table.get_columns()])

@@ -7,7 +7,7 @@ all show how it was read, and the rest of lineal knows one spelling of each thin
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -36,14 +36,19 @@ def respelled(text: str, columns: Collection[str], functions: Collection[str], i
     The data's `columns` and the user's own `functions` keep their meanings.
     """
     shadowed = frozenset(name for name in dialect_names.CONSTANTS if name in text and name in columns)
-    return _respelled(text, _Speller(shadowed, frozenset(functions)), is_grouping)
+    return _respelled(text, shadowed, frozenset(functions), is_grouping)
 
 
-def columns_named(formula: str, functions: Collection[str] = ()) -> list[str]:
+def columns_named(formula: str, functions: Collection[str] = ()) -> Sequence[str]:
     """The columns that `formula` may read. It is for data that are not open yet, so `pi` counts as one."""
     sides(formula)
+    return _columns_named(formula, frozenset(functions))
+
+
+@lru_cache(maxsize=256)
+def _columns_named(formula: str, functions: frozenset[str]) -> tuple[str, ...]:
     spelled = sides(respelled(formula, dialect_names.CONSTANTS, functions))
-    return stored_columns(name for side in spelled for name in side.columns)
+    return tuple(stored_columns(name for side in spelled for name in side.columns))
 
 
 def with_random_intercept(formula: str) -> str:
@@ -62,8 +67,8 @@ def with_random_intercept(formula: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _respelled(text: str, speller: _Speller, is_grouping: bool) -> str:
-    tree = parse(text)
+def _respelled(text: str, shadowed: frozenset[str], functions: frozenset[str], is_grouping: bool) -> str:
+    tree, speller = parse(text), _Speller(shadowed, functions)
     if is_grouping:
         spelled = speller.grouping(tree)
     elif isinstance(tree, Chain) and tree.operator == "~" and len(tree.rest) == 1:

@@ -56,7 +56,7 @@ class Encoding:
         labels = as_labels(column, self.kinds.get(name), name, self.zones.get(name), self.value_labels.get(name))
         return with_missing_level(labels) if self.fills and name in self.fills.unlabelled else labels
 
-    @property
+    @cached_property
     def stored_kinds(self) -> dict[str, Kind]:
         """`kinds` without the indicators of filled values, which no source holds."""
         made = self.fills.indicators if self.fills else ()
@@ -93,7 +93,7 @@ class Encoding:
     def numerics(self) -> list[Node]:
         return [node for node in self.variables if not is_factor(node, self.kinds)]
 
-    @property
+    @cached_property
     def absorbed(self) -> list[Node]:
         """From `| a + b` in the formula and from the `absorb` option."""
         return variables_of([self.formula.absorbed, groupings(self.keys.get("absorb", ()))])
@@ -124,7 +124,7 @@ class Encoding:
         """The columns of each random term's effects."""
         return tuple(self.layout(term.effects) for term in self.formula.random)
 
-    @property
+    @cached_property
     def responses(self) -> list[str]:
         return [node.name if isinstance(node, Name) else node.text for node in self.formula.responses]
 
@@ -134,7 +134,12 @@ class Encoding:
 
 def groupings(texts: Iterable[str]) -> tuple[Node, ...]:
     """The groupings in an option's texts, each of which may read `a`, `a + b` or `a:b`."""
-    return tuple(node for text in texts for node in groups(parse(text)))
+    return tuple(node for text in texts for node in _groupings(text))
+
+
+@lru_cache(maxsize=256)
+def _groupings(text: str) -> tuple[Node, ...]:
+    return groups(parse(text))
 
 
 @lru_cache(maxsize=32)

@@ -269,8 +269,11 @@ class Batch:
     def values(self, node: Node) -> Real:
         """A vector, or a row per column of a basis. NaN or infinity where it is undefined."""
         if node.text not in self.known:
-            with np.errstate(all="ignore"):
-                values = self._evaluate(node)
+            if isinstance(node, Name):
+                values: Real = self.numbers[node.name]
+            else:
+                with np.errstate(all="ignore"):
+                    values = self._evaluate(node)
             self.known[node.text] = to_double_double(values) if self.extended else values
         return self.known[node.text]
 
@@ -282,8 +285,6 @@ class Batch:
         return data_arguments(node)
 
     def _evaluate(self, node: Node) -> Real:
-        if isinstance(node, Name):
-            return self.numbers[node.name]
         if matched := _text_match(node):
             require_polars_threads()
             column, texts = matched

@@ -60,6 +60,7 @@ class Block(NamedTuple):
     start: int
     width: int
     cells: int  # How many combinations of levels have columns.
+    is_smooth: bool = False
 
     @property
     def name(self) -> str:
@@ -72,10 +73,6 @@ class Block(NamedTuple):
     @property
     def is_dense(self) -> bool:
         return self.cells <= _MOST_DENSE_CELLS and not self.is_smooth
-
-    @property
-    def is_smooth(self) -> bool:
-        return any(variable.band for variable in self.variables)
 
     @property
     def slots(self) -> int:
@@ -94,6 +91,21 @@ class Block(NamedTuple):
         for all the cells, and comes with an array of each row's column. A smooth has a slot for each B-spline that
         is not zero in a row.
         """
+        first, *others = self.variables
+        if others or self.is_smooth:
+            yield from self._products(batch, codes)
+        elif first.levels is None:
+            values = batch.values(first.node) if first.basis else [batch.operand(first.node)]
+            yield from ((values[k], self.start + k) for k in range(self.width))
+        elif self.is_dense:
+            dummies = codes[first.node.text] == np.arange(first.contrast, first.contrast + self.width)[:, None]
+            yield from zip(dummies.astype(float), self.columns, strict=True)
+        else:
+            level = codes[first.node.text] - first.contrast
+            yield (level >= 0).astype(float), np.maximum(level, 0) + self.start
+
+    def _products(self, batch: Batch, codes: Mapping[str, Codes]) -> Iterator[tuple[Real, Codes | int]]:
+        """`vectors` for an interaction or a smooth."""
         row_cell: Codes | int = self.start  # The first column of each row's cell.
         cells = [self.start]  # The first column of every cell.
         in_a_cell = []  # For each factor, the rows that are not at a baseline that has no column.
@@ -169,7 +181,7 @@ class Layout:
                 holders.setdefault(text, []).append(texts)
             width = math.prod(each.width for each in variables)
             cells = math.prod(each.width for each in variables if each.levels is not None)
-            blocks.append(Block(tuple(variables), start, width, cells))
+            blocks.append(Block(tuple(variables), start, width, cells, any(each.band for each in variables)))
             start += width
         layout = Layout(terms.intercept, tuple(blocks), start)
         layout.refuse_beyond(MAX_COLUMNS)

@@ -25,7 +25,8 @@ def refuse_amounts(name: str, term: str, levels: Levels, rows: int) -> None:
     """Refuse to give a dummy to each of three or more amounts or dates, such as $56.7M, 125 m2 or 2020-12."""
     if len(levels) < 3:  # One dummy fits two amounts as a slope would.
         return
-    labels = [label.strip() for label in levels.labels.gather_every(-(-len(levels) // _SAMPLE)).to_list()]
+    sample = levels.labels if len(levels) <= _SAMPLE else levels.labels.gather_every(-(-len(levels) // _SAMPLE))
+    labels = [label.strip() for label in sample.to_list()]
     may_be_doses = len(levels) <= _MOST_DOSES and rows >= 2 * len(levels)
     if may_be_doses and all(map(_DOSE.fullmatch, labels)):
         return
@@ -48,6 +49,8 @@ def _amounts(labels: list[str]) -> list[str]:
 
 def _is_mostly_digits(label: str) -> bool:
     """Whether a label is a date, or several numbers such as 12:30 or 5'11". A band such as 18-24 is not."""
+    if not label[:1].isdigit() and not _WRITTEN_DATE.fullmatch(label):
+        return False
     if band := _RANGE.fullmatch(label):
         low, high = (float(end.replace(",", "")) for end in band.groups())
         if low < high:
@@ -55,7 +58,7 @@ def _is_mostly_digits(label: str) -> bool:
     if _WRITTEN_DATE.fullmatch(label):
         return True
     numbers = re.findall(r"\d+", label)
-    return label[:1].isdigit() and len(numbers) > 1 and 2 * sum(map(len, numbers)) >= len(label.replace(" ", ""))
+    return len(numbers) > 1 and 2 * sum(map(len, numbers)) >= len(label.replace(" ", ""))
 
 
 def require_time_order(text: str, levels: Levels, may_be_declared: bool) -> None:

@@ -16,7 +16,7 @@ from lineal.numerics.arrays import Codes
 from lineal.numerics.index import Index
 from lineal.runtime import serial
 from lineal.schema import saved
-from lineal.sources.columns import Column, as_series, as_text, flags_as_digits, in_one_type, joined, widened
+from lineal.sources.columns import SHORT, Column, as_series, as_text, flags_as_digits, in_one_type, joined, widened
 
 UNSEEN = -1
 Seen = list[pl.DataFrame]  # Rows of a key's columns. Those of a short frame are distinct.
@@ -56,7 +56,11 @@ class Levels:
     @cached_property
     def numeric_share(self) -> float:
         """The share of the labels that read as numbers."""
-        return 1 - serial.stripped(self.labels).cast(pl.Float64, strict=False).null_count() / len(self)
+        if len(self) <= SHORT:
+            text = pl.Series([label.strip() for label in self.labels.to_list()])
+        else:
+            text = serial.stripped(self.labels)
+        return 1 - text.cast(pl.Float64, strict=False).null_count() / len(self)
 
     @property
     def has_equal_numbers(self) -> bool:
@@ -101,12 +105,15 @@ class Levels:
         return Levels(pl.Series(np.concatenate([old, np.setdiff1d(cells(later), old)])), parts=parts)
 
     def _find(self, column: Column) -> Codes:
-        """Find each value's code, by an enum or a hash for text, and by a table or a hash for numbers."""
-        if self.values.dtype == pl.String:
+        """Find each value's code, by a dict, an enum or a hash for text, and by a table or a hash for numbers."""
+        if isinstance(self.values.dtype, pl.String):
             series = as_series(column)
             if isinstance(dtype := series.dtype, pl.Enum) and len(series) >= _MANY_ROWS:
                 return self._by_category(dtype.categories).take(_physical(series))
-            text = series if dtype == pl.String else as_text(series)
+            text = series if isinstance(dtype, pl.String) else as_text(series)
+            if len(text) <= SHORT and len(self) < _MANY_ROWS:
+                code_of = self._code_of.get
+                return np.array([code_of(label, UNSEEN) for label in text.to_list()], dtype=np.int64)
             if len(self) < _MANY_ROWS or not self._index.is_distinct:
                 return _physical(text.cast(self._enum, strict=False))
             # An enum would be built again for every batch, which costs as much as the levels are many.
@@ -141,6 +148,10 @@ class Levels:
             if series.null_count() > text.null_count():
                 series = text.cast(pl.Float64, strict=False)
         return (series if series.dtype.is_float() else series.cast(pl.Int64)).to_numpy()
+
+    @cached_property
+    def _code_of(self) -> dict[str, int]:
+        return {label: code for code, label in enumerate(self.values.to_list())}
 
     @cached_property
     def _enum(self) -> pl.Enum:
@@ -207,6 +218,8 @@ def _distinct(seen: Seen) -> pl.DataFrame:
 def _unique(series: pl.Series, *, may_repeat: bool = False) -> pl.Series:
     """Integers are ticked off in a table where it is short. With `may_repeat`, a wider range is left for later."""
     is_enum = isinstance(dtype := series.dtype, pl.Enum)
+    if len(series) <= SHORT and isinstance(dtype, pl.String | pl.Int64):
+        return pl.Series(series.name, list(dict.fromkeys(series.to_list())), dtype)
     if len(series) >= _MANY_ROWS and (is_enum or dtype in (pl.Int32, pl.Int64)) and not series.has_nulls():
         values = series.to_physical().to_numpy()
         low, high = int(values.min()), int(values.max())

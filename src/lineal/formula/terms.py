@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import lru_cache, reduce
 
 from lineal.errors import LinealError
 from lineal.formula.instruments import Parts, parts_of, refuse_brackets, refuse_ivreg
@@ -54,6 +54,11 @@ def sides(text: str) -> tuple[Node, Node]:
     """Parse a formula into the trees to the left and to the right of its first '~'."""
     if not isinstance(text, str):
         raise LinealError(f"The first argument is a formula such as 'y ~ x'; got {type(text).__name__}.")
+    return _sides(text)
+
+
+@lru_cache(maxsize=256)
+def _sides(text: str) -> tuple[Node, Node]:
     tree = parse(text)
     if not (isinstance(tree, Chain) and tree.operator == "~"):
         raise Place(text, len(text)).error("A formula needs a response, '~' and predictors, as in y ~ x.")

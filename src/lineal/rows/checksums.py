@@ -7,6 +7,7 @@ batch is in cache. Whatever needs the rows later takes the checksums again, and 
 from __future__ import annotations
 
 import functools
+import math
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -89,11 +90,12 @@ def _checksums(raw: RawBatch) -> Array:
     rows = len(raw.position)
     weights = _weights((rows - 1).bit_length())[:rows]
     with np.errstate(all="ignore"):
-        sums = raw.block @ weights
-        for j in np.flatnonzero(~np.isfinite(sums)):
-            sums[j] = _finite_sum(raw.block[j], weights)
+        sums = raw.block.dot(weights)
+        for j, total in enumerate(sums.tolist()):
+            if not math.isfinite(total):
+                sums[j] = _finite_sum(raw.block[j], weights)
         labels = [_label_sum(column, weights) for column in raw.labels.values()]
-    return np.append(sums, labels) if labels else sums
+    return np.concatenate([sums, labels]) if labels else sums
 
 
 def _finite_sum(values: Array, weights: Array) -> float:
@@ -109,7 +111,7 @@ def _label_sum(column: np.ndarray | pl.Series, weights: Array) -> float:
             return 0.0
         if column.dtype == pl.Int128:
             return 0.0
-        column = column.to_physical().to_numpy()
+        column = (column.to_physical() if column.dtype.is_temporal() else column).to_numpy()
     total = float(np.einsum("i,i", column, weights))
     return total if np.isfinite(total) else _finite_sum(column, weights)
 

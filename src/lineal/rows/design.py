@@ -163,7 +163,7 @@ class Design(RowStream):
                 complete, tally = reader.complete(raw, part)
                 yield tally, rows_of(reader, complete, part) if tally.used else None
 
-        return read, replace(self.run, batch_rows=batch_rows)
+        return read, self.run.with_batches(batch_rows)
 
     def cells(self) -> int:
         """About how many numbers the rows take. Where the source cannot say how many rows it has, they are counted."""
@@ -222,7 +222,7 @@ class Design(RowStream):
         def on_part(part: Table) -> tuple[Tally, S | None]:
             return functools.reduce(both, (on_batch(raw, part) for raw in batches(part)))
 
-        tally, result = self.source.reduce(reader.needs, on_part, both, replace(self.run, batch_rows=batch_rows))
+        tally, result = self.source.reduce(reader.needs, on_part, both, self.run.with_batches(batch_rows))
         self._count(tally)
         assert result is not None
         return result
@@ -237,9 +237,9 @@ class Design(RowStream):
         if not tally.used:
             raise NoRowsError(tally, *advice_to_fill(self.reader, tally))
         self.notices[:0] = advice_to_fill(self.reader, tally)
-        size = np.maximum(-tally.low, tally.high)
-        for j in np.flatnonzero((size > 0) & (size < 1 / LARGEST))[:1]:
-            raise LinealError(f"Column {tally.columns[j]!r} has no value above {1 / LARGEST:g} in size. Rescale it.")
+        for name, size in zip(tally.columns, np.maximum(-tally.low, tally.high).tolist(), strict=True):
+            if 0 < size < 1 / LARGEST:
+                raise LinealError(f"Column {name!r} has no value above {1 / LARGEST:g} in size. Rescale it.")
         self.tally = tally
 
     def _learn(self) -> None:

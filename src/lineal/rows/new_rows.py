@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from lineal.formula.encoding import Encoding
-from lineal.formula.expressions import columns_read
 from lineal.formula.levels import UNSEEN
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.rows.average_levels import with_average_levels
 from lineal.rows.reader import CELLS_A_BATCH, RawBatch, Reader, extremes, undefined_in
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
+from lineal.sources.columns import SHORT
 from lineal.sources.source import Table
 
 OK = "ok"
+_ALL_OK = pl.Series("status", [OK])
 
 
 class Status:
@@ -28,17 +29,27 @@ class Status:
         self.codes = np.zeros(rows, dtype=np.uint32)
         self.texts = [OK]
 
+    @property
+    def is_ok(self) -> bool:
+        return len(self.texts) == 1
+
+    def ok_rows(self) -> Mask:
+        return np.logical_not(self.codes)
+
     def mark(self, rows: Mask | Codes, text: str) -> None:
         """Add `text` to what these rows already say."""
         if not len(said := self.codes[rows]):
             return
-        before, which = np.unique(said, return_inverse=True)
-        self.codes[rows] = len(self.texts) + which
-        self.texts += [f"{self.texts[code]}; {text}" if code else text for code in before]
+        is_said = np.bincount(said) > 0
+        self.codes[rows] = (is_said.cumsum() + (len(self.texts) - 1))[said]
+        self.texts += [f"{self.texts[code]}; {text}" if code else text for code in is_said.nonzero()[0]]
 
     def series(self) -> pl.Series:
-        texts = pl.Series("status", self.texts)
-        return texts.gather(self.codes) if len(texts) > 1 else texts.new_from_index(0, len(self.codes))
+        if self.is_ok:
+            return _ALL_OK.new_from_index(0, len(self.codes))
+        if len(self.codes) <= SHORT:
+            return pl.Series("status", [self.texts[code] for code in self.codes.tolist()])
+        return pl.Series("status", self.texts).gather(self.codes)
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,7 @@ class NewRows:
     status: Status
 
     def mark(self, rows: Mask, text: str) -> None:
-        if rows.any():
+        if np.count_nonzero(rows):
             self.status.mark(self.where[rows], text)
 
     def for_every_row(self, values: Array) -> Array:
@@ -68,12 +79,8 @@ class NewRows:
 
 def read_new(reader: Reader, part: Table, tally: Tally, extended: bool, together: int = 0) -> Iterator[NewRows]:
     """Read a part in batches of at least `together` rows. `tally` holds the ranges of the fitted rows."""
-    encoding = reader.encoding
-    predictors = [*encoding.numerics, *encoding.formula.offsets]
-    required = {name for node in (*predictors, *reader.keys) for name in node.columns}
-    measured = set(columns_read(encoding.numerics, "number"))
-    for raw in reader.raw(part, max(batch_rows(encoding), together)):
-        yield _checked(reader, raw, part, required, measured, tally, extended)
+    for raw in reader.raw(part, max(batch_rows(reader.encoding), together)):
+        yield _checked(reader, raw, part, tally, extended)
 
 
 def batch_rows(encoding: Encoding) -> int:
@@ -83,65 +90,58 @@ def batch_rows(encoding: Encoding) -> int:
     return max(CELLS_A_BATCH // (dense + 2 * slots + 2), 256)
 
 
-def _checked(
-    reader: Reader,
-    raw: RawBatch,
-    part: Table,
-    required: Collection[str],
-    measured: Collection[str],
-    tally: Tally,
-    extended: bool,
-) -> NewRows:
-    """Give each row of a batch its status, and build the design of those that can be predicted.
-
-    A row cannot be if it lacks a `required` column. It is an extrapolation if a `measured` column is out of range.
-    """
+def _checked(reader: Reader, raw: RawBatch, part: Table, tally: Tally, extended: bool) -> NewRows:
+    """Give each row of a batch its status, and build the design of those that can be predicted."""
     size = len(raw.position)
     status = Status(size)
-    complete = np.ones(size, dtype=bool)
+    incomplete = np.zeros(size, dtype=bool)
     low, high = extremes(raw.block)
     fills, filled = reader.encoding.fills, dict(raw.filled)
     for name, rows in reader.missing(raw, part, low, high).items():
-        complete &= ~rows
+        incomplete |= rows
         if fills and name in fills.labels:
             filled[name] = rows
-        elif name in required:
+        elif name in reader.required:
             status.mark(rows, f"missing {name}")
     batch = reader.batch(raw, part, extended)
-    present = status.codes == 0
+    present = status.ok_rows()
     for node in reader.computed:
-        undefined = undefined_in(batch, node)
-        complete &= ~undefined
-        if not any(node is response for response in reader.responses):
-            status.mark(undefined & present, f"{node.text} is undefined")
+        if np.count_nonzero(undefined := undefined_in(batch, node)):
+            incomplete |= undefined
+            if not any(node is response for response in reader.responses):
+                status.mark(undefined & present, f"{node.text} is undefined")
     codes = reader.codes(batch)
-    unseen = [(node, codes[node.text] == UNSEEN) for node in reader.encoding.factors]
+    unseen = [(node, rows) for node in reader.encoding.factors if np.count_nonzero(rows := codes[node.text] == UNSEEN)]
     for node, rows in () if fills else unseen:
         status.mark(rows & present, f"unseen level of {node.text}")
-    valid = status.codes == 0
-    fitted_ranges = dict(zip(tally.columns, zip(tally.low.tolist(), tally.high.tolist(), strict=True), strict=True))
-    for j, name in enumerate(reader.stacked):
-        if name not in measured:
-            continue
-        least, greatest = fitted_ranges[name]
-        if not least <= low[j] <= high[j] <= greatest:
-            outside = (raw.block[j] < least) | (raw.block[j] > greatest)
-            status.mark(outside & (status.codes == 0), f"extrapolation in {name}")
+    valid, are_all_valid = status.ok_rows(), status.is_ok
+    _mark_extrapolation(status, reader, raw, tally, low.tolist(), high.tolist())
     for name, rows in filled.items():
         status.mark(rows & valid, f"filled {name}")
     for node, rows in unseen if fills else ():
-        complete &= ~rows
+        incomplete |= rows
         is_labelled = ~np.any([filled.get(name, np.zeros(size, dtype=bool)) for name in node.columns], axis=0)
         status.mark(rows & valid & is_labelled, f"unseen level of {node.text} taken as average")
-    if not valid.all():
-        raw = raw.keep(valid)
+    if not are_all_valid:
+        raw, incomplete = raw.keep(valid), incomplete[valid]
         codes = {text: each[valid] for text, each in codes.items()}
         batch = reader.batch(raw, part, extended)
-    numbers = reader.option_values(batch, allow_missing=True)
+    numbers = reader.option_values(batch, allow_missing=True) if reader.numbers else {}
     with np.errstate(invalid="ignore"):
         if fills and any((rows & valid).any() for _, rows in unseen):
             known = codes | {node.text: np.maximum(codes[node.text], 0) for node, _ in unseen}
             built = with_average_levels(reader.rows(raw, batch, known, numbers), reader.encoding, batch, codes)
         else:
             built = reader.rows(raw, batch, codes, numbers)
-    return NewRows(built, np.flatnonzero(valid), complete[valid], status)
+    return NewRows(built, valid.nonzero()[0], ~incomplete, status)
+
+
+def _mark_extrapolation(
+    status: Status, reader: Reader, raw: RawBatch, tally: Tally, low: list[float], high: list[float]
+) -> None:
+    """Name, for each row that is otherwise fine, the first predictor that lies outside the fitted range."""
+    for j, name in reader.measured:
+        least, greatest = tally.range_of(name)
+        if not least <= low[j] <= high[j] <= greatest:
+            outside = (raw.block[j] < least) | (raw.block[j] > greatest)
+            status.mark(outside & status.ok_rows(), f"extrapolation in {name}")

@@ -14,6 +14,7 @@ import polars as pl
 from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
 from lineal.formula.expressions import Batch, columns_read, key_parts
+from lineal.formula.fills import Fills
 from lineal.formula.layout import Layout, distinct
 from lineal.formula.levels import Levels
 from lineal.formula.syntax import Name, Node
@@ -24,7 +25,7 @@ from lineal.numerics.matrix import Matrix
 from lineal.rows.events import event_labels
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
-from lineal.sources.columns import Column, filtered, missing_in
+from lineal.sources.columns import Column, filtered, missing_in, sliced
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.source import Needs, Table
 
@@ -104,6 +105,25 @@ class Reader:
         return needs
 
     @cached_property
+    def required(self) -> set[str]:
+        """The columns without which a row cannot be predicted."""
+        nodes = (*self.encoding.numerics, *self.encoding.formula.offsets, *self.keys)
+        return {name for node in nodes for name in node.columns}
+
+    @cached_property
+    def measured(self) -> list[tuple[int, str]]:
+        """The predictors that have a range, each with its place in `stacked`."""
+        names = set(columns_read(self.encoding.numerics, "number"))
+        return [(j, name) for j, name in enumerate(self.stacked) if name in names]
+
+    @cached_property
+    def _plain_places(self) -> Codes:
+        """The column of `Rows.joint` for each vector of a plain design."""
+        layout, r = self.encoding.fixed, len(self.responses)
+        width = layout.width + (not layout.intercept) + r
+        return (np.arange(width) - r) % width
+
+    @cached_property
     def is_plain(self) -> bool:
         """Whether the design's vectors are just the first number columns."""
         terms = self.encoding.formula.fixed.terms
@@ -140,15 +160,16 @@ class Reader:
         for piece in range(pieces):
             start, stop = part.rows * piece // pieces, part.rows * (piece + 1) // pieces
             block, position = stack(start, stop), np.arange(part.start + start, part.start + stop)
-            filled = {name: rows[start:stop] for name, rows in gaps.items() if rows is not None}
-            filled |= self._fill(block)
-            yield RawBatch(block, {name: column[start:stop] for name, column in labelled.items()}, position, filled)
+            filled = {}
+            if fills:
+                filled = {name: rows[start:stop] for name, rows in gaps.items() if rows is not None}
+                filled |= self._fill(block, fills)
+            own = {name: sliced(column, start, stop) for name, column in labelled.items()} if pieces > 1 else labelled
+            yield RawBatch(block, own, position, filled)
 
-    def _fill(self, block: Array) -> dict[str, Mask]:
+    def _fill(self, block: Array, fills: Fills) -> dict[str, Mask]:
         """Fill a block's missing predictors and set their indicators. Return the rows that were filled, by column."""
-        fills, filled = self.encoding.fills, {}
-        if fills is None:
-            return {}
+        filled = {}
         for j in np.flatnonzero(np.isnan(block).any(axis=1)).tolist():
             if (name := self.stacked[j]) in fills.values:
                 filled[name] = np.isnan(block[j])
@@ -174,17 +195,18 @@ class Reader:
 
     def missing(self, raw: RawBatch, part: Table, low: Array, high: Array) -> dict[str, Mask]:
         """The missing rows of each column that has some. `low` and `high` are the block's extremes."""
-        found = {name: missing_in(column) for name, column in raw.labels.items()}
-        suspect = ~(np.maximum(-low, high) <= LARGEST)  # A column with a NaN has NaN as its extremes.
-        for j in suspect.nonzero()[0]:
+        found = {name: rows for name, column in raw.labels.items() if (rows := missing_in(column)) is not None}
+        for j, size in enumerate(np.maximum(-low, high).tolist()):
+            if size <= LARGEST:  # A column with a NaN has NaN as its extremes.
+                continue
             name, values = self.stacked[j], raw.block[j]
-            for row in np.flatnonzero(np.abs(values) > LARGEST)[:1]:
+            for row in (np.abs(values) > LARGEST).nonzero()[0][:1]:
                 advice = (
                     "Make it missing or drop the row." if np.isinf(values[row]) else f"Rescale it to below {LARGEST:g}."
                 )
                 raise LinealError(f"Column {name!r} has {values[row]:g} in {part.locate(raw.position[row])}. {advice}")
             found[name] = np.isnan(values)
-        return {name: rows for name, rows in found.items() if rows is not None}
+        return found
 
     def complete(self, raw: RawBatch, part: Table) -> tuple[RawBatch, Tally]:
         """Keep the rows with no missing value and some weight, and count those that are dropped."""
@@ -207,7 +229,7 @@ class Reader:
         n = float(numbers["counts"] @ keep) if "counts" in numbers else used
         if used < read:
             low, high = extremes(raw.block)
-        missing_counts = {name: int(rows.sum()) for name, rows in missing.items()}
+        missing_counts = {name: int(np.count_nonzero(rows)) for name, rows in missing.items()}
         return raw, Tally(read, used, n, complete - used, missing_counts, self.stacked, low, high)
 
     def option_values(self, batch: Batch, allow_missing: bool = False) -> dict[str, Array]:
@@ -218,7 +240,7 @@ class Reader:
             wrong = (values < least) | (values > LARGEST) | (np.isnan(values) & (not allow_missing))
             if name == "counts":
                 wrong |= values % 1 > 0
-            for row in np.flatnonzero(wrong)[:1]:
+            for row in wrong.nonzero()[0][:1]:
                 rule = "whole numbers from 0" if name == "counts" else "finite" if least else "finite and not negative"
                 raise LinealError(
                     f"{name} must be {rule}, but {self.numbers[name].text} is {values[row]:g} in {batch.place(row)}."
@@ -238,9 +260,8 @@ class Reader:
         offsets = [batch.operand(node) for node in encoding.formula.offsets]
         offset = reduce(add, offsets) if offsets else None
         if self.is_plain and not batch.extended:
-            width = layout.width + (not layout.intercept) + r
-            places = (np.arange(width) - r) % width
-            joint = Matrix(raw.block[:width], places, np.empty((0, len(batch)), dtype=int), width)
+            width = len(self._plain_places)
+            joint = Matrix(raw.block[:width], self._plain_places, np.empty((0, len(batch)), dtype=int), width)
         else:
             responses = [batch.operand(node) for node in self.responses]
             joint = _matrix(layout, batch, codes, [y if offset is None else y - offset for y in responses], True)
@@ -255,12 +276,14 @@ class Reader:
 
 
 def _stack(columns: Sequence[Array], start: int, stop: int) -> Array:
-    return np.concatenate([column[start:stop] for column in columns], dtype=float).reshape(len(columns), stop - start)
+    if stop - start < len(columns[0]):
+        columns = [column[start:stop] for column in columns]
+    return np.concatenate(columns, dtype=float).reshape(len(columns), stop - start)
 
 
 def extremes(block: Array) -> tuple[Array, Array]:
     """Each row's least and greatest value; NaN where it holds one."""
-    return block.min(axis=1, initial=np.inf), block.max(axis=1, initial=-np.inf)
+    return np.minimum.reduce(block, axis=1, initial=np.inf), np.maximum.reduce(block, axis=1, initial=-np.inf)
 
 
 def undefined_in(batch: Batch, node: Node) -> Mask:
@@ -273,7 +296,7 @@ def undefined_in(batch: Batch, node: Node) -> Mask:
 
 def refuse_undefined(batch: Batch, nodes: Sequence[Node]) -> None:
     for node in nodes:
-        for row in np.flatnonzero(undefined_in(batch, node))[:1]:
+        for row in undefined_in(batch, node).nonzero()[0][:1]:
             values = [f"{name} is {batch.numbers[name][row]:g}" for name in node.columns if name in batch.numbers]
             raise LinealError(
                 f"{node.text} is undefined or too large in {batch.place(row)}, where {listed(values)}. "

@@ -27,11 +27,10 @@ def bind(formula: str, data: Data, options: Options) -> tuple[str, Source, Optio
     if options.functions:  # Those that the formula does not call would only stop the model from being saved.
         called = {call.function for side in sides(formula) for call in calls_in(side)}
         options = replace(options, functions={name: f for name, f in options.functions.items() if name in called})
-    given = {name: getattr(options, name) for name, each in options.declared().items() if each.reads}
-    given = {name: value for name, value in given.items() if value is not None}
+    given = options.naming_columns
     texts = {name: _texts(value) for name, value in given.items()}
     functions = options.functions or {}
-    wanted = columns_named(formula, functions)
+    wanted = list(columns_named(formula, functions))
     for text in (text for each in texts.values() for text in each):
         wanted.append(text)
         with suppress(LinealError):  # A column's name need not be an expression.
@@ -55,19 +54,24 @@ def bind(formula: str, data: Data, options: Options) -> tuple[str, Source, Optio
     return formula, source, replace(options, **named)
 
 
-def request_of(formula: str, options: Common) -> Request:
+def request_of(formula: str, options: Common, also: tuple[str, ...] = ()) -> Request:
     """What a design must read, for a formula and options that `bind` has returned."""
     read: dict[str, dict[str, Any]] = {"numbers": {}, "groups": {}, "keys": {}}
-    for name, declared in options.declared().items():
-        if declared.reads and (value := getattr(options, name)) is not None:
-            read[declared.reads][name] = value if declared.reads == "numbers" else _texts(value)
+    for name, value in options.naming_columns.items():
+        reads = str(options.declared()[name].reads)
+        read[reads][name] = value if reads == "numbers" else _texts(value)
     if "sampling_weights" in read["numbers"]:  # They weigh the rows in a fit as any weights do.
         read["numbers"]["weights"] = read["numbers"]["sampling_weights"]
-    functions = options.functions or {}
-    request = Request(formula, read["numbers"], read["groups"], read["keys"], options.missing == "error", functions)
-    if options.missing == "fill":
-        request = replace(request, fills_missing=True, marks_filled=options.marks_filled_values)
-    return replace(request, has_binary_response=True) if options.has_binary_response else request
+    return Request(
+        formula,
+        **read,
+        refuse_missing=options.missing == "error",
+        functions=options.functions or {},
+        also=also,
+        has_binary_response=options.has_binary_response,
+        fills_missing=options.missing == "fill",
+        marks_filled=options.marks_filled_values,
+    )
 
 
 def is_array(options: Common, name: str) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.errors import LinealError, counted, listed
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.schema import saved
 
@@ -41,8 +42,11 @@ class Tally:
         )
 
     def range_of(self, column: str) -> tuple[float, float]:
-        j = self.columns.index(column)
-        return float(self.low[j]), float(self.high[j])
+        return self._ranges[column]
+
+    @cached_property
+    def _ranges(self) -> dict[str, tuple[float, float]]:
+        return dict(zip(self.columns, zip(self.low.tolist(), self.high.tolist(), strict=True), strict=True))
 
     @property
     def notices(self) -> list[str]:

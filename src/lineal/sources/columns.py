@@ -19,6 +19,8 @@ Column: TypeAlias = NDArray[Any] | pl.Series
 Kind = Literal["number", "float32", "flag", "date", "timestamp", "duration", "text", "category", "other"]
 
 _KINDS: dict[type, Kind] = {
+    pl.Float64: "number",
+    pl.Int64: "number",
     pl.Float32: "float32",
     pl.Float16: "float32",
     pl.Boolean: "flag",
@@ -39,6 +41,7 @@ _MEASURES: dict[Kind, str] = {
     "timestamp": "dates",
     "duration": "durations",
 }
+SHORT = 512  # Python goes through so many values in the time that polars takes to plan one expression.
 _MOST_FOR_ENUM = 10_000  # polars checks all categories of an Enum whenever it is asked for the type.
 _WORTH_FILLING = 10_000  # Rows.
 _FLOAT_TYPES = ({float}, {np.float64})  # A list of these needs no series, which is slow to make.
@@ -74,7 +77,7 @@ def as_column(name: str, values: Any) -> Column:
 
     Every value that a user gives in memory comes through here.
     """
-    if isinstance(values, list | tuple):
+    if isinstance(values, (list, tuple)):
         return np.array(values) if set(map(type, values)) in _FLOAT_TYPES else series_of(name, values)
     if isinstance(values, pl.Series):
         return series_of(name, values.to_list()) if values.dtype == pl.Object else values
@@ -195,7 +198,7 @@ def as_view(column: Column) -> Column:
 
 def as_array(series: pl.Series, *, writable: bool = False) -> NDArray[Any]:
     """`series.to_numpy()`, which is ten times slower where it has to turn nulls into NaN itself."""
-    if len(series) > _WORTH_FILLING and series.has_nulls() and series.dtype in (pl.Float64, pl.Int64):
+    if series.has_nulls() and len(series) > _WORTH_FILLING and series.dtype in (pl.Float64, pl.Int64):
         series = serial.filled(series.cast(pl.Float64), np.nan)
     return series.to_numpy(writable=writable)
 
@@ -296,12 +299,22 @@ def missing_in(column: Column) -> Mask | None:
     """Which values are missing, or None where none is."""
     if isinstance(column, pl.Series):
         if not column.dtype.is_float():
-            return column.is_null().to_numpy() if column.has_nulls() else None
+            return _nulls(column) if column.has_nulls() else None
         column = as_array(column)
     if column.dtype.kind != "f":
         return None
     missing: Mask = np.isnan(column)
     return missing if missing.any() else None
+
+
+def _nulls(series: pl.Series) -> Mask:
+    if len(series) <= SHORT and series.dtype == pl.String:
+        return np.array([value is None for value in series.to_list()])
+    return series.is_null().to_numpy()
+
+
+def sliced(column: Column, start: int, stop: int) -> Column:
+    return column[start:stop] if isinstance(column, np.ndarray) else column.slice(start, stop - start)
 
 
 def filtered(column: Column, keep: Mask) -> Column:

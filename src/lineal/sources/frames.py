@@ -1,6 +1,7 @@
 """pandas frames and mappings of arrays as sources."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -27,8 +28,9 @@ class _Converted(Mapping[str, Column]):
         self.rows: int | None = None
         self.done: dict[str, Column] = {}
         self.original = {str(key): key for key in keys}
-        names = [str(key) for key in keys]
-        self.repeated = {name for name in names if names.count(name) > 1} if len(names) > len(self.original) else ()
+        self.repeated: Collection[str] = ()
+        if len(keys) > len(self.original):
+            self.repeated = {name for name, times in Counter(map(str, keys)).items() if times > 1}
 
     def __getitem__(self, name: str) -> Column:
         if name not in self.done:
@@ -45,6 +47,9 @@ class _Converted(Mapping[str, Column]):
 
     def __contains__(self, name: object) -> bool:
         return name in self.original
+
+    def keys(self) -> KeysView[str]:
+        return self.original.keys()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.original)

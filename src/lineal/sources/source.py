@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-import numpy as np
 import polars as pl
 
 from lineal.numerics.arrays import Codes
@@ -18,7 +17,7 @@ from lineal.runtime import serial
 from lineal.runtime.memory import require_memory, while_room
 from lineal.runtime.progress import Meter
 from lineal.runtime.threads import in_parallel
-from lineal.sources.columns import Column, Kind, as_series, as_view, joined, kind_of
+from lineal.sources.columns import Column, Kind, as_series, as_view, joined, kind_of, sliced
 from lineal.sources.metadata import Metadata
 
 S = TypeVar("S")
@@ -42,6 +41,9 @@ class Run:
     threads: int | None = None
     progress: bool | None = None
     meter: Meter = field(default_factory=Meter, compare=False, repr=False)  # Shared by the passes of one job.
+
+    def with_batches(self, rows: int) -> Run:
+        return Run(rows, self.threads, self.progress, self.meter)
 
 
 class Source(ABC):
@@ -179,11 +181,11 @@ class Table(Source):
         # The cuts depend on the rows alone, so that any number of threads adds in the same order.
         batches = math.ceil(self.rows / run.batch_rows)
         columns = {name: self.columns[name] for name in needs}
-        if batches > 1:
-            columns |= {name: as_view(columns[name]) for name, role in needs.items() if role == "number"}
-        needed = Table(columns, self.rows, self.start, self.locate)
-        parts = max(min(batches, _PARTS), -(-batches // _MOST_BATCHES_A_PART), 1)
-        return needed.split(parts + parts % 2 if parts > 1 else 1)
+        if batches <= 1:
+            return iter([Table(columns, self.rows, self.start, self.locate)])
+        columns |= {name: as_view(columns[name]) for name, role in needs.items() if role == "number"}
+        parts = max(min(batches, _PARTS), -(-batches // _MOST_BATCHES_A_PART))
+        return Table(columns, self.rows, self.start, self.locate).split(parts + parts % 2)
 
     def batches(self, rows: int) -> Iterator[Table]:
         """Views of at most `rows` rows."""
@@ -197,8 +199,5 @@ class Table(Source):
             yield self.slice(self.rows * piece // pieces, self.rows * (piece + 1) // pieces)
 
     def slice(self, start: int, stop: int) -> Table:
-        columns = {
-            name: column[start:stop] if isinstance(column, np.ndarray) else column.slice(start, stop - start)
-            for name, column in self.columns.items()
-        }
+        columns = {name: sliced(column, start, stop) for name, column in self.columns.items()}
         return Table(columns, stop - start, self.start + start, self.locate)

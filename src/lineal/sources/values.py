@@ -31,6 +31,8 @@ _NOUNS: tuple[tuple[Any, str], ...] = (
 def series_of(name: str, values: Sequence[Any]) -> pl.Series:
     """The values as one column, in which `None`, NaN, NaT and pandas' NA are missing."""
     types = set(map(type, values)) - {type(None)}
+    if types == {str}:
+        return pl.Series(name, values)
     if types and types <= {float, np.float64}:
         return pl.Series(name, np.array(values, dtype=float), nan_to_null=True)
     if types == {np.float32}:
@@ -41,8 +43,7 @@ def series_of(name: str, values: Sequence[Any]) -> pl.Series:
     if not types:
         return pl.Series(name, values)
     if str in types:
-        texts = values if types == {str} else [_written(value) for value in values]
-        return pl.Series(name, texts, pl.String)
+        return pl.Series(name, [_written(value) for value in values], pl.String)
     if len({_noun(each) for each in types}) > 1:
         raise _mixture(name, values)
     if types <= {bool, int, float}:
