@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lineal.inference.covariance.imbens_kolesar import ImbensKolesar
+from lineal.inference.covariance.satterthwaite import hotelling
 from lineal.numerics.arrays import Array
 from lineal.schema import TRANSIENT, saved
 
@@ -27,19 +28,21 @@ class ContrastDF:
     @staticmethod
     def of(directions: Array, df: Array, shares: list[Array]) -> ContrastDF:
         """From each coefficient's degrees of freedom, and for each grouping the clusters' parts in its variance."""
-        products = np.sum([each @ each.T for each in shares], axis=0)
-        scales = np.sqrt(np.where(df * products.diagonal() > 0, df * products.diagonal(), np.inf))
-        return ContrastDF(np.square(directions).sum(axis=1), products / scales / scales[:, None])
+        products = np.sum([each @ each.mT for each in shares], axis=0)
+        squares = df * np.einsum("...ii->...i", products)
+        scales = np.sqrt(np.where(squares > 0, squares, np.inf))
+        return ContrastDF(np.vecdot(directions, directions), products / scales[..., None, :] / scales[..., None])
 
     @property
-    def _weights(self) -> Array:
-        return np.where(self.overlap.diagonal() > 0, self.variances, 0)
+    def _inverse_df(self) -> Array:
+        return np.asarray(np.einsum("...ii->...i", self.overlap)[..., None, :])
 
     def each(self, contrasts: Array) -> Array:
         """The approximate degrees of freedom of each row, which are cheap for many rows."""
         parts = self._parts(contrasts)
-        inverse = np.einsum("ij,ij->i", parts @ self.overlap, parts)
-        return np.asarray(1 / np.where(inverse > 0, inverse, self.overlap.diagonal().max() or np.nan))
+        inverse = np.vecdot(parts @ self.overlap, parts)
+        inverse = np.where(inverse > 0, inverse, self._inverse_df.max(axis=-1))
+        return np.asarray(1 / np.where(inverse > 0, inverse, np.nan))
 
     def joint(self, contrasts: Array) -> tuple[float, float]:
         """The denominator degrees of freedom and the factor on F in Hotelling's test; NaN if there are too few."""
@@ -49,9 +52,9 @@ class ContrastDF:
             parts = self._parts(contrasts)
             overlap = parts @ self.overlap @ parts.T
             eta = q * (q + 1) / (float(overlap.sum() + overlap.trace()) or np.nan)
-        return (eta - q + 1, (eta - q + 1) / eta) if eta > q - 1 + 1e-9 else (np.nan, np.nan)
+        return hotelling(eta, q)
 
     def _parts(self, contrasts: Array) -> Array:
-        parts = np.square(contrasts) * self._weights
-        totals = parts.sum(axis=1, keepdims=True)
+        parts = np.square(contrasts) * np.where(self._inverse_df > 0, self.variances[..., None, :], 0)
+        totals = parts.sum(axis=-1, keepdims=True)
         return np.asarray(parts / np.where(totals > 0, totals, 1))

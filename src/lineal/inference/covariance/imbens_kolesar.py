@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from lineal.inference.covariance.satterthwaite import Satterthwaite
+from lineal.inference.covariance.satterthwaite import Satterthwaite, from_rows, matched_df, on_rows
 from lineal.numerics.arrays import Array
 from lineal.schema import saved
 
@@ -16,71 +17,68 @@ _MOST_WORK = 1e9  # Multiplications for the exact degrees of freedom of one join
 @saved("imbens_kolesar", "leverages ones directions correlation")
 @dataclass(frozen=True, eq=False)
 class ImbensKolesar:
-    """What gives the degrees of freedom of any contrast of the estimates."""
+    """What gives the degrees of freedom of any contrast of the estimates. Like `Satterthwaite`, it may hold many fits."""
 
     leverages: Satterthwaite
     ones: list[Array]  # For each of its stacks, the cluster's column of ones in the coordinates of the rows V.
     directions: Array  # A row per coefficient, in the orthonormal basis.
-    correlation: float  # Of two errors in one cluster.
+    correlation: Array | float  # Of two errors in one cluster.
 
     def each(self, contrasts: Array) -> tuple[Array, Array]:
         """Each contrast's degrees of freedom, (tr Ω)²/tr Ω², and the diagonal of its Ω, which has a row per cluster.
 
         Ω is the covariance of the clusters' adjusted scores. It is a diagonal matrix plus UMU', which has low rank.
         """
-        rho, stacks = self.correlation, list(zip(self.leverages.stacks, self.ones, strict=True))
-        C = np.concatenate([np.einsum("gr,grk->gk", ones, V) for (V, _), ones in stacks])
-        identity = np.eye(C.shape[1])
-        M = np.block([[rho * C.T @ C - (1 - rho) * identity, -rho * identity], [-rho * identity, 0 * identity]])
+        rho = np.asarray(self.correlation)[..., None, None, None]
+        stacks = [(*stack, ones[..., None, :, :]) for stack, ones in zip(self.leverages.stacks, self.ones, strict=True)]
+        C = np.concatenate([from_rows(V, ones) for V, _, ones in stacks], axis=-2)
+        corner = rho * (C.mT @ C) - (1 - rho) * np.eye(C.shape[-1])  # M is [corner, -ρI; -ρI, 0].
         df, diagonals = [], []
-        for direction in contrasts @ self.directions:
-            direction = direction / (np.linalg.norm(direction) or 1)
+        for directions in self.leverages.in_steps(_unit_rows(contrasts @ self.directions)):
             parts = []
-            for (V, adjustment), ones in stacks:
-                a = V[:, :, : len(direction)] @ direction * adjustment
-                parts.append((np.square(a).sum(axis=1), (a * ones).sum(axis=1), np.einsum("gr,grk->gk", a, V)))
-            squares, sums, B = (np.concatenate(each) for each in zip(*parts, strict=True))
-            U = np.hstack([B, sums[:, None] * C])
-            UM = U @ M
-            low_rank = np.einsum("gk,gk->g", UM, U)
-            diagonal = np.maximum((1 - rho) * squares + rho * sums**2 + low_rank, 0)
-            product = UM @ U.T if len(U) < len(M) else U.T @ UM
-            between = max((product * product.T).sum() - low_rank @ low_rank, 0)
-            df.append(diagonal.sum() ** 2 / (diagonal @ diagonal + between) if diagonal.sum() > 1e-12 else np.nan)
-            diagonals.append(diagonal)
-        return np.array(df), np.array(diagonals)
+            for V, adjustment, ones in stacks:
+                a = on_rows(V, directions) * adjustment[..., None, :, :]
+                parts.append((np.vecdot(a, a)[..., None], np.vecdot(a, ones)[..., None], from_rows(V, a)))
+            squares, sums, B = (np.concatenate(each, axis=-2) for each in zip(*parts, strict=True))
+            U = np.concatenate([B, sums * C], axis=-1)
+            UM = np.concatenate([B @ corner - rho * sums * C, -rho * B], axis=-1)
+            diagonals.append(np.maximum(((1 - rho) * squares + rho * sums**2)[..., 0] + np.vecdot(UM, U), 0))
+            df.append(matched_df(diagonals[-1], UM, U))
+        return np.concatenate(df, axis=-1), np.concatenate(diagonals, axis=-2)
 
-    def wishart_df(self, contrasts: Array) -> float | None:
+    def wishart_df(self, contrasts: Array) -> Any:
         """The degrees of freedom of the Wishart that is most like the contrasts' estimated covariance.
 
         For several contrasts, it is that of Pustejovsky and Tipton (2018), lowered by as much as the correlation
         lowers those of the single contrasts. It is None where the work is too great.
         """
-        (size, width), q = self.leverages.shape, len(contrasts)
+        (size, width), q = self.leverages.shape, contrasts.shape[-2]
         if q == 1:
-            return float(self.each(contrasts)[0][0])
+            return self.each(contrasts)[0][..., 0][()]
         if size * width * q**2 * min(size, width) > _MOST_WORK:
             return None
-        directions = contrasts @ self.directions
-        directions = directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+        directions = _unit_rows(contrasts @ self.directions)
         df, _ = self.leverages.joint(directions)
-        if not self.correlation or np.isnan(df):
+        if not np.any(self.correlation) or np.isnan(df).all():
             return df + q - 1
-        axes = np.linalg.qr(directions.T)[0].T
-        correlated = ImbensKolesar(self.leverages, self.ones, axes, self.correlation).each(np.eye(q))[0]
-        return float((df + q - 1) * min((1 / self.leverages.each(axes)).sum() / (1 / correlated).sum(), 1))
+        axes = np.linalg.qr(directions.mT)[0].mT
+        correlated = replace(self, directions=axes).each(np.eye(q))[0]
+        return (df + q - 1) * np.minimum(
+            (1 / self.leverages.each(axes)).sum(axis=-1) / (1 / correlated).sum(axis=-1), 1
+        )
 
 
-def intraclass_correlation(n: float, squares: Array, sums: Array, weights: Array) -> Array:
+def intraclass_correlation(n: Array | float, squares: Array, sums: Array, weights: Array) -> Array:
     """For each outcome, by the method of moments, from Σwe², each cluster's Σwe, and each cluster's Σw.
 
     It is the share of a random effect in the variance of a row of weight 1.
     """
-    total, pairs = weights.sum(), weights @ weights
-    determinant = n * pairs - total**2
-    if determinant <= 1e-9 * n * pairs:
-        return np.zeros(len(squares))
-    between = np.square(sums).sum(axis=1)
+    total, pairs, between = weights.sum(axis=-1), np.vecdot(weights, weights), np.vecdot(sums, sums)
+    has_pairs = n * pairs - total**2 > 1e-9 * n * pairs
     shared = np.maximum(n * between - total * squares, 0)
     own = np.maximum(pairs * squares - total * between, 0)
-    return np.asarray(shared / np.where(shared + own > 0, shared + own, 1))
+    return np.asarray(has_pairs * shared / np.where(shared + own > 0, shared + own, 1))
+
+
+def _unit_rows(rows: Array) -> Array:
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-300))
