@@ -8,7 +8,6 @@ from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.double_double import DoubleDouble, cut, to_double_double, total
 
 _SMALL = 64  # Up to this size NumPy's general inverse is quicker than importing SciPy's triangular one.
-_MOST_FOR_NEWTON = 1e5
 
 
 def triangular_inverse(R: Array) -> Array:
@@ -20,10 +19,21 @@ def triangular_inverse(R: Array) -> Array:
     return np.asarray(dtrtri(np.asarray(R, np.float64))[0])
 
 
+def inverse_root(C: Array) -> Array | None:
+    """Upper triangular T with T'CT = I, or None if C is not positive definite."""
+    try:
+        return triangular_inverse(np.linalg.cholesky(C).T)
+    except np.linalg.LinAlgError:
+        return None
+
+
 def skipping_inverse_root(C: Array, least: float) -> tuple[Array, Mask]:
     """T with T'CT = I, from the columns whose pivot is above `least`; and which those are. T is zero in other rows."""
+    T = inverse_root(C)
+    if T is not None and (T.diagonal() < least**-0.5).all():
+        return T, np.ones(len(C), dtype=bool)
     if len(C) == 1:
-        return (1 / np.sqrt(C) if C[0, 0] > least else np.empty((1, 0))), C[0] > least
+        return np.empty((1, 0)), np.zeros(1, dtype=bool)
     half = len(C) // 2
     first, first_kept = skipping_inverse_root(C[:half, :half], least)
     R = first.T @ C[:half, half:]
@@ -38,26 +48,6 @@ def extended_triangular_inverse(R: DoubleDouble) -> DoubleDouble:
     for _ in range(2):
         T = T + T.high @ (np.eye(len(R)) - R @ T).high
     return T
-
-
-def extended_inverse_root(C: DoubleDouble, noise: Array) -> DoubleDouble | None:
-    """Upper triangular T with T'CT = I, by Newton's iteration from the float64 factor, which is quick.
-
-    C's diagonal is at most 1. None unless C is well enough conditioned, and clear of its columns' `noise`.
-    """
-    try:
-        first = triangular_inverse(np.linalg.cholesky(C.high).T)
-    except np.linalg.LinAlgError:
-        return None
-    if not (np.abs(first).max(initial=0) < _MOST_FOR_NEWTON and (noise @ np.abs(first) < 0.25).all()):
-        return None
-    T, identity = to_double_double(first), np.eye(len(C))
-    for _ in range(4):
-        error = (T.T @ (C @ T) - identity).high
-        T = T - T.high @ (np.triu(error) - identity * error / 2)
-        if np.abs(error).max(initial=0) < 1e-16:
-            return T
-    return None
 
 
 def extended_cholesky(G: DoubleDouble, p: int, noise: Callable[[int, Array], float]) -> tuple[DoubleDouble, Mask]:

@@ -16,6 +16,8 @@ import numpy as np
 from lineal.numerics.arrays import Array
 from lineal.schema import saved
 
+HALF = 2.0**-25  # Vectors on grids of this share of their lengths have an exact inner product, by Cauchy-Schwarz.
+
 
 @saved("double_double", "high low")
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,8 +55,8 @@ class DoubleDouble:
 
     def __add__(self, other: Operand) -> DoubleDouble:
         other = to_double_double(other)
-        total, error = _two_sum(self.high, other.high)
-        return DoubleDouble(*_two_sum(total, error + (self.low + other.low)))
+        total, error = two_sum(self.high, other.high)
+        return DoubleDouble(*two_sum(total, error + (self.low + other.low)))
 
     def __sub__(self, other: Operand) -> DoubleDouble:
         return self + -other
@@ -90,6 +92,10 @@ class DoubleDouble:
 
     def __rmatmul__(self, other: Array) -> DoubleDouble:
         return to_double_double(other) @ self
+
+    def scaled(self, power_of_two: Array) -> DoubleDouble:
+        """The product with powers of two, which is much quicker than another."""
+        return DoubleDouble(self.high * power_of_two, self.low * power_of_two)
 
     def sum(self) -> DoubleDouble:
         """Along the first axis. Unlike a product with ones, it keeps 32 digits whatever the entries' scales."""
@@ -129,9 +135,9 @@ def total(parts: Iterable[Array]) -> DoubleDouble:
     high: Any = 0.0
     low: Any = 0.0
     for part in parts:
-        high, error = _two_sum(high, part)
+        high, error = two_sum(high, part)
         low = low + error
-    return DoubleDouble(*_two_sum(high, low))
+    return DoubleDouble(*two_sum(high, low))
 
 
 def gram(columns: DoubleDouble, cross: Callable[[Array, Array], Array]) -> DoubleDouble:
@@ -152,11 +158,32 @@ def cut(value: DoubleDouble, bound: Array | float, terms: int) -> tuple[list[Arr
     high, low = value.high, value.low
     slices, rests, has_low = [], [], low.any()
     for k in (1, 2, 3):
-        anchor = bound * (1.5 * 2.0 ** (52 - k * bits))
-        slices.append((high + anchor) - anchor)
-        high, low = _two_sum(high - slices[-1], low) if has_low else (high - slices[-1], low)
+        slices.append(on_grid(high, bound * 2.0 ** (-k * bits)))
+        high, low = two_sum(high - slices[-1], low) if has_low else (high - slices[-1], low)
         rests.append(high)
     return slices, rests
+
+
+def on_grid(values: Array, grid: Array | float, out: Array | None = None) -> Array:
+    """The nearest multiples of `grid`, a power of two."""
+    anchor = grid * (1.5 * 2**52)
+    moved: Array = np.add(values, anchor, out=out)
+    moved -= anchor
+    return moved
+
+
+def leading_half(A: Array) -> Array:
+    """A's columns, rounded to so few digits that the inner product of any two such columns is exact."""
+    return on_grid(A, HALF * power_of_two_above(np.sqrt(np.einsum("ij,ij->j", A, A))))
+
+
+def congruence(G: DoubleDouble, B: Array) -> Array:
+    """B'GB for a symmetric G and a B that is its own `leading_half`. Up to 7 digits may cancel without loss."""
+    high, low = G.high, G.low
+    for _ in range(2):
+        leading = leading_half(high)
+        high, low = leading.T @ B, (high - leading + low).T @ B
+    return high + low
 
 
 def power_of_two_above(size: Array) -> Array:
@@ -168,7 +195,7 @@ def _cut_rows(value: DoubleDouble) -> tuple[list[Array], list[Array]]:
     return cut(value, power_of_two_above(largest), value.shape[-1])
 
 
-def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     """The rounded sum, and its exact error (Knuth)."""
     result = a + b
     b_part = result - a
@@ -178,11 +205,11 @@ def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
 def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
     """The rounded product, and its exact error (Dekker)."""
     result = a * b
-    (a1, a2), (b1, b2) = _halves(a), _halves(b)
+    (a1, a2), (b1, b2) = halves(a), halves(b)
     return result, ((a1 * b1 - result) + a1 * b2 + a2 * b1) + a2 * b2
 
 
-def _halves(a: Array) -> tuple[Array, Array]:
+def halves(a: Array) -> tuple[Array, Array]:
     """Veltkamp's split of each number into two of 26 bits, whose products are exact."""
     scaled = (2.0**27 + 1) * a
     high = scaled - (scaled - a)

@@ -12,6 +12,8 @@ from lineal.numerics.double_double import DoubleDouble, Real, gram, to_double_do
 from lineal.numerics.scatter import add_rows
 from lineal.numerics.tiles import self_product
 
+_DENSE_A_CALL = 100_000  # BLAS does so many multiplications while NumPy starts to add up one pair of vectors.
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Matrix:
@@ -108,10 +110,10 @@ class Matrix:
         """X'WX; to 32 digits where X is held to 32."""
         vectors = self.vectors
         if isinstance(vectors, DoubleDouble):
-            return gram(vectors if weights is None else vectors * to_double_double(weights).sqrt(), self._cross)
+            return gram(vectors if weights is None else vectors * to_double_double(weights).sqrt(), self.cross)
         if weights is not None:
             vectors = vectors * np.sqrt(weights)
-        return self._cross(vectors, vectors)
+        return self.cross(vectors, vectors)
 
     def _expanded(self, vectors: Array) -> Array:
         k = len(self.places)
@@ -122,11 +124,14 @@ class Matrix:
         columns[self.index, np.arange(len(self))] = vectors[k:]
         return columns.T
 
-    def _cross(self, a: Array, b: Array) -> Array:
+    def cross(self, a: Array, b: Array) -> Array:
         """A'B, where A and B have this matrix's pattern and the vectors `a` and `b`."""
         k, p = len(self.places), self.width
         if a is b and len(self) >= MANY_ROWS and (bands := find_bands(self.index)):
             return self.holding(a)._banded_gram(bands)
+        if len(self) * p * p < _DENSE_A_CALL * len(self.index) * len(a):
+            A = self._expanded(a)
+            return A.T @ (A if a is b else self._expanded(b))
         whole = self_product(a[:k]) if a is b else a[:k] @ b[:k].T
         if k == p > 64 and (np.diff(self.places) % p == 1).all():  # Moving four blocks is much quicker than indexing.
             return np.roll(whole, self.places[0], axis=(0, 1))

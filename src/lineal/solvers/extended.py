@@ -7,80 +7,118 @@ decomposition's. In the very hardest cases one more pass polishes it.
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import EPSILON, Array, Mask
-from lineal.numerics.cholesky import extended_inverse_root, extended_triangular_inverse, triangular_inverse
-from lineal.numerics.double_double import DoubleDouble, gram, to_double_double, to_float
+from lineal.numerics.cholesky import extended_triangular_inverse, inverse_root, triangular_inverse
+from lineal.numerics.double_double import (
+    HALF,
+    DoubleDouble,
+    congruence,
+    gram,
+    leading_half,
+    to_double_double,
+    to_float,
+    two_sum,
+)
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.moments import Moments
-from lineal.solvers.rank import EXTENDED_FLOOR, FLOAT_FLOOR, ScaledGram
+from lineal.solvers.rank import EXTENDED_FLOOR, FLOAT_FLOOR, ScaledGram, is_clear_of_noise
+from lineal.solvers.refinement import amplification
 from lineal.solvers.rounding import exact_relatives, products, relative_precision
 from lineal.solvers.solution import Solution
 
 _FLOAT_IS_ENOUGH = 1e4  # Up to this condition number, predictions in float64 keep 12 digits.
+_MOST_FOR_FLOAT_BASIS = 1e5  # Up to this one, the float64 Cholesky factor gives a nearly orthonormal basis.
 _NEEDS_POLISH = 1e8
+
+
+class _Scaled(NamedTuple):
+    """The parts of a `Solution`, for the scaled columns."""
+
+    r_inverse: DoubleDouble
+    coef: DoubleDouble
+    residual_products: Array
+    estimable: Mask
+    null_space: Array
 
 
 def solve_extended(moments: Moments, encoding: Encoding, stream: RowStream | None = None) -> Solution:
     """Least squares from double-double moments. Without the `stream` of their rows, it cannot be polished."""
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
     system, center, lengths = moments.system(intercept)
-    G, scaled = to_double_double(system), ScaledGram.of(system)
+    G, scaled = to_float(system), ScaledGram.of(system)
     uncentred = lengths / scaled.scale
     floor = EXTENDED_FLOOR + EXTENDED_FLOOR**2 * uncentred
     if moments.float_lengths is not None:
         floor += FLOAT_FLOOR * moments.float_lengths[int(not intercept) :] / scaled.scale
     rounding = relative_precision(encoding) * uncentred[:p]
-    T, z, estimable, null_space = _factorise(scaled, rounding, floor[:p], encoding)
+    found = _in_float_basis(scaled.gram, rounding + floor[:p], moments.n)
+    found = found or _column_by_column(scaled, rounding, floor[:p], encoding)
 
-    rank, responses = z.shape
-    r_inverse = to_double_double(np.zeros((p, rank)))
-    r_inverse[estimable] = T
-    beta = to_double_double(np.zeros((p, responses)))
-    beta[estimable] = T @ z
-    of_y = p + np.arange(responses)
-    total_squares = G[of_y, of_y]
+    total_squares = G.diagonal()[p:]
     if intercept:
-        total_squares = total_squares - G[0, p:] * G[0, p:] / G[0, 0]
+        total_squares = total_squares - G[0, p:] / G[0, 0] * G[0, p:]
     x_unscale, y_scale = 1 / scaled.scale[:p, None], scaled.scale[p:]
     solution = Solution(
-        estimable=estimable,
+        estimable=found.estimable,
         x_center=center[:p],
         y_center=center[p:],
-        r_inverse=r_inverse * x_unscale,
-        coef=beta * x_unscale * y_scale,
-        null_space=null_space * x_unscale,
-        residual_products=(scaled.gram[p:, p:] - z.T @ z).high * y_scale * y_scale[:, None],
-        total_squares=total_squares.high,
+        r_inverse=found.r_inverse.scaled(x_unscale),
+        coef=found.coef.scaled(x_unscale * y_scale),
+        null_space=found.null_space * x_unscale,
+        residual_products=found.residual_products * y_scale * y_scale[:, None],
+        total_squares=total_squares,
         lengths=lengths[:p],
     )
 
-    condition = np.abs(T.high).max(initial=0)
-    rss_error = np.square(EXTENDED_FLOOR * (1 + np.abs(beta.high).sum(axis=0)) * y_scale)
-    rss_error = np.where(G.high.diagonal()[p:] > 0, rss_error, 0.0)
+    condition = np.abs(found.r_inverse.high).max(initial=0)
+    rss_error = np.square(EXTENDED_FLOOR * (1 + np.abs(found.coef.high).sum(axis=0)) * y_scale)
+    rss_error = np.where(G.diagonal()[p:] > 0, rss_error, 0.0)
     if stream is not None and (condition > _NEEDS_POLISH or (solution.rss < 1e11 * rss_error).any()):
         solution = _polished(solution, stream)
         rss_error = rss_error * EXTENDED_FLOOR**2
     solution = _without_rounding(solution, np.square(EPSILON / 2 * lengths[p:]), rss_error)
 
-    off_centre = uncentred[:p][products(encoding) & estimable].max(initial=0)
+    off_centre = uncentred[:p][products(encoding) & found.estimable].max(initial=0)
     if max(condition, off_centre) < _FLOAT_IS_ENOUGH and _survives_rounding(solution):
         return replace(solution, r_inverse=to_float(solution.r_inverse), coef=to_float(solution.coef))
     return solution
 
 
-def _factorise(
-    scaled: ScaledGram, rounding: Array, floor: Array, encoding: Encoding
-) -> tuple[DoubleDouble, DoubleDouble, Mask, Array]:
-    """T, z, the estimable columns and the null space. `rounding` is the data's noise, and `floor` that of the sums."""
-    C, p = scaled.gram, len(rounding)
-    T = extended_inverse_root(C[:p, :p], rounding + floor)
-    if T is not None:
-        return T, T.T @ C[:p, p:], np.ones(p, dtype=bool), np.zeros((p, 0))
+def _in_float_basis(C: DoubleDouble, noise: Array, n: float) -> _Scaled | None:
+    """Take the cross-products to the basis and residuals of the float64 solution, where float64 can finish the job.
+
+    None unless X is well enough conditioned for that, and clear of its columns' `noise`.
+    """
+    p = len(noise)
+    T = inverse_root(C.high[:p, :p])
+    if T is None or not (np.abs(T).max(initial=0) < _MOST_FOR_FLOAT_BASIS and is_clear_of_noise(noise, T)):
+        return None
+    B = np.eye(len(C))
+    B[:p, :p] = T
+    B[:p, p:] = -T @ (T.T @ C.high[:p, p:])
+    if EPSILON * HALF * amplification(C.high, T, n) < 1e-13:
+        B = leading_half(B)
+        M = congruence(C, B)
+    else:
+        M = (B.T @ (C @ B)).high
+    correction = inverse_root(M[:p, :p])
+    if correction is None:
+        return None
+    z, T = correction.T @ M[:p, p:], B[:p, :p]
+    r_inverse = DoubleDouble(*two_sum(T, T @ (correction - np.eye(p))))
+    coef = DoubleDouble(*two_sum(-B[:p, p:], r_inverse.high @ z))
+    return _Scaled(r_inverse, coef, M[p:, p:] - z.T @ z, np.ones(p, dtype=bool), np.zeros((p, 0)))
+
+
+def _column_by_column(scaled: ScaledGram, rounding: Array, floor: Array, encoding: Encoding) -> _Scaled:
+    """Cholesky's method in double-double, which decides rank. `rounding` is the data's noise, and `floor` the sums'."""
+    p = len(rounding)
 
     def residual_noise(j: int, combination: Array) -> float:
         noise = rounding[: j + 1]
@@ -89,10 +127,11 @@ def _factorise(
         return float(np.abs(combination) @ (noise + floor[: j + 1]))
 
     R, estimable = scaled.cholesky(rounding + floor, residual_noise)
-    T = extended_triangular_inverse(R[:, np.flatnonzero(estimable)])
-    null_space = np.eye(p)[:, ~estimable]
-    null_space[estimable] = -(T @ R[:, np.flatnonzero(~estimable)]).high
-    return T, R[:, p:], estimable, null_space
+    T = to_double_double(np.zeros((p, len(R))))
+    T[estimable] = extended_triangular_inverse(R[:, np.flatnonzero(estimable)])
+    null_space = np.eye(p)[:, ~estimable] - (T @ R[:, np.flatnonzero(~estimable)]).high
+    z = R[:, p:]
+    return _Scaled(T, T @ z, (scaled.gram[p:, p:] - z.T @ z).high, estimable, null_space)
 
 
 def _without_rounding(solution: Solution, rounding: Array, rss_error: Array) -> Solution:

@@ -22,11 +22,11 @@ from lineal.rows.stream import RowStream
 from lineal.solvers.digits import with_enough_digits
 from lineal.solvers.extended import solve_extended
 from lineal.solvers.moments import Moments, moments_of
-from lineal.solvers.normal_equations import GRAM_ERROR, solve_in_float, solve_without_dependent
+from lineal.solvers.normal_equations import GRAM_ERROR, solve_in_float
 from lineal.solvers.rank import dependencies
 from lineal.solvers.solution import Solution
 
-__all__ = ["Solution", "dependencies", "least_squares", "rests_on_rounding", "solve", "with_new_rows"]
+__all__ = ["Solution", "column_space", "dependencies", "least_squares", "rests_on_rounding", "solve", "with_new_rows"]
 
 
 def least_squares(stream: RowStream, moments: Moments | None = None) -> tuple[Solution, Moments]:
@@ -34,13 +34,21 @@ def least_squares(stream: RowStream, moments: Moments | None = None) -> tuple[So
 
     Give the stream's `moments` if an earlier pass found them. Those that are returned have enough digits for the fit.
     """
+    return _climb(stream, moments or moments_of(stream), columns_only=False)
 
+
+def column_space(stream: RowStream, moments: Moments | None = None) -> Solution:
+    """The rank and an orthonormal basis of X, for a model that fits y in its own way. `coef` may have few digits."""
+    return _climb(stream, moments or moments_of(stream), columns_only=True)[0]
+
+
+def _climb(stream: RowStream, moments: Moments, columns_only: bool) -> tuple[Solution, Moments]:
     def attempt(moments: Moments) -> Solution | None:
         if moments.is_extended:
             return solve_extended(moments, stream.encoding, stream)
-        return solve_in_float(moments, stream.encoding) or solve_without_dependent(moments, stream)
+        return solve_in_float(moments, stream.encoding, stream, columns_only=columns_only)
 
-    solution, moments = with_enough_digits(stream, moments or moments_of(stream), attempt)
+    solution, moments = with_enough_digits(stream, moments, attempt)
     for sentence in dependencies(solution, stream.encoding):
         stream.notice(sentence)
     return solution, moments

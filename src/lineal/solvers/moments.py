@@ -39,7 +39,7 @@ class Moments:
     log_weights: float  # Σ log w, a constant in the likelihood.
     shift: Array
     gram: Real
-    # Where some rows of a double-double `gram` were summed in float64: each shifted column's length over those rows.
+    # Where part of a double-double `gram` was summed in float64: the length of each shifted column's share in that.
     float_lengths: Array | None = None
 
     @staticmethod

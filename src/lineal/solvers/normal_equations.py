@@ -11,8 +11,8 @@ import operator
 import numpy as np
 
 from lineal.formula.encoding import Encoding
-from lineal.numerics.arrays import EPSILON, Array
-from lineal.numerics.cholesky import skipping_inverse_root, triangular_inverse
+from lineal.numerics.arrays import EPSILON, Array, Mask
+from lineal.numerics.cholesky import skipping_inverse_root
 from lineal.numerics.double_double import to_float
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
@@ -26,26 +26,29 @@ GRAM_ERROR = 2 * EPSILON  # The error of a float64 cross-product of two columns 
 _MOST_CONFIRMED = 200  # Confirming more dependencies than this costs as much as a double-double pass.
 
 
-def solve_in_float(moments: Moments, encoding: Encoding, *, skip_dependent: bool = False) -> Solution | None:
-    """The solution, or None where it would have too few digits, or where the rank is in doubt."""
+def solve_in_float(
+    moments: Moments, encoding: Encoding, stream: RowStream | None = None, *, columns_only: bool = False
+) -> Solution | None:
+    """The solution, or None where it would have too few digits, or where the rank is in doubt.
+
+    A column that looks dependent is left out if a pass over the `stream` confirms that it is. With `columns_only`, it
+    is enough that the rank is clear and that `r_inverse` has eight digits.
+    """
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
     system, center, lengths = moments.system(intercept)
     G = to_float(system)
     scale = np.sqrt(np.maximum(G.diagonal(), 0))
-    if not scale[p:].all():
-        return None
-    estimable = scale[:p] > 0
-    scale = np.where(scale > 0, scale, 1)
+    varies = scale[:p] > 0
+    scale[scale == 0] = 1
     C = G / scale / scale[:, None]
 
-    if skip_dependent:
+    if varies.all():
         T, estimable = skipping_inverse_root(C[:p, :p], LOOKS_DEPENDENT)
     else:
-        T = np.zeros((p, estimable.sum()))
-        try:
-            T[estimable] = triangular_inverse(np.linalg.cholesky(C[:p, :p][estimable][:, estimable]).T)
-        except np.linalg.LinAlgError:
-            return None
+        estimable = varies.copy()
+        root, estimable[varies] = skipping_inverse_root(C[:p, :p][varies][:, varies], LOOKS_DEPENDENT)
+        T = np.zeros((p, root.shape[1]))
+        T[varies] = root
     z = T.T @ C[:p, p:]
     beta = T @ z
     residual_products = C[p:, p:] - z.T @ z
@@ -54,21 +57,27 @@ def solve_in_float(moments: Moments, encoding: Encoding, *, skip_dependent: bool
     uncentred = lengths / scale  # A value's rounding is relative to its size before centring.
     if not is_clear_of_noise(relative_precision(encoding) * uncentred[:p], T):
         return None
-    if (rss <= np.square(EPSILON * uncentred[p:])).any():
-        return None
-    # A product formed in float64 was rounded before it was centred, so by more than the cross-products are.
-    gram_error = max(GRAM_ERROR, EPSILON / 8 * uncentred[:p][products(encoding) & estimable].max(initial=0))
-    to_intercept = np.append(1, -center[1:p]) / scale[:p] if intercept else None
-    if not _is_accurate(T, beta, rss, to_intercept, center[p:] / scale[p:], moments.n, gram_error):
-        return None
+    gram_error = GRAM_ERROR
+    if (is_product := products(encoding)).any():  # Those were rounded before they were centred, and so by more.
+        gram_error = max(gram_error, EPSILON / 8 * uncentred[:p][is_product & estimable].max(initial=0))
+    if columns_only:
+        if not gram_error * np.vdot(T, T) < 1e-8:
+            return None
+    else:
+        to_intercept = np.append(1, -center[1:p]) / scale[:p] if intercept else None
+        if (rss <= np.square(EPSILON * uncentred[p:])).any():
+            return None
+        if not _is_accurate(T, beta, rss, to_intercept, center[p:] / scale[p:], moments.n, gram_error):
+            return None
 
-    null_space = -T @ (T.T @ C[:p, :p][:, ~estimable])
-    null_space[~estimable] = np.eye(null_space.shape[1])
+    null_space = np.zeros((p, 0))
+    if T.shape[1] < p:
+        null_space = np.eye(p)[:, ~estimable] - T @ (T.T @ C[:p, :p][:, ~estimable])
     total_squares = G.diagonal()[p:]
     if intercept:
         total_squares = total_squares - G[0, p:] / G[0, 0] * G[0, p:]
     x_scale, y_scale = scale[:p, None], scale[p:]
-    return Solution(
+    solution = Solution(
         estimable=estimable,
         x_center=center[:p],
         y_center=center[p:],
@@ -79,16 +88,10 @@ def solve_in_float(moments: Moments, encoding: Encoding, *, skip_dependent: bool
         total_squares=total_squares.copy(),
         lengths=lengths[:p],
     )
-
-
-def solve_without_dependent(moments: Moments, stream: RowStream) -> Solution | None:
-    """Leave out the columns that look dependent, if a pass over the rows confirms that they are."""
-    if moments.n * len(moments.shift) < FEW_CELLS:
+    suspects = varies & ~estimable
+    if suspects.any() and not (stream and _dependencies_hold(solution, suspects, scale[:p], stream)):
         return None
-    solution = solve_in_float(moments, stream.encoding, skip_dependent=True)
-    if solution is not None and _dependencies_hold(solution, moments, stream):
-        return solution
-    return None
+    return solution
 
 
 def _is_accurate(
@@ -108,10 +111,11 @@ def _is_accurate(
 
     roots, size = T, np.abs(beta)
     if to_intercept is not None:  # What is reported is the intercept at zero, not at the centre.
-        roots = np.vstack([to_intercept @ T, T[1:]])
+        roots = T.copy()
+        roots[0] = to_intercept @ T
         size[0] = np.abs(y_center + to_intercept @ beta)
     variance = np.square(roots).sum(axis=1)
-    sensitivity = np.linalg.norm(roots @ T.T, axis=1)
+    sensitivity = np.sqrt(np.square(roots @ T.T).sum(axis=1))
     if not (gram_error * sensitivity**2 <= variance_tolerance * variance).all():
         return False
 
@@ -122,13 +126,12 @@ def _is_accurate(
     return bool((error <= tolerance * np.maximum(size, share_of_std_error * std_error)).all())
 
 
-def _dependencies_hold(solution: Solution, moments: Moments, stream: RowStream) -> bool:
+def _dependencies_hold(solution: Solution, suspects: Mask, scale: Array, stream: RowStream) -> bool:
     """Measure on the rows, where it is not squared, how far each column that was left out is from the others."""
     encoding, center = stream.encoding, solution.x_center
-    nonzero = solution.lengths[~solution.estimable] > 0
-    if not nonzero.any() or nonzero.sum() > _MOST_CONFIRMED:
+    if suspects.sum() > _MOST_CONFIRMED:
         return False
-    combinations = solution.null_space[:, nonzero]
+    combinations = solution.null_space[:, suspects[~solution.estimable]]
 
     def summarise(rows: Rows) -> Array:
         """A'We and e'We, for the residual e of each combination."""
@@ -142,11 +145,9 @@ def _dependencies_hold(solution: Solution, moments: Moments, stream: RowStream) 
 
     sums = stream.reduce(summarise, operator.add)
     squares = sums[:, -1] - np.square(sums[:, :-1] @ to_float(solution.r_inverse)).sum(axis=1)
-    gram = to_float(moments.system(encoding.fixed.intercept).gram)
-    floor = EXTENDED_FLOOR * np.sqrt(gram.diagonal()[: len(center)])
+    floor = EXTENDED_FLOOR * scale
     rounding = relative_precision(encoding) * solution.lengths
-    left_out = np.flatnonzero(~solution.estimable)[nonzero]
-    for j, combination, square in zip(left_out, combinations.T, squares, strict=True):
+    for j, combination, square in zip(np.flatnonzero(suspects), combinations.T, squares, strict=True):
         noise = np.where(exact_relatives(encoding, j), 0, rounding) + floor
         if square > (np.abs(combination) @ noise) ** 2:
             return False

@@ -54,7 +54,7 @@ class ScaledGram:
     def of(gram: Real) -> ScaledGram:
         gram = to_double_double(gram)
         scale = power_of_two_above(np.sqrt(np.maximum(gram.high.diagonal(), 0)))
-        return ScaledGram(gram * (1 / scale) * (1 / scale[:, None]), scale)
+        return ScaledGram(gram.scaled(1 / scale / scale[:, None]), scale)
 
     def cholesky(self, noise: Array, bound: Callable[[int, Array], float] | None = None) -> tuple[DoubleDouble, Mask]:
         """The rows of the Cholesky factor for the estimable columns among the first `len(noise)`, and which they are.
