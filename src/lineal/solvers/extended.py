@@ -99,7 +99,7 @@ def _in_float_basis(C: DoubleDouble, noise: Array, n: float) -> _Scaled | None:
     T = inverse_root(C.high[:p, :p])
     if T is None or not (np.abs(T).max(initial=0) < _MOST_FOR_FLOAT_BASIS and is_clear_of_noise(noise, T)):
         return None
-    B = np.eye(len(C))
+    B: Array = np.eye(len(C))
     B[:p, :p] = T
     B[:p, p:] = -T @ (T.T @ C.high[:p, p:])
     if EPSILON * HALF * amplification(C.high, T, n) < 1e-13:

@@ -147,7 +147,7 @@ def _dependencies_hold(solution: Solution, suspects: Mask, scale: Array, stream:
     squares = sums[:, -1] - np.square(sums[:, :-1] @ to_float(solution.r_inverse)).sum(axis=1)
     floor = EXTENDED_FLOOR * scale
     rounding = relative_precision(encoding) * solution.lengths
-    for j, combination, square in zip(np.flatnonzero(suspects), combinations.T, squares, strict=True):
+    for j, combination, square in zip(np.flatnonzero(suspects).tolist(), combinations.T, squares, strict=True):
         noise = np.where(exact_relatives(encoding, j), 0, rounding) + floor
         if square > (np.abs(combination) @ noise) ** 2:
             return False

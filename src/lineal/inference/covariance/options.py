@@ -30,6 +30,11 @@ class CovarianceOptions(Common):
     def covariance_method(self) -> CovarianceMethod:
         return COVARIANCES[self.covariance]
 
+    @property
+    def allows_correlation(self) -> bool:
+        """Whether the standard errors stay valid where the rows' errors are correlated."""
+        return self.cluster is not None or self.covariance in ("HAC", "NW", "survey")
+
     def check(self) -> None:
         cov, method = self.covariance, self.covariance_method
         if self.cluster is None and 0 not in method.groupings:

@@ -20,9 +20,6 @@ from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
 from lineal.sources.opening import Data
 
-# The covariances that stay valid with correlated errors. All but the classical one allow for unequal variance.
-_FOR_CORRELATED_ERRORS = ("HAC", "NW", "clustered", "survey", "CR1", "CR2", "wild")
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LeastSquaresFit(LinearFit):
@@ -67,7 +64,7 @@ class LeastSquaresFit(LinearFit):
     def _allows_for(self) -> dict[str, str]:
         covariance = self.options.covariance
         checks = [] if self.is_classical else ["unequal variance"]
-        if covariance in _FOR_CORRELATED_ERRORS:
+        if self.options.allows_correlation:
             checks.append("autocorrelation")
         return dict.fromkeys(checks, f"The {covariance} standard errors allow")
 
