@@ -12,6 +12,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from run import duration
 
 import lineal
 
-LONGEST = 10  # Seconds, after which a call is stopped.
+LONGEST = 10  # Seconds of processor time, after which a call is stopped.
 TERMS = "x0 + x1 + x2 + x3"
 
 
@@ -247,8 +248,9 @@ def calls(model: Model, table: pl.DataFrame, only: str) -> Iterator[tuple[str, s
         yield f"fit, then {name}", further, lambda ask=ask: ask(fit(table, "kind"), table)
 
 
-def stop(*ignored: object) -> None:
-    raise TimeoutError
+def stop_after(deadline: float, *ignored: object) -> None:
+    if time.process_time() > deadline:
+        raise TimeoutError
 
 
 def seconds(call: Callable[[], Any], enough: float) -> float:
@@ -256,7 +258,8 @@ def seconds(call: Callable[[], Any], enough: float) -> float:
     times = []
     while len(times) < 3 and min(times, default=np.inf) > enough and sum(times[1:]) < 1:
         start = time.process_time()
-        signal.setitimer(signal.ITIMER_REAL, LONGEST)
+        signal.signal(signal.SIGALRM, partial(stop_after, start + LONGEST))
+        signal.setitimer(signal.ITIMER_REAL, 1, 1)
         try:
             call()
         except TimeoutError:
@@ -275,7 +278,6 @@ def main() -> None:
     parser.add_argument("--over", type=float, default=5, help="list the calls over this many times the plain fit")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    signal.signal(signal.SIGALRM, stop)
     table, made = make_table(given.rows), 0
     print("| Model | Call | Time | Times the plain fit | Further arithmetic |\n| --- | --- | ---: | ---: | --- |")
     for name in given.models or MODELS:

@@ -1,15 +1,20 @@
 """Any formula or model file gives a result or a LinealError. For a longer search, set LINEAL_EXAMPLES=20000."""
 
+import datetime as dt
 import json
 import os
 from contextlib import suppress
 
-from catalogue import TESTS, table
-from hypothesis import HealthCheck, given, settings
+import polars as pl
+from catalogue import TESTS, assert_same, table
+from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
 import lineal
 from lineal.fit.storage.file import checksum
+from lineal.formula.dialect_names import TEMPLATES
+from lineal.formula.residual_terms import STRUCTURES
+from lineal.formula.syntax import DERIVED
 from lineal.formula.transforms import TRANSFORMS
 
 EXAMPLES = int(os.environ.get("LINEAL_EXAMPLES", "300"))
@@ -21,10 +26,11 @@ search = settings(
     suppress_health_check=list(HealthCheck),
 )
 
-ATOMS = ["x", "v", "z", "g", "k", "w", "y", ".", "0", "1", "2", "3", "0.5", "1e999", "'west'", "True", "None", "`x`"]
-OPERATORS = ["+", "-", "*", "/", ":", "^", "|", "||", "&", "==", "<", "%in%", "%%", "~", ","]
-FUNCTIONS = ["", "", "I", "log", "exp", "factor", "offset", "c", "round", "ifelse", "cbind", *TRANSFORMS]
-KEYWORDS = ["ref", "degree", "raw", "df", "knots", "base", "period"]
+ATOMS = "x v z g k w y unit visit day . 0 1 2 3 0.5 1e999 'west' '1y' True T None Inf pi `x` 1:3 [1,2] x.mean()".split()
+OPERATORS = ["+", "-", "*", "/", ":", "^", "|", "||", "&", "==", "<", "%in%", "%%", "%/%", "~", ","]
+FUNCTIONS = ["", "", "I", "log", "exp", "factor", "offset", "c", "round", "ifelse", "cbind", "i", "C", "Q", "relevel"]
+FUNCTIONS += ["interaction", "Treatment", "np.log", *sorted({*TRANSFORMS, *DERIVED, *STRUCTURES, *TEMPLATES})]
+KEYWORDS = ["ref", "degree", "raw", "df", "knots", "base", "period", "by", "k", "levels", "labels", "right"]
 
 expressions = st.recursive(
     st.sampled_from(ATOMS),
@@ -45,14 +51,68 @@ formulas = st.one_of(
 )
 
 
+def panel():
+    """Twelve units at five visits."""
+    row = pl.int_range(pl.len())
+    rows = table()["y", "x", "v", "z", "g", "k", "w"].head(60)
+    return rows.with_columns(unit=row // 5, visit=row % 5, day=dt.date(2020, 1, 1) + pl.duration(days=17 * row))
+
+
+# Each model that has terms of its own, with an ending that makes a formula one of that model.
+ENDINGS = {"ols": "", "iv": " | v ~ w", "gam": " + s(z, k=4)", "mixed": " + (1 | unit)", "gls": " + cs(visit | unit)"}
+
+
 @search
-@given(formulas)
-def test_any_formula(formula):
-    rows = table()["y", "x", "v", "z", "g", "k", "w"].head(40)
+@given(st.sampled_from([*ENDINGS, "ols", "ols"]), formulas, st.booleans())
+def test_any_formula(model, formula, with_ending):
+    rows = panel()
     with suppress(lineal.LinealError):
-        fit = lineal.ols(formula, rows)
+        fit = getattr(lineal, model)(formula + ENDINGS[model] * with_ending, rows)
         assert str(fit)
-        assert fit.predict(rows).height == fit.augment().height == 40
+        assert fit.predict(rows).height == fit.augment().height == len(rows)
+
+
+def written(*templates, **parts):
+    """Any of the templates, with each name in braces filled from its strategy."""
+    return st.builds(str.format, st.sampled_from(templates), **parts)
+
+
+numbers = st.recursive(
+    st.sampled_from(["x", "v", "z", "w"]),
+    lambda inner: written(
+        *("lag({a})", "lead({a})", "diff({a}, 2)", "np.abs({a})", "I({a} * {b})", "{{{a} - {b}}}", "np.square({a})"),
+        *("np.where({a} > 1, {b}, 0)", "np.clip({a}, 0, 5)", "center({a}, by=unit)", "standardize({a})"),
+        a=inner,
+        b=inner,
+    ),
+    max_leaves=3,
+)
+factors = written(
+    *("g", "C(k)", "relevel(g, 'west')", "lag(g)", "month(day)", "weekday(day)", "cut({a}, 3)", "I({a} > 1)"),
+    *("cut({a}, [-Inf, 1, Inf])", "interaction(g, k)"),
+    a=numbers,
+)
+terms = written(
+    *("{a}", "{f}", "{a}*{f}", "{a}:{f}", "{f}/{a}", "poly({a}, 2)", "ns({a}, 2)", "lag({a}, 1:2)", "offset({a})"),
+    *("i(visit, {a}, ref=1)", "fourier(day, 1, period='1y')"),
+    a=numbers,
+    f=factors,
+)
+
+
+@search
+@given(st.lists(terms, min_size=1, max_size=2), st.sampled_from(["", " - 1", " | unit"]))
+def test_a_sound_formula_means_the_same_when_rewritten_shuffled_or_saved(tmp_path_factory, terms, ending):
+    rows, options = panel(), {"time": "visit", "panel": "unit"}
+    try:
+        fit = lineal.ols(f"y ~ {' + '.join(terms)}{ending}", rows, **options)
+    except lineal.LinealError:
+        reject()
+    predictions = fit.predict(rows)
+    assert_same(lineal.ols(fit.formula, rows.reverse(), **options).predict(rows), predictions, 1e-6, 1e-6)
+    path = tmp_path_factory.getbasetemp() / "sound.json"
+    fit.save(path)
+    assert_same(lineal.load(path).predict(rows), predictions)
 
 
 junk = st.recursive(
