@@ -7,9 +7,9 @@ Where there are several responses, y is the first.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from lineal.numerics.mean_variance import MeanVariance
 from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
+from lineal.runtime.threads import in_parallel
 from lineal.solvers.folds import fold_moments
 from lineal.solvers.moments import MAX_COLUMNS, Moments, moments_of
 from lineal.solvers.spectrum import Root
@@ -27,6 +28,7 @@ from lineal.solvers.standardised import Scaling, Standardised
 
 _FEW_COLUMNS = 256  # Up to this many, moments are cheap whatever the rows.
 _MANY_COLUMNS = 2000  # Beyond this many, a matrix of cross-products for each fold takes gigabytes.
+_CELLS_A_TASK = 2**19
 
 
 class Path(NamedTuple):
@@ -71,10 +73,6 @@ class GramData:
             ZZ = ZZ[columns][:, columns]
         return np.ascontiguousarray(ZZ), self.Zy[columns]
 
-    def scores(self, path: Path) -> Array:
-        """Z'(y - Zβ), which is minus the gradient of half the mean squared error, with a row for each fit."""
-        return self.Zy - path.beta.T @ self.products.ZZ[path.columns]
-
     def root(self) -> Root:
         """A small least-squares problem with the same loss."""
         return Root.of(self.moments, self.encoding)
@@ -107,7 +105,7 @@ class ColumnTable:
         n = len(rows)
         shift = np.zeros(X.shape[0])
         if intercept and isinstance(X, np.ndarray):
-            shift = np.median(X[:, np.linspace(0, n - 1, 9).astype(int)], axis=1)
+            shift = np.sort(X.take(np.arange(9) * (n - 1) // 8, axis=1))[:, 4].copy()  # The median of nine values.
             X = np.subtract(X, shift[:, None], order="C")
         elif intercept and (mostly_nonzero := np.diff(X.indptr) > n / 2).any():
             from scipy.sparse import csr_array
@@ -144,6 +142,7 @@ class RowData:
         self.y_squares: Array = np.array([y @ y for y in self.Y])
         self.y = self.Y[0]
         self.yy = float(self.y_squares[0])
+        self._last_gram: tuple[Codes, Array] = np.empty(0, dtype=int), np.empty((0, 0))
 
     def block(self, columns: Codes) -> tuple[Any, Array]:
         """A and m, where A - m·`roots`' has a row for each of these columns of Z, times `roots`."""
@@ -163,19 +162,24 @@ class RowData:
         A, means = self.block(np.arange(len(self.mean)))
         Z = A.T if isinstance(A, np.ndarray) else A.T.toarray() - self.roots[:, None] * means
         chosen = self.roots > 0
-        return Z[chosen], self.Y.T[chosen]
+        return (Z, self.Y.T) if chosen.all() else (Z[chosen], self.Y.T[chosen])
 
     def gram(self, columns: Codes) -> tuple[Array, Array]:
+        """Along a path the columns change little from call to call, so only the products with new ones are formed."""
         A, means = self.block(columns)
-        ZZ = A @ A.T
-        if not isinstance(ZZ, np.ndarray):
-            ZZ = ZZ.toarray(order="C") - means * means[:, None]
+        known, known_ZZ = self._last_gram
+        new = np.flatnonzero(~np.isin(columns, known))
+        if 2 * len(new) >= len(columns):
+            ZZ = _dense(A @ A.T)
+            if means.any():
+                ZZ -= means * means[:, None]
+        else:
+            places = np.searchsorted(known, columns)
+            ZZ = known_ZZ.take(places, axis=0, mode="clip").take(places, axis=1, mode="clip")
+            products = _dense(A[new] @ A.T) - means * means[new, None]
+            ZZ[new], ZZ[:, new] = products, products.T
+        self._last_gram = columns, ZZ
         return ZZ, A @ self.y
-
-    def scores(self, path: Path) -> Array:
-        residuals = self.residuals(path) * self.roots**2
-        products = (self.table.X @ residuals.T).T
-        return (products - residuals.sum(axis=1, keepdims=True) * self.mean) * self.factor
 
     def root(self) -> Root:
         Z, Y = self.dense()
@@ -201,6 +205,28 @@ class RowData:
 
 
 Data = GramData | RowData
+
+
+def scores(fits: Sequence[tuple[Data, Path]], threads: int | None = 1) -> list[Array]:
+    """For each path on its data, Z'(y - Zβ) with a row for each fit: minus the gradient of half the mean squared error.
+
+    The data must be splits of the same rows. If those are in a table, one product with it serves them all.
+    """
+    first = fits[0][0]
+    if isinstance(first, GramData):
+        grams = cast(Sequence[tuple[GramData, Path]], fits)
+        return [data.Zy - path.beta.T @ data.products.ZZ[path.columns] for data, path in grams]
+    splits, X = cast(Sequence[tuple[RowData, Path]], fits), first.table.X
+    residuals = list(in_parallel(lambda fit: fit[0].residuals(fit[1]) * fit[0].roots ** 2, splits, threads))
+    stacked = np.vstack(residuals)
+    step = max(_CELLS_A_TASK // X.shape[1], 256) if isinstance(X, np.ndarray) else X.shape[0]
+    blocks = [X[start : start + step] for start in range(0, X.shape[0], step)] if step < X.shape[0] else [X]
+    products = np.hstack(list(in_parallel(lambda block: stacked @ block.T, blocks, threads)))
+    by_split = np.split(products, np.cumsum([len(each) for each in residuals[:-1]], dtype=int))
+    for (data, _), residual, product in zip(splits, residuals, by_split, strict=True):
+        product -= residual.sum(axis=1, keepdims=True) * data.mean
+        product *= data.factor
+    return by_split
 
 
 class Split(NamedTuple):
@@ -258,8 +284,9 @@ def _mean_and_variance(table: ColumnTable, shares: Array) -> tuple[Array, Array]
     mean_square = table.squares @ shares
     variance = mean_square - mean**2
     if len(cancelled := np.flatnonzero(variance < 1e-4 * mean_square)):
-        values = table.X[cancelled]
-        if not isinstance(values, np.ndarray):
-            values = values.toarray()
-        variance[cancelled] = MeanVariance.of(values, shares).variance
+        variance[cancelled] = MeanVariance.of(_dense(table.X[cancelled]), shares).variance
     return mean, variance
+
+
+def _dense(matrix: Any) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray(order="C"))

@@ -4,7 +4,7 @@ By the Karush–Kuhn–Tucker (KKT) conditions, βⱼ = 0 is optimal as long as 
 Most columns stay at zero, so `PathSolver` repeats three steps:
 
 1. Solve the next few λ on a working set of likely columns, each from the solution before it.
-2. Check the KKT conditions of all other columns at all those λ, in one matrix product.
+2. Check the KKT conditions of all other columns at all those λ. One matrix product does so for all folds.
 3. Keep the solutions up to the first that fails, and add the columns nearest to failing to the working set.
 
 This is the plan of Tibshirani et al. (2012), "Strong rules for discarding predictors in lasso-type problems".
@@ -18,8 +18,8 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.lasso import ROUNDING
-from lineal.runtime.threads import in_parallel
-from lineal.solvers.data import Data, Path, RowData
+from lineal.runtime.threads import in_parallel, kept_threads
+from lineal.solvers.data import Data, Path, RowData, scores
 from lineal.solvers.working_set import CoordinateDescent, Penalty, solve_exactly
 
 _FEW_COLUMNS = 400  # Up to this many, all are in the working set.
@@ -47,33 +47,38 @@ class PathSolver:
         self.is_exact = True  # Until coordinate descent has been used.
         if self.width > _FEW_COLUMNS:
             fit = Path.single(self.beta)
-            self._choose_working_set(fit.columns, self.kkt_ratio(fit, lambdas[:1])[0])
+            self._choose_working_set(fit.columns, self.kkt_ratio(fit, scores([(data, fit)])[0])[0])
 
     @property
     def is_done(self) -> bool:
         return len(self.solutions) == len(self.lambdas)
 
-    def advance(self) -> None:
-        """Take the three steps once."""
-        working = self.working_set
-        lambdas, beta = self._solve_stretch()
-        if len(working) == self.width:
-            self._accept(beta, len(lambdas))
-            return
+    def propose(self) -> Path | None:
+        """Solve the next few λ on the working set. The result needs a `check`, unless no column was left out."""
+        beta = self._solve_stretch()
         nonzero = beta.any(axis=1)
-        ratio = self.kkt_ratio(Path(working[nonzero], beta[nonzero]), lambdas)
-        outside = ratio.copy()
-        outside[:, working] = 0
-        fails = outside.max(axis=1) > 1
-        passed = int(fails.argmax()) if fails.any() else len(lambdas)
-        self._accept(beta, passed)
+        proposal = Path(self.working_set[nonzero], beta[nonzero])
+        if len(self.working_set) < self.width:
+            return proposal
+        self._accept(proposal, beta.shape[1])
+        return None
+
+    def check(self, proposal: Path, scores: Array) -> None:
+        """Keep the solutions whose `scores` meet the KKT conditions, and choose the next working set."""
+        working = self.working_set
+        ratio = self.kkt_ratio(proposal, scores)
+        is_outside = np.ones(self.width, dtype=bool)
+        is_outside[working] = False
+        fails = ((ratio > 1) & is_outside).any(axis=1)
+        passed = int(fails.argmax()) if fails.any() else len(fails)
+        self._accept(proposal, passed)
         if not self.is_done:
-            kept = working[nonzero] if passed else working  # Without progress the set only grows, so the search ends.
-            self._choose_working_set(kept, ratio[min(passed, len(lambdas) - 1) :].max(axis=0))
+            kept = proposal.columns if passed else working  # Without progress the set only grows, so the search ends.
+            self._choose_working_set(kept, ratio[min(passed, len(fails) - 1) :].max(axis=0))
 
     def finished(self) -> PathSolver:
-        while not self.is_done:
-            self.advance()
+        for _ in solve_together([self], threads=1):
+            pass
         return self
 
     def path(self, first: int = 0) -> Path:
@@ -91,15 +96,17 @@ class PathSolver:
         self.solutions[step] = again.solutions[0]
         return again.beta
 
-    def kkt_ratio(self, path: Path, lambdas: Array) -> Array:
+    def kkt_ratio(self, path: Path, scores: Array) -> Array:
         """|zⱼ'(y - Zβ)|/n over λ·l1ⱼ, with a row for each λ. Above 1, column j breaks the KKT condition for βⱼ = 0."""
-        scores = self.data.scores(path)
+        lambdas = self.lambdas[len(self.solutions) :][: len(scores)]
         rounding = 4 * ROUNDING * (np.sqrt(self.data.yy) + np.abs(path.beta).sum(axis=0)) + 1e-300
-        forbidden = np.where(scores > 0, *self.penalty.sign_constraints)
-        return np.abs(scores) / (lambdas[:, None] * self.penalty.l1 + rounding[:, None] + forbidden)
+        limit = lambdas[:, None] * self.penalty.l1 + rounding[:, None]
+        if self.penalty.sign_constraints.any():
+            limit += np.where(scores > 0, *self.penalty.sign_constraints)
+        return np.divide(np.abs(scores), limit, out=limit)
 
-    def _solve_stretch(self) -> tuple[Array, Array]:
-        """The next few λ, and a column of the working set's coefficients for each."""
+    def _solve_stretch(self) -> Array:
+        """The working set's coefficients, with a column for each of the next few λ."""
         data, working = self.data, self.working_set
         penalty = self.penalty.on(working)
         beta = self.beta[working]
@@ -107,27 +114,26 @@ class PathSolver:
         if isinstance(data, RowData) and len(working) > _MOST_EXACT:
             self.is_exact = False
             descent = CoordinateDescent(data, working)
-            lambdas = lambdas[:_DESCENT_STRETCH]
             path = []
-            for lam in lambdas:
+            for lam in lambdas[:_DESCENT_STRETCH]:
                 beta = descent.solve(penalty.at(lam), beta, self.tolerance)
                 path.append(beta)
-            return lambdas, np.array(path).T
+            return np.array(path).T
         if self.width > _FEW_COLUMNS:
             lambdas = lambdas[:_EXACT_STRETCH]
-        return lambdas, solve_exactly(data, working, penalty, lambdas, beta)
+        return solve_exactly(data, working, penalty, lambdas, beta)
 
-    def _accept(self, beta: Array, passed: int) -> None:
+    def _accept(self, proposal: Path, passed: int) -> None:
         """Record the solutions that have `passed` the check. The next solve starts from the first that has not."""
-        working = self.working_set
-        self.solutions += [(working[each != 0], each[each != 0]) for each in beta.T[:passed]]
+        columns, beta = proposal
+        self.solutions += [(columns[each != 0], each[each != 0]) for each in beta.T[:passed]]
         self.beta = np.zeros(self.width)
-        self.beta[working] = beta[:, min(passed, beta.shape[1] - 1)]
+        self.beta[columns] = beta[:, min(passed, beta.shape[1] - 1)]
 
     def _choose_working_set(self, kept: Codes, kkt_ratio: Array) -> None:
         """Work on the `kept` columns, and on the others with the highest ratios."""
         kkt_ratio[kept] = 0
-        usual = _SPARE_COLUMNS + int(np.count_nonzero(self.beta))
+        usual = _SPARE_COLUMNS + int(np.count_nonzero(self.beta)) // 2
         violators = int(np.count_nonzero(kkt_ratio > 1))
         count = min(max(usual, min(violators, 4 * len(kept))), self.width)
         chosen = kkt_ratio > np.partition(kkt_ratio, -count)[-count] * (1 - 1e-9)  # Columns that tie come together.
@@ -147,13 +153,16 @@ def path_of(solutions: Sequence[tuple[Codes, Array]]) -> Path:
 
 def solve_together(solvers: Sequence[PathSolver], threads: int | None) -> Iterator[float]:
     """Finish several paths, in rounds so short that Ctrl-C is felt. It yields the share done after each round."""
-    while waiting := [solver for solver in solvers if not solver.is_done]:
-        if waiting[0].width < _WORTH_THREADS:
-            for solver in waiting:
-                solver.advance()
-        else:
-            list(in_parallel(PathSolver.advance, waiting, threads))
-        yield sum(len(solver.solutions) / len(solver.lambdas) for solver in solvers) / len(solvers)
+    if solvers[0].width < _WORTH_THREADS:
+        threads = 1
+    with kept_threads():
+        while waiting := [solver for solver in solvers if not solver.is_done]:
+            proposals = zip(waiting, list(in_parallel(PathSolver.propose, waiting, threads)), strict=True)
+            if unchecked := {solver: proposal for solver, proposal in proposals if proposal}:
+                found = scores([(solver.data, proposal) for solver, proposal in unchecked.items()], threads)
+                checks = zip(unchecked, unchecked.values(), found, strict=True)
+                list(in_parallel(lambda each: PathSolver.check(*each), checks, threads))
+            yield sum(len(solver.solutions) / len(solver.lambdas) for solver in solvers) / len(solvers)
 
 
 def largest_lambda(data: Data, penalty: Penalty) -> float:
@@ -164,7 +173,7 @@ def largest_lambda(data: Data, penalty: Penalty) -> float:
     if (can_move & ~is_penalised).any():
         held_at_zero = np.where(is_penalised, np.inf, penalty.sign_constraints)
         null_fit = PathSolver(data, Penalty(penalty.l1, penalty.l2, held_at_zero), np.ones(1)).finished().path()
-    return least_lambda_for(data.scores(null_fit)[0], penalty)
+    return least_lambda_for(scores([(data, null_fit)])[0][0], penalty)
 
 
 def least_lambda_for(score: Array, penalty: Penalty) -> float:
