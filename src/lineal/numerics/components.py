@@ -99,7 +99,8 @@ class RowDeflation:
         return variance, products[0] / variance, y_loadings
 
     def unexplained(self, components: Components) -> tuple[Array, Array]:
-        E = self.Z - self.Z @ components.rotations.T @ components.loadings
+        E = np.matmul(self.Z @ components.rotations.T, components.loadings, out=np.empty_like(self.Z))
+        E -= self.Z
         return np.square(self.Y).sum(axis=0), E.T @ E if len(E) > E.shape[1] else E @ E.T
 
 

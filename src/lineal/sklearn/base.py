@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import numbers
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -44,9 +45,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     model_class: ClassVar[type[Fit]]
     more: ClassVar[Mapping[str, Any]] = {}  # Parameters that stand for what a formula would say.
-    defaults: ClassVar[
-        Mapping[str, Any]
-    ] = {}  # Where they differ from the model's, as an estimator must have them all.
+    defaults: ClassVar[Mapping[str, Any]] = {}  # Those that differ from the model's, or that the model lacks.
+    _option_names: ClassVar[list[str]]
     formula: str | None
     missing: str
 
@@ -59,6 +59,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         parameters = [_FORMULA]
         parameters += [each for each in declared if each.name not in Common.declared() and not each.reads]
         parameters += [each for each in declared if each.name in _COMMON]
+        cls._option_names = [each.name for each in parameters[1:] if each.name not in cls.more]
         cls.__init__ = _initialiser({**cls.more, **{each.name: each.default for each in parameters}, **cls.defaults})  # type: ignore[method-assign]
         cls.__doc__ = with_parameters(cls.__doc__ or "", "", parameters)
 
@@ -67,7 +68,6 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self._fit(X, y, self._weights(sample_weight, X))
 
     def predict(self, X: Any) -> Array:
-        check_is_fitted(self)
         return self._predict(self._new_rows(X))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -95,6 +95,10 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self.formula is not None or self.missing == "fill"
 
     def _new_rows(self, X: Any) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if _is_clean(X, 2) and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
+            return X
         return validate_data(self, X, reset=False, accept_sparse=self._sparse, skip_check_array=self._takes_tables)
 
     def _checked(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
@@ -106,6 +110,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 self, X if hasattr(X, "shape") else np.array(X, object), reset=reset, skip_check_array=True
             )
             y = check_array(y, ensure_2d=False, input_name="y") if several else column_or_1d(y)
+        elif reset and _is_clean(X, 2) and _is_clean(y, 1) and len(X) == len(y):
+            self.n_features_in_: int = X.shape[1]
         else:
             X, y = validate_data(
                 self, X, y, reset=reset, accept_sparse=self._sparse, multi_output=several, y_numeric=True
@@ -115,7 +121,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _forget(self) -> None:
         """If the new fit fails, the old coefficients must not be left beside the new features."""
-        for name in ("fit_", "coef_", "intercept_"):
+        for name in ("fit_", "coef_", "intercept_", "feature_names_in_"):
             if hasattr(self, name):
                 delattr(self, name)
 
@@ -128,8 +134,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self._fitted(self.model_class, formula, table, options)
 
     def _options(self) -> dict[str, Any]:
-        parameters = self.get_params(deep=False)
-        return {name: value for name, value in parameters.items() if name not in ("formula", *self.more)}
+        return {name: getattr(self, name) for name in self._option_names}
 
     def _formula(self, y: Array) -> str:
         left = " + ".join(map(quoted, self._responses(y)))
@@ -210,7 +215,8 @@ class LinearEstimator(Estimator):
 
     def _keep(self, fit: Fit) -> Self:
         assert isinstance(fit, LinearFit)
-        beta = np.nan_to_num([outcome.estimate for outcome in fit.coefficients])
+        beta = np.array([outcome.estimate for outcome in fit.coefficients])
+        beta[np.isnan(beta)] = 0.0
         first = int(fit.encoding.fixed.intercept)
         which = 0 if self._flat and len(beta) == 1 else slice(None)
         self.coef_ = beta[which, first:]
@@ -271,6 +277,13 @@ class TunedEstimator(LinearEstimator):
         return False
 
 
+def _is_clean(array: Any, dimensions: int) -> bool:
+    """Whether scikit-learn's checks, which can take longer than a fit, would pass this array on as it is."""
+    if type(array) is not np.ndarray or array.dtype != np.float64 or array.ndim != dimensions or not array.size:
+        return False
+    return math.isfinite(np.einsum("i->", array.ravel("K")) if array.flags.forc else math.nan)
+
+
 def _checked_weights(sample_weight: Any, rows: int) -> Array:
     """A finite weight for each row, of which none is negative and some are positive."""
     if isinstance(sample_weight, numbers.Real):
@@ -295,7 +308,8 @@ def _initialiser(defaults: Mapping[str, Any]) -> Any:
     """scikit-learn reads an estimator's parameters from the signature of its `__init__`."""
 
     def __init__(self: object, **given: Any) -> None:
-        signature.bind(self, **given)
+        if not given.keys() <= defaults.keys():
+            signature.bind(self, **given)  # It raises Python's usual error.
         vars(self).update(defaults, **given)
 
     keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=x) for name, x in defaults.items()]

@@ -28,6 +28,7 @@ from lineal.solvers.working_set import Penalty
 _LEAST_L1 = 1e-3  # No penalty takes ridge to zero, so its path starts where one with this share of lasso would.
 _MOST_RIDGE = 10
 _WARM_UP = 0.8 ** np.arange(60)
+_WORTH_WARM_UP = 100  # Columns.
 MOST_FOR_EDF = 3000
 
 
@@ -42,7 +43,7 @@ def fit(stream: RowStream, options: Penalised, l1_ratio: float | None, table: Co
 
     largest, ratio = rule.span(data, wide=len(rule.factors) > design.tally.n)
     grid = options.grid(largest, ratio)
-    lambdas = with_warm_up(grid, largest) if l1_ratio else grid
+    lambdas = with_warm_up(grid, largest) if l1_ratio and len(factors) > _WORTH_WARM_UP else grid
     first = len(lambdas) - len(grid)
 
     solver = PathSolver(data, rule.penalty(data), lambdas)

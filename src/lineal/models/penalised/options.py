@@ -33,7 +33,10 @@ class Penalised(FamilyOptions, Validated):
     @property
     def given(self) -> Array | None:
         """The penalties that the user gave, largest first."""
-        return None if self.penalty is None else np.unique(self.penalty)[::-1].copy()
+        if self.penalty is None:
+            return None
+        distinct = set(self.penalty) if isinstance(self.penalty, Sequence) else {self.penalty}
+        return np.array(sorted(distinct, reverse=True), dtype=float)
 
     @property
     def is_tuned(self) -> bool:

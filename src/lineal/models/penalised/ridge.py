@@ -1,7 +1,8 @@
 """Ridge regression, which minimises RSS + λ‖β‖².
 
 With Z'Z = V diag(d) V', the solution is β = V diag(1 / (d + λ)) V'Z'y, so one decomposition serves every λ. It also
-gives each row's leverage at every λ, and so leave-one-out cross-validation costs one more pass.
+gives each row's leverage at every λ, and so leave-one-out cross-validation costs one more pass. A single λ that
+leaves the equations well conditioned needs only a Cholesky factor, which is several times quicker.
 """
 
 from __future__ import annotations
@@ -15,7 +16,8 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.models.penalised.estimate import FitSize, PenalisedEstimate, chosen_step, estimate_from
 from lineal.models.penalised.options import Penalised
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import EPSILON, Array
+from lineal.numerics.cholesky import triangular_inverse
 from lineal.numerics.double_double import to_float
 from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
@@ -25,7 +27,7 @@ from lineal.solvers.data import ColumnTable, Data, GramData, Path, Split, data_a
 from lineal.solvers.digits import with_enough_digits
 from lineal.solvers.folds import ErrorCurve
 from lineal.solvers.moments import Moments
-from lineal.solvers.spectrum import Spectrum
+from lineal.solvers.spectrum import TOLERANCE, Spectrum
 from lineal.solvers.standardised import anchored
 
 _LEAST_ONE_MINUS_LEVERAGE = 1e-12  # Where 1 - leverage is less, the other rows cannot predict this one.
@@ -38,6 +40,10 @@ def fit(stream: RowStream, options: Penalised, table: ColumnTable | None, leave_
     factors = options.factors(stream.encoding)
     folds = options.folds(stream.design) if options.is_tuned and not leave_one_out else None
     data, splits = data_and_splits(table or stream, folds)
+    if options.given is not None and not options.is_tuned:
+        units = 1.0 if options.standardize else data.scaling.scale
+        if solved := _by_cholesky(data, options.given[0] * factors / units**2 / data.weight):
+            return estimate_from(stream, options, data, solved[0], options.given, None, solved[1])
     data, spectrum, penalties, curve = _Tuner(stream, options, factors, folds, list(splits)).accurately(data)
     chosen = penalties[[chosen_step(curve, options)]]
     if chosen[0] == 0 and spectrum.resolved.sum() < (data.scaling.usable & np.isfinite(factors)).sum():
@@ -48,6 +54,42 @@ def fit(stream: RowStream, options: Penalised, table: ColumnTable | None, leave_
         cost=float(chosen[0] * np.square(spectrum.theta(chosen)[spectrum.shrunk]).sum()),
     )
     return estimate_from(stream, options, data, _path(spectrum, penalties), penalties, curve, size)
+
+
+def _by_cholesky(data: Data, ridge: Array) -> tuple[Path, FitSize] | None:
+    """The least mean squared error + Σ ridgeⱼ βⱼ². None if a column is free, or if too few digits would be left.
+
+    With A = Z/√ridge, tall data solve (A'A + I)θ = A'y. Wide data solve (AA' + I)e = y for the residuals, and θ = A'e.
+    """
+    if not len(ridge) or not 1e-100 < ridge.min() <= ridge.max() < 1e100:
+        return None
+    sd = 1 / np.sqrt(ridge)
+    if isinstance(data, GramData):
+        system, right = data.products.ZZ * sd * sd[:, None], data.Zy * sd
+    else:
+        A, Y = data.dense()
+        A *= sd
+        system, right = A @ A.T, Y[:, 0]
+    rounding = EPSILON * np.linalg.norm(system)
+    system.flat[:: len(system) + 1] += 1
+    try:
+        inverse = triangular_inverse(np.linalg.cholesky(system).T)
+    except np.linalg.LinAlgError:
+        return None
+    solution = inverse @ (right @ inverse)
+    if isinstance(data, GramData):
+        theta = solution
+        mean_square = data.yy - theta @ (right + theta)
+        is_accurate = EPSILON * data.yy + rounding * theta @ theta <= TOLERANCE * mean_square
+    else:
+        theta = solution @ A
+        mean_square, is_accurate = solution @ solution, True
+    trace = float(np.square(inverse).sum())  # Of the system's inverse.
+    if not is_accurate or rounding * trace > TOLERANCE:
+        return None
+    edf = max(len(system) - trace, 0) + data.scaling.intercept
+    size = FitSize(float(data.weight * mean_square), edf, float(data.weight * theta @ theta))
+    return Path(np.arange(len(sd)), (theta * sd)[:, None]), size
 
 
 class _Tuned(NamedTuple):
