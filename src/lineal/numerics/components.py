@@ -64,9 +64,9 @@ class GramDeflation:
         self.sizes, self.y_sizes = np.sqrt(ZZ.diagonal()), np.sqrt(yy)
 
     def extract(self, rotation: Array, least: float) -> Extracted | None:
-        with_Z = self.ZZ @ rotation
-        variance = float(rotation @ with_Z)
-        if variance <= least + 256 * EPSILON * np.square(rotation * self.sizes).sum():  # The products' own rounding.
+        with_Z = self.ZZ.dot(rotation)  # Unlike `@`, it lets other threads run even if the result is short.
+        variance, terms = float(rotation @ with_Z), rotation * self.sizes
+        if variance <= least + 256 * EPSILON * (terms @ terms):  # The products' own rounding.
             return None
         y_loadings = rotation @ self.covariances / variance
         self.covariances = self.covariances - with_Z[:, None] * y_loadings
@@ -89,7 +89,7 @@ class RowDeflation:
         self.sizes, self.y_sizes = np.sqrt(np.einsum("ij,ij->j", Z, Z)), np.linalg.norm(Y, axis=0)
 
     def extract(self, rotation: Array, least: float) -> Extracted | None:
-        t = self.Z @ rotation
+        t = self.Z.dot(rotation)
         if (variance := float(t @ t)) <= least:
             return None
         y_loadings = t @ self.Y / variance
