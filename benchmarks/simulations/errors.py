@@ -47,8 +47,9 @@ def arms(rng, groups, **options):
     return (ols("y ~ factor(arm)", data, cluster="g", **options).anova()["p_value"][0] or 1) < 0.05
 
 
-def series(rng, n, rho, controls=0, cov="HAC"):
-    data = {"y": ar1(rng, n, rho), "x": ar1(rng, n, rho), **{f"z{j}": rng.normal(size=n) for j in range(controls)}}
+def series(rng, n, rho, controls=0, control_rho=0.0, cov="HAC"):
+    data = {"y": ar1(rng, n, rho), "x": ar1(rng, n, rho)}
+    data |= {f"z{j}": ar1(rng, n, control_rho) for j in range(controls)}
     return covered(ols("y ~ .", data, cov=cov).tidy(), 0, 1)
 
 
@@ -100,6 +101,11 @@ SIMULATIONS = [
     Simulation("cluster: test of 4 arms in 16", partial(arms, groups=16), REJECTS, classical=CR1),
     Simulation("HAC: 120 rows, AR(0.7)", partial(series, n=120, rho=0.7), classical={"cov": "NW"}, quick_draws=300),
     Simulation("HAC: 200 rows, 8 controls", partial(series, n=200, rho=0.7, controls=8), classical={"cov": "NW"}),
+    Simulation(
+        "HAC: 400 rows, AR(0.9), 8 controls like them",
+        partial(series, n=400, rho=0.9, controls=8, control_rho=0.9),
+        classical={"cov": "NW"},
+    ),
     Simulation("HAC: 120 independent rows", partial(series, n=120, rho=0), classical={"cov": "NW"}),
     Simulation("HAC: panel of 30 periods", partial(common_shocks, units=15, periods=30), classical={"cov": "NW"}),
     Simulation("absorb: 25 components", partial(twins, families=25)),

@@ -125,8 +125,9 @@ def test_the_mean_of_a_series_follows_the_definition():
     e = y - y.mean()
     rho = e[1:] @ e[:-1] / (e @ e)
     rho += (1 + 3 * rho) / n
-    white = np.append(e[0] * np.sqrt(1 - rho**2), e[1:] - rho * e[:-1])
-    white /= np.sqrt(1 - 2 * rho / (1 - rho) / n)
+    kept = 1 - 2 * rho / (1 - rho) / n
+    rho += np.sqrt((1 - rho**2) / n)
+    white = np.append(e[0] * np.sqrt(1 - rho**2), e[1:] - rho * e[:-1]) / np.sqrt(kept)
     components = [np.sqrt(2 / n) * np.cos(np.pi * j * (np.arange(n) + 0.5) / n) @ white for j in range(1, 11)]
     row = lineal.ols("y ~ 1", {"y": y}, cov="HAC").tidy().row(0, named=True)
     assert_close([row["std_error"], row["df"]], [np.sqrt(np.mean(np.square(components)) / (n - 1)) / (1 - rho), 10])

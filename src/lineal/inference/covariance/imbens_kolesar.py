@@ -17,7 +17,7 @@ _MOST_WORK = 1e9  # Multiplications for the exact degrees of freedom of one join
 @saved("imbens_kolesar", "leverages ones directions correlation")
 @dataclass(frozen=True, eq=False)
 class ImbensKolesar:
-    """What gives the degrees of freedom of any contrast of the estimates. Like `Satterthwaite`, it may hold many fits."""
+    """What gives the degrees of freedom of any contrast of the estimates."""
 
     leverages: Satterthwaite
     ones: list[Array]  # For each of its stacks, the cluster's column of ones in the coordinates of the rows V.

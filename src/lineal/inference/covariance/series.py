@@ -5,7 +5,6 @@ Lazarus, Lewis, Stock and Watson (2018), HAR inference: recommendations for prac
 
 from __future__ import annotations
 
-import math
 import operator
 
 import numpy as np
@@ -19,7 +18,8 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.rows.rows import Rows
 
 _MOST_PERIODS = 4096  # A longer series is summed over about so many stretches of equal length.
-_MOST_LOST = 0.25  # The greatest share of the variance that is put back for what the fit took.
+_MOST_LOST = 0.5  # The greatest share of the variance that is put back for what the fit took.
+_BIAS_FROM_OTHERS = 6  # Matched by simulation, with up to 15 persistent controls.
 _HIGHEST = 0.97  # A greater autocorrelation would make the recolouring unstable.
 
 
@@ -34,18 +34,35 @@ def cosine(equations: EstimatingEquations) -> CovarianceEstimate:
         sums = _in_row_order(equations, step)
     if equations.basis is not None:
         sums = sums @ equations.basis
-    length = sums.shape[1]
-    terms = max(math.floor(0.4 * length ** (2 / 3) + 0.5), 1)
-    waves = np.cos(np.pi * np.outer(np.arange(1, terms + 1), np.arange(length) + 0.5) / length)
-    factor = 2 / terms * equations.n / equations.df_resid
-    components = np.array([waves @ _prewhitened(each) for each in sums]) * np.sqrt(factor)
-
-    size = len(equations.estimates[0].x_center)
+    components, counts = cosine_components(sums, np.full(len(sums), sums.shape[1]))
+    roots = roots_of_sums(equations, components * np.sqrt(equations.n / equations.df_resid))
+    terms, size = int(counts[0]), len(equations.estimates[0].x_center)
     contrast_df = ContrastDF(np.ones(size), np.full((size, size), 1 / terms))
-    name = "Driscoll-Kraay" if periods < equations.n else "HAC"
-    method = f"{name} standard errors from {counted(terms, 'prewhitened cosine')} in {time or 'row'} order"
-    roots = roots_of_sums(equations, components)
+    method = cosine_method(terms, time, is_panel=periods < equations.n)
     return CovarianceEstimate(method, roots, terms, contrast_dfs=[contrast_df] * len(roots))
+
+
+def cosine_method(terms: int, time: str | None, is_panel: bool) -> str:
+    """The method in words, for the summary."""
+    name = "Driscoll-Kraay" if is_panel else "HAC"
+    return f"{name} standard errors from {counted(terms, 'prewhitened cosine')} in {time or 'row'} order"
+
+
+def cosine_components(scores: Array, lengths: Codes) -> tuple[Array, Codes]:
+    """For each series in a stack: the components whose outer products sum to the meat, and their number ν.
+
+    `scores` is series × periods × columns. A series has zeros past its length, and so do its components past its ν.
+    """
+    terms = np.maximum(np.floor(0.4 * lengths ** (2 / 3) + 0.5), 1).astype(int)
+    filtered = _prewhitened(scores, lengths[:, None])
+    components = np.empty((len(scores), terms.max(), scores.shape[2]))
+    wave = np.cos(np.pi * (np.arange(scores.shape[1]) + 0.5) / lengths[:, None, None])
+    twice_first, before = 2 * wave, np.ones(wave.shape)
+    for j in range(terms.max()):
+        components[:, j : j + 1] = wave @ filtered
+        before, wave = wave, twice_first * wave - before  # Chebyshev's recurrence is much quicker than a cosine.
+    is_used = np.arange(terms.max()) < terms[:, None]
+    return components * (is_used * np.sqrt(2 / terms[:, None]))[:, :, None], terms
 
 
 def _in_row_order(equations: EstimatingEquations, step: int) -> Array:
@@ -67,26 +84,44 @@ def _in_row_order(equations: EstimatingEquations, step: int) -> Array:
     return np.asarray(np.add.reduceat(np.concatenate(sums, axis=1), starts, axis=1))
 
 
-def _prewhitened(scores: Array) -> Array:
+def _prewhitened(scores: Array, length: Codes) -> Array:
     """(sₜ - ρsₜ₋₁)/(1 - ρ), which has the same long-run variance and a flatter spectrum.
 
     Each principal axis of the autocorrelation has its own ρ, so the result does not depend on how the columns are
-    written. The ρ are shrunk towards their median by what chance would spread them, and freed of their bias.
+    written. `length` has a row for each series.
     """
-    length = len(scores)
-    values, vectors = np.linalg.eigh(scores.T @ scores)
-    present = values > 1e-12 * max(values[-1], 1)
-    if not (k := int(present.sum())):
-        return scores
-    lengths, vectors = np.sqrt(values[present]), vectors[:, present]
-    white = scores @ vectors / lengths
-    lagged = white[1:].T @ white[:-1]
-    rho, axes = np.linalg.eigh((lagged + lagged.T) / 2)
-    middle, chance = np.median(rho), 2 * (k - 1) / length  # Chance alone spreads them by about the root of that.
-    rho = middle + np.sign(rho - middle) * np.sqrt(np.maximum((rho - middle) ** 2 - chance, 0))
-    rho = np.clip(rho + (1 + 3 * rho) / length, -_HIGHEST, min(_HIGHEST, 1 - 2 / length))
-    series = white @ axes
-    filtered = np.vstack([series[:1] * np.sqrt(1 - rho**2), series[1:] - rho * series[:-1]]) / (1 - rho)
+    values, vectors = np.linalg.eigh(scores.mT @ scores)
+    is_present = values > 1e-12 * np.maximum(values[:, -1:], 1)
+    norms = np.sqrt(np.where(is_present, values, 1))[:, None]
+    white = scores @ (vectors * is_present[:, None] / norms)
+    lagged = white[:, 1:].mT @ white[:, :-1]
+    absent_last = 2 * np.eye(values.shape[1]) * ~is_present[:, None]
+    rho, axes = np.linalg.eigh((lagged + lagged.mT) / 2 + absent_last)
+    rho, kept = _persistence(rho, is_present.sum(axis=1, keepdims=True), length)
+
+    rho, series = rho[:, None], white @ axes
+    filtered = series.copy()
+    filtered[:, :1] *= np.sqrt(1 - rho**2)
+    filtered[:, 1:] -= rho * series[:, :-1]
+    filtered *= (np.arange(scores.shape[1]) < length)[:, :, None]
+    back = axes.mT * norms @ vectors.mT / ((1 - rho).mT * np.sqrt(kept[:, :, None]))
+    return np.asarray(filtered @ back)
+
+
+def _persistence(sample: Array, k: Codes, length: Codes) -> tuple[Array, Array]:
+    """The ρ to filter by, from the first k `sample` autocorrelations in rising order, and the share of variance kept.
+
+    The ρ are shrunk towards their median by what chance would spread them, and freed of their bias, which grows with
+    the persistence of the other axes. Then they are raised by one standard error, as the ν degrees of freedom do not
+    allow for their error. That changes little unless ρ is near 1.
+    """
+    is_present = np.arange(sample.shape[1]) < k
+    middle = np.take_along_axis(sample, np.hstack([(k - 1) // 2, k // 2]), axis=1).mean(axis=1, keepdims=True)
+    gap = sample - middle
+    rho = (middle + np.sign(gap) * np.sqrt(np.maximum(gap**2 - (k - 1) / length, 0))) * is_present
+    others = rho.sum(axis=1, keepdims=True) - rho
+    highest = np.minimum(_HIGHEST, 1 - 2 / length)
+    rho = np.clip(rho + (1 + 3 * rho + _BIAS_FROM_OTHERS * others) / length, -_HIGHEST, highest) * is_present
     # Fitting a coefficient takes (1 + ρ)/(1 - ρ) periods' worth of variance from the residuals, and not just one.
-    filtered /= np.sqrt(1 - np.clip((2 * rho / (1 - rho)).sum() / length, 0, _MOST_LOST))
-    return np.asarray(filtered @ axes.T * lengths @ vectors.T)
+    lost = (2 * rho / (1 - rho)).sum(axis=1, keepdims=True) / length
+    return np.minimum(rho + np.sqrt((1 - rho**2) / length), highest), 1 - np.clip(lost, 0, _MOST_LOST)
