@@ -1,4 +1,4 @@
-"""The deviance and gradient of a logistic or Poisson model, in one sweep that reads each number once."""
+"""The deviance and scores of a logistic or Poisson model, in one sweep over the rows and their large factors."""
 
 import math
 
@@ -7,65 +7,57 @@ import numpy as np
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import reordering_kernel
 
-_BLOCK = 256  # So many rows stay in cache between forming their η and adding up their scores.
+_BLOCK = 512  # So many rows stay in cache between forming their η and adding up their scores.
+_COUNT_LOG_COUNT = np.arange(256) * np.log(np.maximum(np.arange(256), 1))
 
 
 @reordering_kernel
 def canonical_sums(
-    is_logit: bool,
-    vectors: Array,
-    places: Codes,
-    index: Codes,
-    coef: Array,
-    eta: Array,
-    y: Array,
-    log_y: Array,
-    weights: Array,
-    gradient: Array,
-) -> tuple[float, float, float]:
-    """The deviance, Σwη² and the sum of the scores, for the rows of a `Matrix`.
+    is_logit: bool, slots: Array, index: Codes, coef: Array, eta: Array, y: Array, weights: Array, gradient: Array
+) -> tuple[float, float]:
+    """The deviance and Σwη², for rows whose `eta` still lacks the part of Xβ in the `slots` of a `Matrix`.
 
-    It adds Xβ to `eta`, multiplies the prior `weights` by the working ones, and adds X'score to `gradient`.
-    Only a Poisson model reads `log_y`, which must be finite where y is zero.
+    It overwrites `eta` with the scores, multiplies the prior `weights` by the working ones, and adds the slots' part of
+    X'score to `gradient`.
     """
-    k, score = len(places), np.empty(_BLOCK)
-    deviance = size = total = 0.0
+    half_deviance = size = 0.0
     for start in range(0, len(y), _BLOCK):
         stop = min(start + _BLOCK, len(y))
-        linear, count = eta[start:stop], stop - start
-        for j in range(k):
-            values, slope = vectors[j, start:stop], coef[places[j]]
-            for i in range(count):
-                linear[i] += slope * values[i]
+        linear, response, prior = eta[start:stop], y[start:stop], weights[start:stop]
         for slot in range(len(index)):
-            values, columns = vectors[k + slot, start:stop], index[slot, start:stop]
-            for i in range(count):
+            values, columns = slots[slot, start:stop], index[slot, start:stop]
+            for i in range(len(linear)):
                 linear[i] += coef[np.uint64(columns[i])] * values[i]
-        for i in range(count):
-            at, response, prior = min(max(linear[i], -230.0), 230.0), y[start + i], weights[start + i]
-            odds = math.exp(at)
+        product = 1.0  # One logarithm of this serves all the rows that have a weight of 1.
+        for i in range(len(linear)):
+            at = min(max(linear[i], -230.0), 230.0)
             if is_logit:
-                q = 1 / (1 + odds)
-                p, rest = odds * q, 1 - response
-                error, variance = response * q - rest * p, p * q
-                if response * rest == 0:
-                    half = -math.log(response * p + rest * q)
+                odds = math.exp(-abs(at))  # Of the less likely outcome,
+                share = response[i] if at < 0 else 1 - response[i]  # and its share of the trials.
+                chance = odds / (1 + odds)
+                error, variance = (share - chance) * math.copysign(1, -at - 1e-300), chance * (1 - chance)
+                half = share * abs(at) + _x_log_x(share) + _x_log_x(1 - share)
+                if prior[i] == 1:
+                    product *= 1 + odds
                 else:
-                    half = response * math.log(response / p) + rest * math.log(rest / q)
+                    half += math.log1p(odds)
             else:
-                error, variance = response - odds, odds
-                half = response * (log_y[start + i] - at) - error
-            score[i], weights[start + i] = prior * error, prior * variance
-            deviance += 2 * prior * half
-            size += prior * variance * at * at
-            total += prior * error
-        for j in range(k):
-            values, product = vectors[j, start:stop], 0.0
-            for i in range(count):
-                product += score[i] * values[i]
-            gradient[places[j]] += product
+                variance = math.exp(at)
+                error = response[i] - variance
+                half = _x_log_x(response[i]) - response[i] * at - error
+            half_deviance += prior[i] * half
+            linear[i] = prior[i] * error
+            prior[i] *= variance
+            size += prior[i] * at * at
+        half_deviance += math.log(product)
         for slot in range(len(index)):
-            values, columns = vectors[k + slot, start:stop], index[slot, start:stop]
-            for i in range(count):
-                gradient[np.uint64(columns[i])] += score[i] * values[i]
-    return deviance, size, total
+            values, columns = slots[slot, start:stop], index[slot, start:stop]
+            for i in range(len(linear)):
+                gradient[np.uint64(columns[i])] += linear[i] * values[i]
+    return 2 * half_deviance, size
+
+
+@reordering_kernel
+def _x_log_x(x: float) -> float:
+    count = np.int64(min(x, 255.0))
+    return float(_COUNT_LOG_COUNT[count] if count == x else x * math.log(x))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,15 @@ class Cells:
     def by_level(self, factor: int, values: Array | None = None) -> Array:
         return np.asarray(np.bincount(self.codes[factor], values, self.sizes[factor]), dtype=float)
 
+    def table(self, down: int, across: int) -> Any:
+        """The total weight in each pair of levels of two factors, as a sparse matrix."""
+        from scipy.sparse import csr_array
+
+        first, second, shape = self.codes[down], self.codes[across], (self.sizes[down], self.sizes[across])
+        if (pairs := shape[0] * shape[1]) <= 2 * len(first):  # Summing a small table in full spares a sort.
+            return csr_array(np.bincount(first * shape[1] + second, self.weight, pairs).reshape(shape))
+        return csr_array((self.weight, (first, second)), shape=shape)
+
     def is_nested(self, inner: int, outer: int) -> bool:
         """Whether each level of `inner` meets just one level of `outer`."""
         met = np.empty(self.sizes[inner], dtype=np.int64)
@@ -62,6 +71,18 @@ class Cells:
 
     def components(self) -> list[Codes]:
         """For each factor's levels, the set that shared rows connect them to. Every level must occur."""
+        if (every := len(self.rows) // (2 * sum(self.sizes))) > 4:  # Often a few of the cells connect all levels.
+            is_sampled, numbers = np.zeros(len(self.rows), dtype=bool), np.arange(len(self.rows))
+            is_sampled[::every] = True
+            for codes, size in zip(self.codes, self.sizes, strict=True):
+                cell_of_level = np.zeros(size, dtype=np.int64)
+                cell_of_level[codes] = numbers
+                is_sampled[cell_of_level] = True
+            if not (found := self.take(is_sampled)._components())[0].any():
+                return found
+        return self._components()
+
+    def _components(self) -> list[Codes]:
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 

@@ -43,7 +43,14 @@ def _add_rows(totals: Array, groups: Codes, scale: Array, vectors: Array, places
     flat, width, k = totals.reshape(-1), totals.shape[1], len(places)
     for start in range(0, len(groups), _BLOCK):
         codes, factors = groups[start : start + _BLOCK], scale[start : start + _BLOCK]
-        for j in range(k):
+        for j in range(0, k - 3, 4):  # Four at once, so that rows of one group need not wait for each other.
+            four = vectors[j : j + 4, start : start + _BLOCK]
+            at = (places[j], places[j + 1], places[j + 2], places[j + 3])
+            for i in range(len(codes)):
+                row, factor = codes[i] * width, factors[i]
+                for m in range(4):
+                    flat[np.uint64(row + at[m])] += factor * four[m, i]
+        for j in range(k - k % 4, k):
             values, place = vectors[j, start : start + _BLOCK], places[j]
             for i in range(len(codes)):  # Unsigned, so that no index is checked for being negative.
                 flat[np.uint64(codes[i] * width + place)] += factors[i] * values[i]

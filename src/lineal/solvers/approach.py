@@ -5,10 +5,8 @@ The factors' dummies join X as slots. Limited-memory BFGS then needs a few vecto
 
 from __future__ import annotations
 
-import operator
 from collections import deque
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +15,8 @@ from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
+from lineal.solvers.deviance import MANY_ROWS, Deviance, deviance_at, halve_step, not_converged
 from lineal.solvers.families import Family
-from lineal.solvers.gradient import MANY_ROWS, slope_of
-from lineal.solvers.irls import MOST_HALVINGS, ROUNDING, not_converged
 from lineal.solvers.moments import Moments
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.rank import orthonormal_basis
@@ -30,13 +27,6 @@ _LONGEST = 1.0  # The most that a step changes an effect on a log or logit scale
 _MEMORY = 10  # How many earlier steps shape the next.
 
 
-class _Point(NamedTuple):
-    deviance: float
-    gradient: Array
-    size: float  # Σwη², against which rounding is judged.
-    diagonal: Array  # Of the Hessian, for the levels whose weights were asked for.
-
-
 def approach(stream: RowStream, family: Family, start: LinearPredictor) -> LinearPredictor:
     """A predictor of lower deviance, which is at the optimum if the levels are well connected."""
     texts, width, compiled = list(start.effects), len(start.coef), stream.count_rows() >= MANY_ROWS
@@ -45,46 +35,47 @@ def approach(stream: RowStream, family: Family, start: LinearPredictor) -> Linea
     center = np.where(moments.shift != 0, moments.mean, 0)[1 : width + 1]  # The columns of slots have no shift.
     wide = stream.map(lambda rows: _with_dummies(rows, center, dict(zip(texts, ends, strict=False)), ends[-1])).cached()
 
-    def at(vector: Array, weighed: range = range(0)) -> _Point:
-        def summarise(rows: Rows) -> _Point:
-            slope = slope_of(rows, family, rows.joint, vector, 0.0, compiled)
-            diagonal = np.zeros(len(vector) if weighed else 0)
-            for f in weighed:
-                diagonal += np.bincount(rows.joint.index[f - len(texts)], slope.weights, len(vector))
-            return _Point(slope.deviance, slope.gradient, slope.size, diagonal)
+    def at(vector: Array, weighed: range = range(0)) -> Deviance:
+        """With the diagonal of the Hessian in the levels of the factors that are `weighed`."""
 
-        return wide.reduce(summarise, lambda a, b: _Point(*map(operator.add, a, b)))
+        def summarise(rows: Rows) -> Deviance:
+            deviance, weights = deviance_at(rows, family, rows.joint, vector, compiled)
+            if not weighed:
+                return deviance
+            levels = (rows.joint.index[f - len(texts)] for f in weighed)
+            return deviance._replace(hessian=np.sum([np.bincount(each, weights, len(vector)) for each in levels], 0))
+
+        return wide.reduce(summarise, Deviance.merge)
 
     vector = np.concatenate([start.coef, *start.effects.values()])
     vector[width : ends[1]] += center @ start.coef
     if family.link.name == "log" and family.is_canonical:  # Each factor's best effects then have a closed form.
         for f in range(len(texts)):
             point, levels = at(vector, range(f, f + 1)), slice(ends[f], ends[f + 1])
-            vector[levels] += np.log(np.maximum(1 + point.gradient[levels] / point.diagonal[levels], 1e-8))
+            assert point.hessian is not None
+            vector[levels] += np.log(np.maximum(1 + point.gradient[levels] / point.hessian[levels], 1e-8))
     point = at(vector, range(len(texts)))
-    if not np.isfinite(point.deviance):
+    if not np.isfinite(point.value):
         raise not_converged(family)
     # The slopes' Hessian is taken as their scatter, times the mean working weight.
     unit_basis = orthonormal_basis(moments.scatter[1 : width + 1, 1 : width + 1], least=1e-8)
     is_unitless = family.link.name == "log" or family.link.complement is not None
     history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
     for _ in range(_MOST_PASSES):
-        if len(point.diagonal):
-            basis = unit_basis * np.sqrt(moments.weight / point.diagonal[width : ends[1]].sum())
-            inverse = 1 / np.maximum(point.diagonal[width:], 1e-300)
+        if point.hessian is not None:
+            basis = unit_basis * np.sqrt(moments.weight / point.hessian[width : ends[1]].sum())
+            inverse = 1 / np.maximum(point.hessian[width:], 1e-300)
         step = _two_loops(point.gradient, history, basis, inverse, 1 / len(texts))
         promised = float(step @ point.gradient)
-        if not promised > _TOLERANCE * point.deviance:
+        if not promised > _TOLERANCE * point.value:
             break
         if is_unitless:  # A small level could be thrown far, unnoticed in the fall of the whole deviance.
             step[width:] = np.clip(step[width:], -_LONGEST, _LONGEST)
-        for _ in range(MOST_HALVINGS):
-            trial = at(vector + step, range(len(texts) if promised > 1e-3 * point.deviance else 0))
-            if trial.deviance <= point.deviance * (1 + ROUNDING) + 1e-14 * point.size:
-                break
-            step /= 2
-        else:
+        weighed = range(len(texts) if promised > 1e-3 * point.value else 0)
+        found = halve_step(lambda t: at(vector + t * step, weighed), point)  # noqa: B023
+        if found is None:
             break
+        step, trial = found[0] * step, found[1]
         if step @ (change := point.gradient - trial.gradient) > 0:
             history.append((step, change))
         vector, point = vector + step, trial

@@ -75,6 +75,13 @@ class Family(ABC):
         return self.is_least_squares or (self.name.removeprefix("quasi"), self.link.name) in _CANONICAL
 
     @property
+    def is_convex(self) -> bool:
+        """Whether the deviance is convex in η and finite everywhere, so that any start will do."""
+        if self.link.complement or self.is_least_squares:
+            return True
+        return self.link.name == "log" and self.bounds == (0, np.inf) and getattr(self, "power", 1) <= 2
+
+    @property
     @abstractmethod
     def bounds(self) -> tuple[float, float]:
         """The limits of the mean."""
@@ -115,6 +122,11 @@ class Family(ABC):
             return working.weights
         by_variance = self.variance_slope(self.link.mean(eta)) * working.weights / self.link.slope(eta)
         return working.weights * np.maximum(1 - working.residual * (self.link.bend(eta) - by_variance), 0.01)
+
+    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
+        """Each row's deviance, score and curvature. The usual links have closed forms that share the mean."""
+        working = self.working(y, eta)
+        return self.deviance(y, eta), working.score, self.curvature(eta, working)
 
     def reweighted(self, rows: Rows, eta: Array) -> Rows:
         """The rows of one step from η: their working weights, and their working response less any offset."""
@@ -197,8 +209,16 @@ class Binomial(Family):
         slope = self.link.slope(eta)
         return Working(slope / variance * slope, error / slope)
 
-    def deviance(self, y: Array, eta: Array) -> Array:
+    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
+        if self.link.name != "logit":
+            return super().derivatives(y, eta)
         p, q = self.chances(eta)
+        return self._deviance(y, p, q), y * q - (1 - y) * p, p * q
+
+    def deviance(self, y: Array, eta: Array) -> Array:
+        return self._deviance(y, *self.chances(eta))
+
+    def _deviance(self, y: Array, p: Array, q: Array) -> Array:
         rest = 1 - y
         if not (y * rest).any():
             return np.asarray(-2 * np.log(y * p + rest * q))
@@ -238,9 +258,20 @@ class Tweedie(Family):
     def variance_slope(self, mu: Array) -> Array:
         return np.asarray(self.power * mu ** (self.power - 1))
 
+    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
+        if not self.is_convex:
+            return super().derivatives(y, eta)
+        mu, p = self.link.mean(eta), self.power
+        if p == 1:
+            return self._deviance(y, mu), y - mu, mu
+        factor = mu ** (1 - p)
+        return self._deviance(y, mu), (y - mu) * factor, np.maximum((2 - p) * mu + (p - 1) * y, 0.01 * mu) * factor
+
     def deviance(self, y: Array, eta: Array) -> Array:
-        mu, p = self._valid_mean(eta), self.power
-        ratio = y / mu
+        return self._deviance(y, self._valid_mean(eta))
+
+    def _deviance(self, y: Array, mu: Array) -> Array:
+        ratio, p = y / mu, self.power
         if p == 1:
             return np.asarray(2 * (y * np.log(ratio + _TINY) - (y - mu)))
         if p == 2:
@@ -289,8 +320,18 @@ class NegativeBinomial(Family):
     def variance_slope(self, mu: Array) -> Array:
         return 1 + 2 * mu / self.theta
 
+    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
+        if not self.is_convex:
+            return super().derivatives(y, eta)
+        mu = self.link.mean(eta)
+        factor = 1 / (1 + mu / self.theta)
+        return self._deviance(y, mu), (y - mu) * factor, mu * (1 + y / self.theta) * factor**2
+
     def deviance(self, y: Array, eta: Array) -> Array:
-        mu, theta = self._valid_mean(eta), self.theta
+        return self._deviance(y, self._valid_mean(eta))
+
+    def _deviance(self, y: Array, mu: Array) -> Array:
+        theta = self.theta
         excess = y - mu if np.isinf(theta) else (y + theta) * np.log1p((y - mu) / (mu + theta))
         return np.asarray(2 * (y * np.log(y / mu + _TINY) - excess))
 

@@ -1,12 +1,13 @@
 """The least deviance of a generalised linear model, by iteratively reweighted least squares.
 
 Each step is Newton's, halved until the deviance falls. It is solved in a basis that is orthonormal at the starting
-weights, so the columns' units play no part. On many rows, a sample's fit gives the start and the Hessian, and each
-pass then sums only the gradient, with the updates of Broyden, Fletcher, Goldfarb and Shanno.
+weights, so the columns' units play no part. Where the Hessian is costly, later passes sum only the gradient, with the
+updates of Broyden, Fletcher, Goldfarb and Shanno. On many rows, a sample's fit gives the start and the first Hessian.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -15,29 +16,39 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
+from lineal.solvers.deviance import (
+    MANY_ROWS,
+    MOST_HALVINGS,
+    MOST_STEPS,
+    ROUNDING,
+    Deviance,
+    deviance_at,
+    halve_step,
+    not_converged,
+    weighted,
+)
 from lineal.solvers.families import Family
-from lineal.solvers.gradient import MANY_ROWS, slope_of, weighted
-from lineal.solvers.irls_small import MOST_CELLS, has_one_optimum, plain_newton
-from lineal.solvers.least_squares import Solution, least_squares
+from lineal.solvers.least_squares import least_squares
+from lineal.solvers.moments import Moments
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import Responses
 from lineal.solvers.separation import Separated, can_separate, require_overlap
+from lineal.solvers.solution import Solution
 
-__all__ = ["Optimum", "Problem", "first_step", "irls", "not_converged", "posed", "weighted", "without_notices"]
+__all__ = ["MOST_HALVINGS", "MOST_STEPS", "ROUNDING"]
 
-MOST_STEPS = 200
-MOST_HALVINGS = 40
-ROUNDING = 1e-11  # A rise in the deviance by this share may be rounding.
 _NEWTON_TOLERANCE = 1e-12  # Of the fall in the deviance that a last step promises. That step squares it.
-_TOLERANCE = 1e-14  # Of the fall that is left after a last step with a sample's Hessian.
+_TOLERANCE = 1e-14  # Of the fall that is left after a last step with an earlier Hessian.
 _FLAT = 1e-3  # A direction with this share of its starting curvature may separate the rows.
+_LEAP = 4.0  # Along such a direction, a step is first tried at this multiple of Newton's.
 _SLOW = 0.5  # A step that promises more than this share of the last one calls for a new Hessian.
+_COSTLY = 2**21  # The multiplications in a Hessian, from which it is updated and not formed anew.
+_HELD = 2**20  # Up to so many numbers, the centred columns are held as one batch.
 _SAMPLE = 30_000  # The fewest rows in a sample,
 _SAMPLE_A_COLUMN = 400  # and the fewest for each column.
 _SHRINKAGE = 0.1
@@ -50,19 +61,6 @@ class Optimum(NamedTuple):
     hessian: Array  # Of half the deviance, in the problem's basis.
 
 
-class _Point(NamedTuple):
-    """The deviance, and the gradient and Hessian of minus half of it."""
-
-    deviance: float
-    size: float  # Σwη², against which rounding is judged.
-    gradient: Array
-    hessian: Array | None
-
-    def merge(self, later: _Point) -> _Point:
-        hessian = None if self.hessian is None or later.hessian is None else self.hessian + later.hessian
-        return _Point(self.deviance + later.deviance, self.size + later.size, self.gradient + later.gradient, hessian)
-
-
 @dataclass(frozen=True, eq=False)
 class Problem:
     """A deviance to be minimised over the coefficients that the columns of `basis` span, from any start."""
@@ -71,30 +69,37 @@ class Problem:
     family: Family
     basis: Array
     whitens: bool  # Whether the columns are so nearly dependent that each row is put in the basis before any sum.
+    count: int  # Of the rows.
+    held: tuple[Rows, Matrix] | None  # All the rows and their centred columns, if they are few.
 
-    @cached_property
-    def is_large(self) -> bool:
-        return self.stream.count_rows() >= MANY_ROWS
-
-    def at(self, predictor: LinearPredictor, with_hessian: bool) -> _Point:
-        family, basis, whitens, compiled = self.family, self.basis, self.whitens, self.is_large
+    def at(self, predictor: LinearPredictor, with_hessian: bool) -> Deviance:
+        """The deviance, with its gradient and Hessian in the basis."""
+        family, basis, whitens, compiled = self.family, self.basis, self.whitens, self.count >= MANY_ROWS
         coef, center = predictor.coef, predictor.center
-        is_centred = whitens or predictor.is_far or (with_hessian and not compiled)
 
-        def summarise(rows: Rows) -> _Point:
-            X = rows.X.shifted(center) if is_centred else rows.X
-            slope = slope_of(rows, family, X, coef, 0.0 if is_centred else -float(center @ coef), compiled)
-            gradient, hessian = slope.gradient if is_centred else slope.gradient - center * slope.total, None
-            if with_hessian and np.isfinite(slope.deviance):
-                X = X if is_centred else X.shifted(center)
-                hessian = to_float((Matrix.of(to_float(X @ basis)) if whitens else X).gram(slope.weights))
-            return _Point(slope.deviance, slope.size, gradient, hessian)
+        def of_centred(rows: Rows, X: Matrix) -> Deviance:
+            deviance, weights = deviance_at(rows, family, X, coef, compiled)
+            if not (with_hessian and deviance.value < np.inf):
+                return deviance
+            return Deviance(*deviance[:3], to_float((Matrix.of(to_float(X @ basis)) if whitens else X).gram(weights)))
 
-        point = self.stream.reduce(summarise, _Point.merge)
-        if not np.isfinite(point.deviance):
-            return point
-        hessian = point.hessian if whitens or point.hessian is None else basis.T @ point.hessian @ basis
-        return _Point(point.deviance, point.size, point.gradient @ basis, hessian)
+        if self.held:
+            value, size, gradient, hessian = of_centred(*self.held)
+        elif with_hessian or whitens or predictor.is_far:
+            value, size, gradient, hessian = self.stream.reduce(
+                lambda rows: of_centred(rows, rows.X.shifted(center)), Deviance.merge
+            )
+        else:  # The intercept can take up the centre, which spares a copy of the rows.
+            moved = predictor.uncentred
+            value, size, gradient, hessian = self.stream.reduce(
+                lambda rows: deviance_at(rows, family, rows.X, moved, compiled)[0], Deviance.merge
+            )
+            gradient = gradient - center * gradient[0]
+        if not value < np.inf:
+            return Deviance(np.inf, size, gradient)
+        return Deviance(
+            value, size, gradient @ basis, hessian if whitens or hessian is None else basis.T @ hessian @ basis
+        )
 
     def minimise(
         self,
@@ -109,73 +114,108 @@ class Problem:
         A `hessian` that is near the true one saves forming that, for as long as the steps shrink quickly.
         """
         predictor, point = start, self.at(start, hessian is None)
-        if not np.isfinite(point.deviance):
+        if not np.isfinite(point.value):
             raise not_converged(self.family)
         promised_before, watches = 0.0, can_separate(self.family) and not to_infimum
+        is_costly = self.count * len(self.basis) ** 2 >= _COSTLY or self.count >= MANY_ROWS
         for _ in range(MOST_STEPS):
             is_newton = point.hessian is not None
             hessian = point.hessian if is_newton else hessian
             assert hessian is not None
-            step = _solved(hessian, point.gradient)
-            direction = replace(predictor, coef=self.basis @ step)
+            curvature = hessian.trace() / (len(hessian) or 1)
+            step = _solved(hessian, point.gradient, 1e-15 * curvature * len(hessian))
+            direction = LinearPredictor(self.basis @ step, start.center, {}, start.is_far)
             promised = float(step @ point.gradient)
-            is_flat = promised < _FLAT * (step @ step) * max(hessian.trace() / (len(step) or 1), 1)
-            is_moving = watches and is_flat and require_overlap(self.stream, self.family, direction) > 1e-2
+            is_flat = watches and promised < _FLAT * (step @ step) * max(curvature, 1)
+            is_moving = is_flat and require_overlap(self.stream, self.family, direction) > 1e-2
             rate = promised / promised_before if promised_before else 1.0
             left = promised * _TOLERANCE / _NEWTON_TOLERANCE if is_newton else promised * min(rate, 1)
             floor = 1e-12 if to_infimum and not self.family.has_dispersion else 1e-26 * point.size
-            if left <= tolerance * point.deviance + floor and not is_moving:
-                return Optimum(predictor.moved(direction), max(point.deviance - promised, 0), hessian)
+            if left <= tolerance * point.value + floor and not is_moving:
+                return Optimum(predictor.moved(direction), max(point.value - promised, 0), hessian)
             is_slow = is_moving or (promised_before > 0 and rate > _SLOW)
-            needs_hessian = is_slow or (is_newton and not (self.is_large and promised < 0.02 * point.deviance))
-            length = 1.0
-            for _ in range(MOST_HALVINGS):
-                trial = self.at(predictor.moved(direction, length), needs_hessian)
-                if trial.deviance <= point.deviance * (1 + ROUNDING) + 1e-14 * point.size:
-                    break
-                length /= 2
-            else:
+            needs_hessian = is_slow or (is_newton and not (is_costly and promised < 0.02 * point.value))
+            length = _LEAP if is_moving and is_newton and rate > 0.1 else 1.0
+            found = halve_step(lambda t: self.at(predictor.moved(direction, t), needs_hessian), point, length)  # noqa: B023
+            if found is None:
                 break
+            length, trial = found
             if not needs_hessian:
                 hessian = updated_hessian(hessian, length * step, point.gradient - trial.gradient)
             predictor, point, promised_before = predictor.moved(direction, length), trial, promised
         raise not_converged(self.family)
 
 
-def not_converged(family: Family) -> LinealError:
-    if family.link.name in ("log", "logit", "probit", "cloglog") and (family.link.name, family.bounds[1]) != ("log", 1):
-        cause = "Some rows may be all but separated, or far from the others. Use fewer terms, or ridge with family=."
+def irls(stream: RowStream, family: Family, responses: Responses) -> tuple[Problem, Optimum]:
+    """The fit to a stream from `read_responses`. It raises `Separated` if no estimate exists."""
+    if found := _from_sample(stream, family, responses):
+        return found
+    problem, start = posed(stream, family, responses, first_step(stream, family, responses))
+    return problem, problem.minimise(start)
+
+
+def working_moments(rows: Rows, family: Family, eta: Array, center: Array | None = None) -> Moments:
+    """The moments of `family.reweighted(rows, eta)`, with one copy of the rows. X has any known `center`."""
+    joint, working = rows.joint, family.working(rows.response[0], eta)
+    weights = weighted(working.weights, rows.total_weights)
+    response = eta + working.residual if rows.offset is None else eta - rows.offset + working.residual
+    shift, total = np.zeros(joint.width), weights.sum() or 1.0
+    if center is None:
+        shift[joint.places[2:]] = to_float(joint.vectors)[2 : len(joint.places)] @ weights / total
     else:
-        cause = f"With link={family.link.name!r}, the best means may lie at the edge of their range. Use another link."
-    return LinealError(f"The {family.name} fit did not converge. {cause}")
+        shift[-1 - len(center) : -1] = center
+    shift[-1] = weights @ response / total
+    vectors = to_float(joint.shifted(shift).vectors)
+    vectors[0] = response - shift[-1]
+    vectors *= np.sqrt(weights)
+    return Moments(rows.n, 0.0, shift, joint.holding(vectors).gram())
 
 
 def first_step(stream: RowStream, family: Family, responses: Responses) -> Solution:
     """Least squares from each row's own starting mean. It settles which columns can be estimated."""
-    mean = responses.mean
-    return least_squares(stream.map(lambda rows: family.reweighted(rows, family.start(rows.response[0], mean))))[0]
+
+    def start(rows: Rows) -> Array:
+        return family.start(rows.response[0], responses.mean)
+
+    moments = stream.reduce(lambda rows: working_moments(rows, family, start(rows)), Moments.merge)
+    moments.require_in_range()
+    if solution := _rough_solution(moments, stream.encoding.fixed.intercept):
+        return solution
+    with without_notices(stream):
+        return least_squares(stream.map(lambda rows: family.reweighted(rows, start(rows))), moments)[0]
+
+
+def _rough_solution(moments: Moments, intercept: bool) -> Solution | None:
+    """Least squares to a few digits, which is all that a start needs; None unless the rank is plain."""
+    system, center, lengths = moments.system(intercept)
+    gram, estimable = to_float(system), lengths[:-1] > 0
+    try:
+        root = np.linalg.cholesky(gram[:-1, :-1][estimable][:, estimable])
+    except np.linalg.LinAlgError:
+        return None
+    r_inverse = np.zeros((len(estimable), len(root)))
+    r_inverse[estimable] = np.linalg.inv(root).T
+    if not (lengths[:-1] @ np.abs(r_inverse)).max(initial=0) < 1e5:
+        return None
+    coef, unknown = r_inverse @ (r_inverse.T @ gram[:-1, -1:]), np.full((1, 1), np.nan)
+    null_space = np.eye(len(estimable))[:, ~estimable]
+    return Solution(estimable, center[:-1], center[-1:], r_inverse, coef, null_space, unknown, unknown[0], lengths[:-1])
 
 
 def posed(stream: RowStream, family: Family, responses: Responses, first: Solution) -> tuple[Problem, LinearPredictor]:
     """The problem in the basis of the first step, and a start at which every mean is valid, if one can be found."""
-    basis, start = to_float(first.r_inverse), LinearPredictor.of(first)
-    problem = Problem(stream, family, basis, first.is_extended or _condition(basis) > 1e3)
-    if not family.link.complement and stream.encoding.fixed.intercept:
+    basis, start, count = to_float(first.r_inverse), LinearPredictor.of(first), stream.count_rows()
+    held = None
+    if count * len(basis) <= _HELD:
+        rows = stream.collect()
+        X = rows.X.shifted(start.center)
+        held = rows, Matrix.of(X.dense()) if count * X.width**2 <= 4 * _COSTLY else X
+    problem = Problem(stream, family, basis, _condition(basis) > 1e3, count, held)
+    if not family.is_convex and stream.encoding.fixed.intercept:
         with np.errstate(all="ignore"):
             constant = np.eye(1, len(start.coef))[0] * family.link.predictor(np.float64(responses.mean))
-        if not (family.is_canonical and family.link.name == "log"):
-            other = replace(start, coef=constant)
-            first_deviance, other_deviance = (problem.at(each, False).deviance for each in (start, other))
-            start = other if np.isfinite(other_deviance) and not first_deviance <= other_deviance else start
+        start = min(start, replace(start, coef=constant), key=lambda each: problem.at(each, False).value)
     return problem, start
-
-
-def irls(stream: RowStream, family: Family, responses: Responses) -> tuple[Problem, Optimum]:
-    """The fit to a stream from `read_responses`. It raises `Separated` if no estimate exists."""
-    if quickly := _from_few_rows(stream, family, responses) or _from_sample(stream, family, responses):
-        return quickly
-    problem, start = posed(stream, family, responses, first_step(stream, family, responses))
-    return problem, problem.minimise(start)
 
 
 @contextmanager
@@ -189,18 +229,6 @@ def without_notices(stream: RowStream) -> Iterator[None]:
         del notices[count:]
 
 
-def _from_few_rows(stream: RowStream, family: Family, responses: Responses) -> tuple[Problem, Optimum] | None:
-    if stream.count_rows() * stream.encoding.fixed.width > MOST_CELLS or not has_one_optimum(family):
-        return None
-    batches: list[Rows] = stream.reduce(lambda rows: [rows], list.__add__)
-    rows = Rows.join(batches)
-    if (found := plain_newton(rows, family, responses.mean)) is None:
-        return None
-    predictor, basis, hessian = found
-    deviance = weighted(family.deviance(rows.response[0], predictor(rows)), rows.total_weights).sum()
-    return Problem(stream, family, basis, whitens=False), Optimum(predictor, float(deviance), hessian)
-
-
 def _from_sample(stream: RowStream, family: Family, responses: Responses) -> tuple[Problem, Optimum] | None:
     """The fit from a sample's start and Hessian; None if the rows are few, or the sample lacks an estimate."""
     count = stream.count_rows()
@@ -211,9 +239,8 @@ def _from_sample(stream: RowStream, family: Family, responses: Responses) -> tup
     def sampled(rows: Rows) -> list[Rows]:
         return [rows.take((rows.position // _RUN) % every == 0)]
 
-    with without_notices(stream), suppress(Separated, LinealError):
-        batches = stream.reduce(sampled, list.__add__)
-        rows = Rows.join(batches)
+    with suppress(Separated, LinealError):
+        rows = Rows.join(stream.reduce(sampled, operator.add))
         if len(rows.X.index):  # A rare level may be separated in the sample, unless its responses are shrunk a little.
             rows = replace(rows, observed=rows.response + _SHRINKAGE * (responses.mean - rows.response))
         sample = stream.holding(rows)
@@ -221,8 +248,8 @@ def _from_sample(stream: RowStream, family: Family, responses: Responses) -> tup
         if not first.estimable.all():
             return None
         problem, start = posed(sample, family, responses, first)
-        pilot = problem.minimise(start, tolerance=1e-6)
-        problem = replace(problem, stream=stream, basis=problem.basis / np.sqrt(every))
+        pilot = replace(problem, held=(rows, rows.X.shifted(start.center))).minimise(start, tolerance=1e-6)
+        problem = replace(problem, stream=stream, basis=problem.basis / np.sqrt(every), held=None)
         if len(rows.X.index):  # The sample says too little of rare levels for its Hessian to serve.
             return problem, problem.minimise(_with_levels_adjusted(problem, pilot.predictor))
         return problem, problem.minimise(pilot.predictor, pilot.hessian)
@@ -234,31 +261,41 @@ def _with_levels_adjusted(problem: Problem, start: LinearPredictor) -> LinearPre
 
     Through a log link, Newton's step would send a rare level far past its optimum, and take many passes to return.
     """
-    family, coef, constant, compiled = problem.family, start.coef, -float(start.center @ start.coef), problem.is_large
+    family, coef, compiled = problem.family, start.uncentred, problem.count >= MANY_ROWS
+    layout = problem.stream.encoding.fixed
 
     def summarise(rows: Rows) -> Array:
         X = rows.X
-        slope = slope_of(rows, family, X, coef, constant, compiled)
+        deviance, weights = deviance_at(rows, family, X, coef, compiled)
         slots = zip(to_float(X.vectors)[len(X.places) :], X.index, strict=True)
-        diagonal = sum((np.bincount(at, slope.weights * x * x, X.width) for x, at in slots), np.zeros(X.width))
-        return np.array([slope.gradient, diagonal])
+        diagonal = sum((np.bincount(at, weights * x * x, X.width) for x, at in slots), np.zeros(X.width))
+        diagonal[: rows.intercept] = weights.sum()
+        return np.array([deviance.gradient, diagonal])
 
-    gradient, diagonal = problem.stream.reduce(summarise, lambda a, b: a + b)
-    step = np.log1p(np.maximum(gradient / np.where(diagonal > 0, diagonal, np.inf), -0.95))
-    return replace(start, coef=coef + step)
+    def alone(score: Array, information: Array) -> Array:
+        return np.asarray(np.log1p(np.maximum(score / np.where(information > 0, information, np.inf), -0.95)))
+
+    sums = problem.stream.reduce(summarise, operator.add)
+    step = alone(*sums)
+    for block in layout.blocks if layout.intercept else ():
+        if not block.is_dense and len(block.variables) == 1 and block.variables[0].levels is not None:
+            of_baseline = alone(*(sums[:, 0] - sums[:, block.columns].sum(axis=1)))
+            step[block.columns] -= of_baseline
+            step[0] += of_baseline - alone(*sums[:, 0])  # What all the levels have in common is to move them only once.
+    return replace(start, coef=start.coef + step)
 
 
 def _condition(basis: Array) -> float:
     """About how nearly dependent the centred columns are, whatever their units."""
     lengths = np.linalg.norm(basis, axis=1)
     pivots = np.abs(basis[lengths > 0].diagonal()) / lengths[lengths > 0]
-    return float(1 / pivots.min(initial=1).clip(1e-300))
+    return 1 / max(float(pivots.min(initial=1)), 1e-300)
 
 
-def _solved(hessian: Array, gradient: Array) -> Array:
-    """H⁻¹g, with just enough added to H's diagonal to outweigh its rounding."""
+def _solved(hessian: Array, gradient: Array, rounding: float) -> Array:
+    """H⁻¹g, with just enough added to H's diagonal to outweigh its `rounding`."""
     hessian = hessian.copy()
-    hessian.flat[:: len(hessian) + 1] += 1e-15 * hessian.trace() + 1e-300
+    hessian.flat[:: len(hessian) + 1] += rounding + 1e-300
     return np.asarray(np.linalg.solve(hessian, gradient))
 
 

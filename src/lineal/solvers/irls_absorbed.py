@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import operator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,8 @@ from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.absorbed import solve_within
 from lineal.solvers.approach import approach
+from lineal.solvers.deviance import MOST_STEPS, Deviance, halve_step, not_converged, total_deviance, weighted
 from lineal.solvers.families import Family
-from lineal.solvers.irls import MOST_HALVINGS, MOST_STEPS, ROUNDING, not_converged, weighted
 from lineal.solvers.moments import Moments
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import Responses
@@ -35,6 +36,7 @@ _FIRST_DEMEANING = 1e-9  # On many rows the first full step is usually the last,
 _NEARLY = 1e-10  # Once a step promises only this share of the deviance,
 _FLOOR = 1e-6  # a row at a bound is separated if its score is this share of the mean deviance.
 _TOLERANCE = 1e-14  # Of the fall in the deviance that a full step may promise at the optimum.
+_NONE = np.empty(0)  # A full step needs no gradient.
 
 
 class WithinStep(NamedTuple):
@@ -108,7 +110,7 @@ def irls_absorbed(
 ) -> WithinStep:
     """The last step of the fit to `informative` rows. It raises `Separated` if no estimate exists."""
     predictor = approach(stream, family, start or _constant(stream, family, responses))
-    within, deviance = None, None
+    within = None
     for _ in range(MOST_STEPS):
         step = _full_step(stream, family, predictor, within)
         within, direction = step.within, step.predictor.moved(predictor, -1)
@@ -120,13 +122,12 @@ def irls_absorbed(
             require_weight(stream, family, predictor, _FLOOR * deviance / stream.count_rows())
         if promised <= _TOLERANCE * deviance + 1e-22 * size and not is_moving:
             return step
-        for _ in range(MOST_HALVINGS):
-            if _deviance(stream, family, predictor.moved(direction)) <= deviance * (1 + ROUNDING) + 1e-14 * size:
-                break
-            direction = direction.moved(direction, -0.5)
-        else:
+        found = halve_step(
+            partial(_deviance_along, stream, family, predictor, direction), Deviance(deviance, size, _NONE)
+        )
+        if found is None:
             break
-        predictor = predictor.moved(direction)
+        predictor = predictor.moved(direction, found[0])
     raise not_converged(family)
 
 
@@ -138,12 +139,10 @@ def _full_step(stream: RowStream, family: Family, predictor: LinearPredictor, st
     return WithinStep(within, solution, moments, total_squares, LinearPredictor.of(solution, effects))
 
 
-def _deviance(stream: RowStream, family: Family, predictor: LinearPredictor) -> float:
-    def summarise(rows: Rows) -> float:
-        with np.errstate(all="ignore"):
-            return float(weighted(family.deviance(rows.response[0], predictor(rows)), rows.total_weights).sum())
-
-    return stream.reduce(summarise, operator.add)
+def _deviance_along(
+    stream: RowStream, family: Family, start: LinearPredictor, direction: LinearPredictor, length: float
+) -> Deviance:
+    return Deviance(total_deviance(stream, family, start.moved(direction, length)), 0.0, _NONE)
 
 
 def _promise(stream: RowStream, family: Family, predictor: LinearPredictor, direction: LinearPredictor) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,6 +30,13 @@ class LinearPredictor:
         is_far = bool(solution.x_center.any() and reach.max(initial=0) * solution.lengths[0] > 1e3)
         return LinearPredictor(coef, solution.x_center, effects or {}, is_far)
 
+    @property
+    def uncentred(self) -> Array:
+        """The coefficients of x itself. A model that has a centre has an intercept, which takes it up."""
+        coef = self.coef.copy()
+        coef[:1] -= self.center @ coef
+        return coef
+
     def __call__(self, rows: Rows) -> Array:
         eta = self.without_offset(rows)
         return eta if rows.offset is None else eta + rows.offset
@@ -46,4 +53,4 @@ class LinearPredictor:
     def moved(self, step: LinearPredictor, length: float = 1.0) -> LinearPredictor:
         """This predictor plus `length` times another that has the same centre."""
         effects = {text: values + length * step.effects[text] for text, values in self.effects.items()}
-        return replace(self, coef=self.coef + length * step.coef, effects=effects)
+        return LinearPredictor(self.coef + length * step.coef, self.center, effects, self.is_far)

@@ -176,7 +176,7 @@ def test_the_methods_for_many_rows_reach_the_same_optimum(formula, monkeypatch):
     want = lineal.glm(formula, rows, family=family)
     for name, value in {"irls.MANY_ROWS": 0, "approach.MANY_ROWS": 0, "irls._SAMPLE": 1, "irls._RUN": 4}.items():
         monkeypatch.setattr(f"lineal.solvers.{name}", value)
-    monkeypatch.setattr("lineal.solvers.irls.MOST_CELLS", 0)
+    monkeypatch.setattr("lineal.solvers.irls._HELD", 0)
     monkeypatch.setattr("lineal.solvers.irls._SAMPLE_A_COLUMN", 300)
     assert_same(lineal.glm(formula, rows, family=family).tidy(), want.tidy(), 1e-6, 1e-8)
 

@@ -12,8 +12,8 @@ from lineal.inference.overdispersion import Overdispersion
 from lineal.numerics.arrays import Array
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
+from lineal.solvers.deviance import MOST_STEPS, weighted
 from lineal.solvers.families import Binomial, Family
-from lineal.solvers.irls import MOST_STEPS, weighted
 from lineal.solvers.responses import Responses
 
 

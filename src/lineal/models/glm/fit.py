@@ -30,8 +30,6 @@ from lineal.rows.rows import Rows
 from lineal.solvers.families import Family, with_theta
 from lineal.sources.opening import Data
 
-_FOR_CORRELATED_ERRORS = ("HAC", "NW", "clustered", "survey", "CR1", "CR2", "wild")
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
@@ -287,6 +285,6 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
         checks = [] if self._trusts_likelihood else ["unequal variance"]
         if self.options.covariance != "classical":  # Whoever gets robust errors unasked should hear why.
             checks.append("overdispersion")
-        if self.options.covariance in _FOR_CORRELATED_ERRORS:
+        if self.options.allows_correlation:
             checks.append("autocorrelation")
         return dict.fromkeys(checks, f"The {self.error_kind} standard errors allow")

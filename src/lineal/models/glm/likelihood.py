@@ -15,7 +15,7 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
 from lineal.rows.design import Design
 from lineal.solvers.families import Family
-from lineal.solvers.irls import Optimum, first_step, posed, without_notices
+from lineal.solvers.irls import Optimum, first_step, posed
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import read_responses
 
@@ -29,8 +29,7 @@ class Likelihood:
     def __init__(self, design: Design, family: Family) -> None:
         self.layout = design.encoding.fixed
         stream, responses = read_responses(design, family)
-        with without_notices(design):
-            first = first_step(stream, family, responses)
+        first = first_step(stream, family, responses)
         self.problem, self.start = posed(stream, family, responses, first)
         self.is_large = not stream.is_small
         self.best = self.problem.minimise(self.start, to_infimum=True)
@@ -56,7 +55,7 @@ class Likelihood:
         starts = [projected(near or self.best.predictor)]
         if not self.is_large:
             starts += [projected(self.start), projected(replace(self.start, coef=self.null))]
-        deviances = np.array([problem.at(each, False).deviance for each in starts]) if starts[1:] else np.zeros(1)
+        deviances = np.array([problem.at(each, False).value for each in starts]) if starts[1:] else np.zeros(1)
         start = starts[np.nan_to_num(deviances, nan=np.inf).argmin()]
         return problem.minimise(start, free.T @ hessian @ free if self.is_large else None, to_infimum=True)
 

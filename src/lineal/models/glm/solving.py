@@ -12,15 +12,15 @@ import numpy as np
 from lineal.errors import LinealError, counted, listed
 from lineal.models.glm.deviance import Totals, log_likelihood
 from lineal.numerics.arrays import Array, Mask
-from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
+from lineal.runtime.threads import kept_threads
 from lineal.solvers.absorbed import Absorbed, FactorEffects, describe
 from lineal.solvers.absorbed import fit as absorbed_fit
+from lineal.solvers.deviance import total_deviance
 from lineal.solvers.families import Binomial, Family, NegativeBinomial
-from lineal.solvers.gradient import weighted
-from lineal.solvers.irls import first_step, irls, posed
+from lineal.solvers.irls import first_step, irls, posed, working_moments
 from lineal.solvers.irls_absorbed import WithinStep, informative, irls_absorbed
 from lineal.solvers.least_squares import least_squares
 from lineal.solvers.moments import Moments, require_cross_products
@@ -81,6 +81,7 @@ class Solved:
         )
 
 
+@kept_threads()
 def solve(design: Design, family: Family) -> Solved:
     """Fit the rows, and fit them again without any that are found to be separated."""
     if not design.encoding.fixed.width and not design.encoding.absorbed:
@@ -119,7 +120,7 @@ def _plain(
     else:
         problem, start = posed(stream, family, responses, first_step(stream, family, responses))
         optimum = problem.minimise(start, to_infimum=True)
-        if (there := problem.at(near.predictor, False).deviance) < optimum.deviance:
+        if (there := total_deviance(stream, family, near.predictor)) < optimum.deviance:
             optimum = optimum._replace(predictor=near.predictor, deviance=there)
 
     def refit(family: Family, start: LinearPredictor) -> LinearPredictor:
@@ -129,9 +130,8 @@ def _plain(
 
     def summarise(rows: Rows) -> tuple[Moments, Totals]:
         eta = predictor(rows)
-        return _working_moments(rows, family, eta, predictor.center), Totals.of(
-            rows, eta, family, is_binary, responses.is_count
-        )
+        totals = Totals.of(rows, eta, family, is_binary, responses.is_count)
+        return working_moments(rows, family, eta, predictor.center), totals
 
     moments, totals = stream.reduce(summarise, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
     moments.require_in_range()
@@ -139,19 +139,6 @@ def _plain(
     solution, moments = least_squares(regressed, moments)
     none = np.zeros(len(solution.estimable), dtype=bool)
     return Solved(family, responses, stream, stream, regressed, predictor, solution, moments, totals, is_binary, none)
-
-
-def _working_moments(rows: Rows, family: Family, eta: Array, center: Array) -> Moments:
-    """The moments of `family.reweighted(rows, eta)` about a known centre, with one copy of the rows and not three."""
-    joint, working = rows.joint, family.working(rows.response[0], eta)
-    weights = weighted(working.weights, rows.total_weights)
-    response = eta + working.residual if rows.offset is None else eta - rows.offset + working.residual
-    shift = np.zeros(joint.width)
-    shift[joint.width - 1 - len(center) : -1], shift[-1] = center, weights @ response / weights.sum()
-    vectors = to_float(joint.shifted(shift).vectors)
-    vectors[0] = response - shift[-1]
-    vectors *= np.sqrt(weights)
-    return Moments(rows.n, 0.0, shift, joint.holding(vectors).gram())
 
 
 def _absorbing(given: RowStream, family: Family, responses: Responses, is_binary: bool) -> Solved:

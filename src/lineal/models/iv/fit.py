@@ -40,7 +40,6 @@ IntervalKind = Literal["auto", "wald", "anderson_rubin"]
 _STRONG = 104.7  # From this F, the t test has its stated size (Lee, McCrary, Moreira and Porter 2022).
 _STRONG_PER_INSTRUMENT = 10  # The bias of 2SLS, in standard errors, is up to √(instruments/F).
 _VERY_WEAK = 10  # The rule of Staiger and Stock (1997).
-_FOR_CORRELATED_ERRORS = ("HAC", "NW", "clustered", "survey", "CR1", "CR2", "wild")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -304,7 +303,7 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
     @property
     def _allows_for(self) -> Mapping[str, str]:
         checks = [] if self.options.covariance == "classical" else ["unequal variance"]
-        if self.options.covariance in _FOR_CORRELATED_ERRORS:
+        if self.options.allows_correlation:
             checks.append("autocorrelation")
         return dict.fromkeys(checks, f"The {self.error_kind} standard errors allow")
 
