@@ -66,7 +66,7 @@ def gathered(
         piles = earlier + later
         return [_shortened(piles)] if sum(each.size for _, each in piles) > 4 * piles[0][1].size + 2**23 else piles
 
-    stacks = list(_stacks(equations.reduce(summarise, merge)))
+    stacks = list(stacks_of(equations.reduce(summarise, merge)))
     return ClusterBlocks(stacks, size, stacks[0][1].shape[2] - others)
 
 
@@ -90,7 +90,7 @@ def white_columns(equations: LeastSquaresEquations, method: str, clusters: int) 
     return columns
 
 
-def _stacks(piles: list[_Pile]) -> Iterator[tuple[Codes, Array]]:
+def stacks_of(piles: list[_Pile]) -> Iterator[tuple[Codes, Array]]:
     """Stack the clusters that have equally many rows, and replace tall ones by R of their QR. It empties `piles`."""
     codes, values = (np.concatenate(each) for each in zip(*piles, strict=True))
     piles.clear()
@@ -111,6 +111,6 @@ def _stacks(piles: list[_Pile]) -> Iterator[tuple[Codes, Array]]:
 
 def _shortened(piles: list[_Pile]) -> _Pile:
     """One pile with the same cross-products in each cluster, where no cluster has more rows than columns."""
-    flat = [(np.repeat(clusters, F.shape[1]), F.reshape(-1, F.shape[2])) for clusters, F in _stacks(piles)]
+    flat = [(np.repeat(clusters, F.shape[1]), F.reshape(-1, F.shape[2])) for clusters, F in stacks_of(piles)]
     codes, values = (np.concatenate(each) for each in zip(*flat, strict=True))
     return codes, values

@@ -103,10 +103,8 @@ def newey_west(equations: EstimatingEquations, lags: int | None) -> CovarianceEs
     The scores of one period are summed, which in a panel is the method of Driscoll and Kraay (1998).
     """
     time, periods = periods_of(equations)
-    rule = ""
-    if lags is None:
-        lags = default_lags(periods)
-        rule = " (by the Newey-West rule)"
+    is_by_rule = lags is None
+    lags = default_lags(periods) if lags is None else lags
     if lags >= periods:
         raise LinealError(f"lags must be less than the number of periods, {periods:,}; got {lags:,}.")
     if time:
@@ -114,9 +112,14 @@ def newey_west(equations: EstimatingEquations, lags: int | None) -> CovarianceEs
     else:
         meats = series_meat(equations.reduce, stacked_scores(equations), lags)
     is_panel = periods < equations.n
-    name = "Driscoll-Kraay" if is_panel else "Newey-West"
-    method = f"{name} standard errors with {counted(lags, 'lag')}{rule} in {time or 'row'} order"
+    method = newey_west_method(lags, is_by_rule, time, is_panel)
     return CovarianceEstimate(method, roots_of_meats(equations, meats), periods - 1 if is_panel else equations.df)
+
+
+def newey_west_method(lags: int, is_by_rule: bool, time: str | None, is_panel: bool) -> str:
+    name = "Driscoll-Kraay" if is_panel else "Newey-West"
+    rule = " (by the Newey-West rule)" if is_by_rule else ""
+    return f"{name} standard errors with {counted(lags, 'lag')}{rule} in {time or 'row'} order"
 
 
 def default_lags(periods: int) -> int:

@@ -108,11 +108,11 @@ class Stretch(NamedTuple):
     def of(scores: Array, lags: int) -> Stretch:
         """`scores` is outcomes × periods × columns."""
         ends = scores[:, :lags].copy(), scores[:, max(scores.shape[1] - lags, 0) :].copy()
-        return Stretch(_bartlett(scores, lags), *ends, lags)
+        return Stretch(bartlett(scores, lags), *ends, lags)
 
     def merge(self, later: Stretch) -> Stretch:
         lags, seam = self.lags, np.concatenate([self.last, later.first], axis=1)
-        across = _bartlett(seam, lags) - _bartlett(self.last, lags) - _bartlett(later.first, lags)
+        across = bartlett(seam, lags) - bartlett(self.last, lags) - bartlett(later.first, lags)
         first, last = (np.concatenate(pair, axis=1) for pair in ([self.first, later.first], [self.last, later.last]))
         return Stretch(self.meat + later.meat + across, first[:, :lags], last[:, max(last.shape[1] - lags, 0) :], lags)
 
@@ -142,7 +142,7 @@ def narrowed(roots: Array) -> Array:
     return np.transpose(triangle).reshape(outcomes, width, -1)
 
 
-def _bartlett(scores: Array, lags: int) -> Array:
+def bartlett(scores: Array, lags: int) -> Array:
     """Two scores share lags + 1 - |i - j| of the windows of that length, so square the windows' sums."""
     outcomes, periods, width = scores.shape
     running = np.zeros((outcomes, width, periods + lags))
