@@ -289,6 +289,33 @@ def test_a_last_row_of_sums_with_any_label(save):
         column_of(save("k,u,v\na,1,2\nb,3,4\nc,5,9\nToutes,9,15\n"))
 
 
+@pytest.mark.parametrize("is_held", [True, False])
+def test_totals_far_into_a_long_file(tmp_path, monkeypatch, is_held):
+    monkeypatch.setattr(formats, "SMALL", formats.SMALL if is_held else 0)
+    monkeypatch.setattr(delimited, "BLOCK", 20_000)
+    monkeypatch.setattr(delimited, "SAMPLE", 300)
+    u, v = np.random.default_rng(2).integers(1, 100, (2, 6000))
+    rows = [f"a,{a},{b}" for a, b in zip(u, v, strict=True)]
+
+    def fit(*lines):
+        (tmp_path / "a.csv").write_text("\n".join(["k,u,v", *lines]), encoding="utf-8")
+        return lineal.ols("v ~ u", tmp_path / "a.csv")
+
+    with pytest.raises(lineal.LinealError, match="line 3,502 .*'Subtotal'"):
+        fit(*rows[:3500], f"Subtotal,{u[:3500].sum()},{v[:3500].sum()}", *rows[3500:])
+    with pytest.raises(lineal.LinealError, match="line 6,002 .*'Toutes'"):
+        fit(*rows, f"Toutes,{u.sum()},{v.sum()}")
+    assert fit(*rows[:3500], "Total Recall,150,120", *rows[3500:], "b,90000,80000").glance()["n"][0] == 6002
+
+
+def test_a_small_file_is_parsed_once(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text(CLEAN, encoding="utf-8")
+    calls, read_csv = [], pl.read_csv
+    monkeypatch.setattr(pl, "read_csv", lambda *given, **named: calls.append(1) or read_csv(*given, **named))
+    assert_clean(tmp_path / "a.csv")
+    assert len(calls) == 1
+
+
 def test_dates_of_digits_alone_where_the_user_says_so(save):
     path = lineal.scan(save("v,w\n20250331,1234567\n20250401,20250401\n"), dates="%Y%m%d")
     assert column_of(path) == [datetime.date(2025, 3, 31), datetime.date(2025, 4, 1)]

@@ -6,7 +6,7 @@ import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -29,19 +29,21 @@ class TextBlock(NamedTuple):
 
 @dataclass(frozen=True)
 class Text:
-    """Offsets count the bytes of the text in UTF-8. With `content`, those bytes are at hand."""
+    """Offsets count the bytes of the text in UTF-8. With `content`, those bytes are at hand, after `heading`."""
 
     file: File
     settings: Settings
     content: bytes | None = None
     recoded: bool = False
+    heading: bytes = b""
 
     @staticmethod
     def of(file: File, settings: Settings) -> Text:
         with file.opened() as (stream, _):
-            start = stream.read(2**17)
+            start = stream.read(2**16)
         other_encoding = codecs.lookup(settings.encoding or "utf-8").name not in ("utf-8", "utf-8-sig")
-        return Text(file, settings, recoded=other_encoding or start.count(b"\r") > 4 * start.count(b"\n"))
+        ends_in_returns = b"\r" in start and count(start, "\r") > 4 * count(start, "\n")
+        return Text(file, settings, recoded=other_encoding or ends_in_returns)
 
     @property
     def can_seek(self) -> bool:
@@ -52,6 +54,17 @@ class Text:
         with self._opened(0) as (stream, _):
             return stream.read(size) + self._line(stream)
 
+    def held(self, first_row: int) -> Text:
+        """The same text in memory. Its rows are kept apart from its heading, so that they are parsed with no copy."""
+        with self._opened(0) as (stream, _):
+            heading = stream.read(first_row)
+        with self._opened(first_row) as (stream, _):
+            # Reading to the end would copy the bytes once more than reading a known number does.
+            rows = stream.read(self.file.size - first_row if self.content is None and self.can_seek else -1)
+        if self.content is None:
+            self.file.require_unchanged()
+        return replace(self, heading=heading, content=rows)
+
     def line_start(self, offset: int) -> int:
         """The first at or after `offset`."""
         with self._opened(offset - 1) as (stream, _):
@@ -60,6 +73,9 @@ class Text:
     def blocks(self, size: int, start: int, stop: int | None = None) -> Iterator[TextBlock]:
         """At least one. `start` and `stop` are where rows begin."""
         line = self.line_at(start) if self.settings.skip else 0
+        if self.content is not None and start == len(self.heading) and size >= len(self.content):
+            yield TextBlock(self.without_skipped(self.content, line), start, 1.0, True)
+            return
         with self._opened(start) as (stream, disk):
             while True:
                 left = 2**62 if stop is None else stop - start
@@ -114,14 +130,19 @@ class Text:
 
     def _whole_rows(self, stream: io.BufferedReader, size: int, left: int) -> bytes:
         """About `size` bytes, up to a line's end outside quotes."""
+        if self.can_seek and size < left:  # Finding the line's end first saves copying the block to add to it.
+            start = stream.tell()
+            stream.seek(start + size - 1)
+            size += max(len(self._line(stream)) - 1, 0)
+            stream.seek(start)
         pieces = [stream.read(min(size, left))]
-        if len(pieces[0]) < left:
+        if len(pieces[0]) < left and not pieces[0].endswith(b"\n"):
             pieces.append(self._line(stream))
         quotes, read = sum(count(piece, '"') for piece in pieces if b'"' in piece), sum(map(len, pieces))
         while quotes % 2 and read < min(size + _LONGEST_QUOTE, left) and (line := self._line(stream)):
             pieces.append(line)
             quotes, read = quotes + line.count(b'"'), read + len(line)
-        return b"".join(pieces)
+        return b"".join(filter(None, pieces))
 
     def _line(self, stream: io.BufferedReader) -> bytes:
         line = stream.readline(_LONGEST_LINE)
@@ -132,7 +153,7 @@ class Text:
     @contextmanager
     def _opened(self, offset: int) -> Iterator[tuple[io.BufferedReader, BinaryIO]]:
         if self.content is not None:
-            held = io.BytesIO(self.content)
+            held = io.BytesIO(self.heading + self.content)
             held.seek(offset)
             yield io.BufferedReader(held), held
             return

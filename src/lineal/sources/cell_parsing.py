@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import NoReturn, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
+from lineal.numerics.arrays import Array
 from lineal.sources.columns import Kind, as_text
 from lineal.sources.dates import ISO, Dates, read_durations
 from lineal.sources.numerals import Numerals, are_single_precision, meant_as_numbers
@@ -21,11 +23,15 @@ Place: TypeAlias = Callable[[int], tuple[str, int]]  # A row's place in words, a
 
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N", ".")
 # Among text these could be levels, but among numbers or dates they can only mean missing. Any letter case.
-_NO_NUMBER = sorted({*map(str.lower, _MISSING), "none", "nil", "missing", "n.a.", "n.a", "..", *"-–—?", "--", "#nv"})
+_NO_NUMBER = {*map(str.lower, _MISSING), "none", "nil", "missing", "n.a.", "n.a", "..", *"-–—?", "--", "#nv"}
 _SPREADSHEET_ERROR = r"^#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)$"
-_INVISIBLE = r"^[\s\x00\u200b\ufeff]+|[\s\x00\u200b\ufeff]+$"
+_SPACES = "\0\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200C)))
 # Codes that only look like numbers: with a leading zero, too long for a float, or with an E among the digits.
 _CODE = r"^(0[0-9]|-?[0-9]{16,}$|[0-9]+[Ee][0-9]+$)"
+# What can be neither a number nor a date: it begins with a letter, but not like a month, a day or a quarter; or it has
+# no digit; or it is like 9E.
+_WORD = r"(?i)(?!jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|q[1-4])[^\W\d]|\D*$|\d+[a-z]{1,2}$"
+_MAY_NEED_TIDYING = r"[^ -~]|^[ #]| $"
 
 
 @dataclass(frozen=True)
@@ -45,39 +51,44 @@ class Spelling:
     def of(cells: pl.Series, settings: Settings, decimal: str | None) -> Spelling:
         """`decimal` is the mark that the file as a whole shows."""
         unknown = Spelling(settings, numerals=Numerals(decimal, settings.decimal is not None))
-        cells = cells.drop_nulls()
-        numbers = cells.cast(pl.Float64, strict=False)
+        if cells.dtype == pl.Float64:  # The CSV parser has read them all.
+            values, gap = _first_values(cells), "NA" if cells.has_nulls() else None
+            return (
+                replace(unknown, kind=_precision(values), settled=True, plain=True, gap=gap) if len(values) else unknown
+            )
         parser_can = not unknown._sentinels
         if settings.dates and re.fullmatch("(%[Yymd])+", settings.dates) and len(present := unknown._values(cells)):
             compact = Dates(rf"\d{{{len(date(2000, 1, 1).strftime(settings.dates))}}}", (settings.dates,), False, True)
             if not compact.read(present).has_nulls():  # Such as 20250331, which is otherwise a number.
                 return replace(unknown, kind="date", dates=compact, settled=True)
-        if decimal == "." and parser_can and not numbers.has_nulls() and numbers.is_not_nan().any():
-            return replace(unknown, kind=_precision(numbers), settled=True, plain=True)
-        distinct = unknown._values(cells.unique()).unique()
-        if distinct.is_empty():
+        if decimal == "." and parser_can and _are_plain_numbers(cells.slice(0, 5)) and _are_plain_numbers(cells):
+            return Spelling.of(cells.cast(pl.Float64), settings, decimal)
+        words = {word.strip(_SPACES) for word in cells.unique().to_list() if word is not None}
+        words = {word for word in words if word.lower() not in _NO_NUMBER and word not in settings.na}
+        if not words:
             return unknown
-        if distinct.str.to_lowercase().is_in(["true", "false"]).all():
+        if all(word.lower() in ("true", "false") for word in words):
             return replace(unknown, kind="flag", settled=True)
-        codes = len(distinct) > 1 and bool(distinct.str.contains("^[A-Z]{2}$").all())
+        codes = len(words) > 1 and all(re.fullmatch("[A-Z]{2}", word) for word in words)
         text = replace(unknown, kind="text", settled=True, codes=codes)
-        if not distinct.str.contains(r"\d").any():
+        if all(map(re.compile(_WORD).match, words)):
             return text
+        distinct = pl.Series(sorted(words))
         if dates := Dates.of(distinct, settings.dates):
             return replace(unknown, kind="timestamp" if dates.timed else "date", dates=dates, settled=dates.settled)
         if 2 * read_durations(distinct.head(100)).null_count() < len(distinct.head(100)):
             return replace(unknown, kind="duration", settled=True)
         meant = distinct.filter(meant_as_numbers(distinct))
         if 2 * len(meant) <= len(distinct):
-            values = unknown._values(cells)
+            values = unknown._values(cells.drop_nulls())
             if 2 * values.is_in(meant.implode()).sum() <= len(values):
                 return text
         numerals = Numerals.of(meant, settings.decimal, decimal)
-        others = cells.filter(numbers.is_null()).unique()
+        others = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).unique().drop_nulls()
         plain = parser_can and numerals.decimal == "." and len(others) < 2 and unknown._values(others).is_empty()
         gap = others[0] if plain and len(others) else None
         settled = not numerals.is_ambiguous(meant).any()
-        kind = _precision(numerals.quickly(cells).drop_nulls())
+        kind = _precision(_first_values(numerals.quickly(cells)))
         return replace(unknown, kind=kind, numerals=numerals, settled=settled, plain=plain, gap=gap)
 
     def read(self, cells: pl.Series, kind: Kind, role: Role, place: Place) -> pl.Series:
@@ -127,7 +138,7 @@ class Spelling:
         return [float(word.replace(",", ".")) for word in self.settings.na if re.fullmatch(r"-?\d+([.,]\d+)?", word)]
 
     def _is_no_number(self, text: pl.Series) -> pl.Series:
-        missing = text.str.to_lowercase().is_in(_NO_NUMBER)
+        missing = text.str.to_lowercase().is_in(list(_NO_NUMBER))
         return missing | text.is_in(self.settings.na) if self.settings.na else missing
 
     def _values(self, cells: pl.Series) -> pl.Series:
@@ -176,7 +187,11 @@ class Spelling:
 
     def _labels(self, cells: pl.Series, place: Place) -> pl.Series:
         na = self.settings.na
-        typed = cells.unique().drop_nulls()
+        typed = cells.unique()
+        special = "|".join(pl.escape_regex(word) for word in (*_MISSING, *na))
+        if not typed.str.contains(f"{_MAY_NEED_TIDYING}|^(?:{special})$").any():
+            return cells
+        typed = typed.drop_nulls()
         tidy = _stripped(typed).str.normalize("NFC")
         missing = tidy.is_in(na if "" in na else [*_MISSING, *na])
         for value in typed.filter(tidy.str.contains(_SPREADSHEET_ERROR) & ~missing).head(1):
@@ -240,11 +255,22 @@ class Spelling:
 
 
 def _stripped(cells: pl.Series) -> pl.Series:
-    return cells.str.replace_all(_INVISIBLE, "")
+    return cells.str.strip_chars(_SPACES)
 
 
-def _precision(numbers: pl.Series) -> Kind:
-    return "float32" if are_single_precision(numbers) else "number"
+def _are_plain_numbers(cells: pl.Series) -> bool:
+    return cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+
+
+def _first_values(numbers: pl.Series, count: int = 100) -> Array:
+    values = numbers.slice(0, 2 * count).to_numpy()
+    if np.isnan(values).sum() > count:
+        values = numbers.to_numpy()
+    return values[~np.isnan(values)][:count]
+
+
+def _precision(values: Array) -> Kind:
+    return "float32" if are_single_precision(values) else "number"
 
 
 def _in_formula(name: str) -> str:

@@ -20,40 +20,36 @@ from lineal.sources.cell_parsing import Spelling
 from lineal.sources.columns import Kind
 from lineal.sources.fields import Fields
 from lineal.sources.formats import Format, Mapper, Need, Piece
-from lineal.sources.header import find_header, given_header
-from lineal.sources.numerals import meant_as_numbers, votes_for_marks
+from lineal.sources.header import Header, find_header, given_header
+from lineal.sources.numerals import meant_as_numbers
+from lineal.sources.sample import Sample
 from lineal.sources.settings import option
 from lineal.sources.source import Table
-from lineal.sources.totals import last_row_is_sum, may_hold_total, total_row
+from lineal.sources.totals import LABEL_COLUMNS, last_row_is_sum, total_row
 
-BLOCK = 8 * 2**20
+BLOCK = 16 * 2**20
 SAMPLE = 2**19  # The bytes from which each column's spelling is learned, unless they leave it open.
-_TAIL = 2**16  # The bytes at a file's end that are searched for a row of totals, besides the sample.
 _BYTES_A_COLUMN = 2**13  # A wide file has larger blocks, or the cost per column would swamp that per value.
 
 
 class Delimited(Format):
+    """A file that is held is one block, which is parsed once. Any other is parsed a block at a time, in each pass."""
+
     def __init__(self, text: Text, wanted: Collection[str], name: str | None = None, unit: str = "line") -> None:
         name = name or text.file.name
-        start = text.without_skipped(text.start(2**17), 1)
-        if start[:1024].count(0) * 16 > len(start[:1024]):  # Such as UTF-16, whose bytes can pass for UTF-8.
-            raise text.undecodable()
-        lines = start.splitlines(keepends=True)[:1000]
-        text.decoded(b"".join(lines), 0)
-        decoded = [line.decode("utf-8-sig") if k == 0 else line.decode() for k, line in enumerate(lines)]
-        names, sep = text.settings.names, text.settings.sep
-        header = given_header(decoded, names, sep) if names else find_header(decoded, wanted, sep)
+        header, self.start = _header_of(text, wanted)
         if header is None:
             raise LinealError(f"There is no table in {name}: it is empty.")
         if wanted and not header.found and meant_as_numbers(pl.Series(header.cells)).all():
             raise LinealError(f"{name} seems to have no header. Name its columns, in order, with names= (--names).")
         super().__init__(text.file, header.cells, wanted)
         self.fields = Fields(text, header, name, unit)
-        self.start = sum(map(len, lines[: header.lines])) or 3 * start.startswith(codecs.BOM_UTF8)
+        self.first_row = self.start  # A shard has a later `start`.
         self.stop: int | None = None
-        self.block = max(BLOCK, _BYTES_A_COLUMN * header.width if header.width > 500 else 0)
+        self.block = max(BLOCK, _BYTES_A_COLUMN * header.width)
         self.spellings: dict[int, Spelling] = {}
         self.coded: dict[int, bool] = {}
+        self.searched: set[int] = set()  # The offsets of the blocks that are known to hold no total.
 
     @cached_property
     def size(self) -> int:  # type: ignore[override]
@@ -63,10 +59,8 @@ class Delimited(Format):
         return len(text.start(formats.SMALL + 1)) if self.file.compression else self.file.size
 
     def hold(self) -> None:
-        text = self.fields.text
-        if text.content is None:
-            self.fields = replace(self.fields, text=replace(text, content=text.start(4 * self.size)))
-            self.file.require_unchanged()
+        self.fields = replace(self.fields, text=self.fields.text.held(self.start))
+        self.is_held, self.block = True, 2**62
 
     def kind(self, name: str) -> Kind | None:
         return self._spelling(name).kind
@@ -76,38 +70,48 @@ class Delimited(Format):
         place, spelling = self.place_of(name), self._spelling(name)
         if place not in self.coded:
             cells = pl.Series(dtype=pl.String)
-            for block in () if spelling.has_fixed_decimals(self._sample[str(place)]) else self._blocks(self.block):
-                cells = cells.append(self.fields.of(block, [place], {})[str(place)]).unique()
-            self.coded[place] = spelling.merged(cells) is not None
-            vars(self).pop("_sample", None)
+            if not spelling.has_fixed_decimals(self._sample.texts[str(place)]):
+                for more in self._cells(place):
+                    cells = cells.append(more).unique()
+            self.coded[place] = len(cells) > 1 and spelling.merged(cells) is not None
+            if not self.is_held:
+                self._forget_sample()
         return self.coded[place]
 
     def pieces(self, needs: Mapping[str, Need]) -> Iterator[Piece]:
-        spellings = self._spellings(needs)
+        spellings = {key: self._spelling(need.name) for key, need in needs.items() if need.role != "text"}
         places = {key: self.place_of(need.name) for key, need in needs.items()}
         direct = {key for key, need in needs.items() if need.role == "number" and need.kind in ("number", "float32")}
         direct = {key for key in direct if spellings[key].plain}
         as_text = {place for key, place in places.items() if key not in direct}
         numbers = {places[key]: spellings[key].gap for key in direct if places[key] not in as_text}
+        sample = self._sample if self.is_held else None
+        if needs:
+            self._forget_sample()
 
         def load(block: TextBlock) -> Table:
-            frame, place = self.fields.of(block, set(places.values()), numbers), partial(self.fields.place, block)
-            if block.last and may_hold_total(block.data[-_TAIL:]):
-                self._all_fields(block)
-            fields, columns = dict(zip(frame.columns, frame.get_columns(), strict=True)), {}
+            if sample:
+                fields, rows = sample.columns(places.values(), as_text), sample.frame.height
+            else:
+                frame = self._searched(block, set(places.values()), numbers)
+                fields, rows = {int(cells.name): cells for cells in frame.get_columns()}, frame.height
+            columns, place = {}, partial(self.fields.place, block)
             for key, need in needs.items():
-                cells = fields[str(places[key])]
+                cells = fields[places[key]]
                 if key in spellings and cells.dtype == pl.String:
                     kind = "text" if need.role == "shown" and self.coded.get(places[key]) else need.kind
                     cells = spellings[key].read(cells.alias(need.name), kind, need.role, place)
                 columns[key] = cells
-            return Table(columns, frame.height, 0, partial(self._locate, block.offset))
+            return Table(columns, rows, 0, partial(self._locate, block.offset))
 
-        return (Piece(partial(load, block), block.done) for block in self._blocks(self.block))
+        blocks = [sample.block] if sample else self._blocks(self.block)
+        return (Piece(partial(load, block), block.done) for block in blocks)
 
     def prepare(self, needs: Mapping[str, Need]) -> None:
         if self.file.size > formats.SHARD:
-            self._spellings(needs)
+            for need in needs.values():
+                self._spelling(need.name)
+            self._forget_sample()
 
     def shards(self, mapper: Mapper) -> Sequence[Format]:
         text = self.fields.text
@@ -133,50 +137,56 @@ class Delimited(Format):
         """Reads the block again, so that a table need not keep its text."""
         return self.fields.place(next(self.fields.text.blocks(self.block, offset, self.stop)), row)[0]
 
-    @cached_property
-    def _sample(self) -> pl.DataFrame:
-        return self._all_fields(next(self._blocks(SAMPLE)))
+    def _cells(self, place: int) -> Iterator[pl.Series]:
+        """A whole column as text, a block at a time."""
+        if self.is_held:
+            return iter([self._sample.texts[str(place)]])
+        return (self.fields.of(block, [place], {})[str(place)] for block in self._blocks(self.block))
 
-    def _all_fields(self, block: TextBlock) -> pl.DataFrame:
-        """Every column of the block as text. A row of totals is refused, since it would pass for an observation."""
-        frame = self.fields.of(block, range(self.fields.header.width), {})
-        row = total_row(frame, block.last) if may_hold_total(block.data) else None
-        if row is None and block.last and last_row_is_sum(frame):
+    @cached_property
+    def _sample(self) -> Sample:
+        sample = Sample(self.fields, next(self._blocks(self.block if self.is_held else SAMPLE)), SAMPLE)
+        self._refuse_totals(sample.block, sample.frame)
+        return sample
+
+    def _forget_sample(self) -> None:
+        """The memory of a glob must not grow with its files."""
+        vars(self).pop("_sample", None)
+
+    def _searched(self, block: TextBlock, places: set[int], numbers: Mapping[int, str | None]) -> pl.DataFrame:
+        """The fields of a block, which is searched for totals the first time that it is read."""
+        if block.offset in self.searched or not places:
+            return self.fields.of(block, places, numbers)
+        frame = self.fields.of(block, places.union(range(min(LABEL_COLUMNS, self.fields.header.width))), numbers)
+        self._refuse_totals(block, frame)
+        self.searched.add(block.offset)
+        return frame
+
+    def _refuse_totals(self, block: TextBlock, frame: pl.DataFrame) -> None:
+        def sum_before(column: str) -> float:
+            blocks = self.fields.text.blocks(self.block, self.first_row, block.offset)
+            cells = (self.fields.of(each, [int(column)], {})[column] for each in blocks)
+            return sum(float(each.cast(pl.Float64, strict=False).sum()) for each in cells)
+
+        is_first, width = block.offset == self.first_row, self.fields.header.width
+        row = total_row(frame, begins_file=is_first, ends_file=block.last)
+        if row is None and block.last and last_row_is_sum(frame, width, None if is_first else sum_before):
             row = len(frame) - 1
         if row is not None:
             place, line = self.fields.place(block, row)
+            first = next(filter(None, self.fields.of(block, range(width), {}).row(row)))
             raise LinealError(
-                f"A total seems to stand in {place}, which begins with {next(filter(None, frame.row(row)))!r}. "
+                f"A total seems to stand in {place}, which begins with {first!r}. "
                 f"Pass {option('skip', line)} to leave it out, or rename or move it if it is an observation."
             )
-        return frame
-
-    @cached_property
-    def _decimal(self) -> str | None:
-        """The mark for a column that shows none of its own; None where 1.234 could be a thousand and more."""
-        if given := self.fields.text.settings.decimal:
-            return given
-        sep, top = self.fields.header.sep, self._sample.head(max(20_000 // self._sample.width, 1))
-        cells = pl.concat(top.get_columns())
-        if sep != ";" and not cells.str.contains(",", literal=True).any():
-            return "."
-        cells = cells.str.strip_chars()
-        votes = votes_for_marks(cells.filter(~cells.str.contains(r"^[0-9]+(\.[0-9]+){2,}$")))
-        if votes[","] and not votes["."]:
-            return None if sep == "," else ","
-        return "." if sep != ";" or (votes["."] and not votes[","]) else None
-
-    def _spellings(self, needs: Mapping[str, Need]) -> dict[str, Spelling]:
-        spellings = {key: self._spelling(need.name) for key, need in needs.items() if need.role != "text"}
-        vars(self).pop("_sample", None)  # A glob's memory must not grow with its files.
-        return spellings
 
     def _spelling(self, name: str) -> Spelling:
         place, settings = self.place_of(name), self.fields.text.settings
         if place not in self.spellings:
-            spelling = Spelling.of(self._sample[str(place)], settings, self._decimal)
-            for block in () if spelling.settled else self._blocks(self.block):
-                later = Spelling.of(self.fields.of(block, [place], {})[str(place)], settings, self._decimal)
+            decimal = self._sample.decimal
+            spelling = Spelling.of(self._sample.top(place), settings, decimal)
+            for cells in () if spelling.settled else self._cells(place):
+                later = Spelling.of(cells, settings, decimal)
                 if spelling.kind is None or (
                     later.settled and later.kind == spelling.kind and _settles(later, spelling)
                 ):
@@ -188,6 +198,23 @@ class Delimited(Format):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_sample"}
+
+
+def _header_of(text: Text, wanted: Collection[str]) -> tuple[Header | None, int]:
+    """The header, and the offset of the row after it. If the first line is plainly the header, a few more suffice."""
+    names, sep = text.settings.names, text.settings.sep
+    for size in (2**10, 2**17):
+        start = text.without_skipped(text.start(size), 1)
+        if start[:1024].count(0) * 16 > len(start[:1024]):  # Such as UTF-16, whose bytes can pass for UTF-8.
+            raise text.undecodable()
+        lines = start.splitlines(keepends=True)[:1000]
+        text.decoded(b"".join(lines), 0)
+        decoded = [line.decode("utf-8-sig") if k == 0 else line.decode() for k, line in enumerate(lines)]
+        header = given_header(decoded, names, sep) if names else find_header(decoded, wanted, sep)
+        is_plain = header and header.lines == 1 and header.width == len(header.cells) and len(lines) > 5
+        if len(start) < size or (header and is_plain and header.found == len(set(wanted)) > 1):
+            break
+    return header, sum(map(len, lines[: header.lines if header else 0])) or 3 * start.startswith(codecs.BOM_UTF8)
 
 
 def _settles(later: Spelling, earlier: Spelling) -> bool:

@@ -29,8 +29,8 @@ class File:
         self.path, self.name = os.path.abspath(path), name or repr(path)
         with self.reading(), open(self.path, "rb") as file:
             self.stamp, self.signature = _stamp(self.path), file.read(8)
-            self.size = self.stamp.size
-            self.checksum = _sampled_checksum(file, self.size)
+        self.size = self.stamp.size
+        self.checksum: int | None = None
         self.compression = next((name for key, name in _COMPRESSIONS.items() if self.signature.startswith(key)), None)
         IN_USE.add(self)
 
@@ -71,6 +71,11 @@ class File:
         module = importlib.import_module(self.compression) if self.compression else None
         with self.reading(getattr(module, "LZMAError", OSError)), open(self.path, "rb") as file:
             yield module.open(file) if module else file, file
+
+    def take_checksum(self) -> None:
+        """For a file that will be read again later, when its status may have changed though its content has not."""
+        with self.reading(), open(self.path, "rb") as file:
+            self.checksum = _sampled_checksum(file, self.size)
 
     def require_unchanged(self) -> None:
         with self.reading():
@@ -162,10 +167,11 @@ def _stamp(path: str) -> Stamp:
 def _sampled_checksum(file: BinaryIO, size: int) -> int:
     """The checksum of blocks spread evenly from a file's start to its end. They cover the whole of a small file."""
     checksum = 0
-    for k in range(_SAMPLED_BLOCKS if size > _BLOCK_SIZE else 1):
-        file.seek(max(size - _BLOCK_SIZE, 0) * k // (_SAMPLED_BLOCKS - 1))
+    for start in range(0, size, max(size // _SAMPLED_BLOCKS, _BLOCK_SIZE)):
+        file.seek(start)
         checksum = zlib.crc32(file.read(_BLOCK_SIZE), checksum)
-    return checksum
+    file.seek(max(size - _BLOCK_SIZE, 0))
+    return zlib.crc32(file.read(_BLOCK_SIZE), checksum)
 
 
 def _remove(path: str, owner: int) -> None:

@@ -12,6 +12,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -59,9 +60,9 @@ class Fields:
             text = text.str.replace_all(_RUN_OF_SPACES, "$1$2") if b'"' in data else text.str.replace_all("  +", " ")
             data = text[0].encode()
         if b"\\" in data and not is_well_quoted(data, sep):
-            to_double_double = data.replace(b'\\"', b'""')
-            if is_well_quoted(to_double_double, sep):
-                return to_double_double
+            doubled = data.replace(b'\\"', b'""')
+            if is_well_quoted(doubled, sep):
+                return doubled
         return data
 
     def _parsed(self, data: bytes, places: Collection[int], numbers: Mapping[int, str | None]) -> pl.DataFrame | None:
@@ -70,23 +71,27 @@ class Fields:
         few = 3 * len(places) < 2 * width and width == len(self.header.cells)
         schema = {str(j): pl.Float64 if j in numbers else pl.String for j in range(width)}
         gaps = {str(j): word for j, word in numbers.items() if word is not None}
-        # polars takes the width, and any compression, from the first line; so give it one that cannot mislead.
-        given = b"".join([sep.join(schema).encode(), b"\n", data])
+        quote = '"' if b'"' in data else None
+        # polars takes the width, and any compression, from the first line. If that could mislead, a header goes first.
+        first = data[: data.find(b"\n") + 1]
+        add_header = first.count(sep.encode()) != width - 1 or not re.match(rb"[-0-9A-Za-wyz]", first)
+        given = b"".join([sep.join(schema).encode(), b"\n", data]) if add_header else data
+        dialect: dict[str, Any] = {"separator": sep, "quote_char": quote, "has_header": add_header}
 
         def read(columns: list[int] | None) -> pl.DataFrame:
-            return pl.read_csv(given, separator=sep, schema=schema, columns=columns, null_values=gaps or None)
+            return pl.read_csv(given, schema=schema, columns=columns, null_values=gaps or None, **dialect)
 
         try:
             # Reading only some columns hides long rows. But if none is short, a count of separators shows them.
-            lines = count(data, "\n") + (not data.endswith(b"\n")) if few or b'"' in data else None
+            lines = count(data, "\n") + (not data.endswith(b"\n")) if few or quote else None
             frame = None
             if few and lines and count(data, sep) == lines * (width - 1):
                 frame = read(sorted({*places, width - 1}))
-            if frame is None or frame.height != lines or _is_blank(frame[str(width - 1)]).any():
+            if frame is None or frame.height != lines or frame[:, -1].has_nulls() or _blank_rows(frame) is not None:
                 frame = read(None)
         except pl.exceptions.PolarsError:
             return None
-        if b'"' in data and not self._quotes_are_sound(data, frame, lines):
+        if quote and not self._quotes_are_sound(data, frame, lines):
             return None
         if (blank := _blank_rows(frame)) is not None:
             if gaps:  # A row of NA is no blank row, but looks like one here.
@@ -206,7 +211,7 @@ def _blank_rows(frame: pl.DataFrame) -> pl.Series | None:
     if any(dtype != pl.String and not frame.to_series(j).has_nulls() for j, dtype in enumerate(frame.dtypes)):
         return None
     blank = None
-    for column in frame:
+    for column in sorted(frame, key=lambda column: column.dtype == pl.String):  # Numbers are quicker to check.
         blank = _is_blank(column) if blank is None else blank & _is_blank(column)
         if not blank.any():
             return None

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from io import IOBase
-from typing import IO, Any
-
-import numpy as np
+from itertools import accumulate
+from typing import IO, Any, TypeVar
 
 from lineal.errors import LinealError
 from lineal.lazy import cached_property
@@ -22,6 +21,8 @@ from lineal.sources.formats import Columnar, Format, Need, Piece, Statistical, T
 from lineal.sources.settings import Settings
 from lineal.sources.source import Needs, Role, Run, Source, Table
 from lineal.sources.workbooks import open_sheet
+
+S = TypeVar("S")
 
 _AS_TYPED = "\0"  # Before a column's name, asks for its cells as they were typed.
 _MOST_READERS = 4  # polars parses each piece on all cores; a few at once only fill the gaps.
@@ -104,17 +105,17 @@ class Scan:
         each = [_open(file, self.settings, wanted) for file in self._files()]
         formats.add_partition_columns(each, wanted)
         files = Files(each, wanted if isinstance(wanted, Mapping) else {})
-        if self.scheduler is not None:
-            from lineal.sources.cluster import SharedFiles
-
-            if hasattr(self.path, "read"):
-                raise LinealError("Workers cannot read a stream. Save it as a file that they can see.")
-            return SharedFiles(files, self.scheduler)
-        size = 0
+        if self.scheduler is None and all(size <= formats.SMALL for size in accumulate(one.size for one in each)):
+            return HeldFiles(files)
         for one in each:
-            if (size := size + one.size) > formats.SMALL:
-                return files
-        return HeldFiles(files)
+            one.file.take_checksum()
+        if self.scheduler is None:
+            return files
+        from lineal.sources.cluster import SharedFiles
+
+        if hasattr(self.path, "read"):
+            raise LinealError("Workers cannot read a stream. Save it as a file that they can see.")
+        return SharedFiles(files, self.scheduler)
 
     def _files(self) -> list[File]:
         if hasattr(self.path, "read"):
@@ -231,28 +232,40 @@ class HeldFiles(OverFiles):
     def __init__(self, files: Files) -> None:
         self.files, self.metadata = files, files.metadata
         self.columns: dict[tuple[str, Role], Column] = {}
-        self.stretches: list[Table] = []
         for one in files.each:
             one.hold()
 
-    @property
+    @cached_property
     def rows(self) -> int:  # type: ignore[override]
-        if not self.stretches:
-            self._load({}, Run())
-        return self.stretches[-1].start + self.stretches[-1].rows
+        return sum(part.rows for part in self._places)
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
-        if absent := {name: role for name, role in needs.items() if (name, role) not in self.columns}:
-            self._load(absent, run)
-        columns = {name: self.columns[name, role] for name, role in needs.items()}
-        return Table(columns, self.rows, 0, self._locate).parts(needs, run)
+        return self._table(needs).parts(needs, run)
 
-    def _load(self, needs: Needs, run: Run) -> None:
-        parts = list(self.files.parts(needs, Run(threads=run.threads, progress=False)))
-        self.stretches = [Table({}, part.rows, part.start, part.locate) for part in parts]
-        for name, role in needs.items():
-            self.columns[name, role] = joined([part.columns[name] for part in parts])
+    def map(self, needs: Needs, task: Callable[[Table], S], run: Run) -> Iterator[S]:
+        return self._table(needs).map(needs, task, run)
+
+    @cached_property
+    def _places(self) -> list[Table]:
+        """A table with no columns for each file, which counts its rows and can say where one is."""
+        return self._load({})
+
+    def _table(self, needs: Needs) -> Table:
+        rows = self.rows
+        if absent := {name: role for name, role in needs.items() if (name, role) not in self.columns}:
+            parts = self._load(absent)
+            for name, role in absent.items():
+                pieces = [part.columns[name] for part in parts]
+                self.columns[name, role] = joined(pieces) if len(pieces) > 1 else pieces[0]
+        return Table({name: self.columns[name, role] for name, role in needs.items()}, rows, 0, self._locate)
+
+    def _load(self, needs: Needs) -> list[Table]:
+        spelled = self.files.spelled_out(needs)
+        return [piece.load() for one in self.files.each for piece in one.pieces(spelled)]
 
     def _locate(self, position: int) -> str:
-        starts = [part.start for part in self.stretches]
-        return self.stretches[int(np.searchsorted(starts, position, side="right")) - 1].locate(position)
+        for part in self._places[:-1]:
+            if position < part.rows:
+                return part.locate(position)
+            position -= part.rows
+        return self._places[-1].locate(position)

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import base64
 import copy
+import io
 import json
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import IO, Any, NamedTuple, Self, TypeAlias
 
 import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
 from lineal.lazy import cached_property
 from lineal.sources.columns import Kind, as_text, common_kind, kind_of, kind_of_dtype, merged_order, with_order
-from lineal.sources.dictionaries import dictionaries
 from lineal.sources.disk import File
 from lineal.sources.frames import arrow_table, stored_index
 from lineal.sources.header import names_for
 from lineal.sources.metadata import Metadata
+from lineal.sources.parquet import dictionaries, row_count
 from lineal.sources.partitions import partition_columns
 from lineal.sources.settings import Settings
 from lineal.sources.source import Role, Table
@@ -50,6 +51,7 @@ class Format(ABC):
     """One file, or a stretch of one. It can be sent to a worker."""
 
     size: int  # Roughly, the bytes that holding it takes.
+    is_held = False
     metadata = Metadata()
 
     def __init__(self, file: File, cells: Sequence[str], wanted: Collection[str]) -> None:
@@ -89,8 +91,6 @@ class Format(ABC):
 class Typed(Format):
     """A format that can give any range of rows."""
 
-    held: pl.DataFrame | None = None
-
     def __init__(self, file: File, cells: Sequence[str], wanted: Collection[str], rows: int) -> None:
         super().__init__(file, cells, wanted)
         self.cells, self.rows, self.size = list(cells), range(rows), 8 * rows * len(cells)
@@ -118,9 +118,6 @@ class Typed(Format):
     def _column(self, column: pl.Series, need: Need) -> pl.Series:
         return column
 
-    def hold(self) -> None:
-        self.held = self._slice(self.cells, self.rows)
-
     def pieces(self, needs: Mapping[str, Need]) -> Iterator[Piece]:
         for rows in self._ranges(_CELLS_A_PIECE // max(len(needs), 4)):
             yield Piece(partial(self._load, needs, rows), (rows.stop - self.rows.start) / max(len(self.rows), 1))
@@ -134,12 +131,12 @@ class Typed(Format):
         return shard
 
     def _ranges(self, step: int) -> Iterable[range]:
-        step = max(step, 1024)
+        step = max(step, 1024, len(self.rows) if self.is_held else 0)
         return [self.rows[start : start + step] for start in range(0, len(self.rows) or 1, step)]
 
     def _slice(self, columns: Sequence[str], rows: range) -> pl.DataFrame:
-        if self.held is not None:
-            return self.held.slice(rows.start, len(rows))
+        if self.is_held:
+            return self._read(columns, rows)
         self.file.require_unchanged()
         frame = self._read(columns, rows)
         self.file.require_unchanged()
@@ -148,7 +145,7 @@ class Typed(Format):
     def _load(self, needs: Mapping[str, Need], rows: range) -> Table:
         stored = {key: self.cells[self.place_of(need.name)] for key, need in needs.items()}
         frame = self._slice(list(dict.fromkeys(stored.values())), rows) if needs else pl.DataFrame()
-        columns = {key: self._column(frame[stored[key]], need) for key, need in needs.items()}
+        columns = {key: self._column(frame.get_column(stored[key]), need) for key, need in needs.items()}
         return Table(columns, len(rows), 0, lambda row: f"row {rows.start + row + 1:,} of {self.file.name}")
 
 
@@ -157,12 +154,16 @@ class Columnar(Typed):
 
     def __init__(self, file: File, wanted: Collection[str]) -> None:
         self.is_ipc = file.signature.startswith(b"ARROW1")
-        scan = pl.scan_ipc if self.is_ipc else pl.scan_parquet
-        self.scan: Callable[[], pl.LazyFrame] = partial(scan, file.path, glob=False)
+        self.source: str | bytes = file.path
+        self.constants: list[pl.Series] = []
         with file.reading(pl.exceptions.PolarsError):
-            self.schema = self.scan().collect_schema()
-            super().__init__(file, self.schema.names(), wanted, self.scan().select(pl.len()).collect().item())
-            notes = {} if self.is_ipc else pl.read_parquet_metadata(file.path)
+            self.schema = self._scan().collect_schema()
+            if self.is_ipc:
+                rows, notes = self._scan().select(pl.len()).collect().item(), {}
+            else:
+                with self._opened() as stream:
+                    rows, notes = row_count(stream), pl.read_parquet_metadata(file.path)
+        super().__init__(file, self.schema.names(), wanted, rows)
         self.size = max(self.size, file.size)
         unnamed = [name for name in self.cells if re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)]
         from_pandas = json.loads(notes.get("pandas", "{}"))
@@ -175,16 +176,26 @@ class Columnar(Typed):
 
     def add_constant(self, value: pl.Series) -> None:
         """Give every row of the file the one value in `value`, as a further column."""
-        scan, literal = self.scan, pl.lit(value).first()
-        self.scan = lambda: scan().with_columns(literal)
+        self.constants.append(value)
         self.schema[value.name] = value.dtype
         self.places[value.name] = len(self.cells)
         self.cells.append(value.name)
 
+    def hold(self) -> None:
+        """The file's bytes are kept, and only the columns that are asked for are decoded."""
+        with self.file.reading(), self._opened() as stream:
+            self.source, self.is_held = stream.read(), True
+        self.file.require_unchanged()
+
+    def _scan(self) -> pl.LazyFrame:
+        query = (pl.scan_ipc if self.is_ipc else pl.scan_parquet)(self.source, glob=False)
+        return query.with_columns(pl.lit(value).first() for value in self.constants) if self.constants else query
+
+    def _opened(self) -> IO[bytes]:
+        return open(self.source, "rb") if isinstance(self.source, str) else io.BytesIO(self.source)
+
     def _kind(self, column: str) -> Kind | None:
         dtype = self.schema[column]
-        if dtype == pl.Categorical:
-            self._order(column)  # While the file is still there, as a held one need not stay.
         if column in self.categorical:
             return "category"
         return None if dtype == pl.Null else kind_of_dtype(dtype)
@@ -196,19 +207,16 @@ class Columnar(Typed):
     def _order(self, column: str) -> list[str]:
         """The order that the file declares for a category's levels. A polars categorical declares none."""
         if column not in self.orders:
-            with self.file.reading(pl.exceptions.PolarsError):
+            with self.file.reading(pl.exceptions.PolarsError), self._opened() as stream:
                 if self.is_ipc:
-                    self.orders[column] = self._order_in_ipc(column)
+                    self.orders[column] = self._order_in_ipc(stream, column)
                 else:
-                    self.orders[column] = (
-                        [] if self.is_from_polars else merged_order(dictionaries(self.file.path, column))
-                    )
+                    self.orders[column] = [] if self.is_from_polars else merged_order(dictionaries(stream, column))
         return self.orders[column]
 
-    def _order_in_ipc(self, column: str) -> list[str]:
-        with open(self.file.path, "rb") as file:
-            if b"_PL_CATEGORICAL" in file.read(2**20):
-                return []
+    def _order_in_ipc(self, stream: IO[bytes], column: str) -> list[str]:
+        if b"_PL_CATEGORICAL" in stream.read(2**20):
+            return []
         try:
             from pyarrow import feather
         except ImportError:
@@ -216,12 +224,13 @@ class Columnar(Typed):
                 f"Reading the order of the levels of {column!r} in {self.file.name} needs pyarrow. "
                 "Install it, or save the table as Parquet."
             ) from None
-        dtype = arrow_table(feather.read_table(self.file.path, [column])).columns[column].dtype
+        dtype = arrow_table(feather.read_table(stream, [column])).columns[column].dtype
         return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
 
     def _read(self, columns: Sequence[str], rows: range) -> pl.DataFrame:
         with self.file.reading(pl.exceptions.PolarsError):
-            return self.scan().select(pl.selectors.by_name(*columns)).slice(rows.start, len(rows)).collect()
+            query = self._scan().select(pl.selectors.by_name(*columns))
+            return (query if self.is_held else query.slice(rows.start, len(rows))).collect()
 
 
 class Statistical(Typed):
@@ -234,6 +243,7 @@ class Statistical(Typed):
         ".sas7bdat": "sas7bdat",
         ".xpt": "xport",
     }
+    held: pl.DataFrame
 
     def __init__(self, file: File, suffix: str, settings: Settings, wanted: Collection[str]) -> None:
         self.file, self.reader, self.encoding = file, f"read_{self.READERS[suffix]}", settings.encoding
@@ -246,6 +256,9 @@ class Statistical(Typed):
         self.singles = {name for name, stored in about.readstat_variable_types.items() if stored == "float"}
         labelled = {name: self._codes(self.cells[place]) for name, place in self.places.items()}
         self.metadata = Metadata(value_labels={name: codes for name, codes in labelled.items() if codes})
+
+    def hold(self) -> None:
+        self.held, self.is_held = self._slice(self.cells, self.rows), True
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -276,6 +289,8 @@ class Statistical(Typed):
         return column
 
     def _read(self, columns: Sequence[str], rows: range) -> pl.DataFrame:
+        if self.is_held:
+            return self.held.slice(rows.start, len(rows))
         frame: pl.DataFrame = self._call(usecols=list(columns), row_offset=rows.start, row_limit=len(rows))[0]
         # pyreadstat widens Stata's float, which would hide how few digits it has.
         return pl.DataFrame(

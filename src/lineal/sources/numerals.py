@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from lineal.numerics.arrays import Array
+
 OTHER_MARK = {".": ",", ",": "."}
 AMBIGUOUS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # A thousand and more, or one and a bit?
 
@@ -76,10 +78,13 @@ def votes_for_marks(text: pl.Series) -> dict[str, int]:
     return {mark: int((fits[mark] & ~fits[other]).sum()) for mark, other in OTHER_MARK.items()}
 
 
-def are_single_precision(numbers: pl.Series) -> bool:
+def are_single_precision(values: Array) -> bool:
     """Whether the numbers were float32 before they were written: many digits, and float32 gives back every one."""
-    values, long = numbers.head(100).to_list(), 0
-    for value in values:
+    with np.errstate(all="ignore"):
+        scale = 10 ** (6 - np.floor(np.log10(np.abs(values))))
+        may_be_long = np.abs(np.rint(values * scale) / scale - values) > 0
+    long = 0
+    for value in values[may_be_long].tolist():
         digits = len(repr(abs(value)).partition("e")[0].replace(".", "").strip("0"))
         if digits > 7:
             single = np.float32(value if abs(value) < 1e38 else 0)

@@ -1,66 +1,87 @@
-"""Finding a row that sums up other rows."""
+"""Finding a row that sums up other rows, which would otherwise pass for an observation."""
+
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
+from lineal.numerics.arrays import Array
 from lineal.sources.numerals import Numerals
 
-_WORDS = ("total", "sum", "gesamt", "overall", "average", "mean")
-_MARKED = rf"(?i)\b(sub|ins)?({'|'.join(_WORDS)})(s|e|me)?\b"
+LABEL_COLUMNS = 3  # A row of totals has its label in one of the first columns.
+
+_MARKED = r"(?i)\b(sub|ins)?(total|sum|gesamt|overall|average|mean)(s|e|me)?\b"
+_MAY_BE_MARKED = r"(?i-u)total|sum|gesamt|overall|average|mean"  # This is many times quicker to search for.
 _ALONE = r"(?i)^\W*(grand |sub-?)?(totals?|sum)\W*$"
 _LAST_ROWS = 10  # Footnotes may follow the total.
+_MOST_MARKED = 100  # So many rows with such a word show whether they are totals.
+_MANY_ROWS, _FAR_ABOVE = 1000, 20
 
 
-def may_hold_total(data: bytes) -> bool:
-    text = pl.Series([data.decode(errors="ignore")])
-    return bool(text.str.contains_any(list(_WORDS), ascii_case_insensitive=True)[0])
-
-
-def total_row(frame: pl.DataFrame, ends_file: bool) -> int | None:
-    """The first row of totals among cells of text.
+def total_row(frame: pl.DataFrame, *, begins_file: bool, ends_file: bool) -> int | None:
+    """The first row of a block that has a word such as "Total" for its label.
 
     A lone "Total" near the file's end is enough. Any other such word could be a name, so the numbers must add up too.
     """
-    for labels in frame.get_columns()[:3]:
-        rows = labels.str.contains(_MARKED).arg_true().to_list()
-        alone = labels.str.contains(_ALONE).arg_true().to_list()
-        near_end = ends_file and len(alone) == 1 and alone[0] >= len(frame) - _LAST_ROWS
-        if near_end and _begins_row(frame, labels.name, alone[0]):
-            return alone[0]
-        if 0 < 3 * len(rows) <= len(frame) and any(_adds_up(column, rows) for column in frame.get_columns()[:50]):
-            return rows[0]
+    for place, labels in enumerate(frame.get_columns()[:LABEL_COLUMNS]):
+        if labels.dtype != pl.String or not labels.str.contains(_MAY_BE_MARKED).any():
+            continue
+        alone = labels.str.contains(_ALONE).arg_true() if ends_file else []
+        if len(alone) == 1 and alone[0] >= len(frame) - _LAST_ROWS and not any(frame.row(alone[0])[:place]):
+            return int(alone[0])
+        marked = labels.str.contains(_MARKED).arg_true()
+        if 0 < 3 * len(marked) <= len(frame):
+            rows = marked.head(_MOST_MARKED).to_list()
+            top = frame.head(marked[_MOST_MARKED]) if len(marked) > _MOST_MARKED else frame
+            for cells in top.get_columns()[:50]:
+                has_numbers = cells.dtype != pl.String or np.isfinite(_numbers(cells.gather(rows))).any()
+                if has_numbers and _adds_up(_numbers(cells), rows, is_whole=begins_file and ends_file):
+                    return int(rows[0])
     return None
 
 
-def last_row_is_sum(frame: pl.DataFrame) -> bool:
-    """Whether the last row, however it is labelled, has two or more numbers, and each is the sum of those above."""
+def last_row_is_sum(frame: pl.DataFrame, width: int, sum_before: Callable[[str], float] | None) -> bool:
+    """Whether the last row, however it is labelled, has two or more numbers, and each is the sum of those above.
+
+    `sum_before` reads the file to sum a column above this block. It is None if the block is the whole file.
+    """
     sums = 0
-    for cells in frame.get_columns() if len(frame) > 3 else ():
-        numbers = cells.cast(pl.Float64, strict=False)
-        if last := numbers[-1]:
-            if not abs(float(numbers.sum()) - 2 * last) <= 1e-9 * abs(last) or (numbers != 0).sum() < 4:
+    for cells in frame if len(frame) > (0 if sum_before else 3) else ():
+        if last := cells.slice(-1).cast(pl.Float64, strict=False).item():
+            above = cells.slice(0, len(cells) - 1).cast(pl.Float64, strict=False)
+            if sum_before and abs(last) <= 2 * np.nanmax(np.abs(above.to_numpy()), initial=0):
+                return False
+            total = float(above.sum()) + (sum_before(cells.name) if sum_before else 0)
+            if not abs(total - last) <= 1e-9 * abs(last) or (not sum_before and (above != 0).sum() < 3):
                 return False
             sums += 1
-    return 2 <= sums < frame.width
+    return 2 <= sums < width
 
 
-def _begins_row(frame: pl.DataFrame, name: str, row: int) -> bool:
-    return not any(frame.row(row)[: frame.get_column_index(name)])
+def _numbers(cells: pl.Series) -> Array:
+    if cells.dtype == pl.String:
+        text = cells.str.strip_chars()
+        cells = Numerals.of(text.drop_nulls().head(1000), None, ".").read(text)
+    return cells.to_numpy()
 
 
-def _adds_up(cells: pl.Series, rows: list[int]) -> bool:
-    """Whether most of `rows` hold the sum of the rows since the one before or of all others; or the last, the mean."""
-    text = cells.str.strip_chars()
-    values = Numerals.of(text.drop_nulls(), None, ".").read(text).to_numpy()
-    others, matches = np.delete(values, rows), 0
+def _adds_up(values: Array, rows: list[int], *, is_whole: bool) -> bool:
+    """Whether most of `rows` hold the sum of the rows since the one before or of all others; or the last, the mean.
+
+    A block may lack some of the rows that a total sums. There, it is enough to be far above each of many others.
+    """
+    others = np.delete(values, rows)
     others = others[np.isfinite(others)]
     if np.count_nonzero(others) < 2:
         return False
     if rows == [len(values) - 1] and np.isclose(others.mean(), values[-1], rtol=0, atol=1e-3 * others.std()):
         return bool(others.std())
-    total = others.sum()
+    is_far_above = np.abs(values[rows]) > _FAR_ABOVE * np.abs(others).max()
+    if not is_whole and len(others) >= _MANY_ROWS and 2 * is_far_above.sum() > len(rows):
+        return True
+    total, matches = others.sum(), 0
     for before, row in zip([-1, *rows], rows, strict=False):
         parts = np.nan_to_num(values[before + 1 : row], posinf=0, neginf=0)
         sums = [total, parts.sum()] if np.count_nonzero(parts) > 1 else [total]
-        matches += bool(values[row] and np.isclose(sums, values[row], rtol=1e-3, atol=0).any())
+        matches += bool(values[row] and any(abs(each - values[row]) <= 1e-3 * abs(values[row]) for each in sums))
     return 2 * matches > len(rows)

@@ -1,4 +1,4 @@
-"""The declared order of a category's levels in a Parquet file, which polars does not report.
+"""What polars does not readily report of a Parquet file: its rows, and the declared order of a category's levels.
 
 pandas and R store the levels, in order, as the column's dictionary page. Such a page holds plain values, as a data
 page does. It is therefore given to polars as a small Parquet file of its own, and polars decompresses and decodes it.
@@ -15,21 +15,29 @@ _TRUE, _FALSE, _BYTE, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _STRUCT = 1, 2,
 _BYTE_ARRAY, _DICTIONARY_PAGE, _PLAIN, _RLE = 6, 2, 0, 3
 
 
-def dictionaries(path: str, column: str) -> list[list[str]]:
+def row_count(file: IO[bytes]) -> int:
+    """The number of rows. Asking polars takes as long as reading a small file."""
+    return int(_read(_at_footer(file), _STRUCT, last_field=3)[3])
+
+
+def dictionaries(file: IO[bytes], column: str) -> list[list[str]]:
     """The text column's dictionary in each row group that has one."""
-    with open(path, "rb") as file:
-        file.seek(-8, os.SEEK_END)
-        file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
-        row_groups = _read(io.BytesIO(file.read()), _STRUCT)[4]
-        chunks = [chunk[3] for group in row_groups for chunk in group[1] if chunk[3][3] == [column.encode()]]
-        pages: dict[bytes, list[str]] = {}
-        for chunk in chunks:
-            codec, start = chunk[4], chunk.get(11) or chunk[9]
-            file.seek(start)
-            header = _read(file, _STRUCT)
-            if header[1] == _DICTIONARY_PAGE and header[7][1] and (page := file.read(header[3])) not in pages:
-                pages[page] = _values(page, codec, size=header[2], count=header[7][1])
+    row_groups = _read(_at_footer(file), _STRUCT)[4]
+    chunks = [chunk[3] for group in row_groups for chunk in group[1] if chunk[3][3] == [column.encode()]]
+    pages: dict[bytes, list[str]] = {}
+    for chunk in chunks:
+        codec, start = chunk[4], chunk.get(11) or chunk[9]
+        file.seek(start)
+        header = _read(file, _STRUCT)
+        if header[1] == _DICTIONARY_PAGE and header[7][1] and (page := file.read(header[3])) not in pages:
+            pages[page] = _values(page, codec, size=header[2], count=header[7][1])
     return list(pages.values())
+
+
+def _at_footer(file: IO[bytes]) -> IO[bytes]:
+    file.seek(-8, os.SEEK_END)
+    file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
+    return file
 
 
 def _values(page: bytes, codec: int, size: int, count: int) -> list[str]:
@@ -43,12 +51,12 @@ def _values(page: bytes, codec: int, size: int, count: int) -> list[str]:
     return pl.read_parquet(io.BytesIO(content))["v"].to_list()
 
 
-def _read(file: IO[bytes], kind: int) -> Any:
-    """One value. A structure becomes a dict by field number."""
+def _read(file: IO[bytes], kind: int, last_field: int | None = None) -> Any:
+    """One value. A structure becomes a dict by field number, and may be read only up to its `last_field`."""
     if kind == _STRUCT:
         fields: dict[int, Any] = {}
         number = 0
-        while head := file.read(1)[0]:
+        while number != last_field and (head := file.read(1)[0]):
             step, inner = divmod(head, 16)
             number = number + step if step else _read(file, _I32)
             fields[number] = inner == _TRUE if inner in (_TRUE, _FALSE) else _read(file, inner)
