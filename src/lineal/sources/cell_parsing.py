@@ -14,7 +14,7 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
 from lineal.sources.columns import Kind, as_text
-from lineal.sources.dates import ISO, Dates, read_durations
+from lineal.sources.dates import ISO, MONTHS, WEEKDAYS, Dates, read_durations
 from lineal.sources.numerals import Numerals, are_single_precision, meant_as_numbers
 from lineal.sources.settings import Settings, option
 from lineal.sources.source import Role
@@ -30,7 +30,7 @@ _SPACES = "\0\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + ""
 _CODE = r"^(0[0-9]|-?[0-9]{16,}$|[0-9]+[Ee][0-9]+$)"
 # What can be neither a number nor a date: it begins with a letter, but not like a month, a day or a quarter; or it has
 # no digit; or it is like 9E.
-_WORD = r"(?i)(?!jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|q[1-4])[^\W\d]|\D*$|\d+[a-z]{1,2}$"
+_WORD = rf"(?i)(?!{MONTHS}|{WEEKDAYS}|q[1-4])[^\W\d]|\D*$|\d+[a-z]{{1,2}}$"
 _MAY_NEED_TIDYING = r"[^ -~]|^[ #]| $"
 
 
@@ -80,8 +80,8 @@ class Spelling:
             return replace(unknown, kind="duration", settled=True)
         meant = distinct.filter(meant_as_numbers(distinct))
         if 2 * len(meant) <= len(distinct):
-            values = unknown._values(cells.drop_nulls())
-            if 2 * values.is_in(meant.implode()).sum() <= len(values):
+            present = unknown._values(cells.drop_nulls())
+            if 2 * present.is_in(meant.implode()).sum() <= len(present):
                 return text
         numerals = Numerals.of(meant, settings.decimal, decimal)
         others = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).unique().drop_nulls()

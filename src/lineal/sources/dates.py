@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+
+_MONTH = f"(?i:{MONTHS})[A-Za-z]*"
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
 _TIME = r"(,? |T)\d\d?:\d\d"
 _TIMES = (" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
@@ -41,7 +44,7 @@ def _whole(shape: str) -> str:
 def _tidied(text: pl.Series) -> pl.Series:
     """Without weekdays and the "st" of 1st, with two digits for a month, and a quarter as its first month."""
     text = text.str.replace(r"^(\d{4}[-/Mm])(\d)$", "${1}0$2").str.replace(r"^\d[-/]\d{4}$", "0$0")
-    text = text.str.replace(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "").str.replace(r"Sept\b", "Sep")
+    text = text.str.replace(rf"^(?i:{WEEKDAYS})[a-z]*,? ", "").str.replace(r"Sept\b", "Sep")
     text = text.str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
     if text.str.contains("[Qq][1-4]").any():
         for quarter, month in zip("1234", ("01", "04", "07", "10"), strict=True):

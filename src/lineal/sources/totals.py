@@ -26,7 +26,7 @@ def total_row(frame: pl.DataFrame, *, begins_file: bool, ends_file: bool) -> int
     for place, labels in enumerate(frame.get_columns()[:LABEL_COLUMNS]):
         if labels.dtype != pl.String or not labels.str.contains(_MAY_BE_MARKED).any():
             continue
-        alone = labels.str.contains(_ALONE).arg_true() if ends_file else []
+        alone = labels.str.contains(_ALONE).arg_true() if ends_file else labels.clear()
         if len(alone) == 1 and alone[0] >= len(frame) - _LAST_ROWS and not any(frame.row(alone[0])[:place]):
             return int(alone[0])
         marked = labels.str.contains(_MARKED).arg_true()
