@@ -6,7 +6,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from lineal.docstrings import with_parameters
 from lineal.errors import LinealError, warn_of
-from lineal.fit.base import Fit, model_named
+from lineal.fit.base import MODELS, Fit, model_named
+from lineal.fit.other_names import advice_for_option
 from lineal.grouped.dispatch import fit_model
 from lineal.grouped.spacing import Spacing
 from lineal.grouped.windows import WindowFit
@@ -56,12 +57,21 @@ Returns
     The fit; with `by`, a fit for each group, of which `fit[key]` is one."""
 
 
+def _checked_options(model_class: type[Fit], given: dict[str, Any]) -> Common:
+    kind = model_class.options_type()
+    for name in given:
+        if name not in kind.declared():
+            options = {model: each.options_type().declared() for model, each in sorted(MODELS.items())}
+            raise LinealError(advice_for_option(name, model_class.model, options))
+    return kind.checked(given)
+
+
 def entry(model_class: type[F], options: Callable[P, Common], doc: str) -> Callable[Concatenate[str, Data, P], F]:
     """Make the function `lineal.NAME(formula, data, **options)`, with the signature and help of the model's options."""
     kind = cast(type[Common], options)
 
     def function(formula: str, data: Data, **given: Any) -> F:
-        fit = fit_model(model_class, formula, data, kind.checked(given))
+        fit = fit_model(model_class, formula, data, _checked_options(model_class, given))
         warn_of(fit.notices)
         return fit
 
@@ -354,6 +364,6 @@ def expanding(
 
 def _windows(formula: str, data: Data, spacing: Spacing, model: str, options: dict[str, Any]) -> WindowFit:
     model_class = model_named(model)
-    fit = fit_model(model_class, formula, data, model_class.options_type().checked(options), spacing)
+    fit = fit_model(model_class, formula, data, _checked_options(model_class, options), spacing)
     warn_of(fit.notices)
     return cast(WindowFit, fit)

@@ -98,7 +98,7 @@ class Common:
         values = {}
         for name, value in given.items():
             if name not in declared:
-                raise LinealError(f"This model has no option {name!r}. {did_you_mean(name, declared)}")
+                raise LinealError(f"There is no option {name!r}. {did_you_mean(name, declared)}")
             values[name] = _checked(declared[name], value)
         options = cls(**values)
         options.check()

@@ -1,4 +1,8 @@
-"""What users of other tools ask a fit for, and where lineal keeps it."""
+"""What users of other tools, or of other models, ask for, and where lineal keeps it."""
+
+from collections.abc import Collection, Mapping
+
+from lineal.errors import did_you_mean, listed
 
 _IN_LINEAL = {
     "params coef_ coefs coeffs fe_params": "fit.coef, or fit.tidy()",
@@ -28,6 +32,21 @@ _IN_LINEAL = {
     "fit": "the result of the call itself: there is no separate step",
 }
 
+_OPTIONS_IN_LINEAL = {
+    "alpha": "penalty",
+    "cov_type": "cov",
+    "frac": "span",
+    "freq_weights": "counts",
+    "maxlags": "lags",
+    "n_components": "components",
+    "n_jobs": "threads",
+    "q": "tau",
+    "random_state": "seed",
+    "sample_weight": "weights",
+    "var_weights": "weights",
+    "vcov": "cov",
+}
+
 # Attributes that lineal's own packages share, and that completion should not offer.
 _INTERNAL = frozenset(
     """calibration smearing
@@ -46,3 +65,15 @@ def advice_for(name: str) -> str | None:
         if name in names.split():
             return f"A fit has no attribute {name!r}. In lineal, that is {ours.replace('{name}', name)}."
     return None
+
+
+def advice_for_option(name: str, model: str, options: Mapping[str, Collection[str]]) -> str:
+    """What to say of an option that `model` lacks. `options` has the options of each model."""
+    ours = _OPTIONS_IN_LINEAL.get(name, name)
+    if ours in options[model]:
+        advice = f"In lineal, that is {ours!r}."
+    elif others := [each for each, names in options.items() if ours in names]:
+        advice = f"{ours!r} is an option of {listed(others, most=len(others))}."
+    else:
+        advice = did_you_mean(name, options[model])
+    return f"{model} has no option {name!r}. {advice}"
