@@ -7,14 +7,14 @@ S = B'WB - B'WA (A'WA)⁻¹ A'WB, which conjugate gradients solve.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from lineal.errors import LinealError
 from lineal.lazy import cached_property
-from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cells import Cells
 
 TOLERANCE = 1e-12  # Of the residual, relative to the column's length.
@@ -33,9 +33,9 @@ class Crossed:
         self.inverse = _reciprocal(cells.by_level(self.first, cells.weight))  # (A'WA)⁻¹
         self.is_weak = False  # Whether a solve has found the levels to be weakly connected.
         if self.rest:
-            self.cross = self._cross(cells)
+            self.cross = self._cross()
             # A level of A with one cell adds nothing to S, and in a panel most are such.
-            self._reduce(cells.take(cells.by_level(self.first)[cells.codes[self.first]] > 1))
+            self._reduce(cells.by_level(self.first) > 1)
 
     def solve(self, sums: Sequence[Array], squares: Array, tolerance: float = TOLERANCE) -> list[Array]:
         """Each factor's effects on each column x, from D'Wx and x'Wx."""
@@ -68,32 +68,33 @@ class Crossed:
         others = tuple(zip(self.rest, self.starts.tolist(), strict=False))
         return Leverage(self.first, base, others, owners * size + shares.indices, solved_means, inverse)
 
-    def _columns(self, cells: Cells) -> list[Codes]:
-        return [cells.codes[f] + start for f, start in zip(self.rest, self.starts, strict=False)]
-
-    def _cross(self, cells: Cells) -> Any:
+    def _cross(self) -> Any:
         """A'WB."""
-        from scipy.sparse import csr_array
+        from scipy.sparse import hstack
 
-        m, shape = len(self.rest), (cells.sizes[self.first], self.starts[-1])
-        places = np.tile(cells.codes[self.first], m), np.concatenate(self._columns(cells))
-        return csr_array((np.tile(cells.weight, m), places), shape=shape)
+        return hstack([self.cells.table(self.first, f) for f in self.rest], format="csr")
 
-    def _reduce(self, movers: Cells) -> None:
-        """S = `inner` - `half`' `half`."""
-        from scipy.sparse import csr_array
+    def _reduce(self, is_mover: Mask) -> None:
+        """S = `inner` - `half`' `half`, from the levels of A that are movers."""
+        from scipy.sparse import block_array, diags_array
 
-        size, columns = int(self.starts[-1]), self._columns(movers)
-        self.weights = np.concatenate([movers.by_level(f, movers.weight) for f in self.rest])
-        self.inner = csr_array((self.weights, (np.arange(size), np.arange(size))), shape=(size, size))
-        for k, later in enumerate(columns):
-            for earlier in columns[:k]:
-                pairs = csr_array((movers.weight, (earlier, later)), shape=(size, size))
-                self.inner = self.inner + pairs + pairs.T
-        half = self._cross(movers)
-        lengths = np.diff(half.indptr)
-        half.data *= np.repeat(np.sqrt(self.inverse), lengths)
-        self.half, self.fill = half[np.flatnonzero(lengths)], float(np.square(lengths, dtype=float).sum())
+        half = self.cross[np.flatnonzero(is_mover)]
+        size, lengths = half.shape[1], np.diff(half.indptr)
+        self.weights = np.bincount(half.indices, half.data, size).astype(float)
+        self.inner = diags_array(self.weights, format="csr")
+        if self.rest[1:]:
+            movers = replace(self.cells, weight=self.cells.weight * is_mover[self.cells.codes[self.first]])
+            empty = [diags_array(np.zeros(movers.sizes[f]), format="csr") for f in self.rest]
+            pairs = block_array(
+                [
+                    [movers.table(f, g) if f < g else zeros if f == g else None for g in self.rest]
+                    for f, zeros in zip(self.rest, empty, strict=True)
+                ],
+                format="csr",
+            )
+            self.inner = self.inner + pairs + pairs.T
+        half.data *= np.repeat(np.sqrt(self.inverse[is_mover]), lengths)
+        self.half, self.fill = half, float(np.square(lengths, dtype=float).sum())
         diagonal = self.weights - np.bincount(half.indices, half.data**2, size)
         self.jacobi = _reciprocal(np.where(diagonal > 1e-13 * self.weights, diagonal, 0))[:, None]
 
