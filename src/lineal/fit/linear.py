@@ -390,10 +390,14 @@ class LinearFit(MarginalFit):
     def _fitted(self, new: NewRows) -> list[Array]:
         """Each outcome's prediction, NaN where the fitted rows do not determine it."""
         X = new.rows.X
-        offset = 0.0 if new.rows.offset is None else new.rows.offset
+        means = [coefficients.predict(X) for coefficients in self.coefficients]
+        if new.rows.offset is not None:
+            means = [mean + new.rows.offset for mean in means]
+        if self.coefficients[0].null_space is None:
+            return means
         estimable = self.coefficients[0].can_predict(X)
         new.mark(~estimable, "not estimable")
-        return [np.where(estimable, coefficients.predict(X) + offset, np.nan) for coefficients in self.coefficients]
+        return [np.where(estimable, mean, np.nan) for mean in means]
 
     def _residual(self, new: NewRows, outcome: int, fitted: Array) -> Array:
         rows = new.rows
