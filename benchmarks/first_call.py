@@ -1,4 +1,4 @@
-"""Time each family's first call, in processes of their own, and print a Markdown table.
+"""Time each model's first call, in processes of their own, and print a Markdown table.
 
 python benchmarks/first_call.py [PREFIX ...]
 
@@ -12,7 +12,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -86,37 +88,58 @@ def timed(call: str, path: Path, cache: str) -> tuple[float, float, bool]:
     return whole, fitting, "compiling" in done.stderr
 
 
-def measure(call: str, tables: list[Path]) -> list[str]:
-    cells, compiling = [], 0.0
+class FirstCall(NamedTuple):
+    """Seconds for one size of table."""
+
+    fresh_install: float
+    compiling: float
+    new_process: float
+
+
+def measure(call: str, tables: list[Path]) -> list[FirstCall]:
+    found, compiling = [], 0.0
     with tempfile.TemporaryDirectory() as cache:
-        for path, budget in zip(tables, (NEW_PROCESS, np.inf), strict=True):
+        for path in tables:
             first = later = timed(call, path, cache)
             if first[2]:
                 later = timed(call, path, cache)
                 if later[2]:
                     raise RuntimeError(f"{call} compiled twice")
                 compiling += first[1] - later[1]
-            cells += [cell(first[0]), cell(compiling, COMPILING) if compiling else "none", cell(later[0], budget)]
-    return cells
+            found.append(FirstCall(first[0], compiling, later[0]))
+    return found
 
 
 def cell(seconds: float, budget: float = np.inf) -> str:
-    return f"{seconds:.2f} s" + " **missed**" * (seconds > budget)
+    if not seconds:
+        return "none"
+    return f"{seconds:.2f} s **missed**" if seconds > budget else f"{seconds:.2f} s"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefixes", nargs="*", help="run the families whose names start with these")
-    prefixes = tuple(parser.parse_args().prefixes) or ""
+def first_calls(prefixes: Sequence[str] = ()) -> dict[str, list[FirstCall]]:
+    """Time each model on the small table and then the mid-sized one, and print it."""
     titles = [f"{rows:,} rows: fresh install | Compiling | New process" for rows in (SMALL, MID)]
-    print(f"| Family | {' | '.join(titles)} |\n| --- |{' ---: |' * 6}")
+    print(f"| Model | {' | '.join(titles)} |\n| --- |{' ---: |' * 6}")
+    found = {}
     with tempfile.TemporaryDirectory() as folder:
         tables = [Path(folder, f"{rows}.parquet") for rows in (SMALL, MID)]
         for path in tables:
             table(int(path.stem)).write_parquet(path)
         for name, call in CALLS.items():
-            if name.startswith(prefixes):
-                print(f"| {name} | {' | '.join(measure(call, tables))} |", flush=True)
+            if name.startswith(tuple(prefixes) or ""):
+                found[name] = small, mid = measure(call, tables)
+                cells = [
+                    *map(cell, small, (np.inf, COMPILING, NEW_PROCESS)),
+                    *map(cell, mid, (np.inf, COMPILING, np.inf)),
+                ]
+                print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", help="run the models whose names start with these")
+    first_calls(parser.parse_args().prefixes)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,13 @@ python benchmarks/run.py [PREFIX ...] [--seed N] [--rounds N] [--alone]
 import argparse
 import importlib
 import importlib.metadata
+import json
 import subprocess
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +23,53 @@ HEADER = (
     "| Case | Job | lineal | Peak memory | Peer | Peer's time | Ratio | Target | Answers differ by |\n"
     "| --- | --- | ---: | ---: | --- | ---: | ---: | ---: | ---: |"
 )
+LONG_TURN = 5  # Seconds. A peer that takes longer has one turn.
+
+
+class Comparison(NamedTuple):
+    """A peer's time on a case, and how far its answer lies from lineal's."""
+
+    peer: str
+    seconds: float
+    ratio: float
+    target: float | None
+    gap: float
+    agrees: bool
+
+    @property
+    def is_missed(self) -> bool:
+        return self.target is not None and self.ratio < self.target
+
+    @property
+    def verdict(self) -> str:
+        if self.target is None:
+            return ""
+        return f"{self.target:g}× **missed**" if self.is_missed else f"{self.target:g}×"
+
+
+class Result(NamedTuple):
+    case: str
+    job: str
+    seconds: float
+    megabytes: float
+    comparisons: list[Comparison]
+
+    def __str__(self) -> str:
+        own = [self.case, self.job, duration(self.seconds), f"{self.megabytes:,.0f} MB"]
+        rows = []
+        for each in self.comparisons:
+            gap = f"{each.gap:.0e}" if each.agrees else f"{each.gap:.0e} **too much**"
+            rows.append(row(*own, each.peer, duration(each.seconds), times(each.ratio), each.verdict, gap))
+            own = [""] * 4
+        return "\n".join(rows) or row(*own, *[""] * 5)
+
+
+def row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.{2 if ratio < 2 else 1 if ratio < 10 else 0}f}×"
 
 
 def all_cases() -> dict[str, Case]:
@@ -52,10 +102,12 @@ def load_libraries() -> None:
 
 def improved(timing: Timing, tool: Python | R | Command, table: pl.DataFrame) -> Timing:
     """The better of this timing and another."""
+    if timing.seconds > LONG_TURN:
+        return timing
     return timing._replace(seconds=min(timing.seconds, tool.time(table).seconds))
 
 
-def measure(case: Case, seed: int, rounds: int, alone: bool) -> None:
+def measure(case: Case, seed: int, rounds: int, alone: bool) -> Result:
     table = workloads.make(case.data, seed) if isinstance(case.data, str) else case.data(seed)
     load_libraries()
     own, others = case.lineal.time(table, memory=True), []
@@ -67,16 +119,28 @@ def measure(case: Case, seed: int, rounds: int, alone: bool) -> None:
     for _ in range(rounds - 1 if others else 0):  # In turns, because a shared machine has slow spells.
         own = improved(own, case.lineal, table)
         others = [(peer, name, improved(other, peer.tool, table)) for peer, name, other in others]
-    lead = [case.name, case.job.replace("|", "\\|"), duration(own.seconds), f"{own.megabytes:,.0f} MB"]
+    comparisons = []
     for peer, name, other in others:
         ours, theirs = (np.asarray(each.answer, dtype=float).ravel() for each in (own, other))
-        gap, ratio = np.abs(ours - theirs).max() / np.abs(theirs).max(), other.seconds / own.seconds
-        target = "" if peer.target is None else f"{peer.target:g}×" + " **missed**" * (ratio < peer.target)
-        agreement = f"{gap:.0e}" + " **too much**" * (not gap <= peer.rtol)
-        print("|", " | ".join([*lead, name, duration(other.seconds), f"{ratio:.1f}×", target, agreement]), "|")
-        lead = [""] * 4
-    if lead[0]:
-        print("|", " | ".join(lead + [""] * 5), "|")
+        gap = float(np.abs(ours - theirs).max() / np.abs(theirs).max())
+        ratio = other.seconds / own.seconds
+        comparisons.append(Comparison(name, other.seconds, ratio, peer.target, gap, gap <= peer.rtol))
+    return Result(case.name, case.job, own.seconds, own.megabytes, comparisons)
+
+
+def results(names: list[str], seed: int, rounds: int, alone: bool = False) -> Iterator[Result]:
+    """Measure each case in a process of its own, so that none inherits another's memory, and print it."""
+    print(HEADER, flush=True)
+    for name in names:
+        command = [sys.executable, __file__, "--case", name, f"--seed={seed}", f"--rounds={rounds}"]
+        done = subprocess.run([*command, "--alone"] if alone else command, stdout=subprocess.PIPE, encoding="utf-8")
+        if done.returncode:
+            print(f"{name} failed.", file=sys.stderr)
+            continue
+        *own, comparisons = json.loads(done.stdout.splitlines()[-1])
+        result = Result(*own, [Comparison(*each) for each in comparisons])
+        print(result, flush=True)
+        yield result
 
 
 def main() -> None:
@@ -89,11 +153,10 @@ def main() -> None:
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     if given.case:
-        return measure(all_cases()[given.case], given.seed, given.rounds, given.alone)
-    print(HEADER, flush=True)
-    for name in all_cases():
-        if name.startswith(tuple(given.prefixes) or ""):  # A process each, so that none inherits another's memory.
-            subprocess.run([sys.executable, __file__, *sys.argv[1:], "--case", name])
+        print(json.dumps(measure(all_cases()[given.case], given.seed, given.rounds, given.alone)))
+    else:
+        names = [name for name in all_cases() if name.startswith(tuple(given.prefixes) or "")]
+        list(results(names, given.seed, given.rounds, given.alone))
 
 
 if __name__ == "__main__":

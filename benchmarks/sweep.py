@@ -8,7 +8,7 @@ A ratio is the fastest peer's time over lineal's. Unlike `run.py`, the sweep doe
 import argparse
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import harness
@@ -74,6 +74,30 @@ def measure(jobs: list[Job], table: str, sample: Sample, alone: bool, warm: set[
         yield Line(job.name, table, len(sample.polars), own, *min(others, default=()))
 
 
+def sweep(
+    prefixes: Sequence[str] = (),
+    sizes: Sequence[int] = SIZES,
+    tables: Sequence[str] = tuple(TABLES),
+    seed: int = 1,
+    alone: bool = False,
+) -> list[Line]:
+    """Time the jobs, and print them."""
+    warnings.simplefilter("ignore")
+    chosen = [job for job in all_jobs() if job.name.startswith(tuple(prefixes) or "")]
+    lines, warm = [], set()
+    try:
+        for rows in sizes:
+            harness.BUDGET = 0.03 if rows <= 10_000 else 0.1
+            for table in tables:
+                jobs = [job for job in chosen if table in job.tables]
+                if jobs and (sample := TABLES[table](np.random.default_rng(seed), rows)):
+                    lines.extend(measure(jobs, table, sample, alone, warm))
+    finally:  # After Ctrl-C, too.
+        lines.sort(key=lambda line: (line.ratio, -line.seconds))
+        print(HEADER, *lines, sep="\n", flush=True)
+    return lines
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", help="run the jobs whose names start with these, such as ols/pandas")
@@ -82,17 +106,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--alone", action="store_true", help="time lineal only")
     given = parser.parse_args()
-    warnings.simplefilter("ignore")
-    lines, warm = [], set()
-    try:
-        for rows in given.rows:
-            harness.BUDGET = 0.03 if rows <= 10_000 else 0.1
-            for table in given.tables:
-                jobs = [j for j in all_jobs() if table in j.tables and j.name.startswith(tuple(given.prefixes) or "")]
-                if jobs and (sample := TABLES[table](np.random.default_rng(given.seed), rows)):
-                    lines.extend(measure(jobs, table, sample, given.alone, warm))
-    finally:  # After Ctrl-C, too.
-        print(HEADER, *sorted(lines, key=lambda line: (line.ratio, -line.seconds)), sep="\n")
+    sweep(given.prefixes, given.rows, given.tables, given.seed, given.alone)
 
 
 if __name__ == "__main__":
