@@ -1,11 +1,15 @@
 """What is computed or imported only when it is first used."""
 
+import dataclasses
 import functools
 import importlib
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
-__all__ = ["cached_property", "special"]
+__all__ = ["cached_property", "replace_keeping", "special"]
+
+T = TypeVar("T")
 
 if TYPE_CHECKING:
     from scipy import special
@@ -31,3 +35,11 @@ else:
             if instance is None:
                 return self
             return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+def replace_keeping(record: T, cached: Iterable[str], /, **changes: Any) -> T:
+    """`dataclasses.replace`, but it keeps the `cached` properties, on which the changes must not bear."""
+    changed: T = dataclasses.replace(record, **changes)  # type: ignore[type-var]
+    known = vars(record)
+    vars(changed).update({name: known[name] for name in cached if name in known})
+    return changed

@@ -10,7 +10,7 @@ import polars as pl
 from lineal.fit.printing import fitted_table, for_notebook, html_table, paragraph, wrapped
 from lineal.numerics.arrays import Array
 from lineal.runtime import serial
-from lineal.sources.columns import SHORT
+from lineal.runtime.serial import SHORT
 
 _MOST_PRINTED = 500
 _PRINTED_OF_LONGER = 20
@@ -105,8 +105,14 @@ def series(name: str, values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values.alias(name)
     if isinstance(values, (list, tuple)) and (not values or isinstance(values[0], str)):
-        return pl.Series(name, values, dtype=pl.String)
+        return _labels(tuple(values)).alias(name) if len(values) <= SHORT else pl.Series(name, values, pl.String)
     return pl.Series(name, np.atleast_1d(values), nan_to_null=True)
+
+
+@functools.lru_cache(maxsize=16)
+def _labels(texts: tuple[str, ...]) -> pl.Series:
+    """The fits of a loop all have the same names for their terms."""
+    return pl.Series("", texts, pl.String)
 
 
 def stacked(tables: Sequence[Mapping[str, Any]], lead: str, labels: Sequence[str | float]) -> pl.DataFrame:

@@ -18,7 +18,7 @@ from lineal.formula.levels import Levels
 from lineal.formula.syntax import Name, Node, parse
 from lineal.formula.terms import Formula, Terms, expand, groups
 from lineal.formula.transforms import Transform
-from lineal.lazy import cached_property
+from lineal.lazy import cached_property, replace_keeping
 from lineal.runtime import serial
 from lineal.schema import saved
 from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text, kind_of
@@ -43,6 +43,10 @@ class Encoding:
     history: History | None = None  # What gives new rows their derived columns, such as `lag(x)`.
     has_instruments: bool = True  # Whether any instruments follow the predictors' columns, as only estimation needs.
     fills: Fills | None = None  # What stands for a missing predictor, if rows are not dropped for it.
+
+    def knowing(self, **learned: Any) -> Encoding:
+        """This encoding with other `learned` transforms or `levels`, which change its columns but not its terms."""
+        return replace_keeping(self, ("formula", "variables", "factors", "numerics", "absorbed", "groups"), **learned)
 
     def numbers(self, name: str, column: Column, place: Callable[[int], str]) -> NDArray[Any]:
         """A column's values in the model's units. A value label stands for its code."""

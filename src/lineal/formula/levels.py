@@ -15,8 +15,9 @@ from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 from lineal.numerics.index import Index
 from lineal.runtime import serial
+from lineal.runtime.serial import SHORT
 from lineal.schema import saved
-from lineal.sources.columns import SHORT, Column, as_series, as_text, flags_as_digits, in_one_type, joined, widened
+from lineal.sources.columns import Column, as_series, as_text, flags_as_digits, in_one_type, joined, widened
 
 UNSEEN = -1
 Seen = list[pl.DataFrame]  # Rows of a key's columns. Those of a short frame are distinct.
@@ -56,11 +57,7 @@ class Levels:
     @cached_property
     def numeric_share(self) -> float:
         """The share of the labels that read as numbers."""
-        if len(self) <= SHORT:
-            text = pl.Series([label.strip() for label in self.labels.to_list()])
-        else:
-            text = serial.stripped(self.labels)
-        return 1 - text.cast(pl.Float64, strict=False).null_count() / len(self)
+        return 1 - serial.stripped(self.labels).cast(pl.Float64, strict=False).null_count() / len(self)
 
     @property
     def has_equal_numbers(self) -> bool:
@@ -196,6 +193,8 @@ def levels_of(seen: Seen) -> Levels:
         each = [part.codes(column) for part, column in zip(parts, frame, strict=True)]
         return Levels(pl.Series(np.sort(np.ravel_multi_index(each, [len(part) for part in parts]))), parts=parts)
     values = serial.ordered(frame.to_series())
+    if isinstance(values.dtype, pl.String):
+        return Levels(values)
     if values.dtype == pl.Boolean or values.dtype.is_integer():
         return Levels(values.cast(pl.Int64), flag=values.dtype == pl.Boolean)
     if values.dtype.is_float():
@@ -218,8 +217,6 @@ def _distinct(seen: Seen) -> pl.DataFrame:
 def _unique(series: pl.Series, *, may_repeat: bool = False) -> pl.Series:
     """Integers are ticked off in a table where it is short. With `may_repeat`, a wider range is left for later."""
     is_enum = isinstance(dtype := series.dtype, pl.Enum)
-    if len(series) <= SHORT and isinstance(dtype, pl.String | pl.Int64):
-        return pl.Series(series.name, list(dict.fromkeys(series.to_list())), dtype)
     if len(series) >= _MANY_ROWS and (is_enum or dtype in (pl.Int32, pl.Int64)) and not series.has_nulls():
         values = series.to_physical().to_numpy()
         low, high = int(values.min()), int(values.max())
@@ -244,6 +241,8 @@ def _physical(column: pl.Series) -> Codes:
 
 def _plain(series: pl.Series) -> pl.Series:
     """Without the types whose values would not compare with the same values in another table."""
+    if type(series.dtype) in (pl.String, pl.Int64, pl.Float64):
+        return series
     if isinstance(series.dtype, pl.Decimal) and not series.dtype.scale:
         series = series.cast(pl.Int128)
     if series.dtype in (pl.Float16, pl.Float32, pl.Decimal):

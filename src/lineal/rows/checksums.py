@@ -99,19 +99,18 @@ def _checksums(raw: RawBatch) -> Array:
 
 
 def _finite_sum(values: Array, weights: Array) -> float:
-    values = values.astype(float)
-    values[~np.isfinite(values)] = _STAND_IN
-    return float(values @ weights)
+    return float(weights.dot(np.where(np.isfinite(values), values, _STAND_IN)))
 
 
 def _label_sum(column: np.ndarray | pl.Series, weights: Array) -> float:
     """Labels that are not numbers or times were copied when they were converted, so no edit can reach them."""
     if isinstance(column, pl.Series):
-        if not (column.dtype.is_integer() or column.dtype.is_float() or column.dtype.is_temporal()):
+        dtype = column.dtype
+        if isinstance(dtype, pl.String | pl.Int128) or not (
+            dtype.is_integer() or dtype.is_float() or dtype.is_temporal()
+        ):
             return 0.0
-        if column.dtype == pl.Int128:
-            return 0.0
-        column = (column.to_physical() if column.dtype.is_temporal() else column).to_numpy()
+        column = (column.to_physical() if dtype.is_temporal() else column).to_numpy()
     total = float(np.einsum("i,i", column, weights))
     return total if np.isfinite(total) else _finite_sum(column, weights)
 

@@ -33,7 +33,7 @@ from lineal.rows.with_derived import WithDerived
 from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.threads import blas_for
 from lineal.sources.columns import Kind, as_numbers, as_text
-from lineal.sources.source import Run, Source, Table
+from lineal.sources.source import Needs, Run, Source, Table
 from lineal.sources.times import zone_of
 
 S = TypeVar("S")
@@ -74,6 +74,7 @@ class Design(RowStream):
         self.request, self.source, self.run = request, source, run
         self.notices: list[str] = []
         self.checksums = Checksums(source, run)
+        self._left_over: list[tuple[Needs, RawBatch, Table]] = []  # A small table's one batch, after learning.
         encoding = _with_precision_of(source, known) if known else _unlearned(request, source)
         if request.has_binary_response and not known:
             encoding = with_event(encoding, source, run)
@@ -83,10 +84,8 @@ class Design(RowStream):
         if request.fills_missing and not known:
             encoding, notices = with_fills(_reader_of(encoding, request), source, run, request.marks_filled)
             self.notices += notices
-        if known or encoding.fills or encoding.history or request.functions or request.groups or request.numbers:
-            self.reader = _reader_of(encoding, request)
-        else:
-            self.reader = _shared_reader(encoding, request.also, request.refuse_missing)
+        is_shared = not (known or encoding.fills or encoding.history or request.functions)
+        self.reader = _reader_of(encoding, request, is_shared)
         if known:
             require_columns(self.reader.needs, source)
         if self.reader.computed or self.reader.keys:
@@ -156,6 +155,7 @@ class Design(RowStream):
         """
         reader = self.reader
         batch_rows = self._batch_rows()
+        self._left_over.clear()
         batches = self.checksums.batches(reader, batch_rows)
 
         def read(part: Table) -> Iterator[tuple[Tally, Rows | None]]:
@@ -195,10 +195,17 @@ class Design(RowStream):
         # Coding a batch takes many short calls, which threads do not share well.
         cells = CELLS_A_BATCH * (4 if self.reader.keys else 1)
         fewest = min(_ROWS_FOR_BLAS, 16 * CELLS_A_BATCH // vectors)
-        return min(max(cells // vectors, fewest, 1), self.run.batch_rows)
+        rows = max(cells // vectors, fewest, 1)
+        if self.source.is_in_memory and (self.source.rows or 0) <= 2 * rows:  # Two batches would not repay threads.
+            rows *= 2
+        return min(rows, self.run.batch_rows)
 
     def _reduce(self, reader: Reader, summarise: Callable[[RawBatch, Table], S], merge: Merge[S], batch_rows: int) -> S:
         """Make one pass that summarises the complete rows of each batch."""
+        if self._left_over:  # It serves once, since a pass may overwrite it.
+            needs, raw, part = self._left_over.pop()
+            if needs is reader.needs and part.rows <= batch_rows:
+                return summarise(raw, part)
 
         def on_batch(raw: RawBatch, part: Table) -> tuple[Tally, S | None]:
             raw, tally = reader.complete(raw, part)
@@ -214,6 +221,7 @@ class Design(RowStream):
         batch_rows: int,
     ) -> S:
         """Make one pass, merging the tallies and the summaries. A batch with no usable row has no summary."""
+        self._left_over.clear()
         batches = self.checksums.batches(reader, batch_rows)
 
         def both(earlier: tuple[Tally, S | None], later: tuple[Tally, S | None]) -> tuple[Tally, S | None]:
@@ -247,7 +255,11 @@ class Design(RowStream):
 
         def run(reader: Reader, summarise: Callable[[Batch], Any], merge: Merge[Any]) -> Any:
             rows = self._batch_rows(len(reader.stacked))
-            return self._reduce(reader, lambda raw, part: summarise(reader.batch(raw, part)), merge, rows)
+            if not (isinstance(self.source, Table) and self.source.rows <= rows):
+                return self._reduce(reader, lambda raw, part: summarise(reader.batch(raw, part)), merge, rows)
+            raw, part = self._reduce(reader, lambda raw, part: (raw, part), merge, rows)
+            self._left_over.append((reader.needs, raw, part))
+            return summarise(reader.batch(raw, part))
 
         old = self.encoding
         learned, levels = learn(self.reader, run)
@@ -261,8 +273,11 @@ class Design(RowStream):
                 refuse_amounts(node.columns[0], node.text, levels[node.text], self.tally.used)
             self.notices += factor_notices(node, levels[node.text], is_text)
         kept = {node.text: levels[node.text] for node in (*old.factors, *old.groups)}
-        encoding = replace(old, kinds=old.kinds | self._codes_as_text(levels), learned=learned, levels=kept)
-        self.reader = replace(self.reader, encoding=encoding, levels=levels)
+        encoding = old.knowing(learned=learned, levels=kept)
+        self.reader = self.reader.knowing(encoding, levels)
+        if kinds := self._codes_as_text(levels):
+            encoding = replace(encoding, kinds=old.kinds | kinds)
+            self.reader = replace(self.reader, encoding=encoding)
         if encoding.fills and not encoding.fills.shares:
             self.reader = replace(self.reader, encoding=with_shares(self.reader, run))
 
@@ -368,20 +383,28 @@ def _shared(formula: str, kinds: tuple[Any, ...], dot: tuple[str, ...], keys: tu
     return Encoding(formula, dict(kinds), dot, dict(keys))
 
 
-def _reader_of(encoding: Encoding, request: Request) -> Reader:
-    from_options = [node for texts in request.groups.values() for node in groupings(texts)]
-    groups = distinct([*encoding.groups, *from_options])
-    numbers = {name: parse(text) for name, text in request.numbers.items()}
+def _reader_of(encoding: Encoding, request: Request, is_shared: bool = False) -> Reader:
+    """The reader of a request's rows. The fits that share an encoding can share a reader too."""
+    groups = tuple(text for texts in request.groups.values() for text in texts)
+    make = _shared_reader if is_shared else _new_reader
+    return make(encoding, groups, tuple(request.numbers.items()), request.also, request.refuse_missing)
+
+
+def _new_reader(
+    encoding: Encoding,
+    groups: tuple[str, ...],
+    numbers: tuple[tuple[str, str], ...],
+    also: tuple[str, ...],
+    refuse_missing: bool,
+) -> Reader:
+    nodes = {name: parse(text) for name, text in numbers}
     if encoding.clock:
-        numbers[CLOCK] = encoding.clock
-    responses = encoding.formula.responses
-    return Reader(encoding, responses, groups, numbers, also=request.also, refuse_missing=request.refuse_missing)
+        nodes[CLOCK] = encoding.clock
+    every_group = distinct([*encoding.groups, *groupings(groups)])
+    return Reader(encoding, encoding.formula.responses, every_group, nodes, also=also, refuse_missing=refuse_missing)
 
 
-@functools.lru_cache(maxsize=8)
-def _shared_reader(encoding: Encoding, also: tuple[str, ...], refuse_missing: bool) -> Reader:
-    """Give the fits that share an encoding, and have no option that names a column, one reader too."""
-    return _reader_of(encoding, Request(encoding.text, also=also, refuse_missing=refuse_missing))
+_shared_reader = functools.lru_cache(maxsize=8)(_new_reader)
 
 
 def rows_of(reader: Reader, raw: RawBatch, part: Table, extended: bool = False) -> Rows:
@@ -389,6 +412,6 @@ def rows_of(reader: Reader, raw: RawBatch, part: Table, extended: bool = False) 
     batch = reader.batch(raw, part, extended)
     refuse_undefined(batch, reader.computed)
     codes = reader.codes(batch)
-    if any(each.min() == UNSEEN for each in codes.values()):
+    if any(np.minimum.reduce(each) == UNSEEN for each in codes.values()):
         raise LinealError("The data have changed since the fit began to read them.")
     return reader.rows(raw, batch, codes, {name: batch.vector(node) for name, node in reader.numbers.items()})

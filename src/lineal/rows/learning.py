@@ -6,7 +6,6 @@ import inspect
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -67,7 +66,7 @@ def learn(reader: Reader, run: Pass) -> tuple[dict[str, Transform], dict[str, Le
     while tasks or len(levels) < len(reader.keys):
         ready = [text for text in tasks if is_ready(calls[text].children)]
         keys = [node for node in reader.keys if node.text not in levels and is_ready([node])]
-        now = replace(reader, encoding=replace(reader.encoding, learned=dict(learned)))
+        now = reader.knowing(reader.encoding.knowing(learned=dict(learned)), reader.levels) if learned else reader
         results = _share_a_pass(now, [tasks[text] for text in ready] + [_levels_task(node) for node in keys], run)
         for text, result in zip(ready, results, strict=False):
             advance(text, result)

@@ -15,7 +15,7 @@ from lineal.rows.average_levels import with_average_levels
 from lineal.rows.reader import CELLS_A_BATCH, RawBatch, Reader, extremes, undefined_in
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
-from lineal.sources.columns import SHORT
+from lineal.runtime.serial import SHORT
 from lineal.sources.source import Table
 
 OK = "ok"

@@ -18,14 +18,14 @@ from lineal.formula.fills import Fills
 from lineal.formula.layout import Layout, distinct
 from lineal.formula.levels import Levels
 from lineal.formula.syntax import Name, Node
-from lineal.lazy import cached_property
+from lineal.lazy import cached_property, replace_keeping
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import Real, to_double_double, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.events import event_labels
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
-from lineal.sources.columns import Column, filtered, missing_in, sliced
+from lineal.sources.columns import Column, missing_in, sliced
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.source import Needs, Table
 
@@ -45,7 +45,8 @@ class RawBatch:
     filled: Mapping[str, Mask] = field(default_factory=dict)  # The rows that were filled, by column.
 
     def keep(self, rows: Mask) -> RawBatch:
-        labels = {name: filtered(column, rows) for name, column in self.labels.items()}
+        mask = pl.Series(rows) if self.labels else rows
+        labels = {name: x[rows] if isinstance(x, np.ndarray) else x.filter(mask) for name, x in self.labels.items()}
         return RawBatch(self.block.compress(rows, axis=1), labels, self.position[rows])
 
 
@@ -131,6 +132,12 @@ class Reader:
             return False
         names = [*(node.columns[0] for node in self.responses), _CONSTANT, *(term[0].columns[0] for term in terms)]
         return tuple(names) == self.stacked[: len(names)]
+
+    def knowing(self, encoding: Encoding, levels: Mapping[str, Levels]) -> Reader:
+        """This reader with what `Encoding.knowing` gave, so that it still reads the same columns."""
+        return replace_keeping(
+            self, ("stacked", "keys", "computed", "labelled", "needs"), encoding=encoding, levels=levels
+        )
 
     def raw(self, part: Table, batch_rows: int) -> Iterator[RawBatch]:
         """Convert a part's columns to the model's units and labels, and cut them into batches of equal size."""

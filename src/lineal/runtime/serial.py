@@ -1,4 +1,7 @@
-"""Operations on tables that polars would hand to its threads, done without them so that they work after a fork."""
+"""Operations on tables that polars would hand to its threads, done without them.
+
+That is how they work after a fork. It is also much quicker for a short series.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal
@@ -6,10 +9,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from lineal.numerics.arrays import Codes
+from lineal.numerics.arrays import Codes, Mask
 from lineal.runtime.forks import polars_threads_lost
 from lineal.runtime.memory import while_room
 
+SHORT = 512  # Python goes through so many values in the time that polars takes to plan one expression.
 PART_AT_A_TIME = "Use fewer rows, or predict_batches(), which gives a part at a time."
 Stacking = Literal["vertical", "vertical_relaxed", "diagonal_relaxed"]
 
@@ -39,6 +43,8 @@ def nulls(frame: pl.DataFrame, rows: int) -> pl.DataFrame:
 
 
 def unique(series: pl.Series) -> pl.Series:
+    if _is_short_and_plain(series):
+        return pl.Series(series.name, list(dict.fromkeys(series.to_list())), series.dtype)
     return series.unique(maintain_order=polars_threads_lost())
 
 
@@ -60,6 +66,8 @@ def partition(frame: pl.DataFrame, by: list[str]) -> list[pl.DataFrame]:
 
 def ordered(series: pl.Series) -> pl.Series:
     """`series.sort()`, for one without nulls."""
+    if _is_short_and_plain(series):
+        return pl.Series(series.name, sorted(series.to_list()), series.dtype)
     if not polars_threads_lost():
         return series.sort()
     keys = series.cast(pl.String) if series.dtype == pl.Categorical else series.to_physical()
@@ -67,9 +75,17 @@ def ordered(series: pl.Series) -> pl.Series:
 
 
 def stripped(text: pl.Series) -> pl.Series:
-    if polars_threads_lost():
-        return pl.Series(text.name, [each and each.strip() for each in text], pl.String)
+    if polars_threads_lost() or len(text) <= SHORT:
+        before = text.to_list()
+        after = [each and each.strip() for each in before]
+        return text if after == before else pl.Series(text.name, after, pl.String)
     return text.str.strip_chars()
+
+
+def nulls_in(series: pl.Series) -> Mask:
+    if _is_short_and_plain(series):
+        return np.array([each is None for each in series.to_list()], dtype=bool)
+    return series.is_null().to_numpy()
 
 
 def filled(series: pl.Series, value: float) -> pl.Series:
@@ -77,20 +93,25 @@ def filled(series: pl.Series, value: float) -> pl.Series:
 
 
 def without_suffix(text: pl.Series, suffix: str) -> pl.Series:
-    if polars_threads_lost():
-        return pl.Series(text.name, [each and each.removesuffix(suffix) for each in text], pl.String)
+    if polars_threads_lost() or len(text) <= SHORT:
+        return pl.Series(text.name, [each and each.removesuffix(suffix) for each in text.to_list()], pl.String)
     return text.str.strip_suffix(suffix)
 
 
 def replaced(text: pl.Series, replacements: Mapping[str, str | None]) -> pl.Series:
     """The text with each value that is a key of `replacements` replaced, whole."""
-    if polars_threads_lost():
-        return pl.Series(text.name, [replacements.get(each, each) for each in text], pl.String)
+    if polars_threads_lost() or len(text) <= SHORT:
+        return pl.Series(text.name, [replacements.get(each, each) for each in text.to_list()], pl.String)
     return text.replace(replacements)
 
 
 def shortest_text(floats: pl.Series) -> pl.Series:
     """The numbers as text, with 3 for 3.0 and null for NaN."""
-    if polars_threads_lost():
+    if polars_threads_lost() or len(floats) <= SHORT:
         return without_suffix(replaced(floats.cast(pl.String), {"NaN": None}), ".0")
     return without_suffix(floats.fill_nan(None).cast(pl.String), ".0")
+
+
+def _is_short_and_plain(series: pl.Series) -> bool:
+    """Whether a series is quick to turn into Python's values, which then compare as its own do."""
+    return len(series) <= SHORT and type(series.dtype) in (pl.String, pl.Int64)

@@ -38,13 +38,13 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
     """
     items = iter(items)
     first = list(islice(items, 2))
+    _keep_freed_memory()
     if len(first) < 2:
         yield from map(task, first)
         return
     threads = 1 if polars_threads_lost() else threads or cores()  # One that is stuck would keep the process alive.
     items = chain(iter(first), items)
     del first
-    _keep_freed_memory()
     with single_blas_thread():
         if threads == 1:
             yield from map(task, items)
@@ -138,12 +138,11 @@ def _limit_this_thread() -> list[tuple[Any, int]]:
 
 def _limit_to_one(*, per_thread: bool) -> list[tuple[Any, int]]:
     """Limit the libraries whose limits have this scope, and return the number of threads that each had."""
-    libraries = [
-        each for each in _libraries("scipy.linalg" in sys.modules) if (each.internal_api == "mkl") == per_thread
-    ]
-    before = [(library, library.get_num_threads()) for library in libraries]
-    for library in libraries:
-        library.set_num_threads(1)
+    before = []
+    for library in _libraries("scipy.linalg" in sys.modules):
+        if (library.internal_api == "mkl") == per_thread:
+            before.append((library, library.get_num_threads()))
+            library.set_num_threads(1)
     return before
 
 

@@ -41,9 +41,8 @@ _MEASURES: dict[Kind, str] = {
     "timestamp": "dates",
     "duration": "durations",
 }
-SHORT = 512  # Python goes through so many values in the time that polars takes to plan one expression.
 _MOST_FOR_ENUM = 10_000  # polars checks all categories of an Enum whenever it is asked for the type.
-_WORTH_FILLING = 10_000  # Rows.
+_WORTH_FILLING = 25_000  # Rows.
 _FLOAT_TYPES = ({float}, {np.float64})  # A list of these needs no series, which is slow to make.
 _PLAIN = {pl.Float64, pl.Int64, pl.Float32, pl.Int32}
 
@@ -284,6 +283,8 @@ def as_text(column: Column) -> pl.Series:
     """The values as a reader would write them: 3 for 3.0, True, 2025-03-31."""
     series = as_series(column)
     dtype = series.dtype
+    if isinstance(dtype, pl.String):
+        return series
     if dtype == pl.Boolean:
         return series.cast(pl.String).str.to_titlecase()
     if dtype == pl.Datetime:
@@ -299,18 +300,12 @@ def missing_in(column: Column) -> Mask | None:
     """Which values are missing, or None where none is."""
     if isinstance(column, pl.Series):
         if not column.dtype.is_float():
-            return _nulls(column) if column.has_nulls() else None
+            return serial.nulls_in(column) if column.has_nulls() else None
         column = as_array(column)
     if column.dtype.kind != "f":
         return None
     missing: Mask = np.isnan(column)
     return missing if missing.any() else None
-
-
-def _nulls(series: pl.Series) -> Mask:
-    if len(series) <= SHORT and series.dtype == pl.String:
-        return np.array([value is None for value in series.to_list()])
-    return series.is_null().to_numpy()
 
 
 def sliced(column: Column, start: int, stop: int) -> Column:

@@ -139,7 +139,8 @@ class PandasTable(Table):
         keys = frame.columns.tolist()
         levels = [name for name in frame.index.names if isinstance(name, str) and name not in keys]
         self.metadata = Metadata(index_names=tuple(levels), index=self.pandas.index)
-        columns = _Converted(partial(_column_or_level, self.pandas, levels), keys + levels, instants)
+        places = {key: j for j, key in enumerate(keys)}
+        columns = _Converted(partial(_column_or_level, self.pandas, places), keys + levels, instants)
         super().__init__(columns, len(frame))
 
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
@@ -154,8 +155,15 @@ class PandasTable(Table):
         return pd.concat([rows, answer], axis=1)
 
 
-def _column_or_level(frame: Any, levels: Collection[str], key: Any) -> Any:
-    return frame.index.get_level_values(key) if key in levels else frame[key]
+def _column_or_level(frame: Any, places: Mapping[Any, int], key: Any) -> Any:
+    if key not in places:
+        return frame.index.get_level_values(key)
+    # Making a series takes twenty times as long as this private method, so it is used where pandas still has it.
+    if hasattr(type(frame), "_get_column_array"):
+        values = frame._get_column_array(places[key])
+        if not hasattr(values, "tz"):
+            return values
+    return frame.iloc[:, places[key]]
 
 
 def _for_pandas(column: pl.Series) -> Any:
