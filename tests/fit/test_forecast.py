@@ -46,8 +46,31 @@ def test_growth_rates_add_up_to_levels():
     want = AutoReg(100 * np.diff(np.log(data.y)), 1).fit().forecast(5)
     assert fit.forecast(5)["prediction"].to_numpy() == approx(want)
     levels = fit.forecast(5, scale="original")
-    assert levels["prediction"].to_numpy() == approx(data.y[499] * np.exp(want.cumsum() / 100))
-    assert (levels["lower"] * levels["upper"]).to_numpy() == approx(levels["prediction"] ** 2)
+    medians = data.y[499] * np.exp(want.cumsum() / 100)
+    assert (levels["lower"] * levels["upper"]).to_numpy() == approx(medians**2)
+    carried = np.cumsum((fit.coef["lag(diff(log(y)))"] / 100) ** np.arange(5))
+    variances = np.cumsum(carried**2) * (fit.glance()["sigma"][0] / 100) ** 2
+    assert np.log(levels["prediction"].to_numpy() / medians) == approx(variances / 2, rel=0.03)
+
+
+@pytest.mark.filterwarnings("ignore:.*no intervals")
+@pytest.mark.parametrize("model", ["ols", "ridge", "sgd"])
+@pytest.mark.parametrize(("curve", "inverse"), [("log", np.exp), ("sqrt", np.square)])
+def test_a_forecast_in_original_units_is_a_mean(model, curve, inverse):
+    rng = np.random.default_rng(3)
+    z = np.full(3000, 8.0)
+    for t in range(1, len(z)):
+        z[t] = 2.4 + 0.7 * z[t - 1] + 0.8 * rng.normal()
+    fit = getattr(lineal, model)(f"{curve}(y) ~ lag({curve}(y))", {"t": range(len(z)), "y": inverse(z)}, time="t")
+    got = fit.forecast(6, scale="original")["prediction"].to_numpy()
+    assert got[0] == approx(fit.predict({"t": [len(z)], "y": [1.0]}, scale="original")["prediction"][0])
+    intercept, slope = fit.coef.values()
+    residuals, paths, central = z[1:] - intercept - slope * z[:-1], np.full(200_000, z[-1]), z[-1]
+    for mean in got:
+        paths = intercept + slope * paths + rng.choice(residuals, len(paths))
+        central = intercept + slope * central
+        excess = inverse(paths).mean() - inverse(central)
+        assert mean - inverse(central) == approx(excess, rel=0.1)
 
 
 def test_a_random_walk_spreads_as_the_root_of_the_steps():

@@ -344,7 +344,7 @@ class Fit(Traits, ABC):
         level : float
             Of the prediction intervals, which allow for the noise of every step and the errors of the coefficients.
         scale : {"response", "original"}
-            The formula's left side, or the column in it: `y` for `diff(log(y))`.
+            The formula's left side, or the mean of the column in it: `y` for `diff(log(y))`.
 
         Examples
         --------

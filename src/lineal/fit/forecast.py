@@ -13,11 +13,13 @@ from lineal.fit.base import Fit
 from lineal.fit.forecast_errors import Disturbances
 from lineal.fit.future import Future
 from lineal.fit.linear import LinearFit
+from lineal.fit.smearing import learn_smearing, normal_smearing
 from lineal.fit.tables import frame
 from lineal.fit.unwinding import is_difference, unwound
-from lineal.formula.derived import stored_columns
+from lineal.formula.derived import every_node, stored_columns
 from lineal.formula.derived_values import DerivedValues
 from lineal.formula.history import History
+from lineal.formula.scales import InverseTransform, original_scale, undone
 from lineal.formula.syntax import Node
 from lineal.formula.timeline import Grid
 from lineal.numerics.arrays import Array, Codes
@@ -48,8 +50,12 @@ def forecast(fit: Fit, steps: int, data: Data, level: float, scale: str) -> pl.D
     future = Future.of(history, fit.options, reader.needs, steps, source)
     require_memory(100 * future.units * steps, "The forecast", "Forecast fewer steps.")
     paths = min(max(_PATHS_OF_ALL_UNITS // future.units, _FEWEST_PATHS), _PATHS)
-    disturbances = _disturbances(fit, history, steps, paths)
-    walk = _Walk(fit, history, reader, future, disturbances, t_multiplier(level, disturbances.df), scale == "original")
+    is_smeared = scale == "original" and not fit.quantiles and _is_curved(fit.encoding.formula.responses[0])
+    disturbances = _disturbances(fit, history, steps, paths, is_smeared)
+    if is_smeared:
+        learn_smearing(fit)
+    multiplier = t_multiplier(level, disturbances.df)
+    walk = _Walk(fit, history, reader, future, disturbances, multiplier, scale == "original", is_smeared)
     block = max(_CELLS_A_BLOCK // (len(disturbances.effect) * (future.back + steps + future.ahead)), 1)
     blocks = np.array_split(np.arange(future.units), -(-future.units // block))
     table = serial.concat(walk.of(units, steps) for units in blocks)
@@ -69,7 +75,13 @@ def _history_of(fit: Fit) -> History:
     return history
 
 
-def _disturbances(fit: Fit, history: History, steps: int, paths: int) -> Disturbances:
+def _is_curved(response: Node) -> bool:
+    """Whether a response holds a logarithm, a root or a logit, so that undoing it would turn a mean into a median."""
+    steps = (undone(node, InverseTransform()) for node in every_node(response))
+    return any(step and step[1].curve for step in steps)
+
+
+def _disturbances(fit: Fit, history: History, steps: int, paths: int, needs_noise: bool) -> Disturbances:
     """Only a linear model with independent, normal noise and standard errors says how far its paths spread."""
     family, link = (getattr(fit.options, name, None) for name in ("family", "link"))
     is_normal = not fit.quantiles and family in (None, "gaussian") and link in (None, "identity")
@@ -82,6 +94,11 @@ def _disturbances(fit: Fit, history: History, steps: int, paths: int) -> Disturb
             warn_of(["The intervals are for rows of weight 1."] if fit.options.weights is not None else [])
             return disturbances
     warn_of([f"These {fit.model} forecasts have no intervals, which need standard errors and plain normal noise."])
+    if needs_noise:
+        glance = fit.glance()
+        sigma = glance["sigma"][0] if "sigma" in glance.columns else None
+        sigma = fit.score(None)["rmse"][0] if sigma is None else sigma
+        return Disturbances.of_noise(sigma, fit.encoding.fixed.width, steps, paths, fit.options.seed)
     return Disturbances.none(fit.encoding.fixed.width, steps)
 
 
@@ -96,6 +113,7 @@ class _Walk:
     disturbances: Disturbances
     multiplier: Array | float
     is_original: bool
+    is_smeared: bool  # Whether the mean in original units is not just the central path, transformed.
 
     def of(self, units: Codes, steps: int) -> pl.DataFrame:
         """A row for each of these units and each step."""
@@ -165,5 +183,24 @@ class _Walk:
         figures = np.array([prediction, prediction - self.multiplier * sd, prediction + self.multiplier * sd])
         if self.is_original:
             figures = unwound(node, figures, lambda node, k: np.zeros(0))[-1][1]
+        if self.is_smeared:
+            figures[0] = self._mean(node, values.reshape(-1, paths), is_summed=bool(summed))
         bounds = {"lower": np.minimum(figures[1], figures[2]), "upper": np.maximum(figures[1], figures[2])}
         return {"prediction": figures[0], **({} if self.is_original else {"std_error": sd}), **bounds}
+
+    def _mean(self, node: Node, paths: Array, is_summed: bool) -> Array:
+        """The mean of the column in `node`, over the noise that has gathered in a row of paths for each unit.
+
+        As in `predict`, the noise of one step is that of the fit's residuals. Where the fit has no record of those, as
+        after a difference, it is normal.
+        """
+        inverse = original_scale(node)[1]
+        if inverse.curve is None:  # The curve lay outside a difference, so the paths are already in original units.
+            return inverse(paths[:, 1:].mean(axis=1))
+        variance = self.disturbances.variance_from_noise(paths)
+        if is_summed or self.fit.smearing is None:
+            return inverse(paths[:, 0], normal_smearing(inverse, variance))
+        first, second, _ = self.fit.smearing.terms[0, 0, 0]
+        steps = variance / (self.disturbances.noise_variance or 1)
+        terms = [first**steps] if inverse.curve == "exp" else [np.full(len(steps), first), second * steps]
+        return inverse(paths[:, 0], np.array(terms))

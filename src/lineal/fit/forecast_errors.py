@@ -21,7 +21,7 @@ class Disturbances:
     """How each simulated path differs from the forecast, which is path 0.
 
     `coefficients` has a row per column of the design and `noise` a row per step. `effect` is the error of a unit's
-    absorbed effect, which lasts through all steps.
+    absorbed effect, which lasts through all steps. `df` is NaN where the paths give no intervals.
     """
 
     coefficients: Array
@@ -31,7 +31,13 @@ class Disturbances:
 
     @staticmethod
     def none(width: int, steps: int) -> Disturbances:
-        return Disturbances(np.zeros((width, 1)), np.zeros((steps, 1)), np.zeros(1), np.inf)
+        return Disturbances(np.zeros((width, 1)), np.zeros((steps, 1)), np.zeros(1), np.nan)
+
+    @staticmethod
+    def of_noise(sigma: float, width: int, steps: int, paths: int, seed: int) -> Disturbances:
+        """Paths that tell how noise carries over to later steps, but give no intervals."""
+        noise = np.insert(sigma * _matched_normals(steps, paths, seed), 0, 0.0, axis=-1)
+        return Disturbances(np.zeros((width, noise.shape[1])), noise, np.zeros(noise.shape[1]), np.nan)
 
     @staticmethod
     def of(fit: LinearFit, history: History, steps: int, paths: int) -> Disturbances:
@@ -44,6 +50,16 @@ class Disturbances:
         effect = sigma * np.sqrt(levels / fit.tally.n) * draws[steps]
         padded = [np.insert(each, 0, 0.0, axis=-1) for each in (errors, sigma * draws[:steps], effect)]
         return Disturbances(padded[0], padded[1], padded[2], float(np.fmin.reduce(np.atleast_1d(coefficients.df))))
+
+    @property
+    def noise_variance(self) -> float:
+        return float(np.square(self.noise[0, 1:]).mean())
+
+    def variance_from_noise(self, values: Array) -> Array:
+        """The part of each row's variance over the paths that is due to the noise, whose draws are orthogonal."""
+        covariances = np.nan_to_num(values[:, 1:] - values[:, :1]) @ self.noise[:, 1:].T / (values.shape[1] - 1)
+        variance: Array = np.square(covariances).sum(axis=1) / (self.noise_variance or 1)
+        return variance
 
     def through(self, X: Matrix, paths: Codes) -> Array:
         """Each row of the design times the errors of the coefficients on its path."""
