@@ -111,3 +111,16 @@ def test_a_stray_word_among_numbers_is_not_a_factor():
 def test_an_id_column_as_a_factor_is_refused():
     with pytest.raises(lineal.LinealError, match="id alone has 49,999.*absorb"):
         lineal.ols("y ~ id", {"y": np.arange(50_000), "id": [f"n{i}" for i in range(50_000)]})
+
+
+@pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
+def test_a_panel_may_absorb_one_of_its_terms_but_instruments_are_pointed_out():
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(rng.permutation(200)[:150], 5)
+    rows = {"firm": firm, "year": 2000.0 + year, "z": rng.integers(12, size=150), "x": rng.normal(size=150)}
+    rows["y"] = rows["x"] + rng.normal(size=150)
+    dummies = np.column_stack([rows["x"], np.eye(40)[firm], np.eye(5)[year]])
+    slope = lineal.ols("y ~ x + year | firm + year", rows).coef["x"]
+    assert slope == pytest.approx(np.linalg.lstsq(dummies, rows["y"])[0][0])
+    with pytest.raises(lineal.LinealError, match=r"use iv with y ~ year \| x ~ z"):
+        lineal.ols("y ~ x + year | z + year", rows)

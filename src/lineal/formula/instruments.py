@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from lineal.formula.syntax import Call, Chain, Constant, Name, Node
+from lineal.formula.syntax import Call, Chain, Constant, Node
 
 USAGE = "y ~ exogenous | endogenous ~ instruments"
 
@@ -55,7 +55,7 @@ def as_from_ivreg(left: Node, right: Node) -> str | None:
     """What `y ~ x + w | z + w` means to R's ivreg, in lineal's spelling; None if it could not mean that."""
     if not (isinstance(right, Chain) and right.operator == "|" and len(right.rest) == 1):
         return None
-    regressors, listed = (_terms(side) for side in right.children)
+    regressors, listed = terms_around_bar(right)
     endogenous = [node for text, node in regressors.items() if text not in listed]
     instruments = [node for text, node in listed.items() if text not in regressors]
     if not 0 < len(endogenous) <= len(instruments):
@@ -64,16 +64,10 @@ def as_from_ivreg(left: Node, right: Node) -> str | None:
     return f"{left.text} ~ {_sum(exogenous)} | {_sum(endogenous)} ~ {_sum(instruments)}"
 
 
-def refuse_ivreg(left: Node, right: Chain, is_factor: Callable[[Node], bool]) -> None:
-    """Point out `y ~ x + w | z + w`. Absorbing a column of numbers that is also a term would leave it no estimate."""
-    regressors, listed = (_terms(side) for side in right.children)
-    shared = [node for text, node in listed.items() if text in regressors and not is_factor(node)]
-    has_labels = any(isinstance(node, Name) and is_factor(node) for t, node in listed.items() if t not in regressors)
-    if shared and not has_labels and (spelled := as_from_ivreg(left, right)):
-        raise shared[0].place.error(
-            f"{shared[0].text} is on both sides of the '|', as in R's ivreg. For instruments, use iv with {spelled}. "
-            f"To absorb {shared[0].text}, leave it out before the '|'."
-        )
+def terms_around_bar(right: Node) -> tuple[dict[str, Node], dict[str, Node]]:
+    """The terms before and after the one '|' of a right side, by their text."""
+    before, after = right.children
+    return _terms(before), _terms(after)
 
 
 def _split(node: Node, operator: str) -> tuple[Node, ...]:

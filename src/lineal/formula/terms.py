@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, reduce
 
 from lineal.errors import LinealError
-from lineal.formula.instruments import Parts, parts_of, refuse_brackets, refuse_ivreg
+from lineal.formula.instruments import Parts, parts_of, refuse_brackets
 from lineal.formula.residual_terms import ResidualTerm, is_residual_term, residual_term
 from lineal.formula.syntax import Call, Chain, Constant, Dot, Name, Node, Place, Prefix, parse
 
@@ -93,8 +93,6 @@ def expand(text: str, spare: Sequence[str], is_factor: Callable[[Node], bool]) -
     if isinstance(right, Chain) and _is_bar(right):
         if right.operator == "||" or len(right.rest) > 1:
             raise right.rest[-1][1].place.error("Write absorbed factors as y ~ x | a + b, random terms as (x | g).")
-        if not parts:
-            refuse_ivreg(left, right, is_factor)
         right, absorbed = right.first, groups(right.children[1])
     grouping = [node.children[1] for node in right.walk() if isinstance(node, Chain) and _is_bar(node)]
     taken = {name for node in (left, *absorbed, *grouping) for name in node.columns}

@@ -106,9 +106,7 @@ def _label_sum(column: np.ndarray | pl.Series, weights: Array) -> float:
     """Labels that are not numbers or times were copied when they were converted, so no edit can reach them."""
     if isinstance(column, pl.Series):
         dtype = column.dtype
-        if isinstance(dtype, pl.String | pl.Int128) or not (
-            dtype.is_integer() or dtype.is_float() or dtype.is_temporal()
-        ):
+        if isinstance(dtype, pl.String | pl.Int128 | pl.Decimal) or not (dtype.is_numeric() or dtype.is_temporal()):
             return 0.0
         column = (column.to_physical() if dtype.is_temporal() else column).to_numpy()
     total = float(np.einsum("i,i", column, weights))

@@ -12,6 +12,7 @@ from lineal.formula.syntax import parse, quoted
 from lineal.formula.terms import sides
 from lineal.options import Common
 from lineal.rows.design import Request
+from lineal.rows.ivreg import refuse_ivreg
 from lineal.sources.combined import Attached
 from lineal.sources.opening import Data, open_source
 from lineal.sources.source import Run, Source
@@ -37,6 +38,8 @@ def bind(formula: str, data: Data, options: Options) -> tuple[str, Source, Optio
             wanted += stored_columns(parse(respelled(text, CONSTANTS, functions)).columns)
     source = open_source(data, wanted)
     formula = respelled(formula, source.names, functions)
+    if "|" in formula:
+        refuse_ivreg(formula, source, run_of(options))
     if not given:
         return formula, source, options
     arrays = {f"({name})": value for name, value in given.items() if not texts[name]}
