@@ -18,34 +18,30 @@ from lineal.errors import LinealError, counted, did_you_mean, warn_of
 from lineal.fit.adjusted import adjusted_batches, is_adjusted
 from lineal.fit.later_rows import updated_in_time
 from lineal.fit.other_names import advice_for, is_public
-from lineal.fit.prediction import Columns, Interval, over_rows
+from lineal.fit.prediction import Columns, Interval
+from lineal.fit.reading import RowReading
 from lineal.fit.refitting import LOST_CALIBRATION, refit, require_arrays
 from lineal.fit.smearing import Smearing, learn_smearing, smearing_over
 from lineal.fit.spec import ModelSpec
 from lineal.fit.storage import file as storage
 from lineal.fit.summary import Summary
-from lineal.fit.traits import Traits
-from lineal.formula.encoding import Encoding, groupings
-from lineal.formula.syntax import parse
+from lineal.formula.encoding import Encoding
 from lineal.inference.conformal import Calibration
 from lineal.inference.margins import Scale
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 from lineal.numerics.distributions import check_level
 from lineal.options import Common, argument
-from lineal.rows.deriving import continued
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
-from lineal.rows.reader import Reader
-from lineal.rows.request import is_array, request_of, run_of
+from lineal.rows.request import is_array
 from lineal.rows.tally import NoRowsError, Tally
 from lineal.runtime import serial
 from lineal.runtime.memory import explains_memory_errors
 from lineal.schema import TRANSIENT, saved
-from lineal.sources.columns import Kind
 from lineal.sources.combined import Chained
 from lineal.sources.opening import Data, open_source
-from lineal.sources.source import Needs, Source, Table
+from lineal.sources.source import Source, Table
 
 if typing.TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,7 +52,7 @@ MODELS: dict[str, type[Fit]] = {}
 
 @saved("fit", "options encoding tally notices estimate smearing calibration")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Fit(Traits, ABC):
+class Fit(RowReading, ABC):
     """A fitted model. It refers to its data while this process lasts, but never saves or pickles them.
 
     A model is a subclass that names itself, as in `class RidgeFit(LinearFit, model="ridge")`, which enters it in
@@ -183,11 +179,6 @@ class Fit(Traits, ABC):
     def _augment(self, new: NewRows) -> Columns:
         """The columns that `augment` adds to one batch of rows."""
         raise NotImplementedError
-
-    @property
-    def formula(self) -> str:
-        """The formula, as it was given."""
-        return self.encoding.text
 
     def predict(
         self, data: Data = None, interval: Interval = None, level: float = 0.95, *, scale: Scale = "response"
@@ -576,16 +567,6 @@ class Fit(Traits, ABC):
         """This fit, or a refit of it, whose likelihood can be compared with those of `others`."""
         return self
 
-    def require_design(self, purpose: str) -> Design:
-        """The fit's own rows, for what cannot be computed without them."""
-        if self.design is None:
-            raise LinealError(
-                f"{purpose} needs the fit's rows, and a loaded, unpickled or updated model does not hold them. "
-                "Pass the data, or fit the model again."
-            )
-        self.design.checksums.require_unchanged(self.design.tally)
-        return self.design
-
     @property
     def _rows_counted(self) -> str:
         """The words with which every summary begins, such as "50 rows weighted by w"."""
@@ -598,71 +579,6 @@ class Fit(Traits, ABC):
     @property
     def _calibration_remarks(self) -> list[str]:
         return [f"Prediction intervals are calibrated by {self.calibration.method}."] if self.calibration else []
-
-    def _over_rows(
-        self, source: Source, reader: Reader, compute: Callable[[NewRows], Columns], **settings: Any
-    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        settings |= {"extended": self._is_extended, "together": self._rows_together}
-        return over_rows(source, reader, self.tally, compute, run_of(self.options), **settings)
-
-    def _augmented(self, source: Source, compute: Callable[[NewRows], Columns]) -> Iterator[pl.DataFrame]:
-        """What `compute` gives for rows with their responses, a part at a time."""
-        reader = self._known_reader(source, responses=True, weights=True)
-        return (results for _, results in self._over_rows(source, reader, compute, status=False))
-
-    def _source(self, data: Data, purpose: str, keep: Sequence[str] = ()) -> Source:
-        if data is None:
-            return self.require_design(purpose).source
-        source = open_source(data, {**dict.fromkeys(keep, "text"), **self._kinds} if keep else self._kinds)
-        return continued(source, self.encoding.history, self.options) if self.encoding.history else source
-
-    def _source_to_predict(self, data: Data) -> Source:
-        """Predictions come without their rows, so the caller must know the order of any new rows."""
-        source = self._source(data, "predict")
-        if data is not None:
-            source.require_known_order("predictions cannot be matched with them (augment gives both together)")
-        return source
-
-    @property
-    def _kinds(self) -> dict[str, Kind]:
-        """The kind of each column that it reads."""
-        history, kinds = self.encoding.history, self.encoding.stored_kinds
-        return {**history.kinds, **kinds} if history else kinds
-
-    def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
-        """Responses, weights and the fit's own groupings are read only where the source has them."""
-        request = request_of(self.formula, self.options)
-        encoding = self.encoding
-
-        def has(*names: str) -> bool:
-            return all(name in source.names for name in names)
-
-        numbers = {name: node for name, text in request.numbers.items() if has(*(node := parse(text)).columns)}
-        groups = [node for texts in request.groups.values() for node in groupings(texts) if has(*node.columns)]
-        known = [name for node in encoding.formula.responses for name in node.columns]
-        return Reader(
-            encoding,
-            encoding.formula.responses if responses and has(*known) else (),
-            encoding.groups,
-            numbers if weights else {},
-            also=[name for node in groups for name in node.columns] if responses else (),
-        )
-
-    def _known_reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
-        """`_reader`, made once for all sources of one type that lack the same columns."""
-        names = source.names
-        key = (type(source), responses, weights, *[name for name in self.encoding.kinds if name not in names])
-        if key not in self._readers:
-            self._readers[key] = self._reader(source, responses=responses, weights=weights)
-        return self._readers[key]
-
-    @cached_property
-    def _readers(self) -> dict[tuple[Any, ...], Reader]:
-        return {}
-
-    def _needs(self, source: Source, *, responses: bool, weights: bool) -> Needs:
-        """The columns that it reads of this source."""
-        return self._reader(source, responses=responses, weights=weights).needs
 
     @property
     def _example(self) -> Fit:

@@ -60,21 +60,26 @@ def over_rows(
 
     `together` is the fewest rows for a batch, where the source has them.
     """
-    require_columns([*reader.needs, *keep], source)
+    if keep or not all(map(source.names.__contains__, reader.needs)):
+        require_columns([*reader.needs, *keep], source)
     typed = {name: source.as_typed(name) for name in keep}
-    needs: Needs = {**dict.fromkeys(typed.values(), "text"), **reader.needs}
+    needs: Needs = {**dict.fromkeys(typed.values(), "text"), **reader.needs} if keep else reader.needs
     threads = run.threads
-    rows = min(run.batch_rows, 2 * batch_rows(reader.encoding))
 
     def on_batch(new: NewRows) -> pl.DataFrame:
         columns: dict[str, object] = {name: new.for_every_row(values) for name, values in compute(new).items()}
-        return frame(columns | ({"status": new.status.series()} if status else {}))
+        if status:
+            columns["status"] = new.status.series()
+        return frame(columns)
 
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
         return kept_columns(part, typed), serial.concat(
             map_batches(on_batch, reader, part, tally, threads, extended, together)
         )
 
+    if type(source) is Table and source.rows == 1:
+        return iter([on_part(source)])
+    rows = min(run.batch_rows, 2 * batch_rows(reader.encoding))
     return source.map(needs, on_part, run.with_batches(max(rows, together)))
 
 

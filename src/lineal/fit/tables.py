@@ -78,8 +78,8 @@ def _cut_from_one_series(columns: Mapping[str, Array]) -> dict[str, pl.Series]:
     return pieces
 
 
-def _table_of(columns: Sequence[pl.Series]) -> ResultTable:
-    return _as_result(columns[0].to_frame().hstack(list(columns[1:]), in_place=True)) if columns else ResultTable()
+def _table_of(columns: list[pl.Series]) -> ResultTable:
+    return _as_result(columns[0].to_frame().hstack(columns[1:], in_place=True)) if columns else ResultTable()
 
 
 def _as_result(table: pl.DataFrame) -> ResultTable:
@@ -103,7 +103,7 @@ def series(name: str, values: Any) -> pl.Series:
     if isinstance(values, np.ndarray) and values.ndim:
         return pl.Series(name, values, nan_to_null=True)
     if isinstance(values, pl.Series):
-        return values.alias(name)
+        return values if values.name == name else values.alias(name)
     if isinstance(values, (list, tuple)) and (not values or isinstance(values[0], str)):
         return _labels(tuple(values)).alias(name) if len(values) <= SHORT else pl.Series(name, values, pl.String)
     return pl.Series(name, np.atleast_1d(values), nan_to_null=True)

@@ -17,7 +17,7 @@ from lineal.numerics.index import Index
 from lineal.runtime import serial
 from lineal.runtime.serial import SHORT
 from lineal.schema import saved
-from lineal.sources.columns import Column, as_series, as_text, flags_as_digits, in_one_type, joined, widened
+from lineal.sources.columns import Column, as_array, as_series, as_text, flags_as_digits, in_one_type, joined, widened
 
 UNSEEN = -1
 Seen = list[pl.DataFrame]  # Rows of a key's columns. Those of a short frame are distinct.
@@ -236,7 +236,9 @@ def _hashes(text: pl.Series) -> Codes:
 def _physical(column: pl.Series) -> Codes:
     """An enum's codes, with `UNSEEN` for null."""
     codes = column.to_physical()
-    return (serial.filled(codes.cast(pl.Int64), UNSEEN) if codes.has_nulls() else codes).to_numpy().astype(np.int64)
+    if codes.has_nulls():
+        return np.fmax(as_array(codes.cast(pl.Float64)), UNSEEN).astype(np.int64)
+    return codes.to_numpy().astype(np.int64)
 
 
 def _plain(series: pl.Series) -> pl.Series:

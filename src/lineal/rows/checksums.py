@@ -91,8 +91,8 @@ def _checksums(raw: RawBatch) -> Array:
     weights = _weights((rows - 1).bit_length())[:rows]
     with np.errstate(all="ignore"):
         sums = raw.block.dot(weights)
-        for j, total in enumerate(sums.tolist()):
-            if not math.isfinite(total):
+        if not math.isfinite(sum(sums.tolist())):
+            for j in (~np.isfinite(sums)).nonzero()[0]:
                 sums[j] = _finite_sum(raw.block[j], weights)
         labels = [_label_sum(column, weights) for column in raw.labels.values()]
     return np.concatenate([sums, labels]) if labels else sums

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,6 +39,7 @@ from lineal.sources.times import zone_of
 
 S = TypeVar("S")
 
+_TIMES = frozenset({"date", "timestamp"})
 _ROWS_FOR_BLAS = 2048  # A product over fewer rows runs below BLAS's full speed.
 
 
@@ -339,8 +341,8 @@ def _unlearned(request: Request, source: Source) -> Encoding:
     if "." in request.formula and any(isinstance(node, Dot) for node in formula[1].walk()):
         taken = {"", *request.also, *(node.name for node in options if isinstance(node, Name))}
         taken.update(source.metadata.index_names, (name for name in names if derivation(name)))
-        dot = tuple(name for name in source.names if name not in taken)
-    kinds = {name: source.kind(name) for name in (*names, *dot)}
+        dot = tuple(filterfalse(taken.__contains__, source.names))
+    kinds = source.kinds_of((*names, *dot))
     zones = time_zones(source, kinds)
     labels = value_labels(source, kinds)
     if request.functions or zones or labels:
@@ -348,7 +350,7 @@ def _unlearned(request: Request, source: Source) -> Encoding:
         return Encoding(
             request.formula, kinds, dot, dict(request.keys), functions=functions, zones=zones, value_labels=labels
         )
-    return _shared(request.formula, tuple(kinds.items()), dot, tuple(request.keys.items()))
+    return _shared(request.formula, tuple(kinds), tuple(kinds.values()), dot, tuple(request.keys.items()))
 
 
 def value_labels(source: Source, names: Collection[str]) -> dict[str, dict[str, str]]:
@@ -358,13 +360,13 @@ def value_labels(source: Source, names: Collection[str]) -> dict[str, dict[str, 
 
 def time_zones(source: Source, kinds: Mapping[str, Kind]) -> dict[str, str]:
     """The time zone of each column of dates or timestamps, as the source's first rows show it."""
-    names = [name for name, kind in kinds.items() if kind in ("date", "timestamp")]
+    if _TIMES.isdisjoint(kinds.values()):
+        return {}
+    names = [name for name, kind in kinds.items() if kind in _TIMES]
 
     def zones(part: Table) -> dict[str, str]:
         return {name: zone_of(part.columns[name]) for name in names}
 
-    if not names:
-        return {}
     if isinstance(source, Table):
         return zones(source)
     return next(source.map(dict.fromkeys(names, "label"), zones, Run(threads=1, progress=False)))
@@ -378,9 +380,11 @@ def _with_precision_of(source: Source, known: Encoding) -> Encoding:
 
 
 @functools.lru_cache(maxsize=8)
-def _shared(formula: str, kinds: tuple[Any, ...], dot: tuple[str, ...], keys: tuple[Any, ...]) -> Encoding:
+def _shared(
+    formula: str, names: tuple[str, ...], kinds: tuple[Kind, ...], dot: tuple[str, ...], keys: tuple[Any, ...]
+) -> Encoding:
     """Give equal requests one encoding, so that fits in a loop work out their columns once."""
-    return Encoding(formula, dict(kinds), dot, dict(keys))
+    return Encoding(formula, dict(zip(names, kinds, strict=True)), dot, dict(keys))
 
 
 def _reader_of(encoding: Encoding, request: Request, is_shared: bool = False) -> Reader:

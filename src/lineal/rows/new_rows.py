@@ -114,8 +114,9 @@ def _checked(reader: Reader, raw: RawBatch, part: Table, tally: Tally, extended:
     unseen = [(node, rows) for node in reader.encoding.factors if np.count_nonzero(rows := codes[node.text] == UNSEEN)]
     for node, rows in () if fills else unseen:
         status.mark(rows & present, f"unseen level of {node.text}")
-    valid, are_all_valid = status.ok_rows(), status.is_ok
-    _mark_extrapolation(status, reader, raw, tally, low.tolist(), high.tolist())
+    are_all_valid = status.is_ok
+    valid = present if are_all_valid else status.ok_rows()
+    _mark_extrapolation(status, reader, raw, tally, low, high)
     for name, rows in filled.items():
         status.mark(rows & valid, f"filled {name}")
     for node, rows in unseen if fills else ():
@@ -136,12 +137,10 @@ def _checked(reader: Reader, raw: RawBatch, part: Table, tally: Tally, extended:
     return NewRows(built, valid.nonzero()[0], ~incomplete, status)
 
 
-def _mark_extrapolation(
-    status: Status, reader: Reader, raw: RawBatch, tally: Tally, low: list[float], high: list[float]
-) -> None:
+def _mark_extrapolation(status: Status, reader: Reader, raw: RawBatch, tally: Tally, low: Array, high: Array) -> None:
     """Name, for each row that is otherwise fine, the first predictor that lies outside the fitted range."""
-    for j, name in reader.measured:
-        least, greatest = tally.range_of(name)
-        if not least <= low[j] <= high[j] <= greatest:
-            outside = (raw.block[j] < least) | (raw.block[j] > greatest)
-            status.mark(outside & status.ok_rows(), f"extrapolation in {name}")
+    least, greatest = tally.ranges_of(reader.measured)
+    for j in (~((least <= low) & (high <= greatest))).nonzero()[0].tolist():
+        outside = (raw.block[j] < least[j]) | (raw.block[j] > greatest[j])
+        if np.count_nonzero(outside):
+            status.mark(outside & status.ok_rows(), f"extrapolation in {reader.stacked[j]}")

@@ -50,6 +50,23 @@ class RawBatch:
         return RawBatch(self.block.compress(rows, axis=1), labels, self.position[rows])
 
 
+class _ByName(Mapping[str, Array]):
+    """The rows of a block by name. There may be thousands, of which a plain design asks for none."""
+
+    def __init__(self, block: Array, place_of: Mapping[str, int]) -> None:
+        self.block, self.place_of = block, place_of
+
+    def __getitem__(self, name: str) -> Array:
+        vector: Array = self.block[self.place_of[name]]
+        return vector
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.place_of)
+
+    def __len__(self) -> int:
+        return len(self.place_of)
+
+
 @dataclass(frozen=True, eq=False)
 class Reader:
     """The steps that turn a part of a source into `Rows`.
@@ -112,10 +129,14 @@ class Reader:
         return {name for node in nodes for name in node.columns}
 
     @cached_property
-    def measured(self) -> list[tuple[int, str]]:
-        """The predictors that have a range, each with its place in `stacked`."""
+    def measured(self) -> tuple[str | None, ...]:
+        """`stacked`, with None for all but the predictors, whose ranges tell what is an extrapolation."""
         names = set(columns_read(self.encoding.numerics, "number"))
-        return [(j, name) for j, name in enumerate(self.stacked) if name in names]
+        return tuple(name if name in names else None for name in self.stacked)
+
+    @cached_property
+    def _place_of(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.stacked)}
 
     @cached_property
     def _plain_places(self) -> Codes:
@@ -136,24 +157,24 @@ class Reader:
     def knowing(self, encoding: Encoding, levels: Mapping[str, Levels]) -> Reader:
         """This reader with what `Encoding.knowing` gave, so that it still reads the same columns."""
         return replace_keeping(
-            self, ("stacked", "keys", "computed", "labelled", "needs"), encoding=encoding, levels=levels
+            self, ("stacked", "_place_of", "keys", "computed", "labelled", "needs"), encoding=encoding, levels=levels
         )
 
     def raw(self, part: Table, batch_rows: int) -> Iterator[RawBatch]:
         """Convert a part's columns to the model's units and labels, and cut them into batches of equal size."""
-        fills = self.encoding.fills
+        encoding, fills, columns, place = self.encoding, self.encoding.fills, part.columns, part.place
 
         def numbers(name: str) -> Any:
             if name == _CONSTANT:
                 return np.ndarray(part.rows, float, _ONE, strides=[0])  # This is `np.broadcast_to`, but quicker.
             if name in self.stand_ins or (fills and name in fills.indicators):
                 return np.broadcast_to(self.stand_ins.get(name, 0.0), part.rows)
-            return self.encoding.numbers(name, part.columns[name], part.place)
+            return encoding.numbers(name, columns[name], place)
 
         def labels(name: str) -> Column:
             if isinstance(level := self.stand_ins.get(name), pl.Series):
                 return level.new_from_index(0, part.rows)
-            return self.encoding.labels(name, part.columns[name])
+            return encoding.labels(name, columns[name])
 
         if isinstance(part, MatrixTable):
             stack = part.stacker(self.stacked, numbers)
@@ -182,14 +203,13 @@ class Reader:
                 filled[name] = np.isnan(block[j])
                 block[j, filled[name]] = fills.values[name]
         for indicator, name in fills.indicators.items():
-            if name in filled and indicator in self.stacked:
-                block[self.stacked.index(indicator)] = filled[name]
+            if name in filled and indicator in self._place_of:
+                block[self._place_of[indicator]] = filled[name]
         return filled
 
     def batch(self, raw: RawBatch, part: Table, extended: bool = False) -> Batch:
-        numbers = dict(zip(self.stacked, raw.block, strict=True))
         return Batch(
-            numbers,
+            _ByName(raw.block, self._place_of),
             raw.labels,
             raw.position,
             part.locate,
@@ -203,9 +223,10 @@ class Reader:
     def missing(self, raw: RawBatch, part: Table, low: Array, high: Array) -> dict[str, Mask]:
         """The missing rows of each column that has some. `low` and `high` are the block's extremes."""
         found = {name: rows for name, column in raw.labels.items() if (rows := missing_in(column)) is not None}
-        for j, size in enumerate(np.maximum(-low, high).tolist()):
-            if size <= LARGEST:  # A column with a NaN has NaN as its extremes.
-                continue
+        sizes = np.maximum(-low, high)  # A column with a NaN has NaN as its extremes.
+        if sum(sizes.tolist()) <= LARGEST:
+            return found
+        for j in (~(sizes <= LARGEST)).nonzero()[0]:
             name, values = self.stacked[j], raw.block[j]
             for row in (np.abs(values) > LARGEST).nonzero()[0][:1]:
                 advice = (

@@ -42,11 +42,20 @@ class Tally:
         )
 
     def range_of(self, column: str) -> tuple[float, float]:
-        return self._ranges[column]
+        j = self.columns.index(column)
+        return float(self.low[j]), float(self.high[j])
+
+    def ranges_of(self, columns: tuple[str | None, ...]) -> tuple[Array, Array]:
+        """The least and the greatest value of each column. None stands for a column without limits."""
+        if columns not in self._ranges:
+            place = {None: -1} | {name: j for j, name in enumerate(self.columns)}
+            places = [place[name] for name in columns]
+            self._ranges[columns] = np.append(self.low, -np.inf)[places], np.append(self.high, np.inf)[places]
+        return self._ranges[columns]
 
     @cached_property
-    def _ranges(self) -> dict[str, tuple[float, float]]:
-        return dict(zip(self.columns, zip(self.low.tolist(), self.high.tolist(), strict=True), strict=True))
+    def _ranges(self) -> dict[tuple[str | None, ...], tuple[Array, Array]]:
+        return {}
 
     @property
     def notices(self) -> list[str]:

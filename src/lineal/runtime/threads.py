@@ -87,6 +87,7 @@ def blas_for(rows: int | None, columns: int, threads: int | None) -> AbstractCon
     BLAS's threads wait for each other by spinning. So on a busy machine a small product can take a hundred times
     longer with them, and after it they starve the threads of the next pass.
     """
+    _keep_freed_memory()
     order = min(rows or columns, columns)
     return single_blas_thread() if threads == 1 or order**2 * columns < _WORTH_BLAS_THREADS else nullcontext()
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lineal.errors import LinealError
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
-from lineal.sources.columns import Column, Kind, as_column
+from lineal.sources.columns import Column, Kind, as_column, kind_of
 from lineal.sources.frames import paired_by_index
 from lineal.sources.source import Needs, Run, Table, row_number
 
@@ -42,7 +45,7 @@ def matrix(X: Any, /, names: Sequence[str] | None = None, **columns: Any) -> Mat
     X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
     if X.ndim != 2 or X.dtype.kind not in "fiub":
         raise LinealError(f"X must be a matrix of numbers; got {X.dtype} with the shape {X.shape}.")
-    place = {str(name): j for j, name in enumerate([f"x{j}" for j in range(X.shape[1])] if names is None else names)}
+    place = _default_places(X.shape[1]) if names is None else dict(zip(map(str, names), itertools.count()))
     if len(place) != X.shape[1] or not place.keys().isdisjoint(columns):
         raise LinealError(f"X has {X.shape[1]:,} columns, and each needs a name that no other column has.")
     others = {name: as_column(name, values) for name, values in columns.items()}
@@ -50,6 +53,11 @@ def matrix(X: Any, /, names: Sequence[str] | None = None, **columns: Any) -> Mat
         if len(values) != X.shape[0]:
             raise LinealError(f"Column {name!r} has {len(values):,} values, but X has {X.shape[0]:,} rows.")
     return MatrixTable(X, place, others)
+
+
+@functools.lru_cache(maxsize=4)
+def _default_places(width: int) -> dict[str, int]:
+    return {f"x{j}": j for j in range(width)}
 
 
 class MatrixTable(Table):
@@ -66,12 +74,22 @@ class MatrixTable(Table):
         self.X, self.place_of, self.others = X, place, others
         super().__init__(_Columns(X, place, others), X.shape[0], start, locate)
 
+    @cached_property
+    def names(self) -> Collection[str]:
+        return {**self.place_of, **self.others}.keys() if self.others else self.place_of.keys()
+
     def kind(self, name: str) -> Kind:
-        if name in self.others:
-            return super().kind(name)
-        return "float32" if self.X.dtype.char in "ef" else "number"
+        return self.kinds_of([name])[name]
+
+    def kinds_of(self, names: Collection[str]) -> dict[str, Kind]:
+        kinds: dict[str, Kind] = dict.fromkeys(names, "float32" if self.X.dtype.char in "ef" else "number")
+        kinds.update({name: kind_of(self.others[name]) for name in self.others.keys() & kinds.keys()})
+        return kinds
 
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
+        if self.rows <= run.batch_rows:
+            yield self
+            return
         for empty in Table({}, self.rows).parts({}, run):
             yield self.slice(empty.start, empty.start + empty.rows)
 
@@ -84,7 +102,7 @@ class MatrixTable(Table):
 
     def stacker(self, names: Sequence[str], numbers: Callable[[str], Any]) -> Callable[[int, int], Array]:
         """A function that gives a range of rows, with a vector per name. `numbers` gives the columns outside X."""
-        places = np.array([self.place_of.get(name, -1) for name in names])
+        places = np.fromiter(map(self.place_of.get, names, itertools.repeat(-1)), int, len(names))
         outside = {j: numbers(names[j]) for j in np.flatnonzero(places < 0).tolist()}
         into, taken = _as_slice(np.flatnonzero(places >= 0)), _as_slice(places[places >= 0])
 

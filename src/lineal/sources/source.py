@@ -62,6 +62,9 @@ class Source(ABC):
     @abstractmethod
     def kind(self, name: str) -> Kind: ...
 
+    def kinds_of(self, names: Collection[str]) -> dict[str, Kind]:
+        return {name: self.kind(name) for name in names}
+
     @abstractmethod
     def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
         """The needed columns of all rows, in order, as at least one table. A part is one thread's task."""
