@@ -56,10 +56,11 @@ def _bias_reduced(equations: EstimatingEquations) -> CovarianceEstimate:
     totals = np.concatenate([np.einsum("grj,gr->gj", each, each[:, :, -1]) for each in rest]).T
     correlations = intraclass_correlation(equations.n, squares[:-1], totals[:-1], totals[-1])
 
+    scores = np.concatenate([part.scores[:-1] for part in parts], axis=1)
     dfs, contrast_dfs = [], []
     for outcome, correlation in enumerate(correlations):
         directions = equations.directions(outcome)
-        exact = ImbensKolesar(leverages, ones, directions @ root, min(float(correlation), 0.999))
+        exact = ImbensKolesar(leverages, ones, directions @ root, min(float(correlation), 0.999), scores[outcome])
         df, shares = exact.each(np.eye(len(directions)))
         contrast_df = ContrastDF.of(directions, df, [shares])
         if leverages.is_summary:
@@ -68,11 +69,10 @@ def _bias_reduced(equations: EstimatingEquations) -> CovarianceEstimate:
             contrast_df = replace(contrast_df, unsaved=exact)
         dfs.append(df)
         contrast_dfs.append(contrast_df)
-    sums = np.concatenate([part.scores[:-1] for part in parts], axis=1) @ root.T
     alone = span(np.sum([part.alone for part in parts], axis=0))
     return CovarianceEstimate(
         f"CR2 standard errors {by_clusters(equations.clusters)} with Imbens-Kolesár degrees of freedom",
-        roots_of_sums(equations, sums),
+        roots_of_sums(equations, scores @ root.T),
         np.array(dfs),
         None if alone is None else root @ alone,
         "a single cluster",

@@ -14,7 +14,7 @@ from lineal.schema import saved
 _MOST_WORK = 1e9  # Multiplications for the exact degrees of freedom of one joint test.
 
 
-@saved("imbens_kolesar", "leverages ones directions correlation")
+@saved("imbens_kolesar", "leverages ones directions correlation scores")
 @dataclass(frozen=True, eq=False)
 class ImbensKolesar:
     """What gives the degrees of freedom of any contrast of the estimates."""
@@ -23,6 +23,7 @@ class ImbensKolesar:
     ones: list[Array]  # For each of its stacks, the cluster's column of ones in the coordinates of the rows V.
     directions: Array  # A row per coefficient, in the orthonormal basis.
     correlation: Array | float  # Of two errors in one cluster.
+    scores: Array  # Each cluster's adjusted score, as a row in the orthonormal basis.
 
     def each(self, contrasts: Array) -> tuple[Array, Array]:
         """Each contrast's degrees of freedom, (tr Ω)²/tr Ω², and the diagonal of its Ω, which has a row per cluster.
@@ -50,7 +51,7 @@ class ImbensKolesar:
         """The degrees of freedom of the Wishart that is most like the contrasts' estimated covariance.
 
         For several contrasts, it is that of Pustejovsky and Tipton (2018), lowered by as much as the correlation
-        lowers those of the single contrasts. It is None where the work is too great.
+        lowers those of the single contrasts, and no more than the scores show. It is None where the work is too great.
         """
         (size, width), q = self.leverages.shape, contrasts.shape[-2]
         if q == 1:
@@ -59,13 +60,21 @@ class ImbensKolesar:
             return None
         directions = _unit_rows(contrasts @ self.directions)
         df, _ = self.leverages.joint(directions)
-        if not np.any(self.correlation) or np.isnan(df).all():
-            return df + q - 1
-        axes = np.linalg.qr(directions.mT)[0].mT
-        correlated = replace(self, directions=axes).each(np.eye(q))[0]
-        return (df + q - 1) * np.minimum(
-            (1 / self.leverages.each(axes)).sum(axis=-1) / (1 / correlated).sum(axis=-1), 1
-        )
+        eta, axes = df + q - 1, np.linalg.qr(directions.mT)[0].mT
+        if np.any(self.correlation) and not np.isnan(df).all():
+            correlated = replace(self, directions=axes).each(np.eye(q))[0]
+            eta = eta * np.minimum((1 / self.leverages.each(axes)).sum(axis=-1) / (1 / correlated).sum(axis=-1), 1)
+        return np.minimum(eta, _observed_df(self.scores @ axes.mT))
+
+
+def _observed_df(scores: Array) -> Any:
+    """A Wishart's degrees of freedom, from the fourth moments of the clusters' scores on q contrasts.
+
+    As in Welch's test, they fall where a few clusters vary more than the others. Like clusters give q(q + 2)/Σh² of
+    about four more than their degrees of freedom. A little more is taken off for a large q, as simulation requires.
+    """
+    q, leverages = scores.shape[-1], np.square(np.linalg.qr(scores)[0]).sum(axis=-1)
+    return np.maximum(q * (q + 2) / np.vecdot(leverages, leverages) - 3 - q / 2, q)
 
 
 def intraclass_correlation(n: Array | float, squares: Array, sums: Array, weights: Array) -> Array:
