@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -205,7 +206,7 @@ class Fit(RowReading, ABC):
         """
         source = self._source_to_predict(data)
         batches = self.predict_batches(source, interval, level, scale=scale)
-        return source.answer(serial.concat(results for _, results in batches))
+        return source.answer(serial.concat(map(itemgetter(1), batches)))
 
     def predict_batches(
         self,
@@ -608,8 +609,10 @@ class Fit(RowReading, ABC):
 
     @cached_property
     def _for_workers(self) -> Self:
-        """One detached fit for all predictions, so that it works out its coefficients once."""
-        return self._detached()
+        """One detached, uncalibrated fit for all predictions, so that it works out its coefficients once."""
+        plain = self._detached()
+        vars(plain)["calibration"] = None
+        return plain
 
     if not typing.TYPE_CHECKING:  # A type checker should still catch a misspelt attribute.
 

@@ -111,4 +111,4 @@ class RowReading(Traits):
 
     def _needs(self, source: Source, *, responses: bool, weights: bool) -> Needs:
         """The columns that it reads of this source."""
-        return self._reader(source, responses=responses, weights=weights).needs
+        return self._known_reader(source, responses=responses, weights=weights).needs

@@ -59,9 +59,10 @@ for (
 
 def frame(columns: Mapping[str, Any]) -> ResultTable:
     """A table of arrays, lists or series. NaN, which marks what is undefined, becomes null."""
-    floats = {name: values for name, values in columns.items() if _is_short_floats(values)}
-    made = _cut_from_one_series(floats) if len(floats) > 1 else {}
-    return _table_of([made[name] if name in made else series(name, values) for name, values in columns.items()])
+    if len(columns) > 2:
+        floats = {name: values for name, values in columns.items() if _is_short_floats(values)}
+        columns = {**columns, **_cut_from_one_series(floats)} if len(floats) > 1 else columns
+    return _table_of([series(name, values) for name, values in columns.items()])
 
 
 def _is_short_floats(values: Any) -> bool:
@@ -100,10 +101,12 @@ def notes_of(table: pl.DataFrame) -> Sequence[str]:
 
 
 def series(name: str, values: Any) -> pl.Series:
-    if isinstance(values, np.ndarray) and values.ndim:
-        return pl.Series(name, values, nan_to_null=True)
     if isinstance(values, pl.Series):
         return values if values.name == name else values.alias(name)
+    if isinstance(values, np.ndarray) and values.ndim:
+        if values.shape == (1,) and values.dtype.char == "d" and (value := values.item()) == value:
+            return pl.Series(name, [value])  # This takes half the time of an array.
+        return pl.Series(name, values, nan_to_null=True)
     if isinstance(values, (list, tuple)) and (not values or isinstance(values[0], str)):
         return _labels(tuple(values)).alias(name) if len(values) <= SHORT else pl.Series(name, values, pl.String)
     return pl.Series(name, np.atleast_1d(values), nan_to_null=True)

@@ -58,9 +58,10 @@ def with_random_intercept(formula: str) -> str:
         return formula
     if right.first.text != "1":  # lme4 would leave x out of the fixed part, and nlme would keep it.
         x, g = right.first.text, right.children[1].text
+        slopes = "" if "(" in x else f", or {x} + ({x} | {g}) for slopes too"
         raise right.children[1].place.error(
-            f"A random term goes in brackets: {x} + (1 | {g}) for an intercept per group, "
-            f"or {x} + ({x} | {g}) for slopes too."
+            f"This model does not absorb factors after '|'. Add {g} as a term, or as a random term. "
+            f"A random term goes in brackets: {x} + (1 | {g}) for an intercept per group{slopes}."
         )
     start = right.place.at
     return f"{formula[:start]}({formula[start:]})"
@@ -123,6 +124,11 @@ class _Speller:
     def grouping(self, node: Node) -> str:
         _refuse_stray_plus(node)
         match node:
+            case Call() if is_residual_term(node) or (not node.function and _has_bar(node)):
+                raise node.place.error(
+                    f"{node.text} is not a group. A model with such a term does not absorb factors after '|', "
+                    "so add them as terms."
+                )
             case Chain(operator="^", first=first, rest=((_, second),)) if second.columns:  # fixest's a^b.
                 return f"{self.grouping(first)}:{self.grouping(second)}"
             case Chain(operator="+" | "-" | "*" | "/" | ":" | "^" | "%in%"):
@@ -297,6 +303,10 @@ class _Speller:
             chosen = [*node.arguments[1:], *(value for key, value in node.keywords if key != "n")]
             return {"base": self.setting(chosen[0])} if chosen else {}
         return {"ref": self.setting(node.children[0])} if node.children else {}
+
+
+def _has_bar(node: Node) -> bool:
+    return any(isinstance(each, Chain) and each.operator in ("|", "||") for each in node.children)
 
 
 def _refuse_stray_plus(node: Node) -> None:

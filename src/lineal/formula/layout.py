@@ -19,7 +19,7 @@ from lineal.formula.syntax import Call, Name, Node
 from lineal.formula.terms import Term, Terms
 from lineal.formula.transforms import Transform
 from lineal.lazy import cached_property
-from lineal.numerics.arrays import Codes
+from lineal.numerics.arrays import Codes, Mask
 from lineal.numerics.double_double import Real
 
 INTERCEPT = "Intercept"
@@ -84,6 +84,14 @@ class Block(NamedTuple):
             return self.variables[0].names
         return [":".join(parts[::-1]) for parts in itertools.product(*(each.names for each in self.variables[::-1]))]
 
+    def dense(self, batch: Batch, codes: Mapping[str, Codes]) -> Real | Mask:
+        """The columns of a term with one variable, a row for each."""
+        (variable,) = self.variables
+        if variable.levels is None:
+            return batch.values(variable.node) if variable.basis else batch.operand(variable.node)
+        dummies: Mask = np.equal.outer(np.arange(variable.contrast, len(variable.levels)), codes[variable.node.text])
+        return dummies
+
     def vectors(self, batch: Batch, codes: Mapping[str, Codes]) -> Iterator[tuple[Real, Codes | int]]:
         """Yield the term's vectors, each with its column in the design.
 
@@ -92,20 +100,10 @@ class Block(NamedTuple):
         is not zero in a row.
         """
         first, *others = self.variables
-        if others or self.is_smooth:
-            yield from self._products(batch, codes)
-        elif first.levels is None:
-            values = batch.values(first.node) if first.basis else [batch.operand(first.node)]
-            yield from ((values[k], self.start + k) for k in range(self.width))
-        elif self.is_dense:
-            dummies = codes[first.node.text] == np.arange(first.contrast, first.contrast + self.width)[:, None]
-            yield from zip(dummies.astype(float), self.columns, strict=True)
-        else:
+        if first.levels is not None and not others and not self.is_dense:
             level = codes[first.node.text] - first.contrast
             yield (level >= 0).astype(float), np.maximum(level, 0) + self.start
-
-    def _products(self, batch: Batch, codes: Mapping[str, Codes]) -> Iterator[tuple[Real, Codes | int]]:
-        """`vectors` for an interaction or a smooth."""
+            return
         row_cell: Codes | int = self.start  # The first column of each row's cell.
         cells = [self.start]  # The first column of every cell.
         in_a_cell = []  # For each factor, the rows that are not at a baseline that has no column.
@@ -199,10 +197,12 @@ class Layout:
     @cached_property
     def vector_counts(self) -> tuple[int, int]:
         """How many vectors are whole columns, the intercept aside, and how many are slots."""
-        return (
-            sum(block.width for block in self.blocks if block.is_dense),
-            sum(block.slots for block in self.blocks if not block.is_dense),
-        )
+        return len(self.dense_columns), sum(block.slots for block in self.blocks if not block.is_dense)
+
+    @cached_property
+    def dense_columns(self) -> list[int]:
+        """The columns that are held whole, the intercept aside."""
+        return [column for block in self.blocks if block.is_dense for column in block.columns]
 
     def block_of(self, column: int) -> Block | None:
         return next((block for block in self.blocks if column in block.columns), None)

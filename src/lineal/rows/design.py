@@ -247,8 +247,10 @@ class Design(RowStream):
         if not tally.used:
             raise NoRowsError(tally, *advice_to_fill(self.reader, tally))
         self.notices[:0] = advice_to_fill(self.reader, tally)
-        for name, size in zip(tally.columns, np.maximum(-tally.low, tally.high).tolist(), strict=True):
-            if 0 < size < 1 / LARGEST:
+        sizes = np.maximum(-tally.low, tally.high)
+        for j in (sizes < 1 / LARGEST).nonzero()[0]:
+            if sizes[j]:
+                name = tally.columns[j]
                 raise LinealError(f"Column {name!r} has no value above {1 / LARGEST:g} in size. Rescale it.")
         self.tally = tally
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,8 +46,9 @@ class Status:
         self.texts += [f"{self.texts[code]}; {text}" if code else text for code in is_said.nonzero()[0]]
 
     def series(self) -> pl.Series:
+        """The texts as a column, which may be shared and so must not be changed in place."""
         if self.is_ok:
-            return _ALL_OK.new_from_index(0, len(self.codes))
+            return _ALL_OK if len(self.codes) == 1 else _ALL_OK.new_from_index(0, len(self.codes))
         if len(self.codes) <= SHORT:
             return pl.Series("status", [self.texts[code] for code in self.codes.tolist()])
         return pl.Series("status", self.texts).gather(self.codes)
@@ -128,7 +130,7 @@ def _checked(reader: Reader, raw: RawBatch, part: Table, tally: Tally, extended:
         codes = {text: each[valid] for text, each in codes.items()}
         batch = reader.batch(raw, part, extended)
     numbers = reader.option_values(batch, allow_missing=True) if reader.numbers else {}
-    with np.errstate(invalid="ignore"):
+    with nullcontext() if reader.is_plain else np.errstate(invalid="ignore"):
         if fills and any((rows & valid).any() for _, rows in unseen):
             known = codes | {node.text: np.maximum(codes[node.text], 0) for node, _ in unseen}
             built = with_average_levels(reader.rows(raw, batch, known, numbers), reader.encoding, batch, codes)

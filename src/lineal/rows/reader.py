@@ -311,6 +311,8 @@ def _stack(columns: Sequence[Array], start: int, stop: int) -> Array:
 
 def extremes(block: Array) -> tuple[Array, Array]:
     """Each row's least and greatest value; NaN where it holds one."""
+    if block.shape[1] == 1:
+        return block[:, 0].copy(), block[:, 0].copy()
     return np.minimum.reduce(block, axis=1, initial=np.inf), np.maximum.reduce(block, axis=1, initial=-np.inf)
 
 
@@ -334,25 +336,30 @@ def refuse_undefined(batch: Batch, nodes: Sequence[Node]) -> None:
 
 def _matrix(layout: Layout, batch: Batch, codes: Mapping[str, Codes], responses: list[Real], constant: bool) -> Matrix:
     """Build the matrix [1, X, responses] if `constant`, and else X. Factors with many levels stay as codes."""
-    dense, slots = layout.vector_counts
+    slots = layout.vector_counts[1]
     moved = int(constant and not layout.intercept)  # An added column of ones moves the others up.
-    places = [layout.width + moved + k for k in range(len(responses))]
-    if constant:
-        places.append(0)
-    first_slot = len(places) + dense
-    block = np.empty((first_slot + slots, len(batch)))
+    width, rows = layout.width + moved + len(responses), len(batch)
+    leading = [*range(width - len(responses), width), 0] if constant else []
+    places = np.array(leading + layout.dense_columns, dtype=int)
+    if moved:
+        places[len(leading) :] += 1
+    block, index = np.empty((len(places) + slots, rows)), np.empty((slots, rows), dtype=int)
     vectors: Any = to_double_double(block) if batch.extended else block
     for j, values in enumerate([*responses, 1.0] if constant else []):
         vectors[j] = values
-    index = np.empty((slots, len(batch)), dtype=int)
-    slot = 0
+    row, slot = len(leading), 0
     for term in layout.blocks:
-        for values, column in term.vectors(batch, codes) if term.width else ():
-            if isinstance(column, int):
-                vectors[len(places)] = values
-                places.append(column + moved)
-            else:
-                vectors[first_slot + slot] = values
-                np.add(column, moved, out=index[slot])
+        if not term.width:
+            continue
+        if not term.is_dense:
+            for values, columns in term.vectors(batch, codes):
+                vectors[len(places) + slot], index[slot] = values, columns + moved if moved else columns
                 slot += 1
-    return Matrix(vectors, np.array(places, dtype=int), index, layout.width + moved + len(responses))
+            continue
+        if len(term.variables) == 1:
+            vectors[row : row + term.width] = term.dense(batch, codes)
+        else:
+            for values, column in term.vectors(batch, codes):
+                vectors[row + column - term.start] = values
+        row += term.width
+    return Matrix(vectors, places, index, width)

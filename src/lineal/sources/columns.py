@@ -43,7 +43,7 @@ _MEASURES: dict[Kind, str] = {
 }
 _MOST_FOR_ENUM = 10_000  # polars checks all categories of an Enum whenever it is asked for the type.
 _WORTH_FILLING = 25_000  # Rows.
-_FLOAT_TYPES = ({float}, {np.float64})  # A list of these needs no series, which is slow to make.
+_FLOAT_TYPES = ({float}, {np.float64})  # A list of these, or of integers, needs no series, which is slow to make.
 _PLAIN = {pl.Float64, pl.Int64, pl.Float32, pl.Int32}
 
 
@@ -77,7 +77,9 @@ def as_column(name: str, values: Any) -> Column:
     Every value that a user gives in memory comes through here.
     """
     if isinstance(values, (list, tuple)):
-        return np.array(values) if set(map(type, values)) in _FLOAT_TYPES else series_of(name, values)
+        types = set(map(type, values))
+        is_plain = types in _FLOAT_TYPES or (types == {int} and -(2**63) < min(values) <= max(values) < 2**63)
+        return np.array(values) if is_plain else series_of(name, values)
     if isinstance(values, pl.Series):
         return series_of(name, values.to_list()) if values.dtype == pl.Object else values
     if isinstance(values, np.ndarray):

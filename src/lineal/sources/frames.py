@@ -82,7 +82,7 @@ def mapping_table(data: Mapping[Any, Any], instants: Collection[str] = ()) -> Ta
 
 
 def _is_single(value: Any) -> bool:
-    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+    return isinstance(value, (float, str)) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
 def paired_by_index(columns: Mapping[Any, Any]) -> tuple[dict[Any, Any], Any]:
@@ -159,7 +159,7 @@ def _column_or_level(frame: Any, places: Mapping[Any, int], key: Any) -> Any:
     if key not in places:
         return frame.index.get_level_values(key)
     # Making a series takes twenty times as long as this private method, so it is used where pandas still has it.
-    if hasattr(type(frame), "_get_column_array"):
+    if getattr(type(frame), "_get_column_array", None):
         values = frame._get_column_array(places[key])
         if not hasattr(values, "tz"):
             return values

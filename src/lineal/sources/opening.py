@@ -22,14 +22,14 @@ def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
     """The source of the rows in `data`.
 
     `wanted` are the columns that the caller will ask for, by which a file finds its header. A fitted model gives
-    them as a mapping from each name to the kind that it knows the column by.
+    them as a dict from each name to the kind that it knows the column by.
     """
     if isinstance(data, pl.DataFrame):
         return Table.of(data)
     if isinstance(data, Source):
         return data
-    instants = [name for name in wanted if wanted[name] == "timestamp"] if isinstance(wanted, Mapping) else []
-    if isinstance(data, Mapping):
+    instants = [name for name, kind in wanted.items() if kind == "timestamp"] if isinstance(wanted, dict) else []
+    if isinstance(data, (dict, Mapping)):
         return mapping_table(data, instants)
     if isinstance(data, str | os.PathLike | io.IOBase):
         data = Scan(data)
