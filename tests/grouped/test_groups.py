@@ -225,3 +225,13 @@ def test_normalised_residuals_do_not_depend_on_the_parts(monkeypatch):
     got = lineal.gls("y ~ x + ar1(t | unit)", rows, by="half").augment().filter(half=1)
     want = lineal.gls("y ~ x + ar1(t | unit)", rows.filter(half=1)).augment()
     assert_same(got, want, 1e-7)
+
+
+@pytest.mark.parametrize("design", [{"strata": "f", "cluster": "id"}, {"strata": "f"}, {"cluster": "id"}])
+def test_a_group_of_a_survey_keeps_the_units_that_have_none_of_it(design):
+    data = panel(n=200).with_columns(pl.col("w") + 1, part=pl.col("y2") > 0.8)
+    fit = lineal.ols("y ~ z", data, by="part", sampling_weights="w", **design)
+    domain = lineal.ols("y ~ z", data.with_columns(pl.col("w") * pl.col("part")), sampling_weights="w", **design)
+    assert_same(fit.tidy().filter("part").drop("part"), domain.tidy())
+    if len(design) == 2:  # From svyglm(y ~ z, subset(svydesign(~id, strata = ~f, weights = ~w, nest = TRUE), part)).
+        assert_close(fit[True].tidy()["std_error"], [4.476442888, 8.993185916], 1e-7)

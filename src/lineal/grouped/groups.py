@@ -14,24 +14,24 @@ from lineal.fit.base import MODELS, Fit
 from lineal.fit.smearing import Smearing, smearing_over
 from lineal.fit.spec import ModelSpec
 from lineal.formula.levels import UNSEEN
-from lineal.grouped.batched import BatchedFits, Piece
+from lineal.grouped.batched import MemberFitter
 from lineal.grouped.histories import with_history
-from lineal.grouped.many import BY_ROW, Members, common_part, in_order, member_spec, needs_of
+from lineal.grouped.many import BY_ROW, Piece, common_part, in_order, member_spec, needs_of
 from lineal.grouped.routing import RoutedFits
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
 from lineal.rows.design import Design, require_columns
 from lineal.rows.grouping import Grouping, Partition
 from lineal.rows.request import run_of
+from lineal.rows.slices import Slices
 from lineal.runtime import serial
 from lineal.schema import saved
-from lineal.solvers.stacked import by_group
+from lineal.solvers.stacked_moments import FEW_MEMBERS, by_group
 from lineal.sources.columns import as_column, as_text
 from lineal.sources.opening import Data
 from lineal.sources.source import Run, Source, Table
 
-_FEW_GROUPS = 20  # So few, in a small table, are fitted sooner than the kernels load.
-_FEW_ROWS = 100_000
+_FEW_ROWS = 100_000  # A few groups in so small a table are fitted sooner than the kernels load.
 
 
 class GroupedSpec(ModelSpec):
@@ -40,34 +40,33 @@ class GroupedSpec(ModelSpec):
     def fit(self, source: Source, run: Run | None = None) -> GroupedFit:
         """The formula is first read on all rows, so that bad input is an error of the whole, and not of one group.
 
-        Where the model allows, one pass then gives every group's moments, and the groups are solved together. Any
-        other group is gathered and fitted alone.
+        Where each group's moments are all that the model needs, one pass gives them. Otherwise, and for the groups
+        whose moments hold too few digits, the rows are gathered.
         """
         run = run or run_of(self.options)
         grouping = Grouping.learn(self.request.keys["by"], source, run)
         member = member_spec(self, grouping.kinds)
         design = Design(member.request, source, run)
         self.model_class.require_suitable(design)
-        is_small = len(grouping) <= _FEW_GROUPS and source.rows is not None and source.rows <= _FEW_ROWS
-        batched = None if design.encoding.fills else self.model_class._batched(design.encoding, member.options)
-        batch: BatchedFits | None = None
-        if batched and not is_small:
-            batch = batched(by_group(design, grouping), design.encoding, design.tally)
+        fitter = MemberFitter(member, design)
+        is_small = len(grouping) <= FEW_MEMBERS and source.rows is not None and source.rows <= _FEW_ROWS
+        wanted = None
+        if fitter.batched and fitter.batched.most_rows(member.options) == np.inf and not is_small:
+            wanted = fitter.add_stack(by_group(design, grouping))
         else:
             design.reduce(len, int.__add__)
-        alone = np.ones(len(grouping), dtype=bool) if batch is None else ~batch.accurate
-        partition = Partition(source, grouping, needs_of(design), run, alone)
-        tables = ((k, partition.table(k)) for k in map(int, np.flatnonzero(alone)))
+        for rows in Partition(source, grouping, needs_of(design), run, wanted).rounds():
+            fitter.add(Slices(design.reader, *rows), extended=wanted is not None)
         fit = GroupedFit(
             options=common_part(self.options),
             encoding=design.encoding,
             tally=design.tally,
             notices=design.tally.notices + design.notices,
-            estimate=Members.fitted(member, tables, run, batch),
+            estimate=fitter.members,
             design=design,
             grouping=grouping,
         )
-        fit._finish(batch)
+        fit._finish()
         return fit
 
 

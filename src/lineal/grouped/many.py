@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, wraps
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -18,48 +19,26 @@ from lineal.fit.other_names import advice_for, is_public
 from lineal.fit.spec import ModelSpec
 from lineal.fit.summary import Section, Summary
 from lineal.fit.tables import frame, notes_of, result
-from lineal.grouped.batched import BatchedFits, Piece
+from lineal.grouped.batched import Batch, Members
+from lineal.inference.coefficients import wald_table
 from lineal.lazy import cached_property
-from lineal.numerics.arrays import Mask
+from lineal.numerics.arrays import Codes, Mask
 from lineal.options import Common
 from lineal.rows.design import Deferred, Design
 from lineal.runtime import serial
-from lineal.schema import saved
-from lineal.solvers.stacked import Stack
+from lineal.runtime.threads import in_parallel
 from lineal.sources.opening import Data
-from lineal.sources.source import Needs, Run, Table, set_aside
+from lineal.sources.source import Needs, Table, set_aside
+
+Piece = tuple[Codes, pl.DataFrame]  # A table, after the member or the input row that each of its rows belongs to.
 
 _MOST_NOTICES = 5
+_MOST_TROUBLES = 12  # So many kinds of trouble among the members solved together are put into words.
+_ROWS_A_RUN = 1000  # Pieces that make runs of this length on average are joined without a copy.
 _SHOWN = 12
 _LABELS = ("response", "tau", "term", "hypothesis", "check")
 BY_ROW = ("influence", "scores", "distances", "local_coefficients")  # They answer each row of their first argument.
 _FILLER = "(filler)"  # Keeps the height of a table that has no other column.
-
-
-@saved("members", "model fits reasons stack")
-@dataclass(frozen=True, eq=False)
-class Members:
-    """The fits of a model to its groups or windows, each of which is a member and has a number.
-
-    `fits` holds those that were fitted one at a time, and `reasons` says why others failed. The rest are solved
-    together from their moments in the `stack`.
-    """
-
-    model: str
-    fits: dict[str, Fit]
-    reasons: dict[str, str]
-    stack: Stack | None
-
-    @staticmethod
-    def fitted(spec: ModelSpec, tables: Iterable[tuple[int, Table]], run: Run, batch: BatchedFits | None) -> Members:
-        """Fit `spec` to each numbered table. The `batch` has all the other members."""
-        members = Members(spec.model_class.model, {}, {}, batch.stack if batch else None)
-        for k, table in tables:
-            try:
-                members.fits[str(k)] = spec.fit(table, replace(run, progress=False))._detached()
-            except LinealError as error:
-                members.reasons[str(k)] = str(error).partition("\n")[0]
-        return members
 
 
 def member_spec(spec: ModelSpec, columns: Iterable[str]) -> ModelSpec:
@@ -131,15 +110,16 @@ class ManyFits(Fit):
         >>> fit.tidy().columns[:3]
         ['species', 'term', 'estimate']
         """
-        if more.get("standardize"):
+        if more.get("standardize") or (more and self._batches):
             return self._each("tidy", level, **more)
-        if more and self._stacked.any():
-            raise LinealError(
-                f"tidy() of these {self.noun}s takes no {next(iter(more))}=. Ask each, as in fit[key].tidy()."
-            )
+
+        def of_batch(batch: Batch, places: Codes | slice) -> Piece:
+            estimate, std_error, df, has_term = batch.estimates
+            table = wald_table(estimate[places], std_error[places], df[places], level)
+            return self._long(batch.members[places], table, has_term[places])
+
         pieces = [_piece(int(k), fit.tidy(level, **more)) for k, fit in self.estimate.fits.items()]
-        if self._stacked.any():
-            pieces.append(self._batch.tidy(np.flatnonzero(self._stacked), level))
+        pieces += self._over_batches(of_batch)
         return self._led(pieces + self._nulls(pieces))
 
     def glance(self) -> pl.DataFrame:
@@ -151,14 +131,19 @@ class ManyFits(Fit):
         >>> fit.glance()["status"].to_list()
         ['ok', 'ok', 'ok']
         """
+
+        def of_batch(batch: Batch, places: Codes | slice) -> Piece:
+            with np.errstate(all="ignore"):  # Some of the batch's members are not its to answer for.
+                statistics = batch.fits().statistics()
+            return self._long(batch.members[places], {name: each[places] for name, each in statistics.items()})
+
         pieces = [_piece(int(k), fit.glance()) for k, fit in self.estimate.fits.items()]
-        if self._stacked.any():
-            pieces.append(self._batch.glance(np.flatnonzero(self._stacked)))
-        status = pl.Series(["ok"]).new_from_index(0, len(self))
+        pieces += self._over_batches(of_batch)
+        status = pl.Series("status", ["ok"]).new_from_index(0, len(self))
         if reasons := self.estimate.reasons:
             failed = sorted(map(int, reasons))
             status = status.scatter(failed, [reasons[str(k)] for k in failed])
-        return self._led([(at, t.with_columns(status=status[at])) for at, t in pieces + self._nulls(pieces)])
+        return self._led([(at, t.hstack([status[at]])) for at, t in pieces + self._nulls(pieces)])
 
     def summary(self) -> Summary:
         tidy = self.tidy()
@@ -238,60 +223,127 @@ class ManyFits(Fit):
             notices[k] = [str(each.message) for each in caught if each.category is LinealWarning]
         if not pieces:
             raise LinealError(next(iter(errors.values()))[0])
-        warn_of(self._gathered(errors | notices))
+        warn_of(self._gathered(([k], sentences) for k, sentences in (errors | notices).items()))
         return self._led(pieces + self._nulls(pieces, errors))
 
     @abstractmethod
     def _described(self) -> str:
         """What the members are, for the summary."""
 
-    def _finish(self, batch: BatchedFits | None) -> None:
-        """Keep what has been solved and add what the members have to say; or raise, if none could be fitted."""
+    def _finish(self) -> None:
+        """Add what the members have to say; or raise, if none could be fitted."""
         members = self.estimate
-        if batch:
-            vars(self)["_batch"] = batch
         if not self._fitted_members.any():
             raise LinealError(f"No {self.noun} could be fitted. {next(iter(members.reasons.values()))}")
-        self.notices.extend(self._gathered({int(k): [f"Not fitted. {why}"] for k, why in members.reasons.items()}))
-        by_member = {
-            int(k): [each for each in fit.notices if each not in fit.tally.notices and each not in self.notices]
-            for k, fit in members.fits.items()
-        }
-        if batch:
-            by_member = dict(sorted((by_member | batch.notices(np.flatnonzero(self._stacked))).items()))
-        self.notices.extend(self._gathered(by_member))
+        self.notices.extend(self._gathered(([int(k)], [f"Not fitted. {why}"]) for k, why in members.reasons.items()))
 
-    def _gathered(self, notices: Mapping[int, Sequence[str]]) -> list[str]:
-        """Each sentence once, after the members that it is about."""
-        about: dict[str, list[int]] = {}
-        for k, sentences in notices.items():
+        def news(k: int) -> list[str]:
+            fit = self._stored(k)
+            return [each for each in fit.notices if each not in fit.tally.notices and each not in self.notices]
+
+        alike: list[Any] = [[int(k)] for k in members.fits]
+        troubles = np.zeros(len(self), dtype=np.int64)
+        for batch in self._batches:
+            troubles[batch.members[batch.accurate]] = batch.troubles[batch.accurate]
+        rest: Any = ()
+        if troubles.any():
+            kinds, counts = np.unique(troubles[troubles != 0], return_counts=True)
+            common = kinds[np.argsort(-counts, kind="stable")[:_MOST_TROUBLES]]
+            alike += [np.flatnonzero(troubles == kind) for kind in common]
+            rest = np.flatnonzero((troubles != 0) & ~np.isin(troubles, common))
+        self.notices.extend(self._gathered(((each, news(int(each[0]))) for each in sorted(alike, key=min)), rest))
+
+    def _gathered(self, notices: Iterable[tuple[Any, Sequence[str]]], rest: Any = ()) -> list[str]:
+        """Each sentence once, after the members that it is about. The `rest` are members that have others to say."""
+        about: dict[str, list[Any]] = {}
+        for members, sentences in notices:
             for sentence in sentences:
-                about.setdefault(sentence, []).append(k)
-        found = sorted(about.items(), key=lambda item: -len(item[1]))
-        lines = [f"{self._named(members)}: {sentence}" for sentence, members in found[:_MOST_NOTICES]]
-        if rest := sorted({k for _, members in found[_MOST_NOTICES:] for k in members}):
+                about.setdefault(sentence, []).append(members)
+        found = [(np.sort(np.concatenate(members)), sentence) for sentence, members in about.items()]
+        found.sort(key=lambda each: -len(each[0]))
+        lines = [f"{self._named(members)}: {sentence}" for members, sentence in found[:_MOST_NOTICES]]
+        if len(rest) or found[_MOST_NOTICES:]:
+            rest = np.unique(np.concatenate([rest, *(members for members, _ in found[_MOST_NOTICES:])])).astype(int)
             lines.append(f"{self._named(rest)}: See glance(), and the notices of fit[...].")
         return lines
 
-    def _named(self, members: Sequence[int]) -> str:
-        names = [":".join(map(str, self.keys.row(k))) for k in members[:3]] + [""] * (len(members) - 3)
+    def _named(self, members: Any) -> str:
+        names = [":".join(map(str, self.keys.row(int(k)))) for k in members[:3]] + [""] * (len(members) - 3)
         noun = self.noun if len(members) == 1 else f"{self.noun}s"
         return f"{noun.capitalize()} {listed(names, most=3)}"
 
     @cached_property
-    def _batch(self) -> BatchedFits:
+    def _batches(self) -> list[Batch]:
         """The members that are solved together. A loaded fit solves them again from their moments."""
-        batched = MODELS[self.model]._batched(self.encoding, self._batched_options)
-        return cast(BatchedFits, batched(self.estimate.stack, self.encoding, self.tally))
+        members, model = self.estimate, MODELS[self.model]
+        if members.stacks and not members.batches:
+            common = {name: getattr(self.options, name) for name in Common.declared() if name != "by"}
+            options = model.options_type().checked(common | members.settings)
+            batched = model._batched(self.encoding, options)
+            members.batches[:] = [
+                Batch.of(batched(each, self.encoding, self.tally, options)) for each in members.stacks
+            ]
+        return members.batches
 
-    @property
-    def _batched_options(self) -> Common:
-        return MODELS[self.model].options_type()(**vars(replace(self.options, by=None)))
+    @cached_property
+    def _owners(self) -> Codes:
+        """The batch that each member belongs to, or -1."""
+        owners = np.full(len(self), -1, dtype=np.int32)
+        for number, batch in enumerate(self._batches):
+            owners[batch.members] = number
+        owners[[*map(int, self.estimate.fits), *map(int, self.estimate.reasons)]] = -1
+        return owners
+
+    def _over_batches(self, table_of: Callable[[Batch, Codes | slice], Piece]) -> list[Piece]:
+        """The table of each batch, given the places in it of the members that belong to it."""
+        batches, owners = self._batches, self._owners
+
+        def piece(number: int) -> Piece:
+            is_own = owners[batches[number].members] == number
+            return table_of(batches[number], slice(None) if is_own.all() else np.flatnonzero(is_own))
+
+        numbers = range(len(batches))
+        pieces = in_parallel(piece, numbers, self.options.threads) if len(self) > 1000 else map(piece, numbers)
+        return [each for each in pieces if len(each[0])]
+
+    def _long(self, members: Codes, columns: Mapping[str, Any], has_term: Mask | None = None) -> Piece:
+        """A long table from arrays whose axes are the member, the response and, with `has_term`, the term."""
+        responses = self.encoding.responses
+        axes = {"response": responses} | ({} if has_term is None else {"term": self.encoding.fixed.names})
+        shape = (len(members), *map(len, axes.values()))
+        rows = slice(None) if has_term is None or has_term.all() else np.broadcast_to(has_term[:, None], shape).ravel()
+
+        def flat(values: Any) -> Any:
+            return (values if values.shape == shape else np.broadcast_to(values, shape)).ravel()[rows]
+
+        member, *places = np.indices(shape, np.uint32, sparse=True)
+        labels = {
+            name: pl.Series(texts).gather(flat(place))
+            for (name, texts), place in zip(axes.items(), places, strict=True)
+            if name == "term" or len(texts) > 1
+        }
+        at = flat(members.astype(np.uint32).reshape(member.shape))
+        return at, frame(labels | {name: flat(values) for name, values in columns.items()})
+
+    def _ready_to_leave(self) -> Self:
+        """With the batches as stacks, or their members as fits of their own where a stack would not hold them whole."""
+        fit, members = super()._ready_to_leave(), self.estimate
+        if members.stacks or not members.batches:
+            return fit
+        if self.design is not None and not self._are_whole:
+            with suppress(LinealError):
+                fits = {str(k): self._refitted(k)._detached() for k in np.flatnonzero(self._owners >= 0).tolist()}
+                return replace(fit, estimate=Members(members.model, members.fits | fits, members.reasons))
+        return replace(fit, estimate=replace(members, stacks=[batch.fits().stack for batch in members.batches]))
+
+    @cached_property
+    def _are_whole(self) -> bool:
+        return not self._batches or self._batches[-1].fits().is_whole
 
     @property
     def _example(self) -> Fit:
         """The first member that could be fitted. It stands for all in what depends on the model and options alone."""
-        return self._member(int(self._fitted_members.argmax()))
+        return self._with_rows(self._stored(k := int(self._fitted_members.argmax())), k)
 
     @property
     def _full_options(self) -> Common:
@@ -304,40 +356,38 @@ class ManyFits(Fit):
         fitted[list(map(int, self.estimate.reasons))] = False
         return fitted
 
-    @cached_property
-    def _stacked(self) -> Mask:
-        """The members that are solved together."""
-        stacked = self._fitted_members.copy()
-        stacked[list(map(int, self.estimate.fits))] = False
-        return stacked
-
     def _member(self, k: int) -> Fit:
-        """One member's fit. Its rows are found only when it needs them."""
+        """One member's fit."""
         if reason := self.estimate.reasons.get(str(k)):
             raise LinealError(f"{self._named([k])} could not be fitted. {reason}")
-        fit = self.estimate.fits[str(k)] if str(k) in self.estimate.fits else self._batched_member(k)
+        if self.design is not None and self._owners[k] >= 0 and not self._are_whole:
+            with suppress(LinealError):  # Only the degrees of freedom of its contrasts are the better for it.
+                return self._with_rows(self._refitted(k), k)
+        return self._with_rows(self._stored(k), k)
+
+    def _stored(self, k: int) -> Fit:
+        if (owner := self._owners[k]) < 0:
+            return self.estimate.fits[str(k)]
+        batch = self._batches[owner]
+        return batch.fits().member(int(batch.members.searchsorted(k)))
+
+    def _refitted(self, k: int) -> Fit:
+        assert self.design is not None
+        return self._member_spec.fit(self._rows_of(k), replace(self.design.run, progress=False))
+
+    @cached_property
+    def _member_spec(self) -> ModelSpec:
+        assert self.design is not None
+        return self._example._spec.requiring(*self.design.request.also)
+
+    def _with_rows(self, fit: Fit, k: int) -> Fit:
+        """A member with its share of what the whole has learned. Its rows are found only when it needs them."""
         if self.smearing or self.calibration:
             smearing = self.smearing and self.smearing.of_member(k)
             fit = replace(fit, smearing=smearing, calibration=self.calibration and self.calibration.of_member(k))
-        if (design := self.design) is None:
+        if self.design is None or fit.design is not None:
             return fit
-
-        def member_design() -> Design:
-            spec = fit._spec.requiring(*design.request.also)
-            return spec.fit(self._rows_of(k), replace(design.run, progress=False)).require_design("This")
-
-        return replace(fit, design=Deferred(member_design))
-
-    def _batched_member(self, k: int) -> Fit:
-        estimate, notices = self._batch.member(k)
-        tally = self._batch.stack.tally(k, self.tally)
-        return MODELS[self.model](
-            options=self._batched_options,
-            encoding=self.encoding,
-            tally=tally,
-            notices=tally.notices + notices,
-            estimate=estimate,
-        )
+        return replace(fit, design=Deferred(lambda: self._refitted(k).require_design("This")))
 
     def _nulls(self, pieces: Sequence[Piece], also: Iterable[int] = ()) -> list[Piece]:
         """Rows of nulls for each member without a table, labelled as in the longest table of the others."""
@@ -376,6 +426,12 @@ def in_order(pieces: Sequence[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
     places = np.concatenate([at for at, _ in pieces])
+    tables = [table for _, table in pieces]
+    if (places[1:] >= places[:-1]).all():
+        return places, serial.without(serial.concat(tables, "diagonal_relaxed"), _FILLER)
     order = np.argsort(places, kind="stable")
-    table = serial.concat([table for _, table in pieces], "diagonal_relaxed", rechunk=True)
-    return places[order], serial.rows_at(serial.without(table, _FILLER), order)
+    table = serial.without(serial.concat(tables, "diagonal_relaxed"), _FILLER)
+    cuts = np.flatnonzero(np.diff(order) != 1) + 1
+    if len(cuts) > len(order) // _ROWS_A_RUN:
+        return places[order], serial.rows_at(table, order)
+    return places[order], serial.concat(table.slice(run[0], len(run)) for run in np.split(order, cuts))

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from lineal.fit.adjusted import adjusted_batches, is_adjusted
 from lineal.fit.base import Fit
-from lineal.fit.prediction import Interval
+from lineal.fit.prediction import Interval, kept_columns
 from lineal.formula.levels import UNSEEN
-from lineal.grouped.batched import Piece
+from lineal.grouped.batched import BatchedFits
 from lineal.grouped.histories import forecasts
-from lineal.grouped.many import ManyFits, in_order
+from lineal.grouped.many import ManyFits, Piece, in_order
 from lineal.inference.margins import Scale
 from lineal.numerics.arrays import Codes
+from lineal.numerics.sorting import stable_order
 from lineal.options import argument
 from lineal.rows.design import require_columns
-from lineal.rows.grouping import Grouping, Subset, gathered, taken
+from lineal.rows.grouping import Grouping, Subset, all_rows, taken
 from lineal.rows.request import run_of
 from lineal.runtime import serial
 from lineal.sources.columns import Kind
@@ -69,7 +71,7 @@ class RoutedFits(ManyFits):
                 results = results.with_columns(status=reasons.zip_with(pl.Series(lost), results["status"]))
             elif lost.any():
                 results = results.with_columns(status=pl.lit(f"no fit for the last {fit.noun}"))
-            return Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame(), results
+            return kept_columns(part, typed), results
 
         needs = dict.fromkeys(typed.values(), "text") | needs
         return source.map(needs, on_part, replace(run_of(self.options), batch_rows=self._part_rows))
@@ -104,7 +106,7 @@ class RoutedFits(ManyFits):
         require_columns(needs, source)
         run = replace(run_of(self.options), batch_rows=self._part_rows)
         if self._example._residual_parts:  # A normalised residual depends on its group's other rows, in any part.
-            rows = Subset(gathered(list(source.parts(needs, run))), {name: source.kind(name) for name in needs})
+            rows = Subset(all_rows(source, needs, run), {name: source.kind(name) for name in needs})
             return source.answer(augment(rows, fit._members_of(rows)), with_rows=True)
         parts = source.map(needs, lambda part: augment(part, fit._members_of(part)), run)
         return source.answer(serial.concat(parts), with_rows=True)
@@ -116,43 +118,48 @@ class RoutedFits(ManyFits):
         return self._router(
             source,
             lambda fit, rows: fit.predict(rows, interval, level, **more),
-            lambda rows, codes: self._batch.predict(reader, rows, codes, interval, level),
+            lambda fits, rows, places: fits.predict(reader, rows, places, interval, level),
         )
 
     def _augmenter(self, source: Source) -> Callable[[Table, Codes], pl.DataFrame]:
         reader = self._reader(source, responses=True, weights=True)
         return self._router(
-            source, lambda fit, rows: fit.augment(rows), lambda rows, codes: self._batch.augment(reader, rows, codes)
+            source, lambda fit, rows: fit.augment(rows), lambda fits, rows, places: fits.augment(reader, rows, places)
         )
 
     def _router(
         self,
         source: Source,
         alone: Callable[[Fit, Table], pl.DataFrame],
-        batched: Callable[[Table, Codes], Iterable[pl.DataFrame]],
+        batched: Callable[[BatchedFits, Table, Codes], Iterable[pl.DataFrame]],
     ) -> Callable[[Table, Codes], pl.DataFrame]:
         """A function of some rows and their members. A row whose member is `UNSEEN` or unfitted gets nulls."""
         kinds = {name: source.kind(name) for name in self._kinds if name in source.names}
-        stacked = np.append(self._stacked, False)  # The last place is that of `UNSEEN`.
-        fitted = np.append(self._fitted_members, False)
+        batches = self._batches
+        # Each member's batch, or a number past those if it was fitted alone. The last place is that of `UNSEEN`.
+        owners = np.where(self._owners < 0, len(batches) + np.arange(len(self)), self._owners)
+        owners = np.append(np.where(self._fitted_members, owners, UNSEEN), UNSEEN)
         example = self._example
 
         def route(part: Table, members: Codes) -> pl.DataFrame:
             part = Subset(
                 Table({n: part.columns[n] for n in kinds if n in part.columns}, part.rows, 0, part.place), kinds
             )
-            blank = alone(example, Subset(part.slice(0, 0), kinds, bare=True))
-            rows = np.flatnonzero(~fitted[members])
-            pieces: list[Piece] = [(rows, serial.nulls(blank, len(rows)))] if len(rows) or not part.rows else []
-            if len(rows := np.flatnonzero(stacked[members])):
-                chosen = part if len(rows) == part.rows else taken(part, rows)
-                pieces.append((rows, serial.concat(batched(chosen, members[rows]))))
-            rows = np.flatnonzero((fitted & ~stacked)[members])
-            rows = rows[np.argsort(members[rows], kind="stable")]
-            ordered = taken(part, rows)
-            for k, start, size in zip(*np.unique(members[rows], return_index=True, return_counts=True), strict=True):
-                subset = Subset(ordered.slice(start, start + size), kinds, bare=True)
-                pieces.append((rows[start : start + size], alone(self.estimate.fits[str(k)], subset)))
+            mine = owners[members]
+            order = stable_order(mine + 1) if part.rows else mine
+            pieces: list[Piece] = []
+            cuts = [0, *(np.flatnonzero(np.diff(mine[order])) + 1).tolist(), part.rows]
+            ordered = taken(part, order) if len(cuts) > 2 else part
+            for start, stop in itertools.pairwise(cuts):
+                rows, own = order[start:stop], ordered.slice(start, stop)
+                if not len(rows) or (owner := mine[rows[0]]) == UNSEEN:
+                    table = serial.nulls(alone(example, Subset(part.slice(0, 0), kinds, bare=True)), len(rows))
+                elif owner < len(batches):
+                    batch = batches[owner]
+                    table = serial.concat(batched(batch.fits(), own, batch.members.searchsorted(members[rows])))
+                else:
+                    table = alone(self.estimate.fits[str(owner - len(batches))], Subset(own, kinds, bare=True))
+                pieces.append((rows, table))
             return in_order(pieces)[1]
 
         return route
@@ -161,16 +168,9 @@ class RoutedFits(ManyFits):
         groups = np.zeros(part.rows, dtype=int) if self.grouping is None else self.grouping.codes(part)
         return np.where(groups == UNSEEN, UNSEEN, self._serving(groups))
 
-    def _detached(self) -> Self:
-        """Without the data, but with what has been solved."""
-        fit = super()._detached()
-        if "_batch" in vars(self):
-            vars(fit)["_batch"] = self._batch
-        return fit
-
     @property
     def _part_rows(self) -> int:
-        return _ROWS_A_PART if self.estimate.fits else run_of(self.options).batch_rows
+        return _ROWS_A_PART if self.estimate.fits or len(self._batches) > 1 else run_of(self.options).batch_rows
 
     @property
     def _kinds(self) -> dict[str, Kind]:
@@ -182,7 +182,8 @@ class RoutedFits(ManyFits):
         return {**needs, **(self.grouping.needs if self.grouping else {})}
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Any:
-        """That of the members solved together, which all have the same columns."""
-        if not self._stacked.any():
+        """That of the members solved together, which has the columns of a fit to all rows."""
+        if not self._batches:
             return None
-        return self._member(int(self._stacked.argmax()))._reader(source, responses=responses, weights=weights)
+        reader = self._example._reader(source, responses=responses, weights=weights)
+        return replace(reader, encoding=self.encoding, stand_ins={})

@@ -16,24 +16,26 @@ from lineal.fit.spec import ModelSpec
 from lineal.formula.derived import has_shifts, reach
 from lineal.formula.levels import UNSEEN
 from lineal.formula.syntax import Name, parse
-from lineal.grouped.batched import BatchedFits
+from lineal.grouped.batched import MemberFitter
 from lineal.grouped.histories import with_history
-from lineal.grouped.many import Members, common_part, member_spec, needs_of
+from lineal.grouped.many import common_part, member_spec, needs_of
 from lineal.grouped.routing import RoutedFits
 from lineal.grouped.spacing import Placed, Spacing
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
 from lineal.options import Common
 from lineal.rows.design import Design, require_columns
-from lineal.rows.grouping import Grouping, Subset, gathered, taken
+from lineal.rows.grouping import Grouping, Origin, Subset, all_rows, taken
 from lineal.rows.request import run_of
+from lineal.rows.slices import Slices
 from lineal.runtime import serial
 from lineal.runtime.memory import require_memory
 from lineal.schema import TRANSIENT, saved
-from lineal.solvers.stacked import by_window
 from lineal.sources.columns import Kind
 from lineal.sources.opening import Data
 from lineal.sources.source import Run, Source, Table, set_aside
+
+_MOST_HELD = 2**22  # Cells of cross-products. More are summed again when they are wanted, which costs less than memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,23 +54,24 @@ class WindowSpec(ModelSpec):
         member = member_spec(self, [*(grouping.kinds if grouping else ()), *order])
         design = Design(member.request, source, run)
         self.model_class.require_suitable(design)
-        table = _all_rows(design)
+        table = _in_memory(design)
         placed = self.spacing.placed(table, grouping, design.encoding.fixed.width + 1)
-        table = Subset(taken(table, placed.rows), table.kinds, source.metadata)
+        ordered = taken(table, placed.rows, run.threads)
+        table = Subset.taken_from(ordered, table.kinds, Origin(source, is_grouped=False), placed.rows)
         last = placed.stops - 1
         groups = placed.groups[last]
-        batch: BatchedFits | None = None
-        if not design.encoding.fills and (batched := self.model_class._batched(design.encoding, member.options)):
-            batch = batched(by_window(design, table, placed.starts, placed.stops), design.encoding, design.tally)
-        alone = np.ones(len(groups), dtype=bool) if batch is None else ~batch.accurate
-        alone |= np.diff(groups, append=-1) != 0  # Each group's last window predicts, so it must learn its ranges.
-        tables = ((k, _window(table, placed, k)) for k in map(int, np.flatnonzero(alone)))
+        slices = Slices(design.reader, table, np.arange(len(groups)), placed.starts, placed.stops)
+        is_latest = np.diff(groups, append=-1) != 0  # Each group's last window predicts, so it must learn its ranges.
+        fitter = MemberFitter(member, design)
+        is_held = len(slices) * (design.encoding.fixed.width + 3) ** 2 <= _MOST_HELD
+        fitter.add(slices.take(~is_latest), ranges=False, held=is_held)
+        fitter.add(slices.take(is_latest))
         fit = WindowFit(
             options=common_part(self.options),
             encoding=design.encoding,
             tally=design.tally,
             notices=design.tally.notices + design.notices + placed.notices + _looking_ahead(self.formula),
-            estimate=Members.fitted(member, tables, run, batch),
+            estimate=fitter.members,
             design=design,
             grouping=grouping,
             spacing=self.spacing,
@@ -78,7 +81,7 @@ class WindowSpec(ModelSpec):
             time_kind=placed.kind,
             held=(table, placed),
         )
-        fit._finish(batch)
+        fit._finish()
         return fit
 
 
@@ -176,7 +179,8 @@ class WindowFit(RoutedFits):
 
     def _rows_of(self, k: int) -> Table:
         assert self.held is not None
-        return _window(*self.held, k)
+        table, placed = self.held
+        return table.rows_between(placed.starts[k], placed.stops[k])
 
     def _detached(self) -> WindowFit:
         fit = super()._detached()
@@ -202,15 +206,11 @@ def _looking_ahead(formula: str) -> list[str]:
     return [f"Through lead(), each window reads {counted(ahead, 'step')} past its last row, and is known only then."]
 
 
-def _all_rows(design: Design) -> Subset:
+def _in_memory(design: Design) -> Subset:
     """The columns that the design needs, in memory."""
     source = design.source
     design.reduce(len, int.__add__)  # This counts the rows, and makes bad input an error of the whole.
     wanted = needs_of(design)
     needs = {name: wanted[name] for name in source.names if name in wanted}
     require_memory(40 * design.tally.read * len(needs), "Putting the rows in order", "Use fewer rows or columns.")
-    return Subset(gathered(list(source.parts(needs, design.run))), {name: source.kind(name) for name in needs})
-
-
-def _window(table: Subset, placed: Placed, k: int) -> Table:
-    return Subset(table.slice(placed.starts[k], placed.stops[k]), table.kinds, table.metadata)
+    return Subset(all_rows(source, needs, design.run), {name: source.kind(name) for name in needs})

@@ -1,5 +1,6 @@
 """Tail areas and quantiles, from `scipy.special`: `scipy.stats` takes a second to import."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,60 @@ from lineal.errors import LinealError
 from lineal.lazy import special
 from lineal.numerics.arrays import Array
 
+_MANY = 6000  # So many statistics with the same degrees of freedom repay a table of their tail.
+_PIECES_A_UNIT = 64
+_PIECES = 8 * _PIECES_A_UNIT
+
 
 def t_p_value(statistic: Array | float, df: Array | float) -> Any:
     """The two-sided tail of Student's t; the normal's where `df` is infinite."""
-    return 2 * special.stdtr(df, -np.abs(statistic))
+    size = np.abs(statistic)
+    if size.size < _MANY:
+        return 2 * special.stdtr(df, -size)
+    values, counts = np.unique(df, return_counts=True)
+    size, dfs = np.broadcast_arrays(size, df)
+    common = values[(counts * (size.size // np.size(df)) >= _MANY) & (values >= 1)].tolist()
+    if len(common) == len(values) == 1:
+        p = _interpolated_tail(size, *common)
+    else:
+        p = np.full(size.shape, np.nan)
+        for each in common:
+            p[dfs == each] = _interpolated_tail(size[dfs == each], each)
+    if (rest := np.isnan(p)).any():
+        p[rest] = 2 * special.stdtr(dfs[rest], -size[rest])
+    return p
+
+
+def _interpolated_tail(size: Array, df: float) -> Array:
+    """The same to 12 digits or more, and ten times as fast. It is NaN far out in the tail."""
+    x = np.fmin(np.log(1 + size) * _PIECES_A_UNIT, _PIECES)
+    piece = x.astype(np.int64)
+    x -= piece
+    highest, *others = _tail_polynomials(df)
+    log_p = highest.take(piece, mode="clip")
+    for coefficients in others:
+        log_p *= x
+        log_p += coefficients.take(piece, mode="clip")
+    return np.asarray(np.exp(log_p, out=log_p))
+
+
+@functools.lru_cache(maxsize=64)
+def _tail_polynomials(df: float) -> Array:
+    """log p as a quintic on each piece of log(1 + |t|), through Chebyshev points. A row for each power, falling."""
+    nodes = (1 - np.cos(np.linspace(0, np.pi, 6))) / 2
+    p = 2 * special.stdtr(df, -np.expm1((nodes[:, None] + np.arange(_PIECES + 1)) / _PIECES_A_UNIT))
+    p[:, -1] = 0
+    log_p = np.log(np.where(p > 1e-200, p, np.nan))
+    return np.vstack([np.linalg.inv(np.vander(nodes))[:-1] @ (log_p - log_p[0]), log_p[0]])
 
 
 def t_multiplier(level: float, df: Array | float) -> Any:
     """How many standard errors lie on each side of an interval at `level`."""
     check_level(level)
-    return -special.stdtrit(df, (1 - level) / 2)
+    if not isinstance(df, np.ndarray) or df.size <= 32:
+        return -special.stdtrit(df, (1 - level) / 2)
+    values = np.unique(df)
+    return -special.stdtrit(values, (1 - level) / 2)[values.searchsorted(df)]
 
 
 def f_p_value(statistic: Array | float, df: Array | float, df_resid: Array | float) -> Any:

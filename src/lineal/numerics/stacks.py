@@ -1,4 +1,4 @@
-"""Cross-products of many small problems at once, and their solutions. A problem is the first index of each array.
+"""Cross-products of many small problems at once. A problem is the first index of each array.
 
 A problem's `gram` is A'WA for A = its rows of `columns` less its `shift`. Column 0 is the constant, and is not shifted.
 """
@@ -43,18 +43,24 @@ def add_by_group(columns: Array, weights: Array, codes: Codes, shift: Array, gra
                 scaled = rows[i, m] * rows[i, a]
                 for b in range(a + 1):
                     gram[g, a, b] += scaled * rows[i, b]
-    _mirror(gram)
+        for a in range(m):
+            for b in range(a):
+                gram[g, b, a] = gram[g, a, b]
 
 
 @kernel
-def add_by_window(columns: Array, weights: Array, starts: Codes, stops: Codes, shift: Array, gram: Array) -> None:
+def add_by_window(
+    columns: Array, lows: Array, weights: Array, starts: Codes, stops: Codes, shift: Array, gram: Array, gram_low: Array
+) -> None:
     """Fill zeroed arrays for the rows `starts[w]` to `stops[w]`, neither of which may decrease.
 
     Nothing is subtracted, so a row that has left a window leaves no rounding in it. Windows that share a pivot row are
     each a sum back from it plus a sum on from it, as in van Herk (1992); that takes constant time per row.
+
+    For double-double numbers, `lows` and `gram_low` hold the low parts. For float64 they are empty.
     """
     m = len(columns)
-    running, row = np.zeros((1, m, m)), np.empty(m)
+    running, row = np.zeros((2, m, m)), np.zeros((2, m))  # The high parts, then the low.
     first = 0
     while first < len(starts):
         pivot, last = stops[first] - 1, first
@@ -65,20 +71,39 @@ def add_by_window(columns: Array, weights: Array, starts: Codes, stops: Codes, s
             for j in range(1, m):
                 shift[last, j] = columns[j, pivot]
             last += 1
-        i = pivot
-        for w in range(last - 1, first - 1, -1):
-            while i >= starts[w]:
-                _add_row(columns, i, weights[i], shift, w, running, 0, row)
-                i -= 1
-            _add_running(running, gram, w, w == first)
-        i = pivot + 1
-        for w in range(first, last):
-            while i < stops[w]:
-                _add_row(columns, i, weights[i], shift, w, running, 0, row)
-                i += 1
-            _add_running(running, gram, w, w == last - 1)
+        for step in (-1, 1):
+            i = pivot if step < 0 else pivot + 1
+            for k in range(last - first):
+                w = last - 1 - k if step < 0 else first + k
+                while starts[w] <= i < stops[w]:
+                    if len(lows):
+                        for a in range(m):
+                            row[0, a], row[1, a] = _plus(columns[a, i], lows[a, i], -shift[w, a], 0.0)
+                            high, low = _times(row[0, a], row[1, a], weights[i], 0.0)
+                            for b in range(a + 1):
+                                more, less = _times(high, low, row[0, b], row[1, b])
+                                running[0, a, b], running[1, a, b] = _plus(
+                                    running[0, a, b], running[1, a, b], more, less
+                                )
+                    else:
+                        for a in range(m):
+                            row[0, a] = columns[a, i] - shift[w, a]
+                            high = weights[i] * row[0, a]
+                            for b in range(a + 1):
+                                running[0, a, b] += high * row[0, b]
+                    i += step
+                for a in range(m):
+                    for b in range(a + 1):
+                        if len(lows):
+                            high, low = _plus(gram[w, a, b], gram_low[w, a, b], running[0, a, b], running[1, a, b])
+                            gram_low[w, a, b] = gram_low[w, b, a] = low
+                        else:
+                            high = gram[w, a, b] + running[0, a, b]
+                        gram[w, a, b] = gram[w, b, a] = high
+            for a in range(m):
+                for b in range(a + 1):
+                    running[0, a, b] = running[1, a, b] = 0.0
         first = last
-    _mirror(gram)
 
 
 @kernel
@@ -110,53 +135,19 @@ def widen_ranges(lows: Array, highs: Array, codes: Codes, low: Array, high: Arra
 
 
 @kernel
-def solve_each(gram: Array, r_inverse: Array, beta: Array, products: Array) -> None:
-    """Regress the last columns on the first p by Cholesky's method. A singular problem gets NaN or infinity."""
-    m, p = gram.shape[1], r_inverse.shape[1]
-    R = np.empty((m, m))
-    for g in range(len(gram)):
-        for a in range(m):  # The factor R, and then the residuals' cross-products.
-            for b in range(a, m):
-                rest = gram[g, a, b]
-                for c in range(min(a, p)):
-                    rest -= R[c, a] * R[c, b]
-                if a >= p:
-                    products[g, a - p, b - p] = products[g, b - p, a - p] = rest
-                else:
-                    R[a, b] = np.sqrt(rest) if a == b else rest / R[a, a]
-        for b in range(m):  # Back substitution, for the columns of R⁻¹ and then of β.
-            for a in range(min(b, p - 1), -1, -1):
-                rest = R[a, b] if b >= p else 1.0 if a == b else 0.0
-                for c in range(a + 1, min(b + 1, p)):
-                    rest -= R[a, c] * (beta[g, c, b - p] if b >= p else r_inverse[g, c, b])
-                if b >= p:
-                    beta[g, a, b - p] = rest / R[a, a]
-                else:
-                    r_inverse[g, a, b] = rest / R[a, a]
+def _plus(a: float, a_low: float, b: float, b_low: float) -> tuple[float, float]:
+    """The sum of two double-double numbers, as `DoubleDouble` forms it for arrays."""
+    total = a + b
+    part = total - a
+    error = (a - (total - part)) + (b - part) + (a_low + b_low)
+    high = total + error
+    return high, error - (high - total)
 
 
 @kernel
-def _add_row(columns: Array, i: int, weight: float, shift: Array, s: int, gram: Array, g: int, row: Array) -> None:
-    for a in range(len(row)):
-        row[a] = columns[a, i] - shift[s, a]
-        scaled = weight * row[a]
-        for b in range(a + 1):
-            gram[g, a, b] += scaled * row[b]
-
-
-@kernel
-def _add_running(running: Array, gram: Array, w: int, is_last: bool) -> None:
-    """Add the running sums to window w's, and clear them if it is the last to need them."""
-    for a in range(gram.shape[1]):
-        for b in range(a + 1):
-            gram[w, a, b] += running[0, a, b]
-            if is_last:
-                running[0, a, b] = 0.0
-
-
-@kernel
-def _mirror(gram: Array) -> None:
-    for g in range(len(gram)):
-        for a in range(gram.shape[1]):
-            for b in range(a):
-                gram[g, b, a] = gram[g, a, b]
+def _times(a: float, a_low: float, b: float, b_low: float) -> tuple[float, float]:
+    """Their product, likewise."""
+    split = 2.0**27 + 1
+    a1, b1 = split * a - (split * a - a), split * b - (split * b - b)
+    a2, b2, product = a - a1, b - b1, a * b
+    return product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2 + (a * b_low + a_low * b)

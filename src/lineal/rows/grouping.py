@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -17,15 +17,17 @@ from lineal.formula.levels import UNSEEN, Levels, Seen, levels_of, merge_seen, s
 from lineal.formula.syntax import Name, Node
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes, Mask
+from lineal.numerics.sorting import stable_order
 from lineal.rows.design import require_columns, time_zones, value_labels
 from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.memory import require_memory
+from lineal.runtime.threads import in_parallel
 from lineal.schema import saved
-from lineal.sources.columns import Column, Kind, as_labels, as_numbers, filtered, joined, missing_in
-from lineal.sources.metadata import Metadata
-from lineal.sources.source import Needs, Run, Source, Table
+from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_view, filtered, joined, missing_in
+from lineal.sources.source import Needs, Run, Source, Table, row_number
 
 _CELLS_A_ROUND = 2**25
+_FEW_ROWS = 50_000  # So few are moved sooner than threads start.
 
 
 @saved("grouping", "texts kinds levels zones value_labels")
@@ -118,35 +120,76 @@ class Grouping:
         return [filtered(column, present) for column in columns], present
 
 
-class Subset(Table):
-    """Some of a source's rows, whose columns keep the source's kinds and value labels.
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The source that some rows were taken from, and whether they are groups of it rather than windows."""
 
-    A `bare` subset answers with results alone, and never sets its columns beside them.
+    source: Source
+    is_grouped: bool
+    found: dict[str, Any] = field(default_factory=dict)  # What one member has learned of the source, for the others.
+
+
+class Subset(Table):
+    """Some of a source's rows, whose columns keep the source's kinds.
+
+    With an `origin` they keep its value labels too, and are named by their `positions` in it. A `bare` subset answers
+    with results alone, and never sets its columns beside them.
     """
 
-    def __init__(
-        self, table: Table, kinds: Mapping[str, Kind], metadata: Metadata | None = None, bare: bool = False
-    ) -> None:
+    origin: Origin | None = None
+    positions: Codes
+
+    def __init__(self, table: Table, kinds: Mapping[str, Kind], bare: bool = False) -> None:
         super().__init__(table.columns, table.rows, 0, table.place)
-        self.kinds = kinds
-        self.bare = bare
-        if metadata is not None:
-            self.metadata = replace(metadata, index=None)  # The index belongs to all of the rows.
+        self.kinds, self.bare = kinds, bare
+
+    @staticmethod
+    def taken_from(table: Table, kinds: Mapping[str, Kind], origin: Origin, positions: Codes) -> Subset:
+        subset = Subset(Table(table.columns, table.rows, 0, lambda row: row_number(int(positions[row]))), kinds)
+        subset.origin, subset.positions = origin, positions
+        subset.metadata = replace(origin.source.metadata, index=None)  # The index belongs to all of the rows.
+        return subset
 
     def kind(self, name: str) -> Kind:
         return self.kinds[name]
+
+    def rows_between(self, start: int, stop: int) -> Subset:
+        assert self.origin is not None
+        return Subset.taken_from(self.slice(start, stop), self.kinds, self.origin, self.positions[start:stop])
 
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
         return super().answer(results, with_rows=with_rows and not self.bare)
 
 
-def taken(part: Table, rows: Codes) -> Table:
+def in_origin(source: Source, positions: Codes) -> tuple[Source, Codes]:
+    """The table that the user gave, and where these rows of a group or a window lie in it."""
+    if isinstance(source, Subset) and source.origin is not None:
+        return source.origin.source, source.positions[positions]
+    return source, positions
+
+
+def taken(part: Table, rows: Codes, threads: int | None = 1) -> Table:
     """These rows of a table. Errors still name their places in its source."""
-    columns = {name: column[rows] for name, column in part.columns.items()}
-    return Table(columns, len(rows), 0, lambda position: part.place(int(rows[position])))
+
+    def take(column: Column) -> Column:
+        if isinstance(column, pl.Series) and 8 * len(rows) > len(column):  # NumPy takes them several times faster.
+            column = column.rechunk()
+            column = column.to_numpy() if column.dtype == pl.Int64 and not column.has_nulls() else as_view(column)
+        return column.take(rows) if isinstance(column, np.ndarray) else column.gather(rows)
+
+    each = part.columns.values()
+    columns = in_parallel(take, each, threads) if threads != 1 and len(rows) > _FEW_ROWS else map(take, each)
+    return Table(dict(zip(part.columns, columns, strict=True)), len(rows), 0, lambda row: part.place(int(rows[row])))
+
+
+def all_rows(source: Source, needs: Needs, run: Run) -> Table:
+    """These columns of all rows as one table, which is a view if the source is a table."""
+    return gathered(list(source.parts(needs, run.with_batches(source.rows or 1) if isinstance(source, Table) else run)))
 
 
 def gathered(parts: Sequence[Table]) -> Table:
+    if len(parts) == 1:
+        return parts[0]
     columns = {name: joined([part.columns[name] for part in parts]) for name in parts[0].names}
     return Table(columns, sum(part.rows for part in parts))
 
@@ -159,19 +202,29 @@ class Partition:
         self.needs = {name: needs[name] for name in source.names if name in needs}
         self.kinds = {name: source.kind(name) for name in self.needs}
         self.wanted = np.ones(len(grouping), dtype=bool) if wanted is None else wanted
-        self.held: tuple[int, Table, Codes] | None = None
+        self.origin = Origin(source, is_grouped=True)
+        self.held: tuple[int, Subset, Codes] | None = None
 
     def holds(self, group: int) -> bool:
         """Whether the group's rows are at hand, so that `table` will not read the source."""
         return self.held is not None and self.held[0] == self._rounds[group]
 
     def table(self, group: int) -> Table:
-        round = int(self._rounds[group])
+        table, bounds = self._round(int(self._rounds[group]))
+        return table.rows_between(bounds[group], bounds[group + 1])
+
+    def rounds(self) -> Iterator[tuple[Subset, Codes, Codes, Codes]]:
+        """The wanted groups, as many as are held at once: their rows in order, their numbers, starts and stops."""
+        for round in sorted(set(self._rounds[self.wanted].tolist())) if self.wanted.any() else ():
+            table, bounds = self._round(round)
+            groups = np.flatnonzero(self.wanted & (self._rounds == round))
+            yield table, groups, bounds[groups], bounds[groups + 1]
+
+    def _round(self, round: int) -> tuple[Subset, Codes]:
         held = self.held
         if held is None or held[0] != round:
             self.held = held = (round, *self._read(self.wanted & (self._rounds == round)))
-        _, table, bounds = held
-        return Subset(table.slice(bounds[group], bounds[group + 1]), self.kinds, self.source.metadata)
+        return held[1:]
 
     @cached_property
     def _rounds(self) -> Codes:
@@ -188,18 +241,22 @@ class Partition:
         require_memory(24 * cells.max(), "The largest group", "Fit it on its places, without by=.")
         return np.cumsum(cells) // _CELLS_A_ROUND
 
-    def _read(self, chosen: Mask) -> tuple[Table, Codes]:
+    def _read(self, chosen: Mask) -> tuple[Subset, Codes]:
         """The rows of the chosen groups, sorted by group, and where each group starts."""
-        grouping = self.grouping
-        chosen = np.append(chosen, False)  # The last place is that of `UNSEEN`.
+        grouping, source = self.grouping, self.source
+        is_chosen = np.append(chosen, False)  # The last place is that of `UNSEEN`.
+        is_table = isinstance(source, Table)  # Its rows need not be copied before they are sorted.
 
-        def choose(part: Table) -> tuple[Table, Codes]:
+        def choose(part: Table) -> tuple[Table | None, Codes, Codes]:
             codes = grouping.codes(part)
-            rows = np.flatnonzero(chosen[codes])
-            return Table({name: column[rows] for name, column in part.columns.items()}, len(rows)), codes[rows]
+            rows = np.flatnonzero(is_chosen[codes])
+            return None if is_table else Table(taken(part, rows).columns, len(rows)), codes[rows], rows + part.start
 
-        parts, each = zip(*self.source.map(self.needs, choose, self.run), strict=True)
-        codes = np.concatenate(each)
-        order = np.argsort(codes, kind="stable")
-        table = Table(taken(gathered(parts), order).columns, len(order))
-        return table, np.searchsorted(codes[order], np.arange(len(grouping) + 1))
+        parts, *each = zip(*source.map(grouping.needs if is_table else self.needs, choose, self.run), strict=True)
+        codes, positions = map(np.concatenate, each)
+        order = stable_order(codes) if len(codes) else codes
+        positions = positions[order]
+        whole = all_rows(source, self.needs, self.run) if is_table else gathered(parts)
+        table = taken(whole, positions - whole.start if is_table else order, self.run.threads)
+        bounds = np.append(0, np.bincount(codes, minlength=len(grouping)).cumsum())
+        return Subset.taken_from(table, self.kinds, self.origin, positions), bounds

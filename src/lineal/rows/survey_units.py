@@ -11,9 +11,9 @@ from lineal.errors import LinealError
 from lineal.formula.levels import UNSEEN
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.design import Design
-from lineal.rows.grouping import Grouping
+from lineal.rows.grouping import Grouping, Origin, Subset
 from lineal.rows.rows import Rows
-from lineal.sources.source import Table
+from lineal.sources.source import Source, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class SurveyUnits:
             used = design.reduce(
                 lambda rows: np.bincount(blank.stratum_of(rows), rows.counts, count) * 1.0, operator.add
             )
-        unused = design.tally.used < design.tally.read
+        unused = design.tally.used < design.tally.read or _domain_of(design)
         return replace(
             blank, keys=keys, used=used, sampled=np.maximum(_sampled(design, blank), used) if unused else used
         )
@@ -74,12 +74,29 @@ def _one_grouping(design: Design, option: str) -> tuple[str | None, int]:
 
 
 def _sampled(design: Design, units: SurveyUnits) -> Array:
-    """Count each stratum's units in all rows that name theirs. A stratum with no usable row adds no variance."""
-    source, run, count = design.source, design.run, len(units.used)
-    strata = None
-    if units.strata:
-        strata = Grouping.learn([units.strata], source, run)
-        strata = replace(strata, levels=design.groups("strata")[units.strata])
+    """Count the units of each stratum that has a usable row. The others add no variance.
+
+    A group of `by` is a domain of the survey, so its strata have all the units that they have in the whole sample.
+    """
+    origin = _domain_of(design)
+    found = origin.found if origin else {}
+    if "units" not in found:
+        found["units"] = _units_by_stratum(origin.source if origin else design.source, design, units)
+    labels = design.groups("strata")[units.strata].labels if units.strata else [""]
+    return np.array([found["units"].get(label, 0.0) for label in labels])
+
+
+def _domain_of(design: Design) -> Origin | None:
+    origin = design.source.origin if isinstance(design.source, Subset) else None
+    return origin if origin and origin.is_grouped else None
+
+
+def _units_by_stratum(source: Source, design: Design, units: SurveyUnits) -> dict[str, float]:
+    """Count each stratum's units in all rows that name theirs."""
+    run = design.run
+    strata = Grouping.learn([units.strata], source, run) if units.strata else None
+    labels = strata.levels.labels.to_list() if strata else [""]
+    count = len(labels)
 
     def stratum_of(part: Table) -> Codes:
         return strata.codes(part) if strata else np.zeros(part.rows, dtype=np.int64)
@@ -93,7 +110,7 @@ def _sampled(design: Design, units: SurveyUnits) -> Array:
             return table
 
         table: Codes = source.reduce(every.needs, strata_of_units, lambda a, b: np.maximum(a, b), run)
-        return np.bincount(table[table != UNSEEN], minlength=count).astype(float)
+        return dict(zip(labels, np.bincount(table[table != UNSEEN], minlength=count) * 1.0, strict=True))
 
     reader = design.reader
 
@@ -104,4 +121,4 @@ def _sampled(design: Design, units: SurveyUnits) -> Array:
             counts = np.nan_to_num(next(batches).vector(reader.numbers["counts"]))
         return np.bincount(codes[codes != UNSEEN], counts[codes != UNSEEN], count).astype(float)
 
-    return np.asarray(source.reduce(reader.needs, rows_by_stratum, operator.add, run))
+    return dict(zip(labels, source.reduce(reader.needs, rows_by_stratum, operator.add, run), strict=True))

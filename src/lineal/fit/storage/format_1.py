@@ -108,6 +108,9 @@ def migrate(data: Any) -> Any:
         fields |= {"bands": "plain", "autocorrelation": False}
     if data.get("type") == "BayesFit":
         fields["has_wald_margins"] = True
+    if data.get("type") == "Members":
+        stack = fields.pop("stack")
+        fields["stacks"] = [] if stack is None else [stack]
     tag = _tag_of(data)
     if tag is None:  # It is an array, a set of options, or a mapping whose keys are the user's.
         return _with_named_covariance(fields)

@@ -1,4 +1,4 @@
-"""Tables and predictions for many least-squares fits at once, from their stacked moments."""
+"""Least squares for many groups or windows at once. It meets the protocol `grouped.batched.BatchedFits`."""
 
 from __future__ import annotations
 
@@ -12,18 +12,28 @@ import polars as pl
 from lineal.fit.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
 from lineal.fit.tables import frame
 from lineal.formula.encoding import Encoding
-from lineal.formula.expressions import reads
-from lineal.inference.coefficients import obeys, wald_table
+from lineal.formula.syntax import Name
+from lineal.inference.coefficients import obeys
+from lineal.inference.covariance import stacked
+from lineal.inference.covariance.stacked import Meats
+from lineal.inference.covariance.stacked_errors import StackedErrors
 from lineal.inference.influence import standardised
 from lineal.lazy import cached_property
 from lineal.models.ols import estimate as ols
-from lineal.models.ols.estimate import OLSEstimate, OLSOptions
+from lineal.models.ols.estimate import OLSOptions
+from lineal.models.ols.fit import OLSFit
 from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.distributions import f_p_value
+from lineal.numerics.double_double import DoubleDouble, Real, to_float
+from lineal.rows.design import Design
+from lineal.rows.learning import factor_notices
 from lineal.rows.new_rows import NewRows, read_new
 from lineal.rows.reader import Reader
+from lineal.rows.slices import Slices, WithoutRows, with_factor_codes
 from lineal.rows.tally import Tally
 from lineal.solvers.least_squares import dependencies
-from lineal.solvers.stacked import Solutions, Stack
+from lineal.solvers.stacked import Solutions, inner
+from lineal.solvers.stacked_moments import Stack, dense_columns, of_slices
 from lineal.sources.source import Table
 
 _MOST_COLUMNS = 64
@@ -31,164 +41,224 @@ _MOST_COLUMNS = 64
 
 @dataclass(frozen=True, eq=False)
 class BatchedOLS:
-    """Least squares for every group or window at once. It meets the protocol `grouped.batched.BatchedFits`.
-
-    Each member's X'WX lies in the `stack`. `members` and `codes` are arrays of places in it.
-    """
+    """The fits of the members of a stack. `places` are places in it."""
 
     stack: Stack
     encoding: Encoding
     tally: Tally
+    options: OLSOptions
 
     @staticmethod
     def suits(encoding: Encoding, options: OLSOptions) -> bool:
-        """Whether each member's fit is plain least squares, on the columns that a fit to all rows would have."""
+        """Whether each member's columns are among those of a fit to all rows, and its covariance can be stacked."""
         return (
-            options.is_plain
-            and not (encoding.absorbed or encoding.formula.random or encoding.functions)
+            not (encoding.absorbed or encoding.formula.random or encoding.functions)
             and all(each.is_monomial for each in encoding.learned.values())
             and 0 < encoding.fixed.width <= _MOST_COLUMNS
+            and (options.is_plain or (not options.is_survey and stacked.suits(encoding, options)))
         )
+
+    @staticmethod
+    def most_rows(options: OLSOptions) -> float:
+        return np.inf if options.is_plain else stacked.METHODS[options.covariance].most_rows
+
+    @classmethod
+    def of(
+        cls, slices: Slices, design: Design, options: OLSOptions, *, extended: bool, ranges: bool
+    ) -> BatchedOLS | None:
+        if (found := of_slices(slices, extended=extended, ranges=ranges)) is None:
+            return None
+        stack, rows = found
+        fits = cls(stack, design.encoding, design.tally, options)
+        if not options.is_plain:
+            meats = stacked.meats_of(rows, fits.solutions, stack.n, options)
+            stack.covariance.update((name, each) for name, each in meats._asdict().items() if each is not None)
+        return fits
 
     @cached_property
     def solutions(self) -> Solutions:
         return Solutions.of(self.stack, self.encoding)
 
+    @cached_property
+    def errors(self) -> StackedErrors | None:
+        """The robust errors, unless they are classical."""
+        if self.options.is_plain:
+            return None
+        meats: Any = self.stack.covariance
+        return StackedErrors(Meats(**meats), self.solutions, self.stack.n, self.options, self.encoding.fixed.intercept)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.options.is_plain or stacked.METHODS[self.options.covariance].is_whole
+
     @property
     def accurate(self) -> Mask:
-        return self.solutions.accurate
+        is_refused = self.stack.covariance.get("is_refused")
+        return self.solutions.accurate if is_refused is None else self.solutions.accurate & (is_refused == 0)
 
-    def member(self, k: int) -> tuple[OLSEstimate, list[str]]:
-        estimate = OLSEstimate(self.solutions.solution(k), self.stack.moments(k))
-        return estimate, self._notices_of(k)
+    @property
+    def lacks_digits(self) -> Mask:
+        return ~self.solutions.accurate & (self.stack.n > 0)
 
-    def notices(self, members: Codes) -> dict[int, list[str]]:
-        """Of those members that have any, beyond what their tallies say."""
-        return {k: self._notices_of(k) for k in members[np.isnan(self._df(members))].tolist()}
+    def member(self, place: int) -> OLSFit:
+        encoding, solution = self.encoding, self.solutions.solution(place)
+        if lacking := {text: present[place] for text, present in self.stack.levels.items() if not present[place].all()}:
+            whole = encoding.levels
+            own = {text: replace(whole[text], values=whole[text].values.filter(has)) for text, has in lacking.items()}
+            encoding = replace(encoding, levels=whole | own)
+        design = WithoutRows(encoding, self.stack.tally(place, self.tally))
+        for node in encoding.factors:
+            is_text = isinstance(node, Name) and encoding.kinds[node.name] == "text"
+            design.notices += factor_notices(node, encoding.levels[node.text], is_text)
+        design.notices += dependencies(solution, encoding)
+        constant, responses = int(not encoding.fixed.intercept), len(solution.rss)
+        in_joint = np.pad(self.solutions.has_column[:, place], (constant, responses), constant_values=True)
+        moments = self.stack.moments(place, np.flatnonzero(in_joint))
+        estimate = ols.estimate_from(solution, moments, design)
+        if self.errors and estimate.df_resid:
+            estimate = replace(estimate, robust=self.errors.member(place, estimate.equations(design)))
+        return OLSFit._from(design, self.options, estimate)._detached()
 
-    def _notices_of(self, k: int) -> list[str]:
-        if self.stack.n[k] > self.solutions.rank[k]:
-            return []
-        return [*dependencies(self.solutions.solution(k), self.encoding), ols.SATURATED]
-
-    def tidy(self, members: Codes, level: float) -> tuple[Codes, pl.DataFrame]:
-        """The members' coefficient tables as one, and the member that each of its rows belongs to."""
+    def troubles(self) -> Codes:
         solutions = self.solutions
-        names = self.encoding.fixed.names
-        estimate, root = solutions.coef[members], solutions.r_inverse[members]
-        if self.encoding.fixed.intercept:
-            for values in (estimate, root):
-                values[:, 0] -= np.einsum("gi,gij->gj", solutions.x_center[members], values)
-            estimate[:, 0] += solutions.y_center[members]
-        estimate[np.arange(len(names)) >= solutions.rank[members, None]] = np.nan
-        std_error = self._sigma(members)[:, :, None] * np.sqrt(np.einsum("gij,gij->gi", root, root))[:, None]
-        table = wald_table(estimate.transpose(0, 2, 1), std_error, self._df(members)[:, None, None], level)
-        return self._flattened(members, table, {"term": names})
+        signs = [solutions.has_column & ~solutions.estimable, solutions.rss == 0, solutions.total_squares == 0]
+        signs += [present.sum(axis=1)[None] == 1 for present in self.stack.levels.values()]
+        signs += self.errors.troubles() if self.errors else []
+        codes = np.zeros(len(self.stack), dtype=np.int64)
+        if len(places := np.flatnonzero(np.concatenate(signs).any(axis=0))):
+            null = solutions.null_space[:, :, places]
+            null[0] -= inner(null, solutions.x_center[:, None, places])
+            shares = np.abs(null) * solutions.lengths[:, None, places]
+            signs += [
+                np.isnan(self._df)[None],
+                *(each.T & (each.sum(axis=1) == 1) for each in self.stack.levels.values()),
+            ]
+            bits = np.vstack([np.concatenate(signs)[:, places], *(shares > 1e-6 * shares.max(axis=0))])
+            codes[places] = np.random.default_rng(0).integers(1, 2**48, len(bits)) @ bits
+        return codes
 
-    def glance(self, members: Codes) -> tuple[Codes, pl.DataFrame]:
+    def estimates(self) -> tuple[Array, Array, Array, Mask]:
         solutions = self.solutions
-        layout = self.encoding.fixed
-        n, rank = self.stack.n[members, None], solutions.rank[members, None]
-        sums = (solutions.rss[members], solutions.total_squares[members], self.stack.log_weights[members, None])
-        table = ols.statistics(n, n - rank, rank - layout.intercept, *sums, layout.intercept)
-        return self._flattened(members, table, {})
+        estimate, directions = solutions.at_zero(solutions.coef, solutions.y_center), solutions.directions
+        if self.errors:
+            variance, df = self.errors.coefficient_variances(), self.errors.meats.df
+        else:
+            variance, df = np.einsum("ijg,ijg->gi", directions, directions)[:, None], self._df[:, None, None]
+        std_error = self._sigma[:, :, None] * np.sqrt(variance)
+        if self.errors or not solutions.estimable.all():
+            is_lost = ~solutions.estimable.T[:, None]
+            std_error = np.where(is_lost, np.nan, std_error)
+            estimate = np.where(is_lost.T, np.nan, estimate)
+            if np.isnan(std_error).any():
+                df = np.where(np.isnan(std_error), np.nan, df)
+        return np.ascontiguousarray(estimate.T), np.ascontiguousarray(std_error), df, solutions.has_column.T
+
+    def statistics(self) -> dict[str, Any]:
+        solutions, intercept = self.solutions, self.encoding.fixed.intercept
+        n, rank = self.stack.n[:, None], solutions.rank[:, None]
+        sums = (solutions.rss.T, solutions.total_squares.T, self.stack.log_weights[:, None])
+        columns = ols.statistics(n, n - rank, rank - intercept, *sums, intercept)
+        if self.errors:
+            statistic, df = self.errors.test_of_slopes(self._sigma)
+            columns |= {"statistic": statistic, "p_value": f_p_value(statistic, columns["df"], df)}
+        return columns
 
     def predict(
-        self, reader: Reader, part: Table, codes: Codes, interval: Interval, level: float
+        self, reader: Reader, part: Table, places: Codes, interval: Interval, level: float
     ) -> Iterator[pl.DataFrame]:
-        for new, members in self._read(reader, part, codes):
-            centred, means = self._fitted(new, members)
+        for new, at in self._read(reader, part, places):
+            centred, means = self._fitted(new, at)
             outcomes: list[Columns] = [{"prediction": mean} for mean in means]
             if interval:
-                variance = self._unit_variance(centred, members)
+                white = self._whitened(centred, at)
+                if self.errors:
+                    variances, dfs = self.errors.of_predictions(white, new.rows.X.dense(), at)
+                else:
+                    variances, dfs = np.broadcast_arrays(inner(white, white), self._df[at], means)[:2]
                 noise = noise_variance(new, 1.0) if interval == "prediction" else 0
-                df = self._df(members)
+                variances = np.where(np.isnan(means), np.nan, variances)
                 outcomes = [
                     with_interval(mean, sigma * np.sqrt(variance), sigma * np.sqrt(variance + noise), df, level)
-                    for mean, sigma in zip(means, self._sigma(members).T, strict=True)
+                    for mean, sigma, variance, df in zip(means, self._sigma[at].T, variances, dfs, strict=True)
                 ]
-            yield self._framed(new, outcomes).with_columns(new.status.series())
+            yield self._framed(new, outcomes).hstack([new.status.series()])
 
-    def augment(self, reader: Reader, part: Table, codes: Codes) -> Iterator[pl.DataFrame]:
-        for new, members in self._read(reader, part, codes):
-            rows, (centred, means) = new.rows, self._fitted(new, members)
+    def augment(self, reader: Reader, part: Table, places: Codes) -> Iterator[pl.DataFrame]:
+        solutions = self.solutions
+        for new, at in self._read(reader, part, places):
+            rows, (centred, means) = new.rows, self._fitted(new, at)
             outcomes: list[Columns] = [{"fitted": mean} for mean in means]
             if rows.responses:
                 weights = 1.0 if rows.weights is None else rows.weights
-                has_fit = new.complete & ~np.isnan(means[0])
-                leverage = np.where(has_fit, weights * self._unit_variance(centred, members), np.nan)
-                residuals = rows.y - self.solutions.y_center[members].T - self._centred_fit(centred, members)
-                for k, (residual, sigma) in enumerate(zip(residuals, self._sigma(members).T, strict=True)):
+                white = self._whitened(centred, at)
+                with np.errstate(invalid="ignore"):
+                    y = rows.joint.vectors[: rows.responses] - solutions.y_center[:, at]
+                    residuals = to_float(y - inner(centred[:, None], solutions.coef[:, :, at]))
+                for k, (residual, sigma) in enumerate(zip(residuals, self._sigma[at].T, strict=True)):
                     residual = np.where(np.isfinite(residual) & ~np.isnan(means[k]), residual, np.nan)
-                    more = standardised(leverage, residual * np.sqrt(weights), sigma, centred.shape[1])
+                    leverage = np.where(new.complete & ~np.isnan(residual), weights * inner(white, white), np.nan)
+                    more = standardised(leverage, residual * np.sqrt(weights), sigma, 1)
+                    more["cooks_d"] /= solutions.rank[at]
                     outcomes[k] = {**outcomes[k], "residual": residual, **more}
             yield self._framed(new, outcomes)
 
-    def _df(self, members: Codes) -> Array:
-        df = self.stack.n[members] - self.solutions.rank[members]
-        return np.where(df > 0, df, np.nan)
+    @cached_property
+    def _df(self) -> Array:
+        df = self.stack.n - self.solutions.rank
+        return np.where((df > 0) & self.solutions.accurate, df, np.nan)
 
-    def _sigma(self, members: Codes) -> Array:
-        return np.sqrt(self.solutions.rss[members] / self._df(members)[:, None])
+    @cached_property
+    def _sigma(self) -> Array:
+        return np.sqrt(self.solutions.rss / self._df).T
 
-    def _flattened(
-        self, members: Codes, table: dict[str, Any], inner: dict[str, list[str]]
-    ) -> tuple[Codes, pl.DataFrame]:
-        """A long table from arrays whose axes are the member, the response and then each of `inner`."""
-        axes = {"response": self.encoding.responses, **inner}
-        shape = (len(members), *map(len, axes.values()))
-        places = [np.broadcast_to(each, shape).ravel() for each in np.indices(shape, sparse=True)]
-        labels = {
-            name: pl.Series(texts).gather(place)
-            for (name, texts), place in zip(axes.items(), places[1:], strict=True)
-            if name in inner or len(texts) > 1
-        }
-        return members[places[0]], frame(labels | {n: np.broadcast_to(x, shape).ravel() for n, x in table.items()})
-
-    def _read(self, reader: Reader, part: Table, codes: Codes) -> Iterator[tuple[NewRows, Codes]]:
-        """Batches with each row's member, whose ranges say what is an extrapolation."""
+    def _read(self, reader: Reader, part: Table, places: Codes) -> Iterator[tuple[NewRows, Codes]]:
+        """Batches with the place of each row's member, whose levels and ranges say what is new to it."""
         tally, low, high = self.tally, self.stack.low, self.stack.high
         if low is not None:
             tally = replace(tally, low=tally.low - np.inf, high=tally.high + np.inf)
-        measured = {name for node in self.encoding.numerics for name, role in reads(node) if role == "number"}
-        columns = {n: self.encoding.numbers(n, part.columns[n], part.place) for n in measured}
-        for new in read_new(reader, part, tally, False):
+        columns = {
+            name: self.encoding.numbers(name, part.columns[name], part.place) for name in filter(None, reader.measured)
+        }
+        for new in read_new(with_factor_codes(reader), part, tally, isinstance(self.stack.gram, DoubleDouble)):
+            at, is_known = places[new.rows.position - part.start], np.ones(len(new.rows), dtype=bool)
+            for text, present in self.stack.levels.items():
+                new.mark(is_unseen := ~present[at, new.rows.groups[text]], f"unseen level of {text}")
+                is_known &= ~is_unseen
+            if not is_known.all():
+                known: Any = np.flatnonzero(is_known)
+                new = NewRows(new.rows.view(known), new.where[known], new.complete[known], new.status)
             rows = new.rows.position - part.start
-            members = codes[rows]
-            if low is not None and high is not None:
-                for name in filter(measured.__contains__, reader.stacked):
-                    x, j = columns[name][rows], tally.columns.index(name)
-                    outside = (x < low[j, members]) | (x > high[j, members])
-                    new.mark(outside & (new.status.codes[new.where] == 0), f"extrapolation in {name}")
-            yield new, members
+            at = places[rows]
+            for name, values in columns.items():
+                if low is not None and high is not None:
+                    x, j = values[rows], tally.columns.index(name)
+                    outside = (x < low[j, at]) | (x > high[j, at])
+                    new.mark(outside & new.status.ok_rows()[new.where], f"extrapolation in {name}")
+            yield new, at
 
-    def _fitted(self, new: NewRows, codes: Codes) -> tuple[Array, Array]:
-        """The rows less their members' shifts, and a vector of predictions per response."""
-        centred = new.rows.X.dense() - self.solutions.x_center[codes]
+    def _fitted(self, new: NewRows, at: Codes) -> tuple[Real, Array]:
+        """The columns less their members' centres, and a vector of predictions per response."""
+        solutions, layout = self.solutions, self.encoding.fixed
+        X = dense_columns(new.rows)[int(not layout.intercept) :][: layout.width]
+        centred = X - solutions.x_center[:, at]
         offset = 0.0 if new.rows.offset is None else new.rows.offset
-        means = self._centred_fit(centred, codes) + self.solutions.y_center[codes].T + offset
-        lost = self.solutions.rank[codes] < centred.shape[1]
+        means = to_float(inner(centred[:, None], solutions.coef[:, :, at]) + solutions.y_center[:, at]) + offset
+        lost = (solutions.has_column != solutions.estimable).any(axis=0)[at]
         if lost.any():
-            null, rows = self.solutions.null_space[codes[lost]], centred[lost]
-            sizes = np.abs(rows + self.solutions.x_center[codes[lost]]), self.solutions.lengths[codes[lost]]
-            in_row, in_fit = (np.einsum("ij,ijk->ik", each, np.abs(null)) for each in sizes)
-            lost[lost.copy()] = ~obeys(np.abs(np.einsum("ij,ijk->ik", rows, null)), in_row, in_fit)
+            null = solutions.null_space[:, :, at[lost]]
+            sizes = np.abs(to_float(X)[:, lost]), solutions.lengths[:, at[lost]]
+            in_row, in_fit = (to_float(inner(each[:, None], np.abs(null))).T for each in sizes)
+            departure = np.abs(to_float(inner(centred[:, None, lost], null))).T
+            lost[lost.copy()] = ~obeys(departure, in_row, in_fit)
             new.mark(lost, "not estimable")
             means[:, lost] = np.nan
         return centred, means
 
-    def _centred_fit(self, centred: Array, codes: Codes) -> Array:
-        return np.einsum("ij,ijr->ri", centred, self.solutions.coef[codes])
-
-    def _unit_variance(self, centred: Array, codes: Codes) -> Array:
-        """x'(X'WX)⁻¹x for each row x and its member's X."""
+    def _whitened(self, centred: Real, at: Codes) -> Array:
+        """Each row in its member's orthonormal basis, where its squared length is x'(X'WX)⁻¹x."""
         r_inverse = self.solutions.r_inverse
-        variance = np.zeros(len(codes))
-        for j in range(centred.shape[1]):
-            variance += np.einsum("ij,ij->i", centred[:, : j + 1], r_inverse[codes, : j + 1, j]) ** 2
-        return variance
+        return np.array([to_float(inner(centred, r_inverse[:, j][:, at])) for j in range(len(centred))])
 
     def _framed(self, new: NewRows, outcomes: list[Columns]) -> pl.DataFrame:
-        return frame(
-            {name: new.for_every_row(x) for name, x in side_by_side(outcomes, self.encoding.responses).items()}
-        )
+        columns = side_by_side(outcomes, self.encoding.responses)
+        return frame({name: new.for_every_row(x) for name, x in columns.items()})

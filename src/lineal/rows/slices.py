@@ -1,0 +1,66 @@
+"""Groups and windows as slices of one table whose rows have been put in order."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lineal.formula.encoding import Encoding
+from lineal.numerics.arrays import Codes, Mask
+from lineal.rows.design import Design, Request
+from lineal.rows.grouping import Subset
+from lineal.rows.reader import Reader
+from lineal.rows.tally import Tally
+
+_CELLS_A_PIECE = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """The member numbered `members[k]` has the rows `starts[k]` to `stops[k]` of the table. None of these decreases."""
+
+    reader: Reader
+    table: Subset
+    members: Codes
+    starts: Codes
+    stops: Codes
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def take(self, chosen: Mask | slice) -> Slices:
+        if not isinstance(chosen, slice) and chosen.all():
+            return self
+        return replace(self, members=self.members[chosen], starts=self.starts[chosen], stops=self.stops[chosen])
+
+    def rows_of(self, k: int) -> Subset:
+        return self.table.rows_between(int(self.starts[k]), int(self.stops[k]))
+
+    def pieces(self) -> list[Slices]:
+        """These members, as many at a time as stay in cache.
+
+        A piece reads all rows of its members, so pieces of long windows are larger, to keep the work linear.
+        """
+        if not len(self):
+            return []
+        width = self.reader.encoding.fixed.width + len(self.reader.responses) + 1
+        cells = np.arange(len(self)) * width**2 + self.stops * width
+        most = max(_CELLS_A_PIECE, int((self.stops - self.starts).max()) * width**2 // 16)
+        cuts = [0, *(np.flatnonzero(np.diff((cells - cells[0]) // most)) + 1).tolist(), len(self)]
+        return [self.take(slice(*ends)) for ends in itertools.pairwise(cuts)]
+
+
+def with_factor_codes(reader: Reader) -> Reader:
+    """The reader whose `Rows.groups` also hold the codes of the formula's factors."""
+    return replace(reader, groups=[*reader.groups, *reader.encoding.factors]) if reader.encoding.factors else reader
+
+
+class WithoutRows(Design):
+    """The design of a member that was solved from its sums. It has columns and takes notices, but makes no pass."""
+
+    def __init__(self, encoding: Encoding, tally: Tally) -> None:
+        self.request = Request(encoding.text)
+        self.reader = Reader(encoding, encoding.formula.responses, ())
+        self.tally, self.notices = tally, []
