@@ -65,17 +65,18 @@ class ByPart:
     def of(fit: Fit, source: Source, *, responses: bool, **settings: Any) -> ByPart:
         example = fit._example
         encoding = example.encoding
-        alone = replace(encoding, text=f"{sides(encoding.text)[0].text} ~ 1", dot=(), keys={}, fills=None)
-        numbers = example._reader(source, responses=False, weights=True).numbers
-        numbers = {name: numbers[name] for name in ("weights", "sampling_weights", "counts") if name in numbers}
-        observer = Reader(alone, encoding.formula.responses if responses else (), (), numbers)
+        numbers = example._known_reader(source, responses=False, weights=True).numbers
+        named = tuple((name, numbers[name]) for name in ("weights", "sampling_weights", "counts") if name in numbers)
+        if (responses, named) not in example._readers:
+            alone = replace(encoding, text=f"{sides(encoding.text)[0].text} ~ 1", dot=(), keys={}, fills=None)
+            observed = encoding.formula.responses if responses else ()
+            example._readers[responses, named] = Reader(alone, observed, (), dict(named))
+        observer = example._readers[responses, named]
         needs = {**observer.needs, **fit._needs(source, responses=False, weights=True)}
         require_columns(needs, source)
         labels = getattr(example, "labels", encoding.responses)
         suffixes = [f"_{label}" for label in labels] if len(labels) > 1 else [""]
-        plain = fit._detached()
-        vars(plain)["calibration"] = None
-        return ByPart(plain, observer, needs, settings, suffixes, len(encoding.responses) > len(labels))
+        return ByPart(fit._for_workers, observer, needs, settings, suffixes, len(encoding.responses) > len(labels))
 
     def predicted(self, part: Table, interval: Interval = None, level: float = 0.95) -> pl.DataFrame:
         """The model's own `predict`, on the scale of the formula's left side."""
