@@ -20,6 +20,7 @@ from lineal.fit.structure import Structure
 from lineal.fit.tables import frame, stacked
 from lineal.inference.checks import Finding, collinearity, inflation
 from lineal.numerics.double_double import to_float
+from lineal.rows.grouping import in_origin
 from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.threads import single_blas_thread
 from lineal.solvers.moments import Moments
@@ -152,9 +153,10 @@ def _row(check: Check, allowed: Mapping[str, str]) -> dict[str, Any]:
 
 def _named(row: Extreme, source: Source) -> str:
     """A row by its label in a pandas index, or else by its place."""
+    source, positions = in_origin(source, np.array([row.position]))
     if (index := source.metadata.index) is None:
         return row.place
-    (label,) = index[row.position : row.position + 1].tolist()
+    (label,) = index[positions].tolist()
     parts = [
         repr(each) if isinstance(each, str) else str(each) for each in (label if type(label) is tuple else [label])
     ]

@@ -10,7 +10,7 @@ from lineal.errors import listed
 from lineal.fit.evidence import Figures
 from lineal.inference import checks
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.rows.grouping import Subset
+from lineal.rows.grouping import in_origin
 from lineal.rows.sampling import lowest_draws, row_draws
 from lineal.solvers.fast_s import QUICK, Candidates, HeldRows, resistant_basis, rounding_of
 from lineal.solvers.losses import EFFICIENT
@@ -41,12 +41,12 @@ class Masked(NamedTuple):
 
 def rows_named(positions: Codes, source: Source, most: int = 10) -> str:
     """Words such as "rows 3 and 7". Rows go by their labels in a pandas index, or else by their numbers from 1."""
+    source, positions = in_origin(source, positions)
     noun = "row" if len(positions) == 1 else "rows"
     if (index := source.metadata.index) is not None:
         labels = [repr(each) if isinstance(each, str) else str(each) for each in index[positions].tolist()]
         return f"the {noun} with index {listed(labels, most)}"
-    owner = "the group's " if isinstance(source, Subset) else ""
-    return f"{owner}{noun} {listed([str(position + 1) for position in positions.tolist()], most)}"
+    return f"{noun} {listed([str(position + 1) for position in positions.tolist()], most)}"
 
 
 def find(rows: Figures, n: float, intercept: bool) -> Masked | None:

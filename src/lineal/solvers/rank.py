@@ -35,11 +35,6 @@ def is_clear_of_noise(noise: Array, r_inverse: Array) -> bool:
     return bool((noise @ np.abs(r_inverse)).max(initial=0) <= CLEAR)
 
 
-def each_is_clear_of_noise(noise: Array, variances: Array) -> Mask:
-    """A stricter form of the same for many fits, from a row per fit of the diagonal of (X'WX)⁻¹."""
-    return np.asarray((noise * np.sqrt(variances)).sum(axis=1) <= CLEAR)
-
-
 @dataclass(frozen=True, eq=False)
 class ScaledGram:
     """Double-double cross-products of columns that are divided by `scale`, so that none is longer than 1.
