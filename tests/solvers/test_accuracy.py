@@ -159,8 +159,9 @@ def test_refined_moments_serve_a_penalty_as_exact_ones_do(model, options, monkey
 
 
 @pytest.mark.parametrize("vectors", [1, 2, 3, 16, 17, 31, 32, 33])
-def test_tiled_cross_products_are_those_of_whole_numbers(vectors, monkeypatch):
-    monkeypatch.setattr("lineal.numerics.tiles._has_small_kernels", lambda: True)
+@pytest.mark.parametrize("tiled", [False, True])
+def test_cross_products_are_those_of_whole_numbers(vectors, tiled, monkeypatch):
+    monkeypatch.setattr("lineal.numerics.tiles._has_small_kernels", lambda: tiled)
     whole = np.random.default_rng(vectors).integers(-1000, 1000, (vectors, 6000))
     for part in (slice(None), slice(7, 7 + 4096), slice(100, 4500)):
         assert (self_product(whole.astype(float)[:, part]) == whole[:, part] @ whole[:, part].T).all()

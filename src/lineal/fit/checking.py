@@ -58,11 +58,7 @@ def check(fit: Fit, source: Source) -> pl.DataFrame:
 
 
 def vif(fit: Fit, source: Callable[[], Source]) -> pl.DataFrame:
-    moments = None
-    if _unit_root(fit) is None:
-        fit.encoding.fixed.refuse_beyond(10 * MOST_COLUMNS)
-        moments = _moments(fit, source())
-    return _inflation(fit, moments)
+    return frame(_inflation(fit, source))
 
 
 def _usual_checks(examination: Examination, collinear: Finding, source: Source) -> Iterator[Check]:
@@ -166,31 +162,30 @@ def _named(row: Extreme, source: Source) -> str:
 def _collinearity(fit: Fit, source: Source) -> Finding:
     if _unit_root(fit) is None and fit.encoding.fixed.width > MOST_COLUMNS:
         return collinearity("", np.nan)
-    factors = vif(fit, lambda: source).drop_nulls().sort("vif_per_df")
-    return collinearity(*(factors.select("term", "vif_per_df").row(-1) if len(factors) else ("", np.nan)))
-
-
-def _predictors(fit: Fit) -> slice:
-    """X's columns among those of `Rows.joint`."""
-    layout = fit.encoding.fixed
-    return slice(int(not layout.intercept), layout.width + (not layout.intercept))
+    table = _inflation(fit, lambda: source)
+    factors = table["vif_per_df"]
+    if np.isnan(factors).all():
+        return collinearity("", np.nan)
+    worst = np.flatnonzero(factors == np.nanmax(factors))[-1]
+    return collinearity(table["term"][worst], factors[worst])
 
 
 def _unit_root(fit: Fit) -> Any:
     return fit._unit_root(0) if isinstance(fit, LinearFit) else None
 
 
-def _inflation(fit: Fit, moments: Moments | None) -> pl.DataFrame:
+def _inflation(fit: Fit, source: Callable[[], Source]) -> dict[str, Any]:
+    """The columns of `vif`. A model other than least squares reads the rows for their cross-products."""
     layout = fit.encoding.fixed
     if (unit := _unit_root(fit)) is not None:
         root = to_float(unit)
     else:
-        assert moments is not None
-        places = _predictors(fit)
-        products = moments.scatter if layout.intercept else to_float(moments.about(0 * moments.shift).gram)
-        axes, squares = principal_axes(products[places, places])
+        layout.refuse_beyond(10 * MOST_COLUMNS)
+        moments = _moments(fit, source())
+        products = moments.scatter if layout.intercept else to_float(moments.system(intercept=False).gram)
+        axes, squares = principal_axes(products[: layout.width, : layout.width])
         root = axes / np.sqrt(squares.clip(1e-20))
-    return frame(inflation(layout, root, np.count_nonzero(root, axis=1) > 0))
+    return inflation(layout, root, np.count_nonzero(root, axis=1) > 0)
 
 
 def _moments(fit: Fit, source: Source) -> Moments:

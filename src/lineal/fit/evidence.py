@@ -52,7 +52,9 @@ class Sample:
 
     def trimmed(self) -> Sample:
         """The same sample as one piece of at most `most` rows."""
-        rows = {name: np.concatenate([each[name] for each in self.pieces]) for name in self.pieces[0]}
+        rows = self.pieces[0]
+        if len(self.pieces) > 1:
+            rows = {name: np.concatenate([each[name] for each in self.pieces]) for name in rows}
         if len(rows["draw"]) <= self.most:
             return Sample([rows], self.most, self.is_whole, self.last_draw)
         kept = np.argsort(rows["draw"], kind="stable")[: self.most]
@@ -125,7 +127,7 @@ def _evidence(batch: Residuals, outcome: int, suffix: str, common: Figures) -> E
     figures = {**common, **own, "response": rows.response[outcome % rows.responses]}
     if fit.encoding.groups and isinstance(fit, LinearFit):
         figures["fixed"] = fit.coefficients[outcome].predict(rows.X) + (0 if rows.offset is None else rows.offset)
-    figures = {name: each[used] for name, each in figures.items()}
+    figures = _taken(figures, used) if len(used) < len(rows) else figures
     weighted = figures["residual"] * np.sqrt(figures["weight"])
     noise = figures["noise"] = np.nan_to_num(figures.get("normal_residual", weighted), posinf=40, neginf=-40)
     has_leverage = "leverage" in own and "normal_residual" not in own
@@ -149,5 +151,6 @@ def _evidence(batch: Residuals, outcome: int, suffix: str, common: Figures) -> E
     )
 
 
-def _taken(figures: Figures, rows: Codes) -> Figures:
-    return {name: each[rows] for name, each in figures.items()}
+def _taken(figures: Figures, rows: Codes) -> dict[Any, Any]:
+    """Matrices stay in Fortran order."""
+    return {name: each.T.take(rows, axis=-1).T for name, each in figures.items()}

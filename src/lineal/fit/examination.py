@@ -17,7 +17,7 @@ from lineal.inference import checks
 from lineal.inference.checks import SURPRISING, Finding, Spread, worst_of, worst_place
 from lineal.inference.serial_correlation import Series, intraclass_correlation, repeated_pairs_effect
 from lineal.lazy import cached_property
-from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.distributions import t_p_value
 
 _LEAST_CORRELATION = 0.1
@@ -50,7 +50,7 @@ class Examination:
     @cached_property
     def spread(self) -> Spread:
         rows, kept = self.rows, self._free
-        Z = np.column_stack([self._predictors, _standard(rows["fitted"])])[kept]
+        Z = np.vstack([self._predictors.T, _standard(rows["fitted"])]).T[kept]
         noise, standardised = self._in_units(rows["noise"])[kept], self._standardised[kept]
         return checks.unequal_variance(Z, noise, standardised, rows["count"][kept], self._design_effect)
 
@@ -60,7 +60,9 @@ class Examination:
         standardised = self._standardised[kept] / self.spread.relative_sd
         noise = self._in_units(rows["noise"])[kept]
         finding = checks.non_normality(noise, standardised, rows["count"][kept], self._design_effect)
-        if "normal_residual" not in rows and len(np.unique(rows["response"])) == 2:
+        response = rows["response"]
+        low, high = response.min(), response.max()
+        if "normal_residual" not in rows and low < high and ((response == low) | (response == high)).all():
             return finding._replace(problem="The response has only two values, so its errors cannot be normal.")
         return finding
 
@@ -130,7 +132,7 @@ class Examination:
         is_plain = self.tau is None and "normal_residual" not in rows
         roots = np.sqrt(rows["weight"] / rows["weight"].mean() if is_plain else np.ones(len(codes)))[:, None]
         noise = self._in_units(rows["noise"]) if self.tau is None else self._signs
-        effects, Z = (self._effects(series) * roots)[order], (self._predictors * roots)[order]
+        effects, Z = ((each * roots).T.take(order, axis=1).T for each in (self._effects(series), self._predictors))
         ordered = Series.of(codes[order], noise[order], effects, Z)
         if ordered.residual @ ordered.residual < 1e-20 * (noise @ noise):
             return []
@@ -152,7 +154,7 @@ class Examination:
             which = "neighbouring residuals in different clusters" if crossing else "neighbouring residuals"
             problem = f"{where}, {which} have a correlation of {test.correlation:.2f}."
             matters = p < SURPRISING and abs(test.correlation) > _LEAST_CORRELATION
-            finding = Finding("Durbin-Watson", test.durbin_watson, np.nan, p, problem * bool(matters))
+            finding = Finding("Durbin-Watson", test.durbin_watson, np.nan, p, problem if matters else "")
             found.append(Autocorrelation(finding, test.correlation, series, crossing))
         return found
 
@@ -178,7 +180,7 @@ class Examination:
         """A constant and the model's columns, in standard units; or the constant alone beside too many columns."""
         X = self.rows["X"]
         X = X if X.shape[1] <= self.rows["count"].sum() / 2 + 1 else X[:, :0]
-        return np.column_stack([np.ones(len(X)), _standard(X)])
+        return np.vstack([np.ones(len(X)), _standard(X).T]).T
 
     @cached_property
     def _leverage(self) -> Array:
@@ -191,10 +193,10 @@ class Examination:
         return np.asarray(np.max(shares, axis=0))
 
     @cached_property
-    def _free(self) -> Codes:
+    def _free(self) -> Mask | slice:
         """The rows that the fit does not have to pass through; all rows, if it passes through all."""
         free = self._leverage < 1 - 1e-6
-        return np.flatnonzero(free | ~free.any())
+        return free if 0 < np.count_nonzero(free) < len(free) else slice(None)
 
     @cached_property
     def _standardised(self) -> Array:
@@ -238,8 +240,10 @@ class Examination:
 
 def _standard(columns: Array) -> Array:
     """With mean 0 and SD 1. A column that varies by no more than rounding is zero."""
-    mean, sd = columns.mean(axis=0), columns.std(axis=0)
-    return np.asarray((columns - mean) / np.where(sd > 1e-13 * np.abs(mean), sd, np.inf))
+    mean = columns.mean(axis=0)
+    centred = columns - mean
+    sd = np.sqrt(np.einsum("i...,i...->...", centred, centred) / len(columns))
+    return np.asarray(centred / np.where(sd > 1e-13 * np.abs(mean), sd, np.inf))
 
 
 def _dense(values: Array | Codes) -> Codes:

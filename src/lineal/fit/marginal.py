@@ -276,7 +276,8 @@ class MarginalFit(Fit):
 
     def _labelled(self, labels: pl.DataFrame, columns: Mapping[str, Any]) -> dict[str, Any]:
         taken = [*columns, *([self.outcome] if len(self.labels) > 1 else [])]
-        return {**labels.rename(set_aside(labels.columns, taken)).to_dict(), **columns}
+        renamed = set_aside(labels.columns, taken)
+        return {**{renamed.get(each.name, each.name): each for each in labels}, **columns}
 
     def _by_outcome(self, table: Callable[[int], Mapping[str, Any]]) -> pl.DataFrame:
         return stacked([table(k) for k in range(len(self.labels))], self.outcome, self.labels)

@@ -17,7 +17,6 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.formula.layout import Block, Layout
 from lineal.inference.wald import Wald
-from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real
 
@@ -34,11 +33,13 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, Any]:
     if len(layout.blocks) == 1:  # The types then test one hypothesis, so they should give it the same df.
         type = 1
     spans = Spans(wald, layout)
+    blocks = layout.blocks
+    products = [j for j, block in enumerate(blocks) if len(block.variables) > 1]  # Only these can contain another.
     tests = []
     squares = []
-    for k, block in enumerate(layout.blocks):
-        others = [j for j in range(len(layout.blocks)) if j != k]
-        before = others[:k] if type == 1 else [j for j in others if not contains(layout.blocks[j], block, type)]
+    for k, block in enumerate(blocks):
+        left_out = {k, *(j for j in products if contains(blocks[j], block, type))}
+        before = range(k) if type == 1 else [j for j in range(len(blocks)) if j not in left_out]
         tested, beyond = spans.step(before, [k])
         if type == 3:
             contrasts = tested
@@ -48,7 +49,9 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, Any]:
         else:
             contrasts = _uncorrelated(wald, tested, beyond, root, in_turn=type == 1 or len(beyond) > 0)
             classical = contrasts
-            if wald.unit_root is not None and type == 2:  # The `root` may be that of a robust covariance.
+            if (
+                wald.unit_root is not None and type == 2 and len(beyond)
+            ):  # The `root` may be that of a robust covariance.
                 classical = _uncorrelated(wald, tested, beyond, wald.unit_root, in_turn=False)
         tests.append(wald.joint(contrasts))
         squares.append(wald.sum_of_squares(classical))
@@ -75,18 +78,24 @@ class Spans:
         coefficients = wald.coefficients
         null_space = coefficients.null_space
         lengths = coefficients.lengths
-        self.layout = layout
-        self.null_space = np.empty((layout.width, 0)) if null_space is None else null_space
+        null_space = np.empty((layout.width, 0)) if null_space is None else null_space
         self.units = np.ones(layout.width) if lengths is None else np.where(lengths > 0, lengths, 1)
-        self.coded = fully_coded(layout)
-
-    @cached_property
-    def cells(self) -> Array:
-        return np.hstack(self.coded)
+        coded = fully_coded(layout)
+        self.cells = np.hstack([null_space[:, :0], *coded])
+        spanning = np.hstack([null_space, self.cells]) * self.units[:, None]
+        spanning /= np.linalg.norm(spanning, axis=0).clip(1e-300)
+        self._spanning = np.where(np.abs(spanning) < 1e-13, 0, spanning)
+        # The term of each coefficient, and of each spanning column. Every model has those of term -1.
+        self._count = len(coded)
+        terms = np.arange(-1, self._count)
+        self._term_of_row = np.repeat(terms, [int(layout.intercept), *(block.width for block in layout.blocks)])
+        self._term_of_column = np.repeat(terms, [each.shape[1] for each in (null_space, *coded)])
 
     def step(self, before: Collection[int], added: Collection[int]) -> tuple[Array, Array]:
         """The contrasts that the `added` terms set free, and those that vanish even with them."""
         without, beyond = self._vanishing(before), self._vanishing([*before, *added])
+        if not len(beyond):
+            return self._unscaled(without), beyond
         tested = without - without @ beyond.T @ beyond
         tested = tested[np.linalg.norm(tested, axis=1) > _TRACE]
         if len(tested) > (df := len(without) - len(beyond)):
@@ -95,19 +104,17 @@ class Spans:
 
     def _vanishing(self, terms: Collection[int]) -> Array:
         """An orthonormal basis, for columns of unit length, of the estimable contrasts that are zero in that model."""
-        free = np.arange(self.layout.width) >= self.layout.intercept
-        for k in terms:
-            free[self.layout.blocks[k].columns] = False
-        spanning = np.hstack([self.null_space, *(self.coded[k] for k in terms)]) * self.units[:, None]
-        spanning = (spanning / np.linalg.norm(spanning, axis=0).clip(1e-300))[free]
-        spanning[np.abs(spanning) < 1e-13] = 0
-        spanning = spanning[:, spanning.any(axis=0)]
-        columns = np.flatnonzero(free)
+        is_in = np.zeros(self._count + 1, dtype=bool)
+        is_in[[*terms, -1]] = True
+        columns = np.flatnonzero(~is_in[self._term_of_row])
+        spanning = self._spanning[columns][:, is_in[self._term_of_column]]
         tied = spanning.any(axis=1)  # The other columns are contrasts as they stand, which keeps their digits.
-        axes, lengths, _ = np.linalg.svd(spanning[tied] / np.linalg.norm(spanning, axis=0))
-        plain = columns[~tied]
-        mixed = axes.T[(lengths > _TRACE).sum() :]
-        basis = np.zeros((len(plain) + len(mixed), self.layout.width))
+        plain, mixed = columns[~tied], np.empty((0, 0))
+        if len(plain) < len(columns):
+            spanning = spanning[tied][:, spanning.any(axis=0)]
+            axes, lengths, _ = np.linalg.svd(spanning / np.linalg.norm(spanning, axis=0))
+            mixed = axes.T[(lengths > _TRACE).sum() :]
+        basis = np.zeros((len(plain) + len(mixed), len(self.units)))
         basis[np.arange(len(plain)), plain] = 1
         basis[len(plain) :, columns[tied]] = mixed
         return basis
@@ -130,7 +137,7 @@ def _uncorrelated(wald: Wald, tested: Array, beyond: Array, root: Real, in_turn:
     `in_turn` makes each uncorrelated with the later ones too, as Doolittle's method does. That leaves the hypothesis
     as it is, and gives Satterthwaite's degrees of freedom their usual value.
     """
-    if not len(tested) or not np.isfinite(image := wald.times(tested, root)).all():
+    if not len(tested) or not (in_turn or len(beyond)) or not np.isfinite(image := wald.times(tested, root)).all():
         return tested
     if len(beyond):
         tested = orthogonalised(tested, beyond, image, wald.times(beyond, root))

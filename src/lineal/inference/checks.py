@@ -7,11 +7,12 @@ and a finding is a problem only if it is both surprising and large enough to mat
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lineal.formula.layout import Layout
+from lineal.lazy import special
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.distributions import f_p_value, t_p_value
 from lineal.solvers.rank import orthonormal_basis
@@ -50,14 +51,16 @@ class Spread(NamedTuple):
     coverage: float = 0.95  # Of intervals that assume one variance, among the rows that vary most.
 
 
-def orthonormal(columns: Array) -> Array:
-    """Orthonormal columns that span these."""
-    return columns @ orthonormal_basis(columns.T @ columns, least=1e-11) if columns.shape[1] else columns
+def orthonormal(columns: Array, squares: Array | None = None) -> Array:
+    """Orthonormal columns that span these. Like all tall matrices here, they are quickest in Fortran order."""
+    if not columns.shape[1]:
+        return columns
+    return np.asarray(orthonormal_basis(columns.T @ columns, squares, least=1e-11).T @ columns.T).T
 
 
 def residualised(values: Array, basis: Array) -> Array:
     """What the orthonormal `basis` leaves of the values."""
-    return np.asarray(values - basis @ (basis.T @ values))
+    return np.asarray(values.T - values.T @ basis @ basis.T).T
 
 
 def unequal_variance(Z: Array, residual: Array, standardised: Array, counts: Array, design_effect: float) -> Spread:
@@ -96,12 +99,43 @@ def non_linearity(
 
     A curve in a predictor with little slope hardly shows in those, so the squares of a few predictors are tried too.
     """
-    linear = np.column_stack([Z, fitted])
-    reset = _added_columns(linear, np.column_stack([fitted**2, fitted**3]), fitted, residual, weights, counts, clusters)
+    roots, n = np.sqrt(weights * counts), counts.sum()
+    linear = orthonormal(np.vstack([Z.T, fitted]).T * roots[:, None])
+    linear_leverage, before = np.einsum("ij,ij->i", linear, linear), residualised(residual * roots, linear)
+    if before @ before <= 1e-20 * np.square(residual * roots).sum():
+        return Finding("RESET", np.nan)
+
+    def test(added: Array) -> Finding:
+        """The F test. With `clusters`, or any sign of unequal variance, a jackknife's p value counts if larger."""
+        added = added * roots[:, None]
+        curves = orthonormal(residualised(added, linear), np.einsum("ij,ij->j", added, added))
+        df = curves.shape[1]
+        df_resid = n - linear.shape[1] - df
+        test_df = df_resid if clusters is None else int(clusters.max()) + 1 - df
+        if not df or min(df_resid, test_df) < 1:
+            return Finding("RESET", np.nan)
+        slopes = curves.T @ before
+        after, share = before - curves @ slopes, slopes @ slopes / (before @ before)
+        statistic = share / df / (max(1 - share, 1e-15) / df_resid)
+        noise, changes = after / np.sqrt(counts), None
+        if clusters is not None:
+            changes = _changes_without_clusters(curves, after, clusters)
+        elif _may_vary_with(fitted, noise, counts):
+            leverage = (linear_leverage + np.einsum("ij,ij->i", curves, curves)) / counts
+            changes = curves * (noise / (1 - leverage).clip(1e-6))[:, None]
+        least = statistic
+        if changes is not None:
+            covariance = changes.T @ changes + 1e-15 * (before @ before) / n * np.eye(df)
+            least = min(statistic, slopes @ np.linalg.solve(covariance, slopes) / df)
+        p = float(f_p_value(least, df, test_df))
+        problem = f"A curve that the model misses explains {share:.1%} of the residuals' variance."
+        return Finding("RESET", statistic, df, p, problem if p < SURPRISING and share > _LEAST_CURVE_SHARE else "")
+
+    reset = test(np.array([fitted * fitted, fitted * fitted * fitted]).T)
     has_middle = ((Z.min(axis=0) < Z) & (Z.max(axis=0) > Z)).any(axis=0)
     if not 1 < has_middle.sum() <= min(_MOST_SQUARED, float(counts.sum()) / 10):
         return reset
-    squares = _added_columns(linear, Z[:, has_middle] ** 2, fitted, residual, weights, counts, clusters)
+    squares = test(np.square(Z.T[has_middle]).T)
     either = worst_of([reset, squares._replace(method="squared predictors")])
     return either if either.problem or np.isnan(reset.statistic) else reset._replace(p_value=either.p_value, problem="")
 
@@ -114,7 +148,7 @@ def worst_of(findings: Sequence[Finding]) -> Finding:
     """The worst of several tests of one assumption, with Bonferroni's p value."""
     worst = findings[worst_place(findings)]
     p = float(np.minimum(worst.p_value * sum(not np.isnan(each.p_value) for each in findings), 1))
-    return worst._replace(p_value=p, problem=worst.problem * (p < SURPRISING))
+    return worst._replace(p_value=p, problem=worst.problem if p < SURPRISING else "")
 
 
 def non_normality(residual: Array, standardised: Array, counts: Array, design_effect: float) -> Finding:
@@ -133,15 +167,16 @@ def non_normality(residual: Array, standardised: Array, counts: Array, design_ef
     matters = abs(skew) > _LEAST_SKEWNESS or not _HARMLESS_KURTOSIS[0] < excess < _HARMLESS_KURTOSIS[1]
     problem = f"The residuals are not normal: their skewness is {skew:.2f} and excess kurtosis {excess:.2f}."
     statistic = n * (shapes[0, 0] ** 2 + shapes[0, 1] ** 2 / 4) / 6
-    return Finding("Jarque-Bera", statistic, 2, p, problem * bool(p < SURPRISING and matters))
+    return Finding("Jarque-Bera", statistic, 2, p, problem if p < SURPRISING and matters else "")
 
 
 def has_long_tails(standardised: Array, counts: Array) -> bool:
     """Whether the residuals are skewed or heavy-tailed even without those that may be outliers."""
     usual = np.square(standardised) <= 16 * (counts @ np.square(standardised)) / counts.sum()
     skew, excess = _shape(standardised[usual], counts[usual])
-    is_clear = bool(non_normality(standardised[usual], standardised[usual], counts[usual], 1).problem)
-    return is_clear and (abs(skew) > 2 * _LEAST_SKEWNESS or excess > 2 * _HARMLESS_KURTOSIS[1])
+    if not (abs(skew) > 2 * _LEAST_SKEWNESS or excess > 2 * _HARMLESS_KURTOSIS[1]):
+        return False
+    return bool(non_normality(standardised[usual], standardised[usual], counts[usual], 1).problem)
 
 
 def outlier(std_residual: float, df_resid: float, n: float, place: str, has_long_tails: bool) -> Finding:
@@ -152,7 +187,7 @@ def outlier(std_residual: float, df_resid: float, n: float, place: str, has_long
     p = float(outlier_p_value(size, df_resid - 1, n, has_long_tails))
     times = f"{size:.1f}" if size < 1000 else "over 1,000"
     problem = f"The residual in {place} is {times} times the usual size."
-    return Finding("largest residual", size, np.nan, p, problem * bool(p < SURPRISING))
+    return Finding("largest residual", size, np.nan, p, problem if p < SURPRISING else "")
 
 
 def outlier_p_value(size: Array | float, df: float, n: float, has_long_tails: bool) -> Array:
@@ -160,20 +195,21 @@ def outlier_p_value(size: Array | float, df: float, n: float, has_long_tails: bo
     return np.minimum(t_p_value(size, min(df, _LONG_TAIL_DF if has_long_tails else _TAIL_DF)) * n, 1.0)
 
 
-def inflation(layout: Layout, root: Array, kept: Mask) -> dict[str, object]:
+def inflation(layout: Layout, root: Array, kept: Mask) -> dict[str, Any]:
     """Each term's generalised variance inflation (Fox and Monette 1992), from the root of the estimates' covariance."""
     used = kept & (np.arange(layout.width) >= layout.intercept)
     rows = root[used] / np.linalg.norm(root[used], axis=1, keepdims=True)
     triangle = _triangle(rows.T)  # Its square is the estimates' correlation.
     inverse, places, factors = np.linalg.inv(triangle).T, np.cumsum(used) - 1, []
+    of_columns = np.square(inverse).sum(axis=0)
     for block in layout.blocks:
-        columns_of_term = places[block.columns]
+        own = places[block.columns]
         if not block.width or not kept[block.columns].all():
             factors.append(np.inf if block.width else np.nan)
+        elif block.width == 1:
+            factors.append(of_columns[own[0]])
         else:
-            logs = [
-                np.log(np.abs(_triangle(each[:, columns_of_term]).diagonal())).sum() for each in (triangle, inverse)
-            ]
+            logs = [np.log(np.abs(_triangle(each[:, own]).diagonal())).sum() for each in (triangle, inverse)]
             factors.append(np.exp(min(2 * sum(logs), 700)))
     df = np.array([block.width for block in layout.blocks], dtype=int)
     vif = np.array(factors, dtype=float)
@@ -188,42 +224,17 @@ def inflation(layout: Layout, root: Array, kept: Mask) -> dict[str, object]:
 def collinearity(term: str, factor: float) -> Finding:
     problem = f"The other terms inflate the variance of {term} by a factor of {factor:,.0f}."
     problem = problem if factor < 1e13 else f"The other terms give some or all of {term} exactly."
-    return Finding("largest VIF", factor, problem=problem * bool(factor > _HIGH_INFLATION))
+    return Finding("largest VIF", factor, problem=problem if factor > _HIGH_INFLATION else "")
 
 
 def _triangle(columns: Array) -> Array:
     return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
-def _added_columns(
-    Z: Array, added: Array, fitted: Array, residual: Array, weights: Array, counts: Array, clusters: Codes | None
-) -> Finding:
-    """The F test. With `clusters`, or any sign of unequal variance, a jackknife's p value counts if it is larger."""
-    roots, n = np.sqrt(weights * counts)[:, None], counts.sum()
-    linear, powers = orthonormal(Z * roots), added * roots
-    left = residualised(powers, linear)
-    curves = left @ orthonormal_basis(left.T @ left, np.square(powers).sum(axis=0), least=1e-11)
-    before = residualised(residual * roots[:, 0], linear)
-    df, df_resid = curves.shape[1], n - linear.shape[1] - curves.shape[1]
-    if not df or df_resid < 1 or before @ before <= 1e-20 * np.square(residual * roots[:, 0]).sum():
-        return Finding("RESET", np.nan)
-    slopes, after = curves.T @ before, residualised(before, curves)
-    share = slopes @ slopes / (before @ before)
-    statistic = share / df / (max(1 - share, 1e-15) / df_resid)
-    if clusters is None:
-        leverage = (np.square(linear).sum(axis=1) + np.square(curves).sum(axis=1)) / counts
-        changes = curves * (after / np.sqrt(counts) / (1 - leverage).clip(1e-6))[:, None]
-    else:
-        changes, df_resid = _changes_without_clusters(curves, after, clusters), int(clusters.max()) + 1 - df
-        if df_resid < 1:
-            return Finding("RESET", np.nan)
-    wald = float(slopes @ np.linalg.solve(changes.T @ changes + 1e-15 * (before @ before) / n * np.eye(df), slopes))
-    if clusters is None:
-        spreads, noise = np.column_stack([np.ones(len(fitted)), fitted, fitted**2]), after / np.sqrt(counts)
-        wald = np.inf if unequal_variance(spreads, noise, noise, counts, 1).finding.p_value > _NO_SIGN else wald
-    p = float(f_p_value(min(statistic, wald / df), df, df_resid))
-    problem = f"A curve that the model misses explains {share:.1%} of the residuals' variance."
-    return Finding("RESET", statistic, df, p, problem * bool(p < SURPRISING and share > _LEAST_CURVE_SHARE))
+def _may_vary_with(fitted: Array, residual: Array, counts: Array) -> bool:
+    """Whether there is any sign that the residuals' spread changes with the fitted values, or no way to tell."""
+    Z = np.array([np.ones(len(fitted)), fitted, fitted**2]).T
+    return not unequal_variance(Z, residual, residual, counts, 1).finding.p_value > _NO_SIGN
 
 
 def _bands(values: Array, counts: Array) -> Codes:
@@ -255,4 +266,4 @@ def _shape(values: Array, counts: Array) -> tuple[float, float]:
 
 
 def _chi_squared_p(statistic: float, df: int) -> float:
-    return float(f_p_value(statistic / df, df, np.inf))
+    return float(special.chdtrc(df, statistic))

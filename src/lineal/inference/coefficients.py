@@ -44,7 +44,8 @@ class Coefficients:
     @staticmethod
     def on(solution: Solution, coef: Real, y_center: float, root: Real | None, df: Array | float) -> Coefficients:
         """Coefficients for a design whose centre and rank `solution` has settled."""
-        deficiency = () if solution.estimable.all() else (solution.estimable, solution.null_space, solution.lengths)
+        is_full = solution.rank == len(solution.estimable)
+        deficiency = () if is_full else (solution.estimable, solution.null_space, solution.lengths)
         return Coefficients(coef, solution.x_center, y_center, root, df, *deficiency)
 
     @property
@@ -64,7 +65,7 @@ class Coefficients:
 
     @property
     def std_error(self) -> Array:
-        return self._defined(np.linalg.norm(self.raw_root, axis=1))
+        return self._defined(np.sqrt(np.vecdot(self.raw_root, self.raw_root)))
 
     @property
     def covariance(self) -> Array:
@@ -123,7 +124,7 @@ class Coefficients:
 
     def _at_zero(self, coef: Real, y_center: float) -> Array:
         raw = to_float(coef).copy()
-        if y_center or self.x_center.any():
+        if y_center or np.count_nonzero(self.x_center):
             if isinstance(coef, DoubleDouble):
                 raw[0] = to_float(coef[0] + y_center - (coef * self.x_center[:, None]).sum())
             else:

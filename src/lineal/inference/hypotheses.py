@@ -84,6 +84,8 @@ def _equations(text: str, layout: Layout, tangents: Tangents) -> Iterator[Array]
 
 def _squeezed(text: str) -> str:
     """Without the spaces that change no meaning, and with one kind of quote, power and equals sign."""
+    if text.isidentifier():
+        return text
     text = re.sub(r"\s*([^\w\s])\s*", r"\1", text.strip())
     return text.replace("**", "^").replace("==", "=").replace('"', "'")
 

@@ -36,10 +36,11 @@ class Series:
     def of(codes: Codes, residual: Array, effects: Array, Z: Array) -> Series:
         """`codes` rise from 0. Each series has its own coefficients for the `effects`, and all have the same for Z."""
         own: list[Array] = []
+        starts = np.flatnonzero(np.diff(codes, prepend=-1))
 
         def within(values: Array) -> Array:
             for column in own:
-                values = values - column * np.bincount(codes, column * values)[codes]
+                values = values - column * np.add.reduceat(column * values, starts, axis=-1).take(codes, axis=-1)
             return values
 
         for column in effects.T:
@@ -47,8 +48,8 @@ class Series:
             squares = np.bincount(codes, left**2)
             is_new = squares > 1e-20 * np.bincount(codes, column**2)
             own.append(left / np.sqrt(np.where(is_new, squares, np.inf))[codes])
-        left = np.array([within(column) for column in Z.T]).reshape(-1, len(codes)).T
-        shared = orthonormal(left[:, np.square(left).sum(axis=0) > 1e-16 * np.square(Z).sum(axis=0)])
+        left = within(Z.T)
+        shared = orthonormal(left[np.vecdot(left, left) > 1e-16 * np.vecdot(Z.T, Z.T)].T)
         return Series(codes, residualised(within(residual), shared), np.reshape(own, (-1, len(codes))).T, shared)
 
     def correlation(self, pairs: Mask, is_variance_equal: bool) -> SerialCorrelation | None:
@@ -82,20 +83,21 @@ class Series:
     def _traces(self, pairs: Mask) -> tuple[float, float]:
         """The traces of MA and of its square."""
 
-        def neighbours(columns: Array) -> Array:
-            halves = np.zeros_like(columns)
-            halves[1:] += columns[:-1] * (pairs[:, None] / 2)
-            halves[:-1] += columns[1:] * (pairs[:, None] / 2)
+        def neighbours(vectors: Array) -> Array:
+            halves = np.zeros(vectors.shape)
+            np.multiply(vectors[:, :-1], half, out=halves[:, 1:])
+            halves[:, :-1] += vectors[:, 1:] * half
             return halves
 
-        own, shared = neighbours(self.own), neighbours(self.shared)
+        half = pairs / 2
+        own, shared = neighbours(self.own.T), neighbours(self.shared.T)
         starts = np.flatnonzero(np.diff(self.codes, prepend=-1))
-        square = pairs.sum() / 2 - 2 * (np.square(own).sum() + np.square(shared).sum())
-        square += np.square(self.shared.T @ shared).sum()
+        across = shared @ self.shared
+        square = half.sum() - 2 * (np.vdot(own, own) + np.vdot(shared, shared)) + np.vdot(across, across)
         for column in self.own.T:
-            square += np.square(np.add.reduceat(column[:, None] * own, starts)).sum()
-            square += 2 * np.square(np.add.reduceat(column[:, None] * shared, starts)).sum()
-        return -float((self.own * own).sum() + (self.shared * shared).sum()), float(square)
+            square += np.square(np.add.reduceat(column * own, starts, axis=1)).sum()
+            square += 2 * np.square(np.add.reduceat(column * shared, starts, axis=1)).sum()
+        return -float(np.vdot(self.own.T, own) + across.trace()), float(square)
 
 
 def intraclass_correlation(residual: Array, clusters: Codes) -> float:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.inference.coefficients import Coefficients, wald_table
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import f_p_value
 from lineal.numerics.double_double import Real, to_double_double, to_float
@@ -35,10 +36,10 @@ class Wald:
 
     def times(self, contrasts: Array, centred: Real) -> Array:
         """The contrasts, moved to the columns' means, times a vector or matrix in those coordinates."""
-        moved = (to_double_double(contrasts) if self.coefficients.is_extended else contrasts) - self._to_means(
-            contrasts
-        )
-        width = contrasts.shape[1]
+        x_center, width = self.coefficients.x_center, contrasts.shape[1]
+        if not self.coefficients.is_extended:
+            return np.asarray((contrasts - contrasts[:, :1] * x_center) @ to_float(centred))
+        moved = contrasts - to_double_double(contrasts[:, :1]) * x_center[None, :]
         return to_float(Matrix(moved.T, np.arange(width), np.empty((0, len(contrasts)), dtype=int), width) @ centred)
 
     def estimate(self, contrasts: Array) -> Array:
@@ -74,13 +75,18 @@ class Wald:
         contrast_root = self.times(contrasts, root)
         if not np.isfinite(contrast_root).all() or not contrast_root.any(axis=1).all():
             return undefined
-        mix, typical = self._whitener(contrasts, contrast_root)
+        # First undo the design's own collinearity, so that what is left is the covariance's.
+        if self.unit_root is None:
+            mix: Array = np.diag(1 / np.linalg.norm(contrast_root, axis=1))
+        else:
+            mix = _orthonormalising(self.times(contrasts, self.unit_root))
         mixed = mix @ contrasts
-        axes, lengths, _ = np.linalg.svd(self.times(mixed, root), full_matrices=False)
-        if lengths[-1] <= _SINGULAR * max(lengths[0], typical):
+        axes, lengths = _principal_axes(self.times(mixed, root))
+        if lengths[-1] <= _SINGULAR * max(lengths[0], self._typical_error):
             return undefined
         values = self.estimate(mixed) + (0 if constants is None else mix @ constants)
-        statistic = float(np.square(values @ axes / lengths).sum() / q * self.scale(contrasts))
+        z = values @ axes / lengths
+        statistic = float(z @ z / q * self.scale(contrasts))
         df = self.df(contrasts)
         return FTest(statistic, q, df, float(f_p_value(statistic, q, df)))
 
@@ -88,26 +94,30 @@ class Wald:
         """How much the residual sum of squares would grow, were the contrasts held at zero."""
         if self.unit_root is None or not len(contrasts):
             return np.nan
-        mixed = _orthonormalising(self.times(contrasts, self.unit_root)) @ contrasts
-        return float(np.square(_orthonormalising(self.times(mixed, self.unit_root)) @ self.estimate(mixed)).sum())
+        if len(contrasts) > 1:  # Doing it twice keeps the digits of nearly dependent contrasts.
+            contrasts = _orthonormalising(self.times(contrasts, self.unit_root)) @ contrasts
+        z = _orthonormalising(self.times(contrasts, self.unit_root)) @ self.estimate(contrasts)
+        return float(z @ z)
 
-    def _whitener(self, contrasts: Array, contrast_root: Array) -> tuple[Array, float]:
-        """Combinations that undo the design's own collinearity, so that what is left is the covariance's.
-
-        With them comes the size that their standard errors would usually have.
-        """
+    @cached_property
+    def _typical_error(self) -> float:
+        """The size of the standard error of a contrast whose image under `unit_root` has length 1."""
         if self.unit_root is None or self.coefficients.root is None:
-            return np.diag(1 / np.linalg.norm(contrast_root, axis=1)), 1.0
+            return 1.0
         actual, unit = (np.linalg.norm(to_float(root), axis=1) for root in (self.coefficients.root, self.unit_root))
-        return _orthonormalising(self.times(contrasts, self.unit_root)), float(max(actual[unit > 0] / unit[unit > 0]))
-
-    def _to_means(self, contrasts: Array) -> Real:
-        intercept = contrasts[:, :1]
-        return (
-            to_double_double(intercept) if self.coefficients.is_extended else intercept
-        ) * self.coefficients.x_center[None, :]
+        return float((actual[unit > 0] / unit[unit > 0]).max())
 
 
 def _orthonormalising(rows: Array) -> Array:
     """The matrix whose product with these independent rows has orthonormal rows."""
+    if len(rows) == 1:
+        return np.asarray(1 / np.sqrt(rows @ rows.T))
     return np.linalg.inv(np.linalg.qr(rows.T, mode="r")).T
+
+
+def _principal_axes(rows: Array) -> tuple[Array, Array]:
+    """The left singular vectors, and the singular values in falling order."""
+    if len(rows) == 1:
+        return np.ones((1, 1)), np.sqrt(np.vecdot(rows, rows))
+    axes, lengths, _ = np.linalg.svd(rows, full_matrices=False)
+    return axes, lengths

@@ -1,6 +1,7 @@
 """Triangular factors of cross-product matrices."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,17 +22,28 @@ def triangular_inverse(R: Array) -> Array:
 
 def inverse_root(C: Array) -> Array | None:
     """Upper triangular T with T'CT = I, or None if C is not positive definite."""
+    p = len(C)
     try:
-        return triangular_inverse(np.linalg.cholesky(C).T)
+        if p > _SMALL:
+            return triangular_inverse(np.linalg.cholesky(C).T)
+        # The factor of [C I; I ∞] has T beneath that of C, which spares an inversion.
+        bordered = _border(p).copy()
+        bordered[:p, :p] = C
+        return np.linalg.cholesky(bordered)[p:, :p].copy()
     except np.linalg.LinAlgError:
         return None
+
+
+@lru_cache(maxsize=8)
+def _border(p: int) -> Array:
+    return np.eye(2 * p, k=-p) + 1e100 * np.eye(2 * p)
 
 
 def skipping_inverse_root(C: Array, least: float) -> tuple[Array, Mask]:
     """T with T'CT = I, from the columns whose pivot is above `least`; and which those are. T is zero in other rows."""
     T = inverse_root(C)
-    if T is not None and (T.diagonal() < least**-0.5).all():
-        return T, np.ones(len(C), dtype=bool)
+    if T is not None and np.count_nonzero(kept := T.diagonal() < least**-0.5) == len(C):
+        return T, kept
     if len(C) == 1:
         return np.empty((1, 0)), np.zeros(1, dtype=bool)
     half = len(C) // 2

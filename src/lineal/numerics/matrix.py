@@ -135,18 +135,19 @@ class Matrix:
         whole = self_product(a[:k]) if a is b else a[:k] @ b[:k].T
         if k == p > 64 and (np.diff(self.places) % p == 1).all():  # Moving four blocks is much quicker than indexing.
             return np.roll(whole, self.places[0], axis=(0, 1))
-
-        def slot_rows(left: Array, right: Array) -> Array:
-            rows = np.zeros((p, p))
-            for values, columns in zip(left[k:], self.index, strict=True):
-                add_rows(rows, columns, values, right, self.places, self.index)
-            return rows
-
-        product = slot_rows(a, b)
+        product: Array = np.zeros((p, p))
         if len(self.index):
-            product[self.places] = (product if a is b else slot_rows(b, a))[:, self.places].T
+            product = self._slot_rows(a, b)
+            product[self.places] = (product if a is b else self._slot_rows(b, a))[:, self.places].T
         product[self.places[:, None], self.places] = whole
         return product
+
+    def _slot_rows(self, a: Array, b: Array) -> Array:
+        """The rows of A'B for the slots' columns."""
+        rows = np.zeros((self.width, self.width))
+        for values, columns in zip(a[len(self.places) :], self.index, strict=True):
+            add_rows(rows, columns, values, b, self.places, self.index)
+        return rows
 
     def _banded_gram(self, bands: list[int]) -> Array:
         """X'X, where the four slots from each of `bands` are neighbouring columns, as cubic B-splines are."""

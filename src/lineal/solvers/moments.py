@@ -110,8 +110,8 @@ class Moments:
         return replace(self, shift=shift, gram=gram, float_lengths=float_lengths)
 
     def require_in_range(self) -> None:
-        squares = to_float(self.gram).diagonal()
-        if not ((squares == 0) | ((np.abs(squares) > 1e-270) & (squares < 1e270))).all():
+        squares = to_float(self.gram).diagonal().tolist()
+        if not all(1e-270 < abs(square) < 1e270 for square in squares if square):
             raise LinealError("A product of columns is too large or too small to square. Rescale the columns.")
 
     @property
@@ -141,7 +141,7 @@ class Moments:
     def lengths(self) -> Array:
         """Each column's weighted length, without the shift."""
         gram = to_float(self.gram)
-        return np.sqrt(np.maximum(gram.diagonal() + self.shift * (2 * gram[0] + self.shift * self.weight), 0))
+        return np.sqrt(np.maximum(gram.diagonal() + self.shift * (2 * gram[0] + self.shift * gram[0, 0]), 0))
 
 
 def moments_of(stream: RowStream, *, extended: bool = False) -> Moments:

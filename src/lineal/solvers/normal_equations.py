@@ -37,12 +37,11 @@ def solve_in_float(
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
     system, center, lengths = moments.system(intercept)
     G = to_float(system)
-    scale = np.sqrt(np.maximum(G.diagonal(), 0))
-    varies = scale[:p] > 0
-    scale[scale == 0] = 1
+    is_zero = G.diagonal() <= 0
+    scale, varies = np.sqrt(np.where(is_zero, 1, G.diagonal())), ~is_zero[:p]
     C = G / scale / scale[:, None]
 
-    if varies.all():
+    if np.count_nonzero(varies) == p:
         T, estimable = skipping_inverse_root(C[:p, :p], LOOKS_DEPENDENT)
     else:
         estimable = varies.copy()
@@ -58,17 +57,15 @@ def solve_in_float(
     if not is_clear_of_noise(relative_precision(encoding) * uncentred[:p], T):
         return None
     gram_error = GRAM_ERROR
-    if (is_product := products(encoding)).any():  # Those were rounded before they were centred, and so by more.
+    if np.count_nonzero(is_product := products(encoding)):  # Those were rounded before they were centred.
         gram_error = max(gram_error, EPSILON / 8 * uncentred[:p][is_product & estimable].max(initial=0))
     if columns_only:
         if not gram_error * np.vdot(T, T) < 1e-8:
             return None
-    else:
-        to_intercept = np.append(1, -center[1:p]) / scale[:p] if intercept else None
-        if (rss <= np.square(EPSILON * uncentred[p:])).any():
-            return None
-        if not _is_accurate(T, beta, rss, to_intercept, center[p:] / scale[p:], moments.n, gram_error):
-            return None
+    elif np.count_nonzero(rss <= np.square(EPSILON * uncentred[p:])) or not _is_accurate(
+        T, beta, rss, center / scale, scale[0] if intercept else None, moments.n, gram_error
+    ):
+        return None
 
     null_space = np.zeros((p, 0))
     if T.shape[1] < p:
@@ -88,42 +85,43 @@ def solve_in_float(
         total_squares=total_squares.copy(),
         lengths=lengths[:p],
     )
-    suspects = varies & ~estimable
-    if suspects.any() and not (stream and _dependencies_hold(solution, suspects, scale[:p], stream)):
+    suspects = varies ^ estimable
+    if np.count_nonzero(suspects) and not (stream and _dependencies_hold(solution, suspects, scale[:p], stream)):
         return None
     return solution
 
 
 def _is_accurate(
-    T: Array, beta: Array, rss: Array, to_intercept: Array | None, y_center: Array, n: float, gram_error: float
+    T: Array, beta: Array, rss: Array, center: Array, constant: float | None, n: float, gram_error: float
 ) -> bool:
     """Whether the residual sum of squares, the standard errors and the coefficients all have enough digits.
 
     To first order, a change E in the cross-products moves β by C⁻¹E[β, -1], the RSS by [β, -1]'E[β, -1], and C⁻¹ by
-    C⁻¹EC⁻¹. A coefficient near zero is judged against a share of its standard error.
+    C⁻¹EC⁻¹. A coefficient near zero is judged against a share of its standard error. `constant` is the length of the
+    intercept's column, if there is one.
     """
-    rank = T.shape[1]
+    p, rank = T.shape
     tolerance, share_of_std_error = (1e-12, 0.01) if n * rank < FEW_CELLS else (1e-10, 1.0)
     variance_tolerance = max(tolerance, 1e-11)
-    squared_norm = 1 + np.square(beta).sum(axis=0)
-    if (gram_error * squared_norm > variance_tolerance * rss).any():
+    squared_norm = 1 + np.vecdot(beta.T, beta.T)
+    if np.count_nonzero(gram_error * squared_norm > variance_tolerance * rss):
         return False
 
-    roots, size = T, np.abs(beta)
-    if to_intercept is not None:  # What is reported is the intercept at zero, not at the centre.
-        roots = T.copy()
+    roots, size, cancelled = T, np.abs(beta), np.zeros(beta.shape)
+    if constant is not None:  # What is reported is the intercept at zero, not at the centre.
+        to_intercept, roots = -center[:p], T.copy()
+        to_intercept[0] = 1 / constant
         roots[0] = to_intercept @ T
-        size[0] = np.abs(y_center + to_intercept @ beta)
-    variance = np.square(roots).sum(axis=1)
-    sensitivity = np.sqrt(np.square(roots @ T.T).sum(axis=1))
-    if not (gram_error * sensitivity**2 <= variance_tolerance * variance).all():
+        cancelled[0] = np.abs(center[p:]) + np.abs(to_intercept) @ size
+        size[0] = np.abs(center[p:] + to_intercept @ beta)
+    inverse = roots @ T.T
+    variance, sensitivity = np.vecdot(roots, roots)[:, None], np.vecdot(inverse, inverse)[:, None]
+    if np.count_nonzero(sensitivity <= variance_tolerance / gram_error * variance) < p:
         return False
 
-    error = gram_error * sensitivity[:, None] * np.sqrt(squared_norm)
-    if to_intercept is not None:
-        error[0] += EPSILON * (np.abs(y_center) + np.abs(to_intercept) @ np.abs(beta))
-    std_error = np.sqrt(variance[:, None] * rss / max(n - rank, 1))
-    return bool((error <= tolerance * np.maximum(size, share_of_std_error * std_error)).all())
+    error = gram_error * np.sqrt(sensitivity * squared_norm) + EPSILON * cancelled
+    least_size = np.sqrt(variance * (rss * (share_of_std_error**2 / max(n - rank, 1))))
+    return np.count_nonzero(error <= tolerance * np.maximum(size, least_size)) == error.size
 
 
 def _dependencies_hold(solution: Solution, suspects: Mask, scale: Array, stream: RowStream) -> bool:

@@ -32,7 +32,7 @@ _MOST_SENTENCES = 6
 
 def is_clear_of_noise(noise: Array, r_inverse: Array) -> bool:
     """Whether every column is plainly estimable. A column of `r_inverse` is a combination c over the length of Xc."""
-    return bool((noise @ np.abs(r_inverse)).max(initial=0) <= CLEAR)
+    return np.count_nonzero(noise @ np.abs(r_inverse) <= CLEAR) == r_inverse.shape[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +127,7 @@ def orthonormal_basis(gram: Array, squares: Array | None = None, least: float = 
 
 def dependencies(solution: Solution, encoding: Encoding) -> list[str]:
     """Sentences that name the columns that cannot be estimated, and the columns that give them."""
-    if solution.estimable.all():
+    if solution.rank == len(solution.estimable):
         return []
     names = encoding.fixed.names
     least_share = max(1e-6, np.sqrt(relative_precision(encoding).max()))

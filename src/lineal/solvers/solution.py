@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.double_double import DoubleDouble, Real, to_float
 from lineal.numerics.matrix import Matrix
@@ -34,7 +36,7 @@ class Solution:
 
     @property
     def rank(self) -> int:
-        return int(self.estimable.sum())
+        return int(np.count_nonzero(self.estimable))
 
     @property
     def is_extended(self) -> bool:

@@ -96,8 +96,8 @@ def _prewhitened(scores: Array, length: Codes) -> Array:
     white = scores @ (vectors * is_present[:, None] / norms)
     lagged = white[:, 1:].mT @ white[:, :-1]
     absent_last = 2 * np.eye(values.shape[1]) * ~is_present[:, None]
-    rho, axes = np.linalg.eigh((lagged + lagged.mT) / 2 + absent_last)
-    rho, kept = _persistence(rho, is_present.sum(axis=1, keepdims=True), length)
+    sample, axes = np.linalg.eigh((lagged + lagged.mT) / 2 + absent_last)
+    rho, kept = _persistence(sample, is_present.sum(axis=1, keepdims=True), length)
 
     rho, series = rho[:, None], white @ axes
     filtered = series.copy()

@@ -16,6 +16,7 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
 from lineal.options import Groups, option
 from lineal.rows.design import Design
+from lineal.rows.reader import CELLS_A_BATCH
 from lineal.rows.stream import RowStream
 from lineal.schema import saved
 from lineal.solvers import absorbed
@@ -24,6 +25,7 @@ from lineal.solvers.least_squares import Solution, least_squares
 from lineal.solvers.moments import Moments
 from lineal.solvers.within import Within
 
+_FEW_COLUMNS = 10
 SATURATED = "There are as many coefficients as rows, so the fit is exact and has no standard errors."
 
 
@@ -78,21 +80,27 @@ def fit(design: Design, options: OLSOptions) -> OLSEstimate:
     The classical covariance follows from the cross-products. Any other reads the rows again.
     """
     options.check_groupings(len(clusters_of(design)))
-    estimate, stream = solved(design)
+    estimate, stream = solved(design, again=options.covariance != "classical")
     if options.covariance == "classical" or not estimate.df_resid or not estimate.solution.rank:
         return estimate
     return replace(estimate, robust=robust_covariance(estimate.equations(stream), options))
 
 
-def solved(design: Design) -> tuple[OLSEstimate, RowStream]:
-    """The estimate without a robust covariance, and the rows that it regressed, which absorbing demeans."""
+def solved(design: Design, again: bool = False) -> tuple[OLSEstimate, RowStream]:
+    """The estimate without a robust covariance, and the rows that it regressed, which absorbing demeans.
+
+    If those will be read `again`, a few are kept.
+    """
     if design.encoding.absorbed:
         within = Within(design)
         solution, moments, effects = absorbed.fit(within)
         return estimate_from(solution, moments, design, effects), within
     if not design.encoding.fixed.width:
         raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
-    return estimate_from(*least_squares(design), design), design
+    # Even a classical fit reads its rows again if it needs more digits, which is likely only with many columns.
+    most = 2 * CELLS_A_BATCH if again else CELLS_A_BATCH if design.encoding.fixed.width > _FEW_COLUMNS else 0
+    stream = design.cached() if most and design.source.rows and design.cells() <= most else design
+    return estimate_from(*least_squares(stream), design), stream
 
 
 def estimate_from(solution: Solution, moments: Moments, design: Design, effects: Absorbed | None = None) -> OLSEstimate:
