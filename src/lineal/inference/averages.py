@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
@@ -34,6 +35,7 @@ from lineal.sources.source import Role, Run, Source, Table
 
 Held: TypeAlias = Mapping[str, pl.Series]  # For some columns, a value in each of several settings.
 Sums: TypeAlias = Callable[[Batch, Array, Codes, int], Array]  # As `Predictors.sums`.
+Spreads: TypeAlias = Mapping[str, float]  # For some columns, about how far each varies.
 Vectors: TypeAlias = Iterator[tuple[Real, Codes | int]]
 _MOST_CELLS = 2_000_000
 _FEW_VALUES = 10
@@ -59,9 +61,24 @@ class Predictors:
 
     def columns(self, role: Role | None = None, nodes: Sequence[Node] | None = None) -> list[str]:
         """The columns that these nodes, by default all, read in this role, by default any."""
-        nodes = [*self.variables, *self.numerics] if nodes is None else nodes
+        if nodes is None:
+            return self._columns[role]
         uses = [use for node in nodes for use in reads(node, as_key=node in self.factors)]
         return list(dict.fromkeys(name for name, used_as in uses if role in (None, used_as)))
+
+    @cached_property
+    def _columns(self) -> dict[Role | None, list[str]]:
+        nodes = [*self.variables, *self.numerics]
+        return {role: self.columns(role, nodes) for role in (None, *get_args(Role))}
+
+    @cached_property
+    def _blocks_with(self) -> dict[str, list[Block]]:
+        """The terms in which each variable stands, by its text."""
+        blocks: dict[str, list[Block]] = {node.text: [] for node in (*self.variables, *self.numerics)}
+        for block in self.encoding.fixed.blocks:
+            for each in block.variables:
+                blocks[each.node.text].append(block)
+        return blocks
 
     def column(self, name: object) -> str:
         """The column that a user means, who may write `factor(year)` for `year`."""
@@ -85,10 +102,10 @@ class Predictors:
         return Batch(numbers, labels, position, locate, encoding.learned, kinds=encoding.kinds, zones=encoding.zones)
 
     def sums(self, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
-        """For each of `size` groups of rows, the weighted sum of the design's row."""
+        """For each of `size` groups of rows, the weighted sum of the design's row. `weights` may be a stack."""
         layout = self.encoding.fixed
         sums = self.term_sums(layout.blocks, self.encoding.formula.offsets, batch, weights, groups, size)
-        sums[:, : layout.intercept] = np.bincount(groups, weights, size)[:, None]
+        sums[..., : layout.intercept] = group_totals(weights, groups, size)[..., None]
         return sums
 
     def term_sums(
@@ -96,12 +113,16 @@ class Predictors:
     ) -> Array:
         """As `sums`, but for these terms and offsets alone. The other entries are zero."""
         width = self.encoding.fixed.width + 1
-        sums = np.zeros((size, width))
+        sums = np.zeros((*weights.shape[:-1], size, width))
         for values, column in self.vectors(blocks, offsets, batch):
-            if isinstance(column, int):
-                sums[:, column] += np.bincount(groups, to_float(values) * weights, size)
+            if not isinstance(column, int):
+                sums += group_totals(to_float(values) * weights, groups * width + column, size * width).reshape(
+                    sums.shape
+                )
+            elif size == 1:
+                sums[..., 0, column] += weights @ np.broadcast_to(to_float(values), len(groups))
             else:
-                sums += np.bincount(groups * width + column, to_float(values) * weights, sums.size).reshape(size, width)
+                sums[..., column] += group_totals(to_float(values) * weights, groups, size)
         return sums
 
     def vectors(self, blocks: Sequence[Block], offsets: Sequence[Node], batch: Batch) -> Vectors:
@@ -121,22 +142,25 @@ class Predictors:
         for node in offsets:
             yield batch.vector(node), self.encoding.fixed.width
 
-    def slope_sums(self, name: str, scale: float, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
-        """As `sums`, for the derivative by a column that varies over about `scale`. Terms obey the product rule."""
-        sums = np.zeros((size, self.encoding.fixed.width + 1))
-        for blocks, offsets, moved in self.derivatives(name, scale, batch):
-            sums += self.term_sums(blocks, offsets, moved, weights, groups, size)
+    def slope_sums(self, spreads: Spreads, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
+        """A stack of `sums`, one for the derivative by each column. Terms obey the product rule."""
+        sums = np.zeros((len(spreads), size, self.encoding.fixed.width + 1))
+        for k, terms in self.derivatives(spreads, batch):
+            sums[k] += self.term_sums(*terms, weights, groups, size)
         return sums
 
-    def derivatives(self, name: str, scale: float, batch: Batch) -> Iterator[tuple[list[Block], list[Node], Batch]]:
-        """For each variable that uses a column: its terms and offsets, and a batch that holds its derivative."""
-        offsets = self.encoding.formula.offsets
+    def derivatives(
+        self, spreads: Spreads, batch: Batch
+    ) -> Iterator[tuple[int, tuple[list[Block], list[Node], Batch]]]:
+        """For each variable that uses the kth column: k, its terms and offsets, and a batch with its derivative."""
+        places = {name: k for k, name in enumerate(spreads)}
         refuse_undefined(batch, self.numerics)
-        for node in {node.text: node for node in self.numerics if name in node.columns}.values():
-            moved = self.batch(len(batch), {}, batch)
-            moved.known = batch.known | {node.text: self._derivative(node, name, scale, batch)}
-            blocks = [b for b in self.encoding.fixed.blocks if any(each.node.text == node.text for each in b.variables)]
-            yield blocks, [n for n in offsets if n.text == node.text], moved
+        for text, node in {node.text: node for node in self.numerics}.items():
+            offsets = [each for each in self.encoding.formula.offsets if each.text == text]
+            for name in filter(places.__contains__, dict.fromkeys(node.columns)):
+                moved = self.batch(len(batch), {}, batch)
+                moved.known = batch.known | {text: self._derivative(node, name, spreads[name], batch)}
+                yield places[name], (self._blocks_with[text], offsets, moved)
 
     def _derivative(self, node: Node, name: str, scale: float, batch: Batch) -> Array:
         """Central differences, extrapolated (Richardson). Each row takes the step at which they agree best."""
@@ -266,6 +290,10 @@ class Averages:
         pieces = [([block], [], [each.node for each in block.variables]) for block in layout.blocks]
         for blocks, offsets, nodes in [*pieces, *(([], [n], [n]) for n in predictors.encoding.formula.offsets)]:
             names = predictors.columns(None, nodes)
+            is_bare = len(nodes) == 1 and isinstance(nodes[0], Name)
+            if is_bare and names[0] not in held and names[0] not in predictors.columns("label"):
+                averages[:, blocks[0].start if blocks else -1] += self._means[names[0]]
+                continue
             others, cells = crossed({name: self.values(name) for name in names if name not in held}, size)
             settings, places = np.divmod(np.arange(size * cells), cells)
             grid = {name: held[name][settings] if name in held else others[name][places] for name in names}
@@ -277,12 +305,19 @@ class Averages:
         """The averages at each setting, on the scale on which their limits are made, and the link to that scale."""
         return self.observed(held, size)[0] if over_rows else self.balanced(held, size), None
 
-    def observed(
-        self, held: Held, size: int, grouping: Grouping | None = None, slope: tuple[str, float] | None = None
-    ) -> Array:
+    def observed(self, held: Held, size: int, grouping: Grouping | None = None) -> Array:
         """The average by group and setting, of the rows as they are but for the `held` columns. NaN if no rows."""
-        sums = functools.partial(self.predictors.slope_sums, *slope) if slope else self.predictors.sums
-        return self._over_settings(sums, held, size, grouping)
+        return self._over_settings(self.predictors.sums, held, size, grouping)
+
+    def slopes(self, spreads: Spreads, held: Held, size: int, grouping: Grouping | None = None) -> Array:
+        """A stack of `observed`, one for the derivative by each column, from a single pass."""
+        slope_sums = self._slope_sums
+        found = self._over_settings(lambda *rows: slope_sums(spreads, *rows).swapaxes(0, 1), held, size, grouping)
+        return np.moveaxis(found.reshape(len(found), size, len(spreads), -1), 2, 0)
+
+    @property
+    def _slope_sums(self) -> Callable[..., Array]:
+        return self.predictors.slope_sums
 
     def changing(self, name: str, held: Held, size: int, grouping: Grouping | None) -> Array:
         """`observed` in the terms that use a column, and zero in the others, which cancel between its values."""
@@ -295,6 +330,8 @@ class Averages:
             one = predictors.term_sums(
                 blocks, offsets, predictors.batch(size, held), np.ones(size), np.arange(size), size
             )
+            if grouping is None:
+                return one[None]
             has_rows = self.average(lambda batch, weights, groups: np.zeros((count, 1)), grouping)
             return one + has_rows[:, None]
         return self._over_settings(functools.partial(predictors.term_sums, blocks, offsets), held, size, grouping)
@@ -342,12 +379,20 @@ class Averages:
         return total[:, 1:] / np.where(total[:, :1] > 0, total[:, :1], np.nan)
 
 
+def group_totals(values: Array, groups: Codes, size: int) -> Array:
+    """The sums of the last axis by group."""
+    totals = [np.bincount(groups, each, size) for each in np.atleast_2d(values)]
+    return np.reshape(totals, (*values.shape[:-1], size))
+
+
 def crossed(values: Held, times: int = 1) -> tuple[dict[str, pl.Series], int]:
     """Every combination, the last column varying fastest, and their number. `times` as many must fit in memory."""
     shape = [len(each) for each in values.values()]
-    if (size := np.prod(shape, dtype=float)) * times > _MOST_CELLS:
+    if (size := math.prod(shape)) * times > _MOST_CELLS:
         raise LinealError(
             f"The grid has {size * times:,.0f} combinations, and {_MOST_CELLS:,} is the most. Fix some with at=."
         )
-    places = np.indices(shape).reshape(len(shape), int(size))
-    return {name: each[place] for (name, each), place in zip(values.items(), places, strict=True)}, int(size)
+    if len(shape) < 2:
+        return dict(values), size
+    places = np.indices(shape).reshape(len(shape), size)
+    return {name: each[place] for (name, each), place in zip(values.items(), places, strict=True)}, size

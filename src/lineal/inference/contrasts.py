@@ -45,7 +45,7 @@ def of_slopes(averages: Averages, grid: Grid, comparison: Comparison, slope: str
         raise LinealError(f"{slope} is a factor, so it has no slope. Compare it too, with interaction=True.")
     spread = spread_of(predictors, tally, slope)
     if grid.over == "rows":
-        slopes = averages.observed(grid.held, grid.size, None, (slope, spread))[0]
+        slopes = averages.slopes({slope: spread}, grid.held, grid.size)[0, 0]
     else:
         slopes = _balanced_slopes(averages, grid.held, grid.size, slope, spread, tally.range_of(slope)[0] > 0)
     found = _weighed(slopes, grid, comparison, "-", False)

@@ -6,7 +6,7 @@ constant, and its differences and tests need nothing new.
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 from lineal.formula.expressions import Batch
 from lineal.formula.scales import InverseTransform, original_scale
 from lineal.formula.syntax import Node
-from lineal.inference.averages import Averages, Held, Predictors, Vectors
+from lineal.inference.averages import Averages, Held, Predictors, Spreads, Vectors, group_totals
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.rows.grouping import Grouping
@@ -67,20 +67,22 @@ class Tangent:
         gradient = self.predictors.sums(batch, weights * self.link.slope(eta), groups, size)
         return self.through(np.bincount(groups, weights * self.link.mean(eta), size), gradient)
 
-    def slope_sums(self, name: str, scale: float, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
+    def slope_sums(self, spreads: Spreads, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
         """As `Predictors.slope_sums`, for the mean, whose slope is dμ/dη times that of η."""
         predictors, eta = self.predictors, self._predictor(batch)
-        weights, rate = weights * self.link.slope(eta), np.zeros(len(batch))
-        gradient = np.zeros((size, len(self.coef)))
-        for terms in predictors.derivatives(name, scale, batch):
-            rate += self._times(predictors.vectors(*terms))
-            gradient += predictors.term_sums(*terms, weights, groups, size)
-        gradient += predictors.sums(batch, weights * rate * self.link.bend(eta), groups, size)
-        return self.through(np.bincount(groups, weights * rate, size), gradient)
+        weights, rates = weights * self.link.slope(eta), np.zeros((len(spreads), len(batch)))
+        gradient = np.zeros((len(spreads), size, len(self.coef)))
+        for k, terms in predictors.derivatives(spreads, batch):
+            rates[k] += self._times(predictors.vectors(*terms))
+            gradient[k] += predictors.term_sums(*terms, weights, groups, size)
+        rates *= weights
+        gradient += predictors.sums(batch, rates * self.link.bend(eta), groups, size)
+        return self.through(group_totals(rates, groups, size), gradient)
 
     def through(self, values: Array | Codes, gradient: Array) -> Array:
         """The rows that have this gradient, with the constants that give them these values at the estimates."""
-        return np.column_stack([gradient[:, :-1], values - gradient[:, :-1] @ self.coef[:-1]])
+        constants = values - gradient[..., :-1] @ self.coef[:-1]
+        return np.concatenate([gradient[..., :-1], constants[..., None]], axis=-1)
 
     def _predictor(self, batch: Batch) -> Array:
         encoding = self.predictors.encoding
@@ -122,11 +124,12 @@ class LinkedAverages(Averages):
         eta = tangent.link.predictor(rows @ tangent.coef)
         return tangent.through(eta, rows / tangent.link.slope(eta)[:, None]), tangent.link
 
-    def observed(
-        self, held: Held, size: int, grouping: Grouping | None = None, slope: tuple[str, float] | None = None
-    ) -> Array:
-        sums = functools.partial(self._tangent.slope_sums, *slope) if slope else self._tangent.sums
-        return self._over_settings(sums, held, size, grouping)
+    def observed(self, held: Held, size: int, grouping: Grouping | None = None) -> Array:
+        return self._over_settings(self._tangent.sums, held, size, grouping)
+
+    @property
+    def _slope_sums(self) -> Callable[..., Array]:
+        return self._tangent.slope_sums
 
     def changing(self, name: str, held: Held, size: int, grouping: Grouping | None) -> Array:
         """Through a link, no term cancels."""

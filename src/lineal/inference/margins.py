@@ -53,38 +53,41 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
     source = averages.source
     texts = [quoted(text) if text in source.names else text for text in names_of(by)]
     grouping = Grouping.learn(texts, source, averages.run) if texts else None
-    held, size = crossed(_settings(averages, at))
-    keys = [grouping.keys] if grouping else []
+    settings = _settings(averages, at)
+    held, size = crossed(settings)
     if shared := set(held) & set(grouping.names if grouping else ()):
         raise LinealError(f"{shared.pop()} cannot be in both by= and at=.")
-    tables, rows = [], []
-    contrasts: Array
-    for name in map(predictors.column, predictors.columns() if variables is None else names_of(variables)):
-        if name in predictors.columns("label"):
-            if name in held:
-                if variables is None:
-                    continue
-                raise LinealError(f"at= holds {name} fixed, so its levels cannot be compared.")
-            levels = averages.values(name)
-            grid, cells = crossed(_settings(averages, at) | {name: levels})
-            means = averages.changing(name, grid, cells, grouping).reshape(
-                -1, len(levels), predictors.encoding.fixed.width + 1
-            )
-            contrasts = means[:, 1:] - means[:, :1]
-            first, *others = as_text(levels)
-            labels = [f"{level} - {first}" for level in others]
-        else:
-            contrasts = averages.observed(held, size, grouping, (name, spread_of(predictors, tally, name)))
-            labels = ["slope"]
-        terms = pl.DataFrame({"term": [name] * len(labels), "contrast": labels}, [("term", str), ("contrast", str)])
-        tables.append(_product([*keys, *([pl.DataFrame(held)] if held else []), terms]))
-        rows.append(contrasts.reshape(-1, contrasts.shape[-1]))
-    if not rows:
+    names = list(map(predictors.column, predictors.columns() if variables is None else names_of(variables)))
+    factors = predictors.columns("label")
+    for name in (name for name in names if name in factors and name in held and variables is not None):
+        raise LinealError(f"at= holds {name} fixed, so its levels cannot be compared.")
+    if not (names := [name for name in names if name not in factors or name not in held]):
         raise LinealError("The model has no predictor to take a slope in.")
+    spreads = {name: spread_of(predictors, tally, name) for name in names if name not in factors}
+    of_numbers = dict(zip(spreads, averages.slopes(spreads, held, size, grouping), strict=True)) if spreads else {}
+
+    rows: list[Array] = []
+    labels: list[tuple[int, str, str]] = []  # Each row's place among the groups and settings, its term and contrast.
+    for name in names:
+        if name in spreads:
+            contrasts, texts = of_numbers[name], ["slope"]
+        else:
+            levels = averages.values(name)
+            means = averages.changing(name, *crossed(settings | {name: levels}), grouping)
+            means = means.reshape(-1, len(levels), means.shape[-1])
+            first, *others = as_text(levels)
+            contrasts, texts = means[:, 1:] - means[:, :1], [f"{level} - {first}" for level in others]
+        rows.append(contrasts.reshape(-1, contrasts.shape[-1]))
+        labels += [(place, name, text) for place in range(size * (len(grouping) if grouping else 1)) for text in texts]
     every = np.vstack(rows)
     has_rows = np.flatnonzero(~np.isnan(every).any(axis=1))
+    places, terms, words = ([labels[i][field] for i in has_rows] for field in range(3))
+    table = pl.DataFrame([pl.Series("term", terms, pl.String), pl.Series("contrast", words, pl.String)])
+    groups, at_places = np.divmod(np.array(places, dtype=int), size)
+    table = beside(pl.DataFrame(held)[at_places], table) if held else table
+    table = beside(grouping.keys[groups], table) if grouping else table
     note = f"Averaged over the rows of each {listed(grouping.names)}." if grouping else "Averaged over the rows."
-    return Margins(pl.concat(tables)[has_rows], every[has_rows], notes=[note])
+    return Margins(table, every[has_rows], notes=[note])
 
 
 def spread_of(predictors: Predictors, tally: Tally, name: str) -> float:
@@ -166,15 +169,7 @@ def _settings(averages: Averages, at: At) -> dict[str, pl.Series]:
     return settings
 
 
-def _product(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Every combination of the tables' rows, the last varying fastest."""
-    places = np.indices([table.height for table in tables]).reshape(len(tables), -1)
-    whole = pl.DataFrame()
-    for table, rows in zip(tables, places, strict=True):
-        whole = beside(whole, table[rows])
-    return whole
-
-
 def beside(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
     """Two tables side by side. A name that both have is changed on the left."""
-    return pl.DataFrame([*left.rename(set_aside(left.columns, right.columns)), *right])
+    renamed = set_aside(left.columns, right.columns)
+    return pl.DataFrame([*(left.rename(renamed) if renamed else left), *right])
