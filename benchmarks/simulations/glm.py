@@ -45,6 +45,14 @@ def fitted(rows, family, **options):
     return lineal.glm(formula, rows, family=family, threads=1, **options)
 
 
+def among_many_levels(rng, **options):
+    """Overdispersed counts, with 6 rows for each of 2,200 levels of two absorbed factors."""
+    a, b, x = np.arange(13_200) // 6, rng.integers(2_200, size=13_200), rng.standard_normal(13_200)
+    mean = np.exp(1 + rng.standard_normal(2_200)[a] + rng.standard_normal(2_200)[b] + x / 2)
+    rows = {"y": rng.poisson(mean * rng.gamma(2, 0.5, 13_200)), "x": x, "a": a, "b": b}
+    return covered(lineal.glm("y ~ x | a + b", rows, family="poisson", threads=1, **options).tidy(), 0.5)
+
+
 def slope(make, family, *design, interval="wald"):
     return lambda rng, **options: covered(
         fitted(make(rng, *design), family, **options).tidy(interval=interval), 0.5, -1
@@ -81,6 +89,7 @@ SIMULATIONS = [
     ),
     Simulation("glm: overdispersed trials, 40 rows", slope(trials, "binomial", 40, 10), classical=CLASSICAL),
     Simulation("glm: overdispersed counts, absorbed", slope(panel, "poisson", 400), draws=300, classical=CLASSICAL),
+    Simulation("glm: overdispersed counts, 4,400 levels", among_many_levels, draws=150, classical={"cov": "HC1"}),
     Simulation("glm: negative binomial, 100 rows", slope(counts, "negative_binomial", 100, 2)),
     Simulation("glm: gamma, 30 rows", slope(amounts, "gamma", 30)),
     Simulation("glm: logistic profile, 60 rows", slope(events, "binomial", 60, interval="profile"), draws=200),

@@ -33,6 +33,11 @@ def effect(rng, options=None, interval="auto", **design):
     return covered(fitted(sample(rng, **design), **options or {}).tidy(interval=interval), 1, [2])
 
 
+def exogenous_effect(rng, interval="auto", **design):
+    """w predicts d, so its coefficient shares in the error of d's."""
+    return covered(fitted(sample(rng, **design)).tidy(interval=interval), 1, [1])
+
+
 def two_terms(rng, options=None, interval="auto", **design):
     """A second endogenous term, with no effect, that the instruments can barely tell from the first."""
     rows = sample(rng, instruments=3, **design)
@@ -59,6 +64,8 @@ SIMULATIONS = [
     interval("20 instruments, F near 15", n=600, instruments=20, strength=14, rho=0.8),
     interval("weak, unequal variance, HC3", n=200, instruments=2, strength=2, rho=0.9, unequal=True, options=HC3),
     interval("weak, 20 clusters", n=400, instruments=2, strength=8, rho=0.9, groups=20, options=CLUSTERED),
+    interval("exogenous term, four weak instruments", exogenous_effect, n=200, instruments=4, strength=2, rho=0.9),
+    interval("exogenous term, 20 instruments", exogenous_effect, n=600, instruments=20, strength=14, rho=0.8),
     interval("two weak endogenous terms", two_terms, n=300, strength=4, rho=0.8),
     interval("two weak endogenous terms, HC3", two_terms, n=300, strength=8, rho=0.8, unequal=True, options=HC3),
     Simulation("iv, tests", partial(true_nulls, n=200, strength=30), REJECTS),

@@ -19,7 +19,7 @@ from lineal.rows.rows import Rows
 from lineal.schema import saved
 from lineal.solvers.least_squares import solve
 from lineal.solvers.moments import Moments, require_cross_products
-from lineal.solvers.rank import GramSchmidt, dependencies
+from lineal.solvers.rank import GramSchmidt, dependencies, is_clear_of_noise
 from lineal.solvers.rounding import relative_precision
 from lineal.solvers.solution import Solution
 from lineal.solvers.within import NOISE, Within
@@ -139,17 +139,25 @@ def solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
     p = R.shape[1] - responses
     R = R * (np.linalg.norm(R, axis=0) > noise)
     lengths = np.linalg.norm(R, axis=0)
-    basis = GramSchmidt(R[:, :p], noise[:p])
-    coef, residuals = basis.regress(R[:, p:])
+    T = triangle(R)
+    pivots = T.diagonal()[:p]
+    is_plain = len(pivots) == p and bool((np.abs(pivots) > noise[:p]).all())
+    if is_plain and is_clear_of_noise(noise[:p], inverse := np.linalg.inv(T[:p, :p])):
+        estimable, r_inverse, null_space = np.ones(p, dtype=bool), inverse * np.sign(pivots), np.zeros((p, 0))
+        coef, residuals = inverse @ T[:p, p:], T[p:, p:]
+    else:
+        basis = GramSchmidt(R[:, :p], noise[:p])
+        estimable, r_inverse, null_space = basis.estimable, basis.r_inverse, basis.null_space
+        coef, residuals = basis.regress(R[:, p:])
     is_exact = np.linalg.norm(residuals, axis=0) <= noise[p:] + noise[:p] @ np.abs(coef)
     residuals[:, is_exact] = 0
     return Solution(
-        estimable=basis.estimable,
+        estimable=estimable,
         x_center=np.zeros(p),
         y_center=np.zeros(responses),
-        r_inverse=basis.r_inverse,
+        r_inverse=r_inverse,
         coef=coef,
-        null_space=basis.null_space,
+        null_space=null_space,
         residual_products=residuals.T @ residuals,
         total_squares=lengths[p:] ** 2,
         lengths=lengths[:p],

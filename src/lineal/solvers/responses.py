@@ -9,6 +9,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.formula.encoding import Encoding
+from lineal.formula.syntax import Call
 from lineal.formula.terms import sides
 from lineal.numerics.arrays import Mask
 from lineal.numerics.double_double import DoubleDouble
@@ -79,10 +80,13 @@ def read_responses(design: Design, family: Family, held: Rows | None = None) -> 
     """
     names = design.encoding.responses
     stream = design if held is None else design.holding(held)
-    if len(names) == 2 and isinstance(family, Binomial):
+    left = sides(design.encoding.text)[0] if len(names) == 2 else None
+    if isinstance(left, Call) and isinstance(family, Binomial):  # It is cbind(), and not a + b.
         stream = stream.flat_map(_rows_with_trials, _with_one_response(design.encoding))
     elif len(names) > 1:
-        raise LinealError("This model takes one response, or cbind(successes, failures) with family='binomial'.")
+        raise LinealError(
+            "A model with a family takes one response, or cbind(successes, failures) with family='binomial'."
+        )
     stream = stream.cached()
     found = stream.reduce(lambda rows: _summary(rows, family), Responses.merge)
     if found.first_wrong:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
@@ -48,6 +49,8 @@ class Within(RowStream):
     that iterates gives the last iteration's stream as `start`, whose structure is reused and whose effects are the
     first guess. It must have the same rows and columns. The `tolerance` is relative to each column's length.
     """
+
+    most_exact: float = np.inf  # With more levels than this beside the largest factor's, leverages are approximate.
 
     def __init__(self, parent: RowStream, start: Within | None = None, tolerance: float = TOLERANCE) -> None:
         self.parent = parent
@@ -125,7 +128,10 @@ class Within(RowStream):
     def leverage(self, method: str) -> Callable[[Rows], Array]:
         """The part of each row's leverage, per unit of weight, that comes from the factors."""
         sizes, texts = self._crossed.cells.sizes, self.texts
-        if (others := sum(sizes) - max(sizes)) > MOST_FOR_LEVERAGE:
+        if (others := sum(sizes) - max(sizes)) > self.most_exact:
+            totals = {text: self.cells.by_level(f, self.cells.weight) for f, text in enumerate(texts)}
+            return partial(_approximate_leverage, totals)
+        if others > MOST_FOR_LEVERAGE:
             raise LinealError(
                 f"{method} takes {MOST_FOR_LEVERAGE:,} absorbed levels at most beside the largest factor's, and there "
                 f"are {others:,}. Use cov='HC1', or cluster=."
@@ -191,11 +197,13 @@ class Within(RowStream):
 
     def _demeaner(self) -> _Demeaner:
         factors = self.factors
-        partial = {name: kept for name, kept in factors.kept_levels.items() if not kept.all()}
+        with_singletons = {name: kept for name, kept in factors.kept_levels.items() if not kept.all()}
         return _Demeaner(
             tables=dict(zip(self.texts, self.tables, strict=True)),
-            kept_levels={text: partial[text] for text in self.texts if text in partial},
-            cluster_codes={text: np.cumsum(partial[text]) - 1 for text in factors.cluster_texts if text in partial},
+            kept_levels={text: with_singletons[text] for text in self.texts if text in with_singletons},
+            cluster_codes={
+                text: np.cumsum(with_singletons[text]) - 1 for text in factors.cluster_texts if text in with_singletons
+            },
         )
 
     def _level_sums(self, first: bool = False) -> _LevelSums:
@@ -275,6 +283,16 @@ class _Demeaner:
             subtract_rows(to_float(piece.joint.vectors), table, piece.groups[text])
         clusters = {cluster_key(text): codes[piece.groups[text]] for text, codes in self.cluster_codes.items()}
         return replace(piece, groups={**piece.groups, **clusters}) if clusters else piece
+
+
+def _approximate_leverage(totals: Mapping[str, Array], rows: Rows) -> Array:
+    """As if each factor took its share of what the others leave, from the `totals` of the weights in its levels."""
+    weights = np.ones(len(rows)) if rows.precisions is None else rows.precisions
+    left, leverage = np.ones(len(rows)), np.zeros(len(rows))
+    for text, total in totals.items():
+        share = left / total.take(rows.groups[text])
+        left, leverage = left - weights * share, leverage + share
+    return leverage
 
 
 def _squares(rows: Rows) -> Array:

@@ -102,6 +102,7 @@ def test_a_binomial_response_may_be_held_in_any_way(tmp_path):
         ("x ~ z", {"family": "poisson"}, "x is -0.132105 in row 2, but a poisson response must be 0 or more"),
         ("count ~ x", {"family": "gamma"}, "count is 0 in row"),
         ("cbind(wins, 3 - wins) ~ x", {"family": "binomial"}, "must be 0 or more, but one is -"),
+        ("wins + trials ~ x", {"family": "binomial"}, "takes one response"),
         ("g ~ x", {"family": "binomial"}, "g has 3 levels"),
         ("yes ~ x + (1 | g)", {"family": "binomial"}, "random term"),
         ("count ~ x", {"family": "poisson", "link": "logit"}, "takes the links"),
@@ -243,6 +244,14 @@ def test_overdispersion_brings_robust_errors_and_a_warning():
     assert_close(fit.tidy()["std_error"], want.tidy()["std_error"])
     assert "overdispersed" in str(fit)
     assert {"overdispersion", "excess zeros"} <= set(fit.check().filter(status="warning")["check"])
+
+
+def test_many_absorbed_levels_get_approximate_leverages(monkeypatch):
+    rows, formula = table(), "spread ~ x | a + b"
+    exact, too_small = (lineal.glm(formula, rows, family="poisson", cov=cov).tidy() for cov in ("HC3", "HC1"))
+    monkeypatch.setattr("lineal.models.glm.estimate._MOST_FOR_LEVERAGE", 0)
+    got = lineal.glm(formula, rows, family="poisson").tidy()["std_error"][0]
+    assert 0 < abs(got - exact["std_error"][0]) < 0.2 * (exact["std_error"][0] - too_small["std_error"][0])
 
 
 def test_the_report_reads_odds_and_draws_calibration():

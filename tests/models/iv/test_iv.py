@@ -149,6 +149,31 @@ def test_idle_instruments_give_every_shape_of_set():
     assert len(shapes) == 3
 
 
+def test_other_intervals_take_in_the_reach_of_the_anderson_rubin_set():
+    fit = lineal.iv("y ~ w | a ~ z0", sample())
+    b, V, t = np.array(list(fit.coef.values())), np.asarray(fit.vcov()), stats.t.ppf(0.975, N - 3)
+    reach = np.maximum(np.abs(fit.anderson_rubin()["conf_low", "conf_high"].row(0) - b[2]), t * np.sqrt(V[2, 2]))
+    new = {"w": [4.0], "a": [3.0]}
+    for contrast, got in (
+        ([0, 1, 0], fit.tidy()["conf_low", "conf_high"].row(1)),
+        ([0, 1, 2], fit.test("w + 2*a = 0")["conf_low", "conf_high"].row(0)),
+        ([1, 4, 3], fit.predict(new, "confidence")["lower", "upper"].row(0)),
+    ):
+        multiple = contrast @ V[2] / V[2, 2]
+        undisturbed = contrast @ V @ contrast - multiple**2 * V[2, 2]
+        margins = np.sqrt((multiple * reach[:: int(np.sign(multiple))]) ** 2 + t**2 * undisturbed)
+        assert_allclose(got, contrast @ b + margins * [-1, 1], 1e-8)
+    assert_allclose(fit.test(f"w = {fit.tidy()['conf_low'][1]}")["p_value"], 0.05, 1e-6)
+
+
+def test_nearly_strong_instruments_get_an_interval_that_holds_both():
+    fit = lineal.iv("y ~ w | a ~ z0", sample(0.9))
+    assert 53 < fit.glance()["effective_f"][0] < 104
+    both = pl.concat([fit.tidy(interval=kind)[2] for kind in ("wald", "anderson_rubin")])
+    want = both["conf_low"].min(), both["conf_high"].max(), both["p_value"].max()
+    assert_allclose(fit.tidy()["conf_low", "conf_high", "p_value"].row(2), want, 1e-12)
+
+
 def test_strong_instruments_get_students_interval():
     fit = lineal.iv(ONE, sample(3.0))
     assert_same(fit.tidy(), fit.tidy(interval="wald"))

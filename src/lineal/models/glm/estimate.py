@@ -22,10 +22,11 @@ from lineal.schema import saved
 from lineal.solvers.absorbed import Absorbed
 from lineal.solvers.families import FamilyName, FamilyOptions
 from lineal.solvers.solution import Solution
+from lineal.solvers.within import Within
 
 _SUSPICIOUS = 0.1  # The p-value of overdispersion below which the default errors are robust,
 _MATTERS = 1.05  # if the variance is also this many times the family's.
-_MOST_FOR_LEVERAGE = 2_000  # Absorbed levels, beside the largest factor's, up to which leverages are cheap.
+_MOST_FOR_LEVERAGE = 2_000  # Absorbed levels, beside the largest factor's, up to which exact leverages are cheap.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +77,9 @@ def fit(design: Design, options: GLMOptions) -> GLMEstimate:
     family, totals, responses = solved.family, solved.totals, solved.responses
     is_robust = options.cov is None and options.covariance == "classical" and _needs_robust_errors(solved)
     if is_robust:
-        options = replace(options, cov=_robust_method(solved))  # type: ignore[arg-type]
+        options = replace(options, cov="HC3")  # It covers where a few large counts dominate, as HC1 and HC2 do not.
+        if isinstance(solved.regressed, Within):
+            solved.regressed.most_exact = _MOST_FOR_LEVERAGE
     if not solved.df_resid and (family.has_dispersion or options.covariance != "classical"):
         design.notice("There are as many coefficients as rows, so the fit is exact and has no standard errors.")
         options = replace(options, cov="classical", sampling_weights=None).without_inference()
@@ -132,11 +135,3 @@ def _needs_robust_errors(solved: Solved) -> bool:
         return False
     ratio, p_value = solved.totals.overdispersion.test(solved.parameters)
     return ratio > _MATTERS and p_value < _SUSPICIOUS
-
-
-def _robust_method(solved: Solved) -> str:
-    """HC3 covers where a few large counts dominate, as HC1 and HC2 do not. But it needs the leverages."""
-    if solved.absorbed is None:
-        return "HC3"
-    sizes = sorted(len(factor.rows) for factor in solved.absorbed.effects)
-    return "HC3" if sum(sizes[:-1]) <= _MOST_FOR_LEVERAGE else "HC1"

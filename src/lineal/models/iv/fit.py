@@ -13,6 +13,7 @@ from lineal.errors import LinealError, listed
 from lineal.fit.absorbing import AbsorbingFit
 from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.base import Fit
+from lineal.fit.prediction import Columns, Interval
 from lineal.fit.sandwich import SandwichFit
 from lineal.fit.summary import Section, Summary, number, p_value
 from lineal.fit.tables import frame, result
@@ -27,8 +28,10 @@ from lineal.models.iv.estimate import IVEstimate, IVOptions
 from lineal.models.iv.weak import AndersonRubin, WeakWald
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level, f_p_value
+from lineal.numerics.double_double import to_float
 from lineal.options import Common, argument
 from lineal.rows.design import Design
+from lineal.rows.new_rows import NewRows
 from lineal.sources.opening import Data
 from lineal.sources.source import Source
 
@@ -86,8 +89,8 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         level : float
             The intervals' level.
         interval : {"auto", "wald", "anderson_rubin"}
-            How an endogenous term gets its p-value and interval. "auto" takes Anderson and Rubin's where the
-            instruments are not strong enough for Student's t. The interval then spans the whole of their set.
+            Student's t, or for the endogenous terms Anderson and Rubin's test and the span of their set. "auto"
+            takes the latter where the instruments are too weak for t, and widens the other terms' intervals to match.
         standardize : bool
             Give slopes in standard deviations, over the fit's rows or those of `data`.
         data : table or path, optional
@@ -101,15 +104,16 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         """
         interval = argument("interval", interval, IntervalKind)
         table = {name: np.array(values) for name, values in self.coefficients[0].table(level).items()}
-        notes = []
-        if interval == "anderson_rubin" or (interval == "auto" and self._is_weak):
+        notes, wald, p = [], self.wald(), len(self.terms)
+        if interval == "auto" and isinstance(wald, WeakWald):
+            table = wald.widened(table, np.eye(p), np.zeros(p), self.coefficients[0].df, level)
+            notes.append("The p-values and intervals allow for weak instruments, by Anderson and Rubin's test.")
+        elif interval == "anderson_rubin":
             for column, j in enumerate(self.estimate.endogenous.tolist()):
-                if (span := self._anderson_rubin.span(column, level)) is not None:
-                    table["conf_low"][j], table["conf_high"][j] = span
-                    table["p_value"][j] = self._anderson_rubin.test(column).p_value
-                    notes.append(f"The p-value and interval of {self.terms[j]} are Anderson and Rubin's.")
-                elif interval != "auto":
-                    table["conf_low"][j] = table["conf_high"][j] = table["p_value"][j] = np.nan
+                span, test = self._anderson_rubin.span(column, level), self._anderson_rubin.test(column)
+                figures = np.full(3, np.nan) if span is None else (*span, test.p_value)
+                table["conf_low"][j], table["conf_high"][j], table["p_value"][j] = figures
+            notes.append(f"The p-values and intervals of {listed(self._endogenous)} are Anderson and Rubin's.")
         tidy = result(frame({"term": self.terms, **table}), notes)
         return self._in_standard_units(tidy, data) if argument("standardize", standardize, bool) else tidy
 
@@ -171,7 +175,9 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
 
     def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
         wald = super().wald(outcome, tested=tested)
-        return WeakWald(**vars(wald), anderson_rubin=self._anderson_rubin) if self._is_weak else wald
+        if not self._is_weak:
+            return wald
+        return WeakWald(**vars(wald), anderson_rubin=self._anderson_rubin, nearly_strong=self._is_nearly_strong)
 
     def summary(self) -> Summary:
         method = f"LIML with kappa {self.estimate.kappa:.6g}" if self.options.method == "liml" else "2SLS"
@@ -186,11 +192,14 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
     def _statistics(self) -> dict[str, Any]:
         estimate = self.estimate
         df, wald = estimate.solution.rank - self.encoding.fixed.intercept, estimate.covariance
+        unexplained = estimate.solution.rss[0] / (estimate.total_squares or np.nan)
+        has_constant = self.encoding.fixed.intercept or bool(self.encoding.absorbed)
         columns = {
             "n": np.int64(estimate.n),
             "df_resid": np.int64(estimate.df_resid),
             "sigma": self._noise_sd(0),
-            "r2": 1 - estimate.solution.rss[0] / (estimate.total_squares or np.nan),
+            "r2": 1 - unexplained,
+            "adj_r2": 1 - unexplained * (estimate.n - has_constant) / estimate.df_resid,
             "statistic": wald.statistic[0],
             "df": df,
             "p_value": f_p_value(wald.statistic[0], df, wald.df),
@@ -220,8 +229,8 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         ]
         if sets:
             remarks.append(
-                f"With an effective F below {number(self._strong)}, t tests may mislead. So the table has the "
-                "Anderson-Rubin p-value and 95% set, which allow for weak instruments, for " + "; ".join(sets) + "."
+                f"With an effective F below {number(self._strong)}, t tests may mislead. So the p-values and intervals "
+                f"allow for weak instruments, from the Anderson-Rubin 95% set for {'; '.join(sets)}."
             )
         return remarks
 
@@ -261,13 +270,16 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         return bool(not self._strength.min() >= self._strong and self.estimate.solution.rss[0] > 0)
 
     @property
+    def _is_nearly_strong(self) -> bool:
+        return bool(self._strength.min() >= self._strong / 2)
+
+    @property
     def _overid_name(self) -> str:
         return "Sargan" if self.options.covariance == "classical" else "Hansen J"
 
     @cached_property
     def _anderson_rubin(self) -> AndersonRubin:
-        places = self.estimate.endogenous
-        return AndersonRubin(self.estimate.reduced_form, places, self.coefficients[0].estimate[places])
+        return AndersonRubin(self.estimate.reduced_form, self.estimate.endogenous, self.coefficients[0])
 
     def _default_sets(self) -> dict[str, Array | None]:
         """Each endogenous column's 95% set, if the instruments are weak."""
@@ -299,6 +311,15 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         estimate = self.estimate
         mean_weight = estimate.weight / estimate.n if self.options.is_survey else 1.0
         return float(np.sqrt(estimate.solution.rss[0] / estimate.df_resid / mean_weight))
+
+    def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
+        columns = super()._predict(new, interval, level)
+        if interval is None or not self._is_weak:
+            return columns
+        robust, mean = self._anderson_rubin, columns["prediction"]
+        covariances = to_float(new.rows.X.shifted(self.coefficients[0].x_center) @ robust.covariances)
+        below, above = robust.reach(columns["upper"] - mean, covariances, level)
+        return {**columns, "lower": mean - below, "upper": mean + above}
 
     @property
     def _allows_for(self) -> Mapping[str, str]:

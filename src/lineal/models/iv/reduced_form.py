@@ -7,10 +7,12 @@ tests that it is zero for an endogenous column. Anderson and Rubin (1949) test i
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from lineal.lazy import cached_property, special
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
 from lineal.schema import saved
@@ -43,7 +45,7 @@ class ReducedForm:
     def first_stage(self) -> dict[str, Array]:
         """The strength of the instruments for each endogenous column."""
         k, explained = self.instruments, np.square(self.effects).sum(axis=0)[1:]
-        alone, conditional = np.eye(self.endogenous + 1)[1:], self._conditional()
+        alone, conditional = np.eye(self.endogenous + 1)[1:], self._conditional
         is_exact = self.residual_products.diagonal()[1:] == 0
         statistic = np.where(is_exact, np.inf, self._wald(alone) / k * self.factors[1:])
         columns = {
@@ -60,7 +62,7 @@ class ReducedForm:
 
     def strength(self) -> Array:
         """The effective F of Montiel Olea and Pflueger (2013), for each endogenous column given the others."""
-        combinations = self._conditional()
+        combinations = self._conditional
         noise = np.einsum("nkk->n", self._covariance(combinations)) * self.df_one / self.instruments
         with np.errstate(divide="ignore"):
             return np.asarray(np.square(combinations @ self.effects.T).sum(axis=1) / np.maximum(noise, 0))
@@ -75,12 +77,9 @@ class ReducedForm:
 
         The search is over the angle whose tangent is the shift in standard errors, so infinity is a point like another.
         """
-        from scipy.optimize import brentq
-        from scipy.special import fdtri
-
-        critical = fdtri(self.df_one, self.df[0], level)
+        critical = special.fdtri(self.df_one, self.df[0], level)
         unit = np.sqrt(self.covariances[0, 0].diagonal().mean())
-        unit /= np.linalg.norm(self.effects @ self._conditional()[column])
+        unit /= np.linalg.norm(self.effects @ self._conditional[column])
 
         def excess(angles: Array) -> Array:
             return np.asarray(self._profiled(column, np.cos(angles), unit * np.sin(angles)) - critical)
@@ -89,16 +88,14 @@ class ReducedForm:
             return None
         # A short interval lies about the least statistic, and a short gap about the greatest.
         extremes = _eigenvectors(self.effects.T @ self.effects, self.residual_products)
-        special = np.arctan(-extremes[1 + column] / np.where(extremes[0], extremes[0], 1e-300) / unit)
-        angles = np.sort(np.append(np.linspace(-np.pi / 2, np.pi / 2, _GRID + 1), special))
+        turning = np.arctan(-extremes[1 + column] / np.where(extremes[0], extremes[0], 1e-300) / unit)
+        angles = np.sort(np.append(np.linspace(-np.pi / 2, np.pi / 2, _GRID + 1), turning))
         values = excess(angles)
         if np.isnan(values).any():
             return None
         inside = values <= 0
-        ends = [
-            unit * np.tan(brentq(lambda angle: excess(np.array([angle]))[0], angles[i], angles[i + 1], xtol=1e-14))
-            for i in np.flatnonzero(inside[:-1] != inside[1:])
-        ]
+        changes = np.flatnonzero(inside[:-1] != inside[1:])[:, None] + [0, 1]
+        ends = list(unit * np.tan(_roots(excess, angles[changes], values[changes]))) if len(changes) else []
         return np.reshape([-np.inf] * int(inside[0]) + ends + [np.inf] * int(inside[-1]), (-1, 2))
 
     def _profiled(self, column: int, of_residual: Array, of_column: Array) -> Array:
@@ -129,6 +126,7 @@ class ReducedForm:
         z = z - Q @ (Q.transpose(0, 2, 1) @ z)
         return np.asarray(np.square(z).sum(axis=(1, 2)) * self.factors[0] / self.df_one)
 
+    @cached_property
     def _conditional(self) -> Array:
         """A row for each endogenous column less its 2SLS fit on the others (Sanderson and Windmeijer 2016)."""
         lengths = np.linalg.norm(self.effects[:, 1:], axis=0)
@@ -137,10 +135,23 @@ class ReducedForm:
         return np.pad(inverse / inverse.diagonal()[:, None], ((0, 0), (1, 0)))
 
     def _covariance(self, combinations: Array) -> Array:
-        return np.asarray(np.tensordot(combinations[:, :, None] * combinations[:, None], self.covariances))
+        products = (combinations[:, :, None] * combinations[:, None]).reshape(len(combinations), -1)
+        return (products @ self.covariances.reshape(products.shape[1], -1)).reshape(
+            -1, self.instruments, self.instruments
+        )
 
     def _wald(self, combinations: Array) -> Array:
         return wald(combinations @ self.effects.T, self._covariance(combinations))
+
+
+def _roots(function: Callable[[Array], Array], brackets: Array, values: Array) -> Array:
+    """A root between each pair of `brackets`, where the function's `values` differ in sign."""
+    for _ in range(3):
+        points = np.linspace(*brackets.T, 34, axis=1)
+        values = np.column_stack([values[:, 0], function(points[:, 1:-1].ravel()).reshape(-1, 32), values[:, 1]])
+        pair = np.diff(values <= 0).argmax(axis=1)[:, None] + [0, 1]
+        brackets, values = np.take_along_axis(points, pair, 1), np.take_along_axis(values, pair, 1)
+    return np.asarray(brackets[:, 0] - values[:, 0] * np.diff(brackets)[:, 0] / np.diff(values)[:, 0])
 
 
 def wald(values: Array, covariances: Array) -> Array:
@@ -149,7 +160,7 @@ def wald(values: Array, covariances: Array) -> Array:
 
 
 def _whitener(covariances: Array) -> Array:
-    values, vectors = np.linalg.eigh(np.nan_to_num(covariances))
+    values, vectors = np.linalg.eigh(np.where(np.isfinite(covariances), covariances, 0))
     roots = np.sqrt(np.where(values > 1e-11 * np.abs(values[..., -1:]), values, np.nan))
     return np.asarray(vectors.swapaxes(-1, -2) / roots[..., None])
 
