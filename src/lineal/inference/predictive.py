@@ -9,6 +9,7 @@ from lineal.numerics.arrays import Array
 from lineal.solvers.families import Binomial, Family, Gaussian, Tweedie
 
 _LEAST_TAIL = 1e-300
+_SMALL_COUNT = 100
 
 
 def quantile(family: Family, mean: Array, variance: Array, probability: float) -> Array:
@@ -83,13 +84,26 @@ def _binomial_tails(k: Array, trials: Array, chance: Array) -> tuple[Array, Arra
 
 
 def _count_quantile(mean: Array, variance: Array, probability: float) -> Array:
-    """The least k with P(Y ≤ k) ≥ `probability`, by bisection between Cantelli's bounds."""
-    spread = np.sqrt(variance)
-    low = np.maximum(np.floor(mean - spread * np.sqrt((1 - probability) / probability)) - 1, -1)
-    high = np.ceil(mean + spread * np.sqrt(probability / (1 - probability)))
+    """The least k with P(Y ≤ k) ≥ `probability`. A small one comes from adding up the chances of 0, 1, 2 and so on."""
+    size, chance = _size(mean, variance), chance_of_zero(mean, variance)
+    ratio, total, quantiles = mean / (mean + size), chance, 0 * chance
+    for k in range(_SMALL_COUNT):
+        if not (is_short := total < probability).any():
+            return quantiles
+        chance = chance * ratio * (size + k) / (k + 1)
+        total, quantiles = total + chance, quantiles + is_short
+    quantiles[is_short] = _by_bisection(mean[is_short], variance[is_short], probability)
+    return quantiles
+
+
+def _by_bisection(mean: Array, variance: Array, probability: float) -> Array:
+    """The same quantile, from between Cantelli's bounds."""
+    sd, size = np.sqrt(variance), _size(mean, variance)
+    low = np.maximum(np.floor(mean - sd * np.sqrt((1 - probability) / probability)) - 1, -1)
+    high = np.ceil(mean + sd * np.sqrt(probability / (1 - probability)))
     while (high - low > np.maximum(1, 1e-12 * high)).any():
-        middle = np.floor((low + high) / 2)
-        is_enough = count_tails(middle, mean, variance)[0] >= probability
+        middle = np.maximum(np.floor((low + high) / 2), 0)
+        is_enough = special.betainc(size, middle + 1, size / (size + mean)) >= probability
         low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
     return high
 

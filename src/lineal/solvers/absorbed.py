@@ -180,23 +180,26 @@ def _effects(within: Within, solution: Solution) -> tuple[FactorEffects, ...]:
     )
 
 
+def lost_columns(within: Within, solution: Solution) -> list[str]:
+    """Sentences on the columns that the factors give, alone or with other columns."""
+    encoding, factors, lost = within.encoding, listed(within.texts), solution.lengths == 0
+    names = [name for name, is_lost in zip(encoding.fixed.names, lost, strict=True) if is_lost]
+    alone = f"{listed(names)} cannot be estimated: the effects of {factors} absorb {'them' if names[1:] else 'it'}."
+    others = replace(
+        solution, estimable=solution.estimable | lost, null_space=solution.null_space[:, ~lost[~solution.estimable]]
+    )
+    together = [f"{each[:-1]}, apart from the effects of {factors}." for each in dependencies(others, encoding)]
+    return [alone, *together] if names else together
+
+
 def _notices(within: Within, solution: Solution, absorbed: Absorbed) -> list[str]:
-    encoding, factors = within.encoding, listed(within.texts)
-    notices = []
+    factors, notices = listed(within.texts), []
     if singletons := within.factors.singletons:
         notices.append(
             f"Left out {counted(singletons, 'singleton')} from the row count and the errors: "
             f"a row alone in its level of {within.factors.any_of} is fitted exactly."
         )
-    lost = solution.lengths == 0
-    if names := [name for name, is_lost in zip(encoding.fixed.names, lost, strict=True) if is_lost]:
-        notices.append(
-            f"{listed(names)} cannot be estimated: the effects of {factors} absorb {'them' if names[1:] else 'it'}."
-        )
-    others = replace(
-        solution, estimable=solution.estimable | lost, null_space=solution.null_space[:, ~lost[~solution.estimable]]
-    )
-    notices += [f"{sentence[:-1]}, apart from the effects of {factors}." for sentence in dependencies(others, encoding)]
+    notices += lost_columns(within, solution)
     first = absorbed.effects[0]
     if first.component is not None:
         notices.append(

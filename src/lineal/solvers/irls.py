@@ -42,11 +42,11 @@ from lineal.solvers.solution import Solution
 
 __all__ = ["MOST_HALVINGS", "MOST_STEPS", "ROUNDING"]
 
-_NEWTON_TOLERANCE = 1e-12  # Of the fall in the deviance that a last step promises. That step squares it.
+_NEWTON_TOLERANCE = 1e-12  # Of the last Newton decrement, which is the fall in the deviance that a step expects.
 _TOLERANCE = 1e-14  # Of the fall that is left after a last step with an earlier Hessian.
 _FLAT = 1e-3  # A direction with this share of its starting curvature may separate the rows.
 _LEAP = 4.0  # Along such a direction, a step is first tried at this multiple of Newton's.
-_SLOW = 0.5  # A step that promises more than this share of the last one calls for a new Hessian.
+_SLOW = 0.5  # A decrement above this share of the last one calls for a new Hessian.
 _COSTLY = 2**21  # The multiplications in a Hessian, from which it is updated and not formed anew.
 _HELD = 2**20  # Up to so many numbers, the centred columns are held as one batch.
 _SAMPLE = 30_000  # The fewest rows in a sample,
@@ -116,7 +116,7 @@ class Problem:
         predictor, point = start, self.at(start, hessian is None)
         if not np.isfinite(point.value):
             raise not_converged(self.family)
-        promised_before, watches = 0.0, can_separate(self.family) and not to_infimum
+        decrement_before, watches = 0.0, can_separate(self.family) and not to_infimum
         is_costly = self.count * len(self.basis) ** 2 >= _COSTLY or self.count >= MANY_ROWS
         for _ in range(MOST_STEPS):
             is_newton = point.hessian is not None
@@ -125,16 +125,16 @@ class Problem:
             curvature = hessian.trace() / (len(hessian) or 1)
             step = _solved(hessian, point.gradient, 1e-15 * curvature * len(hessian))
             direction = LinearPredictor(self.basis @ step, start.center, {}, start.is_far)
-            promised = float(step @ point.gradient)
-            is_flat = watches and promised < _FLAT * (step @ step) * max(curvature, 1)
+            decrement = float(step @ point.gradient)
+            is_flat = watches and decrement < _FLAT * (step @ step) * max(curvature, 1)
             is_moving = is_flat and require_overlap(self.stream, self.family, direction) > 1e-2
-            rate = promised / promised_before if promised_before else 1.0
-            left = promised * _TOLERANCE / _NEWTON_TOLERANCE if is_newton else promised * min(rate, 1)
+            rate = decrement / decrement_before if decrement_before else 1.0
+            left = decrement * _TOLERANCE / _NEWTON_TOLERANCE if is_newton else decrement * min(rate, 1)
             floor = 1e-12 if to_infimum and not self.family.has_dispersion else 1e-26 * point.size
             if left <= tolerance * point.value + floor and not is_moving:
-                return Optimum(predictor.moved(direction), max(point.value - promised, 0), hessian)
-            is_slow = is_moving or (promised_before > 0 and rate > _SLOW)
-            needs_hessian = is_slow or (is_newton and not (is_costly and promised < 0.02 * point.value))
+                return Optimum(predictor.moved(direction), max(point.value - decrement, 0), hessian)
+            is_slow = is_moving or (decrement_before > 0 and rate > _SLOW)
+            needs_hessian = is_slow or (is_newton and not (is_costly and decrement < 0.02 * point.value))
             length = _LEAP if is_moving and is_newton and rate > 0.1 else 1.0
             found = halve_step(lambda t: self.at(predictor.moved(direction, t), needs_hessian), point, length)  # noqa: B023
             if found is None:
@@ -142,7 +142,7 @@ class Problem:
             length, trial = found
             if not needs_hessian:
                 hessian = updated_hessian(hessian, length * step, point.gradient - trial.gradient)
-            predictor, point, promised_before = predictor.moved(direction, length), trial, promised
+            predictor, point, decrement_before = predictor.moved(direction, length), trial, decrement
         raise not_converged(self.family)
 
 
@@ -181,8 +181,10 @@ def first_step(stream: RowStream, family: Family, responses: Responses) -> Solut
     moments.require_in_range()
     if solution := _rough_solution(moments, stream.encoding.fixed.intercept):
         return solution
-    with without_notices(stream):
-        return least_squares(stream.map(lambda rows: family.reweighted(rows, start(rows))), moments)[0]
+    notices, said = stream.design.notices, len(stream.design.notices)
+    solution = least_squares(stream.map(lambda rows: family.reweighted(rows, start(rows))), moments)[0]
+    del notices[said:]  # The last regression will say which columns are lost.
+    return solution
 
 
 def _rough_solution(moments: Moments, intercept: bool) -> Solution | None:
@@ -207,7 +209,7 @@ def posed(stream: RowStream, family: Family, responses: Responses, first: Soluti
     basis, start, count = to_float(first.r_inverse), LinearPredictor.of(first), stream.count_rows()
     held = None
     if count * len(basis) <= _HELD:
-        rows = stream.collect()
+        rows = Rows.join(stream.reduce(lambda rows: [rows], operator.add))
         X = rows.X.shifted(start.center)
         held = rows, Matrix.of(X.dense()) if count * X.width**2 <= 4 * _COSTLY else X
     problem = Problem(stream, family, basis, _condition(basis) > 1e3, count, held)
@@ -216,17 +218,6 @@ def posed(stream: RowStream, family: Family, responses: Responses, first: Soluti
             constant = np.eye(1, len(start.coef))[0] * family.link.predictor(np.float64(responses.mean))
         start = min(start, replace(start, coef=constant), key=lambda each: problem.at(each, False).value)
     return problem, start
-
-
-@contextmanager
-def without_notices(stream: RowStream) -> Iterator[None]:
-    """Drop the notices that are left within the block."""
-    notices = stream.design.notices
-    count = len(notices)
-    try:
-        yield
-    finally:
-        del notices[count:]
 
 
 def _from_sample(stream: RowStream, family: Family, responses: Responses) -> tuple[Problem, Optimum] | None:

@@ -22,20 +22,20 @@ from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.absorbed import solve_within
-from lineal.solvers.approach import approach
+from lineal.solvers.absorbed_start import near_optimum
 from lineal.solvers.deviance import MOST_STEPS, Deviance, halve_step, not_converged, total_deviance, weighted
 from lineal.solvers.families import Family
 from lineal.solvers.moments import Moments
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import Responses
-from lineal.solvers.separation import MOVES, can_separate, pull, require_overlap, require_weight
+from lineal.solvers.separation import MOVES, can_separate, side_of_bound, require_overlap, require_weight
 from lineal.solvers.solution import Solution
 from lineal.solvers.within import Within
 
 _FIRST_DEMEANING = 1e-9  # On many rows the first full step is usually the last, and needs no more.
-_NEARLY = 1e-10  # Once a step promises only this share of the deviance,
+_NEARLY = 1e-10  # Once a step expects only this share of the deviance,
 _FLOOR = 1e-6  # a row at a bound is separated if its score is this share of the mean deviance.
-_TOLERANCE = 1e-14  # Of the fall in the deviance that a full step may promise at the optimum.
+_TOLERANCE = 1e-14  # Of the fall in the deviance that a full step may expect at the optimum.
 _NONE = np.empty(0)  # A full step needs no gradient.
 
 
@@ -71,7 +71,7 @@ def informative(stream: RowStream, family: Family) -> Informative:
 
     def summarise(rows: Rows) -> tuple[float, list[Codes]]:
         rows = of_kept(rows)
-        way = pull(family, rows.response[0]).astype(np.intp) + 1 if separates else 1
+        way = side_of_bound(family, rows.response[0]).astype(np.intp) + 1 if separates else 1
         return rows.n, [np.bincount(3 * rows.groups[text] + way, minlength=3 * size) for text, size in sizes.items()]
 
     while True:
@@ -109,18 +109,18 @@ def irls_absorbed(
     stream: RowStream, family: Family, responses: Responses, start: LinearPredictor | None = None
 ) -> WithinStep:
     """The last step of the fit to `informative` rows. It raises `Separated` if no estimate exists."""
-    predictor = approach(stream, family, start or _constant(stream, family, responses))
+    predictor = near_optimum(stream, family, start or _constant(stream, family, responses))
     within = None
     for _ in range(MOST_STEPS):
         step = _full_step(stream, family, predictor, within)
         within, direction = step.within, step.predictor.moved(predictor, -1)
-        deviance, promised, size, most = _promise(stream, family, predictor, direction)
+        deviance, decrement, size, most = _measure(stream, family, predictor, direction)
         if most > MOVES and can_separate(family):
             require_overlap(stream, family, direction)
         is_moving = most > 1e-2 and can_separate(family)
-        if is_moving and promised < _NEARLY * deviance:  # Demeaning is too rough to show rows of so little weight.
+        if is_moving and decrement < _NEARLY * deviance:  # Demeaning is too rough to show rows of so little weight.
             require_weight(stream, family, predictor, _FLOOR * deviance / stream.count_rows())
-        if promised <= _TOLERANCE * deviance + 1e-22 * size and not is_moving:
+        if decrement <= _TOLERANCE * deviance + 1e-22 * size and not is_moving:
             return step
         found = halve_step(
             partial(_deviance_along, stream, family, predictor, direction), Deviance(deviance, size, _NONE)
@@ -145,8 +145,8 @@ def _deviance_along(
     return Deviance(total_deviance(stream, family, start.moved(direction, length)), 0.0, _NONE)
 
 
-def _promise(stream: RowStream, family: Family, predictor: LinearPredictor, direction: LinearPredictor) -> Array:
-    """The deviance, the fall in it that a step promises, Σwη², and the most that the step moves an η."""
+def _measure(stream: RowStream, family: Family, predictor: LinearPredictor, direction: LinearPredictor) -> Array:
+    """The deviance, the fall in it that a step expects, Σwη², and the most that the step moves an η."""
 
     def summarise(rows: Rows) -> Array:
         y, eta, change = rows.response[0], predictor(rows), direction.without_offset(rows)

@@ -30,7 +30,7 @@ class Responses(NamedTuple):
     high: float
     is_count: bool  # Whether every response is a whole number.
     is_rate: bool  # Whether every response times its trials, or its weight, is.
-    is_binary: bool  # Whether every response is 0 or 1.
+    is_binary: bool  # Whether each row is one yes or no of a binomial model.
     first_wrong: tuple[int, float] | None  # The position and value of the first response outside the family's range.
 
     @property
@@ -129,7 +129,7 @@ def _summary(rows: Rows, family: Family) -> Responses:
         successes = y * rows.numbers.get("trials", rows.weights)
         is_rate = bool((np.abs(successes - np.rint(successes)) <= 1e-3 * np.minimum(successes, 1)).all())
     weight, total = (len(y), y.sum()) if weights is None else (weights.sum(), weights @ y)
-    is_binary = bool((y * y == y).all())
+    is_binary = isinstance(family, Binomial) and "trials" not in rows.numbers and bool((y * y == y).all())
     low, high = float(y.min()), float(y.max())
     return Responses(rows.n, float(weight), float(total), low, high, is_count, is_rate, is_binary, wrong)
 

@@ -36,8 +36,8 @@ def can_separate(family: Family) -> bool:
     return family.link.name in ("log", "logit", "probit", "cloglog") and bool(family.allows(np.zeros(1))[0])
 
 
-def pull(family: Family, y: Array) -> Array:
-    """The way in which each row would have η go without limit: -1, 1, or 0 for neither."""
+def side_of_bound(family: Family, y: Array) -> Array:
+    """-1 or 1 where a response is at the bound that a falling or a rising η leads to, and otherwise 0."""
     return (y == 1) * float(family.link.complement is not None) - (y <= 0)
 
 
@@ -45,7 +45,7 @@ def require_overlap(stream: RowStream, family: Family, direction: LinearPredicto
     """Raise `Separated` if this direction separates some rows. Otherwise return the most that it moves an η."""
 
     def summarise(rows: Rows) -> Array:
-        change, way = direction.without_offset(rows), pull(family, rows.response[0])
+        change, way = direction.without_offset(rows), side_of_bound(family, rows.response[0])
         size = np.abs(change)
         return np.array([np.where(way == 0, size, -way * change).max(), size.max(), (size <= MOVES).sum()])
 
@@ -73,4 +73,4 @@ def _is_left(rows: Rows, family: Family, direction: LinearPredictor, floor: floa
     if floor is None:
         return np.abs(direction.without_offset(rows)) <= MOVES
     y = rows.response[0]
-    return (pull(family, y) == 0) | (np.abs(family.working(y, direction(rows)).score) > floor)
+    return (side_of_bound(family, y) == 0) | (np.abs(family.working(y, direction(rows)).score) > floor)

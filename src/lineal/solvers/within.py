@@ -197,12 +197,12 @@ class Within(RowStream):
 
     def _demeaner(self) -> _Demeaner:
         factors = self.factors
-        with_singletons = {name: kept for name, kept in factors.kept_levels.items() if not kept.all()}
+        thinned = {name: kept for name, kept in factors.kept_levels.items() if not kept.all()}
         return _Demeaner(
             tables=dict(zip(self.texts, self.tables, strict=True)),
-            kept_levels={text: with_singletons[text] for text in self.texts if text in with_singletons},
+            kept_levels={text: thinned[text] for text in self.texts if text in thinned},
             cluster_codes={
-                text: np.cumsum(with_singletons[text]) - 1 for text in factors.cluster_texts if text in with_singletons
+                text: np.cumsum(thinned[text]) - 1 for text in factors.cluster_texts if text in thinned
             },
         )
 

@@ -175,7 +175,7 @@ def test_absorbing_gives_the_fit_with_dummies(response, family):
 def test_the_methods_for_many_rows_reach_the_same_optimum(formula, monkeypatch):
     rows, family = table(6000), "binomial" if formula.startswith("yes") else "poisson"
     want = lineal.glm(formula, rows, family=family)
-    for name, value in {"irls.MANY_ROWS": 0, "approach.MANY_ROWS": 0, "irls._SAMPLE": 1, "irls._RUN": 4}.items():
+    for name, value in {"irls.MANY_ROWS": 0, "absorbed_start.MANY_ROWS": 0, "irls._SAMPLE": 1, "irls._RUN": 4}.items():
         monkeypatch.setattr(f"lineal.solvers.{name}", value)
     monkeypatch.setattr("lineal.solvers.irls._HELD", 0)
     monkeypatch.setattr("lineal.solvers.irls._SAMPLE_A_COLUMN", 300)

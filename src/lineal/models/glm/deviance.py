@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from lineal.inference.overdispersion import Overdispersion
 from lineal.numerics.arrays import Array
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
-from lineal.solvers.deviance import MOST_STEPS, weighted
+from lineal.solvers.deviance import MOST_STEPS, Deviance, deviance_at, halve_step, weighted
+from lineal.numerics.matrix import Matrix
 from lineal.solvers.families import Binomial, Family
 from lineal.solvers.responses import Responses
 
@@ -25,14 +27,14 @@ class Totals(NamedTuple):
     overdispersion: Overdispersion | None
 
     @staticmethod
-    def of(rows: Rows, eta: Array, family: Family, is_binary: bool, is_count: bool = False) -> Totals:
-        y = rows.response[0]
+    def of(rows: Rows, eta: Array, family: Family, responses: Responses) -> Totals:
+        y, is_binary = rows.response[0], responses.is_binary
         deviance = max(float(weighted(family.deviance(y, eta), rows.total_weights).sum()), 0.0)
         if is_binary or family.has_dispersion:
             return Totals(deviance, -deviance / 2 if is_binary else np.nan, None)
         overdispersion = None
         if family.name != "negative_binomial":
-            weights = rows.numbers.get("trials", None if is_count else rows.weights)
+            weights = rows.numbers.get("trials", None if responses.is_count else rows.weights)
             overdispersion = Overdispersion.of(family, y, family.link.mean(eta), weights, rows.counts)
         return Totals(deviance, log_likelihood(rows, eta, family), overdispersion)
 
@@ -52,49 +54,38 @@ def log_likelihood(rows: Rows, eta: Array, family: Family, dispersion: float = 1
 def null_deviance(stream: RowStream, family: Family, responses: Responses) -> float:
     """The deviance with the offset alone, and with an intercept if the model has one or absorbs factors."""
     encoding = stream.encoding
-
-    def at(constant: float, with_step: bool) -> Array:
-        """The deviance, and the score and information of the constant."""
-
-        def summarise(rows: Rows) -> Array:
-            y, prior = rows.response[0], rows.total_weights
-            eta = np.array([constant]) if rows.offset is None else rows.offset + constant
-            deviance = weighted(family.deviance(y, eta), prior).sum()
-            if not with_step:
-                return np.array([deviance])
-            working = family.working(y, eta)
-            return np.array([deviance, weighted(working.score, prior).sum(), weighted(working.weights, prior).sum()])
-
-        def quietly(rows: Rows) -> Array:
-            with np.errstate(all="ignore"):
-                return summarise(rows)
-
-        return stream.reduce(quietly, operator.add)
-
-    if not (encoding.fixed.intercept or encoding.absorbed):
-        return float(at(0.0, False)[0])
     with np.errstate(all="ignore"):
         constant = float(family.link.predictor(np.float64(responses.mean)))
+
+    def summed(values: Callable[[Rows], Array]) -> float:
+        def summarise(rows: Rows) -> float:
+            with np.errstate(all="ignore"):
+                return float(weighted(values(rows), rows.total_weights).sum())
+
+        return stream.reduce(summarise, operator.add)
+
+    def at(constant: float) -> Deviance:
+        def summarise(rows: Rows) -> Deviance:
+            deviance, weights = deviance_at(rows, family, Matrix.of(np.ones((len(rows), 1))), np.array([constant]))
+            return deviance._replace(hessian=weights.sum(keepdims=True))
+
+        return stream.reduce(summarise, Deviance.merge)
+
+    if not (encoding.fixed.intercept or encoding.absorbed):
+        return at(0.0).value
     if not encoding.formula.offsets:
-        return max(float(at(constant, False)[0]), 0.0)
+        return max(summed(lambda rows: family.deviance(rows.response[0], np.array([constant]))), 0.0)
     if family.link.name == "log" and not isinstance(family, Binomial):  # This is the optimum of a Poisson model.
-        exposure = stream.reduce(lambda rows: _total(rows, family.link.mean(rows.offset)), operator.add)
-        constant += np.log(responses.weight / exposure)
-        if family.is_canonical:
-            return max(float(at(constant, False)[0]), 0.0)
+        constant += np.log(responses.weight / summed(lambda rows: family.link.mean(rows.offset)))
     else:
-        constant -= stream.reduce(lambda rows: _total(rows, rows.offset), operator.add) / responses.weight
-    now = at(constant, True)
+        constant -= summed(lambda rows: np.asarray(rows.offset)) / responses.weight
+    point = at(constant)
     for _ in range(MOST_STEPS):
-        step = now[1] / now[2]
-        if not step * now[1] > 1e-12 * now[0] + 1e-20:
-            return float(now[0])
-        while not (trial := at(constant + step, True))[0] <= now[0] * (1 + 1e-12):
-            step /= 2
-        constant, now = constant + step, trial
+        assert point.hessian is not None
+        step = point.gradient[0] / point.hessian[0]
+        if not step * point.gradient[0] > 1e-12 * point.value + 1e-20:
+            return max(point.value, 0.0)
+        if (found := halve_step(lambda length: at(constant + length * step), point)) is None:  # noqa: B023
+            break
+        constant, point = constant + found[0] * step, found[1]
     raise LinealError("The model with only an intercept and the offset did not converge.")
-
-
-def _total(rows: Rows, values: Array | None) -> float:
-    assert values is not None
-    return float(weighted(values, rows.total_weights).sum())

@@ -100,11 +100,11 @@ def fit(design: Design, options: GLMOptions) -> GLMEstimate:
         loglik=np.nan if options.is_survey else solved.loglik(),
         theta=theta,
         overdispersion=None if options.is_survey else totals.overdispersion,
-        is_binary=solved.is_binary,
+        is_binary=responses.is_binary,
         is_count=responses.is_count,
         is_whole=responses.is_whole or not family.is_discrete,
         is_robust_by_default=is_robust,
-        separated=solved.separated,
+        separated=np.zeros_like(solved.solution.estimable) if solved.separated is None else solved.separated,
     )
 
 

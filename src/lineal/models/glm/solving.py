@@ -16,8 +16,8 @@ from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import kept_threads
-from lineal.solvers.absorbed import Absorbed, FactorEffects, describe
-from lineal.solvers.absorbed import fit as absorbed_fit
+from lineal.solvers.absorbed import Absorbed, FactorEffects, describe, lost_columns, solve_within
+from lineal.solvers.rank import dependencies
 from lineal.solvers.deviance import total_deviance
 from lineal.solvers.families import Binomial, Family, NegativeBinomial
 from lineal.solvers.irls import first_step, irls, posed, working_moments
@@ -50,9 +50,8 @@ class Solved:
     solution: Solution
     moments: Moments
     totals: Totals
-    is_binary: bool
-    separated: Mask
     absorbed: Absorbed | None = None
+    separated: Mask | None = None  # The coefficients that have no finite estimate, if any rows are separated.
 
     @property
     def parameters(self) -> int:
@@ -88,12 +87,11 @@ def solve(design: Design, family: Family) -> Solved:
         raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
     require_cross_products(design, copies=10)
     all_rows, responses = read_responses(design, family)
-    is_binary = isinstance(family, Binomial) and responses.is_binary and len(design.encoding.responses) == 1
     fit = _absorbing if design.encoding.absorbed else _plain
     stream, directions, count = all_rows, [], len(design.notices)
     for _ in range(_MOST_ROUNDS):
         try:
-            solved = fit(stream, family, responses, is_binary)
+            solved = fit(stream, family, responses)
         except Separated as found:
             if not found.rows_left:
                 raise _completely_separated(design, found.direction) from None
@@ -105,14 +103,14 @@ def solve(design: Design, family: Family) -> Solved:
             if not directions:
                 return solved
             solved = _with_separation(solved, stream, count)
-            if solved.absorbed is None and not solved.separated.any():  # The rows were only very far from the others.
-                return _plain(all_rows, family, responses, is_binary, near=solved)
+            if solved.absorbed is None and not np.any(solved.separated):  # The rows were only far from the others.
+                return _plain(all_rows, family, responses, near=solved)
             return solved
     raise LinealError("The rows are separated in too many ways. Use fewer terms, or ridge with family=.")
 
 
 def _plain(
-    stream: RowStream, family: Family, responses: Responses, is_binary: bool, near: Solved | None = None
+    stream: RowStream, family: Family, responses: Responses, near: Solved | None = None
 ) -> Solved:
     """With the fit `near` to most rows, the rows are known not to be separated."""
     if near is None:
@@ -130,18 +128,17 @@ def _plain(
 
     def summarise(rows: Rows) -> tuple[Moments, Totals]:
         eta = predictor(rows)
-        totals = Totals.of(rows, eta, family, is_binary, responses.is_count)
+        totals = Totals.of(rows, eta, family, responses)
         return working_moments(rows, family, eta, predictor.center), totals
 
     moments, totals = stream.reduce(summarise, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
     moments.require_in_range()
     regressed = stream.map(lambda rows: family.reweighted(rows, predictor(rows)))
     solution, moments = least_squares(regressed, moments)
-    none = np.zeros(len(solution.estimable), dtype=bool)
-    return Solved(family, responses, stream, stream, regressed, predictor, solution, moments, totals, is_binary, none)
+    return Solved(family, responses, stream, stream, regressed, predictor, solution, moments, totals)
 
 
-def _absorbing(given: RowStream, family: Family, responses: Responses, is_binary: bool) -> Solved:
+def _absorbing(given: RowStream, family: Family, responses: Responses) -> Solved:
     stream, kept, n = informative(given, family)
 
     def refit(family: Family, start: LinearPredictor | None) -> WithinStep:
@@ -154,7 +151,7 @@ def _absorbing(given: RowStream, family: Family, responses: Responses, is_binary
     family, step = _with_theta(stream, family, refit(family, None), refit, lambda each: each.predictor)
     predictor, within = step.predictor, step.within
     totals = stream.reduce(
-        lambda rows: Totals.of(rows, predictor(rows), family, is_binary, responses.is_count), Totals.merge
+        lambda rows: Totals.of(rows, predictor(rows), family, responses), Totals.merge
     )
     absorbed = describe(within, step.solution, step.total_squares)
     if lost := responses.n - n:
@@ -169,11 +166,8 @@ def _absorbing(given: RowStream, family: Family, responses: Responses, is_binary
             "a binomial model away from zero. Least squares on the same response has no such bias."
         )
     effects = tuple(_every_level(each, kept[text]) for each, text in zip(absorbed.effects, within.texts, strict=True))
-    none = np.zeros(len(step.solution.estimable), dtype=bool)
-    solved = Solved(
-        family, responses, given, stream, within, predictor, step.solution, step.moments, totals, is_binary, none
-    )
-    return replace(solved, absorbed=replace(absorbed, effects=effects))
+    absorbed = replace(absorbed, effects=effects)
+    return Solved(family, responses, given, stream, within, predictor, step.solution, step.moments, totals, absorbed)
 
 
 def _with_theta(
@@ -234,14 +228,13 @@ def _with_separation(solved: Solved, rows_left: RowStream, first_notice: int) ->
 
 def _rank_of_all_rows(solved: Solved) -> tuple[Solution, list[str]]:
     """Least squares on all rows, for which columns it can estimate, and its notices on the others."""
-    stream, notices = solved.all_rows, solved.all_rows.design.notices
-    notices, stream.design.notices[:] = notices[:], []
+    stream = solved.all_rows
     if solved.absorbed is None:
-        solution = least_squares(stream.map(lambda rows: rows))[0]
-    else:
-        solution = absorbed_fit(Within(informative(stream, solved.family).stream))[0]
-    found, stream.design.notices[:] = stream.design.notices[:], notices
-    return solution, [each for each in found if "cannot be estimated" in each]
+        solution = first_step(stream, solved.family, solved.responses)
+        return solution, dependencies(solution, stream.encoding)
+    within = Within(informative(stream, solved.family).stream)
+    solution = solve_within(within)[0]
+    return solution, lost_columns(within, solution)
 
 
 def _completely_separated(design: Design, direction: LinearPredictor) -> LinealError:

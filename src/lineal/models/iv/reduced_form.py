@@ -121,8 +121,8 @@ class ReducedForm:
             return np.full(len(tested), np.nan)
         z = white @ (least @ self.effects.T)[:, :, None]
         weighted = (white.transpose(0, 2, 1) @ z)[:, :, 0]
-        pulled = np.einsum("ni,ijkl,nl->nkj", least, self.covariances, weighted, optimize=True)
-        Q = np.linalg.qr(white @ (self.effects - pulled) @ free)[0]
+        correction = np.einsum("ni,ijkl,nl->nkj", least, self.covariances, weighted, optimize=True)
+        Q = np.linalg.qr(white @ (self.effects - correction) @ free)[0]
         z = z - Q @ (Q.transpose(0, 2, 1) @ z)
         return np.asarray(np.square(z).sum(axis=(1, 2)) * self.factors[0] / self.df_one)
 

@@ -21,13 +21,13 @@ from lineal.solvers.moments import Moments
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.rank import orthonormal_basis
 
-_TOLERANCE = 1e-15  # Of the fall in the deviance that a step promises.
+_TOLERANCE = 1e-15  # Of the fall in the deviance that a step expects.
 _MOST_PASSES = 60
 _LONGEST = 1.0  # The most that a step changes an effect on a log or logit scale.
 _MEMORY = 10  # How many earlier steps shape the next.
 
 
-def approach(stream: RowStream, family: Family, start: LinearPredictor) -> LinearPredictor:
+def near_optimum(stream: RowStream, family: Family, start: LinearPredictor) -> LinearPredictor:
     """A predictor of lower deviance, which is at the optimum if the levels are well connected."""
     texts, width, compiled = list(start.effects), len(start.coef), stream.count_rows() >= MANY_ROWS
     ends = np.cumsum([width, *map(len, start.effects.values())])
@@ -66,12 +66,12 @@ def approach(stream: RowStream, family: Family, start: LinearPredictor) -> Linea
             basis = unit_basis * np.sqrt(moments.weight / point.hessian[width : ends[1]].sum())
             inverse = 1 / np.maximum(point.hessian[width:], 1e-300)
         step = _two_loops(point.gradient, history, basis, inverse, 1 / len(texts))
-        promised = float(step @ point.gradient)
-        if not promised > _TOLERANCE * point.value:
+        decrement = float(step @ point.gradient)
+        if not decrement > _TOLERANCE * point.value:
             break
         if is_unitless:  # A small level could be thrown far, unnoticed in the fall of the whole deviance.
             step[width:] = np.clip(step[width:], -_LONGEST, _LONGEST)
-        weighed = range(len(texts) if promised > 1e-3 * point.value else 0)
+        weighed = range(len(texts) if decrement > 1e-3 * point.value else 0)
         found = halve_step(lambda t: at(vector + t * step, weighed), point)  # noqa: B023
         if found is None:
             break
