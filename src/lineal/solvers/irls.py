@@ -8,8 +8,7 @@ updates of Broyden, Fletcher, Goldfarb and Shanno. On many rows, a sample's fit 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

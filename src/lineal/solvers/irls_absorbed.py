@@ -28,7 +28,7 @@ from lineal.solvers.families import Family
 from lineal.solvers.moments import Moments
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import Responses
-from lineal.solvers.separation import MOVES, can_separate, side_of_bound, require_overlap, require_weight
+from lineal.solvers.separation import MOVES, can_separate, require_overlap, require_weight, side_of_bound
 from lineal.solvers.solution import Solution
 from lineal.solvers.within import Within
 

@@ -201,9 +201,7 @@ class Within(RowStream):
         return _Demeaner(
             tables=dict(zip(self.texts, self.tables, strict=True)),
             kept_levels={text: thinned[text] for text in self.texts if text in thinned},
-            cluster_codes={
-                text: np.cumsum(thinned[text]) - 1 for text in factors.cluster_texts if text in thinned
-            },
+            cluster_codes={text: np.cumsum(thinned[text]) - 1 for text in factors.cluster_texts if text in thinned},
         )
 
     def _level_sums(self, first: bool = False) -> _LevelSums:

@@ -11,10 +11,10 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.inference.overdispersion import Overdispersion
 from lineal.numerics.arrays import Array
+from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.deviance import MOST_STEPS, Deviance, deviance_at, halve_step, weighted
-from lineal.numerics.matrix import Matrix
 from lineal.solvers.families import Binomial, Family
 from lineal.solvers.responses import Responses
 

@@ -17,7 +17,6 @@ from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import kept_threads
 from lineal.solvers.absorbed import Absorbed, FactorEffects, describe, lost_columns, solve_within
-from lineal.solvers.rank import dependencies
 from lineal.solvers.deviance import total_deviance
 from lineal.solvers.families import Binomial, Family, NegativeBinomial
 from lineal.solvers.irls import first_step, irls, posed, working_moments
@@ -25,6 +24,7 @@ from lineal.solvers.irls_absorbed import WithinStep, informative, irls_absorbed
 from lineal.solvers.least_squares import least_squares
 from lineal.solvers.moments import Moments, require_cross_products
 from lineal.solvers.predictor import LinearPredictor
+from lineal.solvers.rank import dependencies
 from lineal.solvers.responses import Responses, read_responses
 from lineal.solvers.separation import Separated, without_separated
 from lineal.solvers.solution import Solution
@@ -109,9 +109,7 @@ def solve(design: Design, family: Family) -> Solved:
     raise LinealError("The rows are separated in too many ways. Use fewer terms, or ridge with family=.")
 
 
-def _plain(
-    stream: RowStream, family: Family, responses: Responses, near: Solved | None = None
-) -> Solved:
+def _plain(stream: RowStream, family: Family, responses: Responses, near: Solved | None = None) -> Solved:
     """With the fit `near` to most rows, the rows are known not to be separated."""
     if near is None:
         problem, optimum = irls(stream, family, responses)
@@ -150,9 +148,7 @@ def _absorbing(given: RowStream, family: Family, responses: Responses) -> Solved
 
     family, step = _with_theta(stream, family, refit(family, None), refit, lambda each: each.predictor)
     predictor, within = step.predictor, step.within
-    totals = stream.reduce(
-        lambda rows: Totals.of(rows, predictor(rows), family, responses), Totals.merge
-    )
+    totals = stream.reduce(lambda rows: Totals.of(rows, predictor(rows), family, responses), Totals.merge)
     absorbed = describe(within, step.solution, step.total_squares)
     if lost := responses.n - n:
         bound = "never varies" if isinstance(family, Binomial) else "is always zero"

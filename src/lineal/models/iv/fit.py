@@ -271,7 +271,7 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
 
     @property
     def _is_nearly_strong(self) -> bool:
-        return bool(self._strength.min() >= self._strong / 2)
+        return bool(self._strength.min() >= self._strong / 4)
 
     @property
     def _overid_name(self) -> str:
