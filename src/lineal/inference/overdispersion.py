@@ -37,8 +37,8 @@ class Overdispersion:
         else:
             size, noise = prior * mean, 2 * each
         sized = each * size
-        sums = [each.sum(), sized.sum(), sized.sum(), sized @ size, each @ t, sized @ t, noise.sum(), noise @ size**2]
-        return Overdispersion(np.reshape(sums, (4, 2)))
+        sums = [[each.sum(), sized.sum()], [sized.sum(), sized @ size], [each @ t, sized @ t]]
+        return Overdispersion(np.array([*sums, [noise.sum(), noise @ size**2]]))
 
     def merge(self, later: Overdispersion) -> Overdispersion:
         return Overdispersion(self.sums + later.sums)

@@ -220,7 +220,7 @@ class Binomial(Family):
 
     def _deviance(self, y: Array, p: Array, q: Array) -> Array:
         rest = 1 - y
-        if not (y * rest).any():
+        if np.vdot(y, rest) == 0:  # Each row is a yes or a no.
             return np.asarray(-2 * np.log(y * p + rest * q))
         return np.asarray(2 * (y * np.log(y / p + _TINY) + rest * np.log(rest / q + _TINY)))
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import operator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,6 +58,20 @@ class Optimum(NamedTuple):
     predictor: LinearPredictor
     deviance: float
     hessian: Array  # Of half the deviance, in the problem's basis.
+
+
+class _Dense(Matrix):
+    """A matrix whose vectors are just its columns, in order. On few rows, placing them would take most of the time."""
+
+    def __matmul__(self, beta: Any) -> Any:
+        return self.vectors.T @ beta
+
+    def transposed_times(self, v: Array) -> Any:
+        return self.vectors @ v
+
+    def gram(self, weights: Any = None) -> Any:
+        scaled: Any = self.vectors * np.sqrt(weights)
+        return scaled @ scaled.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,19 +127,20 @@ class Problem:
         A `hessian` that is near the true one saves forming that, for as long as the steps shrink quickly.
         """
         predictor, point = start, self.at(start, hessian is None)
-        if not np.isfinite(point.value):
+        if point.value == np.inf:
             raise not_converged(self.family)
         decrement_before, watches = 0.0, can_separate(self.family) and not to_infimum
+        identity = np.eye(self.basis.shape[1])
         is_costly = self.count * len(self.basis) ** 2 >= _COSTLY or self.count >= MANY_ROWS
         for _ in range(MOST_STEPS):
             is_newton = point.hessian is not None
             hessian = point.hessian if is_newton else hessian
             assert hessian is not None
-            curvature = hessian.trace() / (len(hessian) or 1)
-            step = _solved(hessian, point.gradient, 1e-15 * curvature * len(hessian))
+            trace = float(hessian.trace())  # A share of it joins the diagonal, to outweigh its rounding.
+            step = np.linalg.solve(hessian + (1e-15 * trace + 1e-300) * identity, point.gradient)
             direction = LinearPredictor(self.basis @ step, start.center, {}, start.is_far)
             decrement = float(step @ point.gradient)
-            is_flat = watches and decrement < _FLAT * (step @ step) * max(curvature, 1)
+            is_flat = watches and decrement < _FLAT * (step @ step) * max(trace / (len(step) or 1), 1)
             is_moving = is_flat and require_overlap(self.stream, self.family, direction) > 1e-2
             rate = decrement / decrement_before if decrement_before else 1.0
             left = decrement * _TOLERANCE / _NEWTON_TOLERANCE if is_newton else decrement * min(rate, 1)
@@ -190,12 +205,13 @@ def _rough_solution(moments: Moments, intercept: bool) -> Solution | None:
     """Least squares to a few digits, which is all that a start needs; None unless the rank is plain."""
     system, center, lengths = moments.system(intercept)
     gram, estimable = to_float(system), lengths[:-1] > 0
+    kept = np.flatnonzero(estimable)
     try:
-        root = np.linalg.cholesky(gram[:-1, :-1][estimable][:, estimable])
+        root = np.linalg.cholesky(gram[kept[:, None], kept])
     except np.linalg.LinAlgError:
         return None
     r_inverse = np.zeros((len(estimable), len(root)))
-    r_inverse[estimable] = np.linalg.inv(root).T
+    r_inverse[kept] = np.linalg.inv(root).T
     if not (lengths[:-1] @ np.abs(r_inverse)).max(initial=0) < 1e5:
         return None
     coef, unknown = r_inverse @ (r_inverse.T @ gram[:-1, -1:]), np.full((1, 1), np.nan)
@@ -210,8 +226,9 @@ def posed(stream: RowStream, family: Family, responses: Responses, first: Soluti
     if count * len(basis) <= _HELD:
         rows = Rows.join(stream.reduce(lambda rows: [rows], operator.add))
         X = rows.X.shifted(start.center)
-        held = rows, Matrix.of(X.dense()) if count * X.width**2 <= 4 * _COSTLY else X
-    problem = Problem(stream, family, basis, _condition(basis) > 1e3, count, held)
+        is_dense = count * X.width**2 <= 4 * _COSTLY
+        held = rows, _Dense(X.dense().T, np.arange(X.width), X.index[:0], X.width) if is_dense else X
+    problem = Problem(stream, family, basis, _is_ill_conditioned(basis), count, held)
     if not family.is_convex and stream.encoding.fixed.intercept:
         with np.errstate(all="ignore"):
             constant = np.eye(1, len(start.coef))[0] * family.link.predictor(np.float64(responses.mean))
@@ -275,18 +292,10 @@ def _with_levels_adjusted(problem: Problem, start: LinearPredictor) -> LinearPre
     return replace(start, coef=start.coef + step)
 
 
-def _condition(basis: Array) -> float:
-    """About how nearly dependent the centred columns are, whatever their units."""
-    lengths = np.linalg.norm(basis, axis=1)
-    pivots = np.abs(basis[lengths > 0].diagonal()) / lengths[lengths > 0]
-    return 1 / max(float(pivots.min(initial=1)), 1e-300)
-
-
-def _solved(hessian: Array, gradient: Array, rounding: float) -> Array:
-    """H⁻¹g, with just enough added to H's diagonal to outweigh its `rounding`."""
-    hessian = hessian.copy()
-    hessian.flat[:: len(hessian) + 1] += rounding + 1e-300
-    return np.asarray(np.linalg.solve(hessian, gradient))
+def _is_ill_conditioned(basis: Array) -> bool:
+    """Whether the centred columns are nearly dependent, whatever their units."""
+    squares = np.square(basis[basis.any(axis=1)])
+    return bool((squares.sum(axis=1) > 1e6 * squares.diagonal()).any())
 
 
 def updated_hessian(hessian: Array, step: Array, change: Array) -> Array:

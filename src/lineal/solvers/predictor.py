@@ -27,7 +27,7 @@ class LinearPredictor:
         coef = to_float(solution.coef)[:, 0].copy()
         coef[:1] += solution.y_center[0]
         reach = np.abs(solution.x_center) @ np.abs(to_float(solution.r_inverse))
-        is_far = bool(solution.x_center.any() and reach.max(initial=0) * solution.lengths[0] > 1e3)
+        is_far = bool(reach.size and reach.max() * solution.lengths[0] > 1e3)
         return LinearPredictor(coef, solution.x_center, effects or {}, is_far)
 
     @property
