@@ -139,6 +139,7 @@ def solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
     p = R.shape[1] - responses
     R = R * (np.linalg.norm(R, axis=0) > noise)
     lengths = np.linalg.norm(R, axis=0)
+    null_space: Array
     T = triangle(R)
     pivots = T.diagonal()[:p]
     is_plain = len(pivots) == p and bool((np.abs(pivots) > noise[:p]).all())

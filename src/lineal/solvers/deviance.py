@@ -44,13 +44,14 @@ def weighted(values: Array, weights: Array | None) -> Array:
 def deviance_at(rows: Rows, family: Family, X: Matrix, coef: Array, compiled: bool = False) -> tuple[Deviance, Array]:
     """The deviance at η = Xβ + the rows' offset, and each row's weight in the Hessian."""
     y, prior = rows.response[0], rows.total_weights
+    eta: Array
     if compiled and family.is_canonical and family.link.name in ("logit", "log"):
         whole, slots = np.split(to_float(X.vectors), [len(X.places)])
         eta, gradient = coef[X.places] @ whole, np.zeros(X.width)
         if rows.offset is not None:
             eta += rows.offset
         weights = np.ones(len(y)) if prior is None else prior.copy()
-        slots, index, y = map(np.ascontiguousarray, (slots, X.index, y))
+        slots, index, y = np.ascontiguousarray(slots), np.ascontiguousarray(X.index), np.ascontiguousarray(y)
         value, size = canonical_sums(family.link.name == "logit", slots, index, coef, eta, y, weights, gradient)
         gradient[X.places] = whole @ eta
         return Deviance(value, size, gradient), weights

@@ -94,7 +94,7 @@ class ReducedForm:
         if np.isnan(values).any():
             return None
         inside = values <= 0
-        changes = np.flatnonzero(inside[:-1] != inside[1:])[:, None] + [0, 1]
+        changes = np.flatnonzero(np.diff(inside))[:, None] + np.arange(2)
         ends = list(unit * np.tan(_roots(excess, angles[changes], values[changes]))) if len(changes) else []
         return np.reshape([-np.inf] * int(inside[0]) + ends + [np.inf] * int(inside[-1]), (-1, 2))
 
@@ -147,9 +147,9 @@ class ReducedForm:
 def _roots(function: Callable[[Array], Array], brackets: Array, values: Array) -> Array:
     """A root between each pair of `brackets`, where the function's `values` differ in sign."""
     for _ in range(3):
-        points = np.linspace(*brackets.T, 34, axis=1)
+        points = np.linspace(brackets[:, 0], brackets[:, 1], 34, axis=1)
         values = np.column_stack([values[:, 0], function(points[:, 1:-1].ravel()).reshape(-1, 32), values[:, 1]])
-        pair = np.diff(values <= 0).argmax(axis=1)[:, None] + [0, 1]
+        pair = np.diff(values <= 0).argmax(axis=1)[:, None] + np.arange(2)
         brackets, values = np.take_along_axis(points, pair, 1), np.take_along_axis(values, pair, 1)
     return np.asarray(brackets[:, 0] - values[:, 0] * np.diff(brackets)[:, 0] / np.diff(values)[:, 0])
 
