@@ -55,6 +55,11 @@ def tests(rng, n, p, **options):
     return {"equal slopes": fit.equal_slopes()["p_value"].to_numpy()[0] < 0.05, "F at 0.95": joint[-1] < 0.05}
 
 
+def many_slopes(rng, n, p, **options):
+    fit = lineal.quantile("y ~ .", sample(rng, n, p), tau=0.95, threads=1, **options)
+    return fit.test([f"x{j} = 0" for j in range(p)])["p_value"][0] < 0.05
+
+
 def new_rows(rng, n, p, as_fitted=False):
     fit = lineal.quantile("y ~ .", sample(rng, n, p), tau=[0.025, 0.975], cov=None, threads=1)
     new = sample(rng, 300, p)
@@ -75,10 +80,12 @@ SIMULATIONS = [
     simulation("0.75, 5,000 × 3", coefficients, n=5000, p=3, tau=0.75),
     simulation("0.9, 200 rows, growing spread", growing_spread, n=200, tau=0.9),
     simulation("0.9, means of 3 unequal groups", groups, sizes=[25, 55, 125], spreads=[2, 1, 1], tau=0.9),
+    simulation("0.95, a small, noisy group", groups, sizes=[20, 60, 200], spreads=[3, 1, 1], tau=0.95),
     simulation("0.5, 15 clusters", clusters, count=15, tau=0.5),
     simulation("0.9, 30 clusters", clusters, count=30, tau=0.9),
     simulation("0.75, HAC, 200 rows", series, {"lags": 4}, n=200, tau=0.75),
     Simulation("quantile tests, 150 × 4", partial(tests, n=150, p=4), REJECTS, classical=NID),
+    Simulation("quantile 0.95, F of 12 slopes, 800 rows", partial(many_slopes, n=800, p=12), REJECTS, classical=NID),
     simulation("prediction, 80 × 4", new_rows, {"as_fitted": True}, quick_draws=40, n=80, p=4),
     simulation("prediction, 1,000 × 4", new_rows, {"as_fitted": True}, n=1000, p=4),
 ]

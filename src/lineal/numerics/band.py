@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.jit import kernel, reordering_kernel
+from lineal.numerics.jit import kernel
 from lineal.numerics.simplex import PointArrays
 
 MARKS = 5
@@ -21,39 +19,6 @@ class Rule(NamedTuple):
     typical_weight: float
     leverage_rate: float
     thresholds: Array  # The greatest priority that is kept: off the plane, and on it.
-
-
-@reordering_kernel
-def lengths(vectors: Array, places: Codes, index: Codes, form: Array, out: Array, work: Array) -> None:
-    """out = √(x' `form` x) for each row x, `len(work)` rows at a time. A factor's levels cost nothing."""
-    k, block = len(places), len(work)
-    for start in range(0, len(out), block):
-        stop = start + block if start + block < len(out) else len(out)
-        total, size = out[start:stop], stop - start
-        for i in range(size):
-            total[i] = 0.0
-        for c in range(k):
-            column, row = vectors[c, start:stop], form[places[c]]
-            a = row[places[c]] / 2
-            for i in range(size):
-                work[i] = a * column[i]
-            for d in range(0, c, 3):  # Three columns at a time; one past the diagonal counts for nothing.
-                e, f = d + 1, d + 2 if d + 1 < c else c
-                a, b, g = row[places[d]], row[places[e]] * (e < c), row[places[f]] * (f < c)
-                u, v, w = vectors[d, start:stop], vectors[e, start:stop], vectors[f, start:stop]
-                for i in range(size):
-                    work[i] += a * u[i] + b * v[i] + g * w[i]
-            for i in range(size):
-                total[i] += work[i] * column[i]
-        for slot in range(len(index)):
-            for i in range(start, stop):
-                j, value = index[slot, i], vectors[k + slot, i]
-                part = form[j, j] * value / 2
-                for c in range(k + slot):
-                    part += form[j, places[c] if c < k else index[c - k, i]] * vectors[c, i]
-                out[i] += part * value
-        for i in range(size):
-            total[i] = np.sqrt(2 * abs(total[i]))
 
 
 @kernel

@@ -33,6 +33,7 @@ _FEWEST_SPANNED = 8  # The rows between the two residuals, beside two for each c
 _KERNEL_WIDTH = 0.3  # Its SD as a share of the spacing, which is about that of a uniform window over the spacing.
 _LEAST_SPREAD = 0.5  # That the model may give a row, relative to the mean.
 _DF_A_ROW = 1.5  # From simulations. Noise in H also enlarges H⁻¹, so the rows count for more than they alone would.
+_ROWS_OF_MODEL = 5  # The model counts as so many rows near the fit.
 _LEAST_F = 1.5  # Up to this F statistic, the model takes all rows to have one spread.
 
 
@@ -60,10 +61,6 @@ class DensityError:
     def of_predictions(self, X: Matrix) -> Array:
         """A row for each quantile."""
         return self._df(self.plain.variance(X), self.levered.variance(X))
-
-    def joint_factor(self, contrasts: int, outcome: int) -> float:
-        """What multiplies the F of so many contrasts. It is quadratic in H, so each entry's noise adds to it."""
-        return float(1 / (1 + (contrasts - 1) / self.near[outcome]))
 
     def _df(self, plain: Array, levered: Array) -> Array:
         excess = self.n * np.maximum(levered / np.where(plain > 0, plain, np.inf) - self.mean_leverage, 0)
@@ -100,29 +97,41 @@ def adaptive_bread(solver: QuantileSolver, taus: Array, fits: Sequence[Vertex], 
     rank = root.shape[1]
     spacings = _spacings(solver, taus, fits, rank)
     widths = [_KERNEL_WIDTH * each.gap or np.inf for each in spacings]
-    constant, shares = _density_shares(solver, fits, widths)
+    shares = _density_shares(solver, fits, widths)
 
-    def summarise(rows: Rows) -> tuple[Array, Array]:
+    def summarise(rows: Rows) -> list[Array]:
         points, counts = Points.of(rows), uncertainty.counts_of(rows)
         leverage = points.weights / counts * np.square(points.norms) / space.weight
-        each = [share.of(points, leverage) for share in shares]
         squares = np.square(points.weights) / counts
-        factors = [*(points.weights * share for share in each), squares, squares * leverage]
-        totals = [*(counts @ share for share in each), squares.sum(), squares @ leverage]
-        return np.array([points.X.gram(factor) for factor in factors]), np.array(totals)
+        factors, totals, biases = [], [], []
+        for tau, share in zip(taus, shares, strict=True):
+            spread = share.spread_of(points)
+            density = share.of(points, leverage, spread)
+            factors.append(points.weights * density)
+            totals.append(counts @ density)
+            biases.append(points.X.transposed_times(points.weights * spread * _logit_bias(tau, leverage)))
+        grams = [points.X.gram(factor) for factor in (*factors, squares, squares * leverage)]
+        return [np.array(grams), np.array([*totals, squares.sum(), squares @ leverage]), np.array(biases)]
 
-    grams, totals = solver.rows.reduce(summarise, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    grams, totals, biases = solver.rows.reduce(summarise, lambda a, b: list(map(operator.add, a, b)))
     *hessians, scatter, levered = root.T @ grams @ root
+    spanned, near = np.array([each.rows for each in spacings]), np.array([each.near for each in shares])
     scales = np.array([each.scale or np.nan for each in spacings])
-    sparsities = scales / (taus * (1 - taus)) * totals[:-2] / n
+    # Far from the median, a fit with many coefficients for the rows near it varies more than the theory says.
+    inflation = np.sqrt(1 + np.square(2 * taus - 1) * (rank - 1) / near)
+    sparsities = inflation * scales / (taus * (1 - taus)) * totals[:-2] / n
     inverses = root @ np.linalg.inv(hessians) @ root.T * sparsities[:, None, None]
-    reached = 0.5 + (taus - 0.5) * (1 - rank / n)  # The share of new rows below the fit (Bai et al. 2021).
-    biases = np.outer(np.nan_to_num(scales) * (special.logit(taus) - special.logit(reached)), constant)
+    biases = np.nan_to_num(scales)[:, None] * (biases @ root @ root.T) / space.weight
     roots = [square_root(each)[0] for each in (scatter, levered)]
     plain, levered = (replace(like, root=solver.coordinates.centred(root @ each)) for each in roots)
-    spanned, near = np.array([each.rows for each in spacings]), np.array([each.near for each in shares])
     error = DensityError(plain, levered, float(totals[-1] / totals[-2]), float(n), spanned, near, float(n - rank))
     return AdaptiveBread(inverses, space.metric[space.free].T @ roots[0], biases, error)
+
+
+def _logit_bias(tau: float, leverage: Array) -> Array:
+    """A new row falls below the fit with a chance of about τ − (τ − ½)·leverage (Bai et al. 2021), and not τ."""
+    reached = tau - (tau - 0.5) * np.minimum(leverage, 1)
+    return np.asarray(np.log(tau / (1 - tau) * (1 - reached) / reached))
 
 
 def _spacings(solver: QuantileSolver, taus: Array, fits: Sequence[Vertex], rank: int) -> list[Spacing]:
@@ -160,18 +169,18 @@ class _Share(NamedTuple):
     spread: Array  # A row's spread, relative to the mean, is `level` + x·`spread`.
     level: float
 
-    def of(self, points: Points, leverage: Array) -> Array:
-        """The model counts as one row, beside the rows like this one that lie near the fit."""
+    def spread_of(self, points: Points) -> Array:
+        return np.maximum(self.level + to_float(points.X @ self.spread), _LEAST_SPREAD)
+
+    def of(self, points: Points, leverage: Array, spread: Array) -> Array:
+        """A mean of the model and the kernel, which counts as the number of rows like this one near the fit."""
         residuals = self.fit.residuals(points)
         kernel = np.where(residuals == 0, self.on_fit, _kernel(residuals, self.width)) / self.mean_kernel
-        modelled = 1 / np.maximum(self.level + to_float(points.X @ self.spread), _LEAST_SPREAD)
-        return kernel + (modelled - kernel) * leverage / (leverage + self.near / self.n)
+        return kernel + (1 / spread - kernel) * leverage / (leverage + self.near / self.n / _ROWS_OF_MODEL)
 
 
-def _density_shares(
-    solver: QuantileSolver, fits: Sequence[Vertex], widths: Sequence[float]
-) -> tuple[Array, list[_Share]]:
-    """The coefficients that give a constant, and each fit's `_Share`.
+def _density_shares(solver: QuantileSolver, fits: Sequence[Vertex], widths: Sequence[float]) -> list[_Share]:
+    """Each fit's `_Share`.
 
     The model of the spread is the regression of the residuals' sizes on x, shrunk to their mean unless it is clear.
     """
@@ -181,7 +190,7 @@ def _density_shares(
     def summarise(rows: Rows) -> Array:
         points, counts = Points.of(rows), uncertainty.counts_of(rows)
         w = points.weights / space.weight
-        sums = [np.append(np.zeros(5), points.X.transposed_times(w))]
+        sums = []
         for fit, width in zip(fits, widths, strict=True):
             sizes = np.abs(fit.residuals(points))
             kernel = _kernel(sizes, width) * (sizes > 0)
@@ -192,7 +201,7 @@ def _density_shares(
     sums = solver.rows.reduce(summarise, operator.add)
     effects = sums[:, 5:] @ space.root
     shares = []
-    for fit, width, totals, effect in zip(fits, widths, sums[1:, :5], effects[1:], strict=True):
+    for fit, width, totals, effect in zip(fits, widths, sums[:, :5], effects, strict=True):
         ties, kernel, squared, mean, mean_square = totals
         extra = max(ties - rank, 0)
         kernel, squared = kernel + extra or 1.0, squared + extra or 1.0
@@ -202,7 +211,7 @@ def _density_shares(
         spread = space.root @ effect * trust / (mean or 1)
         on_fit, near = extra / max(ties, 1), kernel**2 / squared
         shares.append(_Share(fit, width, on_fit, kernel / max(n - rank, 1), near, n, spread, 1 - trust))
-    return space.root @ effects[0], shares
+    return shares
 
 
 def _residuals(fit: Vertex, rows: Rows, points: Points) -> Points:

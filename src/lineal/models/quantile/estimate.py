@@ -26,11 +26,12 @@ from lineal.options import option
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.schema import saved
-from lineal.solvers.least_squares import Solution, least_squares
+from lineal.solvers.least_squares import Solution, column_space
 from lineal.solvers.moments import Moments
 from lineal.solvers.standardised import Standardised
 
 MAX_COLUMNS = 2_000
+_DRAWS = 200
 _MANY_CROSSED = 0.01
 _FEW_BEYOND = 5  # With fewer rows than this expected beyond a quantile, its estimate is far from normal.
 
@@ -41,7 +42,7 @@ class QuantileOptions(CovarianceOptions):
     cov: Literal["adaptive", "nid", "kernel", "bootstrap", "HC0", "HC1", "HAC", "NW"] | None = option(  # type: ignore[assignment]
         "adaptive", "how to estimate standard errors, if at all"
     )
-    draws: int = option(200, "how many bootstrap draws to take", within="[2, 1000000]")
+    draws: int = option(_DRAWS, "how many bootstrap draws to take", within="[2, 1000000]")
     penalty: float = option(0.0, "times the sum of the slopes' sizes, added to the mean loss", within="[0, inf)")
     standardize: bool = option(True, "apply the penalty to columns of unit variance")
     sort: bool = option(True, "sort a row's predictions where the quantiles cross")
@@ -73,6 +74,8 @@ class QuantileOptions(CovarianceOptions):
             )
         if self.cov is None and self.cluster is not None:
             raise LinealError("cluster changes only the standard errors, and cov=None asks for none.")
+        if self.draws != _DRAWS and self.cov != "bootstrap":
+            raise LinealError(f"draws is for cov='bootstrap', and cov is {self.cov!r}.")
         super().check()
 
 
@@ -106,7 +109,7 @@ def fit(design: Design, options: QuantileOptions) -> QuantileEstimate:
     moments, sample = survey(design, options.seed)
     if not moments.lengths[int(not layout.intercept) : -1].any():
         raise LinealError("The formula has no intercept and no predictor but zeros, so there is nothing to estimate.")
-    solution = None if options.penalty else least_squares(design, moments)[0]
+    solution = None if options.penalty else column_space(design, moments)
     coordinates = Coordinates.of(sample, moments, solution, options.seed)
     solver = QuantileSolver.of(design, coordinates, sample)
     n = design.tally.n

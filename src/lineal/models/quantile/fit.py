@@ -73,12 +73,6 @@ class QuantileFit(LinearFit, model="quantile"):
         meat_df = coefficients.contrast_df.joint(contrasts)[0] if coefficients.contrast_df else error.meat_df
         return float(combined_df(1 / np.mean(1 / error.of_contrasts(contrasts, outcome)), meat_df))
 
-    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
-        error = self.estimate.density_error
-        return super().contrast_scale(contrasts, outcome) * (
-            error.joint_factor(len(contrasts), outcome) if error else 1
-        )
-
     @property
     def _meat_df(self) -> float:
         """The degrees of freedom, were the densities known."""

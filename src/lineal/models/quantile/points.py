@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lineal.lazy import cached_property
-from lineal.numerics import band, simplex
+from lineal.numerics import simplex
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cholesky import triangular_inverse
 from lineal.numerics.double_double import DoubleDouble, Real, power_of_two_above, to_float
 from lineal.numerics.matrix import Matrix
+from lineal.numerics.quadratic_forms import quadratic_forms
 from lineal.numerics.row_hash import row_hashes
 from lineal.rows.rows import Rows
 from lineal.solvers.least_squares import Solution
@@ -20,7 +21,6 @@ from lineal.solvers.moments import Moments
 
 _WORST_CONDITION = 300.0  # Beyond it, columns are replaced by orthonormal combinations of them.
 _FAR_FROM_ZERO = 8.0
-_FEW_CELLS = 20_000  # Up to here NumPy is as quick, and there is one kernel less to compile.
 # The keys under which `Coordinates.transform` adds to a batch. No formula can spell them.
 _NORMS, _HASHES = "<norms>", "<hashes>"
 _GOLDEN = 0.6180339887498949
@@ -115,11 +115,7 @@ class Space:
 
     def norms(self, X: Matrix) -> Array:
         """‖x `root`‖ for each row x, which is in proportion to the square root of its leverage."""
-        if len(X) * X.width <= _FEW_CELLS:
-            return np.sqrt(X.squared_lengths(self.root))
-        norms = np.empty(len(X))
-        band.lengths(to_float(X.vectors), X.places, X.index, self._form, norms, np.empty(256))
-        return norms
+        return np.sqrt(quadratic_forms(X, self._form))
 
     @cached_property
     def _form(self) -> Array:
