@@ -5,6 +5,7 @@ Each has a NumPy form for a few rows, where loading Numba would take longer than
 
 import numpy as np
 
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel, reordering_kernel
 
@@ -17,14 +18,18 @@ def piece_polynomials(knots: Array) -> Array:
 
     It follows from de Boor's (1972) recurrence, applied to polynomials. The boundary knots count four times.
     """
-    pieces, padded, widths = len(knots) - 1, np.pad(knots, 3, mode="edge"), np.diff(knots)[:, None]
+    pieces, padded, widths = (
+        len(knots) - 1,
+        knots.take(np.arange(-3, len(knots) + 3), mode="clip"),
+        np.diff(knots)[:, None],
+    )
     values = [np.tile([1.0, 0, 0, 0], (pieces, 1))]
     for order in range(1, 4):
         carried = np.zeros((pieces, 4))
         for j in range(order):
             low, high = (padded[start : start + pieces, None] for start in (4 + j - order, 4 + j))
             share = values[j] / (high - low)
-            rising = share * (knots[:-1, None] - low) + widths * np.roll(share, 1, axis=1)
+            rising = share * (knots[:-1, None] - low) + widths * share[:, [3, 0, 1, 2]]
             values[j], carried = carried + values[j] - rising, rising
         values.append(carried)
     return np.stack(values, axis=2)
@@ -35,7 +40,11 @@ class CubicBSplines:
 
     def __init__(self, knots: Array) -> None:
         self.knots, self.polynomials = knots, piece_polynomials(knots)
-        self._starts = np.searchsorted(knots[1:-1], np.linspace(knots[0], knots[-1], _CELLS + 1)).astype(np.uint64)
+
+    @cached_property
+    def _starts(self) -> Codes:
+        knots = self.knots
+        return np.searchsorted(knots[1:-1], np.linspace(knots[0], knots[-1], _CELLS + 1)).astype(np.uint64)
 
     def __call__(self, x: Array) -> tuple[Array, Codes]:
         """Four rows of values, and the number of the first of those B-splines."""

@@ -1,6 +1,7 @@
 """Additive models against mgcv on the same knots, against dense formulas, and on inputs that go wrong."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -38,7 +39,11 @@ def test_it_agrees_with_mgcv(case):
     is_by_ml = case["name"] == "negative binomial"  # Its theta is the most likely one, and mgcv's is REML's.
     assert_close(got["prediction"], case["link"], 0, 3e-3 if is_by_ml else 1e-3)
     assert fit.glance()["edf"][0] == pytest.approx(case["edf"], rel=1e-2 if is_by_ml else 3e-3)
-    assert (got["std_error"].to_numpy() > 0.98 * np.array(case["std_error"])).all()
+    assert got["std_error"].mean() > np.mean(case["std_error"])
+    if "|" not in case["formula"]:  # Before they are widened, the errors are the Bayesian ones.
+        root = fit.estimate.unwidened_root * np.sqrt(fit.estimate.dispersion)
+        plain = replace(fit, estimate=replace(fit.estimate, coefficients=replace(fit.coefficients[0], root=root)))
+        assert_close(plain.predict(ROWS[:12], "confidence", scale="link")["std_error"], case["std_error"], 0.015)
     if case["name"] != "by a number":  # mgcv counts the number's own slope as part of the smooth.
         assert_close(tests["edf"], case["smooth_edf"], 0.01, 0.01)
         assert_close(tests["p_value"], case["p_value"], 0.05, 1e-3)
@@ -85,8 +90,16 @@ def test_a_line_shrinks_to_a_line_and_noise_to_nothing():
     curve, line, nothing = np.transpose([fit.anova()["edf"] for fit in fits])
     assert curve.min() > 5
     assert np.median(line) == pytest.approx(1, abs=0.1)
-    assert np.median(nothing) < 1
-    assert (nothing < 0.01).sum() >= 4  # REML puts each of two null variances at zero two times in three.
+    assert (nothing < 0.01).sum() >= 11  # REML alone would put both of its variances at zero half of the time.
+
+
+def test_a_band_widens_across_a_gap_in_the_rows():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 0.25, 100), rng.uniform(0.55, 1, 100))
+    fit = lineal.gam("y ~ s(x)", {"x": x, "y": np.cos(9 * (x - 0.4)) + 0.5 * rng.standard_normal(200)})
+    band = fit.predict({"x": [0.4, 0.75]}, interval="confidence")
+    assert band["lower"][0] < 1 < band["upper"][0]
+    assert band["std_error"][0] > 2 * band["std_error"][1]
 
 
 def test_the_basis_grows_or_says_that_it_is_too_small():

@@ -100,22 +100,21 @@ class NaturalSpline(Transform, function="ns"):
 
     def __call__(self, *x: Real) -> Real:
         values, low, high = to_float(x[0]), self.knots[0], self.knots[-1]
-        beyond = np.minimum(values - low, 0), np.maximum(values - high, 0)
-        return self._combinations @ np.vstack([_b_splines(values.clip(low, high), self.knots, 3), *beyond])
+        beyond = [np.minimum(values - low, 0), np.maximum(values - high, 0)]
+        return self._combinations @ np.concatenate([_b_splines(values.clip(low, high), self.knots, 3), beyond])
 
 
 def _b_splines(x: Array, knots: Array, degree: int) -> Array:
     """A row per B-spline, by de Boor's (1972) recurrence over those that are not zero at each x."""
     piece = np.searchsorted(knots[1:-1], x, side="right")
-    padded = np.pad(knots, degree, mode="edge")
+    padded = knots.take(np.arange(-degree, len(knots) + degree), mode="clip")
     left = [x - padded[degree - j :].take(piece) for j in range(degree)]
     right = [padded[degree + 1 + j :].take(piece) - x for j in range(degree)]
     values = [np.ones(len(x))]
     for order in range(1, degree + 1):
         carried = np.zeros(len(x))
+        widths = padded[order:] - padded[:-order]  # Not left + right, which cancels far outside the boundary.
         for j in range(order):
-            # From the knots, not as left + right, which cancels far outside the boundary.
-            widths = padded[order:] - padded[:-order]
             share = values[j] / widths[degree + 1 + j - order :].take(piece)
             values[j], carried = carried + right[j] * share, left[order - 1 - j] * share
         values.append(carried)

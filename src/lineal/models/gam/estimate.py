@@ -58,14 +58,9 @@ def fit(design: Design, options: GAMOptions) -> GAMEstimate:
     require_plain_smooths(design.encoding)
     design.encoding.fixed.refuse_beyond(_MOST_COLUMNS)
     fitter, solved, tests = _with_knots_enough(design, options.distribution)
-    shrinking = fitter.coordinates.with_lines_penalised()
+    shrinking = fitter.coordinates.shrinking()
     is_exact = solved.family.has_dispersion and solved.deviance <= solved.point.noise
-    may_shrink = (
-        options.shrink
-        and solved.converged
-        and not is_exact
-        and len(shrinking.penalties) > len(fitter.coordinates.penalties)
-    )
+    may_shrink = options.shrink and shrinking.shrunk and solved.converged and not is_exact
     final = fitter.fit(shrinking, solved) if may_shrink else solved
     family, (null, loglik) = final.family, _likelihood(fitter, final, options.distribution)
     if fitter.is_overdispersed(final):

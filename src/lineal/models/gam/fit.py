@@ -265,15 +265,15 @@ class GAMFit(GeneralisedFit, model="gam"):
         sections += [Section("Smooths", frame(smooths))] if self.estimate.smooths else []
         sections += [Section("Variances", self.variances())] if random else []
         if self._family.is_least_squares:
-            facts, fitted = [], [f"R² {s['r2']}", f"adjusted {s['adj_r2']}", f"residual SD {s['sigma']}"]
+            facts, fitted = [], [f"sigma {s['sigma']}", f"R² {s['r2']}", f"adjusted R² {s['adj_r2']}"]
         else:
-            facts, fitted = self._family_facts(), [f"Deviance {s['deviance']}", f"null deviance {s['null_deviance']}"]
+            facts, fitted = self._family_facts(), [f"deviance {s['deviance']}", f"null deviance {s['null_deviance']}"]
             fitted += [f"dispersion {s['dispersion']}"] * self._family.has_dispersion
             fitted += [f"theta {s['theta']}"] * (self.estimate.theta is not None)
         remarks = [", ".join([*fitted, f"{figures['edf']:.1f} effective degrees of freedom"])]
         if np.isfinite(figures["loglik"]):
-            loglik, aic = (statistic(name, figures[name]) for name in ("loglik", "aic"))
-            remarks.append(f"Log-likelihood {loglik}, AIC {aic}")
+            loglik, aic, bic = (statistic(name, figures[name]) for name in ("loglik", "aic", "bic"))
+            remarks.append(f"log-likelihood {loglik}, AIC {aic}, BIC {bic}")
         if self.estimate.smooths:
             remarks.append("A smooth's edf is 1 for a line and 0 for no effect. Its test is that it has no effect.")
         if self.for_population:

@@ -23,6 +23,7 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.cubic_splines import add_slots
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
+from lineal.numerics.quadratic_forms import quadratic_forms
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream
@@ -74,7 +75,7 @@ class Predictor:
     def variances(self, rows: Rows) -> tuple[Array, Array]:
         """Of each row's η, and of the effects of its groups that the fit has not seen."""
         if not self.random.terms:
-            return np.maximum(rows.X.shifted(self.x_center).quadratic(self._covariance), 0), np.zeros(len(rows))
+            return quadratic_forms(rows.X.shifted(self.x_center), self._covariance), np.zeros(len(rows))
         errors = self.departures(rows) @ self.root
         known, new = self.random.variances(rows)
         return np.einsum("ij,ij->i", errors, errors) + known, new
@@ -133,7 +134,9 @@ class Fitter:
                 rows = "a single group" if each.size < 2 else "a group for every row"
                 raise LinealError(f"{each.name} has {rows}, so its variance cannot be estimated. Remove its term.")
         theta = np.concatenate([np.empty(0), *(0.5 * np.equal(*term.pairs) for term in terms)])
-        self.random = RandomTerms(groupings, terms, _without_groups(np.pad(to_float(system.gram), (0, 1))), theta)
+        gram = np.zeros((len(system.gram) + 1,) * 2)  # The last column is the drift's.
+        gram[:-1, :-1] = to_float(system.gram)
+        self.random = RandomTerms(groupings, terms, _without_groups(gram), theta)
         if groupings and family.is_least_squares:
             columns = _Columns(groupings, self.x_center, self.y_center)
             self.random = replace(self.random, products=stream.reduce(columns.sums, Sums.merge).products())
@@ -264,8 +267,9 @@ class Fitter:
 
     def _point(self, problem: Problem, rho: Array, random: RandomTerms) -> Point:
         basis = problem.coordinates.basis
-        mapping = np.pad(basis, (0, 2))
-        mapping[-2:, -2:] = np.eye(2)
+        mapping = np.zeros((len(basis) + 2, basis.shape[1] + 2))  # The response and the drift stay as they are.
+        mapping[:-2, :-2] = basis
+        mapping[-2, -2] = mapping[-1, -1] = 1.0
         return Point(problem, rho.clip(*problem.bounds), random.mapped(mapping))
 
     def _predictor(self, point: Point, random: RandomTerms) -> Predictor:
@@ -291,13 +295,19 @@ class _Columns(NamedTuple):
     y_center: float
 
     def matrix(self, rows: Rows, drift: Array | None) -> Matrix:
-        X = rows.X.shifted(self.x_center)
-        responses = [rows.y[0] - self.y_center, np.zeros(len(rows)) if drift is None else drift]
-        places = np.append([X.width, X.width + 1], X.places)
-        return Matrix(np.vstack([*responses, to_float(X.vectors)]), places, X.index, X.width + 2)
+        X = rows.X
+        vectors = np.empty((len(X.vectors) + 2, len(rows)))
+        vectors[0] = rows.y[0] - self.y_center
+        vectors[1] = 0.0 if drift is None else drift
+        vectors[2:] = to_float(X.vectors)
+        vectors[2 : 2 + len(X.places)] -= self.x_center[X.places, None]
+        return Matrix(vectors, np.append([X.width, X.width + 1], X.places), X.index, X.width + 2)
 
     def gram(self, rows: Rows, drift: Array | None) -> Array:
-        return to_float(self.matrix(rows, drift).gram(rows.total_weights))
+        matrix, weights = self.matrix(rows, drift), rows.total_weights
+        if weights is not None:
+            np.multiply(to_float(matrix.vectors), np.sqrt(weights), out=to_float(matrix.vectors))
+        return to_float(matrix.gram())
 
     def sums(self, rows: Rows, drift: Array | None = None) -> Sums:
         return Sums(rows, self.groupings, lambda _: self.matrix(rows, drift).dense().T)

@@ -14,6 +14,7 @@ from lineal.formula.bases.smooths import Axis, Smooth
 from lineal.formula.encoding import Encoding
 from lineal.formula.layout import Block, Variable
 from lineal.formula.syntax import Call
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.cholesky import skipping_inverse_root
 from lineal.solvers.moments import Moments
@@ -66,7 +67,7 @@ def require_plain_smooths(encoding: Encoding) -> None:
 class Coordinates:
     """The design's coefficients are `basis` times the coordinates γ, and the penalty is Σⱼ λⱼ·`penalties`[j]·γ².
 
-    A smooth has a penalty on its curvature along each axis. Its straight part is free, until `with_lines_penalised`.
+    A smooth has a penalty on its curvature along each axis. Its straight part is free, until `shrinking`.
     """
 
     terms: list[SmoothTerm]
@@ -76,6 +77,7 @@ class Coordinates:
     information: Array  # What the rows tell of each coordinate, roughly.
     estimable: Mask  # Of the design's columns.
     null_space: Array  # The dependencies among the ordinary columns.
+    shrunk: tuple[int, ...] = ()  # The numbers of the smooths that may shrink to nothing.
 
     @staticmethod
     def of(encoding: Encoding, moments: Moments) -> Coordinates:
@@ -112,14 +114,14 @@ class Coordinates:
         null_space = null_space[:, : (~estimable).sum()]  # The ordinary columns come first.
         return Coordinates(terms, basis[:, kept], owner[kept], spread, information[kept], estimable, null_space)
 
-    def with_lines_penalised(self) -> Coordinates:
+    def shrinking(self) -> Coordinates:
         """With a penalty on the straight part of each smooth (Marra and Wood 2011), unless it names its knots."""
         is_free = self.penalties.sum(axis=0) == 0
-        numbers = [number for number, term in enumerate(self.terms) if not term.basis.has_given_knots]
-        lines = np.array([is_free & (self.owner == number) for number in numbers], float).reshape(-1, len(is_free))
-        return replace(self, penalties=np.vstack([self.penalties, _scaled(lines, self.information)]))
+        shrunk = tuple(number for number, term in enumerate(self.terms) if not term.basis.has_given_knots)
+        lines = np.array([is_free & (self.owner == number) for number in shrunk], float).reshape(-1, len(is_free))
+        return replace(self, penalties=np.vstack([self.penalties, _scaled(lines, self.information)]), shrunk=shrunk)
 
-    @property
+    @cached_property
     def stiffness(self) -> tuple[Array, Array]:
         """For each penalty, the log λ that halves its most penalised coordinate, and that which halves its least."""
         with np.errstate(divide="ignore"):
@@ -169,9 +171,10 @@ def _modes(axis: Axis) -> tuple[Array, Array]:
     knots = (axis.knots - axis.knots[0]) / (axis.knots[-1] - axis.knots[0])
     size, widths = len(knots), np.diff(knots)
     at_knots = np.zeros((3, size, size + 2))  # The B-splines' values, slopes and second derivatives.
-    for piece, (polynomial, width) in enumerate(zip(axis.b_splines.polynomials, widths, strict=True)):
-        at_knots[:, piece, piece : piece + 4] = polynomial[:3] * [[1], [1 / width], [2 / width**2]]
-    at_knots[:, -1, -4:] = [[1, 1, 1, 1], [0, 1, 2, 3], [0, 0, 2, 6]] @ polynomial / width ** np.arange(3)[:, None]
+    polynomials, pieces, orders = axis.b_splines.polynomials, np.arange(size - 1)[:, None], np.arange(3)[:, None, None]
+    at_starts = polynomials[:, :3].transpose(1, 0, 2) * [[[1]], [[1]], [[2]]] / widths[:, None] ** orders
+    at_knots[:, pieces, pieces + np.arange(4)] = at_starts
+    at_knots[:, -1, -4:] = [[1, 1, 1, 1], [0, 1, 2, 3], [0, 0, 2, 6]] @ polynomials[-1] / widths[-1] ** orders[:, 0]
     values, slopes, bends = at_knots
     ends = np.array([slopes[0] - slopes[-1], bends[0] - bends[-1]]) if axis.cyclic else bends[[0, -1]]
     ends /= np.abs(ends).max(axis=1, keepdims=True)

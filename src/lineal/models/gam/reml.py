@@ -20,6 +20,9 @@ _LONGEST_STEP = 4.0
 _MOST_STEPS = 200
 _FLAT = 1e-5  # A gradient this small is at the maximum.
 _LEAST_PENALTY = 1e-12
+# The least fall in the criterion for which a smooth, or its bend, is kept. A line gives it where p = 0.05.
+_WORTH_KEEPING = 1.5
+_SURELY_KEPT = 6.0  # With more degrees of freedom than this, the fall is always greater.
 _MOST_RATIO = 1e6  # Of a random effect's SD to the residual's.
 
 
@@ -76,11 +79,11 @@ class Point:
 
     @property
     def parameters(self) -> Array:
-        return np.append(self.rho, self.random.theta)
+        return np.concatenate([self.rho, self.random.theta])
 
     def at(self, parameters: Array) -> Point:
-        rho, theta = np.split(parameters, [len(self.rho)])
-        return Point(self.problem, rho, self.random.at(theta))
+        count = len(self.rho)
+        return Point(self.problem, parameters[:count], self.random.at(parameters[count:]))
 
     @cached_property
     def covariance(self) -> Array:
@@ -106,13 +109,15 @@ class Point:
     def hessian(self) -> Array:
         """Exact in log λ, and from differences of the gradient in the random terms."""
         count, covariance, penalties = len(self.rho), self.covariance, self.penalties
-        pulls = penalties * self.coef
-        crossed = pulls @ covariance @ (pulls / self.dispersion - penalties * self.drift).T
+        penalised = penalties * self.coef  # Sⱼβ, a row for each penalty.
+        crossed = penalised @ covariance @ (penalised / self.dispersion - penalties * self.drift).T
         block = np.diag(self.gradient[:count]) - crossed - crossed.T
         block += self._shares @ self._shares.T - penalties @ np.square(covariance) @ penalties.T
         if self.problem.has_dispersion:
-            slopes = pulls @ self.coef / self.dispersion
+            slopes = penalised @ self.coef / self.dispersion
             block -= np.outer(slopes, slopes) / self.problem.df
+        if not self.random.terms:
+            return np.asarray(block)
         hessian = np.pad(block, (0, len(self.nearby)))
         for j, (step, point) in enumerate(self.nearby, count):
             hessian[j] = hessian[:, j] = (point.gradient - self.gradient) / step
@@ -139,7 +144,25 @@ class Point:
 
 
 def maximised(point: Point) -> Point:
-    """The best point that Newton's method reaches from this one."""
+    """The best point that Newton's method reaches from this one, without the smooths and bends that barely help.
+
+    The maximum alone would leave a trace of half of all smooths that have no effect.
+    """
+    best = point = _by_newton(point)
+    coordinates, highest = point.problem.coordinates, point.problem.bounds[1]
+    for number in coordinates.shrunk:
+        is_penalised = coordinates.penalties[:, coordinates.owner == number] > 0
+        own = is_penalised.any(axis=1)
+        is_bend = own & ~is_penalised[:, :1].any(axis=1)  # Its first coordinate is straight, unless it is a cycle.
+        for removed in (own, is_bend):
+            edf = point.edf[coordinates.penalties[removed].any(axis=0)].sum()
+            if 1e-4 < edf < _SURELY_KEPT:
+                trial = Point(point.problem, np.where(removed, highest, point.rho), point.random)
+                point = trial if trial.value < point.value + _WORTH_KEEPING else point
+    return point if point is best else _by_newton(point)
+
+
+def _by_newton(point: Point) -> Point:
     if not (theta := point.random.theta).all():  # At a variance of zero the gradient is always zero.
         is_diagonal = np.concatenate([np.equal(*term.pairs) for term in point.random.terms])
         nudged = np.where(is_diagonal & (theta == 0), 0.3 * point.units[len(point.rho) :], theta)
@@ -152,7 +175,7 @@ def maximised(point: Point) -> Point:
         if (np.abs(gradient * units)[~is_held] < _FLAT).all():
             break
         free = np.flatnonzero(~is_held)
-        curvatures, axes = np.linalg.eigh((point.hessian * units * units[:, None])[np.ix_(free, free)])
+        curvatures, axes = np.linalg.eigh((point.hessian * units * units[:, None])[free][:, free])
         slopes = (gradient * units)[free] @ axes
         # Where the criterion levels off as exp(-log λ), Newton's step is 1 however far there is to go.
         is_levelling = np.abs(np.abs(slopes) - curvatures) < 0.05 * curvatures
