@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from catalogue import assert_same
 from models.local.test_local_exactness import LAYOUTS, N, exact_fits
+from scipy.signal import lfilter
 
 import lineal
 from lineal.sources.source import Run
@@ -69,6 +70,20 @@ def test_it_chooses_the_same_bandwidth(streamed, layout):
     assert_same(got.glance(), want.glance(), 1e-8)
     assert_same(got.cv_curve(), want.cv_curve(), 1e-6)
     assert got.notices == want.notices
+
+
+@pytest.mark.parametrize("options", [{}, {"bandwidth": 300}])
+def test_a_series_is_recognised_in_any_order(streamed, monkeypatch, options):
+    monkeypatch.setattr("lineal.models.local.streaming._RUNS", 10)
+    monkeypatch.setattr("lineal.models.local.streaming._ROWS_A_RUN", 400)
+    monkeypatch.setattr("lineal.models.local.streaming.MOST_EDF", 40)  # A small share of the rows, as in a large file.
+    rng, x = np.random.default_rng(0), np.arange(6000.0)
+    y = np.sin(x / 1000) + lfilter([1], [1, -0.7], rng.standard_normal(len(x)))
+    data = pl.DataFrame({"x": x, "y": y})[rng.permutation(len(x))]
+    got, want = streamed(data, **options), lineal.local("y ~ x", data, **options)
+    assert got.autocorrelation == pytest.approx(0.7, abs=0.03)
+    assert got.glance()["edf"][0] == pytest.approx(want.glance()["edf"][0], rel=0.1)
+    np.testing.assert_allclose(got.tidy()["std_error"], want.tidy()["std_error"], rtol=0.1)
 
 
 def test_it_keeps_few_points_and_is_saved_whole(streamed, tmp_path):

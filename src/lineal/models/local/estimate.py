@@ -2,9 +2,8 @@
 
 The fit at x₀ is the intercept of a weighted polynomial regression centred on x₀ (Cleveland 1979; Fan and Gijbels 1996).
 The rows are held in order of their predictors (`sample`), a `Smoother` gives the curve anywhere (`smoother`), and the
-bandwidth or span is chosen by leave-one-out error (`selection`), or for a series by BIC (`series`).
-With one predictor and Gaussian weights, a large file
-need not be held (`streaming`).
+bandwidth or span is chosen by leave-one-out error (`selection`), or for a series by BIC (`series`). With one predictor
+and Gaussian weights, a large file need not be held (`streaming`).
 """
 
 from __future__ import annotations
@@ -19,7 +18,7 @@ import numpy as np
 from lineal.errors import LinealError, counted, listed
 from lineal.models.local.sample import LocalSample
 from lineal.models.local.selection import BandwidthSearch, bandwidths, choose_bandwidth, choose_span, spans
-from lineal.models.local.series import Autocorrelation, as_series, autocorrelation_of, choose_for_series
+from lineal.models.local.series import Autocorrelation, ResidualSums, as_series, choose_for_series
 from lineal.models.local.smoother import Smoother
 from lineal.models.local.streaming import MOST_EDF, ResponseScale, StreamedFitter
 from lineal.numerics.arrays import Array
@@ -102,17 +101,21 @@ def fit_local(stream: RowStream, options: LocalOptions) -> LocalEstimate:
 
 
 def _fit_streamed(stream: RowStream, fitter: StreamedFitter, options: LocalOptions) -> LocalEstimate:
-    search = None
-    if options.bandwidth is None:  # Each of its passes shows its progress.
-        search = fitter.choose_bandwidth(lambda done: None)
-        if search.edf[search.best] > MOST_EDF:
-            stream.notice(
-                f"With streamed rows the search stops soon after {MOST_EDF:,} effective degrees of freedom. "
-                "A narrower bandwidth may fit better."
-            )
+    search = fitter.choose_bandwidth() if options.bandwidth is None else None
     bandwidth = search.chosen if search else np.array(options.bandwidth, dtype=float).reshape(1)
+    autocorrelation = None
+    if options.autocorrelation and (sums := fitter.as_series(bandwidth)):
+        by_bic, sums = fitter.choose_for_series(sums) if search else (None, sums)
+        if (autocorrelation := sums.autocorrelation()) and by_bic:
+            search, bandwidth = by_bic, by_bic.chosen
+    if search and search.edf[search.best] > MOST_EDF:
+        stream.notice(
+            f"With streamed rows the search stops soon after {MOST_EDF:,} effective degrees of freedom. "
+            "A narrower bandwidth may fit better."
+        )
     smoother = fitter.smoother(bandwidth, options.threads)
-    return _with_notices(LocalEstimate(smoother, smoother.edf, search), stream, options.degree, "bandwidth")
+    estimate = LocalEstimate(smoother, smoother.edf, search, autocorrelation)
+    return _with_notices(estimate, stream, options.degree, "bandwidth")
 
 
 def fit_loess(stream: RowStream, options: LoessOptions) -> LocalEstimate:
@@ -143,7 +146,7 @@ def _with_autocorrelation(estimate: LocalEstimate, options: SmoothOptions) -> Lo
     if series is None:
         return estimate
     if estimate.search is None:
-        return replace(estimate, autocorrelation=autocorrelation_of(series))
+        return replace(estimate, autocorrelation=ResidualSums.of(series).autocorrelation())
 
     def with_setting(start: Smoother, setting: Array) -> Smoother:
         return replace(start, scale=setting) if start.span is None else start.with_span(float(setting[0]))

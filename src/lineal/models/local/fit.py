@@ -244,7 +244,7 @@ class SmoothFit(Fit):
         remarks.append(f"Saving this model saves {saved}.")
         sections = [Section("", self._beside(points, table))]
         remarks += self.encoding.units
-        return Summary(self.title, self.formula, [", ".join(facts)], sections, remarks, self.notices)
+        return Summary(self.title, self.formula, [", ".join(facts)], sections, remarks, self.notices, self.predictors)
 
     @property
     def _allows_for(self) -> dict[str, str]:

@@ -23,6 +23,7 @@ from lineal.schema import saved
 _FEWEST_ROWS = 20
 _FEWEST_DISTINCT = 0.9  # The share of rows with a value of the predictor to themselves, below which it is no time.
 _CLEAR = 2.0  # Standard errors.
+_NEGLIGIBLE = 0.02  # A smaller correlation changes a standard error by less than that share.
 _MOST_EDF = 1 / 3  # For each row. A rougher curve merely joins the rows, and so cannot tell a trend from noise.
 _SMOOTH = 2.6  # Mean squared differences at lag 2 over those at lag 1: below 2 for AR(1), and 4 for a smooth curve.
 _MOST_ABSORBED = 0.6  # The share of the errors' variance that the curve may be taken to have absorbed.
@@ -49,37 +50,34 @@ class Autocorrelation:
         curve.effective_rows[:] *= (1 - self.rho**2) / (1 + self.rho**2)
 
 
-class _Residuals(NamedTuple):
-    """A smoother's weighted residuals in order, with their correlation at lag 1."""
+class ResidualSums(NamedTuple):
+    """What the AR(1) likelihood needs of a smoother's weighted residuals r, in order."""
 
-    values: Array
+    n: float
     edf: float
-    rho: float
+    squares: float  # Σrᵢ².
+    products: float  # Σrᵢrᵢ₋₁.
+    ends: float = 0.0  # r₁² + rₙ².
 
     @staticmethod
-    def of(smoother: Smoother) -> _Residuals:
-        r = smoother.residuals * np.sqrt(smoother.sample.weighted(1.0))
-        return _Residuals(r, smoother.edf, float(r[1:] @ r[:-1] / (r @ r or 1)))
+    def of(smoother: Smoother) -> ResidualSums:
+        r = weighted_residuals(smoother)
+        return ResidualSums(len(r), smoother.edf, float(r @ r), float(r[1:] @ r[:-1]), float(r[0] ** 2 + r[-1] ** 2))
+
+    @property
+    def rho(self) -> float:
+        return self.products / (self.squares or 1)
 
     @property
     def bic(self) -> float:
         """exp(BIC/n), which is in the units of a variance."""
-        r, rho, n = self.values, self.rho, len(self.values)
-        innovations = np.square(r[1:] - rho * r[:-1]).sum() + (1 - rho**2) * r[0] ** 2
+        rho, n = self.rho, self.n
+        innovations = (1 - rho**2) * self.squares - rho**2 * self.ends
         return float(innovations / n * (1 - rho**2) ** (-1 / n) * n ** (self.edf / n))
-
-    @property
-    def left_out_errors(self) -> Array:
-        """The squared error of predicting each row from the curve and the residuals on either side of it."""
-        r, rho, n = self.values, self.rho, len(self.values)
-        errors = r - rho / (1 + rho**2) * (np.roll(r, 1) + np.roll(r, -1))
-        parameters = self.edf * (1 - rho) ** 2 / (1 + rho**2) + 1
-        return np.square(errors) * (1 + 2 * parameters / n)
 
     def autocorrelation(self) -> Autocorrelation | None:
         """The errors' model, if they clearly correlate. The curve has absorbed their slowest waves."""
-        n = len(self.values)
-        rho = self.rho
+        n, rho = self.n, self.rho
         for _ in range(2):
             share = min(self.edf / n * (1 + rho) / (1 - rho), _MOST_ABSORBED)
             rho = self.rho + share * (1 - self.rho)
@@ -88,29 +86,55 @@ class _Residuals(NamedTuple):
         return Autocorrelation(rho, max((1 - self.edf / n) / (1 - share), 1.0), max(n * (1 - rho**2) / 2, 2.0))
 
 
-def as_series(smoother: Smoother) -> Smoother | None:
-    """The smoother with one row at each time, if the differences of those rows suggest that their errors correlate.
+def weighted_residuals(smoother: Smoother) -> Array:
+    return np.asarray(smoother.residuals * np.sqrt(smoother.sample.weighted(1.0)))
 
-    Rows two or three apart then differ more than neighbours do, though not as much more as on a smooth curve.
-    The outliers of a robust fit are first drawn in.
-    """
+
+def has_a_time_for_each_row(sample: LocalSample) -> bool:
+    dims, times = sample.sites.shape
+    return dims == 1 and times >= max(_FEWEST_ROWS, _FEWEST_DISTINCT * sample.n)
+
+
+def seems_autocorrelated(values: Array) -> bool:
+    """Whether values two or three apart differ more than neighbours do, though less so than on a smooth curve."""
+    one, two, three = (np.square(values[lag:] - values[:-lag]).mean() for lag in (1, 2, 3))
+    excess = max(_CLEAR * math.sqrt(1.5 / len(values)), _NEGLIGIBLE)
+    return bool((two + three) / 2 > one * (1 + excess) and two <= _SMOOTH * one)
+
+
+def as_series(smoother: Smoother) -> Smoother | None:
+    """The smoother with one row at each time, if its errors seem to correlate. A robust fit's outliers are drawn in."""
     sample = smoother.sample
-    dims, n = sample.sites.shape
-    if dims > 1 or n < max(_FEWEST_ROWS, _FEWEST_DISTINCT * sample.n):
+    if not has_a_time_for_each_row(sample):
         return None
     if smoother.cutoff is not None:
         excess = smoother.residuals - smoother.residuals.clip(-smoother.cutoff, smoother.cutoff)
         sample = LocalSample(sample.x, sample.y - sample.unit * excess, sample.weights, sample.counts)
     if sample.site_counts is not None:
         sample = sample.by_site()
-    one, two, three = (np.square(sample.z[lag:] - sample.z[:-lag]).mean() for lag in (1, 2, 3))
-    if not (two + three) / 2 > one * (1 + _CLEAR * math.sqrt(1.5 / n)) or two > _SMOOTH * one:
+    if not seems_autocorrelated(sample.z):
         return None
     return smoother if sample is smoother.sample else replace(smoother.plain, sample=sample)
 
 
-def autocorrelation_of(series: Smoother) -> Autocorrelation | None:
-    return _Residuals.of(series).autocorrelation()
+def least_bic(
+    setting: Callable[[Steps], Array],
+    score: Callable[[Array], tuple[Array, ResidualSums]],
+    most: float,
+    n: float,
+    unit: float,
+) -> tuple[BandwidthSearch, ResidualSums]:
+    """The search by BIC, up to `most` degrees of freedom. `score` gives a setting's `Scoring.totals` and residuals."""
+    scores: dict[tuple[float, ...], tuple[Array, ResidualSums]] = {}
+
+    def bic(each: Array) -> Array:
+        totals, sums = scores[tuple(each)] = score(each)
+        return np.array([sums.bic, 1, sums.edf, 1, totals[-1]])
+
+    search = Trials(setting, bic, lambda: min(most, n / 10), 1, unit, power=2, most=most).search(1, lambda _: None)
+    totals = np.array([scores[tuple(each)][0] for each in search.settings])
+    sums = scores[tuple(search.chosen)][1]
+    return replace(search, errors=totals[:, 0] / totals[:, 1] * unit**2, bic=n * np.log(search.errors)), sums
 
 
 def choose_for_series(
@@ -123,24 +147,24 @@ def choose_for_series(
     """
     sample, n = series.sample, len(series.sample.y)
     scoring = Scoring(sample, sample.quantiles(sample.x[0], MIDDLE)[None])
-    left_out: dict[tuple[float, ...], float] = {}
 
-    def score(each: Array) -> Array:
+    def score(each: Array) -> tuple[Array, ResidualSums]:
         trial = smoother(each)
-        error, weight, *_, far = scoring.totals(trial, 2)
-        left_out[tuple(each)] = error / weight * sample.unit**2
-        residuals = _Residuals.of(trial)
-        return np.array([residuals.bic, 1, residuals.edf, n, far])
+        return scoring.totals(trial, 2), ResidualSums.of(trial)
 
-    enough = min(series.edf, n / 10)
-    search = Trials(setting, score, lambda: enough, n, sample.unit, power=2, most=series.edf).search(1, lambda _: None)
-    residuals = _Residuals.of(smoother(search.chosen))
+    search, sums = least_bic(setting, score, series.edf, n, sample.unit)
     scored = np.ones(n, dtype=bool) if scoring.scored is None else scoring.scored.copy()
     scored[[0, -1]] = False
-    losses = (residuals.left_out_errors - sample.weighted(np.square(series.left_out(scored)[0])))[scored]
-    found = residuals.autocorrelation()
+    smooth_errors = _left_out_errors(weighted_residuals(smoother(search.chosen)), sums)
+    losses = (smooth_errors - sample.weighted(np.square(series.left_out(scored)[0])))[scored]
+    found = sums.autocorrelation()
     is_rough = series.edf < _MOST_EDF * n and losses.mean() > _CLEAR * losses.std() / math.sqrt(len(losses))
-    if found is None or is_rough:
-        return None
-    errors = np.array([left_out[tuple(each)] for each in search.settings])
-    return replace(search, errors=errors, bic=n * np.log(search.errors)), found
+    return None if found is None or is_rough else (search, found)
+
+
+def _left_out_errors(r: Array, sums: ResidualSums) -> Array:
+    """The squared error of predicting each row from the curve and the residuals on either side of it."""
+    rho = sums.rho
+    errors = r - rho / (1 + rho**2) * (np.roll(r, 1) + np.roll(r, -1))
+    parameters = sums.edf * (1 - rho) ** 2 / (1 + rho**2) + 1
+    return np.square(errors) * (1 + 2 * parameters / sums.n)

@@ -40,7 +40,7 @@ def solve(
         if (leave_out or is_small) and not problem.neighbours:
             return np.arange(points.shape[1]), np.zeros(points.shape[1])
         if (leave_out or is_small) and isinstance(method, TricubeLine):
-            return np.arange(points.shape[1]), method.windows(points[0])[0] * problem.inverse_scale[0]
+            return np.arange(points.shape[1]), method.windows(points[0]).radius * problem.inverse_scale[0]
         sums, done = method.sums(points), np.zeros(points.shape[1], dtype=bool)
         for piece in [] if leave_out else slices(len(done), step):
             some, part = sums.take(piece), Curve(out.table[:, piece], wanted)

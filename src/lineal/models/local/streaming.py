@@ -2,7 +2,8 @@
 
 A digest is a small set of weighted points that gives the same local fits as the rows (`numerics.smoothing.digests`).
 One pass makes a digest, which gives the curve anywhere. Another sets each batch against that curve, to add up the
-statistics and to make a digest of the squared residuals, which gives the bands.
+statistics and to make a digest of the squared residuals, which gives the bands. Neighbouring rows may lie in any two
+batches, so whether their errors correlate is judged from some runs of neighbours, which are held.
 """
 
 from __future__ import annotations
@@ -16,15 +17,22 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from lineal.formula.quantiles import quantiles
 from lineal.models.local.sample import DECILES, TRIMMED, LocalSample, predictors, unit_near
-from lineal.models.local.selection import FEWEST_EDF, MIDDLE, BandwidthSearch, Scoring, Show, Trials, bandwidths
+from lineal.models.local.selection import FEWEST_EDF, MIDDLE, BandwidthSearch, Scoring, Steps, Trials, bandwidths
+from lineal.models.local.series import (
+    ResidualSums,
+    has_a_time_for_each_row,
+    least_bic,
+    seems_autocorrelated,
+    weighted_residuals,
+)
 from lineal.models.local.smoother import LEAST_FREEDOM, Smoother, Totals
 from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.mean_variance import MeanVariance
 from lineal.numerics.smoothing.digests import digest
 from lineal.numerics.smoothing.sums import NOISE, WEIGHT, WEIGHTED_Y, SmoothingProblem
+from lineal.rows.quantiles import quantiles_by_passes
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.runtime.memory import require_memory
@@ -37,6 +45,8 @@ MOST_EDF = 2 * FEWEST_EDF  # Where the search stops, so that its digest stays sm
 _AHEAD = 4  # How many times narrower than its bandwidth the search makes a digest, to serve the next trials too.
 _FEW_POINTS = 2**13  # It does so while the digest has no more.
 _BYTES_A_POINT = 400
+_RUNS = 100
+_ROWS_A_RUN = 2_000
 
 
 class ResponseScale(NamedTuple):
@@ -151,24 +161,72 @@ class StreamedFitter:
         self.frame = response.level, response.unit
         self.cut = math.ceil(TRIMMED * self.n)
         ends = np.array([self.cut, self.n - 1 - self.cut]) / (self.n - 1)
-        *deciles, low, high = self._quantiles(np.append(DECILES, ends))
-        self.deciles, self.trimmed_range = np.array(deciles), (low, high)
+        middles, half = (np.arange(_RUNS) + 0.5) / _RUNS, min(_ROWS_A_RUN / self.n, 1 / _RUNS) / 2
+        run_ends = np.add.outer(middles, [-half, half]).ravel().clip(0, 1)
+        shares = np.concatenate([ends, DECILES, run_ends])
+        found = quantiles_by_passes(stream.reduce, lambda rows: (predictors(rows)[0], _counts(rows)), shares)
+        self.trimmed_range, self.deciles, self.run_ends = np.split(found, [2, 2 + len(DECILES)])
         self.finest: SmoothingProblem | None = None
+        self.scores: dict[float, Array] = {}
 
-    def choose_bandwidth(self, show: Show) -> BandwidthSearch:
-        middle = self.deciles[None, [DECILES.index(each) for each in MIDDLE]]
-
-        def score(bandwidth: Array) -> Array:
-            is_small = self.finest is None or self.finest.x.shape[1] <= _FEW_POINTS
-            whole = self._digest(bandwidth, _AHEAD if is_small else 1)
-            return self._against(whole, lambda batch: Scoring(batch.sample, middle).totals(batch, 2), np.add)
-
+    def choose_bandwidth(self) -> BandwidthSearch:
         def enough() -> float:
             assert self.finest is not None
             return min(self.finest.x.shape[1] / 2, FEWEST_EDF)
 
-        setting = bandwidths(np.array([self._trimmed_sd()]))
-        return Trials(setting, score, enough, self.n, self.frame[1], power=2, most=MOST_EDF).search(1, show)
+        trials = Trials(
+            self._bandwidths, lambda each: self._score(each)[2:], enough, self.n, self.frame[1], 2, MOST_EDF
+        )
+        return trials.search(1, lambda done: None)  # Each pass shows its own progress.
+
+    def as_series(self, bandwidth: Array) -> ResidualSums | None:
+        """The sums of this bandwidth's residuals, if those of neighbouring rows seem to correlate."""
+        ends = self.run_ends
+
+        def in_runs(rows: Rows) -> list[Rows]:
+            x = predictors(rows)[0]
+            place = np.searchsorted(ends, x)
+            return [rows.take((place % 2 == 1) & (x != ends.take(place, mode="clip")))]  # Ties at an end may be many.
+
+        rows = Rows.join(self.stream.reduce(in_runs, operator.iadd))
+        if rows.n < min(self.n, _RUNS * _ROWS_A_RUN) / 2:
+            return None
+        sample = LocalSample.of(rows, self.frame)
+        if not has_a_time_for_each_row(sample):
+            return None
+        r = weighted_residuals(_Batch(sample, bandwidth, self.degree, None, 1, whole=self._digest(bandwidth)))
+        if not seems_autocorrelated(r):
+            return None
+        squares, edf = self._score(bandwidth)[:2]
+        return ResidualSums(self.n, edf, squares, squares * float(r[1:] @ r[:-1] / (r @ r)))
+
+    def choose_for_series(self, first: ResidualSums) -> tuple[BandwidthSearch, ResidualSums]:
+        """The search by BIC. A curve barely moves between neighbours, so Σrᵢ² − Σrᵢrᵢ₋₁ is the same for all."""
+
+        def score(bandwidth: Array) -> tuple[Array, ResidualSums]:
+            totals = self._score(bandwidth)
+            squares, edf = totals[:2]
+            return totals[2:], ResidualSums(self.n, edf, squares, squares - first.squares + first.products)
+
+        return least_bic(self._bandwidths, score, first.edf, self.n, self.frame[1])
+
+    @cached_property
+    def _bandwidths(self) -> Callable[[Steps], Array]:
+        return bandwidths(np.array([self._trimmed_sd()]))
+
+    def _score(self, bandwidth: Array) -> Array:
+        """The residual sum of squares and the effective degrees of freedom, then `Scoring.totals`. It takes a pass."""
+        middle = self.deciles[None, [DECILES.index(each) for each in MIDDLE]]
+
+        def summarise(batch: _Batch) -> Array:
+            squares = batch.sample.total(np.square(weighted_residuals(batch)))
+            return np.append([squares, batch.edf], Scoring(batch.sample, middle).totals(batch, 2))
+
+        if bandwidth[0] not in self.scores:
+            is_small = self.finest is None or self.finest.x.shape[1] <= _FEW_POINTS
+            whole = self._digest(bandwidth, _AHEAD if is_small else 1)
+            self.scores[bandwidth[0]] = self._against(whole, summarise, np.add)
+        return self.scores[bandwidth[0]]
 
     def smoother(self, bandwidth: Array, threads: int | None) -> Streamed:
         whole, (level, unit) = self._digest(bandwidth), self.frame
@@ -209,18 +267,6 @@ class StreamedFitter:
         return self.stream.reduce(
             lambda rows: summarise(_Batch(LocalSample.of(rows, frame), *settings, whole=whole)), merge
         )
-
-    def _quantiles(self, shares: Array) -> Array:
-        def run(summarise: Callable[[Array, Array], S], merge: Callable[[S, S], S]) -> S:
-            return self.stream.reduce(lambda rows: summarise(predictors(rows), _counts(rows)), merge)
-
-        steps, found = quantiles(shares), None
-        try:
-            while True:
-                step = steps.send(found)
-                found = run(step[0], step[1])
-        except StopIteration as stop:
-            return np.asarray(stop.value)
 
     def _trimmed_sd(self) -> float:
         """As `LocalSample.trimmed_sds`: the sums of x clipped to that range, less those of the rows at its ends."""

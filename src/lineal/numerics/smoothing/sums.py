@@ -152,12 +152,24 @@ def difference(a: float, b: float) -> float:
     return a - b
 
 
+@kernel
+def least(a: int, b: int) -> int:
+    """The built-in `min` takes Numba several times as long to compile."""
+    return a if a < b else b
+
+
+@kernel
+def greatest(a: float, b: float) -> float:
+    """The same holds for `max`."""
+    return b if b > a else a
+
+
 @reordering_kernel
-def add_powers(sums: Array, count: int, terms: Array, t: Array, n: int) -> None:
-    """sums[m] += Σ terms[i] t[i]^m over i < n, for m < count. It overwrites `terms`."""
+def add_powers(sums: Array, adds: bool, count: int, terms: Array, t: Array, n: int) -> None:
+    """Set sums[m] to Σ terms[i] t[i]^m over i < n, for m < count; with `adds`, add to it. It overwrites `terms`."""
     for m in range(count):
         total = 0.0
         for i in range(n):
             total += terms[i]
             terms[i] *= t[i]
-        sums[m] += total
+        sums[m] = sums[m] + total if adds else total

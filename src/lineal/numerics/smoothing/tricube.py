@@ -8,16 +8,26 @@ afresh whenever the query has moved half a radius.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel
-from lineal.numerics.smoothing.sums import SmoothingProblem, Sums, add_powers, slices
+from lineal.numerics.smoothing.sums import SmoothingProblem, Sums, add_powers, least, slices
 
 _TILE = 104  # Not a power of two, at which the rows of a tile would compete for the same cache lines.
 _FEW_SITES = 12  # To add one at a time.
-_CHUNK = 2**14
+_CHUNK = 2**13
 _LONGEST_CHUNK = 2**19
+
+
+class Windows(NamedTuple):
+    """The windows of some queries, and the groups of those queries that share their power sums."""
+
+    radius: Array
+    edges: Codes  # Three rows: the first site inside, the first that is not left of the query, and the first beyond.
+    firsts: Codes  # The first query of each group, and then the number of queries.
 
 
 class TricubeLine:
@@ -37,19 +47,17 @@ class TricubeLine:
         """Cut the queries into runs so long that starting the power sums is a small part of each."""
         return slices(queries.shape[1], min(max(_CHUNK, self.problem.neighbours // 2), _LONGEST_CHUNK))
 
-    def windows(self, q: Array) -> tuple[Array, Codes]:
-        """Each query's radius; and the first site inside it, the first not left of the query, the first beyond."""
-        x, radius, edges = self.problem.x[0], np.empty(len(q)), np.empty((3, len(q)), dtype=np.int64)
+    def windows(self, q: Array) -> Windows:
+        x, radius = self.problem.x[0], np.empty(len(q))
+        edges, firsts = np.empty((3, len(q)), dtype=np.int64), np.zeros(len(q) + 1, dtype=np.int64)
         middle = int(np.searchsorted(x, q[0]))
         window = max(int(np.searchsorted(self.last, middle - 1)) - 1, 0)
-        _find_windows(x, self.last, self.problem.stretch, q, window, middle, radius, edges)
-        return radius, edges
+        groups = _find_windows(x, self.last, self.problem.stretch, q, window, middle, radius, edges, firsts)
+        return Windows(radius, edges, firsts[: groups + 1])
 
     def sums(self, queries: Array) -> Sums:
         q, x, problem = queries[0], self.problem.x[0], self.problem
-        radius, edges = self.windows(q)
-        firsts = np.empty(len(q) + 1, dtype=np.int64)
-        firsts = firsts[: _find_groups(q, radius, firsts) + 1]
+        radius, edges, firsts = self.windows(q)
         lengths, centres = np.diff(firsts), (firsts[:-1] + firsts[1:]) // 2
 
         # Each group's middle query sets the anchor, the outer origins and where the outer segments begin.
@@ -63,25 +71,37 @@ class TricubeLine:
         inverse, moments = float(problem.inverse_scale[0]), [each.zeros(len(q)) for each in problem.channels]
         bounds = np.zeros((len(moments), problem.degree + 1, len(q)))
         for (values, sizes, power), total, bound in zip(problem.channels, moments, bounds, strict=True):
+            powers = 9 * power + 5
+            sums, held = np.empty((len(sizes) + 1, powers)), np.empty((len(sizes) + 2, powers, _TILE))
+            work = (sums, held, np.empty((2, 2 * _TILE)))
             for s, side in enumerate((-1.0, -1.0, 1.0, 1.0)):
                 segment = (side, cuts[s], cuts[s + 1], origins[s], (origins[s] - anchors) * inverse)
-                _add_segment(x, values, sizes, power, inverse, q, radius, firsts, *segment, total, bound)
+                _add_segment(x, values, sizes, power, inverse, q, radius, firsts, *segment, *work, total, bound)
         return Sums(moments, bounds[0], (queries - np.repeat(anchors, lengths)) * inverse, radius * inverse)
 
 
 @kernel
 def _find_windows(
-    x: Array, last: Codes, stretch: float, queries: Array, window: int, middle: int, radius: Array, edges: Codes
-) -> None:
-    """Fill in what `TricubeLine.windows` returns. The queries are in order, so each edge only moves right."""
+    x: Array,
+    last: Codes,
+    stretch: float,
+    queries: Array,
+    window: int,
+    middle: int,
+    radius: Array,
+    edges: Codes,
+    firsts: Codes,
+) -> int:
+    """Fill in the fields of `Windows`, and count the groups. The queries are in order, so edges only move right."""
     low = high = middle
+    group = 0
     for j in range(len(queries)):
         q = queries[j]
         while window + 1 < len(last) and x[last[window]] - q < q - x[window]:
             window += 1
-        r = max(q - x[window], x[last[window]] - q)
-        if window:
-            r = min(r, max(q - x[window - 1], x[last[window - 1]] - q))
+        r = x[last[window]] - q if x[last[window]] - q > q - x[window] else q - x[window]
+        if window and q - x[window - 1] < r:  # The window before this one is narrower.
+            r = q - x[window - 1]
         r *= stretch
         while middle < len(x) and x[middle] < q:
             middle += 1
@@ -89,22 +109,14 @@ def _find_windows(
             low -= 1
         while low < middle and q - x[low] >= r:
             low += 1
-        high = max(high, middle)
-        while high < len(x) and x[high] - q < r:
+        while high < middle or (high < len(x) and x[high] - q < r):
             high += 1
         radius[j], edges[0, j], edges[1, j], edges[2, j] = r, low, middle, high
-
-
-@kernel
-def _find_groups(queries: Array, radius: Array, firsts: Codes) -> int:
-    """Fill in where each group of queries starts, then where the last ends; and count the groups."""
-    count = firsts[0] = 0
-    for j in range(len(queries)):
-        if queries[j] - queries[firsts[count]] > radius[firsts[count]] / 2:
-            count += 1
-            firsts[count] = j
-    firsts[count + 1] = len(queries)
-    return count + 1
+        if q - queries[firsts[group]] > radius[firsts[group]] / 2:
+            group += 1
+            firsts[group] = j
+    firsts[group + 1] = len(queries)
+    return group + 1
 
 
 @kernel
@@ -122,22 +134,30 @@ def _add_segment(
     stops: Codes,
     origins: Array,
     shifts: Array,
+    sums: Array,
+    held: Array,
+    work: Array,
     moments: Array,
     bound: Array,
 ) -> None:
-    """Add one segment's share for every query. Each group has an origin, which lies `shifts` from its anchor."""
+    """Add one segment's share for every query. Each group has an origin, which lies `shifts` from its anchor.
+
+    `sums` has the running power sums of each channel, and a last row that bounds the terms which pass through the
+    first. `held` keeps them for a tile of queries, and has two more layers to work in.
+    """
     width, channels = 9 * power, len(sizes)
-    held, weight = np.zeros((channels, width + 5, _TILE)), np.zeros((width + 5, _TILE))
-    scratch, work = np.zeros((5, _TILE)), np.zeros((2, 2 * _TILE))
+    weight, scratch = held[channels], held[channels + 1]
     for group in range(len(origins)):
         first, origin = firsts[group], origins[group]
         low, high, last = starts[first], starts[first], stops[firsts[group + 1] - 1]
         if low >= last:
             continue
-        sums = np.zeros((channels + 1, width + 5))  # The last row bounds the terms that pass through the first.
+        for c in range(channels + 1):
+            for m in range(width + 5):
+                sums[c, m] = 0.0
         _add_sites(x, values, sizes, width, origin, inverse, low, last, 0.0, sums, work)
         for tile in range(first, firsts[group + 1], _TILE):
-            n = min(_TILE, firsts[group + 1] - tile)
+            n = least(_TILE, firsts[group + 1] - tile)
             for j in range(n):
                 for leaving in range(2):
                     sign, start = 1.0 - 2 * leaving, low if leaving else high
@@ -179,13 +199,13 @@ def _add_sites(
     """Add these sites' powers to `sums`, or take them away. A `sign` of 0 adds absolute powers to its last row."""
     t, terms = work[0], work[1]
     for tile in range(start, stop, len(t)):
-        n, sites = min(len(t), stop - tile), x[tile:]
+        n, sites = least(len(t), stop - tile), x[tile:]
         for c in range(len(sizes) if sign else 1):
             v = values[c, tile:]
             for i in range(n):
                 t[i] = (sites[i] - origin) * inverse if sign else abs(sites[i] - origin) * inverse
                 terms[i] = v[i] * sign if sign else v[i]
-            add_powers(sums[c if sign else len(sizes)], width + sizes[c], terms, t, n)
+            add_powers(sums[c if sign else len(sizes)], True, width + sizes[c], terms, t, n)
 
 
 @kernel
@@ -211,10 +231,11 @@ def _expand(
         for m in range(degree + 3, -1, -1):
             for j in range(n):
                 weight[m, j] = weight[m, j] * cubic[0, j] if m <= degree else 0.0
-            for k in range(max(1, m - degree), min(m, 3) + 1):
-                lower, factor = weight[m - k], cubic[k]
-                for j in range(n):
-                    weight[m, j] += lower[j] * factor[j]
+            for k in range(1, 4):
+                if 0 <= m - k <= degree:
+                    lower, factor = weight[m - k], cubic[k]
+                    for j in range(n):
+                        weight[m, j] += lower[j] * factor[j]
 
 
 @kernel
