@@ -23,11 +23,13 @@ _MOST_CELLS = 2**22
 _CELLS_IN_CACHE = 2**15
 _SETTLED = 1e-4  # Of the scale.
 _MOST_EXCHANGES = 200
+_ROWS_A_LOOK = 128
 _MUCH_LEVERAGE = 0.1
 _TIE_BREAK = 0.003
 
 Rounds = Sequence[tuple[int, int]]  # For each round, how many candidates enter it, and how many steps they take.
 THOROUGH: Rounds = ((500, 1), (40, 8), (8, 60))
+FOR_A_SAMPLE: Rounds = ((500, 1), (24, 4), (6, 10))  # All rows will settle what is left.
 QUICK: Rounds = ((40, 1), (3, 3))
 
 
@@ -145,9 +147,9 @@ class HeldRows:
         return Candidates(np.vstack(coefs), np.concatenate(scales))
 
     def _rescaled(self, residuals: Array, scale: Array) -> Array:
-        u = residuals / scale[:, None]
-        excess = RESISTANT.loss(u) @ self.counts - (self.counts.sum() - self.Z.shape[1]) / 2
-        return np.maximum(scale * scale_factor(excess, RESISTANT.loss_slope(u) @ self.counts), self.least_scale)
+        loss, slope = RESISTANT.total_and_slope(residuals / scale[:, None], self.counts)
+        excess = loss - (self.counts.sum() - self.Z.shape[1]) / 2
+        return np.maximum(scale * scale_factor(excess, slope), self.least_scale)
 
     def _exact_fits(self, count: int) -> Array:
         """Fits through random subsets of p rows, each of which adds to the span (Koller and Stahel 2017)."""
@@ -163,16 +165,26 @@ class HeldRows:
         for j, rows in enumerate(rng.choice(len(Z), (p, count), p=self.counts / self.counts.sum())):
             new = outside(Z[rows], spanned[:, :j])
             if len(again := np.flatnonzero(np.linalg.norm(new, axis=1) <= _DEPENDENT * lengths[rows])):
-                free = outside(rng.standard_normal((len(again), p)), spanned[again, :j])
-                adds = np.abs(free @ Z.T) > _DEPENDENT * np.linalg.norm(free, axis=1, keepdims=True) * lengths
-                chances = np.cumsum(adds * self.counts, axis=1)
-                rows[again] = (chances < rng.random((len(again), 1)) * chances[:, -1:]).sum(axis=1)
+                rows[again] = self._rows_along(outside(rng.standard_normal((len(again), p)), spanned[again, :j]), rng)
                 new[again] = outside(Z[rows[again]], spanned[again, :j])
             size = np.linalg.norm(new, axis=1, keepdims=True)
             size[size == 0] = np.inf
             spanned[:, j] = new / size
             coef += spanned[:, j] * (self.y[rows] - np.einsum("kj,kj->k", Z[rows], coef))[:, None] / size
         return coef
+
+    def _rows_along(self, directions: Array, rng: np.random.Generator) -> Codes:
+        """For each direction, a random row that is not orthogonal to it. Few rows are tried at a time."""
+        directions = directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+        found, waiting = np.zeros(len(directions), dtype=np.int64), np.arange(len(directions))
+        for rows in np.array_split(rng.permutation(len(self.y)), len(self.y) // _ROWS_A_LOOK + 1):
+            Z = self.Z[rows]
+            adds = np.abs(directions[waiting] @ Z.T) > _DEPENDENT * np.linalg.norm(Z, axis=1)
+            chances = np.cumsum(adds * self.counts[rows], axis=1)
+            found[waiting] = rows[(chances < rng.random((len(waiting), 1)) * chances[:, -1:]).sum(axis=1)]
+            if not len(waiting := waiting[chances[:, -1] == 0]):
+                break
+        return found
 
     def _grams(self, weights: Array) -> Array:
         """Z'WZ for each row of `weights`."""

@@ -22,29 +22,30 @@ class Bisquare:
 
     def loss(self, u: Array) -> Array:
         """ρ(u), which rises from 0 to 1."""
-        room = self._room(u)
-        return 1 - room * room * room
+        root = self._root_of_weight(u)
+        return 1 - root * root * root
 
     def weight(self, u: Array) -> Array:
-        room = self._room(u)
-        room *= room
-        return room
+        root = self._root_of_weight(u)
+        return np.square(root, out=root)
 
     def curvature(self, u: Array) -> Array:
-        room = self._room(u)
-        return room * (5 * room - 4)
+        root = self._root_of_weight(u)
+        return root * (5 * root - 4)
 
-    def loss_slope(self, u: Array) -> Array:
-        """uρ'(u), the rate at which the loss falls as the log of the scale rises."""
-        room = self._room(u)
-        return 6 * (1 - room) * room * room
+    def total_and_slope(self, u: Array, counts: Array) -> tuple[Array, Array]:
+        """Σρ(u) along the last axis, and Σuρ'(u), the rate at which that falls as the log of the scale rises."""
+        root = self._root_of_weight(u)
+        weight = root * root
+        cubes = np.multiply(weight, root, out=root) @ counts
+        return counts.sum() - cubes, 6 * (weight @ counts - cubes)
 
-    def _room(self, u: Array) -> Array:
+    def _root_of_weight(self, u: Array) -> Array:
         """1 - (u/limit)², or zero beyond the limit."""
-        room: Array = np.clip(u, -self.limit, self.limit)
-        room /= self.limit
-        room *= room
-        return np.subtract(1, room, out=room)
+        share: Array = u.clip(-self.limit, self.limit)
+        share /= self.limit
+        share *= share
+        return np.subtract(1, share, out=share)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pytest
 from catalogue import TESTS, assert_close, dataset
 
 import lineal
-from lineal.models.robust import median
+from lineal.models.robust import solving
 from lineal.rows import stream
 from lineal.sources.source import Run
 
@@ -103,7 +103,7 @@ def test_a_file_that_is_never_held_solves_the_equations(method, tmp_path, monkey
     rows.write_parquet(tmp_path / "rows.parquet", row_group_size=500)
     monkeypatch.setattr("lineal.grouped.dispatch.run_of", lambda options: Run(batch_rows=500))
     monkeypatch.setattr(stream, "CACHED_CELLS", 0)
-    monkeypatch.setattr(median, "_MOST_KEPT", 64)
+    monkeypatch.setattr(solving, "_MOST_NEAR_MEDIAN", 64)
     fit = lineal.robust("y ~ x", tmp_path / "rows.parquet", method=method)
     found = fit.augment()
     scores = found["robust_weight"] * found["residual"]
@@ -136,7 +136,7 @@ def test_a_sandwich_has_the_hessian_for_its_bread(method, cov):
 @METHODS
 def test_it_says_so_where_most_rows_fit_exactly(method):
     rows = line().with_columns(y=pl.when(pl.int_range(200) < 60).then("y").otherwise(1 + 2 * pl.col("x")))
-    with pytest.warns(lineal.LinealWarning, match="140 of the 200 rows lie exactly on the fit"):
+    with pytest.warns(lineal.LinealWarning, match="passes exactly through 140 of 200 rows"):
         fit = lineal.robust("y ~ x", rows, method=method)
     assert_close(fit.tidy()["estimate"], [1, 2])
     assert fit.glance()["sigma"][0] == 0

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lineal.errors import LinealError
+from lineal.errors import LinealError, counted
 from lineal.fit.masking import rows_named
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.options import CovarianceOptions
@@ -22,7 +22,7 @@ from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.schema import saved
-from lineal.solvers.least_squares import Solution, least_squares
+from lineal.solvers.least_squares import Solution, column_space
 from lineal.solvers.losses import EFFICIENT, HUBER, Loss
 
 MAX_COLUMNS = 1_000
@@ -93,9 +93,10 @@ def fit(design: Design, options: RobustOptions) -> RobustEstimate:
     census = _census(stream, line, options.loss)
 
     if is_exact:
+        on_the_fit = f"{design.tally.n - census.sums[0]:,.0f} of {counted(design.tally.n, 'row')}"
         design.notice(
-            f"{design.tally.n - census.sums[0]:,.0f} of the {design.tally.n:,.0f} rows lie exactly on the fit, so the "
-            "robust scale is zero and there are no standard errors. If the response has few values, use glm or ols."
+            f"The fit passes exactly through {on_the_fit}, so the robust scale is zero and there are no standard "
+            "errors. If the response has few values, use glm or ols."
         )
         covariance = _plain("no standard errors", line, solution, np.nan, np.nan)
     elif options.covariance != "classical":
@@ -112,17 +113,17 @@ def fit(design: Design, options: RobustOptions) -> RobustEstimate:
 
 
 def _settled_rank(stream: RowStream, options: RobustOptions) -> Solution:
-    """Least squares, for the columns that can be estimated.
+    """The columns that can be estimated.
 
     One row with huge values in two columns, such as a code for missing, makes them look alike. So where columns seem
     dependent, an MM-estimate judges them again with such rows shrunk.
     """
     notices = stream.design.notices
     earlier = len(notices)
-    solution, _ = least_squares(stream)
+    solution = column_space(stream)
     if options.method == "mm" and solution.rank and not solution.estimable.all():
         del notices[earlier:]
-        solution, _ = least_squares(with_far_rows_shrunk(stream))
+        solution = column_space(with_far_rows_shrunk(stream))
     return solution
 
 

@@ -13,7 +13,7 @@ from lineal.errors import counted
 from lineal.fit.assumptions import Assumptions
 from lineal.fit.prediction import Columns
 from lineal.fit.sandwich import SandwichFit
-from lineal.fit.summary import number
+from lineal.fit.summary import Summary, number
 from lineal.fit.tables import stacked
 from lineal.models.robust import estimate as robust
 from lineal.models.robust.estimate import RobustEstimate, RobustOptions
@@ -54,19 +54,23 @@ class RobustFit(SandwichFit, model="robust"):
         }
         return stacked([row], self.outcome, self.labels)
 
+    def summary(self) -> Summary:
+        method = "MM-estimate" if self.options.method == "mm" else "Huber's estimate"
+        remarks = [f"robust scale {number(self._sigma)}", self._outliers_in_words]
+        return self._summary([method, self._robust.method, "95% intervals"], remarks)
+
     @property
     def _sigma(self) -> float:
         return 0.0 if self.estimate.is_exact else self.estimate.scale
 
-    def _remarks(self) -> list[str]:
-        is_mm, outliers, named = self.options.method == "mm", self.estimate.outliers, self.estimate.named
-        method = "MM-estimate with the bisquare" if is_mm else "Huber's estimate"
-        fate = "set aside" if is_mm else "given a weight below 0.29"
-        line = f"No row was {fate}."
-        if outliers:
-            share, verb = outliers / self.tally.n, "was" if outliers == 1 else "were"
-            line = f"{counted(outliers, 'row')} ({share:.1%}) {verb} {fate}: {named}."
-        return [f"{method}, robust scale {number(self._sigma)}", line]
+    @property
+    def _outliers_in_words(self) -> str:
+        outliers = self.estimate.outliers
+        fate = "set aside" if self.options.method == "mm" else "given a weight below 0.29"
+        if not outliers:
+            return f"No row was {fate}."
+        share, verb = outliers / self.tally.n, "was" if outliers == 1 else "were"
+        return f"{counted(outliers, 'row')} ({share:.1%}) {verb} {fate}: {self.estimate.named}."
 
     def _over_scale(self, new: NewRows, residual: Array) -> Array:
         weights = new.rows.weights
@@ -97,7 +101,7 @@ class RobustFit(SandwichFit, model="robust"):
 
     @property
     def _assumptions(self) -> Assumptions:
-        return Assumptions(not_assumed={"influential rows": self._remarks()[1]})
+        return Assumptions(not_assumed={"influential rows": self._outliers_in_words})
 
     def _table_rows(self) -> dict[str, float | None]:
         return {"Robust scale": self._sigma}

@@ -33,13 +33,10 @@ class Points(NamedTuple):
 
     X: Matrix
     y: Array
-    counts: Array | None
+    counts: Array
 
     def residuals(self, coef: Array) -> Array:
         return self.y - to_float(self.X @ coef)
-
-    def counted(self, values: Array) -> Array:
-        return values if self.counts is None else values * self.counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +55,7 @@ class Coordinates:
         if rows.weights is not None:
             roots = np.sqrt(rows.weights)
             X, y = X.holding(X.vectors * roots), y * roots
-        return Points(X, y, rows.counts)
+        return Points(X, y, np.ones(len(y)) if rows.counts is None else rows.counts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.models.robust.median import Window, median_size
+from lineal.errors import LinealError
 from lineal.models.robust.points import Points, Problem
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
-from lineal.solvers.fast_s import scale_factor
+from lineal.rows.quantiles import quantiles_by_passes
+from lineal.solvers.fast_s import FOR_A_SAMPLE, THOROUGH, scale_factor
 from lineal.solvers.losses import EFFICIENT, HUBER, NORMAL_MEDIAN, RESISTANT, Loss
 
 _MOST_STEPS = 1000
@@ -21,6 +22,7 @@ _TRUSTED = 0.5  # A longer step of Newton's might leave for another minimum.
 _SAME_HESSIAN = 0.1  # After a shorter step that made good progress, Huber's Hessian is not found again.
 _RIVAL = 1.1  # A different fit whose scale in the sample is within this factor of the best may be the best in all rows.
 _DAMPING = 1e-11
+_MOST_NEAR_MEDIAN = 2**19  # The residuals that a pass may keep.
 
 
 class Fitted(NamedTuple):
@@ -29,13 +31,43 @@ class Fitted(NamedTuple):
     has_converged: bool = True
 
 
+class _Window(NamedTuple):
+    """The residuals' sizes that lie where their median is expected, with their counts, and the count of those below."""
+
+    below: float
+    sizes: Array
+    counts: Array
+
+    @staticmethod
+    def of(sizes: Array, counts: Array, limits: tuple[float, float]) -> _Window:
+        is_below = sizes < limits[0]
+        inside = np.flatnonzero((sizes <= limits[1]) & ~is_below)
+        return _Window(float(counts @ is_below), sizes[inside], counts[inside])
+
+    def merge(self, later: _Window) -> _Window:
+        if len(self.sizes) + len(later.sizes) > _MOST_NEAR_MEDIAN:
+            return _Window(np.inf, np.empty(0), np.empty(0))
+        sizes, counts = np.append(self.sizes, later.sizes), np.append(self.counts, later.counts)
+        return _Window(self.below + later.below, sizes, counts)
+
+    def median(self, n: float) -> float | None:
+        """The median of all n sizes, or None if it lies outside."""
+        ranks = np.array([(n - 1) // 2, n // 2]) - self.below
+        if ranks[0] < 0 or ranks[1] >= self.counts.sum():
+            return None
+        if (self.counts == 1).all():  # That needs no sorting.
+            return float(np.partition(self.sizes, ranks.astype(int))[ranks.astype(int)].mean())
+        order = self.sizes.argsort()
+        return float(self.sizes[order[self.counts[order].cumsum().searchsorted(ranks, side="right")]].mean())
+
+
 class _Sums(NamedTuple):
     gradient: Array  # Σ ψ(u)x
     coupling: Array | float  # Σ ψ'(u)ux, which tells how the gradient changes with the scale.
     hessian: Array | float  # Σ ψ'(u)xx', or Σ ψ(u)/u xx' for reweighting.
     loss: float
     loss_slope: float
-    window: Window | None
+    window: _Window | None
 
     def merge(self, later: _Sums) -> _Sums:
         window = self.window.merge(later.window) if self.window and later.window else None
@@ -45,12 +77,13 @@ class _Sums(NamedTuple):
 def s_estimate(problem: Problem) -> Fitted:
     """The fit with the least scale s, where s solves Σρ(r/s) = (n - p)/2 (Rousseeuw and Yohai 1984)."""
     sample = problem.sample
-    found = sample.search()
+    is_sampled = len(sample.y) < problem.stream.design.tally.used
+    found = sample.search(FOR_A_SAMPLE if is_sampled else THOROUGH)
     best = sample.exchanged(found)
     starts = [Fitted(best.coef[0], best.scale[0])]
     for coef, scale in zip(*found, strict=True):
         gaps = [np.median(np.abs(sample.Z @ (coef - each.coef))) / scale for each in starts]
-        if len(sample.y) < problem.stream.design.tally.used and scale < _RIVAL * best.scale[0] and min(gaps) > 0.5:
+        if is_sampled and scale < _RIVAL * best.scale[0] and min(gaps) > 0.5:
             starts.append(Fitted(coef, scale))
     return min((_solved(problem, RESISTANT, start) for start in starts[:3]), key=lambda each: each.scale)
 
@@ -92,7 +125,7 @@ def _solved(problem: Problem, loss: Loss, start: Fitted) -> Fitted:
 
         new_scale = scale
         if sums.window:
-            new_scale = median_size(problem, basis @ coef, sums.window, limits) / NORMAL_MEDIAN
+            new_scale = _median_size(problem, basis @ coef, sums.window) / NORMAL_MEDIAN
             gap = (scale, new_scale - scale)
             if uses_newton and last_gap and scale != last_gap[0]:  # The secant method for s = median(s).
                 new_scale = scale + gap[1] / np.clip((last_gap[1] - gap[1]) / (scale - last_gap[0]), 0.25, 4)
@@ -102,10 +135,10 @@ def _solved(problem: Problem, loss: Loss, start: Fitted) -> Fitted:
             new_scale = scale * float(scale_factor(sums.loss - (problem.n - len(coef)) / 2, sums.loss_slope))
         new_scale = max(new_scale, least)
 
-        pull = scale * sums.gradient
+        score = scale * sums.gradient
         if uses_newton:
-            pull = new_scale * sums.gradient - (new_scale - scale) * sums.coupling
-        step = None if inverse is None else inverse @ (basis.T @ pull)
+            score = new_scale * sums.gradient - (new_scale - scale) * sums.coupling
+        step = None if inverse is None else inverse @ (basis.T @ score)
         length = np.inf if step is None else max(problem.length(step), abs(new_scale - scale))
         trusted = _TRUSTED * scale * (4 if loss is HUBER else 1)
         if step is None or (uses_newton and length >= min(trusted, newton_lengths[-2])):
@@ -124,6 +157,18 @@ def _solved(problem: Problem, loss: Loss, start: Fitted) -> Fitted:
     return Fitted(coef, float(scale), has_converged=False)
 
 
+def _median_size(problem: Problem, coef: Array, window: _Window) -> float:
+    """The median of |y - X·coef|. It takes further passes only if it lies outside the `window`."""
+    median = window.median(problem.n)
+    if median is None:
+        (median,) = quantiles_by_passes(
+            problem.reduce, lambda points: (np.abs(points.residuals(coef)), points.counts), np.array([0.5])
+        )
+    if not np.isfinite(median):
+        raise LinealError("Some residuals are too large to compute. Rescale the columns.")
+    return float(median)
+
+
 def _sums(
     problem: Problem,
     loss: Loss,
@@ -133,20 +178,19 @@ def _sums(
     for_newton: bool,
     skips_hessian: bool,
 ) -> _Sums:
-    finds_median, finds_scale = loss is HUBER, loss is RESISTANT
-
     def summarise(points: Points) -> _Sums:
         X, residuals = points.X, points.residuals(coef)
         u = residuals / scale
-        weights = points.counted(loss.weight(u))
-        curvature = points.counted(loss.curvature(u)) if for_newton else weights
+        weights = points.counts * loss.weight(u)
+        curvature = points.counts * loss.curvature(u) if for_newton else weights
+        total, slope = RESISTANT.total_and_slope(u, points.counts) if loss is RESISTANT else (0.0, 0.0)
         return _Sums(
             X.transposed_times(weights * u),
             X.transposed_times(curvature * u) if for_newton else 0.0,
             0.0 if skips_hessian else signed_gram(X, curvature),
-            float(points.counted(RESISTANT.loss(u)).sum()) if finds_scale else 0.0,
-            float(points.counted(RESISTANT.loss_slope(u)).sum()) if finds_scale else 0.0,
-            Window.of(points, residuals, limits) if finds_median else None,
+            float(total),
+            float(slope),
+            _Window.of(np.abs(residuals), points.counts, limits) if loss is HUBER else None,
         )
 
     return problem.reduce(summarise, _Sums.merge)

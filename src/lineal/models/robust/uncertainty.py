@@ -89,14 +89,14 @@ def croux_dhaene_hoorelbeke(equations: LeastSquaresEquations, line: Line, start:
             to_float(Matrix.of(Z.T).gram(counts * psi * psi)),
             Z @ (counts * EFFICIENT.curvature(u) * u),
             Z @ (counts * psi * rho),
-            np.array([RESISTANT.loss_slope(u0), rho, rho * rho]) @ counts,
+            np.array([*RESISTANT.total_and_slope(u0, counts), rho * rho @ counts]),
             alone @ alone.T,
             to_float(Matrix.of(shares.T).gram(rows.counts)),
             shares @ (counts * leverage),
         ]
 
     sums = equations.stream.reduce(summarise, lambda a, b: list(map(operator.add, a, b)))
-    meat, coupling, products, (slope, rho, rho_squared), alone, overlap, leverage = sums
+    meat, coupling, products, (rho, slope, rho_squared), alone, overlap, leverage = sums
     d, n = coupling / slope, equations.n
     meat = meat - np.outer(d, products) - np.outer(products, d) + rho_squared * np.outer(d, d)
     published = meat - n / 4 * np.outer(d, d)
