@@ -112,8 +112,9 @@ def test_clustered_errors_match_the_estimates_spread(cov):
         {"g": g, "x": rng.normal(size=60)[g], "y": rng.normal(size=60)[g] + rng.normal(size=600)} for _ in range(200)
     ]
     spread = np.std([lineal.quantile("y ~ x", each, cov=None).coef["x"] for each in samples])
+    draws = {"draws": 40} if cov == "bootstrap" else {}
     errors = [
-        lineal.quantile("y ~ x", each, cov=cov, cluster="g", draws=40).tidy()["std_error"][1] for each in samples[:20]
+        lineal.quantile("y ~ x", each, cov=cov, cluster="g", **draws).tidy()["std_error"][1] for each in samples[:20]
     ]
     assert_close(np.mean(errors), spread, 0.15)
 
