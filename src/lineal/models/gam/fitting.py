@@ -167,9 +167,9 @@ class Fitter:
     def is_overdispersed(self, solved: Solved) -> bool:
         """Whether counts or trials vary more about this fit than their family allows."""
         family, predictor, responses = solved.family, solved.predictor, self.responses
-        if family.name not in ("poisson", "binomial") or responses is None:
+        if family.name not in ("poisson", "binomial") or responses is None or responses.is_binary:
             return False
-        totals = self.stream.reduce(lambda rows: Totals.of(rows, predictor(rows), family, False), Totals.merge)
+        totals = self.stream.reduce(lambda rows: Totals.of(rows, predictor(rows), family, responses), Totals.merge)
         assert totals.overdispersion is not None
         ratio, p_value = totals.overdispersion.test(solved.edf)
         excess = solved.pearson / max(self.moments.n - solved.edf, 1)
@@ -213,7 +213,7 @@ class Fitter:
                 raise LinealError(f"No coefficients give a valid {family.name} mean in every row. Try another link.")
             work, current, reached = trial, target, eta
             is_settled = iteration > 0 and not halvings and work.change < _SETTLED**2 * point.dispersion
-            if is_settled or (isinstance(family, Binomial) and work.deviance < _PERFECT and self._is_binary):
+            if is_settled or (self.responses and self.responses.is_binary and work.deviance < _PERFECT):
                 break
             if family.name == "gamma":
                 problem = replace(
@@ -255,10 +255,6 @@ class Fitter:
         if not np.isfinite(totals).all():
             return None
         return _Work(sums.products() if isinstance(sums, Sums) else _without_groups(sums), *totals)
-
-    @property
-    def _is_binary(self) -> bool:
-        return self.responses is not None and self.responses.is_whole and self.responses.weight == self.responses.n
 
     @property
     def mean(self) -> float:
