@@ -16,15 +16,18 @@ import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 from lineal.errors import LinealError, counted
 from lineal.fit.printing import printable
 
 GREY = "#6b7280"
+_PADS = np.array([0.08, 0.07])  # Inches, at the sides and at the top and bottom.
 _WIDE_FONTS = (  # For scripts that matplotlib's own font lacks.
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Arial Unicode MS"),
     *("PingFang SC", "Hiragino Sans", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Nirmala UI"),
@@ -56,6 +59,27 @@ class Chart(Figure):
             pyplot.figure(FigureClass=lambda **settings: self)  # type: ignore[arg-type]
         pyplot.show()
 
+    def draw(self, renderer: RendererBase) -> None:
+        if self.get_layout_engine() is None and len(self.axes) == 1:
+            self._fit_margins(renderer)
+        super().draw(renderer)
+
+    def _fit_margins(self, renderer: RendererBase) -> None:
+        """Let a lone panel fill the figure. A layout engine does the same, but doubles the time of drawing."""
+        (ax,), to_shares = self.axes, self.transFigure.inverted()
+        inner, outer = ax.bbox.transformed(to_shares), (ax.get_tightbbox(renderer) or ax.bbox).transformed(to_shares)
+        low = _PADS * self.dpi / self.transFigure.transform_bbox(Bbox.unit()).size
+        high = 1 - 2 * low  # Another last tick may stand out further.
+        for text in (each.get_window_extent(renderer).transformed(to_shares) for each in self.texts):
+            if text.y1 < 0.5:
+                low[1] += text.y1
+            else:
+                high[1] -= 1 - text.y0
+        low, high = low + inner.min - outer.min, high + inner.max - outer.max
+        if (low < high).all():
+            ax.set_position(Bbox([low, high]))
+            ax.set_in_layout(True)
+
     def _ipython_display_(self) -> None:
         """Once: a notebook would show an open figure again at the end of the cell."""
         self.savefig(picture := io.BytesIO(), format="png", dpi=2 * self.dpi)
@@ -74,7 +98,8 @@ def figure_of(panels: Sequence[Panel], *, standalone: bool = True) -> Figure:
         height = 1.0 + float(np.interp(rows, [2, 12, 40], [0.9, 3.2, 6.4]))
     foot = _foot(panels, width) if standalone else ""
     settings: dict[str, Any] = {"figsize": (width, down * height + 0.16 * len(foot.splitlines()))}
-    settings["layout"] = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.07)
+    is_lone = len(panels) == 1 and not panels[0].is_wide
+    settings["layout"] = "none" if is_lone else ConstrainedLayoutEngine(w_pad=_PADS[0], h_pad=_PADS[1])
     pyplot = sys.modules.get("matplotlib.pyplot")
     if standalone and pyplot and threading.current_thread() is threading.main_thread():
         figure: Figure = pyplot.figure(FigureClass=Chart, **settings)
@@ -91,8 +116,8 @@ def figure_of(panels: Sequence[Panel], *, standalone: bool = True) -> Figure:
         ax.tick_params(which="both", color=GREY, labelsize="small")
         if like is None:  # Shared axes share their labels too.
             ax.ticklabel_format(scilimits=(-4, 7), useOffset=False)
-        if like is None and across > 1:
-            ax.locator_params("x", nbins=6 if across == 2 else 4)
+            ax.locator_params("x", nbins=6 if across < 3 else 4)
+            ax.locator_params("y", nbins=6)
         _draw(panel, ax, 90 // across if across > 1 else 64)
         if like is not None:  # One panel's own limits would hide the rows of another.
             ax.autoscale(axis="y")
@@ -156,7 +181,7 @@ def _draw(panel: Panel, ax: Axes, letters: int) -> None:
     panel.draw(ax)
     plain(ax.set_xlabel(short(panel.x, letters)), ax.set_ylabel(short(panel.y, min(letters, 40))))
     if panel.title:
-        plain(ax.set_title(short(panel.title, letters), loc="left", size="medium", weight="bold"))
+        plain(ax.set_title(short(panel.title, letters), loc="left", y=1, size="medium", weight="bold"))
 
 
 def _match_heights(axes: Sequence[Axes], panels: Sequence[Panel]) -> None:

@@ -105,9 +105,13 @@ def points(ax: Axes, x: Array, y: Array, colours: Any = BLUE) -> None:
     x, y = x[shown], y[shown]
     across, up = ax.transScale.transform(np.column_stack([x, y])).T  # Crowding is as it looks, on a log axis too.
     cells = _cell(across) * _CELLS + _cell(up)
-    tints[:, 3] = 0.7 / (1 + (np.bincount(cells)[cells] - 1) / 2) ** 0.45
-    size = float(np.interp(np.log10(len(x)), [1.5, 4], [24, 6]))
-    ax.scatter(x, y, size, tints, linewidths=0, rasterized=len(x) > _MOST_VECTORS, zorder=1.5)
+    crowds, size = np.bincount(cells)[cells], float(np.interp(np.log10(len(x)), [1.5, 4], [24, 6]))
+    is_stamped = len(x) > _MOST_VECTORS and isinstance(colours, str)  # Points of one tint are drawn much quicker.
+    crowds = 2 ** np.log2(crowds).round() if is_stamped else crowds
+    tints[:, 3] = 0.7 / ((crowds + 1) / 2) ** 0.45
+    for rows in (crowds == each for each in np.unique(crowds)) if is_stamped else [np.ones(len(x), dtype=bool)]:
+        tint = tints[rows][: 1 if is_stamped else None]
+        ax.scatter(x[rows], y[rows], size, tint, linewidths=0, rasterized=len(x) > _MOST_VECTORS, zorder=1.5)
 
 
 def curve(ax: Axes, x: Any, y: Any, band: Sequence[Any] = (), colour: str = BLUE, **style: Any) -> Line2D:
