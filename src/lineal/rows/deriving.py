@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+import polars as pl
+
 from lineal.errors import LinealError, listed
-from lineal.formula.derived import calls_in, derived_in, may_derive, parse_derived, steps_of, stored_columns
+from lineal.formula.derived import calls_in, derived_in, may_derive, parse_derived, reach, steps_of, stored_columns
 from lineal.formula.derived_values import LABELS
 from lineal.formula.encoding import groupings
 from lineal.formula.history import History
 from lineal.formula.syntax import DERIVED, SHIFTS, Call, Derived, Name, Node
 from lineal.formula.terms import sides
+from lineal.formula.timeline import following
+from lineal.numerics.arrays import Array
 from lineal.options import Common
 from lineal.rows.design import require_columns, time_zones, value_labels
 from lineal.rows.request import request_of, run_of
-from lineal.rows.series import RepeatedTimeError, Series, key_nodes, names_of, time_nodes
-from lineal.rows.with_derived import WithDerived
-from lineal.sources.columns import Kind, as_numbers
+from lineal.rows.series import Functions, RepeatedTimeError, Series, key_nodes, mean_of, names_of, time_nodes
+from lineal.rows.with_derived import KeptColumns, WithDerived
+from lineal.sources.columns import Kind, as_numbers, as_series
+from lineal.sources.kept_frames import KeptFrames
 from lineal.sources.source import Run, Source, Table
 from lineal.sources.times import SECONDS_A_DAY
+
+STRETCH_ROWS = 2**18  # The rows of a file or a cluster whose columns are derived at one time.
+MOST_HELD = 2**25  # Bytes of their derived columns to keep in memory. The rest go to temporary files.
 
 
 def with_derived(source: Source, formula: str, options: Common) -> Source:
@@ -100,11 +111,57 @@ def _learned(source: Source, history: History, options: Common, trees: Sequence[
         if isinstance(node, Name) and kinds.get(node.name) in LABELS:
             kinds[node.name] = _kind_of_text(source, node.name, run)
     history = replace(history, kinds=kinds, zones=zones, value_labels=labels)
-    series = Series.read(source, history, options.functions or {}, run)
+    functions = options.functions or {}
+    if (
+        not source.is_in_memory
+        and (source.rows or math.inf) > STRETCH_ROWS
+        and not any(reach(node)[1] for node in derived)
+    ):
+        with suppress(LinealError):  # With all rows at hand, the error will name the right ones.
+            if found := _stretch_by_stretch(source, history, functions, run):
+                return found
+    series = Series.read(source, history, functions, run)
     if history.shifted:
         series.place()
     columns = {name: series.values.typed(name) for name in history.names}
-    return WithDerived(source, columns, series.values.kinds, series.to_remember(), series.notices())
+    return WithDerived(source, columns, series.values.kinds, series.to_remember(), series.notices(series.gaps))
+
+
+def _stretch_by_stretch(source: Source, history: History, functions: Functions, run: Run) -> WithDerived | None:
+    """Derive the columns of a long source in bounded memory. Each stretch takes its lags from the one before.
+
+    The result is None unless that gives what all rows at once would: each unit's rows must come in time order, each
+    stretch must show the same clock, and no `cut` may need the range of all rows.
+    """
+    frames = KeptFrames("the derived columns", MOST_HELD)
+    so_far, gaps, carried = history, 0, 0
+    sums: dict[str, Array] = {}  # For the remembered rows, the sum and the count behind each of `History.means`.
+    for series in Series.stretches(source, history, functions, run, lambda: max(STRETCH_ROWS, carried)):  # noqa: B023
+        if so_far.columns:
+            series = series.after(Series.remembered(so_far, functions))
+        if history.shifted:
+            series.place()
+            if not series.goes_forward or so_far.clock not in (None, series.history.clock):
+                return None
+        columns = {name: as_series(series.values.typed(name)[series.earlier :]) for name in history.names}
+        if series.values.breaks:
+            return None
+        frames.append(pl.DataFrame(columns))
+        so_far, gaps = series.to_remember(), gaps + series.gaps
+        if so_far.columns:
+            sums = {name: _sums_so_far(series, x, sums.get(name)) for name, x in series.averaged.items()}
+            carried = int(series.last_rows.sum())
+    so_far = replace(so_far, means={name: mean_of(each) for name, each in sums.items()})
+    return WithDerived(source, KeptColumns(history.names, frames), series.values.kinds, so_far, series.notices(gaps))
+
+
+def _sums_so_far(series: Series, x: Array, before: Array | None) -> Array:
+    """`Series.unit_sums` of the new rows, added to those that the remembered rows carry."""
+    if before is None:
+        return series.unit_sums(x)
+    is_first = ~following(series.units()[: series.earlier])  # Each remembered row of a unit has its unit's sums.
+    new = x[series.earlier :]
+    return series.unit_sums(np.append(before[0] * is_first, new), np.append(before[1] * is_first, ~np.isnan(new)))
 
 
 def _reads_dates(call: Call, options: Common) -> bool:

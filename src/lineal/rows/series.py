@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from lineal.formula.expressions import key_parts
 from lineal.formula.history import History, Kept
 from lineal.formula.syntax import Name, Node, parse
 from lineal.formula.timeline import ABSENT, Timeline, following, in_order
+from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.runtime.memory import while_room
 from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text, joined, missing_in
@@ -44,20 +46,28 @@ class Series:
     @staticmethod
     def read(source: Source, history: History, functions: Functions, run: Run) -> Series:
         """One pass over the columns that the history names. One that the source lacks is missing in every row."""
+        (series,) = Series.stretches(source, history, functions, run, lambda: math.inf)
+        return series
+
+    @staticmethod
+    def stretches(
+        source: Source, history: History, functions: Functions, run: Run, least: Callable[[], float]
+    ) -> Iterator[Series]:
+        """The same pass, cut into stretches of at `least()` so many rows, unless the source has fewer."""
         parts = key_nodes(history)
         named = [part.name for part in parts if isinstance(part, Name) and not derivation(part.name)]
         computed = [part for part in parts if part.columns[0] not in named or not isinstance(part, Name)]
         wanted = [*history.names, *(name for node in (*computed, *time_nodes(history)) for name in node.columns)]
         measured = list(dict.fromkeys(stored_columns(wanted)))
-        rows, columns, keys = _gathered(source, history, measured, named, run)
-        for name in set(measured) - columns.keys():
-            is_label = history.kinds[name] in LABELS
-            columns[name] = pl.Series([None] * rows, dtype=pl.String) if is_label else np.full(rows, np.nan)
         locate = source.locate if isinstance(source, Table) else row_number
-        kinds, zones = dict(history.kinds), dict(history.zones)
-        values = DerivedValues(columns, kinds, zones, rows, functions, dict(history.breaks), locate)
-        keys = {part.text: values.of(part)[0] if part in computed else keys[part.columns[0]] for part in parts}
-        return Series(history, values, keys)
+        for rows, columns, keys in _gathered(source, history, measured, named, run, least):
+            for name in set(measured) - columns.keys():
+                is_label = history.kinds[name] in LABELS
+                columns[name] = pl.Series([None] * rows, dtype=pl.String) if is_label else np.full(rows, np.nan)
+            kinds, zones = dict(history.kinds), dict(history.zones)
+            values = DerivedValues(columns, kinds, zones, rows, functions, dict(history.breaks), locate)
+            keys = {part.text: values.of(part)[0] if part in computed else keys[part.columns[0]] for part in parts}
+            yield Series(history, values, keys)
 
     @staticmethod
     def remembered(history: History, functions: Functions) -> Series:
@@ -129,21 +139,58 @@ class Series:
         history = replace(self.history, breaks=values.breaks)
         if timeline is None or not len(timeline.order):
             return history
-        last = timeline.last_ticks(self.observed())
-        kept = timeline.ticks > last - max(depth_of(history), 1) * timeline.step
+        kept = self.last_rows
         rows = timeline.order[kept]
         stored = {name: taken(column, rows) for name, column in values.columns.items() if name in history.kinds}
-        shifted = [name for name in history.shifted if values.kinds.get(name) in ("number", "float32")]
-        means = {name: _unit_means(timeline, np.asarray(values.columns[name]), kept) for name in shifted}
-        if self.earlier:  # A unit keeps the means of its fitted rows, which are many more than these.
-            unknown = np.full(values.rows - self.earlier, np.nan)
-            means = {name: _unit_means(timeline, np.append(old, unknown), kept) for name, old in history.means.items()}
+        # A unit keeps the means of its fitted rows, which are many more than those that a model remembers.
+        unknown = np.full(values.rows - self.earlier, np.nan)
+        averaged = {name: np.append(old, unknown) for name, old in history.means.items()}
+        means = {name: mean_of(self.unit_sums(x)) for name, x in (averaged if self.earlier else self.averaged).items()}
         return replace(
             history,
             columns={name: Kept(x) if isinstance(x, np.ndarray) else Kept.labels(x) for name, x in stored.items()},
             keys={text: Kept.labels(taken(column, rows)) for text, column in self.keys.items()},
             means=means,
         )
+
+    @cached_property
+    def last_rows(self) -> Mask:
+        """Among the rows in time order, those that a model remembers."""
+        timeline = self.timeline
+        assert timeline is not None
+        return timeline.ticks > timeline.last_ticks(self.observed()) - max(depth_of(self.history), 1) * timeline.step
+
+    @property
+    def averaged(self) -> dict[str, Array]:
+        """The derived columns of which a model remembers each unit's mean."""
+        numeric = (name for name in self.history.shifted if self.values.kinds.get(name) in ("number", "float32"))
+        return {name: np.asarray(self.values.columns[name]) for name in numeric}
+
+    def unit_sums(self, x: Array, counts: Array | None = None) -> Array:
+        """For each of the `last_rows`, the sum of `x` in its unit and the count of its values, as two rows."""
+        timeline = self.timeline
+        assert timeline is not None
+        x, starts = x[timeline.order], np.flatnonzero(~following(timeline.units))
+        missing = np.isnan(x)
+        x[missing] = 0
+        counted = ~missing if counts is None else counts[timeline.order]
+        sums = np.array([np.add.reduceat(each, starts, dtype=float) for each in (x, counted)])
+        return sums[:, np.searchsorted(timeline.units[starts], timeline.units[self.last_rows])]
+
+    @property
+    def goes_forward(self) -> bool:
+        """Whether each new row is later than the remembered rows of its unit."""
+        assert self.timeline is not None
+        is_new = self.timeline.order >= self.earlier
+        return not (is_new[:-1] & ~is_new[1:] & following(self.timeline.units)[1:]).any()
+
+    @property
+    def gaps(self) -> int:
+        """How many of the new rows come more than one step after the row before them."""
+        if (timeline := self.timeline) is None:
+            return 0
+        follows = following(timeline.units) & (timeline.order >= self.earlier)
+        return int(((np.diff(timeline.ticks) > timeline.step) & follows[1:]).sum())
 
     def observed(self) -> Mask:
         """The rows that have the response, as far as its columns are among these."""
@@ -179,14 +226,14 @@ class Series:
             f"{node.text} {when}{where}, so a lag has no one meaning. {advice}"
         )
 
-    def notices(self) -> list[str]:
+    def notices(self, gaps: int) -> list[str]:
         """What a reader should know of how time was counted."""
         timeline, clock = self.timeline, self.history.clock
         if timeline is None or clock is None:
             return []
         if self.history.time is None:
             return ["Lags follow the order of the rows, as there is no time=."]
-        if gaps := timeline.gaps:
+        if gaps:
             return [f"{self.history.time} steps by {clock} and has {counted(gaps, 'gap')}. A lag in a gap is missing."]
         if clock.unit == "number" and clock.step > 1:
             return [f"{self.history.time} steps by {clock}, so a lag goes back by {clock}."]
@@ -212,9 +259,9 @@ def depth_of(history: History) -> int:
 
 
 def _gathered(
-    source: Source, history: History, measured: Sequence[str], keys: Sequence[str], run: Run
-) -> tuple[int, dict[str, Column], dict[str, Column]]:
-    """The number of rows; the `measured` columns, as numbers unless they are labels; and the `keys`, as labels."""
+    source: Source, history: History, measured: Sequence[str], keys: Sequence[str], run: Run, least: Callable[[], float]
+) -> Iterator[tuple[int, dict[str, Column], dict[str, Column]]]:
+    """For each stretch, its length, the `measured` columns as numbers unless they are labels, and the `keys`."""
     kinds, zones, value_labels = history.kinds, history.zones, history.value_labels
     measured = [name for name in measured if name in source.names]
     needs: Needs = {name: "label" if kinds[name] in LABELS or name in keys else "number" for name in (*measured, *keys)}
@@ -230,11 +277,29 @@ def _gathered(
     def read(part: Table) -> tuple[int, list[Column]]:
         return part.rows, [*(values(part, name) for name in measured), *(labels(part, name) for name in keys)]
 
-    what, advice = "Putting the lagged columns in order", "Make the lags beforehand, or fit fewer rows."
-    parts = list(while_room(source.map(needs, read, run), lambda p: _BYTES_A_VALUE * p[0] * len(needs), what, advice))
-    whole = [_stacked(*pieces) for pieces in zip(*(columns for _, columns in parts), strict=True)]
-    rows = sum(size for size, _ in parts)
-    return rows, dict(zip(measured, whole, strict=False)), dict(zip(keys, whole[len(measured) :], strict=True))
+    def whole(parts: list[tuple[int, list[Column]]]) -> tuple[int, dict[str, Column], dict[str, Column]]:
+        rows, stacked = (
+            sum(size for size, _ in parts),
+            [_stacked(*each) for each in zip(*(c for _, c in parts), strict=True)],
+        )
+        parts.clear()
+        return rows, dict(zip(measured, stacked, strict=False)), dict(zip(keys, stacked[len(measured) :], strict=True))
+
+    parts = source.map(needs, read, run)
+    if least() == math.inf:
+        what, advice = "Putting the lagged columns in order", "Sort the rows by time, or make the lags beforehand."
+        parts = while_room(parts, lambda part: _BYTES_A_VALUE * part[0] * len(needs), what, advice)
+    ready: list[tuple[int, list[Column]]] = []  # A full stretch waits, since the last rows join it if they are few.
+    filling, rows = ready.copy(), 0
+    for part in parts:
+        filling.append(part)
+        if (rows := rows + part[0]) >= least():
+            if ready:
+                yield whole(ready)
+            ready, filling, rows = filling, [], 0
+    ready += filling
+    del filling, part
+    yield whole(ready)
 
 
 def _stacked(*pieces: Column) -> Column:
@@ -243,15 +308,10 @@ def _stacked(*pieces: Column) -> Column:
     return np.concatenate(arrays) if is_plain else joined(pieces)
 
 
-def _unit_means(timeline: Timeline, x: Array, kept: Mask) -> Array:
-    """For each kept row in order, the mean of `x` in its unit."""
-    x = x[timeline.order]
-    missing = np.isnan(x)
-    x[missing] = 0
-    starts = np.flatnonzero(~following(timeline.units))
-    rows = np.add.reduceat(~missing, starts, dtype=np.int64)
-    means: Array = np.add.reduceat(x, starts) / np.where(rows > 0, rows, np.nan)
-    return means[np.searchsorted(timeline.units[starts], timeline.units[kept])]
+def mean_of(sums: Array) -> Array:
+    """The means from `Series.unit_sums`; NaN for a unit with no value."""
+    means: Array = sums[0] / np.where(sums[1] > 0, sums[1], np.nan)
+    return means
 
 
 def names_of(nodes: Iterable[Node]) -> list[str]:

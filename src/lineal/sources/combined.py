@@ -1,6 +1,8 @@
 """Sources made from other sources."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +15,32 @@ from lineal.sources.source import Needs, Run, Source, Table
 S = TypeVar("S")
 
 
-class Attached(Source):
+class Transformed(Source):
+    """A `source` whose parts are changed where they are read, so that the rows of a cluster stay there."""
+
+    source: Source
+
+    @abstractmethod
+    def _inner(self, needs: Needs) -> Needs:
+        """What to ask of the source, to meet these needs."""
+
+    @abstractmethod
+    def _transform(self, needs: Needs) -> Callable[[Table], Table]:
+        """The change to each part. It may be sent to a worker, so it must not refer to the source."""
+
+    def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
+        return map(self._transform(needs), self.source.parts(self._inner(needs), run))
+
+    def reduce(self, needs: Needs, summarise: Callable[[Table], S], merge: Callable[[S, S], S], run: Run) -> S:
+        transform = self._transform(needs)
+        return self.source.reduce(self._inner(needs), lambda part: summarise(transform(part)), merge, run)
+
+    def fold(self, needs: Needs, step: Callable[[S, Table], S], state: S, run: Run) -> S:
+        transform = self._transform(needs)
+        return self.source.fold(self._inner(needs), lambda now, part: step(now, transform(part)), state, run)
+
+
+class Attached(Transformed):
     """A source, and arrays given beside it with one value per row, such as weights."""
 
     def __init__(self, source: Source, arrays: Mapping[str, Any]) -> None:
@@ -23,7 +50,7 @@ class Attached(Source):
         self.rows = source.rows
         if self.rows is None:
             self.rows = source.reduce({}, lambda part: part.rows, int.__add__, Run())
-        self.arrays = {name: _copied(as_column(name, values)) for name, values in arrays.items()}
+        self.arrays: Mapping[str, Column] = {name: _copied(as_column(name, values)) for name, values in arrays.items()}
         for name, values in arrays.items():
             if len(values) != self.rows:
                 raise LinealError(f"The array {name} has {len(values):,} values, but the data have {self.rows:,} rows.")
@@ -38,17 +65,6 @@ class Attached(Source):
     def kind(self, name: str) -> Kind:
         return kind_of(self.arrays[name]) if name in self.arrays else self.source.kind(name)
 
-    def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
-        return (_beside(part, self.arrays) for part in self.source.parts(self._inner(needs), run))
-
-    def reduce(self, needs: Needs, summarise: Callable[[Table], S], merge: Callable[[S, S], S], run: Run) -> S:
-        arrays = self.arrays
-        return self.source.reduce(self._inner(needs), lambda part: summarise(_beside(part, arrays)), merge, run)
-
-    def fold(self, needs: Needs, step: Callable[[S, Table], S], state: S, run: Run) -> S:
-        arrays = self.arrays
-        return self.source.fold(self._inner(needs), lambda now, part: step(now, _beside(part, arrays)), state, run)
-
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
         return self.source.answer(results, with_rows=with_rows)
 
@@ -58,13 +74,16 @@ class Attached(Source):
     def _inner(self, needs: Needs) -> Needs:
         return {name: role for name, role in needs.items() if name not in self.arrays}
 
+    def _transform(self, needs: Needs) -> Callable[[Table], Table]:
+        return partial(_beside, self.arrays)
+
 
 def _copied(column: Column) -> Column:
     """The caller may fill the same array with other weights, as a loop of reweighted fits does."""
     return column.copy() if isinstance(column, np.ndarray) else column
 
 
-def _beside(part: Table, arrays: Mapping[str, Column]) -> Table:
+def _beside(arrays: Mapping[str, Column], part: Table) -> Table:
     return part.beside({name: values[part.start : part.start + part.rows] for name, values in arrays.items()})
 
 

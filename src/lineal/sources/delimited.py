@@ -46,7 +46,7 @@ class Delimited(Format):
         self.fields = Fields(text, header, name, unit)
         self.first_row = self.start  # A shard has a later `start`.
         self.stop: int | None = None
-        self.block = max(BLOCK, _BYTES_A_COLUMN * header.width)
+        self.block = max(BLOCK, _BYTES_A_COLUMN * header.width if header.width > 500 else 0)
         self.spellings: dict[int, Spelling] = {}
         self.coded: dict[int, bool] = {}
         self.searched: set[int] = set()  # The offsets of the blocks that are known to hold no total.

@@ -5,10 +5,8 @@ every pass must see the same rows in the same places. So such a query is run onc
 query is streamed anew for each pass, and checksums confirm that the passes agree.
 """
 
-import os
 import re
-import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -21,7 +19,7 @@ from lineal.numerics.row_hash import row_hashes
 from lineal.runtime.forks import require_polars_threads
 from lineal.sources import times
 from lineal.sources.columns import Kind, kind_of_dtype
-from lineal.sources.disk import TemporaryFolder
+from lineal.sources.kept_frames import KeptFrames
 from lineal.sources.source import Needs, Run, Source, Table, row_number
 
 MOST_HELD = 2**28  # Bytes of a query's result to keep in memory. The rest goes to temporary files.
@@ -90,8 +88,11 @@ class Query(Source):
         return _UNORDERED in after_last_sort
 
     @cached_property
-    def _result(self) -> "_Result":
-        return _Result(_batches(self.query))
+    def _result(self) -> KeptFrames:
+        result = KeptFrames("the result of the lazy frame", MOST_HELD)
+        for frame in _batches(self.query):
+            result.append(frame)
+        return result
 
     @cached_property
     def _is_repeatable(self) -> bool:
@@ -114,38 +115,6 @@ class Query(Source):
                 "Collect it first."
             )
         self.checksums = checksums.sums | self.checksums
-
-
-class _Result:
-    """The batches of one run of a query: in memory up to `MOST_HELD` bytes, and after that in temporary files."""
-
-    def __init__(self, frames: Iterable[pl.DataFrame]) -> None:
-        self.batches: list[pl.DataFrame | str] = []
-        size = 0.0
-        for frame in frames:
-            size += frame.estimated_size()
-            is_held = size <= MOST_HELD or pl.Object in frame.dtypes  # No file can hold Python objects.
-            self.batches.append(frame if is_held else self._written(frame))
-
-    def frames(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        columns = pl.selectors.by_name(*names)
-        for batch in self.batches:
-            yield pl.scan_ipc(batch).select(columns).collect() if isinstance(batch, str) else batch.select(columns)
-
-    @cached_property
-    def _folder(self) -> TemporaryFolder:
-        return TemporaryFolder()
-
-    def _written(self, frame: pl.DataFrame) -> str:
-        try:
-            path = os.path.join(self._folder.path, f"{len(self.batches)}.arrow")
-            frame.write_ipc(path, compression="lz4")
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise LinealError(
-                f"Cannot keep the result of the lazy frame in {tempfile.gettempdir()}: {error}. "
-                "Select fewer columns, or set TMPDIR to a folder with more room."
-            ) from None
-        return path
 
 
 class _Checksums:

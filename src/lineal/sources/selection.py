@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
 from lineal.numerics.arrays import Codes, Mask
 from lineal.sources.columns import Kind
+from lineal.sources.combined import Transformed
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.metadata import Metadata
-from lineal.sources.source import Needs, Run, Source, Table
-
-S = TypeVar("S")
+from lineal.sources.source import Needs, Source, Table
 
 _BLOCK = 2**16
 
@@ -72,7 +70,7 @@ def _in_old_words(locate: Callable[[int], str], old: int, rows: Codes, new: int)
     return lambda position: locate(old + int(rows[position - new]))
 
 
-class _Selection(Source):
+class _Selection(Transformed):
     def __init__(self, source: Source, columns: Mapping[str, str], chosen: Chosen | None) -> None:
         self.source, self.columns, self.chosen = source, columns, chosen
         self.typed: dict[str, str] = {}  # The names under which the source gives columns as they were typed.
@@ -94,23 +92,12 @@ class _Selection(Source):
         self.typed[typed] = typed
         return typed
 
-    def parts(self, needs: Needs, run: Run) -> Iterator[Table]:
-        return map(self._narrower(needs), self.source.parts(self._inner(needs), run))
-
-    def reduce(self, needs: Needs, summarise: Callable[[Table], S], merge: Callable[[S, S], S], run: Run) -> S:
-        narrow = self._narrower(needs)
-        return self.source.reduce(self._inner(needs), lambda part: summarise(narrow(part)), merge, run)
-
-    def fold(self, needs: Needs, step: Callable[[S, Table], S], state: S, run: Run) -> S:
-        narrow = self._narrower(needs)
-        return self.source.fold(self._inner(needs), lambda now, part: step(now, narrow(part)), state, run)
-
     def _inner(self, needs: Needs) -> Needs:
         return {self._old(name): role for name, role in needs.items()}
 
     def _old(self, name: str) -> str:
         return self.typed.get(name) or self.columns[name]
 
-    def _narrower(self, needs: Needs) -> Callable[[Table], Table]:
+    def _transform(self, needs: Needs) -> Callable[[Table], Table]:
         columns, chosen = {name: self._old(name) for name in needs}, self.chosen
         return lambda part: narrowed(part, columns, chosen)
