@@ -16,7 +16,7 @@ import unicodedata
 import numpy as np
 import polars as pl
 import pytest
-from catalogue import assert_close, assert_same
+from catalogue import TESTS, assert_close, assert_same
 
 import lineal
 from lineal.cli.main import main
@@ -503,6 +503,16 @@ def test_workbooks(tmp_path):
         assert_clean(lineal.scan(path, sheet="Neu"))
     with pytest.raises(lineal.LinealError, match="'x' has '#DIV/0!' in row 46 of sheet 'Data'"):
         assert_clean(workbook(path, Data=[*rows, [1, "#DIV/0!", "east"]]))
+
+
+def test_error_cells_of_an_old_workbook():
+    """Its x is 2, #DIV/0!, #N/A, empty, 7 and 8, from cell C3 down. Its g has #NAME? in D5."""
+    path = TESTS / "data" / "errors.xls"
+    with pytest.raises(lineal.LinealError, match="'x' has '#DIV/0!' in row 4 of sheet 'Data'"):
+        column_of(path, "x")
+    with pytest.raises(lineal.LinealError, match=r"'g' has '#NAME\?' in row 5 "):
+        column_of(path, "g", "label")
+    assert column_of(lineal.scan(path, na="#DIV/0!"), "x") == [2, None, None, None, 7, 8]
 
 
 def test_cells_keep_their_digits_and_types(tmp_path):

@@ -19,6 +19,7 @@ from lineal.sources.disk import File
 from lineal.sources.header import find_header
 from lineal.sources.settings import Settings, option
 
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 _ERROR_CELL = re.compile(rb"""<(?:\w+:)?c ([^>]*\bt=["']e["'][^>]*)(?<!/)>.*?v>(#[^<]*)<""", re.DOTALL)
 
 
@@ -32,7 +33,7 @@ def open_sheet(file: File, settings: Settings, wanted: Collection[str]) -> Delim
         data = stream.read()
         book = fastexcel.read_excel(data)
         name = _chosen(book, file, settings, wanted)
-        content = _as_text(book, data, name, settings.decimal).encode()
+        content = _as_text(book, data, name, settings.decimal, file.name).encode()
     text = Text(file, replace(settings, sep=",", encoding=None), content)
     return Delimited(text, wanted, f"sheet {name!r} in {file.name}", "row")
 
@@ -64,7 +65,7 @@ def _load(book: Any, name: str, dtype: str, **more: Any) -> Any:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype, **more)
 
 
-def _as_text(book: Any, data: bytes, name: str, decimal: str | None) -> str:
+def _as_text(book: Any, data: bytes, name: str, decimal: str | None, file_name: str) -> str:
     """A line per row of the sheet. Cells read as text keep only nine decimals, so numbers are read apart."""
     sheet = _load(book, name, "string")
     if not sheet.width:
@@ -78,8 +79,13 @@ def _as_text(book: Any, data: bytes, name: str, decimal: str | None) -> str:
         text = _with_durations(text, book, name, len(columns))
         columns.append(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1").str.replace_all(r"[\r\n]+", " "))
     faults: dict[int, dict[int, str]] = {}
-    for row, column, error in _error_cells(data, name):
-        faults.setdefault(column - sheet.selected_columns[0].absolute_index, {})[row] = error
+    parts = zipfile.ZipFile(io.BytesIO(data)).namelist() if data.startswith(b"PK") else []
+    if "xl/workbook.xml" in parts:
+        for row, column, error in _errors_in_xlsx(data, name):
+            faults.setdefault(column - sheet.selected_columns[0].absolute_index, {})[row] = error
+    elif "content.xml" not in parts and any(column.has_nulls() for column in columns):
+        for row, column, error in _errors_in_binary(sheet, file_name):
+            faults.setdefault(column, {})[row] = error
     for column, cells in faults.items():
         columns[column] = columns[column].scatter(list(cells), list(cells.values()))
     return pl.DataFrame(columns).write_csv(include_header=False)
@@ -104,13 +110,23 @@ def _clock(milliseconds: int) -> str:
     return f"{sign}{minutes // 60}:{minutes % 60:02}:{rest / 1000:06.3f}"
 
 
-def _error_cells(data: bytes, name: str) -> Iterator[tuple[int, int, str]]:
+def _errors_in_binary(sheet: Any, file_name: str) -> Iterator[tuple[int, int, str]]:
+    """The row, column and text of each error in an xls or xlsb sheet. fastexcel reports them only through pyarrow."""
+    try:
+        errors = sheet.to_arrow_with_errors()[1]
+    except ImportError:
+        raise LinealError(
+            f"Telling the empty cells of {file_name} from errors, such as #DIV/0!, needs pyarrow. "
+            "Install it, or save the workbook as .xlsx."
+        ) from None
+    for each in errors.errors if errors else ():
+        if kind := re.search(r"Error\((\w+)\)", each.detail):
+            yield *each.offset_position, _ERRORS.get(kind[1], "#VALUE!")
+
+
+def _errors_in_xlsx(data: bytes, name: str) -> Iterator[tuple[int, int, str]]:
     """The row, column and text of each error in an xlsx sheet. fastexcel gives them as empty cells."""
-    if not data.startswith(b"PK"):
-        return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            return
         sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         ids = [
