@@ -25,7 +25,7 @@ def _without_pyplot(monkeypatch):
 
 
 def dots(ax):
-    return next(np.asarray(each.get_offsets()) for each in ax.collections if type(each).__name__ == "PathCollection")
+    return np.concatenate([each.get_offsets() for each in ax.collections if type(each).__name__ == "PathCollection"])
 
 
 def texts(figure):

@@ -7,10 +7,10 @@ import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NoReturn, TypeAlias
 
-from lineal.errors import LinealError, listed
+from lineal.errors import LinealError, counted, listed
 from lineal.fit.base import MODELS, Fit, model_named
+from lineal.fit.naming import distinct
 from lineal.formula.syntax import parse
-from lineal.grouped.dispatch import fit_model
 from lineal.options import Common, Declared, alternatives
 from lineal.rows.filtering import rows_where
 from lineal.sources.files import Scan
@@ -31,6 +31,26 @@ class Parser(argparse.ArgumentParser):
             if 0 < len(owners) < len(MODELS):
                 message += f". --{unknown[1]} is an option of {listed(owners)}, for 'lineal fit --model'"
         raise LinealError(f"{message}. See '{self.prog} --help'.")
+
+
+def names_of(given: Sequence[str] | None, defaults: Sequence[str]) -> list[str]:
+    """What to call each of several models, where `given` is the value of `--names`."""
+    if given is not None and len(given) != len(defaults):
+        raise LinealError(f"--names has {counted(len(given), 'name')} for {counted(len(defaults), 'model')}.")
+    return distinct(given or defaults)
+
+
+def add_saved(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("saved", metavar="MODEL", help="a file from 'lineal fit --save'")
+
+
+def add_level(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+
+
+def add_scale(parser: argparse.ArgumentParser) -> None:
+    about = "the formula's left side (the default), or after log(y) the original units"
+    parser.add_argument("--scale", choices=["response", "original"], default="response", help=about)
 
 
 def add_data(
@@ -114,11 +134,6 @@ def options_of(parsed: argparse.Namespace) -> Common:
     declared = kind.declared()
     given = {name: _value(declared[name], value) for name, value in vars(parsed).items() if name in declared}
     return kind.checked(given)
-
-
-def fit_of(parsed: argparse.Namespace) -> Fit:
-    model_class: type[Fit] = parsed.model_class
-    return fit_model(model_class, parsed.formula, data_of(parsed), options_of(parsed))
 
 
 def _chosen(arguments: Sequence[str]) -> type[Fit]:

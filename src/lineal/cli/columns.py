@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from lineal.cli.arguments import AddParser, add_data, data_of
-from lineal.cli.formats import as_text_table, write_tables
-from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
+from lineal.cli.output import add_output, format_of, refuse_overwriting, write_answer
 from lineal.errors import LinealError
 from lineal.formula.syntax import quoted
 from lineal.sources.columns import as_text
@@ -31,11 +30,7 @@ def run(parsed: argparse.Namespace) -> None:
     source = data_of(parsed).open(())
     rows = [(quoted(name), *_described(source, name)) for name in source.names if name]
     table = pl.DataFrame(rows, schema=["column", "kind", "examples"], orient="row")
-    with destination(parsed.output, format) as file:
-        if format == "text":
-            write_text(as_text_table([table]), file)
-        else:
-            write_tables([table], format, file, "columns")
+    write_answer([table], "columns", parsed.output, format)
 
 
 def _described(source: Source, name: str) -> tuple[str, str]:

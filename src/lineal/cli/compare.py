@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import get_args
 
-from lineal.cli.arguments import AddParser, Parser, add_data, add_model, data_of, options_of
+from lineal.cli.arguments import AddParser, Parser, add_data, add_model, data_of, names_of, options_of
 from lineal.cli.formats import write_document
-from lineal.cli.names import names_of
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit, load
@@ -33,19 +32,9 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     parser = add_parser("compare", help="find which model predicts best", description=about, epilog=_EXAMPLES)
     add_data(parser, names_flags=["--column-names"])
     add = parser.add_argument
-    add(
-        "models",
-        nargs="+",
-        metavar="MODEL",
-        help="a formula, with any flags of its model in its quotes; or a saved model",
-    )
-    add(
-        "--model",
-        nargs="+",
-        action="extend",
-        metavar="NAME",
-        help="fit each formula as each of these, if it names none",
-    )
+    about = "a formula, with any flags of its model in its quotes; or a saved model"
+    add("models", nargs="+", metavar="MODEL", help=about)
+    add("--model", nargs="+", action="extend", metavar="NAME", help="fit as each of these a formula that names none")
     add("--names", nargs="+", metavar="NAME", help="what to call each model")
     add_output(parser, "text")
     add = parser.add_argument_group("folds and errors").add_argument
@@ -53,11 +42,8 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add("--cv-groups", metavar="COLUMN", help="keep the rows of each of these groups in one fold")
     add("--cv-time", metavar="COLUMN", help="predict each fold from the rows earlier in this column")
     add("--cv-ordered", action="store_true", help="predict each fold from the rows above it")
-    add(
-        "--metric",
-        choices=get_args(Metric),
-        help="by default deviance or quantile if all models fit that, else squared",
-    )
+    about = "by default deviance or quantile if all models fit that, else squared"
+    add("--metric", choices=get_args(Metric), help=about)
     add("--tau", type=float, metavar="VALUE", help="the quantile, for the quantile metric")
     add("--weights", metavar="COLUMN", help="weigh the errors, not the fits; by default, by the weights that all share")
     add("--seed", type=int, default=0, metavar="N", help="of the folds (default: 0)")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from lineal.cli.arguments import AddParser, add_data, add_model, data_of, options_of
+from lineal.cli.arguments import AddParser, add_data, add_level, add_model, data_of, options_of
 from lineal.cli.formats import write_document, write_tables
 from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
 from lineal.cli.questions import HEADINGS, add_questions, answer, questions_of
@@ -28,7 +28,7 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add_data(parser)
     add_model(parser, arguments)
     add_output(parser, "text")
-    parser.add_argument("--level", type=float, default=0.95, help="of the intervals in a table (default: 0.95)")
+    add_level(parser)
     parser.add_argument("--save", metavar="FILE", help="save the model, for 'lineal predict'")
     add_calibration(parser)
     add_questions(parser)

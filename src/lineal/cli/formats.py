@@ -1,4 +1,4 @@
-"""Tables as text, CSV, JSON, Parquet or a workbook, and which of these a file's ending asks for."""
+"""Tables as CSV, JSON, Parquet or a workbook, and which of these a file's ending asks for."""
 
 import io
 import json
@@ -13,7 +13,6 @@ import polars as pl
 
 from lineal.cli.workbook import write_workbook
 from lineal.errors import LinealError, listed
-from lineal.fit.printing import text_table
 
 TABLE_FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")
 BINARY_FORMATS = ("parquet", "xlsx")
@@ -70,10 +69,6 @@ def write_document(tables: dict[str, pl.DataFrame], about: dict[str, Any], forma
         write_workbook({name: [table] for name, table in sheets.items()}, file)
     else:
         write_tables([next(iter(tables.values()))], format, file)
-
-
-def as_text_table(tables: Iterable[pl.DataFrame]) -> str:
-    return text_table(pl.concat(tables, how="vertical_relaxed"), most=None)
 
 
 def _as_list(value: Any) -> Sequence[Any]:

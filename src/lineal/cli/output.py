@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from lineal.cli.formats import BINARY_FORMATS, TABLE_FORMATS, format_for
+import polars as pl
+
+from lineal.cli.formats import BINARY_FORMATS, TABLE_FORMATS, format_for, write_tables
 from lineal.errors import LinealError
+from lineal.fit.printing import text_table
 from lineal.runtime.writing import atomic_write
 from lineal.sources.disk import paths_of
 
@@ -26,8 +29,9 @@ def format_of(parsed: argparse.Namespace) -> str:
     return format_for(parsed.output, parsed.format, parsed.default_format, _FORMATS)
 
 
-def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
-    taken = [path for each in inputs for path in (["/dev/stdin"] if each == "-" else paths_of(each))]
+def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Raise an error if a file to write is among those to read, or is to be written twice."""
+    taken = [path for each in inputs if each for path in (["/dev/stdin"] if each == "-" else paths_of(each))]
     for path in (os.path.expanduser(path) for path in outputs if path and path != "-"):
         if os.path.exists(path) and not os.path.isfile(path):  # A terminal or a pipe loses nothing.
             continue
@@ -53,6 +57,15 @@ def destination(path: str | None, format: str) -> Iterator[BinaryIO]:
     else:
         yield sys.stdout.buffer
         sys.stdout.flush()
+
+
+def write_answer(parts: Iterable[pl.DataFrame], name: str, path: str | None, format: str) -> None:
+    """Write the parts of one table. In a workbook, `name` is its sheet's."""
+    with destination(path, format) as file:
+        if format == "text":
+            write_text(text_table(pl.concat(parts, how="vertical_relaxed"), most=None), file)
+        else:
+            write_tables(parts, format, file, name)
 
 
 def write_text(text: str, file: BinaryIO) -> None:

@@ -4,9 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import get_args
 
-from lineal.cli.arguments import AddParser, add_data, data_of
-from lineal.cli.formats import as_text_table, write_tables
-from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
+from lineal.cli.arguments import AddParser, add_data, add_level, add_saved, data_of
+from lineal.cli.output import add_output, format_of, refuse_overwriting, write_answer
 from lineal.errors import LinealError
 from lineal.fit.base import load
 from lineal.grouped.many import ManyFits
@@ -20,10 +19,10 @@ _EXAMPLES = """example:
 def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     about = "Write a prediction and a status for each row of a file, in order; as CSV by default."
     parser = add_parser("predict", help="predict from a saved model", description=about, epilog=_EXAMPLES)
-    parser.add_argument("saved", metavar="MODEL", help="a file from 'lineal fit --save'")
+    add_saved(parser)
     add_data(parser)
     parser.add_argument("--interval", choices=["confidence", "prediction"], help="for the mean, or for a new response")
-    parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
+    add_level(parser)
     parser.add_argument(
         "--scale",
         choices=get_args(Scale),
@@ -55,8 +54,4 @@ def run(parsed: argparse.Namespace) -> None:
         kept.rename(set_aside(kept.columns, results.columns)).hstack(results) if keep else results
         for kept, results in parts
     )
-    with destination(parsed.output, format) as file:
-        if format == "text":
-            write_text(as_text_table(tables), file)
-        else:
-            write_tables(tables, format, file, "predictions")
+    write_answer(tables, "predictions", parsed.output, format)

@@ -102,9 +102,10 @@ def answer(fit: Fit, question: str, parsed: argparse.Namespace) -> pl.DataFrame:
     given = getattr(parsed, question)
     if question == "against":
         return anova([*(_refitted(fit, each) for each in given), fit], test="LR" if parsed.likelihood_ratio else None)
-    if question == "ratios" and family_of(fit._example if isinstance(fit, ManyFits) else fit):
+    example = fit._example if isinstance(fit, ManyFits) else fit
+    if question == "ratios" and family_of(example):
         return cast(GeneralisedFit, fit).tidy(parsed.level, exponentiate=True)
-    if question == "standardized" and isinstance(fit._example if isinstance(fit, ManyFits) else fit, LinearFit):
+    if question == "standardized" and isinstance(example, LinearFit):
         return cast(LinearFit, fit).tidy(parsed.level, standardize=True)
     method: Callable[..., pl.DataFrame] | None = getattr(fit, question, None)
     if method is None:

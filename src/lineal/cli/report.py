@@ -3,11 +3,12 @@
 import argparse
 from collections.abc import Sequence
 
-from lineal.cli.arguments import AddParser, add_data, add_model, data_of, fit_of
+from lineal.cli.arguments import AddParser, add_data, add_model, add_saved, data_of, options_of
 from lineal.cli.formats import format_for
 from lineal.cli.output import destination, refuse_overwriting
 from lineal.errors import warn_of
 from lineal.fit.base import load
+from lineal.grouped.dispatch import fit_model
 
 _EXAMPLES = """examples:
   lineal report schools.csv 'mathach ~ ses*sector + (ses | school)' --output report.html
@@ -19,7 +20,7 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
 Give a file and a formula to fit the model; or a saved model, and perhaps a file for its checks and plots."""
     parser = add_parser("report", help="write a model's report as HTML", description=about, epilog=_EXAMPLES)
     if _names_saved_model(arguments):
-        parser.add_argument("saved", metavar="MODEL", help="a file from 'lineal fit --save'")
+        add_saved(parser)
         add_data(parser, is_optional=True)
         parser.set_defaults(save=None)
     else:
@@ -37,10 +38,13 @@ Give a file and a formula to fit the model; or a saved model, and perhaps a file
 def run(parsed: argparse.Namespace) -> None:
     from lineal.report.page import page
 
-    refuse_overwriting([parsed.save, parsed.output], filter(None, [parsed.data, parsed.saved]))
+    refuse_overwriting([parsed.save, parsed.output], [parsed.data, parsed.saved])
     format = format_for(parsed.output, None, "html", ["html"])
     with destination(parsed.output, format) as file:
-        fit = load(parsed.saved) if parsed.saved else fit_of(parsed)
+        if parsed.saved:
+            fit = load(parsed.saved)
+        else:
+            fit = fit_model(parsed.model_class, parsed.formula, data_of(parsed), options_of(parsed))
         text = page(fit, data_of(parsed) if parsed.saved and parsed.data else None, parsed.title)
         if parsed.save:
             fit.save(parsed.save)

@@ -3,12 +3,10 @@
 import argparse
 from collections.abc import Callable, Sequence
 
-from lineal.cli.arguments import AddParser, add_data, data_of
-from lineal.cli.formats import write_tables
-from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_text
+from lineal.cli.arguments import AddParser, add_data, add_saved, add_scale, data_of
+from lineal.cli.output import add_output, destination, format_of, refuse_overwriting, write_answer, write_text
 from lineal.errors import warn_of
 from lineal.fit.base import Fit, load
-from lineal.fit.printing import text_table
 from lineal.fit.refitting import LOST_CALIBRATION, refit
 
 
@@ -18,18 +16,13 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     ) -> argparse.ArgumentParser:
         description, epilog = f"{about[0].upper()}{about[1:]}.", f"example:\n  lineal {name} {example}"
         parser: argparse.ArgumentParser = add_parser(name, help=about, description=description, epilog=epilog)
-        parser.add_argument("saved", metavar="MODEL", help="a file from 'lineal fit --save'")
+        add_saved(parser)
         add_data(parser)
         parser.set_defaults(run=run)
         return parser
 
     score = command("score", "score a saved model on held-out rows", "price.json sold.csv --scale original", _score)
-    score.add_argument(
-        "--scale",
-        choices=["response", "original"],
-        default="response",
-        help="the formula's left side (the default), or after log(y) the original units",
-    )
+    add_scale(score)
     add_output(score, "text")
     about = "calibrate a saved model's prediction intervals on held-out rows"
     calibrate = command("calibrate", about, "price.json sold.csv --save calibrated.json", _calibrate)
@@ -47,11 +40,7 @@ def _score(parsed: argparse.Namespace) -> None:
     refuse_overwriting([parsed.output], [parsed.saved, parsed.data])
     format = format_of(parsed)
     table = load(parsed.saved).score(data_of(parsed), scale=parsed.scale)
-    with destination(parsed.output, format) as file:
-        if format == "text":
-            write_text(text_table(table), file)
-        else:
-            write_tables([table], format, file, "scores")
+    write_answer([table], "scores", parsed.output, format)
 
 
 def _calibrate(parsed: argparse.Namespace) -> None:

@@ -7,9 +7,8 @@ from typing import Any, get_args
 
 import polars as pl
 
-from lineal.cli.arguments import AddParser
+from lineal.cli.arguments import AddParser, add_level, names_of
 from lineal.cli.formats import TABLE_FORMATS, format_for, write_tables
-from lineal.cli.names import names_of
 from lineal.cli.output import destination, refuse_overwriting, write_text
 from lineal.errors import LinealError
 from lineal.fit.base import Fit, load
@@ -29,7 +28,7 @@ def declare(add_parser: AddParser, arguments: Sequence[str]) -> None:
     add("saved", nargs="+", metavar="MODEL", help="files from 'lineal fit --save', or its tables as CSV")
     add("--names", nargs="+", metavar="NAME", help="a heading for each (default: its file's name)")
     add("--below", choices=[*get_args(Below), "none"], default="std_error", help="what stands under each estimate")
-    add("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+    add_level(parser)
     add("--stars", action="store_true", help="mark p-values below 0.05, 0.01 and 0.001")
     add("--star-levels", nargs="+", type=float, metavar="P", help="mark p-values below these instead")
     add("--decimals", type=int, metavar="N", help="a fixed number of decimals, in place of --digits")

@@ -177,6 +177,13 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object], title:
     plain(box.get_title(), *box.get_texts())
 
 
+def colour_bar(ax: Axes, colours: Any, label: str) -> None:
+    """Beside the axes. Its panel must be `is_wide`."""
+    bar = ax.figure.colorbar(colours, ax=ax)
+    bar.ax.tick_params(labelsize="small")
+    plain(bar.ax.set_ylabel(short(label)))
+
+
 def _draw(panel: Panel, ax: Axes, letters: int) -> None:
     panel.draw(ax)
     plain(ax.set_xlabel(short(panel.x, letters)), ax.set_ylabel(short(panel.y, min(letters, 40))))

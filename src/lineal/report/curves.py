@@ -18,7 +18,7 @@ from lineal.fit.prediction import Interval
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes
 from lineal.report import marks
-from lineal.report.canvas import GREY, Panel, legend, plain, short
+from lineal.report.canvas import GREY, Panel, colour_bar, legend
 from lineal.report.sample import MOST_COLUMNS
 from lineal.report.scales import ResponseAxis, has_log_axis
 from lineal.report.slices import Slices
@@ -350,9 +350,8 @@ def _surface(view: View[Fit]) -> list[Panel]:
 
     def panel(outcome: Outcome) -> Panel:
         response = ResponseAxis.of(replace(view, settings=replace(settings, log=False)), outcome)
-        z = marks.numbers(slices.predict(grid, scale=response.scale), f"prediction{outcome.suffix}").reshape(
-            across.shape
-        )
+        predicted = slices.predict(grid, scale=response.scale)
+        z = marks.numbers(predicted, f"prediction{outcome.suffix}").reshape(across.shape)
         if np.isfinite(z).mean() < _LEAST_ESTIMABLE:
             raise LinealError(_NOT_ESTIMABLE.format(listed([x, y])))
         if sample:
@@ -362,9 +361,7 @@ def _surface(view: View[Fit]) -> list[Panel]:
         def draw(ax: Axes) -> None:
             marks.log_axes(ax, x=is_logged[x], y=is_logged[y])
             filled = ax.contourf(slices.days(x, across), slices.days(y, up), z, 12, cmap="viridis", alpha=0.85)
-            bar = ax.figure.colorbar(filled, ax=ax)
-            bar.ax.tick_params(labelsize="small")
-            plain(bar.ax.set_ylabel(short(response.label)))
+            colour_bar(ax, filled, response.label)
             if sample:
                 places = [slices.days(name, sample.columns[name].to_numpy()) for name in (x, y)]
                 marks.points(ax, places[0], places[1], "#1f2937")

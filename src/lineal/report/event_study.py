@@ -38,7 +38,7 @@ def _event_study(view: View[LinearFit]) -> list[Panel]:
     study = EventStudy.of(fit.encoding)
     panels = []
     for outcome in view.outcomes:
-        k = outcome_number(view, outcome.suffix)
+        k = outcome.number_in(fit)
         table = pl.DataFrame(study.table(fit.coefficients[k], view.settings.level), nan_to_null=True)
         notes = [intervals_note(view, table), "The open circle is the reference period.", view.outcomes_note]
         with suppress(LinealError):
@@ -46,10 +46,6 @@ def _event_study(view: View[LinearFit]) -> list[Panel]:
             notes.append(f"Joint test of the periods before: p {p_value(p)}." if p == p else "")
         panels.append(_panel(_without_sentinels(table), study.name, outcome.response, outcome.title, notes))
     return panels
-
-
-def outcome_number(view: View[LinearFit], suffix: str) -> int:
-    return [f"_{label}" for label in view.fit.labels].index(suffix) if suffix else 0
 
 
 def _without_sentinels(table: pl.DataFrame) -> pl.DataFrame:

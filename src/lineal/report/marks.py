@@ -13,10 +13,11 @@ from matplotlib.axis import Axis
 from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.report.canvas import GREY, plain, short
+from lineal.sources.times import SECONDS_A_DAY
 
 T = TypeVar("T")
 
@@ -25,7 +26,6 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8
 BLUE, RED = COLOURS[:2]
 PALE, FAINT = "#b8bec8", "#7d8896"
 MOST_LABELS = 40
-SECONDS_A_DAY = 86_400
 DODGE_WIDTH = 0.7  # The share of a row that the marks set side by side in it take up.
 _MOST_VECTORS = 1500  # More marks than this are kept as pixels in an SVG or a PDF.
 _MOST_RANKS = 400
@@ -56,18 +56,15 @@ def in_days(values: Any, kind: str | None) -> Any:
 
 def logarithmic(ax: Axes, values: Array, along: str = "x") -> None:
     """Make an axis logarithmic if the values span enough, with room for a zero and plain numbers over a short range."""
-    axis, set_scale = (ax.xaxis, ax.set_xscale) if along == "x" else (ax.yaxis, ax.set_yscale)
     positive = values[(values > 0) & np.isfinite(values)]
     if not len(positive) or positive.max() < 6 * positive.min():
         return
     if (values == 0).any():
-        set_scale("symlog", linthresh=positive.min())
-        return
-    set_scale("log")
-    if positive.max() < 300 * positive.min():
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(FuncFormatter(_plain_number))
-        axis.set_minor_formatter(NullFormatter())
+        (ax.set_xscale if along == "x" else ax.set_yscale)("symlog", linthresh=positive.min())
+    elif positive.max() < 300 * positive.min():
+        log_axes(ax, **{along: True})
+    else:
+        ax.set(**{f"{along}scale": "log"})
 
 
 def log_axes(ax: Axes, *, x: bool = False, y: bool = False) -> None:

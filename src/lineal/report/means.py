@@ -54,8 +54,7 @@ class _Means:
         at = self.slices.held_at(list(self.values)) | self.values
         table = view.fit.means(at=at, over=settings.over, level=settings.level, scale=axis.scale, data=view.data)
         if outcome.suffix:
-            labels = [f"_{each}" for each in view.fit.labels]
-            table = table.filter(table[view.fit.outcome] == view.fit.labels[labels.index(outcome.suffix)])
+            table = table.filter(table[view.fit.outcome] == view.fit.labels[outcome.number_in(view.fit)])
         if table["estimate"].is_null().all():
             empty = "Some combinations of levels have no rows, or some columns depend on each other"
             raise LinealError(f"The means by {listed(list(self.values))} cannot be estimated. {empty}.")

@@ -196,9 +196,9 @@ def _worth_showing(fit: Fit, plots: list[Plot]) -> list[Plot]:
         if layout.width - layout.intercept < 2:
             wanted.discard("coefficients")
     wanted -= {plot.replaces for plot in plots}
-    if len(Predictors(fit.encoding).columns()) > _MOST_FOR_A_CURVE:
-        wanted.discard("fit")
     predictors = Predictors(fit.encoding)
+    if len(predictors.columns()) > _MOST_FOR_A_CURVE:
+        wanted.discard("fit")
     if not predictors.factors or len(predictors.columns()) == 1 or "interactions" in wanted:
         wanted.discard("means")
     others = [plot for plot in plots[1:] if plot.kind in wanted]

@@ -41,7 +41,7 @@ def plot(fit: Fit, kind: str | None, ax: Any, data: Data, settings: Mapping[str,
     every = plots_of(fit, has_rows=True)
     if not every:
         raise LinealError("These windows have no coefficients to plot. Plot one at a time, as in fit[-1].plot().")
-    offered = plots_of(fit, has_rows=data is not None) or every
+    offered = every if data is not None else _possible(fit, every) or every
     if kind is None:
         suited = [name for name, each in offered.items() if set(settings) <= set(each.settings)]
         kind = (suited or list(offered))[0]
@@ -55,7 +55,12 @@ def plot(fit: Fit, kind: str | None, ax: Any, data: Data, settings: Mapping[str,
 def plots_of(fit: Fit, has_rows: bool = False) -> dict[str, Plot]:
     """A fit's plots by kind, the default first. A loaded model has those that need no rows, unless it is given some."""
     plots = _plots_of_many(fit) if isinstance(fit, ManyFits) else _plots_of_one(fit)
-    if has_rows or view_of(fit, PlotSettings(), None).read is not None:
+    return plots if has_rows else _possible(fit, plots)
+
+
+def _possible(fit: Fit, plots: dict[str, Plot]) -> dict[str, Plot]:
+    """Those of the plots that the fit can draw with no further data."""
+    if view_of(fit, PlotSettings(), None).read is not None:
         return plots
     return {kind: each for kind, each in plots.items() if not _needs_rows(fit, each)}
 

@@ -11,7 +11,7 @@ from lineal.errors import LinealError, did_you_mean
 from lineal.fit.naming import distinct
 from lineal.fit.printing import headings
 from lineal.fit.tables import notes_of
-from lineal.report.figures import Style
+from lineal.report.table_style import Style
 from lineal.report.typesetting import Figure, RegressionTable, Row
 
 Results: TypeAlias = pl.DataFrame | Sequence[pl.DataFrame] | Mapping[str, pl.DataFrame]

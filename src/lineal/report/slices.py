@@ -25,6 +25,7 @@ from lineal.report.sample import PlotSample
 from lineal.report.scales import has_log_axis
 from lineal.report.view import View
 from lineal.sources.columns import as_column, as_series, as_text
+from lineal.sources.times import SECONDS_A_DAY
 
 _FEW_VALUES = 5
 _PERCENTILES = (0.1, 0.5, 0.9)
@@ -248,7 +249,7 @@ class Slices:
         if isinstance(value, str):
             return value
         if self.is_time(name):
-            seconds = round(self.days(name, value) * marks.SECONDS_A_DAY)
+            seconds = round(self.days(name, value) * SECONDS_A_DAY)
             return str(np.datetime64(seconds, "s")).removesuffix("T00:00:00")
         return f"{value:g}" if 1e-4 <= abs(value) < 1e4 and float(f"{value:.5g}") == value else number(value)
 

@@ -17,8 +17,8 @@ from lineal.fit.tables import notes_of
 from lineal.formula.layout import INTERCEPT
 from lineal.grouped.groups import GroupedFit
 from lineal.numerics.distributions import check_level
-from lineal.report.figures import Stars, Style
 from lineal.report.result_tables import Results, chosen, named_results, one_result, rows_by_label
+from lineal.report.table_style import Stars, Style
 from lineal.report.typesetting import Figure, RegressionTable, Row
 
 Below = Literal["std_error", "interval", "statistic", "p_value"]

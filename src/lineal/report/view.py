@@ -12,9 +12,11 @@ import numpy as np
 from lineal.errors import LinealError, did_you_mean, listed
 from lineal.fit.base import Fit
 from lineal.fit.generalised import family_of
+from lineal.fit.linear import LinearFit
 from lineal.grouped.groups import GroupedFit
 from lineal.grouped.many import ManyFits
 from lineal.inference.margins import At, Over, Scale
+from lineal.lazy import cached_property
 from lineal.numerics.distributions import check_level
 from lineal.options import argument
 from lineal.report.canvas import Panel
@@ -91,6 +93,10 @@ class Outcome(NamedTuple):
     suffix: str  # Of its columns in `predict` and `augment`.
     title: str  # Empty where the fit has no other.
 
+    def number_in(self, fit: LinearFit) -> int:
+        """Its place among the fit's outcomes."""
+        return [f"_{label}" for label in fit.labels].index(self.suffix) if self.suffix else 0
+
 
 @dataclass(frozen=True)
 class View(Generic[F]):
@@ -101,7 +107,7 @@ class View(Generic[F]):
     read: Callable[[], PlotSample | None] | None  # None for a loaded model that was given no data.
     data: Data = None  # The rows that the caller gave, if any.
 
-    @property
+    @cached_property
     def sample(self) -> PlotSample:
         """Few enough rows to draw."""
         return self.with_tails.thinned()

@@ -93,7 +93,7 @@ class Text:
     def without_skipped(self, data: bytes, first_line: int) -> bytes:
         """With the lines to skip turned into spaces, so that all else keeps its line and its offset."""
         skipped = [line - first_line for line in self.settings.skip if line >= first_line]
-        if not skipped or skipped[0] > _line_ends(data):
+        if not skipped or min(skipped) > _line_ends(data):
             return data
         lines = data.splitlines(keepends=True)
         for k in (k for k in skipped if k < len(lines)):

@@ -18,7 +18,7 @@ from lineal.sources.columns import Column, Kind, joined
 from lineal.sources.delimited import Delimited
 from lineal.sources.disk import File, files_of
 from lineal.sources.formats import Columnar, Format, Need, Piece, Statistical, Typed
-from lineal.sources.settings import Settings
+from lineal.sources.settings import Settings, several
 from lineal.sources.source import Needs, Role, Run, Source, Table
 from lineal.sources.workbooks import open_sheet
 
@@ -82,17 +82,10 @@ class Scan:
         scheduler: Any = None,
     ) -> None:
         self.path, self.scheduler = path, scheduler
-        self.settings = Settings.checked(
-            sep=sep,
-            decimal=decimal,
-            na=na,
-            encoding=encoding,
-            sheet=sheet,
-            dates=dates,
-            skip=skip,
-            names=names,
-            percent=percent,
-            ragged=ragged,
+        sep = "\t" if sep in ("\\t", "tab") else sep
+        words = tuple(str(word).strip() for word in several(na))
+        self.settings = Settings(
+            sep, decimal, words, encoding, sheet, dates, several(skip), several(names), percent, ragged
         )
 
     def __repr__(self) -> str:
