@@ -207,8 +207,5 @@ def _looks_back(call: Call) -> bool:
 
 
 def _option_texts(options: Common) -> Iterator[str]:
-    for value in vars(options).values():
-        if type(value) is str:
-            yield value
-        elif type(value) is tuple:
-            yield from (each for each in value if type(each) is str)
+    for value in options.naming_columns.values():
+        yield from (each for each in (value if type(value) is tuple else [value]) if type(each) is str)
