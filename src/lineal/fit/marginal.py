@@ -79,9 +79,14 @@ class MarginalFit(Fit):
         [217.0, 205.0, 369.0]
         """
         averages = self._averages(data, "slopes")
+        table = self._slopes(averages, lambda each: margins.slopes(each, self.tally, variables, by, at), level, scale)
+        return result(table, self._scale_notes(scale))
+
+    def _slopes(
+        self, averages: Averages, find: Callable[[Averages], Margins], level: float, scale: Scale
+    ) -> pl.DataFrame:
         self._require_no_absorbed(scale)
-        found = self._on_scale(averages, scale, lambda each, _: margins.slopes(each, self.tally, variables, by, at))
-        return result(self._margins(found, level), self._scale_notes(scale))
+        return self._margins(self._on_scale(averages, scale, lambda each, _: find(each)), level)
 
     def means(
         self,

@@ -77,7 +77,7 @@ class Predictors:
         blocks: dict[str, list[Block]] = {node.text: [] for node in (*self.variables, *self.numerics)}
         for block in self.encoding.fixed.blocks:
             for each in block.variables:
-                blocks[each.node.text].append(block)
+                blocks.setdefault(each.node.text, []).append(block)
         return blocks
 
     def column(self, name: object) -> str:
