@@ -21,7 +21,7 @@ def prepared(data, batch_rows=65_536, **given):
 
 def fold_of(data, **given):
     design, folds = prepared(data, **given)
-    return np.concatenate([folds.of(rows) for rows in design.stream()])
+    return np.concatenate(design.fold(lambda found, rows: [*found, folds.of(rows)], []))
 
 
 @pytest.mark.parametrize("n", [10, 23, 240])

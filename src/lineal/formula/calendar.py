@@ -39,7 +39,7 @@ def local_days(times: Array, kind: Kind, zone: str | None) -> Array:
     if kind == "date":
         return times
     if zone:
-        times = wall_clock(as_series(typed(times, kind, zone))).to_physical().cast(pl.Float64).to_numpy() / 1e6
+        times = wall_clock(as_series(typed(times, kind, zone))).cast(pl.Int64).to_numpy() / 1e6
     return times / SECONDS_A_DAY
 
 

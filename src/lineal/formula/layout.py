@@ -99,9 +99,9 @@ class Block(NamedTuple):
         for all the cells, and comes with an array of each row's column. A smooth has a slot for each B-spline that
         is not zero in a row.
         """
-        first, *others = self.variables
-        if first.levels is not None and not others and not self.is_dense:
-            level = codes[first.node.text] - first.contrast
+        factor, *others = self.variables
+        if factor.levels is not None and not others and not self.is_dense:
+            level = codes[factor.node.text] - factor.contrast
             yield (level >= 0).astype(float), np.maximum(level, 0) + self.start
             return
         row_cell: Codes | int = self.start  # The first column of each row's cell.

@@ -136,7 +136,7 @@ class Levels:
         return []
 
     def _as_numbers(self, column: Column) -> np.ndarray:
-        if isinstance(column, np.ndarray) and column.dtype.kind in "ib":
+        if isinstance(column, np.ndarray) and (column.dtype.kind in "ib" or column.dtype == np.float64):
             return column.view(np.int8) if column.dtype == np.bool_ else column
         series = _plain(as_series(column))
         if not series.dtype.is_numeric() and series.dtype != pl.Boolean:
@@ -198,7 +198,8 @@ def levels_of(seen: Seen) -> Levels:
     if values.dtype == pl.Boolean or values.dtype.is_integer():
         return Levels(values.cast(pl.Int64), flag=values.dtype == pl.Boolean)
     if values.dtype.is_float():
-        whole = ((values == values.round()) & (values.abs() < 2**62)).all()
+        numbers = values.to_numpy()
+        whole = ((numbers == np.rint(numbers)) & (np.abs(numbers) < 2**62)).all()
         return Levels(values.cast(pl.Int64) if whole else values)
     return Levels(as_text(values))
 
@@ -217,6 +218,8 @@ def _distinct(seen: Seen) -> pl.DataFrame:
 def _unique(series: pl.Series, *, may_repeat: bool = False) -> pl.Series:
     """Integers are ticked off in a table where it is short. With `may_repeat`, a wider range is left for later."""
     is_enum = isinstance(dtype := series.dtype, pl.Enum)
+    if is_enum and len(series) <= SHORT:
+        return serial.unique(series.cast(pl.String)).cast(dtype)
     if len(series) >= _MANY_ROWS and (is_enum or dtype in (pl.Int32, pl.Int64)) and not series.has_nulls():
         values = series.to_physical().to_numpy()
         low, high = int(values.min()), int(values.max())

@@ -108,7 +108,7 @@ def _label_sum(column: np.ndarray | pl.Series, weights: Array) -> float:
         dtype = column.dtype
         if isinstance(dtype, pl.String | pl.Int128 | pl.Decimal) or not (dtype.is_numeric() or dtype.is_temporal()):
             return 0.0
-        column = (column.to_physical() if dtype.is_temporal() else column).to_numpy()
+        column = (column.cast(pl.Int64) if dtype.is_temporal() else column).to_numpy()
     total = float(np.einsum("i,i", column, weights))
     return total if np.isfinite(total) else _finite_sum(column, weights)
 

@@ -123,49 +123,23 @@ class Design(RowStream):
         """One pass that sees the incomplete rows too. `summarise` also gives the tally of `Reader.complete`."""
         return self._pass(self.reader, summarise, merge, self._batch_rows())
 
-    def stream(self) -> Iterator[Rows]:
-        """Yield the batches in order, in this thread, for a method that cannot be split."""
-        read, run = self._part_reader()
-        total = None
-        for part in self.source.parts(self.reader.needs, run):
-            for tally, rows in read(part):
-                total = merge_optional(Tally.merge, total, tally)
-                if rows is not None:
-                    yield rows
-        self._count(total)
-
     def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
-        read, run = self._part_reader()
+        reader, batch_rows = self.reader, self._batch_rows()
+        batches = self._batches_of(reader, batch_rows)
 
         def on_part(so_far: tuple[Tally | None, S], part: Table) -> tuple[Tally | None, S]:
             total, state = so_far
-            for tally, rows in read(part):
+            for raw in batches(part):
+                complete, tally = reader.complete(raw, part)
                 total = merge_optional(Tally.merge, total, tally)
-                if rows is not None:
-                    state = step(state, rows)
+                if tally.used:
+                    state = step(state, rows_of(reader, complete, part))
             return total, state
 
         start: tuple[Tally | None, S] = None, state
-        total, state = self.source.fold(self.reader.needs, on_part, start, run)
+        total, state = self.source.fold(reader.needs, on_part, start, self.run.with_batches(batch_rows))
         self._count(total)
         return state
-
-    def _part_reader(self) -> tuple[Callable[[Table], Iterator[tuple[Tally, Rows | None]]], Run]:
-        """A function that gives each batch of a part as its tally and its complete rows, and the run that suits it.
-
-        The function does not refer to the source, so it can be sent to a worker.
-        """
-        reader = self.reader
-        batch_rows = self._batch_rows()
-        self._left_over.clear()
-        batches = self.checksums.batches(reader, batch_rows)
-
-        def read(part: Table) -> Iterator[tuple[Tally, Rows | None]]:
-            for raw in batches(part):
-                complete, tally = reader.complete(raw, part)
-                yield tally, rows_of(reader, complete, part) if tally.used else None
-
-        return read, self.run.with_batches(batch_rows)
 
     def cells(self) -> int:
         """About how many numbers the rows take. Where the source cannot say how many rows it has, they are counted."""
@@ -223,8 +197,7 @@ class Design(RowStream):
         batch_rows: int,
     ) -> S:
         """Make one pass, merging the tallies and the summaries. A batch with no usable row has no summary."""
-        self._left_over.clear()
-        batches = self.checksums.batches(reader, batch_rows)
+        batches = self._batches_of(reader, batch_rows)
 
         def both(earlier: tuple[Tally, S | None], later: tuple[Tally, S | None]) -> tuple[Tally, S | None]:
             return earlier[0].merge(later[0]), merge_optional(merge, earlier[1], later[1])
@@ -236,6 +209,11 @@ class Design(RowStream):
         self._count(tally)
         assert result is not None
         return result
+
+    def _batches_of(self, reader: Reader, batch_rows: int) -> Callable[[Table], Iterator[RawBatch]]:
+        """Begin a pass. The function that cuts its parts does not refer to the source, so it can go to a worker."""
+        self._left_over.clear()
+        return self.checksums.batches(reader, batch_rows)
 
     def _count(self, tally: Tally | None) -> None:
         """Keep the tally of the first pass, and check that each later pass saw as many rows."""

@@ -16,7 +16,7 @@ from lineal.rows.average_levels import with_average_levels
 from lineal.rows.reader import CELLS_A_BATCH, RawBatch, Reader, extremes, undefined_in
 from lineal.rows.rows import Rows
 from lineal.rows.tally import Tally
-from lineal.runtime.serial import SHORT
+from lineal.runtime import serial
 from lineal.sources.source import Table
 
 OK = "ok"
@@ -49,9 +49,7 @@ class Status:
         """The texts as a column, which may be shared and so must not be changed in place."""
         if self.is_ok:
             return _ALL_OK if len(self.codes) == 1 else _ALL_OK.new_from_index(0, len(self.codes))
-        if len(self.codes) <= SHORT:
-            return pl.Series("status", [self.texts[code] for code in self.codes.tolist()])
-        return pl.Series("status", self.texts).gather(self.codes)
+        return serial.taken(pl.Series("status", self.texts), self.codes)
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,8 @@ def nulls(frame: pl.DataFrame, rows: int) -> pl.DataFrame:
 def unique(series: pl.Series) -> pl.Series:
     if _is_short_and_plain(series):
         return pl.Series(series.name, list(dict.fromkeys(series.to_list())), series.dtype)
+    if len(series) <= SHORT and isinstance(series.dtype, pl.Float64) and not series.has_nulls():
+        return pl.Series(series.name, np.unique(series.to_numpy()))
     return series.unique(maintain_order=polars_threads_lost())
 
 
@@ -68,10 +70,8 @@ def partition(frame: pl.DataFrame, by: list[str]) -> list[pl.DataFrame]:
 
 def ordered(series: pl.Series) -> pl.Series:
     """`series.sort()`, for one without nulls."""
-    if _is_short_and_plain(series):
-        return pl.Series(series.name, sorted(series.to_list()), series.dtype)
     if not polars_threads_lost():
-        return series.sort()
+        return series.sort(multithreaded=len(series) > SHORT)
     keys = series.cast(pl.String) if series.dtype == pl.Categorical else series.to_physical()
     return series.gather(np.argsort(keys.to_numpy()))
 
@@ -88,6 +88,14 @@ def nulls_in(series: pl.Series) -> Mask:
     if _is_short_and_plain(series):
         return np.array([each is None for each in series.to_list()], dtype=bool)
     return series.is_null().to_numpy()
+
+
+def taken(series: pl.Series, rows: Codes) -> pl.Series:
+    """`series.gather(rows)`."""
+    if len(rows) <= SHORT and _is_short_and_plain(series):
+        values = series.to_list()
+        return pl.Series(series.name, [values[row] for row in rows.tolist()], series.dtype)
+    return series.gather(rows)
 
 
 def filled(series: pl.Series, value: float) -> pl.Series:
@@ -116,4 +124,4 @@ def shortest_text(floats: pl.Series) -> pl.Series:
 
 def _is_short_and_plain(series: pl.Series) -> bool:
     """Whether a series is quick to turn into Python's values, which then compare as its own do."""
-    return len(series) <= SHORT and type(series.dtype) in (pl.String, pl.Int64)
+    return len(series) <= SHORT and type(series.dtype) in (pl.String, pl.Int64, pl.Int32, pl.Boolean)

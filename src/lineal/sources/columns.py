@@ -133,10 +133,12 @@ def _from_pandas(name: str, values: Any) -> Column:
         categories = dtype.categories
         is_range = categories.dtype.name.startswith(("interval", "period"))
         declared = as_text(as_column(name, list(map(str, categories)) if is_range else categories))
-        codes = pl.Series(name, values.codes).set(pl.Series(values.codes < 0), None)
-        if len(declared) > _MOST_FOR_ENUM and declared.is_sorted():  # The order is then the default one.
-            return declared.cast(pl.Categorical).gather(codes)
-        return declared.cast(pl.Enum(declared.unique(maintain_order=True))).gather(codes)
+        is_default_order = len(declared) > _MOST_FOR_ENUM and declared.is_sorted()
+        category = pl.Categorical() if is_default_order else pl.Enum(list(dict.fromkeys(declared.to_list())))
+        labels = declared.alias(name).append(pl.Series([None], dtype=pl.String))  # The code -1 takes the last.
+        if len(values) <= serial.SHORT:
+            return serial.taken(labels, values.codes).cast(category)
+        return labels.cast(category).gather(values.codes)
     if dtype.name.startswith("Sparse"):
         if dtype.subtype.kind in "iub" and values.isna().any():
             return _from_numpy(name, values.astype(float).to_dense())
@@ -232,7 +234,7 @@ def as_numbers(
             raise LinealError(f"Column {name!r} holds a {found}, but the model was fitted with {fitted} there.")
         if found != "duration":
             column = in_zone(column, zone, name, as_dates=kind == "date")
-        ticks = column.to_physical().cast(pl.Float64).to_numpy()
+        ticks = column.cast(pl.Int64).cast(pl.Float64).to_numpy()
         if found == "date":
             return ticks if kind == "date" else ticks * SECONDS_A_DAY
         return ticks / (TICKS_A_SECOND[getattr(dtype, "time_unit", "ns")] * (SECONDS_A_DAY if kind == "date" else 1))

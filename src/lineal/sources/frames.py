@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -64,7 +65,7 @@ def has_pandas_zone(values: Any) -> bool:
 
 def records_table(rows: Sequence[Mapping[Any, Any]]) -> Table:
     """A value that a row lacks is missing."""
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = dict.fromkeys(chain.from_iterable(rows))
     return mapping_table({name: [row.get(name) for row in rows] for name in names})
 
 
@@ -161,7 +162,7 @@ def _column_or_level(frame: Any, places: Mapping[Any, int], key: Any) -> Any:
     # Making a series takes twenty times as long as this private method, so it is used where pandas still has it.
     if getattr(type(frame), "_get_column_array", None):
         values = frame._get_column_array(places[key])
-        if not hasattr(values, "tz"):
+        if getattr(values, "tz", None) is None:
             return values
     return frame.iloc[:, places[key]]
 

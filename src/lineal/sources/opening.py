@@ -37,7 +37,7 @@ def open_source(data: Data, wanted: Collection[str] = ()) -> Source:
         return data.open(wanted)
     if isinstance(data, pl.LazyFrame):
         return Query(data)
-    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+    if isinstance(data, list | tuple) and data and all(issubclass(each, Mapping) for each in set(map(type, data))):
         return records_table(data)
     if isinstance(data, list | tuple) and data and all(isinstance(path, os.PathLike | str) for path in data):
         return Scan(data).open(wanted)

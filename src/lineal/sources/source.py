@@ -190,10 +190,6 @@ class Table(Source):
         parts = max(min(batches, _PARTS), -(-batches // _MOST_BATCHES_A_PART))
         return Table(columns, self.rows, self.start, self.locate).split(parts + parts % 2)
 
-    def batches(self, rows: int) -> Iterator[Table]:
-        """Views of at most `rows` rows."""
-        return self.split(-(-self.rows // rows))
-
     def split(self, pieces: int) -> Iterator[Table]:
         if pieces <= 1:
             yield self

@@ -26,7 +26,7 @@ def wall_clock(times: pl.Series) -> pl.Series:
 
 def in_utc(times: pl.Series) -> pl.Series:
     """The times as a clock in UTC shows them, with no zone."""
-    return times.to_physical().cast(pl.Datetime(getattr(times.dtype, "time_unit", "us"))) if zone_of(times) else times
+    return times.cast(pl.Int64).cast(pl.Datetime(getattr(times.dtype, "time_unit", "us"))) if zone_of(times) else times
 
 
 def all_midnights(times: pl.Series) -> bool:
@@ -34,10 +34,9 @@ def all_midnights(times: pl.Series) -> bool:
     if times.dtype == pl.Date:
         return True
     day = SECONDS_A_DAY * TICKS_A_SECOND[getattr(times.dtype, "time_unit", "us")]
-    for some in (times.head(64), times):  # The first few settle it for most columns that have times of day.
-        if (wall_clock(some).to_physical().drop_nulls().to_numpy() % day).any():
-            return False
-    return True
+    times = times.drop_nulls() if times.has_nulls() else times
+    heads = (times.head(64), times)  # The first few settle it for most columns that have times of day.
+    return not any((wall_clock(some).cast(pl.Int64).to_numpy() % day).any() for some in heads)
 
 
 def holds_dates(query: pl.LazyFrame, name: str) -> bool:

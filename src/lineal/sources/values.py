@@ -33,6 +33,8 @@ def series_of(name: str, values: Sequence[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if types == {str}:
         return pl.Series(name, values)
+    if str in types:
+        return pl.Series(name, [value if type(value) is str else _written(_plain(value)) for value in values])
     if types and types <= {float, np.float64}:
         return pl.Series(name, np.array(values, dtype=float), nan_to_null=True)
     if types == {np.float32}:
@@ -43,7 +45,7 @@ def series_of(name: str, values: Sequence[Any]) -> pl.Series:
     if not types:
         return pl.Series(name, values)
     if str in types:
-        return pl.Series(name, [_written(value) for value in values], pl.String)
+        return series_of(name, values)
     if len({_noun(each) for each in types}) > 1:
         raise _mixture(name, values)
     if types <= {bool, int, float}:
