@@ -75,7 +75,8 @@ def lme4(formula):
 
 def one_grouping(name, job, data, fixed, slopes, group, target=1):
     formula = f"{fixed} + ({slopes} | {group})"
-    peers = [mixedlm_rs(fixed, slopes, group, target), mixedlm(formula, 1), mixedlm(formula, 1, True), lme4(formula)]
+    peers = [mixedlm_rs(fixed, slopes, group, target), mixedlm(formula, min(target, 1)), mixedlm(formula, 1, True)]
+    peers.append(lme4(formula))
     return Case(name, job, data, own(formula), peers)
 
 
@@ -86,13 +87,13 @@ def several(name, job, data, formula, target=1):
 # lineal's time includes Satterthwaite tests; a peer's does only with `tidy()`. The answer is the log-likelihood.
 CASES = [
     one_grouping(
-        "mixed_slopes", "500,000 rows, slopes in 10,000 groups", "mixed_slopes", "y ~ x0*w + x1 + x2 + x3", "x0", "g", 4
+        "mixed_slopes", "500,000 rows, slopes in 10,000 groups", "mixed_slopes", "y ~ x0*w + x1 + x2 + x3", "x0", "g", 5
     ),
     several(
-        "mixed_crossed", "100,000 rows, 4,000 × 1,000 groups", "mixed_crossed", "y ~ x0 + x1 + (1|user) + (1|item)", 4
+        "mixed_crossed", "100,000 rows, 4,000 × 1,000 groups", "mixed_crossed", "y ~ x0 + x1 + (1|user) + (1|item)", 5
     ),
     several("mixed_insteval", "InstEval", real("InstEval"), "y ~ service + (1 | s) + (1 | d) + (1 | dept)", 4),
-    one_grouping("mixed_sleepstudy", "sleepstudy", real("sleepstudy"), "Reaction ~ Days", "Days", "Subject"),
+    one_grouping("mixed_sleepstudy", "sleepstudy", real("sleepstudy"), "Reaction ~ Days", "Days", "Subject", 0.5),
     several("mixed_nested", "300,000 rows at three levels", three_levels, "y ~ x0 + x1 + (1 | school) + (1 | room)"),
     one_grouping("mixed_covariances", "20,000 rows, 21 covariances", many_slopes, f"y ~ {SLOPES}", SLOPES, "g"),
     Case(
