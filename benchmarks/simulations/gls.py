@@ -28,7 +28,7 @@ def trial(rng, subjects):
 def last_visit(rng, subjects, term="us", **options):
     fit = lineal.gls(f"y ~ baseline + arm*visit + {term}(visit | subject)", trial(rng, subjects), threads=1, **options)
     found = {"the last visit's effect": covered(fit.contrasts("arm", by="visit"), EFFECT[-1], -1)}
-    if not options:
+    if term == "us":
         found["variances"] = covered(fit.variances("wald"), SD, slice(VISITS))
         found["correlations"] = covered(fit.correlation(), CORRELATION[np.triu_indices(VISITS, 1)])
     return found
@@ -67,8 +67,11 @@ def false_alarm(rng, subjects=40):
 
 
 SIMULATIONS = [
-    Simulation("gls: 24 subjects with drop-outs, unstructured", partial(last_visit, subjects=24)),
-    Simulation("gls: the same, by Kenward-Roger", partial(last_visit, subjects=24, df="kenward-roger"), draws=300),
+    Simulation(
+        "gls: 24 subjects with drop-outs, unstructured",
+        partial(last_visit, subjects=24),
+        classical={"df": "satterthwaite"},
+    ),
     Simulation(
         "gls: 40 subjects, a wrong structure and cluster=",
         partial(last_visit, subjects=40, term="cs", cluster="subject"),

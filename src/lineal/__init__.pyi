@@ -536,7 +536,7 @@ def gls(
     data: Any,
     *,
     reml: bool = True,
-    df: Literal['satterthwaite', 'kenward-roger'] = 'satterthwaite',
+    df: Literal['satterthwaite', 'kenward-roger'] | None = None,
     variance_by: str | Sequence[str] | Values | None = None,
     variance_power: str | Sequence[float] | Values | Values | None = None,
     cluster: str | Sequence[str] | Values | None = None,
@@ -562,8 +562,9 @@ def gls(
         A pandas, polars, Arrow or Dask table, a mapping of arrays, a path, or the result of `scan` or `matrix`.
     reml : True or False, default True
         Restricted maximum likelihood; without it, maximum likelihood.
-    df : 'satterthwaite', 'kenward-roger', default 'satterthwaite'
-        How tests allow for a small sample.
+    df : 'satterthwaite', 'kenward-roger' or None, default None
+        How tests allow for a small sample; by default Kenward-Roger with few groups, and else
+        Satterthwaite.
     variance_by : a column, an expression or an array, default None
         A column with a residual variance for each level.
     variance_power : a column, an expression or an array, default None
@@ -610,7 +611,7 @@ def gls(
     data: Any,
     *,
     reml: bool = True,
-    df: Literal['satterthwaite', 'kenward-roger'] = 'satterthwaite',
+    df: Literal['satterthwaite', 'kenward-roger'] | None = None,
     variance_by: str | Sequence[str] | Values | None = None,
     variance_power: str | Sequence[float] | Values | Values | None = None,
     cluster: str | Sequence[str] | Values | None = None,

@@ -11,7 +11,7 @@ import numpy as np
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes, Mask
 
-_SMALL = 64  # So few nodes cost nothing as a dense matrix.
+_SMALL = 64  # So few nodes, or columns, cost nothing as a dense matrix.
 _DENSE = 1 / 8  # With this share of entries, LAPACK is quicker than a sparse loop.
 _MOST_EDGES = 20_000_000
 _HASH_BITS = 38
@@ -28,11 +28,11 @@ class Pattern:
     starts: Codes
     rows: Codes
 
-    @property
+    @cached_property
     def head(self) -> int:
         return len(self.starts) - 1
 
-    @property
+    @cached_property
     def tail(self) -> int:
         return len(self.order) - self.head
 
@@ -47,6 +47,8 @@ class Pattern:
     @cached_property
     def cuts(self) -> list[int]:
         """Ranges of columns that are each a moment's work, so that Ctrl-C is heard between them."""
+        if not self.head:
+            return []
         size, work = len(self.order), int(np.square(np.diff(self.starts)).sum())
         return [*range(0, size, max(size // (1 + work // 10**7), 1)), size]
 
@@ -54,9 +56,11 @@ class Pattern:
         """Where the entries (i, j) of the matrix are stored, or -1 for one outside the pattern."""
         i, j = self._rank[i], self._rank[j]
         column, row = np.minimum(i, j), np.maximum(i, j)
+        in_tail = len(self.rows) + (column - self.head) * self.tail + row - self.head
+        if not self.head:
+            return in_tail
         keys = column * len(self.order) + row
         found = np.minimum(np.searchsorted(self._keys, keys), len(self.rows) - 1)
-        in_tail = len(self.rows) + (column - self.head) * self.tail + row - self.head
         return np.where(column >= self.head, in_tail, np.where(self._keys[found] == keys, found, -1))
 
     @cached_property
@@ -74,6 +78,8 @@ def pattern_of(first: Mask, u: Codes, v: Codes, widths: Codes, indices: Codes) -
     Node i has `widths[i]` columns, and `indices` lists the matrix's index of each, node by node.
     The nodes in `first`, no two of which share an edge, are eliminated first.
     """
+    if len(indices) <= _SMALL:
+        return Pattern(np.arange(len(indices)), np.zeros(1, dtype=np.int64), np.zeros(0, dtype=np.int64))
     size = len(first)
     stages = list(_stages(first, u, v))
     head = np.concatenate([nodes for nodes, _, _ in stages])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -23,23 +25,26 @@ class Cholesky:
     def __init__(self, pattern: Pattern, values: Array) -> None:
         self.pattern = pattern
         self.values = values
-        size = len(pattern.order)
-        queues, work = np.full((3, size), -1), np.empty(size)
-        for start, stop in pairwise(pattern.cuts):
-            _eliminate(pattern.starts, pattern.rows, values, queues, work, start, stop)
-        failed = pattern.tail and _lapack("dpotrf", self._tail(values), lower=1, clean=0, overwrite_a=1)[1]
+        if pattern.head:
+            queues, work = np.full((3, len(pattern.order)), -1), np.empty(len(pattern.order))
+            for start, stop in pairwise(pattern.cuts):
+                _eliminate(pattern.starts, pattern.rows, values, queues, work, start, stop)
+        failed = pattern.tail and lapack().dpotrf(self._tail(values), lower=1, clean=0, overwrite_a=1)[1]
         pivots = values[pattern.diagonal]
         if failed or not pivots.min() > 0:
             raise np.linalg.LinAlgError
         self.log_determinant = 2 * float(np.log(pivots).sum())
 
     def solve(self, B: Array) -> Array:
-        """M⁻¹B, in the place of B."""
+        """M⁻¹B."""
         pattern = self.pattern
+        if not pattern.head:
+            return np.ascontiguousarray(lapack().dpotrs(self._tail(self.values), B, lower=1)[0])
+        B = B.copy()
         _substitute(pattern.starts, pattern.rows, self.values, pattern.order, B, True)
         if pattern.tail:
             last = pattern.order[pattern.head :]
-            B[last] = _lapack("dpotrs", self._tail(self.values), B[last], lower=1)[0]
+            B[last] = lapack().dpotrs(self._tail(self.values), B[last], lower=1)[0]
         _substitute(pattern.starts, pattern.rows, self.values, pattern.order, B, False)
         return B
 
@@ -48,7 +53,7 @@ class Cholesky:
         """The entries of M⁻¹ that lie in the pattern."""
         pattern, inverse = self.pattern, self.values.copy()
         if pattern.tail:
-            _lapack("dpotri", self._tail(inverse), lower=1, overwrite_c=1)
+            lapack().dpotri(self._tail(inverse), lower=1, overwrite_c=1)
         for stop, start in pairwise(reversed(pattern.cuts)):
             _invert(pattern.starts, pattern.rows, self.values, inverse, pattern.tail, start, min(stop, pattern.head))
         return inverse
@@ -74,11 +79,12 @@ class Cholesky:
         return values[len(self.pattern.rows) :].reshape(self.pattern.tail, -1).T
 
 
-def _lapack(routine: str, *arrays: Array, **settings: int) -> tuple[Array, int]:
+@cache
+def lapack() -> Any:
+    """SciPy's wrappers, which for a small matrix take a third of the time of NumPy's."""
     from scipy.linalg import lapack
 
-    result: tuple[Array, int] = getattr(lapack, routine)(*arrays, **settings)
-    return result
+    return lapack
 
 
 @reordering_kernel

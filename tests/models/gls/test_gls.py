@@ -58,6 +58,14 @@ def test_kenward_roger_is_mmrms_linear_form(kind):
     assert_close(fit.test(INTERACTION).select("df_resid", "statistic").row(0), R[f"kr_{kind}"]["joint"], 1e-3)
 
 
+def test_few_subjects_for_a_rich_covariance_get_kenward_roger_by_default():
+    formula, few = f"{FIXED} + us(visit | subject)", blues().filter(pl.col("subject") <= 40)
+    fit = lineal.gls(formula, few)
+    assert_same(fit.tidy(), lineal.gls(formula, few, df="kenward-roger").tidy())
+    assert "Kenward-Roger tests" in str(fit)
+    assert "Satterthwaite tests" in str(lineal.gls(formula, few, df="satterthwaite"))
+
+
 def test_clustered_errors_are_mmrms_bias_reduced_ones():
     assert_fit(trial(cluster="subject"), "cr2")
 

@@ -188,3 +188,48 @@ def test_workers_see_the_rows_of_a_group_that_other_partitions_hold():
     spread = frames.from_pandas(rows.to_pandas(), npartitions=3)
     assert_close(fit.augment(spread)["std_residual"], fit.augment(rows)["std_residual"])
     assert_close(*(fit.predict(each, history=early)["prediction"] for each in (spread, rows)), atol=1e-12)
+
+
+def test_a_group_has_its_own_line_and_a_share_of_the_variance():
+    fit, values, dense = nested()
+    own = panel().with_columns(pl.col("subject").cast(str))
+    own = own.join(fit.group_coefficients("subject"), on="subject", maintain_order="left")
+    assert_close(own["Intercept"] + own["t_right"] * own["t"] + fit.coef["x"] * own["x"], fit.predict()["prediction"])
+    w = panel()["w"].to_numpy()
+    random, of_site = dense.random.diagonal() @ w, values[3] ** 2 * w.sum()
+    assert_close(fit.icc()["icc"], np.array([random - of_site, of_site]) / (dense.V.diagonal() @ w))
+
+
+@pytest.mark.parametrize("terms", ["(1 | site) + (t | subject) + ar1", "(1 | site) + cs"])
+def test_simulated_responses_have_the_fitted_covariance(terms):
+    fit = nested()[0] if "ar1" in terms else lineal.mixed(f"y ~ x + t + {terms}(t | subject)", panel(), weights="w")
+    new, values = panel().filter(pl.col("subject").is_in([0, 6, 7])).reverse(), fit.variances()["sd_or_correlation"]
+    if "ar1" in terms:
+        want = Dense(values, new).V
+    else:  # Compound symmetry is AR(1) with no correlation, plus AR(1) with a correlation of 1.
+        site, sigma, rho = values
+        same, w = np.equal.outer(*[new["subject"].to_numpy()] * 2), new["w"].to_numpy()
+        want = (
+            Dense([0, 0, 0, site, sigma, 0], new).V + rho * sigma**2 * (same - np.eye(len(w))) / np.outer(w, w) ** 0.5
+        )
+    sd = np.sqrt(want.diagonal())
+    draws = fit.simulate(new.drop("y"), draws=2000).to_numpy()
+    assert_close(np.cov(draws) / np.outer(sd, sd), want / np.outer(sd, sd), 0, 0.1)
+    given = fit.simulate(new, draws=500, conditional=True).mean_horizontal()
+    assert_close(given, fit.predict(new)["prediction"], 0, 0.2 * values[-2])
+
+
+def test_a_profile_ends_where_the_whole_likelihood_has_fallen_by_the_quantile():
+    rows = panel().head(90)
+    table = lineal.mixed("y ~ x + t + (1 | subject) + ar1(t | subject)", rows, weights="w").variances("profile")
+    values = table["sd_or_correlation"].to_numpy()
+
+    def deviance(others, k, value):
+        level, sigma, rho = np.insert(others, k, value)
+        return -2 * Dense([level, 0, 0, 0, sigma, rho], rows).loglik
+
+    for k, end in ((0, "conf_high"), (2, "conf_low")):
+        bounds = [(0, None), (0.1, None), (-0.99, 0.99)]
+        del bounds[k]
+        least = optimize.minimize(deviance, np.delete(values, k), (k, table[end][k]), bounds=bounds).fun
+        assert_close(least - deviance(np.delete(values, k), k, values[k]), 3.841459, 1e-4)

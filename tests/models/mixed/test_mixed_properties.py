@@ -214,7 +214,7 @@ def test_simulated_responses_have_the_fitted_covariance(monkeypatch):
     given = fit.simulate(new, draws=1000, conditional=True)[:2]
     assert_close(given.mean_horizontal(), fit.predict(new[:2])["prediction"], 0.015)
     whole = fit.simulate(draws=2)
-    monkeypatch.setattr("lineal.models.mixed.new_responses.run_of", lambda options: Run(batch_rows=17))
+    monkeypatch.setattr("lineal.models.mixed.multilevel_fit.run_of", lambda options: Run(batch_rows=17))
     assert_same(fit.simulate(draws=2), whole)
 
 

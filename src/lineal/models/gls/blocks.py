@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import math
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lineal.lazy import cached_property
-from lineal.models.gls.observations import Observations
+from lineal.models.gls.patterns import Stack
 from lineal.models.gls.structure import Structure, cholesky_factor, root_slopes, triangle
-from lineal.numerics.arrays import Array, Codes
+from lineal.models.mixed.likelihood import kronecker_traces
+from lineal.numerics.arrays import Array
 
 
 class _Factor(NamedTuple):
@@ -25,118 +25,143 @@ class _Factor(NamedTuple):
 class BlockCovariance:
     """V for each pattern, with the effects of the first `groupings` random groupings. Arrays begin with the pattern."""
 
-    def __init__(self, structure: Structure, theta: Array, patterns: Observations, groupings: int) -> None:
-        self.structure, self.theta, self.patterns, self.groupings = structure, theta, patterns, groupings
-        self.residual = _within(self._same(0), structure.residual_covariance(theta, patterns))
-        self.V = self.residual
-        for _, Z, root, same in self._random:
-            scaled = Z @ root
-            self.V = self.V + _within(same, scaled @ scaled.swapaxes(1, 2))
+    def __init__(self, structure: Structure, theta: Array, stack: Stack, groupings: int) -> None:
+        self.structure, self.theta, self.stack, self.groupings = structure, theta, stack, groupings
+        patterns = stack.patterns
+        self.residual = _within(self.same(0), structure.residual_covariance(theta, patterns, stack.distance))
+        self.V = self.residual.copy("K")
+        np.einsum("paa->pa", self.V)[...] += patterns.is_padding
+        each = zip(structure.random, structure.parts[2:], structure.effect_columns, strict=True)
+        self.random = [
+            _Factor(part, patterns.columns[..., at], cholesky_factor(theta[part]), self.same(effects.grouping + 1))
+            for effects, part, at in each
+            if effects.grouping < groupings
+        ]
+        for _, Z, root, same in self.random:
+            scaled = times(Z, root)
+            self.V += _within(same, times(scaled, scaled.swapaxes(1, 2)))
 
-    def slopes(self) -> Array:
-        """∂V/∂θ, as patterns × parameters × rows × rows."""
-        structure, (count, size) = self.structure, self.patterns.time.shape
-        slopes = np.zeros((count, structure.count, size, size))
-        loadings = self._loadings.swapaxes(1, 2)
-        slopes[:, structure.parts[0]] = self.residual[:, None] * (loadings[..., None] + loadings[..., None, :])
-        if structure.correlation:
-            each = structure.correlation.slopes(self.theta[structure.parts[1]], self._distance)
-            slopes[:, structure.parts[1]] = (each * self._sd_products).swapaxes(0, 1)
-        for part, Z, root, same in self._factors:
-            a, b = triangle(len(root))
-            half = Z.swapaxes(1, 2)[:, a, :, None] * (Z @ root).swapaxes(1, 2)[:, b, None, :]
-            slopes[:, part] = _within(None if same is None else same[:, None], half + half.swapaxes(2, 3))
-        return slopes
-
-    def gradient(self, weights: Array) -> Array:
-        """The gradient of Σ tr(weights·V), for symmetric weights."""
-        structure, gradient = self.structure, np.zeros(self.structure.count)
-        gradient[structure.parts[0]] = 2 * np.tensordot((weights * self.residual).sum(axis=2), self._loadings, 2)
-        if structure.correlation:
-            each = structure.correlation.slopes(self.theta[structure.parts[1]], self._distance)
-            gradient[structure.parts[1]] = np.tensordot(each, weights * self._sd_products, 3)
-        for factor in self._factors:
-            gradient[factor.part] = 2 * (_projected(factor, weights) @ factor.root)[triangle(len(factor.root))]
-        return gradient
-
-    def curvature(self, weights: Array, slopes: Array) -> Array:
-        """The Hessian of Σ tr(weights·V)."""
-        structure = self.structure
-        of_sd, of_correlation = structure.parts[:2]
-        hessian = np.zeros((structure.count, structure.count))
-        if of_sd.stop:
-            by_row = np.einsum("pqab,pab->qpa", slopes[:, : of_correlation.stop], weights)
-            hessian[: of_correlation.stop, of_sd] = 2 * np.tensordot(by_row, self._loadings, 2)
-            hessian[of_sd, of_correlation] = hessian[of_correlation, of_sd].T
-        if structure.correlation:
-            hessian[of_correlation, of_correlation] = structure.correlation.curvature(
-                self.theta[of_correlation], self._distance, weights * self._sd_products
-            )
-        for factor in self._factors:
-            a, b = triangle(len(factor.root))
-            hessian[factor.part, factor.part] = 2 * _projected(factor, weights)[a[:, None], a] * (b[:, None] == b)
-        return hessian
-
-    def quadratic_forms(self, F: Array, pattern: Codes, slopes: Array) -> Array:
-        """Σ F'(∂V/∂θ)F over the blocks, for each parameter."""
-        blocks, _, width = F.shape
-        forms = np.zeros((self.structure.count, width, width))
-        left = set(range(self.structure.parts[1].stop))
-        for part, Z, root, same in self._factors:
-            if same is None:  # The parameters of a factor share the cross-products of Z'F.
-                U = (Z.swapaxes(1, 2)[pattern] @ F).reshape(blocks, -1)
-                products = (U.T @ U).reshape(len(root), width, len(root), width)
-                forms[part] = np.tensordot(root_slopes(root), products, ((1, 2), (0, 2)))
-                left -= set(range(part.start, part.stop))
-            else:
-                left |= set(range(part.start, part.stop))
-        for i in left:
-            forms[i] = F.reshape(-1, width).T @ times(slopes[pattern, i], F).reshape(-1, width)
-        return forms
-
-    def _same(self, level: int) -> Array | None:
-        codes = self.patterns.groups[..., level]
+    def same(self, level: int) -> Array | None:
+        """Which pairs of rows share a group at this level, or None if all do."""
+        codes = self.stack.patterns.groups[..., level]
         if level >= self.groupings or (codes == codes[:, :1]).all():
             return None
         return np.asarray(codes[..., None] == codes[:, None])
 
-    @cached_property
-    def _random(self) -> list[_Factor]:
-        structure = self.structure
-        each = zip(structure.random, structure.parts[2:], structure.effect_columns, strict=True)
-        return [
-            _Factor(part, self.patterns.columns[..., at], cholesky_factor(self.theta[part]), self._same(x.grouping + 1))
-            for x, part, at in each
-            if x.grouping < self.groupings
-        ]
 
-    @cached_property
-    def _factors(self) -> list[_Factor]:
-        return [*self._unstructured(), *self._random]
+class Derivatives:
+    """The derivatives Vᵢ = ∂V/∂θᵢ of a stack's matrices.
 
-    def _unstructured(self) -> Iterator[_Factor]:
-        structure, patterns = self.structure, self.patterns
-        if structure.kind == "us":
-            Z = (patterns.time[..., None] == np.arange(structure.times)) * structure.sd(self.theta, patterns)[..., None]
-            yield _Factor(structure.parts[1], Z, cholesky_factor(self.theta[structure.parts[1]]), self._same(0))
+    Those in a factor that spans its block are Z·Dᵢ·Z' with one Dᵢ for all patterns, and are never formed. The others,
+    for the parameters at `formed`, are the `slopes`: patterns × parameters × rows × rows.
+    """
 
-    @cached_property
-    def _loadings(self) -> Array:
-        return self.structure.loadings(self.patterns)
+    def __init__(self, block: BlockCovariance) -> None:
+        structure, theta, patterns = block.structure, block.theta, block.stack.patterns
+        self.structure, self.theta, self.stack = structure, theta, block.stack
+        sd, own, self.factors = structure.sd(theta, patterns), structure.parts[1], block.random
+        self.loadings = structure.loadings(patterns)
+        by_row = self.loadings.swapaxes(1, 2)
+        order = _order(block.V)
+        slopes = [block.residual[:, None] * np.add(by_row[..., None], by_row[..., None, :], order=order)]
+        if structure.correlation:
+            self.sd_products = _within(block.same(0), np.multiply(sd[..., None], sd[:, None], order=order))
+            slopes.append(
+                (structure.correlation.slopes(theta[own], self.stack.distance) * self.sd_products).swapaxes(0, 1)
+            )
+        elif structure.kind == "us":
+            Z = (patterns.time[..., None] == np.arange(structure.times)) * sd[..., None]
+            self.factors = [_Factor(own, Z, cholesky_factor(theta[own]), block.same(0)), *block.random]
+        self.formed = list(range(own.stop if structure.correlation else own.start))
+        self.spanning: list[tuple[slice, Array, Array]] = []
+        for part, Z, root, same in self.factors:
+            if same is None:
+                self.spanning.append((part, Z, root_slopes(root)))
+            else:
+                self.formed += range(part.start, part.stop)
+                slopes.append(Z[:, None] @ root_slopes(root) @ Z.swapaxes(1, 2)[:, None] * same[:, None])
+        self.slopes = np.empty((len(sd), len(self.formed), *block.V.shape[1:]), order=order)
+        np.concatenate(slopes, axis=1, out=self.slopes)
 
-    @cached_property
-    def _distance(self) -> Array:
-        return self.structure.distance(self.patterns.time[..., None], self.patterns.time[:, None])
+    def along(self, direction: Array) -> Array:
+        """Σ directionᵢ·Vᵢ."""
+        total = np.tensordot(self.slopes, direction[self.formed], (1, 0))
+        for part, Z, D in self.spanning:
+            total += Z @ np.tensordot(direction[part], D, 1) @ Z.swapaxes(1, 2)
+        return total
 
-    @cached_property
-    def _sd_products(self) -> Array:
-        sd = self.structure.sd(self.theta, self.patterns)
-        return _within(self._same(0), sd[..., None] * sd[:, None])
+    def gradient(self, weights: Array) -> Array:
+        """The gradient of Σ tr(weights·V), for symmetric weights."""
+        gradient = np.zeros(len(self.theta))
+        gradient[self.formed] = np.einsum("pqab,pab->q", self.slopes, weights)
+        for part, Z, D in self.spanning:
+            gradient[part] = _flat(D) @ _projected(Z, weights).ravel()
+        return gradient
+
+    def curvature(self, weights: Array) -> Array:
+        """The Hessian of Σ tr(weights·V)."""
+        structure, (of_sd, own) = self.structure, self.structure.parts[:2]
+        hessian = np.zeros((len(self.theta), len(self.theta)))
+        if of_sd.stop:  # A log SD scales its rows and columns of the residuals' part, and so of that part's slopes.
+            loadings, residual = self.loadings, [i for i in self.formed if i < own.stop]
+            by_row = np.einsum("pqab,pab->paq", self.slopes[:, : len(residual)], weights)
+            hessian[residual, of_sd] = 2 * summed_products(by_row, loadings)
+            for part, Z, D in self.spanning:
+                if part == own:
+                    each = np.einsum("pak,pai,paj->kij", loadings, Z, weights @ Z, optimize=True)
+                    hessian[own, of_sd] = 2 * _flat(D) @ _flat(each).T
+            hessian[of_sd, own] = hessian[own, of_sd].T
+        if structure.correlation:
+            each = weights * self.sd_products
+            hessian[own, own] = structure.correlation.curvature(self.theta[own], self.stack.distance, each)
+        for part, Z, root, same in self.factors:
+            a, b = triangle(len(root))
+            hessian[part, part] = 2 * _projected(Z, _within(same, weights))[a[:, None], a] * (b[:, None] == b)
+        return hessian
+
+    def traces(self, left: Array, right: Array) -> Array:
+        """Σ tr(Vᵢ·left·Vⱼ·right) over the patterns, for each pair of parameters and symmetric `left` and `right`."""
+        result, formed = np.zeros((len(self.theta), len(self.theta))), np.array(self.formed, dtype=int)
+        between = times(times(left[:, None], self.slopes), right[:, None])
+        result[formed[:, None], formed] = summed_products(
+            *(each.transpose(0, 2, 3, 1) for each in (between, self.slopes))
+        )
+        for k, (part, Z, D) in enumerate(self.spanning):
+            projected = (Z.swapaxes(1, 2)[:, None] @ between @ Z[:, None]).sum(axis=0)
+            result[formed, part] = _flat(projected) @ _flat(D).T
+            result[part, formed] = result[formed, part].T
+            for later, Y, E in self.spanning[k:]:
+                result[part, later] = kronecker_traces(D, Z.swapaxes(1, 2) @ left @ Y, E, Z.swapaxes(1, 2) @ right @ Y)
+                result[later, part] = result[part, later].T
+        return result
+
+    def quadratic_forms(self, F: Array) -> Array:
+        """Σ F'VᵢF over the blocks, for each parameter."""
+        width = F.shape[2]
+        forms = np.zeros((len(self.theta), width, width))
+        for k, i in enumerate(self.formed):
+            forms[i] = summed_products(F, times(self.stack.by_block(self.slopes[:, k]), F))
+        for part, Z, D in self.spanning:
+            U = _flat(times(self.stack.by_block(Z.swapaxes(1, 2)), F))
+            forms[part] = np.tensordot(D, (U.T @ U).reshape(D.shape[1], width, -1, width), ((1, 2), (0, 2)))
+        return forms
 
 
 def times(left: Array, right: Array) -> Array:
-    """`left @ right` for stacks of matrices, which is quicker written out where `left` has one column."""
-    return left * right if left.shape[-1] == 1 else left @ right
+    """`left @ right` for a stack of matrices and another, or a single one. A stack in Fortran's order stays so."""
+    order = _order(left, right)
+    if right.ndim == 2:
+        tall = left.reshape(-1, len(right), order=order)
+        return ((right.T @ tall.T).T if order == "F" else tall @ right).reshape(*left.shape[:-1], -1, order=order)
+    if order == "F" or left.shape[-1] == 1:
+        return np.asarray(np.einsum("...ab,...bc->...ac", left, right, order=order))
+    return left @ right
+
+
+def summed_products(left: Array, right: Array) -> Array:
+    """Σ left'·right over the matrices of two stacks."""
+    rows, order = math.prod(left.shape[:-1]), _order(left, right)
+    return left.reshape(rows, -1, order=order).T @ right.reshape(rows, -1, order=order)
 
 
 def inverted(V: Array) -> tuple[Array, Array]:
@@ -148,15 +173,25 @@ def inverted(V: Array) -> tuple[Array, Array]:
     determinant = V[:, 0, 0] if is_single else V[:, 0, 0] * V[:, 1, 1] - V[:, 0, 1] ** 2
     if not (determinant > 0).all():
         raise np.linalg.LinAlgError
-    adjugate = 1.0 if is_single else V[:, ::-1, ::-1] * np.array([[1, -1], [-1, 1]])
-    return adjugate / determinant[:, None, None], np.log(determinant)
+    inverse = np.divide(1.0 if is_single else V[:, ::-1, ::-1], determinant[:, None, None], order="F")
+    if not is_single:
+        inverse[:, 0, 1] = inverse[:, 1, 0] = -inverse[:, 0, 1]
+    return inverse, np.log(determinant)
 
 
 def _within(same: Array | None, matrices: Array) -> Array:
     return matrices if same is None else matrices * same
 
 
-def _projected(factor: _Factor, weights: Array) -> Array:
+def _projected(Z: Array, weights: Array) -> Array:
     """Σ Z'·weights·Z."""
-    width = len(factor.root)
-    return factor.Z.reshape(-1, width).T @ times(_within(factor.same, weights), factor.Z).reshape(-1, width)
+    return summed_products(Z, times(weights, Z))
+
+
+def _flat(stack: Array) -> Array:
+    return stack.reshape(len(stack), math.prod(stack.shape[1:]))
+
+
+def _order(*stacks: Array) -> Literal["C", "F"]:
+    """Fortran's order, if any of these has its matrices side by side in memory."""
+    return "F" if any(each.ndim > 2 and len(each) > 1 and each.strides[0] == each.itemsize for each in stacks) else "C"

@@ -10,7 +10,6 @@ from typing import TypeVar
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.fit.linear import LinearFit
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.regression import LeastSquaresEquations, ResidualScores
@@ -23,6 +22,7 @@ from lineal.models.gls.observations import Rounds, rounds_of
 from lineal.models.gls.options import GLSOptions
 from lineal.models.gls.structure import Structure
 from lineal.models.gls.whitening import whiten
+from lineal.models.mixed.reml_fit import REMLFit
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real, to_float
 from lineal.numerics.matrix import Matrix
@@ -56,10 +56,8 @@ class Solved:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ClusterRobustFit(LinearFit):
+class ClusterRobustFit(REMLFit):
     """What a fit needs so that contrasts and predictions can use its cluster-robust covariance."""
-
-    options: GLSOptions
 
     @property
     def _solved(self) -> Solved:

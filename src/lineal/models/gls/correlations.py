@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +51,7 @@ class Correlation(ABC):
 
     @staticmethod
     def _looked_up(table: Array, distance: Array) -> Array:
-        return table.take(distance.astype(int), axis=-1, mode="clip")
+        return table.take(distance.astype(int, copy=False), axis=-1, mode="clip")
 
 
 @saved("gls.compound_symmetry", "least")
@@ -102,14 +103,15 @@ class Autoregressive(Correlation):
         return np.array([np.arctanh(neighbours)])
 
     def at(self, theta: Array, distance: Array) -> Array:
-        return np.asarray(np.tanh(theta[0]) ** distance)
+        return _tabulated(lambda d: np.tanh(theta[0]) ** d, distance)
 
     def slopes(self, theta: Array, distance: Array) -> Array:
-        return np.asarray(distance * self.at(theta, np.maximum(distance - 1, 0)) / np.cosh(theta[0]) ** 2)[None]
+        rho, rate = np.tanh(theta[0]), np.cosh(theta[0]) ** -2
+        return _tabulated(lambda d: rate * d * rho ** np.maximum(d - 1, 0), distance)[None]
 
     def curvature(self, theta: Array, distance: Array, weights: Array) -> Array:
-        in_rho = distance * (distance - 1) * self.at(theta, np.maximum(distance - 2, 0))
-        second = in_rho / np.cosh(theta[0]) ** 4 - 2 * np.tanh(theta[0]) * self.slopes(theta, distance)[0]
+        rho, rate = np.tanh(theta[0]), np.cosh(theta[0]) ** -2
+        second = _tabulated(lambda d: rate * d * (rate * (d - 1) * rho ** np.maximum(d - 2, 0) - 2 * rho**d), distance)
         return np.array([[(second * weights).sum()]])
 
 
@@ -129,3 +131,10 @@ class Exponential(Correlation):
 
     def curvature(self, theta: Array, distance: Array, weights: Array) -> Array:
         return np.array([[(self.slopes(theta, distance)[0] * (1 - distance * np.exp(theta[0])) * weights).sum()]])
+
+
+def _tabulated(function: Callable[[Any], Array], distance: Any) -> Array:
+    """`function(distance)`, from a table if the distances are a few whole numbers."""
+    if distance.dtype.kind == "i" and (most := distance.max(initial=0)) < distance.size:
+        return np.asarray(function(np.arange(most + 1))[distance])
+    return function(distance)

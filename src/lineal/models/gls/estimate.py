@@ -14,19 +14,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lineal.errors import LinealError, listed
-from lineal.inference.coefficients import Coefficients
+from lineal.errors import listed
+from lineal.formula.encoding import Encoding
 from lineal.inference.covariance.robust import RobustCovariance
 from lineal.models.gls import identification
 from lineal.models.gls.clustered import Solved, clustered
 from lineal.models.gls.conditional import Knowledge, nearby, with_residual
 from lineal.models.gls.likelihood import Deviance, Likelihood
 from lineal.models.gls.observations import Observations, rounds_of
-from lineal.models.gls.optimiser import NoOptimumError, Quadratic, best_optimum
+from lineal.models.gls.optimiser import NewtonStep, NoOptimumError, best_optimum
 from lineal.models.gls.options import GLSOptions
-from lineal.models.gls.patterns import stacks_of
+from lineal.models.gls.patterns import merged, stacks_of
 from lineal.models.gls.structure import Structure
 from lineal.models.gls.survey import Survey, nested_groupings, outline
+from lineal.models.mixed.identification import require_variation
 from lineal.models.mixed.small_sample import SmallSample
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
@@ -36,9 +37,13 @@ from lineal.schema import saved
 from lineal.solvers.least_squares import least_squares
 
 _LINEAR_STEP = 0.01  # In standard errors of θ.
+_GROUPS_A_PARAMETER = 6
 
 
-@saved("gls.estimate", "structure theta theta_root loglik shift root small_sample knowledge nearby parents robust")
+@saved(
+    "gls.estimate",
+    "structure theta theta_root loglik shift root small_sample knowledge nearby parents residual_variance robust",
+)
 @dataclass(frozen=True, eq=False)
 class GLSEstimate:
     """The optimum, in the structure's bases and unit.
@@ -57,6 +62,7 @@ class GLSEstimate:
     knowledge: Knowledge  # Of the random effects.
     nearby: tuple[Knowledge, ...]  # The same after a small step along each of θ's errors.
     parents: tuple[Codes, ...]  # For each group of each random grouping, the one that encloses it.
+    residual_variance: float  # Its mean over the rows, at a weight of 1.
     robust: RobustCovariance | None = None
 
     @property
@@ -64,37 +70,43 @@ class GLSEstimate:
         return Solved(self.structure, self.theta, self.shift, self.root)
 
     @property
-    def coefficients(self) -> Coefficients:
-        """With the model's own covariance, inflated if the tests are Kenward and Roger's."""
-        plain, inflation = self.solved.coefficients, self.small_sample.inflation
-        assert plain.root is not None
-        root = plain.root if inflation is None else plain.root @ inflation
-        return replace(plain, root=root, df=self.small_sample.df(plain.raw_root))
+    def n_parameters(self) -> int:
+        return self.structure.solution.rank + self.structure.count
+
+
+class Problem:
+    """The likelihood of a stream's rows, and the rows themselves in order, which are held if there is one round."""
+
+    def __init__(self, stream: RowStream, options: GLSOptions) -> None:
+        encoding = stream.encoding
+        self.rounds = rounds_of(stream, nested_groupings(encoding))
+        solution, moments = least_squares(self.rounds.stream)
+        require_variation(encoding, solution, moments.n)
+        self.n, self.structure = moments.n, outline(self.rounds.stream, solution, moments.n)
+        identification.require_modest(self.structure, encoding)
+        self._held = list(self._read()) if self.rounds.count == 1 else None
+        survey = self.survey = Survey(self.structure, encoding)
+        for rows in self:
+            identification.require_distinct_times(rows, self.structure, encoding)
+            survey.add(rows)
+        self.structure = survey.completed()
+        self.is_kenward_roger = _needs_kenward_roger(self.structure, encoding, options)
+        blocking = survey.blocking(self.is_kenward_roger)
+        stacks = merged((each for rows in self for each in stacks_of(rows, self.structure, blocking)), self.structure)
+        parents = survey.nesting.parents[1 + blocking.groupings :]
+        self.likelihood = Likelihood(self.structure, stacks, blocking.groupings, parents, options.reml)
+
+    def __iter__(self) -> Iterator[Observations]:
+        return iter(self._held or self._read())
+
+    def _read(self) -> Iterator[Observations]:
+        return (self.structure.observe(rows).in_order() for rows in self.rounds)
 
 
 def fit(stream: RowStream, options: GLSOptions) -> GLSEstimate:
     """Fit the model by REML or maximum likelihood."""
-    encoding = stream.encoding
-    rounds = rounds_of(stream, nested_groupings(encoding))
-    solution, moments = least_squares(rounds.stream)
-    if not solution.rss[0]:
-        how = "is constant" if not solution.total_squares[0] else "is fitted exactly by the fixed terms"
-        raise LinealError(f"The response {encoding.responses[0]} {how}, so it has no variances to estimate.")
-    first = outline(rounds.stream, solution, moments.n)
-    identification.require_modest(first, encoding)
-
-    def read() -> Iterator[Observations]:
-        return (first.observe(rows).in_order() for rows in rounds)
-
-    held = list(read()) if rounds.count == 1 else None
-    survey = Survey(first, encoding)
-    for rows in held or read():
-        identification.require_distinct_times(rows, first, encoding)
-        survey.add(rows)
-    structure, blocking = survey.completed(), survey.blocking(options.df == "kenward-roger")
-    stacks = [stack for rows in held or read() for stack in stacks_of(rows, structure, blocking)]
-    parents = survey.nesting.parents[1 + blocking.groupings :]
-    likelihood = Likelihood(structure, stacks, blocking.groupings, parents, options.reml)
+    problem, encoding = Problem(stream, options), stream.encoding
+    structure, likelihood, survey = problem.structure, problem.likelihood, problem.survey
     with blas_for(0, 1, options.threads):  # The matrices are small and many.
         starts = list(survey.starts(structure))
         identification.require_identified(Deviance(likelihood, _generic(starts[0], structure)), encoding)
@@ -103,28 +115,31 @@ def fit(stream: RowStream, options: GLSOptions) -> GLSEstimate:
         except NoOptimumError as error:
             raise identification.no_optimum(error.point) from None
         point = optimum.point
-        small_sample = _small_sample(optimum, options.df == "kenward-roger")
+        small_sample = _small_sample(optimum, problem.is_kenward_roger)
     sizes = [len(encoding.levels[name]) for name in structure.groupings]
+    residuals = [with_residual(rows, point.shift) for rows in problem] if sizes else []
+    variances = (structure.residual_variance(point.theta, rows) @ np.exp(rows.log_weight) for rows in residuals)
     estimate = GLSEstimate(
         structure=structure,
         theta=point.theta,
         theta_root=optimum.covariance_root,
-        loglik=_log_likelihood(point, moments.n),
+        loglik=_log_likelihood(point, problem.n),
         shift=point.shift,
         root=point.root,
         small_sample=small_sample,
-        knowledge=Knowledge.of(structure, point.theta, held or read(), sizes),
+        knowledge=Knowledge.of(structure, point.theta, problem, sizes),
         nearby=tuple(
-            Knowledge.of(structure, theta, (with_residual(rows, point.shift) for rows in held or read()), sizes, step)
+            Knowledge.of(structure, theta, residuals, sizes, step)
             for theta, step in nearby(structure, point.theta, optimum.covariance_root)
         ),
         parents=tuple(survey.nesting.parents[1:]),
+        residual_variance=float(structure.scale**2 * sum(variances) / problem.n),
     )
     for sentence in notices(estimate):
         stream.notice(sentence)
     if options.cluster is None:
         return estimate
-    return replace(estimate, robust=clustered(rounds, estimate.solved, options))
+    return replace(estimate, robust=clustered(problem.rounds, estimate.solved, options))
 
 
 def notices(estimate: GLSEstimate) -> Iterator[str]:
@@ -148,6 +163,13 @@ def notices(estimate: GLSEstimate) -> Iterator[str]:
         yield "The residuals are all but a random walk, which leaves the intercept undetermined. Consider differences."
 
 
+def _needs_kenward_roger(structure: Structure, encoding: Encoding, options: GLSOptions) -> bool:
+    """By default, where a rich covariance rests on few groups. The plain standard errors are then too small."""
+    if options.df or not options.reml or options.cluster is not None or structure.group is None:
+        return options.df == "kenward-roger"
+    return structure.count > 3 and len(encoding.levels[structure.group]) < _GROUPS_A_PARAMETER * structure.count
+
+
 def _generic(start: Array, structure: Structure) -> Array:
     """A point near the start at which no derivative is zero by chance."""
     theta = start.copy()
@@ -166,7 +188,7 @@ def _log_likelihood(point: Deviance, n: float) -> float:
     return -float(deviance) / 2
 
 
-def _small_sample(optimum: Quadratic, is_kenward_roger: bool) -> SmallSample:
+def _small_sample(optimum: NewtonStep, is_kenward_roger: bool) -> SmallSample:
     """Satterthwaite's approximation from the observed information W⁻¹, as in mmrm.
 
     Kenward and Roger add 2Φ·ΣWᵢⱼ(Qᵢⱼ − PᵢΦPⱼ)·Φ to Φ. Their ΣWᵢⱼQᵢⱼ is half the second derivative of X'V⁻¹X as V moves

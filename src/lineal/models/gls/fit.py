@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 import polars as pl
 
-from lineal.errors import LinealError, counted
+from lineal.errors import LinealError
 from lineal.fit.assumptions import Assumptions
-from lineal.fit.base import Fit
 from lineal.fit.prediction import Columns, Interval, with_interval
-from lineal.fit.printing import statistic
 from lineal.fit.summary import Section, Summary
 from lineal.fit.tables import frame
 from lineal.formula.residual_terms import CLOCK
@@ -26,13 +25,16 @@ from lineal.models.gls.clustered import ClusterRobustFit, Solved
 from lineal.models.gls.conditional import Conditional, with_residual
 from lineal.models.gls.estimate import GLSEstimate
 from lineal.models.gls.history import History, normalised, normalised_by_position, usable
+from lineal.models.gls.intervals import profile_limits, wald_limits
 from lineal.models.gls.observations import Observations
 from lineal.models.gls.options import GLSOptions
-from lineal.models.gls.tables import ResidualMatrices, variance_table
+from lineal.models.gls.tables import ResidualMatrices, entries_at
+from lineal.models.mixed.variances import values_of, variance_table
 from lineal.numerics.arrays import Array
 from lineal.rows.design import require_columns
 from lineal.rows.new_rows import NewRows
 from lineal.rows.reader import Reader
+from lineal.runtime import serial
 from lineal.schema import TRANSIENT
 from lineal.sources.opening import Data
 from lineal.sources.source import Source
@@ -59,16 +61,6 @@ class GLSFit(ClusterRobustFit, model="gls"):
 
     _estimate = staticmethod(gls.fit)
 
-    @cached_property
-    def coefficients(self) -> list[Coefficients]:
-        return list(self._robust.coefficients) if self._robust else [self.estimate.coefficients]
-
-    @property
-    def error_kind(self) -> str:
-        if self._robust:
-            return self._robust.method.replace(" standard errors", "")
-        return "Kenward-Roger" if self.options.df == "kenward-roger" else "model-based"
-
     def glance(self) -> pl.DataFrame:
         """One row with the likelihood, AIC and BIC. `sigma` is the residual SD at the first time or level.
 
@@ -80,13 +72,13 @@ class GLSFit(ClusterRobustFit, model="gls"):
         """
         return frame(self._statistics())
 
-    def variances(self, interval: Literal["wald"] | None = None, level: float = 0.95) -> pl.DataFrame:
+    def variances(self, interval: Literal["wald", "profile"] | None = None, level: float = 0.95) -> pl.DataFrame:
         """A row for each parameter of the covariance.
 
         Parameters
         ----------
-        interval : {"wald"}, optional
-            Adds bounds for `sd_or_correlation`, from the curvature of the likelihood.
+        interval : {"wald", "profile"}, optional
+            Adds bounds for `sd_or_correlation`, from the curvature of the likelihood, or from its profile.
         level : float
             The intervals' confidence.
 
@@ -96,11 +88,19 @@ class GLSFit(ClusterRobustFit, model="gls"):
         >>> fit.variances()["sd_or_correlation"].round().to_list()
         [459.0, 384.0, 504.0]
         """
-        if interval not in (None, "wald"):
+        if interval not in (None, "wald", "profile"):
             raise LinealError(
-                f"With correlated or unequal residuals, interval must be 'wald' or None; got {interval!r}."
+                f"With correlated or unequal residuals, interval must be 'wald', 'profile' or None; got {interval!r}."
             )
-        return variance_table(self.estimate, self.encoding, str(self.options.variance_power), interval and level)
+        estimate, power = self.estimate, str(self.options.variance_power)
+        entries = partial(entries_at, estimate.structure, self.encoding, power)
+        rows, limits = entries(estimate.theta), None
+        if interval == "wald":
+            limits = wald_limits(estimate, lambda x: values_of(entries(x)), np.array([x.kind for x in rows]), level)
+        elif interval == "profile":
+            design = self.require_design("A profile of the likelihood")
+            limits = profile_limits(gls.Problem(design, self.options).likelihood, estimate.theta, entries, level)
+        return variance_table(rows, limits)
 
     def covariance(self, level: float = 0.95, wide: bool = False) -> pl.DataFrame:
         """The residuals' covariance at each pair of times, with an interval. For the coefficients', see `vcov`.
@@ -166,41 +166,17 @@ class GLSFit(ClusterRobustFit, model="gls"):
             fit = replace(self, _history=History.of(self, self._source(history, "history")), calibration=None)
         return super(GLSFit, fit).predict(data, interval, level, **more)
 
-    def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
-        return super().contrast_df(contrasts, outcome) if self._robust else self._joint(contrasts)[0]
-
-    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
-        return super().contrast_scale(contrasts, outcome) if self._robust else self._joint(contrasts)[1]
-
-    def comparable(self, others: Sequence[Fit]) -> Self:
-        """REML's likelihoods compare only where the fixed columns are the same; otherwise this is the ML fit."""
-        same = (getattr(fit.options, "reml", False) and getattr(fit, "terms", None) == self.terms for fit in others)
-        return self if all(same) else self._refitted(reml=False)
-
     def summary(self) -> Summary:
-        structure, s = (
-            self.estimate.structure,
-            {name: statistic(name, value) for name, value in self._statistics().items()},
-        )
-        method = "REML" if self.options.reml else "ML"
-        names = dict.fromkeys(filter(None, (structure.group, *structure.groupings)))
-        facts = [f"{counted(len(self.encoding.levels[name]), 'group')} of {name}" for name in names]
-        facts += [f"{_STRUCTURES[structure.kind]} residuals"] if structure.kind else []
-        facts += [method, self._robust.method if self._robust else f"{self.options.df.title()} tests", "95% intervals"]
-        variances = self.variances()
+        structure, variances = self.estimate.structure, self.variances()
         sections = [Section("Variances", variances)]
         if structure.kind == "us" and 2 < structure.times <= _WIDEST_MATRIX:
-            is_shown = [
-                group != "Residual" or other is None for group, other in variances["group", "other_term"].rows()
-            ]
             labels, values = self._matrices.labels, self._matrices.values(self.estimate.theta, True)[0]
             times = {"time": [f"({k}) {label}" for k, label in enumerate(labels, 1)]}
             matrix = frame(times | {f"({k})": column for k, column in enumerate(values, 1)})
-            sections = [Section("Variances", pl.DataFrame([each.filter(is_shown) for each in variances]))]
+            sections = [Section("Variances", self._without_matrix(variances))]
             sections.append(Section("Residual correlations", matrix))
-        return self._summary(
-            facts, [f"{method} log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}"], sections
-        )
+        facts = [f"{_STRUCTURES[structure.kind]} residuals"] if structure.kind else []
+        return self._summary_with(self._groupings, facts, sections)
 
     @classmethod
     def _is_implied_by(cls, formula: str, options: Collection[str]) -> bool:
@@ -245,9 +221,8 @@ class GLSFit(ClusterRobustFit, model="gls"):
 
     def _checked(self, new: NewRows) -> Columns:
         columns = self._augment(new)
-        variance = self.estimate.structure.residual_variance(
-            self.estimate.theta, self.estimate.structure.observe(new.rows)
-        )
+        structure = self.estimate.structure
+        variance = structure.residual_variance(self.estimate.theta, structure.observe(new.rows))
         return {**columns, "weight": 1 / variance, "normal_residual": columns["std_residual"]}
 
     def _for_rows_of(self, source: Source) -> Self:
@@ -257,15 +232,9 @@ class GLSFit(ClusterRobustFit, model="gls"):
         fit = self._detached()
         return replace(fit, _normalised=normalised_by_position(fit, source))
 
-    def _for_f_tests(self) -> Self:
-        """ML's variances are too small, so F tests use REML's."""
-        return self._refitted(reml=True)
-
-    def _refitted(self, reml: bool) -> Self:
-        if self.options.reml == reml:
-            return self
-        design = self.require_design(f"Fitting again by {'REML' if reml else 'maximum likelihood'}")
-        spec = replace(self._spec, options=replace(self.options, reml=reml, df="satterthwaite"))
+    def _refitted(self, options: GLSOptions) -> Self:
+        design = self.require_design(f"Fitting again by {'REML' if options.reml else 'maximum likelihood'}")
+        spec = replace(self._spec, options=options)
         return cast(Self, spec.requiring(*design.request.also).fit(design.source, design.run))
 
     def _plots(self) -> list[Plot]:
@@ -274,16 +243,18 @@ class GLSFit(ClusterRobustFit, model="gls"):
         return plots_of(self)
 
     def _table_rows(self) -> dict[str, float | None]:
-        """The SDs, the correlations unless they are a whole matrix, and the number of groups."""
-        structure, rows = self.estimate.structure, {}
-        for group, term, other_term, value in self.variances().drop("covariance").rows():
-            name = ", ".join(filter(None, (term, other_term)))
-            if group != "Residual":
-                rows[f"{'Correlation' if other_term else 'SD'}: {name} | {group}"] = value
-            elif not other_term or structure.kind != "us":
-                rows[f"{'Correlation' if other_term else 'SD'}: residual{f', {name}' * bool(name)}"] = value
-        names = filter(None, (structure.group, *structure.groupings))
-        return rows | {f"Groups: {name}": len(self.encoding.levels[name]) for name in names}
+        return self._rows_for(self._without_matrix(self.variances()), self._groupings)
+
+    def _without_matrix(self, variances: pl.DataFrame) -> pl.DataFrame:
+        """Without the correlations of `us`, which are too many for a row each."""
+        pairs, is_unstructured = variances["group", "other_term"].rows(), self.estimate.structure.kind == "us"
+        is_shown = [not is_unstructured or group != "Residual" or other is None for group, other in pairs]
+        return serial.rows_at(variances, np.flatnonzero(is_shown))
+
+    @property
+    def _groupings(self) -> list[str]:
+        structure = self.estimate.structure
+        return list(dict.fromkeys(filter(None, (structure.group, *structure.groupings))))
 
     @property
     def _matrices(self) -> ResidualMatrices:
@@ -292,26 +263,12 @@ class GLSFit(ClusterRobustFit, model="gls"):
         return ResidualMatrices(self.estimate, self.encoding, str(self.options.variance_power))
 
     @cached_property
-    def _unadjusted_root(self) -> Array:
-        return self.estimate.solved.coefficients.raw_root
+    def _unadjusted(self) -> Coefficients:
+        return self.estimate.solved.coefficients
 
-    def _joint(self, contrasts: Array) -> tuple[float, float]:
-        return self.estimate.small_sample.joint(np.atleast_2d(contrasts) @ self._unadjusted_root)
-
-    def _statistics(self) -> dict[str, Any]:
-        estimate, n = self.estimate, self.tally.n
-        structure = estimate.structure
-        count = structure.solution.rank + structure.count
-        sigma = next(sd for group, sd in self.variances()["group", "sd_or_correlation"].rows() if group == "Residual")
-        return {
-            "n": int(n),
-            "n_parameters": count,
-            "df_resid": int(n) - count,
-            "sigma": sigma,
-            "loglik": estimate.loglik,
-            "aic": 2 * count - 2 * estimate.loglik,
-            "bic": np.log(n) * count - 2 * estimate.loglik,
-        }
+    def _statistics(self, **own: float) -> dict[str, Any]:
+        entries = entries_at(self.estimate.structure, self.encoding, "", self.estimate.theta)
+        return super()._statistics(sigma=next(x.sd_or_correlation for x in entries if x.group == "Residual"), **own)
 
     @property
     def _is_conditional(self) -> bool:

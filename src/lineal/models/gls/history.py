@@ -1,4 +1,4 @@
-"""Reading rows other than the fit's in whole groups: for their normalised residuals, or to predict from them."""
+"""Reading rows other than the fit's in whole groups: to normalise or simulate residuals, or to predict."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from lineal.models.gls.conditional import Knowledge, with_residual
 from lineal.models.gls.estimate import GLSEstimate
 from lineal.models.gls.identification import Nesting, require_distinct_times
 from lineal.models.gls.observations import Observations
-from lineal.models.gls.whitening import whiten
+from lineal.models.gls.whitening import correlated, whiten
+from lineal.models.mixed.simulation import draw_noise
 from lineal.numerics.arrays import Array
 from lineal.rows.design import require_columns
 from lineal.rows.grouping import Grouping
@@ -73,17 +74,30 @@ def normalised_by_position(fit: Fit, source: Source) -> Array:
     return normalised(fit.estimate, rows, rows.position.max(initial=0) + 2)
 
 
+def simulated_by_position(fit: Fit, source: Source, draws: int, seed: int) -> Array:
+    """Simulated residuals for each row of the source, as draws × rows. A last NaN stands for any later rows."""
+    structure, encoding = fit.estimate.structure, fit.encoding
+    needed = [*encoding.groups, *filter(None, [encoding.clock])]
+    require_columns([name for node in needed for name in node.columns], source)
+    rows = _read(fit, source, residuals_only=True, responses=False)[0].in_order()
+    noise = np.full((draws, rows.position.max(initial=0) + 2), np.nan)
+    if len(rows.time):
+        rows = rows._replace(columns=draw_noise(rows.position, draws, [seed]).T)
+        noise[:, rows.position] = structure.scale * correlated(structure, fit.estimate.theta, rows).T
+    return noise
+
+
 def normalised(estimate: GLSEstimate, rows: Observations, size: int) -> Array:
     """V^-½(y − Xβ) by the rows' positions, for `usable` rows. A group's second row at one time has none."""
     values = np.full(size, np.nan)
     if len(rows.time):
         rows = rows.in_order()
-        rows = rows.take(np.append(True, ~rows.follows() | (np.diff(rows.time) != 0)))
+        rows = rows.take(np.flatnonzero(np.append(True, ~rows.follows() | (np.diff(rows.time) != 0))))
         values[rows.position] = whiten(estimate.structure, estimate.theta, rows).columns[:, 0]
     return values
 
 
-def usable(estimate: GLSEstimate, new: NewRows, residuals_only: bool) -> Observations:
+def usable(estimate: GLSEstimate, new: NewRows, residuals_only: bool, responses: bool = True) -> Observations:
     """The rows that have a response, a variance and all their groups. `residuals_only` puts y − Xβ for X and y."""
     rows = estimate.structure.observe(new.rows)
     variance = estimate.structure.residual_variance(estimate.theta, rows)
@@ -91,20 +105,22 @@ def usable(estimate: GLSEstimate, new: NewRows, residuals_only: bool) -> Observa
         new.complete & np.isfinite(variance + rows.time + rows.columns[:, -1]) & (rows.groups != UNSEEN).all(axis=1)
     )
     rows = with_residual(rows, estimate.shift) if residuals_only else rows
-    return rows.take(is_usable & bool(new.rows.responses))
+    return rows.take(np.flatnonzero(is_usable & bool(new.rows.responses or not responses)))
 
 
-def _read(fit: Fit, source: Source, residuals_only: bool) -> tuple[Observations, dict[str, Levels]]:
+def _read(
+    fit: Fit, source: Source, residuals_only: bool, responses: bool = True
+) -> tuple[Observations, dict[str, Levels]]:
     """The usable rows of a source, and the levels that its own groups have."""
     estimate: GLSEstimate = fit.estimate
     structure, run, tally, is_extended = estimate.structure, run_of(fit.options), fit.tally, fit._is_extended
-    reader: Reader = fit._reader(source, responses=True, weights=True)
+    reader: Reader = fit._reader(source, responses=responses, weights=True)
     texts = [node.text for node in reader.groups if node.text in (structure.group, *structure.groupings)]
     levels = {text: Grouping.learn([text], source, run).levels for text in texts}
     reader = replace(reader, levels=levels)
 
     def on_batch(new: NewRows) -> Observations:
-        rows = usable(estimate, new, residuals_only)
+        rows = usable(estimate, new, residuals_only, responses)
         if not structure.kind:  # Each row is a group of its own.
             rows.groups[:, 0] = new.rows.position[rows.position]
         return rows._replace(position=new.rows.position[rows.position])

@@ -8,9 +8,11 @@ import numpy as np
 
 from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
-from lineal.models.gls.likelihood import Deviance, traces
+from lineal.models.gls.blocks import Derivatives
+from lineal.models.gls.likelihood import Deviance
 from lineal.models.gls.observations import Observations
 from lineal.models.gls.structure import Structure, triangle
+from lineal.models.mixed.likelihood import kronecker_traces
 from lineal.numerics.arrays import Array, Codes, Mask
 
 MOST_TIMES = {"us": 40, "toep": 100}
@@ -72,12 +74,6 @@ def require_modest(structure: Structure, encoding: Encoding) -> None:
         raise LinealError(f"us() already has a variance for each {time}. Leave out variance_by.")
     if structure.count > MOST_PARAMETERS:
         raise LinealError(f"The covariance has {structure.count:,} parameters, and the most is {MOST_PARAMETERS:,}.")
-    for name in structure.groupings:
-        if len(encoding.levels[name]) == 1:
-            raise LinealError(
-                f"{name} has only one group, so the variance between its groups cannot be estimated. "
-                "Remove its random term."
-            )
     for inner, outer in itertools.pairwise(structure.groupings):
         if len(encoding.levels[inner]) == len(encoding.levels[outer]):
             raise LinealError(
@@ -122,21 +118,10 @@ def require_pairs(structure: Structure, encoding: Encoding, largest: int, togeth
         )
 
 
-def require_independent(R: Array, names: tuple[str, ...], group: str) -> None:
-    """Raise if a random term's columns, whose QR decomposition has this R, depend on each other."""
-    for j, name in enumerate(names):
-        if j >= len(R) or abs(R[j, j]) <= 1e-12 * np.linalg.norm(R[:, j]):
-            reason = f"a linear combination of {listed(names[:j])}" if R[:, j].any() else "always zero"
-            raise LinealError(
-                f"The variance of {name} by {group} cannot be estimated: {name} is {reason}. "
-                "Remove it from the random term."
-            )
-
-
 def require_identified(point: Deviance, encoding: Encoding) -> None:
     """Raise if some change of θ leaves V as it is, or changes it only where the fixed terms fit the rows exactly."""
     names = np.array(_parameter_names(point.likelihood.structure, encoding))
-    information, is_variance = _information(point), _is_variance(point.likelihood.structure)
+    information = _information(point)
     scale = 1 / np.sqrt(np.maximum(information.diagonal(), 1e-300))
     values, vectors = np.linalg.eigh(information * scale * scale[:, None])
     if values[0] < 1e-11:
@@ -149,9 +134,9 @@ def require_identified(point: Deviance, encoding: Encoding) -> None:
         raise LinealError(
             f"The rows cannot tell {listed(involved)} apart: they describe the same variation. Remove one of them."
         )
-    whole = point.gradient_for(0 * point.covariance)
-    beyond_fixed = point.gradient_for(point.covariance)
-    for name in names[is_variance & (np.abs(beyond_fixed) < 1e-8 * np.abs(whole))][:1]:
+    root = np.pad(point.root, (0, 1))
+    whole, beyond_fixed = point.gradient_for(0 * root), point.gradient_for(root)
+    for name in names[is_variance(point.likelihood.structure) & (np.abs(beyond_fixed) < 1e-8 * np.abs(whole))][:1]:
         raise LinealError(
             f"The fixed terms fit exactly the rows or groups that bear on {name}, so its variance cannot be "
             "estimated. Remove one of the two."
@@ -175,16 +160,16 @@ def _information(point: Deviance) -> Array:
     likelihood = point.likelihood
     structure, information = likelihood.structure, np.zeros((len(point.theta),) * 2)
     for stack, block, inverse in zip(likelihood.stacks, point.blocks, point.products.inverses, strict=True):
-        information += traces(block.slopes(), inverse, inverse * stack.counts[:, None, None])
+        information += Derivatives(block).traces(inverse, inverse * stack.counts[:, None, None])
     for f, (layer, products, _) in enumerate(point.products.steps, likelihood.within):
         parts = [part for each, part in zip(structure.random, structure.parts[2:], strict=True) if each.grouping == f]
         own, square = slice(parts[0].start, parts[-1].stop), products[:, :, : layer.width]
         slopes = structure.prior_slopes(point.theta, f)[own]
-        information[own, own] += traces(np.broadcast_to(slopes, (len(square), *slopes.shape)), square, square)
+        information[own, own] += kronecker_traces(slopes, square, slopes, square)
     return information
 
 
-def _is_variance(structure: Structure) -> Mask:
+def is_variance(structure: Structure) -> Mask:
     """Which parameters only scale a variance."""
     flags = np.zeros(structure.count, dtype=bool)
     flags[: structure.strata - (structure.kind == "us")] = True

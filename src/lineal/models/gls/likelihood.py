@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lineal.lazy import cached_property
-from lineal.models.gls.blocks import BlockCovariance, inverted, times
+from lineal.models.gls.blocks import BlockCovariance, Derivatives, inverted, summed_products, times
 from lineal.models.gls.layers import eliminate, summed
 from lineal.models.gls.patterns import Stack
 from lineal.models.gls.structure import Structure
@@ -43,11 +43,11 @@ class Products:
         S: Array = np.zeros((len(likelihood.parents[0]) if likelihood.parents else 1, width, width))
         for stack, V in zip(likelihood.stacks, matrices, strict=True):
             inverse, logs = inverted(V)
-            F = times(inverse[stack.pattern], stack.data)
+            F = times(stack.by_block(inverse), stack.data)
             if likelihood.parents:
                 S += stack.sign * summed(times(stack.data.swapaxes(1, 2), F), stack.parent, len(S))
             else:
-                S += stack.sign * (stack.data.reshape(-1, width).T @ F.reshape(-1, width))
+                S += stack.sign * summed_products(stack.data, F)
             self.log_determinant += stack.sign * float(stack.counts @ logs)
             self.inflation += float(stack.counts @ np.einsum("paa,paa->p", V, inverse))
             self.inverses.append(inverse)
@@ -64,9 +64,7 @@ class Deviance:
     def __init__(self, likelihood: Likelihood, theta: Array) -> None:
         self.likelihood, self.theta = likelihood, theta
         structure = likelihood.structure
-        self.blocks = [
-            BlockCovariance(structure, theta, each.patterns, likelihood.within) for each in likelihood.stacks
-        ]
+        self.blocks = [BlockCovariance(structure, theta, each, likelihood.within) for each in likelihood.stacks]
         self.priors = structure.priors(theta)[likelihood.within :] if likelihood.parents else []
         self.products = Products(likelihood, [each.V for each in self.blocks], self.priors)
         M = self.products.M
@@ -75,7 +73,8 @@ class Deviance:
         self.residual = np.append(-self.root @ (M[-1, :-1] @ self.root), 1.0)
         restriction = 2 * np.log(factor.diagonal()).sum() if likelihood.reml else 0.0
         self.value = float(self.products.log_determinant + self.residual @ M @ self.residual + restriction)
-        self.rounding = 16 * EPSILON * (abs(self.value) + self.products.inflation)
+        cancellation = float((M.diagonal()[:-1] / factor.diagonal() ** 2).sum())  # In the pivots of log|Φ|.
+        self.rounding = 16 * EPSILON * (abs(self.value) + self.products.inflation + cancellation)
         if not np.isfinite(self.value):
             raise np.linalg.LinAlgError
 
@@ -99,26 +98,30 @@ class Deviance:
         return Deviance(replace(self.likelihood, stacks=stacks, shift=self.shift), self.theta)
 
     @cached_property
-    def covariance(self) -> Array:
-        """Φ, with a last row and column of zeros for y."""
-        return np.pad(self.root @ self.root.T, (0, 1))
+    def gradient(self) -> Array:
+        return self.gradient_for(self.moment_root) if self.likelihood.parents else self._by_formula[0]
 
     @cached_property
-    def gradient(self) -> Array:
-        return self.gradient_for(self._moments)
+    def moment_root(self) -> Array:
+        """A root of T: that of Φ, which is zero under ML, and then e."""
+        root = np.zeros(self.products.M.shape)
+        root[:-1, :-1], root[:, -1] = self.likelihood.reml * self.root, self.residual
+        return root
 
-    def gradient_for(self, moments: Array) -> Array:
-        """The gradient of log|V| + tr(moments·M)."""
+    def gradient_for(self, root: Array) -> Array:
+        """The gradient of log|V| + tr(root'·M·root)."""
         likelihood = self.likelihood
         structure, gradient = likelihood.structure, np.zeros(len(self.theta))
-        by_group = moments[None]
+        by_group = (root @ root.T)[None]
         for f, (layer, products, parents) in reversed(list(enumerate(self.products.steps, likelihood.within))):
             later, U = by_group[parents], products[:, :, layer.width :]
             in_prior = (products[:, :, : layer.width] - U @ later @ U.swapaxes(1, 2)).sum(axis=0)
             gradient += np.tensordot(structure.prior_slopes(self.theta, f), in_prior, 2)
             by_group = layer.spread(later)
-        for block, (expected, observed) in zip(self.blocks, self._weights(by_group), strict=True):
-            gradient += block.gradient(expected - observed)
+        for block, (expected, observed) in zip(
+            self.blocks, self._weights(by_group if likelihood.parents else root), strict=True
+        ):
+            gradient += Derivatives(block).gradient(expected - observed)
         return gradient
 
     @property
@@ -132,7 +135,7 @@ class Deviance:
 
     def products_along(self, direction: Array) -> tuple[Array, Array]:
         """M where V has moved in a straight line, by its derivative along this direction, forwards and backwards."""
-        steps = [np.tensordot(slopes, direction, (1, 0)) for slopes in self._slopes]
+        steps = [Derivatives(block).along(direction) for block in self.blocks]
         structure = self.likelihood.structure
         eliminated = range(self.likelihood.within, len(structure.groupings))
         moves = [np.tensordot(direction, structure.prior_slopes(self.theta, f), 1) for f in eliminated]
@@ -144,51 +147,40 @@ class Deviance:
 
         return moved(1), moved(-1)
 
-    @cached_property
-    def _slopes(self) -> list[Array]:
-        return [block.slopes() for block in self.blocks]
-
-    @cached_property
-    def _moments(self) -> Array:
-        return np.outer(self.residual, self.residual) + self.likelihood.reml * self.covariance
-
     def _weights(self, moments: Array) -> Iterator[tuple[Array, Array]]:
-        """For each stack's patterns, ΣV⁻¹ and ΣFTF'. Their difference is the deviance's derivative in V."""
+        """For each stack's patterns, ΣV⁻¹ and ΣFTF'. Their difference is the deviance's derivative in V.
+
+        The `moments` are a root of T, or with eliminated effects a T for each of their groups.
+        """
         for stack, inverse, F in zip(self.likelihood.stacks, self.products.inverses, self.products.solved, strict=True):
-            if len(moments) == 1:
-                weighted = (F.reshape(-1, F.shape[2]) @ moments[0]).reshape(F.shape)
-            else:
-                weighted = F @ moments[stack.parent]
-            observed = stack.by_pattern(weighted @ F.swapaxes(1, 2))
+            weighted = times(F, moments if moments.ndim == 2 else moments[stack.parent])
+            observed = stack.by_pattern(times(weighted, (weighted if moments.ndim == 2 else F).swapaxes(1, 2)))
             yield stack.sign * stack.counts[:, None, None] * inverse, stack.sign * observed
 
     @cached_property
     def _second_order(self) -> tuple[Array, Array]:
-        hessian, changes = self._by_differences() if self.likelihood.parents else self._by_formula()
+        hessian, changes = self._by_differences() if self.likelihood.parents else self._by_formula[1:]
         return (hessian + hessian.T) / 2, changes
 
-    def _by_formula(self) -> tuple[Array, Array]:
-        """The second derivatives of Lindstrom and Bates (1988), summed by pattern."""
+    @cached_property
+    def _by_formula(self) -> tuple[Array, Array, Array]:
+        """The gradient, the Hessian of Lindstrom and Bates (1988) and the `changes`, summed by pattern."""
         count, products = len(self.theta), self.products
-        hessian, changes = np.zeros((count, count)), np.zeros((count, *products.M.shape))
-        each = (
-            self.likelihood.stacks,
-            self.blocks,
-            products.inverses,
-            products.solved,
-            self._weights(self._moments[None]),
-        )
-        for stack, block, inverse, F, (expected, observed) in zip(*each, strict=True):
-            slopes = block.slopes()
-            hessian += block.curvature(expected - observed, slopes)
-            hessian += traces(slopes, inverse, 2 * observed - expected)
-            changes -= stack.sign * block.quadratic_forms(F, stack.pattern, slopes)
+        gradient, hessian, changes = np.zeros(count), np.zeros((count, count)), np.zeros((count, *products.M.shape))
+        weights = self._weights(self.moment_root)
+        for stack, block, inverse, F in zip(
+            self.likelihood.stacks, self.blocks, products.inverses, products.solved, strict=True
+        ):
+            derivatives, (expected, observed) = Derivatives(block), next(weights)
+            gradient += derivatives.gradient(expected - observed)
+            hessian += derivatives.curvature(expected - observed) + derivatives.traces(inverse, 2 * observed - expected)
+            changes -= stack.sign * derivatives.quadratic_forms(F)
         shifts = (changes @ self.residual)[:, :-1] @ self.root
         hessian -= 2 * shifts @ shifts.T
         if self.likelihood.reml:
             whitened = (self.root.T @ changes[:, :-1, :-1] @ self.root).reshape(count, -1)
             hessian -= whitened @ whitened.T
-        return hessian, changes
+        return gradient, hessian, changes
 
     def _by_differences(self) -> tuple[Array, Array]:
         """Central differences of the exact gradient, where some effects have been eliminated."""
@@ -198,12 +190,3 @@ class Deviance:
             hessian.append((above.gradient - below.gradient) / (2 * step.sum()))
             changes.append((above.products.M - below.products.M) / (2 * step.sum()))
         return np.array(hessian), np.array(changes)
-
-
-def traces(slopes: Array, left: Array, right: Array) -> Array:
-    """Σ tr(Vᵢ·left·Vⱼ·right) over the patterns, for each pair of parameters."""
-    patterns, count, size, _ = slopes.shape
-    tall = slopes.reshape(patterns, -1, size)
-    first = times(tall, left).reshape(slopes.shape).swapaxes(0, 1)
-    second = times(tall, right).reshape(slopes.shape).transpose(1, 0, 3, 2)
-    return first.reshape(count, -1) @ second.reshape(count, -1).T

@@ -2,118 +2,87 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
-import polars as pl
 
-from lineal.errors import LinealError
 from lineal.fit.base import Fit
 from lineal.fit.prediction import Columns, Interval
-from lineal.fit.summary import Summary
-from lineal.fit.tables import frame
-from lineal.inference.coefficients import Coefficients
+from lineal.formula.levels import UNSEEN
 from lineal.inference.covariance.robust import RobustCovariance
 from lineal.lazy import cached_property
 from lineal.models.gls.clustered import ClusterRobustFit, Solved, clustered
 from lineal.models.gls.fit import GLSFit
+from lineal.models.gls.history import simulated_by_position
 from lineal.models.gls.observations import rounds_of
 from lineal.models.gls.structure import RandomEffects, Structure, triangle
 from lineal.models.gls.survey import correlated_sets, nested_groupings
-from lineal.models.mixed.estimate import MixedOptions
+from lineal.models.mixed.estimate import MixedOptions, MixedProblem, summarise
 from lineal.models.mixed.fit import MixedFit
+from lineal.models.mixed.groups import ConditionalModes, GroupEffects
+from lineal.models.mixed.multilevel_fit import MultilevelFit
 from lineal.numerics.arrays import Array
 from lineal.rows.design import Design
 from lineal.rows.new_rows import NewRows
-from lineal.runtime import serial
+from lineal.rows.rows import Rows
 from lineal.schema import saved
-from lineal.sources.opening import Data
-
-if TYPE_CHECKING:
-    from lineal.report.view import Plot
+from lineal.sources.source import Source
 
 
 @saved("mixed.correlated", "for_population")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CorrelatedMixedFit(GLSFit):
+class CorrelatedMixedFit(MultilevelFit, GLSFit):
     """Random effects beside a residual term or unequal variances."""
 
     model = "mixed"
-    title = "Multilevel model"
-    description = "Groups have effects of their own, and the residuals' covariance is estimated with them."
-    takes = frozenset({"random", "residual"})
 
     options: MixedOptions
-    for_population: bool = False  # Whether rows are read without their groups.
 
-    def effects(self) -> pl.DataFrame:
-        """Each group's departure from the fixed part, as a conditional mean and SD: a row per group and term.
+    def _statistics(self, **own: float) -> dict[str, Any]:
+        return super()._statistics(icc=float(self._icc.sum()))
 
-        Examples
-        --------
-        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv", variance_by="sex")
-        >>> fit.effects()["level"].to_list()
-        ['Adelie', 'Chinstrap', 'Gentoo']
-        """
-        structure, tables = self.estimate.structure, []
+    @cached_property
+    def _conditional_modes(self) -> list[ConditionalModes]:
+        structure, modes = self.estimate.structure, []
         for each, at in zip(structure.random, structure.effect_columns, strict=True):
-            group, first = structure.groupings[each.grouping], structure.width(each.grouping)
-            own, labels = slice(at.start - first, at.stop - first), self.encoding.levels[group].labels
+            first = structure.width(each.grouping)
+            own = slice(at.start - first, at.stop - first)
             means, covariances = (x[:, own] for x in self._conditional_moments(each.grouping))
             for name, loadings in zip(each.names, structure.scale * each.to_data_units, strict=True):
                 sd = np.sqrt(np.maximum(covariances[:, :, own] @ loadings @ loadings, 0))
-                names = {"group": [group] * len(labels), "level": labels, "term": [name] * len(labels)}
-                tables.append(frame(names | {"effect": means @ loadings, "sd": sd}))
-        return serial.concat(tables)
+                modes.append(ConditionalModes(structure.groupings[each.grouping], name, means @ loadings, sd))
+        return modes
 
-    def predict(
-        self, data: Data = None, interval: Interval = None, level: float = 0.95, population: bool = False, **more: Any
-    ) -> Any:
-        """With a known group's effects. With `population`, for the average group, and no group columns are needed.
+    @cached_property
+    def _group_effects(self) -> list[GroupEffects]:
+        structure, effects = self.estimate.structure, []
+        for f, G in enumerate(structure.priors(self.estimate.theta)):
+            variances, axes = np.linalg.eigh(G)
+            root, means = axes * np.sqrt(np.maximum(variances, 0)), self._conditional_moments(f)[0][:, : len(G)].T
+            effects.append(GroupEffects(structure.groupings[f], structure.scale * root, structure.scale * means))
+        return effects
 
-        With `history=`, the groups' effects and residuals are those that its rows suggest, as in `gls`.
+    @cached_property
+    def _problem(self) -> MixedProblem:
+        return summarise(self.require_design("With correlated or unequal residuals, group_coefficients"))
 
-        Parameters
-        ----------
-        data : table or path, optional
-            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
-        interval : {"confidence", "prediction"}, optional
-            An interval for the mean, or for a new response.
-        level : float, default 0.95
-            The confidence level of the intervals.
-        population : bool, default False
-            Whether to leave out the groups' effects.
-        **more
-            `history` and `scale`, as in `gls`.
+    @property
+    def _residual_variance(self) -> float:
+        return self.estimate.residual_variance
 
-        Examples
-        --------
-        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv", variance_by="sex")
-        >>> table = fit.predict({"sex": ["male"], "species": ["Gentoo"]}, interval="prediction")
-        """
-        return super(CorrelatedMixedFit, self.population() if population else self).predict(
-            data, interval, level, **more
-        )
+    def _group_part(self, rows: Rows, effects: Sequence[Array]) -> Array:
+        structure, total = self.estimate.structure, np.zeros((len(effects[0]), len(rows)))
+        columns = structure.observe(rows, with_response=False).columns
+        for f, name in enumerate(self._groupings_read):
+            z = columns[:, structure.width(f) : structure.width(f + 1)] * (rows.groups[name] != UNSEEN)[:, None]
+            total += np.einsum("dan,na->dn", effects[f].take(rows.groups[name], axis=-1), z)
+        return total
 
-    def population(self) -> Self:
-        """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects.
-
-        Examples
-        --------
-        >>> fit = lineal.mixed("body_mass_g ~ sex + (1 | species)", "examples/penguins.csv", variance_by="sex")
-        >>> fit.population().predict({"sex": ["male"]})["status"].item()
-        'ok'
-        """
-        return replace(self, for_population=True)
-
-    def _population(self) -> Self:
-        return self.population()
-
-    def _plots(self) -> list[Plot]:
-        from lineal.report.estimates import EFFECTS
-
-        return [EFFECTS, *super()._plots()]
+    def _noise(self, source: Source, draws: int, seed: int) -> Callable[[NewRows], Array]:
+        noise = simulated_by_position(self, source, draws, seed)
+        return lambda new: noise.take(new.rows.position, axis=1, mode="clip")
 
     @property
     def _groupings_read(self) -> tuple[str, ...]:
@@ -138,29 +107,6 @@ class ClusteredMixedFit(MixedFit, ClusterRobustFit):
 
     robust: RobustCovariance
 
-    @cached_property
-    def coefficients(self) -> list[Coefficients]:
-        return list(self.robust.coefficients)
-
-    @property
-    def error_kind(self) -> str:
-        return self.robust.method.replace(" standard errors", "")
-
-    def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
-        return ClusterRobustFit.contrast_df(self, contrasts)
-
-    def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
-        return ClusterRobustFit.contrast_scale(self, contrasts)
-
-    def summary(self) -> Summary:
-        summary = super().summary()
-        return replace(
-            summary, facts=[each.replace("Satterthwaite tests", self.robust.method) for each in summary.facts]
-        )
-
-    def _for_f_tests(self) -> Self:
-        return self
-
     def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
         return MixedFit._predict(self if interval is None else self._inflated, new, interval, level)
 
@@ -181,10 +127,7 @@ class ClusteredMixedFit(MixedFit, ClusterRobustFit):
 
 def extended_fit(design: Design, options: MixedOptions) -> Fit:
     """The fit for a residual term, a variance option or `cluster`."""
-    formula = design.encoding.formula
-    if formula.residual or options.has_unequal_variances:
-        if not formula.random:
-            raise LinealError("mixed needs a random term, such as (1 | group). Without one, use gls.")
+    if design.encoding.formula.residual or options.has_unequal_variances:
         return CorrelatedMixedFit.of(design, options)
     plain = MixedFit.of(design, replace(options, cluster=None, cov=None))
     solved = _as_solved(plain)

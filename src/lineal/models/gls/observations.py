@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.numerics.arrays import Array, Codes
+from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.sorting import in_order, stable_order
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.runtime.memory import free_memory
@@ -29,12 +30,25 @@ class Observations(NamedTuple):
     log_weight: Array
     position: Codes  # The place in the batch from which the row came.
 
-    def take(self, rows: Any) -> Observations:
-        return Observations(*(each[rows] for each in self))
+    @property
+    def is_padding(self) -> Mask:
+        """Rows that only fill out a block. Their infinite weight leaves them no residual, and their columns are 0."""
+        return np.asarray(self.log_weight == np.inf)
+
+    def take(self, rows: Codes) -> Observations:
+        return Observations(*(each.take(rows, axis=0) for each in self))
 
     def in_order(self) -> Observations:
         """Sorted by group, from the outermost in, and then by time."""
-        return self.take(np.lexsort([self.time, *self.groups.T]))
+        is_ordered = self.time[1:] >= self.time[:-1]
+        for codes in self.groups.T:
+            is_ordered = (codes[1:] > codes[:-1]) | ((codes[1:] == codes[:-1]) & is_ordered)
+        if is_ordered.all():
+            return self
+        order = in_order(self.time[None])[1]
+        for codes in self.groups.T:
+            order = order[stable_order(codes[order])] if codes.any() else order
+        return self.take(order)
 
     def follows(self, level: int = 0) -> Any:
         """Whether each row but the first is in the same group as the row before."""
@@ -49,7 +63,7 @@ class Observations(NamedTuple):
     def blocks(self, level: int = 0) -> Iterator[Codes]:
         """For each size, a table of the rows of the groups of that size."""
         starts, sizes = self.runs(level)
-        for size in np.unique(sizes):
+        for size in np.flatnonzero(np.bincount(sizes)):
             yield starts[sizes == size, None] + np.arange(size)
 
     @staticmethod

@@ -12,7 +12,9 @@ from lineal.options import Common, Groups, PerRow, option
 @dataclass(frozen=True, kw_only=True)
 class GLSOptions(Common):
     reml: bool = option(True, "restricted maximum likelihood; without it, maximum likelihood")
-    df: Literal["satterthwaite", "kenward-roger"] = option("satterthwaite", "how tests allow for a small sample")
+    df: Literal["satterthwaite", "kenward-roger"] | None = option(
+        None, "how tests allow for a small sample; by default Kenward-Roger with few groups, and else Satterthwaite"
+    )
     variance_by: Groups | None = option(None, "a column with a residual variance for each level", reads="keys")
     variance_power: PerRow | None = option(None, "the residual SD is a power of this column", reads="numbers")
     cluster: Groups | None = option(None, "a column whose groups give robust standard errors", reads="groups")

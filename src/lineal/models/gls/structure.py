@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from lineal.rows.rows import Rows
 from lineal.schema import saved
 from lineal.solvers.solution import Solution
 
+_CELLS_IN_CACHE = 2**16
 WHOLE = 1e-6  # A distance this near to a whole number of steps is that number.
 
 
@@ -94,13 +96,21 @@ class Structure:
         def codes(text: str) -> Codes:
             return rows.groups.get(text, np.full(n, UNSEEN))
 
-        effects = [rows.effects[x.term].dense()[:, x.columns] @ x.to_data_units for x in self.random]
-        residual = to_float(solution.residuals(rows))[0] if rows.responses and with_response else np.zeros(n)
+        columns = np.zeros((n, self.width(len(self.groupings)) + solution.rank + 1))
+        step = max(_CELLS_IN_CACHE // columns.shape[1], 256)
+        for start in range(0, n, step):
+            piece, own = rows.view(slice(start, start + step)), columns[start : start + step]
+            for effects, at in zip(self.random, self.effect_columns, strict=True):
+                own[:, at] = piece.effects[effects.term].dense()[:, effects.columns] @ effects.to_data_units
+            own[:, -1 - solution.rank : -1] = solution.whiten(piece.X)
+            if rows.responses and with_response:
+                own[:, -1] = to_float(solution.residuals(piece))[0] / self.scale
         stratum = codes(self.variance_by) if self.variance_by else np.zeros(n, dtype=int)
         group: Codes
         time: Array
         if not self.kind:
-            group, time = np.argsort(np.argsort(stratum, kind="stable")), np.zeros(n)
+            # Each row is a group. In the order of their levels, more of the random groups share a pattern.
+            group, time = np.arange(n) + (n * stratum if self.groupings else 0), np.zeros(n)
         else:
             group = codes(self.group) if self.group else np.zeros(n, dtype=int)
             time = rows.numbers.get(CLOCK, np.full(n, np.nan))
@@ -110,7 +120,7 @@ class Structure:
         if self.log_center is not None:
             log_size = _log(np.abs(rows.numbers.get("variance_power", np.full(n, np.nan)))) - self.log_center
         return Observations(
-            np.column_stack([*effects, solution.whiten(rows.X), residual / self.scale]),
+            columns,
             np.column_stack([group, *map(codes, self.groupings)]),
             time,
             stratum,
@@ -121,29 +131,35 @@ class Structure:
 
     def loadings(self, rows: Observations) -> Array:
         """The derivatives of each row's log SD in the parameters of D."""
-        strata = rows.stratum[..., None] == np.arange(self.kind == "us", self.strata)
-        return np.concatenate([strata, *[rows.log_size[..., None]] * (self.log_center is not None)], -1, dtype=float)
+        each = [np.equal.outer(np.arange(self.kind == "us", self.strata), rows.stratum.T)]
+        if self.log_center is not None:
+            each.append(rows.log_size.T[None])
+        return np.concatenate(each, dtype=float).T
 
     def sd(self, theta: Array, rows: Observations) -> Array:
         """The diagonal of D."""
         logs = theta[self.parts[0]]
         power = 0.0 if self.log_center is None else logs[-1]
         logs = np.append(0.0, logs) if self.kind == "us" else logs
-        return np.asarray(np.exp(logs[rows.stratum] + power * rows.log_size - rows.log_weight / 2))
+        by_stratum = logs[0] if self.strata == 1 else logs[rows.stratum]
+        return np.asarray(np.exp(by_stratum + power * rows.log_size - rows.log_weight / 2))
 
-    def distance(self, time: Array, other: Array) -> Array:
+    def distance(self, time: Array, other: Array) -> Any:
+        """In steps: an array of integers if all are whole."""
         steps = np.abs(time - other) / self.step
         whole = np.rint(steps)
-        return np.where(np.abs(steps - whole) <= WHOLE * whole, whole, steps)
+        is_whole = np.abs(steps - whole) <= WHOLE * whole
+        return whole.astype(int) if is_whole.all() else np.where(is_whole, whole, steps)
 
-    def residual_covariance(self, theta: Array, rows: Observations) -> Array:
-        """DRD for each block of rows, as if they were all in one group."""
+    def residual_covariance(self, theta: Array, rows: Observations, distance: Array | None = None) -> Array:
+        """DRD for each block of rows, as if they were all in one group. Their `distance` may be known already."""
         sd, time = self.sd(theta, rows), rows.time
         if self.kind == "us":
             root, places = cholesky_factor(theta[self.parts[1]]), time.astype(int)
             R = (root @ root.T)[places[..., None], places[..., None, :]]
         elif self.correlation:
-            R = self.correlation.at(theta[self.parts[1]], self.distance(time[..., None], time[..., None, :]))
+            distance = self.distance(time[..., None], time[..., None, :]) if distance is None else distance
+            R = self.correlation.at(theta[self.parts[1]], distance)
         else:
             R = np.eye(time.shape[-1])
         return np.asarray(R * sd[..., None] * sd[..., None, :])

@@ -16,6 +16,7 @@ from lineal.models.gls.correlations import Autoregressive, CompoundSymmetry, Exp
 from lineal.models.gls.observations import Observations
 from lineal.models.gls.patterns import Blocking
 from lineal.models.gls.structure import WHOLE, RandomEffects, Structure, triangle
+from lineal.models.mixed.terms import require_independent
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
@@ -212,7 +213,7 @@ def _random_effects(stream: RowStream, groupings: tuple[str, ...], n: float) -> 
         names, group = encoding.random[i].names, term.group.text
         for columns in correlated_sets(encoding, i):
             own, chosen = _triangle_of(R[:, columns]), tuple(names[j] for j in columns)
-            identification.require_independent(own, chosen, group)
+            require_independent(own, 1e-12 * np.linalg.norm(own, axis=0), chosen, group)
             yield RandomEffects(groupings.index(group), chosen, i, columns, np.linalg.inv(own) * np.sqrt(n))
 
 

@@ -1,13 +1,9 @@
-"""The fitted variances and correlations in the data's units, with intervals from the curvature of the likelihood.
-
-A variance has Satterthwaite's χ² interval, a correlation one on Fisher's z scale, and anything else a symmetric one.
-"""
+"""The fitted variances and correlations in the data's units."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,51 +12,22 @@ from lineal.fit.tables import frame
 from lineal.formula.encoding import Encoding
 from lineal.models.gls.estimate import GLSEstimate
 from lineal.models.gls.identification import time_labels
+from lineal.models.gls.intervals import wald_limits
 from lineal.models.gls.observations import Observations
 from lineal.models.gls.structure import Structure, cholesky_factor
+from lineal.models.mixed.variances import Entry, matrix_entries
 from lineal.numerics.arrays import Array
-from lineal.numerics.distributions import check_level, t_multiplier
 
-Kind = Literal["sd", "correlation", "other"]
-
-_STEP = 1e-4  # In standard errors of θ.
 _STEPS_SHOWN = 10  # Of a series whose times are numbers.
 
 
-class Entry(NamedTuple):
-    group: str
-    term: str | None
-    other_term: str | None
-    covariance: float
-    sd_or_correlation: float
-    kind: Kind
-
-
-def variance_table(estimate: GLSEstimate, encoding: Encoding, power: str, level: float | None) -> pl.DataFrame:
-    """A row for each parameter of the covariance, with an interval if there is a `level`."""
-
-    def entries(theta: Array) -> list[Entry]:
-        return [
-            *_random_entries(estimate.structure, theta),
-            *_residual_entries(estimate.structure, encoding, power, theta),
-        ]
-
-    group, term, other_term, covariance, scaled, kinds = zip(*entries(estimate.theta), strict=True)
-    columns: dict[str, Any] = {
-        "group": group,
-        "term": pl.Series(term, dtype=pl.String),
-        "other_term": pl.Series(other_term, dtype=pl.String),
-        "covariance": np.array(covariance),
-        "sd_or_correlation": np.array(scaled),
-    }
-    if level is not None:
-        columns["conf_low"], columns["conf_high"] = _limits(
-            estimate,
-            lambda theta: np.array([each.sd_or_correlation for each in entries(theta)]),
-            np.array(kinds),
-            level,
-        )
-    return frame(columns)
+def entries_at(structure: Structure, encoding: Encoding, power: str, theta: Array) -> list[Entry]:
+    """A row for each parameter of the covariance. `power` names the column `variance_power`."""
+    entries: list[Entry] = []
+    for each, root in zip(structure.random, structure.roots(theta), strict=True):
+        group = structure.groupings[each.grouping]
+        entries += matrix_entries(group, each.names, structure.scale * each.to_data_units @ root)
+    return [*entries, *_residual_entries(structure, encoding, power, theta)]
 
 
 class ResidualMatrices:
@@ -114,7 +81,7 @@ class ResidualMatrices:
             return np.where(is_sd, np.sqrt(np.abs(each)), each)
 
         kinds = np.where(is_sd, "sd", "correlation" if as_correlation else "other")
-        found = values(self.estimate.theta), *_limits(self.estimate, values, kinds, level)
+        found = values(self.estimate.theta), *wald_limits(self.estimate, values, kinds, level)
         figures = dict(
             zip(("estimate", "conf_low", "conf_high"), np.where(is_sd, np.square(found), found), strict=True)
         )
@@ -125,47 +92,6 @@ class ResidualMatrices:
     def _leading(self, times: Any) -> dict[str, Any]:
         strata = {"level": [label for label in self.strata for _ in times]} if self.strata else {}
         return strata | {"time": [self.labels[k] for k in times] * max(len(self.strata), 1)}
-
-
-def errors_of(estimate: GLSEstimate, function: Callable[[Array], Array]) -> Array:
-    """The standard error of each value of a function of θ, by the delta method."""
-    theta = estimate.theta
-    steps = _STEP * estimate.theta_root.T
-    steps = steps / np.maximum(np.abs(steps).max(axis=1, keepdims=True) / _STEP, 1)
-    shares = np.linalg.norm(steps, axis=1) / np.linalg.norm(estimate.theta_root, axis=0)
-    changes = (
-        (function(theta + step) - function(theta - step)) / (2 * x) for step, x in zip(steps, shares, strict=True)
-    )
-    return np.sqrt(sum(np.square(each) for each in changes))
-
-
-def _limits(estimate: GLSEstimate, function: Callable[[Array], Array], kinds: Any, level: float) -> tuple[Array, Array]:
-    from scipy.special import chdtri
-
-    check_level(level)
-    values, z = function(estimate.theta), t_multiplier(level, np.inf)
-    is_sd, is_correlation = kinds == "sd", kinds == "correlation"
-    signs = np.array([[-1.0], [1.0]])
-    with np.errstate(all="ignore"):
-        errors = errors_of(estimate, function)
-        errors = np.where(is_sd, np.fmax(errors, _rise(estimate, function, values)), errors)
-        df = np.square(values / errors) / 2
-        of_sd = np.where(df > 1, values * np.sqrt(df / chdtri(df, (1 + signs * level) / 2)), np.inf * signs)
-        of_sd = np.where(df > 1, of_sd, (values + 2 * z * errors) * (signs > 0))
-        spread = errors / (1 - values**2)
-        spread = spread / np.sqrt(np.maximum(1 - 2 * spread**2, 0.25))  # Fisher's 1/(n − 3) in place of 1/(n − 1).
-        of_correlation = np.where(np.abs(values) < 1 - 1e-8, np.tanh(np.arctanh(values) + signs * z * spread), signs)
-    low, high = np.select([is_sd, is_correlation], [of_sd, of_correlation], values + signs * z * errors)
-    return low, high
-
-
-def _rise(estimate: GLSEstimate, function: Callable[[Array], Array], values: Array) -> Array:
-    """The standard error of an SD that is estimated as zero, where it has a corner and no derivative."""
-    is_zero = np.abs(values) < 1e-4 * estimate.structure.scale
-    if not estimate.structure.random or not is_zero.any():
-        return np.zeros(len(values))
-    moved = sum(np.square(function(estimate.theta + 0.01 * each) - values) for each in estimate.theta_root.T)
-    return np.where(is_zero, np.sqrt(moved) / 0.01, 0)
 
 
 def _times(structure: Structure, encoding: Encoding) -> tuple[list[str], Array]:
@@ -181,22 +107,6 @@ def _times(structure: Structure, encoding: Encoding) -> tuple[list[str], Array]:
     return [f"t + {each:.6g}" if each else "t" for each in time], time
 
 
-def _matrix_entries(group: str, names: Any, root: Array) -> Iterator[Entry]:
-    covariance = root @ root.T
-    sd = np.sqrt(covariance.diagonal())
-    yield from (Entry(group, name, None, each**2, each, "sd") for name, each in zip(names, sd, strict=True))
-    for a, b in itertools.combinations(range(len(names)), 2):
-        correlation = np.clip(covariance[a, b] / (sd[a] * sd[b] or np.nan), -1, 1)
-        yield Entry(group, names[a], names[b], covariance[a, b], correlation, "correlation")
-
-
-def _random_entries(structure: Structure, theta: Array) -> Iterator[Entry]:
-    for each, root in zip(structure.random, structure.roots(theta), strict=True):
-        yield from _matrix_entries(
-            structure.groupings[each.grouping], each.names, structure.scale * each.to_data_units @ root
-        )
-
-
 def _residual_entries(structure: Structure, encoding: Encoding, power: str, theta: Array) -> Iterator[Entry]:
     """SDs are those where the column `variance_power` is 1."""
     logs, own = theta[structure.parts[0]], theta[structure.parts[1]]
@@ -206,7 +116,7 @@ def _residual_entries(structure: Structure, encoding: Encoding, power: str, thet
         strata = [f"{structure.variance_by}[{label}]" for label in encoding.levels[structure.variance_by].labels]
     if structure.kind == "us":
         times = [f"{structure.time}[{label}]" for label in time_labels(structure, encoding)]
-        yield from _matrix_entries("Residual", times, unit * cholesky_factor(own))
+        yield from matrix_entries("Residual", times, unit * cholesky_factor(own))
         for name, log in zip(strata[1:], logs, strict=False):
             yield Entry("Residual", f"{name} / {strata[0]}", None, np.nan, np.exp(log), "sd")
     else:

@@ -43,6 +43,23 @@ def whiten(structure: Structure, theta: Array, rows: Observations) -> Whitened:
     return Whitened(columns, layers)
 
 
+def correlated(structure: Structure, theta: Array, rows: Observations) -> Array:
+    """Residuals with the model's covariance, from standard normal `columns` of rows that are in order."""
+    noise = rows.columns.copy()
+    if structure.kind in ("", "ar1"):
+        rho, lag = _neighbours(structure, theta, rows), 1
+        noise *= np.sqrt(1 - rho**2)
+        while rho.any():  # The recursion eᵢ += ρᵢeᵢ₋₁, in steps that double.
+            noise[lag:] += rho[lag:] * noise[:-lag]
+            rho[lag:], lag = rho[lag:] * rho[:-lag], 2 * lag
+        return noise * structure.sd(theta, rows)[:, None]
+    for blocks in rows.blocks():
+        for places in _pieces(blocks, blocks.shape[1] ** 2):
+            values, vectors = np.linalg.eigh(structure.residual_covariance(theta, rows.take(places)))
+            noise[places] = vectors * np.sqrt(np.maximum(values, 0))[:, None] @ vectors.swapaxes(1, 2) @ noise[places]
+    return noise
+
+
 def given_earlier(structure: Structure, theta: Array, new: Observations, known: Observations) -> tuple[Array, Array]:
     """The new rows' columns less their regression on the `known` rows of their groups, and the residual variance left.
 
@@ -74,8 +91,7 @@ def _without_residual_covariance(structure: Structure, theta: Array, rows: Obser
     if structure.kind in ("", "ar1"):
         columns = rows.columns / structure.sd(theta, rows)[:, None]
         if structure.correlation:
-            distance = structure.distance(rows.time[1:], rows.time[:-1]) * rows.follows()
-            rho = (structure.correlation.at(theta[structure.parts[1]], distance) * rows.follows())[:, None]
+            rho = _neighbours(structure, theta, rows)[1:]
             columns[1:] = (columns[1:] - rho * columns[:-1]) / np.sqrt(1 - np.where(np.abs(rho) < 1, rho**2, np.nan))
         return columns
     columns = np.empty_like(rows.columns)
@@ -86,6 +102,16 @@ def _without_residual_covariance(structure: Structure, theta: Array, rows: Obser
                 np.linalg.cholesky(structure.residual_covariance(theta, block)), block.columns
             )
     return columns
+
+
+def _neighbours(structure: Structure, theta: Array, rows: Observations) -> Array:
+    """A column with each row's correlation with the row before it in its group."""
+    rho = np.zeros((len(rows.time), 1))
+    if structure.correlation:
+        later = np.flatnonzero(rows.follows()) + 1
+        distance = structure.distance(rows.time[later], rows.time[later - 1])
+        rho[later, 0] = structure.correlation.at(theta[structure.parts[1]], distance)
+    return rho
 
 
 def _pieces(places: Codes, cells_each: int) -> Iterator[Codes]:

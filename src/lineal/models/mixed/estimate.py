@@ -18,11 +18,11 @@ from typing import Literal
 
 import numpy as np
 
-from lineal.errors import LinealError, listed
+from lineal.errors import listed
 from lineal.lazy import cached_property
 from lineal.models.gls.options import GLSOptions
-from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, products_of, survey
-from lineal.models.mixed.identification import require_groups
+from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, products_of, survey_groupings
+from lineal.models.mixed.identification import require_variation
 from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
 from lineal.models.mixed.optimiser import NewtonStep
 from lineal.models.mixed.search import best_optimum
@@ -35,12 +35,13 @@ from lineal.options import option
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import blas_for
 from lineal.schema import saved
-from lineal.solvers.least_squares import Solution
+from lineal.solvers.least_squares import Solution, least_squares
 from lineal.solvers.moments import Moments
 
 
 @dataclass(frozen=True, kw_only=True)
 class MixedOptions(GLSOptions):
+    df: Literal["satterthwaite", "kenward-roger"] = option("satterthwaite", "how tests allow for a small sample")
     inference: Literal["calibrated", "lme4"] = option(
         "calibrated", "with lme4, profiles use ML, groups' means take the variances as known, and type 2 is lmerTest's"
     )
@@ -126,11 +127,9 @@ def fit(stream: RowStream, options: MixedOptions) -> MixedEstimate:
 
 def summarise(stream: RowStream) -> MixedProblem:
     """Make the two passes over the rows, and refuse data that leave no variances to estimate."""
-    solution, moments, groupings = survey(stream)
-    require_groups(stream.encoding, moments.n)
-    if not solution.rss[0]:
-        how = "is constant" if not solution.total_squares[0] else "is fitted exactly by the fixed terms"
-        raise LinealError(f"The response {stream.encoding.responses[0]} {how}, so it has no variances to estimate.")
+    moments, groupings = survey_groupings(stream)
+    solution, moments = least_squares(stream, moments)
+    require_variation(stream.encoding, solution, moments.n)
     terms = terms_of(stream.encoding, groupings)
     return MixedProblem(solution, moments, groupings, terms, products_of(stream, solution, groupings))
 

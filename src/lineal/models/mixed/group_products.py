@@ -19,11 +19,11 @@ from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.runtime.memory import require_memory
 from lineal.schema import saved
-from lineal.solvers.least_squares import Solution, least_squares
+from lineal.solvers.least_squares import Solution
 from lineal.solvers.moments import Moments, require_cross_products
+from lineal.solvers.rank import LEAST_EIGENVALUE
 from lineal.solvers.rounding import TYPED
 
-_COLLINEAR = 1e-13
 _CELLS_A_PIECE = 2**17  # Few enough to stay in cache.
 _PILE = 2**21
 
@@ -81,14 +81,8 @@ class GroupProducts:
     AA: Array
 
 
-def survey(stream: RowStream) -> tuple[Solution, Moments, tuple[GroupingFactor, ...]]:
-    """The first pass: least squares without the random terms, and a basis for each grouping."""
-    moments, groupings = survey_groupings(stream)
-    return *least_squares(stream, moments), groupings
-
-
 def survey_groupings(stream: RowStream) -> tuple[Moments, tuple[GroupingFactor, ...]]:
-    """The moments of the fixed columns and a basis for each grouping, from one pass."""
+    """The first pass: the moments of the fixed columns, and a basis for each grouping."""
     encoding = stream.encoding
     terms: dict[str, tuple[int, ...]] = {}
     for i, term in enumerate(encoding.formula.random):
@@ -236,6 +230,7 @@ def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, rand
     sd = sd * (sd > TYPED * np.abs(mean) / constant)
     scale = 1 / np.where(sd > 0, sd, np.inf)
     values, vectors = np.linalg.eigh(scatter * scale * scale[:, None])
-    lengths, vectors = np.sqrt(values[values > _COLLINEAR, None]), vectors.T[values > _COLLINEAR]
+    kept = values > LEAST_EIGENVALUE
+    lengths, vectors = np.sqrt(values[kept, None]), vectors.T[kept]
     loadings = np.concatenate([mean[None] / constant, vectors * lengths * sd])
     return GroupingFactor(name, size, terms, constant, mean, vectors / lengths * scale, loadings)

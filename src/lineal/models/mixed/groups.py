@@ -13,17 +13,26 @@ from lineal.lazy import special
 from lineal.models.mixed.estimate import MixedEstimate
 from lineal.models.mixed.group_products import GroupingFactor
 from lineal.models.mixed.small_sample import VarianceErrors
-from lineal.models.mixed.terms import CovarianceTerm
+from lineal.models.mixed.system import FactoredEquations
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.rows import Rows
 
 
 class ConditionalModes(NamedTuple):
-    """A term's best linear unbiased predictions (BLUPs) and their SDs in the user's units, each effects × groups."""
+    """One effect's best linear unbiased predictions (BLUPs) in each group, and their SDs, in the user's units."""
 
-    term: CovarianceTerm
+    group: str
+    name: str
     mean: Array
     sd: Array
+
+
+class GroupEffects(NamedTuple):
+    """A grouping's effects in its orthonormal basis: a root of their covariance, and the BLUPs as width × groups."""
+
+    name: str
+    root: Array
+    means: Array
 
 
 class Uncertainty(NamedTuple):
@@ -51,7 +60,8 @@ def blups_of(estimate: MixedEstimate) -> Iterator[ConditionalModes]:
             np.einsum("ta,abl,tb->tl", informed, blocks, informed) + np.square(loadings[:, rank:]).sum(axis=1)[:, None]
         )
         mean = informed @ (left[:, :rank] / sd[:rank]).T @ estimate.effects[f]
-        yield ConditionalModes(term, mean, estimate.sigma * np.sqrt(variance))
+        for each in zip(term.names, mean, estimate.sigma * np.sqrt(variance), strict=True):
+            yield ConditionalModes(estimate.problem.groupings[f].name, *each)
 
 
 def codes_of(groupings: Sequence[GroupingFactor], rows: Rows) -> list[Codes]:
@@ -72,20 +82,31 @@ def uncertainty(estimate: MixedEstimate, rows: Rows) -> Uncertainty:
     """Henderson's prediction error variance: z'ΛM⁻¹Λ'z σ², and that of (x - z'ΛU)·β."""
     point, variance = estimate.point, estimate.sigma**2
     system, codes = point.system, codes_of(estimate.problem.groupings, rows)
-    scaled = [scale.T @ each.basis(rows) for scale, each in zip(point.factored.scales, system.groupings, strict=True)]
-    fixed, known = estimate.problem.solution.whiten(rows.X), np.zeros(len(rows))
+    scaled, fixed = _scaled_bases(point.factored, rows), estimate.problem.solution.whiten(rows.X)
     for f, (U, group) in enumerate(zip(system.split(point.U), codes, strict=True)):
         for a, u in enumerate(scaled[f] * (group != UNSEEN)):
             fixed = fixed - U[a, group, :-1] * u[:, None]
+    known, new = effect_variances(point.factored, rows)
+    return Uncertainty(fixed, variance * known, variance * new)
+
+
+def effect_variances(factored: FactoredEquations, rows: Rows) -> tuple[Array, Array]:
+    """The variance over σ² of each row's effects, given the coefficients: of its known groups, and of each new one."""
+    system, cholesky, known = factored.system, factored.cholesky, np.zeros(len(rows))
+    codes, scaled = codes_of(system.groupings, rows), _scaled_bases(factored, rows)
     for f, g in combinations_with_replacement(range(len(codes)), 2):
         seen = np.flatnonzero((codes[f] != UNSEEN) & (codes[g] != UNSEEN))
         i, j = system.indices(f, codes[f][seen])[:, None], system.indices(g, codes[g][seen])[None]
-        cholesky = point.factored.cholesky
         blocks = cholesky.inverse[system.places[f][:, :, codes[f][seen]]] if f == g else cholesky.inverse_at(i, j)
         copies = 1 if f == g else 2
         known[seen] += copies * np.einsum("al,abl,bl->l", scaled[f][:, seen], blocks, scaled[g][:, seen])
     new = [np.square(u).sum(axis=0) * (group == UNSEEN) for u, group in zip(scaled, codes, strict=True)]
-    return Uncertainty(fixed, variance * np.maximum(known, 0), variance * np.array(new))
+    return np.maximum(known, 0), np.array(new)
+
+
+def _scaled_bases(factored: FactoredEquations, rows: Rows) -> list[Array]:
+    """Λ'z for each grouping."""
+    return [scale.T @ each.basis(rows) for scale, each in zip(factored.scales, factored.system.groupings, strict=True)]
 
 
 def with_estimated_variances(

@@ -8,12 +8,11 @@ from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
 from lineal.models.mixed.likelihood import PrincipalAxes, ProfiledDeviance
 from lineal.numerics.arrays import Array
+from lineal.solvers.solution import Solution
 
 
-def require_groups(encoding: Encoding, n: float) -> None:
-    """Raise unless there is a grouping, and each has more than one group and fewer groups than the `n` rows."""
-    if not encoding.formula.random:
-        raise LinealError("mixed needs a random term, such as (1 | group). Without one, use ols.")
+def require_variation(encoding: Encoding, solution: Solution, n: float) -> None:
+    """Raise unless each grouping has several groups, but fewer than the `n` rows, and least squares left residuals."""
     for name in (term.group.text for term in encoding.formula.random):
         if len(encoding.levels[name]) == 1:
             raise LinealError(
@@ -25,6 +24,9 @@ def require_groups(encoding: Encoding, n: float) -> None:
                 f"{name} has one row per group, so the variance between its groups cannot be told from the residual "
                 "variance. Remove its random term, or use a column that several rows share."
             )
+    if not solution.rss[0]:
+        how = "is constant" if not solution.total_squares[0] else "is fitted exactly by the fixed terms"
+        raise LinealError(f"The response {encoding.responses[0]} {how}, so it has no variances to estimate.")
 
 
 def require_identified(point: ProfiledDeviance) -> None:
@@ -37,7 +39,7 @@ def require_identified(point: ProfiledDeviance) -> None:
     if np.linalg.eigvalsh(point.average_information * scale)[0] > 1e-11:
         return
     values, vectors = np.linalg.eigh(point.fisher_information * scale)
-    if values[0] < (1e-11 if point.is_block_diagonal else 1e-5 * max(values[-1], 1)):
+    if values[0] < (1e-11 if point.likelihood.has_exact_traces else 1e-5 * max(values[-1], 1)):
         raise LinealError(_reason(point, vectors[:, 0], sizes))
 
 
@@ -50,12 +52,8 @@ def _parameter_sizes(point: ProfiledDeviance, axes: PrincipalAxes) -> Array:
 
 def _reason(point: ProfiledDeviance, flat: Array, sizes: Array) -> str:
     """Say why the likelihood does not change along the direction `flat`."""
-    involved, start = [], 0
-    for term in point.likelihood.terms:
-        count = len(term.pairs[0])
-        if np.abs(flat[start : start + count]).max() > 0.01:
-            involved.append(term)
-        start += count
+    each = zip(point.likelihood.terms, point.likelihood.places, strict=True)
+    involved = [term for term, own in each if np.abs(flat[own]).max() > 0.01]
     groupings = point.system.groupings
     names = listed([f"{listed(term.names)} by {groupings[term.grouping].name}" for term in involved])
     if abs((flat * sizes) @ point.along(point.expected)) > 1e-3:

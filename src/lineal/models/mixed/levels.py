@@ -89,9 +89,9 @@ def group_coefficients_of(
     coefficients: dict[str, Array] = {INTERCEPT: np.zeros(size)} if encoding.fixed.intercept else {}
     roles = dict[int, Role]()
     for g, codes in _holders(problem, f):
-        for term, mean, _ in effects:
-            for name, values in zip(term.names, mean, strict=True) if term.grouping == g else ():
-                coefficients[name] = coefficients.get(name, 0) + values[codes]
+        for group, name, mean, _ in effects:
+            if group == problem.groupings[g].name:
+                coefficients[name] = coefficients.get(name, 0) + mean[codes]
         for j, role in roles_of(problem, encoding, g).items():
             roles.setdefault(j, Role(role.of, np.broadcast_to(role.multiples, problem.groupings[g].size)[codes]))
     for j, role in roles.items():

@@ -12,15 +12,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from lineal.lazy import cached_property
 from lineal.models.mixed.system import FactoredEquations, MixedEquations, principal_axes
-from lineal.models.mixed.terms import CovarianceTerm
+from lineal.models.mixed.terms import CovarianceTerm, joint_roots
 from lineal.numerics.arrays import EPSILON, Array
-from lineal.numerics.cholesky import triangular_inverse
+from lineal.numerics.sparse_cholesky import lapack
+
+_FEW_EFFECTS = 128
+_MOST_CELLS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,18 @@ class Likelihood:
     def df(self) -> float:
         """The d of the formula above."""
         return self.n - (len(self.AA) - 1) if self.reml else self.n
+
+    @cached_property
+    def places(self) -> list[slice]:
+        """Where each term's variances and covariances are among all the parameters."""
+        ends = accumulate((len(term.pairs[0]) for term in self.terms), initial=0)
+        return [slice(start, stop) for start, stop in pairwise(ends)]
+
+    @property
+    def has_exact_traces(self) -> bool:
+        """Whether Z'V⁻¹Z is block diagonal or small, so that exact second derivatives come cheaply."""
+        effects, parameters = len(self.ZA), self.places[-1].stop
+        return len(self.system.groupings) == 1 or (effects <= _FEW_EFFECTS and parameters * effects**2 <= _MOST_CELLS)
 
 
 class PrincipalAxes(NamedTuple):
@@ -59,13 +75,12 @@ class ProfiledDeviance:
         self.likelihood = likelihood
         self.roots = roots
         self.system = likelihood.system
-        spans: list[list[Array]] = [[] for _ in self.system.groupings]
-        for term, root in zip(likelihood.terms, roots, strict=True):
-            spans[term.grouping].append(term.span @ root)
-        self.joint_roots = [np.concatenate(each, axis=1) for each in spans]
+        self.joint_roots = joint_roots(likelihood.terms, roots)
         self.factored = FactoredEquations(self.system, self.joint_roots)
         right, self.U = self.factored.spherical(likelihood.ZA)
-        self.R = np.linalg.cholesky(likelihood.AA - right.T @ self.U).T  # R'R = A'V⁻¹A.
+        self.R, failed = lapack().dpotrf(likelihood.AA - right.T @ self.U)  # R'R = A'V⁻¹A.
+        if failed or not self.R[-1, -1] > 0:
+            raise np.linalg.LinAlgError
         pivots = np.square(self.R.diagonal())
         df = likelihood.df
         self.variance = float(pivots[-1]) / df  # σ².
@@ -78,7 +93,7 @@ class ProfiledDeviance:
     @cached_property
     def r_inverse(self) -> Array:
         """R⁻¹, which makes the columns of A orthonormal under V⁻¹."""
-        return triangular_inverse(self.R)
+        return np.asarray(lapack().dtrtri(self.R)[0])
 
     @cached_property
     def axes(self) -> list[PrincipalAxes]:
@@ -109,7 +124,7 @@ class ProfiledDeviance:
         if not self.likelihood.reml:
             return self.precision
         pairs = zip(self.precision, self.score_products, strict=True)
-        return [Q - K[:, :, :-1, :-1].trace(axis1=2, axis2=3) for Q, K in pairs]
+        return [Q - np.einsum("abii->ab", K[:, :, :-1, :-1]) for Q, K in pairs]
 
     @cached_property
     def observed(self) -> list[Array]:
@@ -132,12 +147,21 @@ class ProfiledDeviance:
         return list(map(np.concatenate, each))
 
     def along(self, tensors: Sequence[Array]) -> Array:
-        """Σ D[a, b] tensor[a, b] for each direction D, with its error grouping's tensor."""
+        """Σ D[a, b] tensor[a, b] for each direction D, with its own grouping's tensor."""
         each = [
             D.reshape(len(D), -1) @ tensor.reshape(D[0].size, -1)
             for D, tensor in zip(self.directions, tensors, strict=True)
         ]
         return np.concatenate(each).reshape(-1, *tensors[0].shape[2:])
+
+    def moved(self, B: Array) -> Array:
+        """DB for each direction D, where B has a row for each column of Z."""
+        moved, first = np.zeros((len(self.changes), *B.shape)), 0
+        for D, (start, stop) in zip(self.directions, pairwise(self.system.bounds), strict=True):
+            own = D @ B[start:stop].reshape(D.shape[1], -1)
+            moved[first : first + len(D), start:stop] = own.reshape(len(D), stop - start, -1)
+            first += len(D)
+        return moved
 
     @cached_property
     def changes(self) -> Array:
@@ -149,37 +173,33 @@ class ProfiledDeviance:
         f = axes.term.grouping
         return np.sqrt(self.system.groupings[f].size / ((self.precision[f] @ axes.columns) * axes.columns).sum(axis=0))
 
-    @property
-    def is_block_diagonal(self) -> bool:
-        """Whether Z'V⁻¹Z is block diagonal, so that exact second derivatives come cheaply."""
-        return len(self.system.groupings) == 1
-
     @cached_property
     def average_information(self) -> Array:
         """d y'PZ Dᵢ Z'PZ Dⱼ Z'Py / r² with σ profiled out (Gilmour, Thompson and Cullis 1995): nearly the Hessian."""
-        errors = [F[:, :, -1] for F in self.system.split(self.scores)]
-        if self.is_block_diagonal:
-            squares = self._block_traces(errors[0][:, None] * errors[0])
+        if len(self.system.groupings) == 1:
+            errors = self.system.split(self.scores)[0][:, :, -1]
+            squares = self._block_traces(errors[:, None] * errors)
         else:
-            moved = np.zeros((len(self.scores), len(self.changes)))
-            start = 0
-            for D, error, target in zip(self.directions, errors, self.system.split(moved), strict=True):
-                target[:, :, start : start + len(D)] = (D @ error).transpose(1, 2, 0)
-                start += len(D)
-            squares = moved.T @ self.factored.precision_times(moved)
+            moved = self.moved(self.scores[:, -1:])[:, :, 0]
+            squares = moved @ self.factored.precision_times(moved.T.copy())
         last = self.changes[:, -1]
         return self.likelihood.df * ((squares + squares.T) / 2 - last @ last.T)
 
     @cached_property
     def traces(self) -> Array:
         """tr(Z'PZ Dᵢ Z'PZ Dⱼ), with V⁻¹ for P under ML. It is minus the Hessian of the log determinants."""
-        if not self.is_block_diagonal:
+        likelihood, count = self.likelihood, len(self.changes)
+        if not likelihood.has_exact_traces:
             return self._differenced_traces()
+        if len(self.system.groupings) > 1:
+            F = self.scores[:, :-1]
+            moved = self.moved(self.factored.precision_times(np.eye(len(F))) - likelihood.reml * (F @ F.T))
+            return moved.reshape(count, -1) @ moved.swapaxes(1, 2).reshape(count, -1).T
         blocks = self.factored.precisions[0]
-        if not self.likelihood.reml:
+        if not likelihood.reml:
             return self._block_traces(blocks)
         F = self.system.split(self.scores)[0][:, :, :-1]
-        fixed = self.changes[:, :-1, :-1].reshape(len(self.changes), -1)
+        fixed = self.changes[:, :-1, :-1].reshape(count, -1)
         return self._block_traces(blocks - 2 * np.einsum("alm,blm->abl", F, F)) + fixed @ fixed.T
 
     @property
@@ -197,10 +217,7 @@ class ProfiledDeviance:
     def _block_traces(self, blocks: Array) -> Array:
         """Σ tr(Q Dᵢ B Dⱼ) over the groups' blocks Q of Z'V⁻¹Z and B of `blocks`."""
         Q, D = self.factored.precisions[0], self.directions[0]
-        k = len(blocks)
-        sums = (Q.reshape(k * k, -1) @ blocks.reshape(k * k, -1).T).reshape(k, k, k, k)
-        D = D.reshape(len(D), -1)
-        return D @ sums.transpose(0, 2, 1, 3).reshape(k * k, -1) @ D.T
+        return kronecker_traces(D, Q.transpose(2, 0, 1), D, blocks.transpose(2, 0, 1))
 
     def _differenced_traces(self) -> Array:
         """`traces` by finite differences. Each step adds variance along a + b, so that G stays a covariance."""
@@ -223,3 +240,10 @@ class ProfiledDeviance:
                 rows.append(fall / (sizes[a] * sizes[b]))
         traces = np.array(rows)
         return (traces + traces.T) / 2
+
+
+def kronecker_traces(D: Array, left: Array, E: Array, right: Array) -> Array:
+    """Σ tr(Dᵢ·L·Eⱼ·R') over the matrices L of `left` and R of `right`, for symmetric Dᵢ and Eⱼ."""
+    count, a, b = left.shape
+    sums = (left.reshape(count, -1).T @ right.reshape(count, -1)).reshape(a, b, a, b)
+    return D.reshape(len(D), -1) @ sums.swapaxes(1, 2).reshape(a * a, -1) @ E.reshape(len(E), -1).T

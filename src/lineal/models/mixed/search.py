@@ -35,7 +35,7 @@ def best_optimum(likelihood: Likelihood) -> NewtonStep:
         for roots in _other_starts(before.point, doubtful):
             to_beat = best.point.deviance - _BETTER - deviance_rounding(best.point)
             with suppress(LinealError, np.linalg.LinAlgError):
-                newton = minimise(ProfiledDeviance(likelihood, roots), to_beat)
+                newton = minimise(ProfiledDeviance(likelihood, roots), best)
                 if newton.point.deviance < to_beat:
                     best = newton
         if best is before:

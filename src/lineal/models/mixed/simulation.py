@@ -16,7 +16,8 @@ from lineal.models.mixed.group_products import GroupProducts, Sums
 from lineal.models.mixed.groups import group_part
 from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
 from lineal.models.mixed.optimiser import minimise
-from lineal.models.mixed.variances import variances_at
+from lineal.models.mixed.system import principal_axes
+from lineal.models.mixed.variances import values_of, variance_entries
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
@@ -25,16 +26,12 @@ _MOST_DRAWS_A_PASS = 100
 _CELLS_A_PASS = 2**23
 
 
-def draw_effects(estimate: MixedEstimate, sizes: Sequence[int], draws: int, seed: Sequence[int]) -> list[Array]:
-    """Draw effects in units of σ, for groupings with so many groups. Each array is draws × width × groups."""
-    rng, problem = np.random.default_rng([*seed, 0]), estimate.problem
-    effects: list[Array] = [
-        np.zeros((draws, each.width, size)) for each, size in zip(problem.groupings, sizes, strict=True)
-    ]
-    for term, root in zip(problem.terms, estimate.roots, strict=True):
-        # The symmetric root is the one that does not depend on the optimiser's path.
-        axes, sd, _ = np.linalg.svd(term.span @ root, full_matrices=False)
-        effects[term.grouping] += (axes * sd) @ axes.T @ rng.standard_normal(effects[term.grouping].shape)
+def draw_effects(roots: Sequence[Array], sizes: Sequence[int], draws: int, seed: Sequence[int]) -> list[Array]:
+    """Draw effects for groupings with these roots of G and so many groups. Each array is draws × width × groups."""
+    rng, effects = np.random.default_rng([*seed, 0]), []
+    for root, size in zip(roots, sizes, strict=True):
+        axes, sd = principal_axes(root)  # The symmetric root is the one that does not depend on the optimiser's path.
+        effects.append((axes * sd) @ axes.T @ rng.standard_normal((draws, len(root), size)))
     return effects
 
 
@@ -54,14 +51,15 @@ def bootstrap(estimate: MixedEstimate, stream: RowStream, draws: int, seed: int)
             show(k / draws)
             with suppress(LinealError, np.linalg.LinAlgError):
                 point = minimise(ProfiledDeviance(likelihood, estimate.roots)).point
-                found.append(variances_at(likelihood.terms, point.roots, estimate.sigma * point.variance**0.5)[1])
+                sigma = estimate.sigma * point.variance**0.5
+                found.append(values_of(variance_entries(point.system.groupings, likelihood.terms, point.roots, sigma)))
     return np.array(found)
 
 
 def _simulated(estimate: MixedEstimate, stream: RowStream, draws: int, seed: Sequence[int]) -> Iterator[Likelihood]:
     """One pass serves many responses. The variances' estimates do not depend on β or σ, so these are 0 and 1."""
     groupings, solution = estimate.problem.groupings, estimate.problem.solution
-    effects = draw_effects(estimate, [each.size for each in groupings], draws, seed)
+    effects = draw_effects(estimate.point.joint_roots, [each.size for each in groupings], draws, seed)
     p = solution.rank
 
     def columns(rows: Rows) -> Array:
@@ -84,7 +82,7 @@ def _simulated(estimate: MixedEstimate, stream: RowStream, draws: int, seed: Seq
 
 
 def _uniform(position: Codes, draws: int, seed: Sequence[int]) -> Array:
-    """Each row has its kept stretch of the generator's sequence, so batches and threads do not matter."""
+    """Each row has its own stretch of the generator's sequence, so batches and threads do not matter."""
     if not len(position):
         return np.empty((draws, 0))
     first, generator = int(position.min()), np.random.PCG64(seed)

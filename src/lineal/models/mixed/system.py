@@ -17,9 +17,10 @@ from lineal.models.mixed.group_products import CrossedProducts, GroupingFactor, 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.elimination import pattern_of
 from lineal.numerics.outer_sums import add_symmetric_product
-from lineal.numerics.sparse_cholesky import Cholesky
+from lineal.numerics.sparse_cholesky import Cholesky, lapack
 from lineal.runtime.memory import require_memory
 
+ONE = np.broadcast_to(1.0, (1, 1))  # The axes of a 1 × 1 matrix.
 _FLOOR = 1e-20  # Stands for an SD of zero. It only scales columns, so dividing by it later loses no digits.
 _FAINT = 0.01  # Below this, 1 - M⁻¹ on the diagonal is summed directly rather than subtracted.
 _COPIES = 5  # Of the factor: at two points, each with its inverse, and one to spare.
@@ -36,7 +37,7 @@ class MixedEquations:
             for f, values in enumerate(products.within)
         )
         self.blocks = [*diagonal_blocks, *products.cells]
-        sizes = [each.size for each in groupings]
+        sizes = self.sizes = [each.size for each in groupings]
         nodes = np.array([0, *accumulate(sizes)])
         edges = [cells.codes + nodes[list(cells.between), None] for cells in products.cells]
         u, v = np.concatenate([np.empty((2, 0), dtype=np.int64), *edges], axis=1)
@@ -67,14 +68,17 @@ class MixedEquations:
 
     def mapped(self, matrices: Sequence[Array], B: Array) -> Array:
         """Each group's rows of B, times its grouping's matrix."""
+        if self.bounds[-1] == sum(self.sizes):  # Every matrix is a number.
+            return (B.T * np.concatenate(matrices).repeat(self.sizes)).T
         result = np.empty(B.shape)
         for matrix, (start, stop) in zip(matrices, pairwise(self.bounds), strict=True):
-            source, target = B[start:stop].reshape(len(matrix), -1), result[start:stop].reshape(len(matrix), -1)
-            (np.multiply if len(matrix) == 1 else np.matmul)(matrix, source, out=target)
+            np.matmul(matrix, B[start:stop].reshape(len(matrix), -1), out=result[start:stop].reshape(len(matrix), -1))
         return result
 
     def times(self, B: Array) -> Array:
         """Z'WZ B."""
+        if not self.pattern.head:
+            return self._dense @ B
         product = np.zeros(B.shape)
         for entries in self._triplets:
             add_symmetric_product(product, *entries, B)
@@ -83,6 +87,14 @@ class MixedEquations:
     def _entries(self, cells: CrossedProducts) -> tuple[Codes, Codes]:
         (f, g), (first, second) = cells.between, cells.codes
         return self.indices(f, first)[:, None], self.indices(g, second)[None]
+
+    @cached_property
+    def _dense(self) -> Array:
+        matrix = np.zeros((self.bounds[-1], self.bounds[-1]))
+        for cells in self.blocks:
+            i, j = self._entries(cells)
+            matrix[i, j] = matrix[j, i] = cells.values
+        return matrix
 
     @cached_property
     def _triplets(self) -> list[tuple[Codes, Codes, Array]]:
@@ -121,7 +133,7 @@ class FactoredEquations:
     def spherical(self, ZA: Array) -> tuple[Array, Array]:
         """Λ'Z'WA, and the solution U of MU = Λ'Z'WA. The effects that best fit A are ΛU, and Z'V⁻¹A is Λ⁻ᵀU."""
         right = self.system.mapped([scale.T for scale in self.scales], ZA)
-        return right, self.cholesky.solve(right.copy())
+        return right, self.cholesky.solve(right)
 
     def precision_times(self, B: Array) -> Array:
         """Z'V⁻¹Z B."""
@@ -160,8 +172,10 @@ class FactoredEquations:
 def principal_axes(root: Array) -> tuple[Array, Array]:
     """The eigenvectors of root root', and its SDs along them, largest first. An SD lost in rounding is zero."""
     if root.shape == (1, 1):
-        return np.ones((1, 1)), np.abs(root[0])
-    axes, found, _ = np.linalg.svd(root)
+        return ONE, np.abs(root[0])
+    axes, found, _, failed = lapack().dgesvd(root)
+    if failed or not found[0] >= 0:
+        raise np.linalg.LinAlgError
     sd = np.zeros(len(root))
     sd[: len(found)] = found * (found > 1e-15 * found[0])
     return axes, sd

@@ -50,6 +50,25 @@ def terms_of(encoding: Encoding, groupings: Sequence[GroupingFactor]) -> tuple[C
     return terms
 
 
+def joint_roots(terms: Sequence[CovarianceTerm], roots: Sequence[Array]) -> list[Array]:
+    """A root of each grouping's G, in its basis, from the roots of its terms."""
+    parts: dict[int, list[Array]] = {}
+    for term, root in zip(terms, roots, strict=True):
+        parts.setdefault(term.grouping, []).append(term.span @ root)
+    return [each[0] if len(each) == 1 else np.concatenate(each, axis=1) for each in parts.values()]
+
+
+def require_independent(R: Array, noise: Array, names: Sequence[str], group: str) -> None:
+    """Raise if a random term's columns, whose QR decomposition has this R, depend on each other within `noise`."""
+    for j, name in enumerate(names):
+        if j >= len(R) or abs(R[j, j]) <= noise[j]:
+            reason = f"a linear combination of {listed(names[:j])}" if noise[j] else "always zero"
+            raise LinealError(
+                f"The variance of {name} by {group} cannot be estimated: {name} is {reason}. "
+                "Remove it from the random term."
+            )
+
+
 def count_parameters(terms: Sequence[CovarianceTerm]) -> int:
     return sum(len(term.names) * (len(term.names) + 1) // 2 for term in terms)
 
@@ -66,13 +85,5 @@ def _terms(encoding: Encoding, f: int, grouping: GroupingFactor) -> Iterator[Cov
             span, triangle = np.linalg.qr(loadings)
             # A column is measured by its variation, as its offset does not bear on what it adds to an intercept.
             variation, size = np.linalg.norm(loadings[1:], axis=0), np.abs(loadings[0])
-            for j, name in enumerate(correlated):
-                if j >= len(triangle) or abs(triangle[j, j]) <= _COLLINEAR * variation[j] + 1e-15 * size[j]:
-                    reason = "always zero"
-                    if size[j] + variation[j]:
-                        reason = f"a linear combination of {listed(correlated[:j])}"
-                    raise LinealError(
-                        f"The variance of {name} by {grouping.name} cannot be estimated: {name} is {reason}. "
-                        "Remove it from the random term."
-                    )
+            require_independent(triangle, _COLLINEAR * variation + 1e-15 * size, correlated, grouping.name)
             yield CovarianceTerm(f, tuple(correlated), span, np.linalg.inv(triangle))

@@ -1,31 +1,85 @@
-"""The variances and covariances in the user's units, and the shares of the response's variance."""
+"""The variances and covariances in the user's units, and the variance of the fixed part."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 
+from lineal.fit.tables import frame
 from lineal.models.mixed.estimate import MixedEstimate
+from lineal.models.mixed.group_products import GroupingFactor
 from lineal.models.mixed.terms import CovarianceTerm
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 
 
 class Entry(NamedTuple):
-    """Row `a` and column `b` of a term's covariance matrix."""
+    """A row of a fit's `variances`."""
 
-    term: int
-    a: int
-    b: int
+    group: str
+    term: str | None
+    other_term: str | None
+    covariance: float
+    sd_or_correlation: float
+    kind: Literal["sd", "correlation", "other"]
 
 
-def entries_of(terms: Sequence[CovarianceTerm]) -> list[Entry]:
-    """Each term's variances, then its covariances."""
+def matrix_entries(group: str, names: Sequence[str], root: Array) -> Iterator[Entry]:
+    """The variances of root·root', and then its covariances."""
+    covariance = root @ root.T
+    sd = np.sqrt(covariance.diagonal())
+    yield from (Entry(group, name, None, each**2, each, "sd") for name, each in zip(names, sd, strict=True))
+    for a, b in combinations(range(len(names)), 2):
+        correlation = min(max(covariance[a, b] / (sd[a] * sd[b] or np.nan), -1), 1)
+        yield Entry(group, names[a], names[b], covariance[a, b], correlation, "correlation")
+
+
+def variance_entries(
+    groupings: Sequence[GroupingFactor], terms: Sequence[CovarianceTerm], roots: Sequence[Array], sigma: float
+) -> list[Entry]:
+    """The entries of each term, and then the residual's."""
+    entries: list[Entry] = []
+    for term, root in zip(terms, roots, strict=True):
+        entries += matrix_entries(groupings[term.grouping].name, term.names, sigma * term.to_data_units @ root)
+    return [*entries, Entry("Residual", None, None, sigma**2, sigma, "sd")]
+
+
+def values_of(entries: Sequence[Entry]) -> Array:
+    return np.array([each.sd_or_correlation for each in entries])
+
+
+def variance_table(entries: Sequence[Entry], limits: Array | None = None) -> pl.DataFrame:
+    """The table of `variances`, with any lower and upper `limits` for its SDs and correlations."""
+    group, term, other_term, covariance, *_ = zip(*entries, strict=True)
+    names = {
+        "group": group,
+        "term": pl.Series(term, dtype=pl.String),
+        "other_term": pl.Series(other_term, dtype=pl.String),
+    }
+    figures = {"covariance": np.array(covariance), "sd_or_correlation": values_of(entries)}
+    return frame(names | figures | ({} if limits is None else {"conf_low": limits[0], "conf_high": limits[1]}))
+
+
+def fixed_variance(estimate: MixedEstimate) -> float:
+    """The weighted variance of Xβ over the rows, as a multiple of the residual variance of a row of mean weight."""
+    problem = estimate.problem
+    solution, moments, first = problem.solution, problem.moments, problem.groupings[0]
+    fitted = estimate.shift + problem.columns @ to_float(solution.coef)[solution.estimable, 0]
+    constant = problem.products.ZA[: first.size, :-1].sum(axis=0) / np.sqrt(moments.n)  # In the orthonormal basis.
+    along = fitted @ constant
+    outside = 1 - constant @ constant
+    squares = np.square(fitted - along * constant).sum() + along**2 * (outside if outside > 1e-9 else 0)
+    return float(squares / (moments.n - 1) / estimate.sigma**2)
+
+
+def entries_of(terms: Sequence[CovarianceTerm]) -> list[tuple[int, int, int]]:
+    """The term, row and column of each variance and covariance."""
     return [
-        Entry(t, a, b)
+        (t, a, b)
         for t, term in enumerate(terms)
         for a, b in [*((a, a) for a in range(len(term.names))), *combinations(range(len(term.names)), 2)]
     ]
@@ -33,29 +87,6 @@ def entries_of(terms: Sequence[CovarianceTerm]) -> list[Entry]:
 
 def variances_at(terms: Sequence[CovarianceTerm], roots: Sequence[Array], sigma: float) -> tuple[Array, Array]:
     """For each entry and then the residual: the covariance, and the SD or correlation."""
-    in_data_units = [sigma * term.to_data_units @ root for term, root in zip(terms, roots, strict=True)]
-    covariances, scaled = [], []
-    for t, a, b in entries_of(terms):
-        covariances.append(in_data_units[t][a] @ in_data_units[t][b])
-        sd, other = np.linalg.norm(in_data_units[t][[a, b]], axis=1)
-        scaled.append(sd if a == b else np.clip(covariances[-1] / (sd * other or np.nan), -1, 1))
-    return np.array([*covariances, sigma**2]), np.array([*scaled, sigma])
-
-
-def shares(estimate: MixedEstimate) -> tuple[float, Array]:
-    """The variance of the fixed part and of each grouping's part, as multiples of the residual variance.
-
-    A grouping's is the mean over the rows of z'Gz (Johnson 2014). With weights, means are weighted, and the
-    residual variance is that of a row of mean weight.
-    """
-    problem = estimate.problem
-    random = np.zeros(len(problem.groupings))
-    for term, root in zip(problem.terms, estimate.roots, strict=True):
-        random[term.grouping] += np.square(root).sum()
-    solution, moments, first = problem.solution, problem.moments, problem.groupings[0]
-    fitted = estimate.shift + problem.columns @ to_float(solution.coef)[solution.estimable, 0]
-    constant = problem.products.ZA[: first.size, :-1].sum(axis=0) / np.sqrt(moments.n)  # In the orthonormal basis.
-    along = fitted @ constant
-    outside = 1 - constant @ constant
-    squares = np.square(fitted - along * constant).sum() + along**2 * (outside if outside > 1e-9 else 0)
-    return float(squares / (moments.n - 1) / estimate.sigma**2), random
+    pairs = zip(terms, roots, strict=True)
+    entries = [x for term, root in pairs for x in matrix_entries("", term.names, sigma * term.to_data_units @ root)]
+    return np.array([*(x.covariance for x in entries), sigma**2]), np.append(values_of(entries), sigma)
