@@ -45,6 +45,14 @@ def fitted(rows, family, **options):
     return lineal.glm(formula, rows, family=family, threads=1, **options)
 
 
+def absorbed_slope(rng, **options):
+    """The truth is the average slope at these rows' own effects."""
+    unit, x = np.arange(480) // 8, rng.standard_normal(480)
+    mean = np.exp(rng.standard_normal(60)[unit] / 2 + x / 2)
+    rows = {"y": rng.poisson(mean * rng.gamma(3, 1 / 3, 480)), "x": x, "unit": unit}
+    return covered(lineal.glm("y ~ x | unit", rows, family="poisson", **options).slopes(), mean.mean() / 2)
+
+
 def among_many_levels(rng, **options):
     """Overdispersed counts, with 6 rows for each of 2,200 levels of two absorbed factors."""
     a, b, x = np.arange(13_200) // 6, rng.integers(2_200, size=13_200), rng.standard_normal(13_200)
@@ -90,6 +98,7 @@ SIMULATIONS = [
     Simulation("glm: overdispersed trials, 40 rows", slope(trials, "binomial", 40, 10), classical=CLASSICAL),
     Simulation("glm: overdispersed counts, absorbed", slope(panel, "poisson", 400), draws=300, classical=CLASSICAL),
     Simulation("glm: overdispersed counts, 4,400 levels", among_many_levels, draws=150, classical={"cov": "HC1"}),
+    Simulation("glm: average slope of a count, absorbed", absorbed_slope, draws=300),
     Simulation("glm: negative binomial, 100 rows", slope(counts, "negative_binomial", 100, 2)),
     Simulation("glm: gamma, 30 rows", slope(amounts, "gamma", 30)),
     Simulation("glm: logistic profile, 60 rows", slope(events, "binomial", 60, interval="profile"), draws=200),

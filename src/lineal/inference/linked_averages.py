@@ -97,25 +97,20 @@ class Tangent:
 class LinkedAverages(Averages):
     """Over rows, it averages the means. Over a balanced grid, it takes the mean at the average η, as emmeans does."""
 
-    tangent: Tangent | None = None
+    tangent: Tangent = field(kw_only=True)
 
     @staticmethod
     def of(averages: Averages, link: Link, coef: Array) -> LinkedAverages:
         given = {name: getattr(averages, name) for name in Averages.__dataclass_fields__}
         return LinkedAverages(**given, tangent=Tangent(averages.predictors, link, np.append(coef, 1)))
 
-    @property
-    def _tangent(self) -> Tangent:
-        assert self.tangent is not None
-        return self.tangent
-
     def balanced(self, held: Held, size: int) -> Array:
-        tangent, rows = self._tangent, super().balanced(held, size)
+        tangent, rows = self.tangent, super().balanced(held, size)
         eta = rows @ tangent.coef
         return tangent.through(tangent.link.mean(eta), rows * tangent.link.slope(eta)[:, None])
 
     def means(self, held: Held, size: int, over_rows: bool) -> tuple[Array, Link | None]:
-        tangent = self._tangent
+        tangent = self.tangent
         if over_rows and isinstance(tangent.link, Undoing):  # A geometric mean averages the logarithms.
             return super().observed(held, size)[0], tangent.link
         if not over_rows:
@@ -125,11 +120,11 @@ class LinkedAverages(Averages):
         return tangent.through(eta, rows / tangent.link.slope(eta)[:, None]), tangent.link
 
     def observed(self, held: Held, size: int, grouping: Grouping | None = None) -> Array:
-        return self._over_settings(self._tangent.sums, held, size, grouping)
+        return self._over_settings(self.tangent.sums, held, size, grouping)
 
     @property
     def _slope_sums(self) -> Callable[..., Array]:
-        return self._tangent.slope_sums
+        return self.tangent.slope_sums
 
     def changing(self, name: str, held: Held, size: int, grouping: Grouping | None) -> Array:
         """Through a link, no term cancels."""

@@ -107,6 +107,10 @@ class Within(RowStream):
         combination = np.vstack([np.eye(responses), np.zeros((1, responses)), -coef])
         return LevelTables({text: table @ combination for text, table in zip(self.texts, self.tables, strict=True)})
 
+    def solve(self, sums: list[Array]) -> list[Array]:
+        """(D'WD)⁻ times some columns, which come as a table for each factor, with a row per level."""
+        return self._crossed.solve(sums, self._crossed.inverse @ np.square(sums[self._crossed.first]))
+
     def redundancy(self) -> list[Array]:
         """A random change of the normalised effects that leaves every fitted value as it is, if there is one.
 

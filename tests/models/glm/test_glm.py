@@ -221,6 +221,22 @@ def test_margins_are_on_the_scale_of_the_response():
     assert_close(fit.predict(rows, scale="link")["prediction"], matrix(rows) @ want.params, 1e-6)
 
 
+@pytest.mark.parametrize(("response", "family"), [("count", "poisson"), ("yes", "binomial"), ("amount", "gamma")])
+def test_slopes_with_absorbed_factors_are_those_with_dummies(response, family):
+    rows = table().with_columns(fixed=pl.col("b") ** 2)
+    got = lineal.glm(f"{response} ~ x*g + fixed | a + b", rows, family=family, cov="classical")
+    want = lineal.glm(f"{response} ~ x*g + factor(a) + factor(b)", rows, family=family, cov="classical")
+    assert_same(got.slopes(["x", "g"]), want.slopes(["x", "g"]), 1e-6)
+    assert_same(got.slopes("x", by="g"), want.slopes("x", by="g"), 1e-6)
+    assert got.slopes("fixed")["estimate"].to_list() == [None]
+
+
+def test_levels_with_no_finite_effect_have_slopes_of_zero():
+    rows = table().with_columns(pl.col("count") * (pl.col("a") != 3))
+    fit = lineal.glm("count ~ x | a + b", rows, family="poisson", cov="HC0")
+    assert_close(fit.slopes()["estimate"], [fit.coef["x"] * rows["count"].mean()], 1e-7)
+
+
 def test_a_prediction_interval_for_a_count_is_the_quantiles_of_its_distribution():
     rows = table()
     got = lineal.glm("count ~ x", rows, family="poisson", cov="classical").predict(rows, "prediction", 0.9)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -16,12 +16,15 @@ from lineal.fit.sandwich import SandwichFit
 from lineal.fit.summary import Summary, number, statistic
 from lineal.fit.tables import frame, notes_of, result
 from lineal.inference.anova import type_note
-from lineal.inference.coefficients import Coefficients
-from lineal.inference.margins import Names
+from lineal.inference.averages import Averages
+from lineal.inference.coefficients import Coefficients, wald_table
+from lineal.inference.margins import Margins, Names, Scale
 from lineal.lazy import cached_property
 from lineal.models.glm import estimate as glm
+from lineal.models.glm.absorbed_slopes import split_error, with_effects
 from lineal.models.glm.estimate import GLMEstimate, GLMOptions
 from lineal.models.glm.likelihood import Likelihood
+from lineal.models.glm.solving import solve
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value, t_multiplier
 from lineal.options import argument
@@ -141,6 +144,29 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
         tests = super().anova(type, by=by, data=data)
         notes = [*notes_of(tests), "The statistics are Wald's, on the scale of the link."]
         return result(frame(tests.to_dict() | {"statistic": tests["statistic"] * tests["df"]}), notes)
+
+    def _slopes(
+        self, averages: Averages, find: Callable[[Averages], Margins], level: float, scale: Scale
+    ) -> pl.DataFrame:
+        """With absorbed factors, the model is solved again, for the part of each slope's error that is theirs."""
+        if not (self.encoding.absorbed and self._link_to(scale, 0)):
+            return super()._slopes(averages, find, level, scale)
+        if self.design is None or averages.source is not self.design.source:
+            raise LinealError(
+                "With absorbed factors, slopes of the mean need the fit's own rows, which a loaded model lacks. "
+                "Leave out data=, or use scale='link'."
+            )
+        solved, wald = solve(self.design, self.options.distribution), self.wald()
+        linked = with_effects(averages, solved)
+        found = find(linked)
+        estimate = found.contrasts @ linked.tangent.coef
+        contrasts, added = split_error(
+            found.contrasts[:, :-1], solved, self._dispersion if self._trusts_likelihood else None
+        )
+        valid = wald.estimable(contrasts)
+        tests = wald.each(contrasts, estimate - wald.estimate(contrasts), level, valid)
+        tests = wald_table(tests["estimate"], np.sqrt(tests["std_error"] ** 2 + added), tests["df"], level)
+        return result(frame(self._labelled(found.labels, tests)), found.notes)
 
     def summary(self) -> Summary:
         return self._summary([*self._family_facts(), self._robust.method, "95% intervals"], self._remarks())
