@@ -57,14 +57,14 @@ def test_in_time_only_the_past_predicts_and_ties_stay_together():
     for (training, held_out), split in zip(masks, fold_moments(design, folds).splits(), strict=True):
         assert (training == (days < days[held_out].min())).all()
         assert 30 <= held_out.sum() <= 50
-        assert (split.training.n, split.held_out.n) == (training.sum(), held_out.sum())
+        assert (split[0].n, split[1].n) == (training.sum(), held_out.sum())
 
 
 def test_an_outlier_in_one_fold_costs_the_others_no_digits():
     data = table().with_columns(table()["x"].clone().scatter(0, 1e12))
     design, folds = prepared(data)
     fold = fold_of(data)
-    training = list(fold_moments(design, folds).splits())[fold[0]].training
+    training = list(fold_moments(design, folds).splits())[fold[0]][0]
     assert_close(training.scatter[1, 1] / training.n, data["x"].to_numpy()[fold != fold[0]].var(), 1e-13)
 
 
