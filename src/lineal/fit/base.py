@@ -344,7 +344,7 @@ class Fit(RowReading, ABC):
         >>> lineal.ols("y ~ lag(y)", rows, time="year").forecast(2)["year"].to_list()
         [2011, 2012]
         """
-        from lineal.fit.forecast import forecast
+        from lineal.fit.forecasting.paths import forecast
 
         return forecast(self, steps, data, level, scale)
 

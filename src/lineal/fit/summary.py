@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import polars as pl
@@ -32,8 +32,8 @@ class Summary:
     formula: str
     facts: Sequence[str]
     sections: Sequence[Section]
-    remarks: Sequence[str] = field(default_factory=list)
-    notices: Sequence[str] = field(default_factory=list)
+    remarks: Sequence[str] = ()
+    notices: Sequence[str] = ()
     users_names: Sequence[str] = ()  # The columns of its tables that the user named, such as those of `by`.
 
     def __repr__(self) -> str:

@@ -122,8 +122,7 @@ def stacked(tables: Sequence[Mapping[str, Any]], lead: str, labels: Sequence[str
     """One table per label, led by a column of the labels where there are several."""
     if len(tables) == 1:
         return frame(tables[0])
-    frames = [frame(table) for table in tables]
-    return result(serial.concat(led(each, lead, label) for label, each in zip(labels, frames, strict=True)))
+    return serial.concat(led(frame(each), lead, label) for label, each in zip(labels, tables, strict=True))
 
 
 def led(table: pl.DataFrame, name: str, label: str | float) -> pl.DataFrame:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
+from lineal.formula.clock import months_of
 from lineal.formula.transforms import flag, whole_number
 from lineal.numerics.arrays import Array
 from lineal.sources.columns import Column, Kind, as_series
@@ -50,7 +51,7 @@ def calendar_part(part: str, days: Array) -> Column:
     if part in ("hour", "weekday"):
         codes = hours % 24 if part == "hour" else (hours // 24 + 3) % 7
     else:
-        months = (hours // 24).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+        months = months_of(hours // 24)
         if part == "year":
             return np.where(missing, np.nan, 1970 + months // 12)
         codes = months % 12 // (3 if part == "quarter" else 1)

@@ -65,7 +65,7 @@ class Clock:
         if self.unit == "weekday":
             weeks, day = np.divmod(days + 3, 7)  # 1970 began on a Thursday.
             return 5 * weeks + day, day < 5
-        return (_months(days) if self.unit == "month" else days), every
+        return (months_of(days) if self.unit == "month" else days), every
 
     def times(self, ticks: Codes) -> Array:
         """The time of each tick."""
@@ -114,7 +114,7 @@ def _calendar(times: Array, follows: Mask) -> Clock:
     if not len(gaps):
         return Clock("day")
     if gaps.min() >= _SHORTEST_MONTH:
-        months = _months(days)
+        months = months_of(days)
         day = days - _first_days(months) + 1
         is_end = days + 1 == _first_days(months + 1)
         keeps_place = is_end.all() or not np.diff(day)[follows[1:]].any()
@@ -127,7 +127,8 @@ def _calendar(times: Array, follows: Mask) -> Clock:
     return Clock("day")
 
 
-def _months(days: Codes) -> Codes:
+def months_of(days: Codes) -> Codes:
+    """Days since 1970 as whole months since then."""
     return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
 
 

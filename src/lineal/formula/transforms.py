@@ -127,16 +127,13 @@ class Statistic(Transform):
 class MeanOf(Statistic, function="mean"):
     @staticmethod
     def learn(dims: int) -> Learning[Statistic]:
-        require_one_column(dims)
-        column = yield from mean_variance()
-        return Statistic(float(column.mean))
+        return Statistic((yield from Center.learn(dims)).mean)
 
 
 class SdOf(Statistic, function="sd"):
     @staticmethod
     def learn(dims: int, ddof: int = 1) -> Learning[Statistic]:
-        scale = yield from Scale.learn(dims, ddof=ddof)
-        return Statistic(scale.sd)
+        return Statistic((yield from Scale.learn(dims, ddof=ddof)).sd)
 
 
 class MinOf(Statistic, function="min"):

@@ -82,8 +82,7 @@ def with_shares(reader: Reader, run: Pass) -> Encoding:
     levels = {node.text: encoding.levels[node.text] for node in encoding.factors}
 
     def summarise(batch: Batch) -> list[Array]:
-        counts = batch.vector(reader.numbers["counts"]) if "counts" in reader.numbers else np.ones(len(batch))
-        codes = reader.codes(batch)
+        codes, counts = reader.codes(batch), reader.counts(batch)
         return [np.bincount(codes[text], counts, len(each)).astype(float) for text, each in levels.items()]
 
     found = run(reader, summarise, lambda a, b: list(map(np.add, a, b)))

@@ -99,7 +99,7 @@ def factor_notices(node: Node, levels: Levels, is_text: bool) -> Iterator[str]:
 
 def _share_a_pass(reader: Reader, tasks: Sequence[_Task], run: Pass) -> list[Any]:
     def summarise(batch: Batch) -> list[Any]:
-        counts = batch.vector(reader.numbers["counts"]) if "counts" in reader.numbers else np.ones(len(batch))
+        counts = reader.counts(batch)
         return [task.summarise(batch, counts) for task in tasks]
 
     def merge(earlier: list[Any], later: list[Any]) -> list[Any]:

@@ -275,6 +275,10 @@ class Reader:
                 )
         return numbers
 
+    def counts(self, batch: Batch) -> Array:
+        """How many rows each row stands for."""
+        return batch.vector(self.numbers["counts"]) if "counts" in self.numbers else np.ones(len(batch))
+
     def codes(self, batch: Batch) -> dict[str, Codes]:
         """Find each row's level of every factor and grouping."""
         levels = {**self.encoding.levels, **self.levels}

@@ -10,12 +10,12 @@ import polars as pl
 
 from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit
-from lineal.fit.forecast_errors import Disturbances
-from lineal.fit.future import Future
+from lineal.fit.forecasting.disturbances import Disturbances
+from lineal.fit.forecasting.future import Future
+from lineal.fit.forecasting.unwinding import is_difference, unwound
 from lineal.fit.linear import LinearFit
-from lineal.fit.smearing import learn_smearing, normal_smearing
+from lineal.fit.smearing import inverses_of, learn_smearing, normal_smearing
 from lineal.fit.tables import frame
-from lineal.fit.unwinding import is_difference, unwound
 from lineal.formula.derived import every_node, stored_columns
 from lineal.formula.derived_values import DerivedValues
 from lineal.formula.history import History
@@ -51,14 +51,14 @@ def forecast(fit: Fit, steps: int, data: Data, level: float, scale: str) -> pl.D
     require_memory(100 * future.units * steps, "The forecast", "Forecast fewer steps.")
     paths = min(max(_PATHS_OF_ALL_UNITS // future.units, _FEWEST_PATHS), _PATHS)
     is_smeared = scale == "original" and not fit.quantiles and _is_curved(fit.encoding.formula.responses[0])
-    disturbances = _disturbances(fit, history, steps, paths, is_smeared)
     if is_smeared:
         learn_smearing(fit)
+    disturbances = _disturbances(fit, history, steps, paths, is_smeared)
     multiplier = t_multiplier(level, disturbances.df)
-    walk = _Walk(fit, history, reader, future, disturbances, multiplier, scale == "original", is_smeared)
+    simulation = _Simulation(fit, history, reader, future, disturbances, multiplier, scale == "original", is_smeared)
     block = max(_CELLS_A_BLOCK // (len(disturbances.effect) * (future.back + steps + future.ahead)), 1)
     blocks = np.array_split(np.arange(future.units), -(-future.units // block))
-    table = serial.concat(walk.of(units, steps) for units in blocks)
+    table = serial.concat(simulation.of(units, steps) for units in blocks)
     by_unit = (np.arange(steps) * future.units + np.arange(future.units)[:, None]).ravel()
     labels = pl.DataFrame({name: as_series(column)[by_unit] for name, column in future.labels.items()})
     return labels.rename(set_aside(labels.columns, table.columns)).hstack(table) if future.labels else table
@@ -95,15 +95,22 @@ def _disturbances(fit: Fit, history: History, steps: int, paths: int, needs_nois
             return disturbances
     warn_of([f"These {fit.model} forecasts have no intervals, which need standard errors and plain normal noise."])
     if needs_noise:
-        glance = fit.glance()
-        sigma = glance["sigma"][0] if "sigma" in glance.columns else None
-        sigma = fit.score(None)["rmse"][0] if sigma is None else sigma
-        return Disturbances.of_noise(sigma, fit.encoding.fixed.width, steps, paths, fit.options.seed)
+        return Disturbances.of_noise(_residual_sd(fit), fit.encoding.fixed.width, steps, paths, fit.options.seed)
     return Disturbances.none(fit.encoding.fixed.width, steps)
 
 
+def _residual_sd(fit: Fit) -> float:
+    """The model's own, or else the one that its smearing implies, or else that of its rows."""
+    if (sigma := fit.glance().row(0, named=True).get("sigma")) is not None:
+        return float(sigma)
+    if fit.smearing is not None:
+        inverse, (first, second, _) = inverses_of(fit)[0], fit.smearing.terms[0, 0, 0]
+        return float(np.sqrt(abs(2 * np.log(first)) if inverse.curve == "exp" else second) / abs(inverse.b))
+    return float(fit.score(fit.require_design("scale='original'").source)["rmse"][0])
+
+
 @dataclass(frozen=True)
-class _Walk:
+class _Simulation:
     """Takes all paths of some units forward together. In one period, each unit's paths lie side by side."""
 
     fit: Fit
