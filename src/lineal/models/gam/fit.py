@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ import polars as pl
 from lineal.errors import LinealError, counted
 from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.generalised import GeneralisedFit
+from lineal.fit.population import FitWithGroups
 from lineal.fit.prediction import Columns, Interval, noise_variance, with_interval
 from lineal.fit.summary import Section, Summary, number, statistic
 from lineal.fit.tables import frame, notes_of, result
@@ -22,7 +23,7 @@ from lineal.formula.terms import sides
 from lineal.inference.anova import anova, type_note
 from lineal.inference.checks import inflation
 from lineal.inference.coefficients import Coefficients
-from lineal.inference.margins import Names, Scale
+from lineal.inference.margins import Names
 from lineal.inference.wald import Wald
 from lineal.lazy import cached_property
 from lineal.models.gam import checks, curves
@@ -50,7 +51,7 @@ if TYPE_CHECKING:
 
 @saved("gam", "for_population")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GAMFit(GeneralisedFit, model="gam"):
+class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
     title = "Additive model"
     description = "Each smooth is a spline whose bending is penalised, by as much as the rows themselves suggest."
     takes = frozenset({"smooths", "random", "responses"})
@@ -59,7 +60,6 @@ class GAMFit(GeneralisedFit, model="gam"):
 
     options: GAMOptions
     estimate: GAMEstimate
-    for_population: bool = False  # Whether rows are read without their groups.
 
     _estimate = staticmethod(gam.fit)
 
@@ -206,50 +206,6 @@ class GAMFit(GeneralisedFit, model="gam"):
         """
         return self._random.effects_table(self._predictor.effects, self.encoding.levels)
 
-    def predict(
-        self,
-        data: Data = None,
-        interval: Interval = None,
-        level: float = 0.95,
-        population: bool = False,
-        *,
-        scale: Scale = "response",
-    ) -> Any:
-        """Each row's mean, with a known group's effects; with `scale="link"`, its linear predictor.
-
-        With `population`, for the average group, and no group columns are needed.
-
-        Parameters
-        ----------
-        data : table or path, optional
-            The rows; by default, those given to the fit. A loaded model holds none, so it needs them.
-        interval : {"confidence", "prediction"}, optional
-            An interval for the mean, or for a new response.
-        level : float, default 0.95
-            The confidence level of the intervals.
-        population : bool, default False
-            Whether to leave out the groups' effects.
-        scale : {"response", "link", "original"}
-            The mean, the linear predictor, or the column within a response such as `log(y)`.
-
-        Examples
-        --------
-        >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + sex", "examples/penguins.csv")
-        >>> table = fit.predict({"bill_length_mm": [45], "sex": ["male"]}, interval="confidence")
-        """
-        return super(GAMFit, self.population() if population else self).predict(data, interval, level, scale=scale)
-
-    def population(self) -> Self:
-        """This fit as it predicts for the average group: `predict` and `augment` leave out the groups' effects.
-
-        Examples
-        --------
-        >>> fit = lineal.gam("body_mass_g ~ s(bill_length_mm) + (1 | species)", "examples/penguins.csv")
-        >>> fit.population().predict({"bill_length_mm": [45]})["status"].item()
-        'ok'
-        """
-        return replace(self, for_population=True) if self.estimate.random else self
-
     def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
         coefficients = self.coefficients[0]
         moved = contrasts - contrasts[:, :1] * coefficients.x_center
@@ -283,9 +239,6 @@ class GAMFit(GeneralisedFit, model="gam"):
     @classmethod
     def _is_implied_by(cls, formula: str, options: Collection[str]) -> bool:
         return any(isinstance(node, Call) and node.function in ("s", "te") for node in sides(formula)[1].walk())
-
-    def _population(self) -> Self:
-        return self.population()
 
     def _plots(self) -> list[Plot]:
         from lineal.models.gam.plots import plots_of

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import combinations_with_replacement
 
 import numpy as np
 import polars as pl
@@ -13,10 +12,10 @@ from lineal.fit.tables import frame, led
 from lineal.formula.levels import UNSEEN, Levels
 from lineal.lazy import cached_property
 from lineal.models.mixed.group_products import GroupingFactor, GroupProducts
-from lineal.models.mixed.groups import codes_of
+from lineal.models.mixed.groups import codes_of, effect_variances
 from lineal.models.mixed.system import FactoredEquations, MixedEquations
-from lineal.models.mixed.terms import CovarianceTerm
-from lineal.models.mixed.variances import entries_of, variances_at
+from lineal.models.mixed.terms import CovarianceTerm, joint_roots
+from lineal.models.mixed.variances import variance_entries, variance_table
 from lineal.numerics.arrays import Array
 from lineal.rows.rows import Rows
 from lineal.runtime import serial
@@ -59,10 +58,7 @@ class RandomTerms:
 
     @cached_property
     def factored(self) -> FactoredEquations:
-        by_grouping: list[list[Array]] = [[] for _ in self.groupings]
-        for term, root in zip(self.terms, self.roots, strict=True):
-            by_grouping[term.grouping].append(term.span @ root)
-        return FactoredEquations(self.system, [np.hstack(each) for each in by_grouping])
+        return FactoredEquations(self.system, joint_roots(self.terms, self.roots))
 
     @cached_property
     def _solved(self) -> tuple[Array, Array]:
@@ -123,32 +119,13 @@ class RandomTerms:
 
     def variances(self, rows: Rows) -> tuple[Array, Array]:
         """The relative variance of each row's effects given the coefficients: of known groups, and of new ones."""
-        system, factored, codes = self.system, self.factored, codes_of(self.groupings, rows)
-        scaled = [scale.T @ each.basis(rows) for scale, each in zip(factored.scales, self.groupings, strict=True)]
-        known = np.zeros(len(rows))
-        for f, g in combinations_with_replacement(range(len(codes)), 2):
-            seen = np.flatnonzero((codes[f] != UNSEEN) & (codes[g] != UNSEEN))
-            if f == g:
-                blocks = factored.inverse_blocks(f)[:, :, codes[f][seen]]
-            else:
-                i, j = system.indices(f, codes[f][seen])[:, None], system.indices(g, codes[g][seen])[None]
-                blocks = 2 * factored.cholesky.inverse_at(i, j)
-            known[seen] += np.einsum("al,abl,bl->l", scaled[f][:, seen], blocks, scaled[g][:, seen])
-        new = sum(np.square(u).sum(axis=0) * (group == UNSEEN) for u, group in zip(scaled, codes, strict=True))
-        return np.maximum(known, 0), np.asarray(new)
+        known, new = effect_variances(self.factored, rows)
+        return known, new.sum(axis=0)
 
     def variances_table(self, dispersion: float, has_residual: bool) -> pl.DataFrame:
         """The columns are those of a multilevel fit's `variances`."""
-        entries = [(self.terms[t], a, b) for t, a, b in entries_of(self.terms)]
-        covariance, scaled = variances_at(self.terms, self.roots, np.sqrt(dispersion))
-        others = [None if a == b else term.names[b] for term, a, b in entries]
-        columns = {
-            "group": [*(self.groupings[term.grouping].name for term, _, _ in entries), "Residual"],
-            "term": pl.Series([*(term.names[a] for term, a, _ in entries), None], dtype=pl.String),
-            "other_term": pl.Series([*others, None], dtype=pl.String),
-        }
-        table = frame({**columns, "covariance": covariance, "sd_or_correlation": scaled})
-        return table.head(len(entries) + has_residual)
+        entries = variance_entries(self.groupings, self.terms, self.roots, np.sqrt(dispersion))
+        return variance_table(entries if has_residual else entries[:-1])
 
     def effects_table(self, effects: list[Array], levels: Mapping[str, Levels]) -> pl.DataFrame:
         """The `effects` of each term in the user's units."""
