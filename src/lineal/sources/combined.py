@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,10 +11,12 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
-from lineal.sources.columns import Column, Kind, as_column, common_kind, kind_of
+from lineal.sources.columns import Column, Kind, as_column, common_kind, joined, kind_of
 from lineal.sources.source import Needs, Run, Source, Table
 
 S = TypeVar("S")
+
+_MOST_JOINED = 2**19  # Cells.
 
 
 class Transformed(Source):
@@ -94,7 +98,10 @@ class Chained(Source):
         self.sources: list[Source] = [
             each for source in sources for each in (source.sources if isinstance(source, Chained) else [source])
         ]
-        self.metadata = self.sources[0].metadata
+        # A pass costs something for each source, so many small updates are joined. Errors still name the last's rows.
+        if len(self.sources) > 2 and (table := _as_one(*self.sources[-3:-1])):
+            self.sources[-3:-1] = [table]
+        self.metadata = replace(self.sources[0].metadata, index=None)  # The first's index has no later rows.
         self.is_in_memory = all(source.is_in_memory for source in self.sources)
         sizes = [source.rows for source in self.sources]
         self.rows = None if None in sizes else sum(filter(None, sizes))
@@ -133,3 +140,18 @@ class Chained(Source):
         for source in self.sources[1:]:
             total = both(total, share(source, total[0]))
         return total[1]
+
+
+def _as_one(first: Source, second: Source) -> Table | None:
+    """The rows of two small tables as one, if the columns that they share are of the same kinds."""
+    if not (isinstance(first, Table) and isinstance(second, Table)):
+        return None
+    names, rows = [name for name in first.names if name in second.names], first.rows + second.rows
+    if rows * len(names) > _MOST_JOINED or first.metadata.value_labels != second.metadata.value_labels:
+        return None
+    with suppress(LinealError):  # A column that no model reads may hold anything.
+        if all(first.kind(name) == second.kind(name) for name in names):
+            table = Table({name: joined([first.columns[name], second.columns[name]]) for name in names}, rows)
+            table.metadata = first.metadata
+            return table
+    return None

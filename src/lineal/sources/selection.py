@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
+import polars as pl
 
 from lineal.numerics.arrays import Codes, Mask
-from lineal.sources.columns import Kind
+from lineal.sources.columns import Column, Kind, as_view
 from lineal.sources.combined import Transformed
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.metadata import Metadata
@@ -59,11 +60,19 @@ def narrowed(part: Table, columns: Mapping[str, str], chosen: Chosen | None = No
         size, locate = len(rows), _in_old_words(part.locate, part.start, rows, start)
     in_matrix = part.place_of if isinstance(part, MatrixTable) else {}
     others = {name: part.columns[old] for name, old in columns.items() if old not in in_matrix}
-    others = others if rows is None else {name: column[rows] for name, column in others.items()}
+    others = others if rows is None else {name: at_rows(column, rows) for name, column in others.items()}
     if not isinstance(part, MatrixTable):
         return Table(others, size, start, locate)
     places = {name: in_matrix[old] for name, old in columns.items() if old in in_matrix}
     return MatrixTable(part.X if rows is None else part.X[rows], places, others, start, locate)
+
+
+def at_rows(column: Column, rows: Codes) -> Column:
+    """A column's values in these rows. Where they are many of its rows, NumPy takes them several times faster."""
+    if isinstance(column, pl.Series) and 8 * len(rows) > len(column):
+        column = column.rechunk()
+        column = column.to_numpy() if column.dtype == pl.Int64 and not column.has_nulls() else as_view(column)
+    return column.take(rows) if isinstance(column, np.ndarray) else column.gather(rows)
 
 
 def _in_old_words(locate: Callable[[int], str], old: int, rows: Codes, new: int) -> Callable[[int], str]:
