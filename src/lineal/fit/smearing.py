@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -80,9 +81,9 @@ def normal_smearing(inverse: InverseTransform, variances: Array) -> Array:
     return np.array([np.exp(variances / 2), zeros, zeros] if inverse.curve == "exp" else [zeros, variances, zeros])
 
 
-def smearing_over(fit: Fit, source: Source, members: int = 1) -> Smearing:
+def smearing_over(fit: Fit, source: Source, members: int = 1, inverses: Sequence[InverseTransform] = ()) -> Smearing:
     """One pass. A new group's effect is unknown, so it is part of the residuals of that group's rows."""
-    known, inverses = ByPart.of(fit, source, responses=True), inverses_of(fit)
+    known, inverses = ByPart.of(fit, source, responses=True), inverses or inverses_of(fit)
     population = known.for_population()
 
     def summarise(part: Table) -> Array:
