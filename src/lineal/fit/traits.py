@@ -104,6 +104,10 @@ class Traits:
         """This fit, or a refit of it, whose covariance gives F tests their stated size."""
         return self
 
+    def _restricted_ratio(self, smaller: Any) -> tuple[float, float | None] | None:
+        """Its REML likelihood ratio to a fit with fewer random terms, and any exact p-value; None if it has none."""
+        return None
+
     @property
     def _is_extended(self) -> bool:
         """Whether rows must be read as double-double numbers."""
