@@ -67,8 +67,8 @@ def checks(fit: GeneralisedFit, source: Source) -> list[Check]:
         return []
 
     def columns(member: Any, new: Any) -> Any:
-        eta = member._fitted(new)[0]
-        return {"fitted": family.mean(eta), "residual": with_trials(new.rows).response[0] - family.mean(eta)}
+        mean = family.mean(member._fitted(new)[0])
+        return {"fitted": mean, "residual": with_trials(new.rows).response[0] - mean}
 
     if not (found := reduce_residuals({0: fit}, source, _summary, _Sums.merge, columns=columns)):
         return []
@@ -109,10 +109,10 @@ def _overdispersion(fit: GeneralisedFit, sums: Overdispersion, parameters: float
     name = fit._family.name
     ratio, p_value = sums.test(parameters)
     is_found = p_value < _SURPRISING and ratio > _OVERDISPERSED
-    problem = f"The response has {number(ratio, 3)} times the variance that the {name} family allows." * is_found
+    problem = f"The response has {number(ratio, 3)} times the variance that the {name} family allows."
     other = "negative_binomial" if name == "poisson" else "quasibinomial"
     advice = f"Classical errors, likelihood-ratio tests and AIC mislead: keep robust errors, or use family={other!r}."
-    finding = Finding("variance ratio", ratio, np.nan, p_value, problem)
+    finding = Finding("variance ratio", ratio, np.nan, p_value, problem if is_found else "")
     return Check("overdispersion", finding, "The response varies about as much as the family allows.", advice)
 
 
@@ -122,7 +122,7 @@ def _excess_zeros(zeros: Array, name: str) -> Check:
     if variance > 10:
         p_value = float(special.ndtr((expected - observed + 0.5) / np.sqrt(variance)))
     is_found = p_value < _SURPRISING and observed > _MANY_ZEROS * expected
-    problem = f"There are {observed:,.0f} zeros, where the model expects {number(expected, 3)}." * is_found
+    problem = f"There are {observed:,.0f} zeros, where the model expects {number(expected, 3)}." if is_found else ""
     advice = "Model whether the count is zero with family='binomial', and the other counts apart."
     if name != "negative_binomial":
         advice = f"Try family='negative_binomial'. Or {advice[0].lower()}{advice[1:]}"

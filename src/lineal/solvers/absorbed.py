@@ -16,6 +16,7 @@ from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
+from lineal.rows.stream import RowStream
 from lineal.schema import saved
 from lineal.solvers.least_squares import solve
 from lineal.solvers.moments import Moments, require_cross_products
@@ -89,8 +90,7 @@ def solve_within(within: Within) -> tuple[Solution, Moments, Array]:
     solution = solve(moments, within.encoding) if varies[1:-r].any() else None
     if solution is None or (solution.rss < np.square(1e6 * noise[-r:])).any():
         within.refine()
-        R = within.reduce(_triangle_of_rows, lambda a, b: triangle(np.vstack([a, b])))
-        solution = solve_by_qr(R, noise, r)
+        solution = solve_by_qr(triangle_of(within, np.zeros(len(noise))), noise, r)
     total_squares = responses.scatter.diagonal()[1:]
     return solution, moments, np.where(total_squares > noise[-r:] ** 2, total_squares, 0.0)
 
@@ -122,16 +122,18 @@ def _both_moments(rows: Rows, demean: Callable[[Rows], Rows]) -> tuple[Moments, 
     return Moments.of(demean(rows), overwrite=True), before
 
 
-def triangle(A: Array) -> Array:
-    """An upper triangle with the same cross-products as A."""
+def triangle_of(stream: RowStream, center: Array) -> Array:
+    """An upper triangle with the weighted cross-products of [X y] - `center`, from a QR decomposition of the rows."""
+
+    def summarise(rows: Rows) -> Array:
+        columns, weights = rows.joint.dense()[:, -len(center) :] - center, rows.total_weights
+        return _triangle(columns if weights is None else columns * np.sqrt(weights)[:, None])
+
+    return stream.reduce(summarise, lambda a, b: _triangle(np.vstack([a, b])))
+
+
+def _triangle(A: Array) -> Array:
     return np.asarray(np.linalg.qr(A, mode="r"))
-
-
-def _triangle_of_rows(rows: Rows) -> Array:
-    columns = np.vstack([to_float(rows.X.vectors), rows.y])
-    if (weights := rows.total_weights) is not None:
-        columns *= np.sqrt(weights)
-    return triangle(columns.T)
 
 
 def solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
@@ -140,7 +142,7 @@ def solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
     R = R * (np.linalg.norm(R, axis=0) > noise)
     lengths = np.linalg.norm(R, axis=0)
     null_space: Array
-    T = triangle(R)
+    T = _triangle(R)
     pivots = T.diagonal()[:p]
     is_plain = len(pivots) == p and bool((np.abs(pivots) > noise[:p]).all())
     if is_plain and is_clear_of_noise(noise[:p], inverse := np.linalg.inv(T[:p, :p])):

@@ -28,8 +28,8 @@ class Deviance(NamedTuple):
     """The deviance of some rows, with the gradient of minus half of it. It is not finite where a mean is not valid."""
 
     value: float
-    size: float  # Σwη², against which rounding is judged.
-    gradient: Array
+    size: float = 0.0  # Σwη², against which rounding is judged.
+    gradient: Array = np.empty(0)
     hessian: Array | None = None  # Of half the deviance; or the diagonal of that, as the caller chooses.
 
     def merge(self, later: Deviance) -> Deviance:

@@ -32,7 +32,7 @@ from lineal.solvers.deviance import (
     weighted,
 )
 from lineal.solvers.families import Family
-from lineal.solvers.least_squares import least_squares
+from lineal.solvers.least_squares import column_space
 from lineal.solvers.moments import Moments
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import Responses
@@ -164,7 +164,7 @@ def irls(stream: RowStream, family: Family, responses: Responses) -> tuple[Probl
     """The fit to a stream from `read_responses`. It raises `Separated` if no estimate exists."""
     if found := _from_sample(stream, family, responses):
         return found
-    problem, start = posed(stream, family, responses, first_step(stream, family, responses))
+    problem, start = set_up(stream, family, responses, first_step(stream, family, responses))
     return problem, problem.minimise(start)
 
 
@@ -193,33 +193,13 @@ def first_step(stream: RowStream, family: Family, responses: Responses) -> Solut
 
     moments = stream.reduce(lambda rows: working_moments(rows, family, start(rows)), Moments.merge)
     moments.require_in_range()
-    if solution := _rough_solution(moments, stream.encoding.fixed.intercept):
-        return solution
     notices, said = stream.design.notices, len(stream.design.notices)
-    solution = least_squares(stream.map(lambda rows: family.reweighted(rows, start(rows))), moments)[0]
+    solution = column_space(stream.map(lambda rows: family.reweighted(rows, start(rows))), moments)
     del notices[said:]  # The last regression will say which columns are lost.
     return solution
 
 
-def _rough_solution(moments: Moments, intercept: bool) -> Solution | None:
-    """Least squares to a few digits, which is all that a start needs; None unless the rank is plain."""
-    system, center, lengths = moments.system(intercept)
-    gram, estimable = to_float(system), lengths[:-1] > 0
-    kept = np.flatnonzero(estimable)
-    try:
-        root = np.linalg.cholesky(gram[kept[:, None], kept])
-    except np.linalg.LinAlgError:
-        return None
-    r_inverse = np.zeros((len(estimable), len(root)))
-    r_inverse[kept] = np.linalg.inv(root).T
-    if not (lengths[:-1] @ np.abs(r_inverse)).max(initial=0) < 1e5:
-        return None
-    coef, unknown = r_inverse @ (r_inverse.T @ gram[:-1, -1:]), np.full((1, 1), np.nan)
-    null_space = np.eye(len(estimable))[:, ~estimable]
-    return Solution(estimable, center[:-1], center[-1:], r_inverse, coef, null_space, unknown, unknown[0], lengths[:-1])
-
-
-def posed(stream: RowStream, family: Family, responses: Responses, first: Solution) -> tuple[Problem, LinearPredictor]:
+def set_up(stream: RowStream, family: Family, responses: Responses, first: Solution) -> tuple[Problem, LinearPredictor]:
     """The problem in the basis of the first step, and a start at which every mean is valid, if one can be found."""
     basis, start, count = to_float(first.r_inverse), LinearPredictor.of(first), stream.count_rows()
     held = None
@@ -254,7 +234,7 @@ def _from_sample(stream: RowStream, family: Family, responses: Responses) -> tup
         first = first_step(sample, family, responses)
         if not first.estimable.all():
             return None
-        problem, start = posed(sample, family, responses, first)
+        problem, start = set_up(sample, family, responses, first)
         pilot = replace(problem, held=(rows, rows.X.shifted(start.center))).minimise(start, tolerance=1e-6)
         problem = replace(problem, stream=stream, basis=problem.basis / np.sqrt(every), held=None)
         if len(rows.X.index):  # The sample says too little of rare levels for its Hessian to serve.

@@ -9,7 +9,6 @@ from __future__ import annotations
 import copy
 import operator
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +35,6 @@ _FIRST_DEMEANING = 1e-9  # On many rows the first full step is usually the last,
 _NEARLY = 1e-10  # Once a step expects only this share of the deviance,
 _FLOOR = 1e-6  # a row at a bound is separated if its score is this share of the mean deviance.
 _TOLERANCE = 1e-14  # Of the fall in the deviance that a full step may expect at the optimum.
-_NONE = np.empty(0)  # A full step needs no gradient.
 
 
 class WithinStep(NamedTuple):
@@ -123,7 +121,8 @@ def irls_absorbed(
         if decrement <= _TOLERANCE * deviance + 1e-22 * size and not is_moving:
             return step
         found = halve_step(
-            partial(_deviance_along, stream, family, predictor, direction), Deviance(deviance, size, _NONE)
+            lambda t: Deviance(total_deviance(stream, family, predictor.moved(direction, t))),  # noqa: B023
+            Deviance(deviance, size),
         )
         if found is None:
             break
@@ -137,12 +136,6 @@ def _full_step(stream: RowStream, family: Family, predictor: LinearPredictor, st
     solution, moments, total_squares = solve_within(within)
     effects = {text: table[:, 0] for text, table in within.effects(to_float(solution.coef)).tables.items()}
     return WithinStep(within, solution, moments, total_squares, LinearPredictor.of(solution, effects))
-
-
-def _deviance_along(
-    stream: RowStream, family: Family, start: LinearPredictor, direction: LinearPredictor, length: float
-) -> Deviance:
-    return Deviance(total_deviance(stream, family, start.moved(direction, length)), 0.0, _NONE)
 
 
 def _measure(stream: RowStream, family: Family, predictor: LinearPredictor, direction: LinearPredictor) -> Array:

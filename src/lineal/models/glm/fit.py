@@ -182,11 +182,12 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
     def _statistics(self) -> dict[str, Any]:
         estimate, family = self.estimate, self._family
         n = self.tally.n if estimate.absorbed is None else estimate.n
-        parameters = estimate.parameters + family.has_dispersion + (estimate.theta is not None)
+        lost = int((estimate.separated & ~estimate.solution.estimable).sum())  # They count in the likelihood.
+        parameters = estimate.parameters + lost + family.has_dispersion + (estimate.theta is not None)
         df = estimate.solution.rank - self.encoding.fixed.intercept
         chi_squared, df_test = estimate.covariance.statistic[0] * df, estimate.covariance.df
         if self._trusts_likelihood and estimate.absorbed is None:
-            df += self._lost_to_separation
+            df += lost
             chi_squared = max(estimate.null_deviance - estimate.deviance, 0) / (self._dispersion or np.nan)
             chi_squared, df_test = chi_squared if df else np.nan, self._likelihood_df
         return {
@@ -201,13 +202,9 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
             "df": df,
             "p_value": f_p_value(chi_squared / max(df, 1), df, df_test),
             "loglik": estimate.loglik,
-            "aic": 2 * (parameters + self._lost_to_separation) - 2 * estimate.loglik,
-            "bic": np.log(n) * (parameters + self._lost_to_separation) - 2 * estimate.loglik,
+            "aic": 2 * parameters - 2 * estimate.loglik,
+            "bic": np.log(n) * parameters - 2 * estimate.loglik,
         }
-
-    @property
-    def _lost_to_separation(self) -> int:
-        return int((self.estimate.separated & ~self.estimate.solution.estimable).sum())
 
     def _remarks(self) -> list[str]:
         estimate, s = self.estimate, self._statistics()

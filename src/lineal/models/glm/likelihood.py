@@ -15,7 +15,7 @@ from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import f_p_value
 from lineal.rows.design import Design
 from lineal.solvers.families import Family
-from lineal.solvers.irls import Optimum, first_step, posed
+from lineal.solvers.irls import Optimum, first_step, set_up
 from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import read_responses
 
@@ -30,11 +30,12 @@ class Likelihood:
         self.layout = design.encoding.fixed
         stream, responses = read_responses(design, family)
         first = first_step(stream, family, responses)
-        self.problem, self.start = posed(stream, family, responses, first)
+        self.problem, self.start = set_up(stream, family, responses, first)
         self.is_large = not stream.is_small
         self.best = self.problem.minimise(self.start, to_infimum=True)
         self.wald = Wald(Coefficients.on(first, self.start.coef, 0.0, first.r_inverse, np.inf), np.sum, np.sum)
-        self.null = np.eye(1, self.layout.width)[0] * self.layout.intercept * _constant(family, responses.mean)
+        constant = family.start(np.array([responses.mean]), responses.mean)
+        self.null = np.eye(1, self.layout.width)[0] * self.layout.intercept * constant
 
     def constrained(
         self, contrasts: Array, values: Array | float = 0.0, near: LinearPredictor | None = None
@@ -106,7 +107,3 @@ class Likelihood:
             if now > _UNBOUNDED:
                 return float(np.copysign(np.inf, reach))
         return np.nan
-
-
-def _constant(family: Family, mean: float) -> float:
-    return float(family.start(np.array([mean]), mean)[0])

@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from lineal.runtime.threads import kept_threads
 from lineal.solvers.absorbed import Absorbed, FactorEffects, describe, lost_columns, solve_within
 from lineal.solvers.deviance import total_deviance
 from lineal.solvers.families import Binomial, Family, NegativeBinomial
-from lineal.solvers.irls import first_step, irls, posed, working_moments
+from lineal.solvers.irls import Optimum, first_step, irls, set_up, working_moments
 from lineal.solvers.irls_absorbed import WithinStep, informative, irls_absorbed
 from lineal.solvers.least_squares import least_squares
 from lineal.solvers.moments import Moments, require_cross_products
@@ -31,7 +32,7 @@ from lineal.solvers.solution import Solution
 from lineal.solvers.theta import best_theta
 from lineal.solvers.within import Within
 
-S = TypeVar("S")
+S = TypeVar("S", Optimum, WithinStep)
 
 _MOST_ROUNDS = 100
 _SHORT_PANEL = 20  # With fewer rows a level, absorbed effects visibly bias a binomial fit.
@@ -88,7 +89,7 @@ def solve(design: Design, family: Family) -> Solved:
     require_cross_products(design, copies=10)
     all_rows, responses = read_responses(design, family)
     fit = _absorbing if design.encoding.absorbed else _plain
-    stream, directions, count = all_rows, [], len(design.notices)
+    stream, count = all_rows, len(design.notices)
     for _ in range(_MOST_ROUNDS):
         try:
             solved = fit(stream, family, responses)
@@ -97,12 +98,10 @@ def solve(design: Design, family: Family) -> Solved:
                 raise _completely_separated(design, found.direction) from None
             del design.notices[count:]
             stream = without_separated(stream, family, found)
-            directions.append(found.direction)
         else:
-            solved = replace(solved, all_rows=all_rows)
-            if not directions:
+            if stream is all_rows:
                 return solved
-            solved = _with_separation(solved, stream, count)
+            solved = _with_separation(replace(solved, all_rows=all_rows), stream, count)
             if solved.absorbed is None and not np.any(solved.separated):  # The rows were only far from the others.
                 return _plain(all_rows, family, responses, near=solved)
             return solved
@@ -114,15 +113,16 @@ def _plain(stream: RowStream, family: Family, responses: Responses, near: Solved
     if near is None:
         problem, optimum = irls(stream, family, responses)
     else:
-        problem, start = posed(stream, family, responses, first_step(stream, family, responses))
+        problem, start = set_up(stream, family, responses, first_step(stream, family, responses))
+        problem = replace(problem, held=None)  # The two fits centre the columns differently.
         optimum = problem.minimise(start, to_infimum=True)
-        if (there := total_deviance(stream, family, near.predictor)) < optimum.deviance:
-            optimum = optimum._replace(predictor=near.predictor, deviance=there)
+        if total_deviance(stream, family, near.predictor) < optimum.deviance:
+            optimum = optimum._replace(predictor=near.predictor)
 
-    def refit(family: Family, start: LinearPredictor) -> LinearPredictor:
-        return replace(problem, family=family).minimise(start, to_infimum=near is not None).predictor
+    def refit(family: Family, start: LinearPredictor) -> Optimum:
+        return replace(problem, family=family).minimise(start, to_infimum=near is not None)
 
-    family, predictor = _with_theta(stream, family, optimum.predictor, refit, lambda each: each)
+    family, (predictor, *_) = _with_theta(stream, family, optimum, refit)
 
     def summarise(rows: Rows) -> tuple[Moments, Totals]:
         eta = predictor(rows)
@@ -146,7 +146,7 @@ def _absorbing(given: RowStream, family: Family, responses: Responses) -> Solved
             effects = {text: _widened(values, kept[text], 0.0) for text, values in found.direction.effects.items()}
             raise Separated(replace(found.direction, effects=effects), found.rows_left, found.floor) from None
 
-    family, step = _with_theta(stream, family, refit(family, None), refit, lambda each: each.predictor)
+    family, step = _with_theta(stream, family, refit(family, None), refit)
     predictor, within = step.predictor, step.within
     totals = stream.reduce(lambda rows: Totals.of(rows, predictor(rows), family, responses), Totals.merge)
     absorbed = describe(within, step.solution, step.total_squares)
@@ -167,26 +167,25 @@ def _absorbing(given: RowStream, family: Family, responses: Responses) -> Solved
 
 
 def _with_theta(
-    stream: RowStream,
-    family: Family,
-    fit: S,
-    refit: Callable[[Family, LinearPredictor], S],
-    predictor_of: Callable[[S], LinearPredictor],
+    stream: RowStream, family: Family, fit: S, refit: Callable[[Family, LinearPredictor], S]
 ) -> tuple[Family, S]:
     """From a Poisson fit, estimate θ and the coefficients in turn. They are orthogonal, so few rounds are needed."""
     if not isinstance(family, NegativeBinomial):
         return family, fit
     for _ in range(_MOST_ROUNDS):
-        predictor = predictor_of(fit)
-        theta = best_theta(stream, lambda rows, at=predictor, link=family.link: link.mean(at(rows)), family.theta)  # type: ignore[misc]
+        theta = best_theta(stream, partial(_means, family, fit.predictor), family.theta)
         if theta == family.theta or abs(theta / family.theta - 1) < 1e-8:
             return replace(family, theta=theta), fit
         family = replace(family, theta=theta)
-        fit = refit(family, predictor)
+        fit = refit(family, fit.predictor)
     raise LinealError("The negative binomial's theta did not converge. Use family='poisson', whose errors are robust.")
 
 
-def _widened(values: Array, kept: Mask, fill: float) -> Array:
+def _means(family: Family, predictor: LinearPredictor, rows: Rows) -> Array:
+    return np.asarray(family.link.mean(predictor(rows)))
+
+
+def _widened(values: Any, kept: Mask, fill: float) -> Any:
     whole = np.full((len(kept), *values.shape[1:]), fill, dtype=values.dtype)
     whole[kept] = values
     return whole
@@ -196,9 +195,9 @@ def _every_level(effects: FactorEffects, kept: Mask) -> FactorEffects:
     """The effects of the kept levels among those of all levels. The others have none."""
     if kept.all():
         return effects
-    component = None if effects.component is None else _widened(effects.component, kept, 0)  # type: ignore[arg-type]
-    rows = _widened(effects.rows, kept, 0)  # type: ignore[arg-type]
-    return FactorEffects(_widened(effects.values, kept, np.nan), rows, component, _widened(effects.null_space, kept, 0))  # type: ignore[arg-type]
+    component = None if effects.component is None else _widened(effects.component, kept, 0)
+    rows = _widened(effects.rows, kept, 0)
+    return FactorEffects(_widened(effects.values, kept, np.nan), rows, component, _widened(effects.null_space, kept, 0))
 
 
 def _with_separation(solved: Solved, rows_left: RowStream, first_notice: int) -> Solved:

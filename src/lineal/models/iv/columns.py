@@ -7,7 +7,6 @@ the data in every regression that the model needs, so only the robust covariance
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from lineal.numerics.matrix import Matrix
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
-from lineal.solvers.absorbed import lengths_and_noise, solve_by_qr, triangle
+from lineal.solvers.absorbed import lengths_and_noise, solve_by_qr, triangle_of
 from lineal.solvers.moments import Moments, moments_of
 from lineal.solvers.rounding import relative_precision
 from lineal.solvers.solution import Solution
@@ -80,7 +79,7 @@ class Columns:
             if within is not None:
                 within.refine()
                 stream = within
-            root = stream.reduce(partial(_triangle_of, center), lambda a, b: triangle(np.vstack([a, b])))
+            root = triangle_of(stream, center)
             noise = np.maximum(noise, 1e-12 * np.linalg.norm(root, axis=0))
         total = moments.scatter[-1, -1] if intercept else to_float(gram)[-1, -1]
         if within is not None:
@@ -89,6 +88,11 @@ class Columns:
             fitted, weights = fitted[within.factors.is_kept], weights[within.factors.is_kept]
             total += np.square(fitted - fitted @ weights / weights.sum()) @ weights
         return Columns(stream, within, moments, root * (np.linalg.norm(root, axis=0) > noise), center, noise, total)
+
+    @property
+    def free_rows(self) -> float:
+        """The rows less the absorbed effects."""
+        return self.moments.n - (self.within.factors.rank() if self.within else 0)
 
     def unit(self, places: Codes | list[int]) -> Array:
         """Each of these columns alone, as a combination."""
@@ -158,8 +162,3 @@ def _cholesky(gram: Array, noise: Array) -> Array | None:
     if np.linalg.eigvalsh(scaled)[0] < _LEAST_EIGENVALUE:
         return None
     return np.asarray(np.linalg.cholesky(scaled).T * lengths)
-
-
-def _triangle_of(center: Array, rows: Rows) -> Array:
-    columns = rows.joint.dense()[:, -len(center) :] - center
-    return triangle(columns if rows.total_weights is None else columns * np.sqrt(rows.total_weights)[:, None])

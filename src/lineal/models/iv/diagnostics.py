@@ -37,8 +37,8 @@ class _Errors:
     correction: float = 1.0  # The constant by which HC1 and CR1 have multiplied the covariances.
 
 
-def instrument_tests(stages: Stages, options: CovarianceOptions, absorbed: int) -> tuple[ReducedForm, Test]:
-    """The reduced form, and the test of the overidentifying restrictions. `absorbed` counts the effects.
+def instrument_tests(stages: Stages, options: CovarianceOptions) -> tuple[ReducedForm, Test]:
+    """The reduced form, and the test of the overidentifying restrictions.
 
     Every covariance is quadratic in the residuals, so that of a sum of two columns gives their cross term.
     """
@@ -53,7 +53,7 @@ def instrument_tests(stages: Stages, options: CovarianceOptions, absorbed: int) 
     pairs = list(itertools.combinations(range(m + 1), 2))
     sums = [units[:, i] + units[:, j] for i, j in pairs]
     outcomes = np.column_stack([units, *sums, *([stages.residual] if k > m else [])])
-    errors = _errors(columns, first, outcomes, k, options, absorbed)
+    errors = _errors(columns, first, outcomes, k, options)
 
     own = errors.covariances
     covariances = np.zeros((m + 1, m + 1, k, k))
@@ -73,7 +73,7 @@ def instrument_tests(stages: Stages, options: CovarianceOptions, absorbed: int) 
     return reduced, Test(float(statistic), k - m, float(f_p_value(statistic / (k - m), k - m, np.inf)))
 
 
-def endogeneity_test(stages: Stages, options: CovarianceOptions, absorbed: int) -> Test:
+def endogeneity_test(stages: Stages, options: CovarianceOptions) -> Test:
     """The Wu–Hausman F: whether the first stage's residuals add anything to least squares."""
     columns, first = stages.columns, stages.first
     p = len(stages.solution.estimable)
@@ -83,16 +83,16 @@ def endogeneity_test(stages: Stages, options: CovarianceOptions, absorbed: int) 
     if not q or not regression.solution.rss[0]:
         return Test(df=q)
     Q = columns.values(regression.regressors) @ to_float(regression.solution.r_inverse)[:, -q:]
-    errors = _errors(columns, regression, regression.residuals, q, options, absorbed)
+    errors = _errors(columns, regression, regression.residuals, q, options)
     statistic = wald(Q.T @ columns.values(regression.responses)[:, 0], errors.covariances[0]) * errors.factors[0] / q
     return Test(float(statistic), q, float(f_p_value(statistic, q, errors.df[0])))
 
 
 def _errors(
-    columns: Columns, regression: Regression, residuals: Array, last: int, options: CovarianceOptions, absorbed: int
+    columns: Columns, regression: Regression, residuals: Array, last: int, options: CovarianceOptions
 ) -> _Errors:
     count, solution = residuals.shape[1], regression.solution
-    df = columns.moments.n - solution.rank - absorbed
+    df = columns.free_rows - solution.rank
     undefined = _Errors(np.full((count, last, last), np.nan), np.full(count, np.nan), np.ones(count))
     if df <= 0:
         return undefined

@@ -68,9 +68,8 @@ def fit(design: Design, options: IVOptions) -> IVEstimate:
     if not solution.rss[0]:
         design.notice(f"The fit to {design.encoding.responses[0]} is exact, so tests are undefined.")
     main = equations(stages, options)
-    parameters = effects.parameters if effects else 0
     covariance = robust_covariance(main, options)
-    reduced_form, overid = instrument_tests(stages, options, parameters)
+    reduced_form, overid = instrument_tests(stages, options)
     return IVEstimate(
         solution=solution,
         covariance=covariance,
@@ -84,14 +83,13 @@ def fit(design: Design, options: IVOptions) -> IVEstimate:
         instruments=_usable_instruments(stages, design),
         reduced_form=reduced_form,
         overid=overid,
-        endogeneity=endogeneity_test(stages, options, parameters),
+        endogeneity=endogeneity_test(stages, options),
     )
 
 
 def solved(design: Design, options: IVOptions) -> Stages:
     columns = Columns.of(design, rereads=options.covariance != "classical")
-    rows = columns.moments.n - (columns.within.factors.rank() if columns.within else 0)
-    regressors = places_of(design.encoding)[1]
+    rows, regressors = columns.free_rows, places_of(design.encoding)[1]
     if rows <= len(regressors) and columns.regress(columns.unit([-1]), regressors).solution.rank >= rows:
         raise LinealError(f"iv needs more rows than coefficients, and has {counted(int(columns.moments.n), 'row')}.")
     return Stages.of(columns, design.encoding, options.method)
@@ -100,7 +98,7 @@ def solved(design: Design, options: IVOptions) -> Stages:
 def equations(stages: Stages, options: IVOptions) -> LeastSquaresEquations:
     """The scores are the projected columns times the real residuals."""
     columns, solution = stages.columns, stages.solution
-    df = columns.moments.n - solution.rank - (columns.within.factors.rank() if columns.within else 0)
+    df = columns.free_rows - solution.rank
     return replace(
         columns.equations(stages.second, stages.residual, np.sqrt(solution.rss / df), df),
         estimates=[coefficients_of(columns.in_data_units(solution))],

@@ -177,7 +177,8 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         wald = super().wald(outcome, tested=tested)
         if not self._is_weak:
             return wald
-        return WeakWald(**vars(wald), anderson_rubin=self._anderson_rubin, nearly_strong=self._is_nearly_strong)
+        nearly_strong = bool(self._strength.min() >= self._strong / 4)
+        return WeakWald(**vars(wald), anderson_rubin=self._anderson_rubin, nearly_strong=nearly_strong)
 
     def summary(self) -> Summary:
         method = f"LIML with kappa {self.estimate.kappa:.6g}" if self.options.method == "liml" else "2SLS"
@@ -270,10 +271,6 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         return bool(not self._strength.min() >= self._strong and self.estimate.solution.rss[0] > 0)
 
     @property
-    def _is_nearly_strong(self) -> bool:
-        return bool(self._strength.min() >= self._strong / 4)
-
-    @property
     def _overid_name(self) -> str:
         return "Sargan" if self.options.covariance == "classical" else "Hansen J"
 
@@ -338,10 +335,9 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
 
     def _own_checks(self, source: Source) -> list[Check]:
         strength, overid = self._strength, self.estimate.overid
-        weak = f"The instruments are weak for {self._endogenous[strength.argmin()]}." * bool(
-            strength.min() < _VERY_WEAK
-        )
-        at_odds = "The instruments give different estimates." * bool(overid.p_value < 0.05)
+        term = self._endogenous[strength.argmin()]
+        weak = f"The instruments are weak for {term}." if strength.min() < _VERY_WEAK else ""
+        at_odds = "The instruments give different estimates." if overid.p_value < 0.05 else ""
         return [
             Check(
                 "weak instruments",

@@ -99,11 +99,12 @@ def _require_instruments(encoding: Encoding, endogenous: Codes, usable: Codes, i
         names = [encoding.fixed.names[j] for j in places]
         return counted(len(names), noun) + (f" ({listed(names)})" if names else "")
 
-    others = "the exogenous terms" + " and the absorbed factors" * bool(encoding.absorbed)
+    others = "the exogenous terms and the absorbed factors" if encoding.absorbed else "the exogenous terms"
     if not len(endogenous):
         raise LinealError(f"No endogenous term can be estimated, because {others} already give each.")
     if len(usable) < len(endogenous):
-        lost = f" That leaves out {named(idle, 'column')}, which {others} or other instruments give." * bool(len(idle))
+        lost = f" That leaves out {named(idle, 'column')}, which {others} or other instruments give."
+        lost = lost if len(idle) else ""
         raise LinealError(
             f"Too few instruments: the model has {named(endogenous, 'endogenous column')} and "
             f"{named(usable, 'instrument')}.{lost} It needs at least as many instruments as endogenous columns."
