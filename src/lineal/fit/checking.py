@@ -35,8 +35,8 @@ def check(fit: Fit, source: Source) -> pl.DataFrame:
     require_polars_threads()
     structure = Structure.of(fit, source)
     found = gather(fit, source, structure)
-    collinear = _collinearity(fit, source)
     own = {each.name: each for each in fit._own_checks(source)}
+    collinear = own["collinearity"].finding if "collinearity" in own else _collinearity(fit, source)
     tables = []
     for k, evidence in enumerate(found.values()):
         allowed = advice.allowances(fit)
