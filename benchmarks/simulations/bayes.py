@@ -39,6 +39,6 @@ SIMULATIONS = [
     Simulation("bayes, one clear slope among 15", partial(slopes, first=0.45), COVERS, 300, SHARED),
     Simulation("bayes, a treatment in 25 like clinics", trial, COVERS, 300, SHARED, quick_draws=60),
     Simulation("bayes, 12 exchangeable levels", partial(levels, spread=0.6), COVERS, 200, SHARED),
-    # No prior can tell a level three standard errors apart from chance in every sample.
-    Simulation("bayes, 11 like levels and a control", partial(levels, control=1.1), (72, 99), 200, SHARED),
+    Simulation("bayes, 11 like levels and a control", partial(levels, control=1.1), COVERS, 200, SHARED),
+    Simulation("bayes, 11 like levels and a near control", partial(levels, control=0.8), COVERS, 200, SHARED),
 ]

@@ -90,3 +90,13 @@ def test_margins_have_the_credible_intervals_of_tidy():
 def test_flat_priors_must_be_on_independent_columns():
     with pytest.raises(lineal.LinealError, match="cannot be told apart"):
         lineal.bayes("y ~ x + I(2*x) + g", table(), prior_sd={"x": np.inf, "I(2 * x)": np.inf})
+
+
+def test_intervals_cover_contrasts_with_a_control_that_is_not_always_clear():
+    rng, level = np.random.default_rng(0), np.arange(96) % 12
+    covered = []
+    for _ in range(100):
+        data = {"y": 0.8 * (level > 0) + rng.standard_normal(96), "level": level}
+        table = lineal.bayes("y ~ factor(level)", data).tidy()[1:]
+        covered.append(((table["conf_low"] < 0.8) & (table["conf_high"] > 0.8)).mean())
+    assert 0.92 < np.mean(covered) < 0.995

@@ -6,6 +6,7 @@ Each batch is treated as if it were of that kind, with the k, Q and B that match
 until B equals its own posterior mean. For large k this is MacKay's (1992) search for the greatest evidence.
 
 Clear effects are spared only afterwards. Some seem clear by chance, and without them a batch's SD would be too small.
+An effect that stands apart is not clear in every sample, so the intervals allow for that in each of the others.
 """
 
 from __future__ import annotations
@@ -26,6 +27,8 @@ _MOST_STEPS = 60
 _SETTLED = 0.01  # The search ends when no variance moves by more than this share.
 _FALSE_CLEAR = 0.3  # How many of a batch's effects seem clear by chance, on average.
 _CLEAR_SD = 2.0  # A clear effect's prior SD, as a multiple of its estimate.
+_APART_VARIANCE = 20  # The prior variance of an effect that stands apart, as a multiple of its batch's.
+_DOUBT = 0.75  # The weight of that case in the intervals. With less, such an effect is covered too seldom.
 _LEAST_NOISE = 1e-8  # The search takes the noise variance as at least this share of the response's.
 
 
@@ -79,11 +82,32 @@ class Learned:
     batches: list[Batch]
     clear: Mask
 
-    def root(self) -> Array:
-        """A root of the covariance, with a further column for the error of each learned SD (Kass and Steffey 1989)."""
+    def root(self, spare_share: float) -> Array:
+        """A root of the covariance about the mean, with further columns for what the learned priors leave in doubt.
+
+        There is one for the error of each learned SD (Kass and Steffey 1989), and one for each effect that may stand
+        apart from its batch. The latter count as far as the rows could tell: by the `spare_share` of their degrees of
+        freedom that least squares would leave.
+        """
         root, mean, sds = self.posterior.root, self.posterior.mean, self.posterior.sds
-        slopes = [root @ ((mean / sds**2)[each.members] @ root[each.members]) * each.std_error for each in self.batches]
-        return np.column_stack([root, *slopes])
+        columns = [root]
+        for batch in self.batches:
+            members = batch.members
+            columns.append(root @ ((mean / sds**2)[members] @ root[members]) * batch.std_error)
+            if spare_share > 0:
+                columns.append(self._if_apart(members) * np.sqrt(_DOUBT * spare_share))
+        return np.column_stack(columns)
+
+    def _if_apart(self, members: Codes) -> Array:
+        """For each effect, a column c such that cc' is added to the mean squared error if its prior alone is wide.
+
+        By Sherman and Morrison's formula, both the mean and the covariance then move along the effect's covariances.
+        """
+        posterior, lost = self.posterior, 1 - 1 / _APART_VARIANCE  # The share of its prior precision.
+        sds = posterior.sds[members]
+        gain = lost / (1 - lost * (1 - posterior.informed[members]))
+        covariances = posterior.root @ (posterior.root[members].T / sds)
+        return covariances * np.sqrt(gain + np.square(gain * posterior.mean[members] / sds))
 
 
 @dataclass(frozen=True, eq=False)
