@@ -6,11 +6,12 @@ from typing import Any
 import griffe
 
 import lineal
+import lineal.sklearn
 from lineal.fit.other_names import is_public
 
 
 class PublicInterface(griffe.Extension):
-    """Shows the model functions, which `lineal.api` makes as it is imported, and hides what completion hides."""
+    """Shows the model functions and the estimators, which are made on import, and hides what completion hides."""
 
     def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
         for name in lineal.__all__:
@@ -18,6 +19,8 @@ class PublicInterface(griffe.Extension):
                 pkg.set_member(name, _function(name, each))
             elif pkg[name].is_function:
                 _mend_parameters(pkg[name])
+        for name in lineal.sklearn.__all__:
+            pkg["sklearn"].set_member(name, _function(name, getattr(lineal.sklearn, name)))
 
     def on_class_members(self, *, cls: griffe.Class, **_: Any) -> None:
         if not cls.path.startswith("lineal.errors"):

@@ -10,6 +10,7 @@ import pytest
 from catalogue import TESTS
 
 import lineal
+import lineal.sklearn
 from lineal.fit.other_names import is_public
 from lineal.report.typesetting import RegressionTable
 from lineal.selection.comparison import Comparison
@@ -64,7 +65,7 @@ def test_every_parameter_is_described():
 def test_the_api_reference_shows_everything_public():
     pages = "".join(page.read_text(encoding="utf-8") for page in (TESTS.parent / "docs" / "reference").glob("*.md"))
     shown = set(re.findall(r"^::: .*\.(\w+)$", pages, re.M))
-    assert {name.split(".")[0] for name in MEMBERS} - shown == set()
+    assert {name.split(".")[0] for name in [*MEMBERS, *lineal.sklearn.__all__]} - shown == set()
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -37,6 +37,7 @@ _FORMULA = Declared(
     None,
     None,
 )
+_INTERCEPT = Declared("fit_intercept", bool, True, "whether the model has an intercept", None, None)
 _FOLDS_IN_A_REFIT = 10  # A splitter's folds belong to its rows, so `fit_.update` and `compare` deal others.
 
 
@@ -61,7 +62,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         parameters += [each for each in declared if each.name in _COMMON]
         cls._option_names = [each.name for each in parameters[1:] if each.name not in cls.more]
         cls.__init__ = _initialiser({**cls.more, **{each.name: each.default for each in parameters}, **cls.defaults})  # type: ignore[method-assign]
-        cls.__doc__ = with_parameters(cls.__doc__ or "", "", parameters)
+        described = [_INTERCEPT] if "fit_intercept" in cls.more else []
+        cls.__doc__ = with_parameters(cls.__doc__ or "", "", described + parameters)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._checked(X, y, reset=True)
@@ -199,7 +201,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         columns = {self._column(name): values for name, values in (per_row or {}).items()}
         columns |= {} if y is None else self._responses(y)
         if not self._takes_tables:
-            return matrix(X, self._names(), **columns)
+            is_numbered = X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_")
+            return matrix(X, None if is_numbered else self._names(), **columns)
         source = source_of(X, self.fit_._kinds if hasattr(self, "fit_") else ())
         return Attached(source, columns) if columns else source
 

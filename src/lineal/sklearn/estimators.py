@@ -1,4 +1,4 @@
-"""The estimators of all models but the multilevel one."""
+"""The estimators that add little to their base classes."""
 
 from __future__ import annotations
 
