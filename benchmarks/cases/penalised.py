@@ -77,6 +77,6 @@ CASES = [
         "500 × 10,000, 100 penalties down to 1%, 10 folds",
         "penalised_wide",
         Python(lambda data: lineal.lasso("y ~ .", data), thirtieth, as_matrix),
-        [Peer("glmnet", glmnet(1), 3, 1e-2)],
+        [Peer("glmnet", glmnet(1), 4, 1e-2)],
     ),
 ]

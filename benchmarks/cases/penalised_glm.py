@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import workloads
+from cases.penalised import thirtieth
 from harness import Case, Peer, Python, R
 
 import lineal
@@ -12,13 +13,6 @@ def churn(seed, n=50_000, p=200, active=30):
     x, slopes = workloads.predictors(rng, n, p), np.zeros(p)
     slopes[rng.permutation(p)[:active]] = rng.normal(0, 1.5 / np.sqrt(active), active)
     return pl.DataFrame({"y": 1.0 * (rng.logistic(size=n) < x @ slopes - 1), **workloads.in_real_units(rng, x)})
-
-
-def thirtieth(fit):
-    """The slopes at one penalty of the path: the chosen one depends on each tool's folds."""
-    path = fit.path().filter(penalty=fit.cv_curve()["penalty"][29])
-    found = dict(zip(path["term"], path["estimate"], strict=True))
-    return [found.get(term, 0.0) for term in fit.terms[1:]]
 
 
 GLMNET = R(

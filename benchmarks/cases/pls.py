@@ -35,6 +35,6 @@ CASES = [
         "20,000 × 500 from arrays, 30 components, 10 folds",
         "pls",
         Python(own, lambda fit: fit.cv_curve()["error"][1:], arrays),
-        [Peer("ikpls fast cross-validation", Python(ikpls, prepare=with_folds), 2)],
+        [Peer("ikpls fast cross-validation", Python(ikpls, prepare=with_folds), 2.5)],
     )
 ]

@@ -14,11 +14,37 @@ from lineal.numerics.jit import reordering_kernel
 ROUNDING = 2e-14  # The relative error that a score may have.
 LEAST_PIVOT = 1e-14
 _WEAK_PIVOT = 1e-7
+_SMALL_FACTOR = 150  # Columns.
 _WORK_A_CALL = 5e8  # Multiplications, after which a kernel returns so that it can be interrupted.
 
 
 @reordering_kernel
-def pivot(
+def follow_path(
+    G: Array, Zy: Array, y_length: float, costs: Array, beta: Array, R: Array, active: Codes, k: int, path: Array
+) -> tuple[int, int]:
+    """Fill each row of `path` with the optimum for that entry of `costs`, starting from the one before.
+
+    The other arguments are those of `_pivot`. Returns the new k, and how many rows are done. It stops early after much
+    work, and where a new ridge needs a factor so large that the caller should get it from LAPACK.
+    """
+    for step in range(len(path)):
+        has_new_ridge = False
+        for i in range(k if step else 0):
+            has_new_ridge |= costs[step, 2, active[i]] != costs[step - 1, 2, active[i]]
+        if has_new_ridge:
+            if k > _SMALL_FACTOR:
+                return k, step
+            _factorise(G, costs[step, 2], R, active, k)
+        k, is_optimal = _pivot(G, Zy, y_length, costs[step], beta, R, active, k)
+        if not is_optimal:
+            return k, step
+        for j in range(len(beta)):
+            path[step, j] = beta[j]
+    return k, len(path)
+
+
+@reordering_kernel
+def _pivot(
     G: Array, Zy: Array, y_length: float, costs: Array, beta: Array, R: Array, active: Codes, k: int
 ) -> tuple[int, bool]:
     """The exact optimum from G = Z'Z, by an active-set method (Osborne, Presnell and Turlach, 2000).
@@ -158,6 +184,22 @@ def _solve_transposed(R: Array, x: Array, k: int) -> None:
     for i in range(k):
         x[i] /= R[i, i]
         _add(x[i + 1 : k], -x[i], R[i, i + 1 : k])
+
+
+@reordering_kernel
+def _factorise(G: Array, ridge: Array, R: Array, active: Codes, k: int) -> None:
+    """Set R to the Cholesky factor of G + ridge on the first k `active` columns."""
+    for i in range(k):
+        row, column = R[i], active[i]
+        for j in range(i, k):
+            row[j] = G[column, active[j]]
+        row[i] += ridge[column]
+        least = LEAST_PIVOT * row[i]
+        for earlier in range(i):
+            _add(row[i:k], -R[earlier, i], R[earlier, i:k])
+        row[i] = math.sqrt(max(row[i], least))
+        for j in range(i + 1, k):
+            row[j] /= row[i]
 
 
 @reordering_kernel

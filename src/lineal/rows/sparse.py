@@ -17,11 +17,15 @@ from lineal.rows.tally import Tally
 from lineal.sources.combined import Attached
 from lineal.sources.matrices import MatrixTable
 
+_QUICKER_DENSE = 2**16  # Cells.
+
 
 def sparse_if_possible(design: Design) -> RowStream:
-    """The design's stream. It is sparse if each term is a column of a sparse matrix whose values are all finite."""
+    """The design's stream. It is sparse if each term is a column of a large sparse matrix of finite values."""
     table = design.source.source if isinstance(design.source, Attached) else design.source
     if not isinstance(table, MatrixTable) or isinstance(table.X, np.ndarray):
+        return design
+    if table.X.shape[0] * table.X.shape[1] <= _QUICKER_DENSE:
         return design
     terms = design.encoding.formula.fixed.terms
     names = [term[0].name for term in terms if len(term) == 1 and isinstance(term[0], Name)]

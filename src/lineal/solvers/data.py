@@ -13,16 +13,20 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from lineal.errors import LinealError
 from lineal.formula.encoding import Encoding
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
 from lineal.numerics.mean_variance import MeanVariance
+from lineal.rows.design import Design
 from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
+from lineal.rows.sparse import sparse_if_possible
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import in_parallel
 from lineal.solvers.folds import fold_moments
-from lineal.solvers.moments import MAX_COLUMNS, Moments, moments_of
+from lineal.solvers.moments import MAX_COLUMNS, Moments, moments_of, require_cross_products
+from lineal.solvers.refill import Refill
 from lineal.solvers.spectrum import Root
 from lineal.solvers.standardised import Scaling, Standardised
 
@@ -45,6 +49,26 @@ class Path(NamedTuple):
         """The path of one fit, from a coefficient for every column."""
         nonzero = np.flatnonzero(beta)
         return Path(nonzero, beta[nonzero, None])
+
+    @staticmethod
+    def joined(paths: Sequence[Path]) -> Path:
+        """The fits of several paths, one after another."""
+        if len(paths) == 1:
+            return paths[0]
+        is_used = np.bincount(np.concatenate([path.columns for path in paths])) > 0
+        place = np.cumsum(is_used) - 1
+        beta = np.zeros((np.count_nonzero(is_used), sum(path.beta.shape[1] for path in paths)))
+        start = 0
+        for columns, values in paths:
+            beta[place[columns], start : start + values.shape[1]] = values
+            start += values.shape[1]
+        return Path(np.flatnonzero(is_used), beta)
+
+    def part(self, start: int, stop: int | None = None) -> Path:
+        """Some of the fits, on the columns that are nonzero in any of them."""
+        beta = self.beta[:, start:stop]
+        is_used = beta.any(axis=1)
+        return Path(self.columns[is_used], beta[is_used])
 
     def dense(self, width: int) -> Array:
         """The coefficients with a row for every column."""
@@ -96,6 +120,7 @@ class ColumnTable:
     weights: Array
     intercept: bool
     rows: Rows  # They give the folds.
+    encoding: Encoding | None = None  # It tells which columns were filled.
 
     @staticmethod
     def of(stream: RowStream, why: str = "A fit to so many columns") -> ColumnTable:
@@ -113,7 +138,7 @@ class ColumnTable:
             shift[mostly_nonzero] = np.median(X[np.flatnonzero(mostly_nonzero)].toarray(), axis=1)
             X = X - csr_array(shift[:, None]) @ csr_array(np.ones((1, n)))
         weights = np.ones(n) if rows.total_weights is None else rows.total_weights
-        return ColumnTable(X, shift, rows.y.copy(), weights, intercept, rows)
+        return ColumnTable(X, shift, rows.y.copy(), weights, intercept, rows, stream.encoding)
 
     @cached_property
     def squares(self) -> Any:
@@ -128,12 +153,15 @@ class RowData:
 
     def __init__(self, table: ColumnTable, chosen: Mask | None = None, standardize: bool = True) -> None:
         self.table = table
-        if chosen is None:
-            chosen = np.ones(len(table.weights), dtype=bool)
-        self.weight = float(table.weights @ chosen)
-        shares = table.weights * chosen / self.weight
+        weights = table.weights if chosen is None else table.weights * chosen
+        self.weight = float(weights.sum())
+        shares = weights / self.weight
         self.roots = np.sqrt(shares)  # Rows times these turn sums into weighted means.
         mean, variance = _mean_and_variance(table, shares)
+        self.refill = None
+        if chosen is not None and table.encoding:
+            self.refill, variance = Refill.of(table.encoding, table.shift + mean, variance, first=0)
+            mean = self.refill.applied(mean) if self.refill else mean
         y_mean = MeanVariance.of(table.Y, shares).mean
         self.scaling = Scaling.of(table.shift + mean, variance, y_mean, table.intercept, standardize)
         self.mean = mean * table.intercept
@@ -146,7 +174,7 @@ class RowData:
 
     def block(self, columns: Codes) -> tuple[Any, Array]:
         """A and m, where A - m·`roots`' has a row for each of these columns of Z, times `roots`."""
-        A = self.table.X[columns]
+        A = self._columns(columns)
         factor, mean = self.factor[columns], self.mean[columns]
         if isinstance(A, np.ndarray):
             A -= mean[:, None]
@@ -168,15 +196,17 @@ class RowData:
         """Along a path the columns change little from call to call, so only the products with new ones are formed."""
         A, means = self.block(columns)
         known, known_ZZ = self._last_gram
-        new = np.flatnonzero(~np.isin(columns, known))
+        places = np.full(len(self.mean), -1)
+        places[known] = np.arange(len(known))
+        places = places[columns]
+        new = np.flatnonzero(places < 0)
         if 2 * len(new) >= len(columns):
-            ZZ = _dense(A @ A.T)
+            ZZ = as_dense(A @ A.T)
             if means.any():
                 ZZ -= means * means[:, None]
         else:
-            places = np.searchsorted(known, columns)
             ZZ = known_ZZ.take(places, axis=0, mode="clip").take(places, axis=1, mode="clip")
-            products = _dense(A[new] @ A.T) - means * means[new, None]
+            products = as_dense(A[new] @ A.T) - means * means[new, None]
             ZZ[new], ZZ[:, new] = products, products.T
         self._last_gram = columns, ZZ
         return ZZ, A @ self.y
@@ -187,21 +217,19 @@ class RowData:
         return Root(self.scaling, Z * size, Y[:, 0] * size, 0.0, is_extended=True)
 
     def squared_errors(self, path: Path, held_out: Mask | None = None, response: int = 0) -> Array:
-        table = self.table
-        if held_out is not None and isinstance(table.X, np.ndarray) and len(path.columns) == len(self.mean):
-            # With every column in use, it pays to pick out the held-out rows before predicting.
-            slopes = path.beta.T * self.factor
-            X = table.X[:, held_out] - self.mean[:, None]
-            y = table.Y[response, held_out] - self.scaling.y_center[response]
-            return np.square(y - slopes @ X) @ table.weights[held_out]
-        counted = self.roots > 0 if held_out is None else held_out
-        return np.square(self.residuals(path, response)) @ (self.table.weights * counted)
+        rows = slice(None) if held_out is None else held_out
+        return np.square(self.residuals(path, response, rows)) @ self.table.weights[rows]
 
-    def residuals(self, path: Path, response: int = 0) -> Array:
-        """y - ŷ in all the table's rows, chosen or not, with a row for each fit."""
+    def residuals(self, path: Path, response: int = 0, rows: Mask | slice = slice(None)) -> Array:
+        """y - ŷ in these `rows` of the table, chosen or not, with a row for each fit."""
         slopes = path.beta.T * self.factor[path.columns]
-        y = self.table.Y[response] - self.scaling.y_center[response]
-        return y + (slopes @ self.mean[path.columns])[:, None] - slopes @ self.table.X[path.columns]
+        y = self.table.Y[response, rows] - self.scaling.y_center[response]
+        X = self._columns(path.columns)
+        return y + (slopes @ self.mean[path.columns])[:, None] - slopes @ (X if len(y) == X.shape[1] else X[:, rows])
+
+    def _columns(self, columns: Codes) -> Any:
+        """A copy of these shifted columns, with a row for each."""
+        return self.refill.applied(self.table.X, columns) if self.refill else self.table.X[columns]
 
 
 Data = GramData | RowData
@@ -224,6 +252,8 @@ def scores(fits: Sequence[tuple[Data, Path]], threads: int | None = 1) -> list[A
     products = np.hstack(list(in_parallel(lambda block: stacked @ block.T, blocks, threads)))
     by_split = np.split(products, np.cumsum([len(each) for each in residuals[:-1]], dtype=int))
     for (data, _), residual, product in zip(splits, residuals, by_split, strict=True):
+        if data.refill:
+            product[:] = data.refill.applied(product.T).T
         product -= residual.sum(axis=1, keepdims=True) * data.mean
         product *= data.factor
     return by_split
@@ -255,12 +285,20 @@ def data_and_splits(
     encoding = source.encoding
     if folds is None:
         return GramData(moments_of(source), encoding, standardize), iter(())
-    by_fold = fold_moments(source, folds)
-    splits = (
-        Split(GramData(training, encoding, standardize), held_out, held_out.weight)
-        for training, held_out in by_fold.splits()
+    require_cross_products(source, copies=10 + 6 * sum(repeat.count for repeat in folds.repeats()))
+    repeats = [fold_moments(source, repeat) for repeat in folds.repeats()]
+
+    def split(training: Moments, held_out: Moments) -> Split:
+        refill = None
+        if encoding.fills:
+            refill, _ = Refill.of(encoding, training.mean, training.scatter.diagonal() / training.weight, first=1)
+        if refill:
+            training, held_out = refill.moments(training), refill.moments(held_out)
+        return Split(GramData(training, encoding, standardize), held_out, held_out.weight)
+
+    return GramData(repeats[0].total, encoding, standardize), (
+        split(*pair) for each in repeats for pair in each.splits()
     )
-    return GramData(by_fold.total, encoding, standardize), splits
 
 
 def is_wide(stream: RowStream) -> bool:
@@ -274,6 +312,17 @@ def is_wide(stream: RowStream) -> bool:
     return p > MAX_COLUMNS or cells < copies * p**2
 
 
+def held_if_wide(design: Design) -> tuple[RowStream, ColumnTable | None]:
+    """The design's stream, and its rows as a table if they are wide or sparse."""
+    stream = sparse_if_possible(design)
+    return stream, ColumnTable.of(stream) if stream.is_sparse or is_wide(stream) else None
+
+
+def require_predictors(design: Design) -> None:
+    if not design.encoding.fixed.width:
+        raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
+
+
 def has_constant_response(data: Data) -> bool:
     return bool(np.sqrt(data.yy) <= EPSILON * abs(data.scaling.y_center[0]))
 
@@ -284,9 +333,10 @@ def _mean_and_variance(table: ColumnTable, shares: Array) -> tuple[Array, Array]
     mean_square = table.squares @ shares
     variance = mean_square - mean**2
     if len(cancelled := np.flatnonzero(variance < 1e-4 * mean_square)):
-        variance[cancelled] = MeanVariance.of(_dense(table.X[cancelled]), shares).variance
+        variance[cancelled] = MeanVariance.of(as_dense(table.X[cancelled]), shares).variance
     return mean, variance
 
 
-def _dense(matrix: Any) -> Array:
+def as_dense(matrix: Any) -> Array:
+    """A NumPy or SciPy array as a NumPy one."""
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray(order="C"))

@@ -20,12 +20,13 @@ from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.lasso import ROUNDING
 from lineal.runtime.threads import in_parallel, kept_threads
 from lineal.solvers.data import Data, Path, RowData, scores
-from lineal.solvers.working_set import CoordinateDescent, Penalty, solve_exactly
+from lineal.solvers.working_set import CoordinateDescent, Penalty, solve_from_products
 
 _FEW_COLUMNS = 400  # Up to this many, all are in the working set.
-_WORTH_THREADS = 64  # Columns.
+_WORTH_THREADS, _CELLS_WORTH_THREADS = 64, 2**19  # Columns; and stored values, where the rows are held.
 _MOST_EXACT = 1600  # Columns in a working set, beyond which their cross-products cost more than they save.
 _EXACT_STRETCH, _DESCENT_STRETCH = 8, 4  # How many λ are solved between checks.
+_UNCHECKED_STRETCH = 200
 _SPARE_COLUMNS = 100
 LOOSE, TIGHT = 1e-4, 1e-10  # Tolerances of descent: along a path, and for the fit that is reported.
 
@@ -42,7 +43,8 @@ class PathSolver:
         self.tolerance = tolerance
         self.width = len(data.scaling.scale)
         self.beta = np.zeros(self.width) if start is None else start  # Where the next solve starts.
-        self.solutions: list[tuple[Codes, Array]] = []  # For each λ so far, the nonzero columns and their β.
+        self.stretches: list[Path] = []
+        self.solved = 0  # How many λ the stretches hold.
         self.working_set = np.arange(self.width)
         self.is_exact = True  # Until coordinate descent has been used.
         if self.width > _FEW_COLUMNS:
@@ -51,13 +53,12 @@ class PathSolver:
 
     @property
     def is_done(self) -> bool:
-        return len(self.solutions) == len(self.lambdas)
+        return self.solved == len(self.lambdas)
 
     def propose(self) -> Path | None:
         """Solve the next few λ on the working set. The result needs a `check`, unless no column was left out."""
         beta = self._solve_stretch()
-        nonzero = beta.any(axis=1)
-        proposal = Path(self.working_set[nonzero], beta[nonzero])
+        proposal = Path(self.working_set, beta).part(0)
         if len(self.working_set) < self.width:
             return proposal
         self._accept(proposal, beta.shape[1])
@@ -83,22 +84,21 @@ class PathSolver:
 
     def path(self, first: int = 0) -> Path:
         """The solutions from the `first` λ on, for the columns that are nonzero in any."""
-        return path_of(self.solutions[first:])
+        return Path.joined(self.stretches).part(first)
 
-    def polished(self, step: int) -> Array:
-        """All coefficients at one λ. If descent found them, they are first solved again to the tight tolerance."""
-        beta = np.zeros(self.width)
-        nonzero, values = self.solutions[step]
-        beta[nonzero] = values
-        if self.is_exact:
-            return beta
-        again = PathSolver(self.data, self.penalty, self.lambdas[step : step + 1], beta, TIGHT).finished()
-        self.solutions[step] = again.solutions[0]
-        return again.beta
+    def polished(self, step: int) -> Path:
+        """The solution at one λ. If descent found it, it is first solved again to the tight tolerance."""
+        path = Path.joined(self.stretches)
+        fit = path.part(step, step + 1)
+        if not self.is_exact:
+            start = fit.dense(self.width)[:, 0]
+            fit = PathSolver(self.data, self.penalty, self.lambdas[step : step + 1], start, TIGHT).finished().path()
+            self.stretches = [path.part(0, step), fit, path.part(step + 1)]
+        return fit
 
     def kkt_ratio(self, path: Path, scores: Array) -> Array:
         """|zⱼ'(y - Zβ)|/n over λ·l1ⱼ, with a row for each λ. Above 1, column j breaks the KKT condition for βⱼ = 0."""
-        lambdas = self.lambdas[len(self.solutions) :][: len(scores)]
+        lambdas = self.lambdas[self.solved :][: len(scores)]
         rounding = 4 * ROUNDING * (np.sqrt(self.data.yy) + np.abs(path.beta).sum(axis=0)) + 1e-300
         limit = lambdas[:, None] * self.penalty.l1 + rounding[:, None]
         if self.penalty.sign_constraints.any():
@@ -110,7 +110,7 @@ class PathSolver:
         data, working = self.data, self.working_set
         penalty = self.penalty.on(working)
         beta = self.beta[working]
-        lambdas = self.lambdas[len(self.solutions) :]
+        lambdas = self.lambdas[self.solved :]
         if isinstance(data, RowData) and len(working) > _MOST_EXACT:
             self.is_exact = False
             descent = CoordinateDescent(data, working)
@@ -119,14 +119,14 @@ class PathSolver:
                 beta = descent.solve(penalty.at(lam), beta, self.tolerance)
                 path.append(beta)
             return np.array(path).T
-        if self.width > _FEW_COLUMNS:
-            lambdas = lambdas[:_EXACT_STRETCH]
-        return solve_exactly(data, working, penalty, lambdas, beta)
+        lambdas = lambdas[: _EXACT_STRETCH if self.width > _FEW_COLUMNS else _UNCHECKED_STRETCH]
+        return solve_from_products(*data.gram(working), float(np.sqrt(data.yy)), penalty, lambdas, beta)
 
     def _accept(self, proposal: Path, passed: int) -> None:
         """Record the solutions that have `passed` the check. The next solve starts from the first that has not."""
         columns, beta = proposal
-        self.solutions += [(columns[each != 0], each[each != 0]) for each in beta.T[:passed]]
+        self.stretches.append(Path(columns, beta[:, :passed]))
+        self.solved += passed
         self.beta = np.zeros(self.width)
         self.beta[columns] = beta[:, min(passed, beta.shape[1] - 1)]
 
@@ -141,19 +141,10 @@ class PathSolver:
         self.working_set = np.flatnonzero(chosen)
 
 
-def path_of(solutions: Sequence[tuple[Codes, Array]]) -> Path:
-    """The path from each fit's nonzero columns and their coefficients."""
-    columns = np.concatenate([nonzero for nonzero, _ in solutions])
-    steps = np.repeat(np.arange(len(solutions)), [len(nonzero) for nonzero, _ in solutions])
-    is_used = np.bincount(columns) > 0
-    beta = np.zeros((np.count_nonzero(is_used), len(solutions)))
-    beta[np.cumsum(is_used)[columns] - 1, steps] = np.concatenate([values for _, values in solutions])
-    return Path(np.flatnonzero(is_used), beta)
-
-
 def solve_together(solvers: Sequence[PathSolver], threads: int | None) -> Iterator[float]:
     """Finish several paths, in rounds so short that Ctrl-C is felt. It yields the share done after each round."""
-    if solvers[0].width < _WORTH_THREADS:
+    data, width = solvers[0].data, solvers[0].width
+    if width < _WORTH_THREADS or (isinstance(data, RowData) and data.table.X.size < _CELLS_WORTH_THREADS):
         threads = 1
     with kept_threads():
         while waiting := [solver for solver in solvers if not solver.is_done]:
@@ -162,7 +153,7 @@ def solve_together(solvers: Sequence[PathSolver], threads: int | None) -> Iterat
                 found = scores([(solver.data, proposal) for solver, proposal in unchecked.items()], threads)
                 checks = zip(unchecked, unchecked.values(), found, strict=True)
                 list(in_parallel(lambda each: PathSolver.check(*each), checks, threads))
-            yield sum(len(solver.solutions) / len(solver.lambdas) for solver in solvers) / len(solvers)
+            yield sum(solver.solved / len(solver.lambdas) for solver in solvers) / len(solvers)
 
 
 def largest_lambda(data: Data, penalty: Penalty) -> float:

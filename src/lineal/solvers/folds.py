@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -15,14 +15,7 @@ from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.schema import saved
-from lineal.solvers.moments import Moments, require_cross_products
-
-
-class SplitMoments(NamedTuple):
-    """The moments of the rows that one model of a cross-validation is fitted to, and of those that test it."""
-
-    training: Moments
-    held_out: Moments
+from lineal.solvers.moments import Moments
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +33,11 @@ class FoldMoments:
     def total(self) -> Moments:
         return functools.reduce(Moments.merge, (self.each[k] for k in sorted(self.each)))
 
-    def splits(self) -> Iterator[SplitMoments]:
-        """Training moments are sums of other folds: taking a fold from the total would lose digits to its outliers."""
+    def splits(self) -> Iterator[tuple[Moments, Moments]]:
+        """The moments of each split's training rows and held-out rows.
+
+        Training moments are sums of other folds: taking a fold from the total would lose digits to its outliers.
+        """
         present = self.folds.used(self.each)
         tested = self.folds.tested(present)
         after: dict[int, Moments] = {}
@@ -51,35 +47,13 @@ class FoldMoments:
         before: Moments | None = None
         for k in present:
             if k in tested:
-                yield SplitMoments(after[k] if before is None else _both(before, after.get(k)), self.each[k])
+                yield after[k] if before is None else _both(before, after.get(k)), self.each[k]
             before = _both(self.each[k], before)
 
 
-@dataclass(frozen=True, eq=False)
-class RepeatedMoments:
-    """The folds' moments for each repeat of the cross-validation."""
+def fold_moments(stream: RowStream, folds: Folds) -> FoldMoments:
+    """Find the moments of each fold, in one pass."""
 
-    folds: Folds
-    repeats: Sequence[FoldMoments]
-
-    @property
-    def total(self) -> Moments:
-        return self.repeats[0].total
-
-    def splits(self) -> Iterator[SplitMoments]:
-        for repeat in self.repeats:
-            yield from repeat.splits()
-
-
-def fold_moments(stream: RowStream, folds: Folds) -> FoldMoments | RepeatedMoments:
-    """Find the moments of each fold, in one pass for each repeat of the cross-validation."""
-    repeats = folds.repeats()
-    require_cross_products(stream, copies=10 + 6 * sum(repeat.count for repeat in repeats))
-    each = [_moments_by_fold(stream, repeat) for repeat in repeats]
-    return each[0] if len(each) == 1 else RepeatedMoments(folds, each)
-
-
-def _moments_by_fold(stream: RowStream, folds: Folds) -> FoldMoments:
     def summarise(rows: Rows) -> FoldMoments:
         by_fold = rows.split(folds.of(rows))
         return FoldMoments(folds, {k: Moments.of(fold, overwrite=True) for k, fold in by_fold.items()})

@@ -17,17 +17,14 @@ from lineal.solvers.moments import Moments
 
 @saved("mean_variance", "rows weight mean squares touched")
 @dataclass(frozen=True, eq=False)
-class ColumnStatistics:
+class ColumnStatistics(MeanVariance):
     """The weighted mean and variance of each column of `Rows.joint`, and how sparse it is."""
 
     rows: int
-    weight: float
-    mean: Array
-    squares: Array  # Weighted, about the mean.
     touched: Array  # How many rows store a value for the column: all of them, but for a slot's columns.
 
     @staticmethod
-    def of(rows: Rows) -> ColumnStatistics:
+    def of_rows(rows: Rows) -> ColumnStatistics:
         joint, k = rows.joint, len(rows.joint.places)
         weights = np.ones(len(rows)) if rows.total_weights is None else rows.total_weights
         weight = float(weights.sum())
@@ -41,35 +38,22 @@ class ColumnStatistics:
         touched[joint.places] = len(rows)
         divisor = weight or 1.0  # Working weights may all be zero in a batch.
         squares = np.maximum(squares - sums**2 / divisor, 0)
-        return ColumnStatistics(len(rows), weight, first + sums / divisor, squares, touched)
+        return ColumnStatistics(weight, first + sums / divisor, squares, len(rows), touched)
 
     @staticmethod
     def within(moments: Moments, rows: int) -> ColumnStatistics:
         squares = np.maximum(moments.scatter.diagonal(), 0)
-        return ColumnStatistics(rows, moments.weight, moments.mean, squares, np.full(len(squares), float(rows)))
+        return ColumnStatistics(moments.weight, moments.mean, squares, rows, np.full(len(squares), float(rows)))
 
-    def merge(self, other: ColumnStatistics) -> ColumnStatistics:
-        both = self._plain.merge(other._plain)
-        return ColumnStatistics(
-            self.rows + other.rows, both.weight, both.mean, both.squares, self.touched + other.touched
-        )
+    def merge(self, later: ColumnStatistics) -> ColumnStatistics:  # type: ignore[override]
+        both, rows, touched = super().merge(later), self.rows + later.rows, self.touched + later.touched
+        return ColumnStatistics(both.weight, both.mean, both.squares, rows, touched)
 
     def placed(self, places: Codes, width: int) -> ColumnStatistics:
         """These statistics as part of a wider design whose other columns are zero in these rows."""
         wider = np.zeros((3, width))
         wider[:, places] = self.mean, self.squares, self.touched
-        return ColumnStatistics(self.rows, self.weight, *wider)
-
-    @property
-    def variance(self) -> Array:
-        return self._plain.variance
-
-    def mean_squares(self, shift: Array) -> Array:
-        return self._plain.mean_squares(shift)
-
-    @property
-    def _plain(self) -> MeanVariance:
-        return MeanVariance(self.weight, self.mean, self.squares)
+        return ColumnStatistics(self.weight, wider[0], wider[1], self.rows, wider[2])
 
 
 def whole_columns(layout: Layout) -> Mask:

@@ -13,7 +13,7 @@ import numpy as np
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.rows.rows import Rows
-from lineal.solvers.data import ColumnTable, RowData
+from lineal.solvers.data import ColumnTable, RowData, as_dense
 from lineal.solvers.split_deviance import Batch, gram
 from lineal.solvers.working_set import CoordinateDescent, Penalty, solve_from_products
 
@@ -87,10 +87,10 @@ class WideSteps:
         up, down = self.penalty.sign_constraints
         cost = lam * self.penalty.l1
         chosen = (point.beta != 0) | ((cost == 0) & (np.minimum(up, down) == 0))
-        pull = np.maximum(point.score - up, -point.score - down)
-        others = np.flatnonzero((pull > _NEARLY * cost) & ~chosen)
+        allowed_score = np.maximum(point.score - up, -point.score - down)
+        others = np.flatnonzero((allowed_score > _NEARLY * cost) & ~chosen)
         most = _SPARE_COLUMNS + int(chosen.sum())
-        chosen[others[np.argsort(-pull[others] / cost[others], kind="stable")[:most]]] = True
+        chosen[others[np.argsort(-allowed_score[others] / cost[others], kind="stable")[:most]]] = True
         return np.flatnonzero(chosen), len(others) <= most
 
     def _by_descent(
@@ -123,8 +123,7 @@ class WideSteps:
         is_allowed = self.penalty.sign_constraints[0] == 0
         variance = is_allowed / np.where(l2 > 0, l2 * self.scale**2, np.inf)
         is_free = is_allowed & (l2 == 0)
-        free = X[np.flatnonzero(is_free)]
-        free = (free if isinstance(free, np.ndarray) else free.toarray()).T / self.scale[is_free]
+        free = as_dense(X[np.flatnonzero(is_free)]).T / self.scale[is_free]
         return variance, gram(X.T, variance), is_free, free
 
     def _dual_step(self, point: Point, curvature: Array, lam: float) -> Step:

@@ -9,17 +9,19 @@ can answer the searches of all splits with one pass over the rows.
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from lineal.errors import LinealError, listed
-from lineal.numerics.arrays import Array, Codes
-from lineal.runtime.threads import in_parallel, kept_threads
+from lineal.numerics.arrays import Array
+from lineal.runtime.threads import in_parallel
 from lineal.solvers.data import Path
-from lineal.solvers.elastic_net import LOOSE, TIGHT, path_of
+from lineal.solvers.deviance import MOST_HALVINGS, MOST_STEPS, ROUNDING
+from lineal.solvers.elastic_net import LOOSE, TIGHT
 from lineal.solvers.families import Family
-from lineal.solvers.irls import MOST_HALVINGS, MOST_STEPS, ROUNDING, updated_hessian
+from lineal.solvers.irls import updated_hessian
 from lineal.solvers.newton_steps import Point, Step, WideSteps, step_by_hessian
 from lineal.solvers.separation import can_separate
 from lineal.solvers.split_deviance import Probe, SplitRows, Sums
@@ -42,42 +44,49 @@ class Descent:
         self.rows = rows
         self.split = split
         self.family = family
-        scaling, self.weight = rows.training[split]
-        zero = np.zeros(int(rows.intercept))
-        self.scale = np.append(zero + 1, scaling.scale)
-        signs = np.hstack([np.tile(zero, (2, 1)), penalty.sign_constraints])
-        self.penalty = Penalty(np.append(zero, penalty.l1), np.append(zero, penalty.l2), signs)
-        self.solutions: list[tuple[Codes, Array]] = []  # For each λ so far, the nonzero columns and their coefficients.
+        scaling, self.weight, self.refill = rows.training[split]
+        first = int(rows.intercept)
+        self.scale = np.concatenate([np.ones(first), scaling.scale])
+        costs = np.zeros((4, len(self.scale)))
+        costs[0, first:], costs[1, first:], costs[2:, first:] = penalty.l1, penalty.l2, penalty.sign_constraints
+        self.penalty = Penalty(costs[0], costs[1], costs[2:])
+        self.solutions: list[Path] = []  # One for each λ so far.
         self.wide = None
         if rows.table and rows.batches:
-            self.wide = WideSteps(rows.batches[0], rows.table.rows, rows.intercept, self.scale, self.penalty)
+            batch = rows.batches[0]
+            if self.refill:
+                batch = replace(batch, X=self.refill.applied(batch.X))
+            self.wide = WideSteps(batch, rows.table.rows, rows.intercept, self.scale, self.penalty)
         n, p = rows.stream.count_rows(), len(self.scale)
         self.hessian_cost = n * p**2 / (n * (4 * p + 1000) + 4e6)  # Counted in steps.
         self.extra_steps = 0  # Those beyond one for each λ, since the Hessian was formed.
         self.contraction = (1.0, 1.0)  # The latest step that was followed by another: its length, and their ratio.
         self.point: Point
-        self.hessian: Array
+        self.hessian: Array | None  # Wide rows have none.
 
-    def along(self, lambdas: Array, start: Array, *, is_reported: bool = False) -> Search:
-        """Find a solution for each λ. One that `is_reported` meets the KKT conditions to about ten digits."""
-        first = yield from self._evaluate(start * self.scale * self._is_allowed(start), True)
-        if not np.isfinite(first.loss):
+    def along(self, lambdas: Array, start: Array | Descent, *, is_reported: bool = False) -> Search:
+        """Find a solution for each λ. One that `is_reported` meets the KKT conditions to about ten digits.
+
+        It starts from coefficients, or without a pass from the last point of another descent on the same split.
+        """
+        if isinstance(start, Descent):
+            self.point, self.hessian = start.point, start.hessian
+        else:
+            self.point = yield from self._evaluate(start * self.scale * self._is_allowed(start), True)
+            self.hessian = self.point.hessian
+        if not np.isfinite(self.point.loss):
             raise self._not_converged()
-        self.point, self.least_scale = first, 1e-4 * first.loss
-        if first.hessian is not None:
-            self.hessian = first.hessian
+        self.least_scale = 1e-4 * self.point.loss
         for lam in lambdas:
             yield from self._minimise(lam, is_reported)
 
     def path(self, first: int = 0) -> Path:
         """The coefficients of the shifted columns in their own units, from the `first` λ on."""
-        return path_of(self.solutions[first:])
+        path, width = Path.joined(self.solutions[first:]), len(self.scale)
+        return Path(np.arange(width), self.refill.original(path.dense(width))).part(0) if self.refill else path
 
     def coef(self, step: int = -1) -> Array:
-        coef = np.zeros(len(self.scale))
-        columns, values = self.solutions[step]
-        coef[columns] = values
-        return coef
+        return self.solutions[step].dense(len(self.scale))[:, 0]
 
     def cost(self, beta: Array, lam: float) -> float:
         return lam * float(self.penalty.l1 @ np.abs(beta) + self.penalty.l2 @ beta**2 / 2)
@@ -98,8 +107,7 @@ class Descent:
                 if flat_steps > 3:
                     raise _separated(moving)
             elif is_last:
-                nonzero = np.flatnonzero(step.beta)
-                self.solutions.append((nonzero, step.beta[nonzero] / self.scale[nonzero]))
+                self.solutions.append(Path.single(step.beta / self.scale))
                 return
             self.extra_steps += count > 0
             is_slow = step.length > _SLOW * before or flat_steps > 0
@@ -118,6 +126,7 @@ class Descent:
         try:
             if self.wide:
                 return self.wide.step(self.point, lam, TIGHT if is_reported else LOOSE)
+            assert self.hessian is not None
             return step_by_hessian(self.hessian, self.point.beta, self.point.score, self.penalty, lam)
         except LinealError:
             raise self._not_converged() from None
@@ -137,15 +146,18 @@ class Descent:
         self.point = trial
         if trial.hessian is not None:
             self.hessian, self.extra_steps = trial.hessian, 0
-        elif not self.wide and step.length > 1e-18 * step.size:  # A shorter step changes the score by mere rounding.
+        elif self.hessian is not None and step.length > 1e-18 * step.size:  # A shorter step's change is mere rounding.
             self.hessian = updated_hessian(self.hessian, beta - point.beta, point.score - trial.score)
 
     def _evaluate(self, beta: Array, with_hessian: bool) -> Generator[Probe, Sums, Point]:
-        sums = yield Probe(self.split, beta / self.scale, with_hessian)
-        weight, scale = self.weight, self.scale
-        hessian = None if sums.hessian is None else sums.hessian / (weight * scale) / scale[:, None]
+        weight, scale, refill = self.weight, self.scale, self.refill
+        sums = yield Probe(self.split, refill.original(beta / scale) if refill else beta / scale, with_hessian)
+        gradient, hessian = refill.applied(sums.gradient) if refill else sums.gradient, sums.hessian
+        if hessian is not None:
+            hessian = refill.applied(refill.applied(hessian).T) if refill else hessian
+            hessian = np.divide(hessian, np.outer(weight * scale, scale), order="C")
         by_row = None if sums.by_row is None else (sums.by_row[0] / weight, sums.by_row[1] / weight)
-        return Point(beta, sums.deviance / (2 * weight), sums.gradient / (weight * scale), hessian, by_row)
+        return Point(beta, sums.deviance / (2 * weight), gradient / (weight * scale), hessian, by_row)
 
     def _is_allowed(self, beta: Array) -> Array:
         up, down = self.penalty.sign_constraints
@@ -167,20 +179,19 @@ class Descent:
         return LinealError(f"The penalised {self.family.name} fit did not converge. {advice}")
 
 
-@kept_threads()
 def together(
     rows: SplitRows, family: Family, searches: Sequence[Search], after_pass: Callable[[], object] = lambda: None
 ) -> None:
     """Run the searches to their ends."""
 
-    def resume(answered: tuple[Search, Sums]) -> tuple[Search, Probe] | None:
+    def resume(answered: tuple[Search, Sums | None]) -> tuple[Search, Probe] | None:
         search, sums = answered
         try:
-            return search, search.send(sums)
+            return search, next(search) if sums is None else search.send(sums)
         except StopIteration:
             return None
 
-    waiting = {search: next(search) for search in searches}
+    waiting = dict(filter(None, (resume((search, None)) for search in searches)))
     while waiting:
         answers = zip(waiting, rows.sums(family, list(waiting.values())), strict=True)
         if len(rows.shift) < _WORTH_THREADS:

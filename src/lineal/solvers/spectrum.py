@@ -20,7 +20,7 @@ from lineal.solvers.rounding import relative_precision
 from lineal.solvers.standardised import Scaling, Standardised
 
 TOLERANCE = 1e-8  # For bounds on relative errors, which are some hundred times the errors themselves.
-_GRADED = 1e3  # Beyond this ratio of columns' singular_values, a usual SVD loses digits of the small ones.
+_GRADED = 1e3  # Beyond this ratio of the columns' lengths, a usual SVD loses digits of the small ones.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,8 @@ class Root:
     def of(moments: Moments, encoding: Encoding) -> Root:
         products = Standardised.of(moments, encoding, standardize=True)
         if moments.is_extended:
-            return Root._by_cholesky(moments, encoding, products.scaling)
+            rows, rss = triangular_rows(moments, products.scaling, relative_precision(encoding))
+            return Root(products.scaling, rows[:, :-1], rows[:, -1], rss, is_extended=True)
         usable = products.scaling.usable
         values, vectors = np.linalg.eigh(products.ZZ[np.ix_(usable, usable)])
         lengths = np.sqrt(np.maximum(values, EPSILON * values.max(initial=0)))
@@ -48,23 +49,6 @@ class Root:
         rss = max(products.yy[0, 0] - z @ z, 0.0) * products.weight
         size = np.sqrt(products.weight)
         return Root(products.scaling, R * size, z * size, rss, is_extended=False, is_orthogonal=True)
-
-    @staticmethod
-    def _by_cholesky(moments: Moments, encoding: Encoding, scaling: Scaling) -> Root:
-        p = encoding.fixed.width
-        system = moments.system(scaling.intercept)
-        scaled = ScaledGram.of(system.gram)
-        lengths = system.lengths / scaled.scale
-        R, _ = scaled.cholesky(relative_precision(encoding) * lengths[:p] + EXTENDED_FLOOR)
-        rss = float((scaled.gram[p:, p:] - R[:, p:].T @ R[:, p:]).high[0, 0])
-        if rss <= (EPSILON * lengths[p] + EXTENDED_FLOOR) ** 2:
-            rss = 0.0
-        rows = np.zeros((p, p + 1))
-        rows[: len(R)] = R.high * scaled.scale
-        if scaling.intercept:  # Dropping the constant's row centres the other columns.
-            rows = rows[1:, 1:]
-        slopes = scaling.slopes(rows[:, :-1].T).T
-        return Root(scaling, slopes, rows[:, -1], rss * scaled.scale[p] ** 2, is_extended=True)
 
     @cached_property
     def resolved(self) -> Mask:
@@ -192,6 +176,27 @@ class Spectrum:
             return False
         error = EPSILON * self.z @ self.z + self.error_bound @ np.square(self.theta(at)[:, 0])
         return self.root.is_extended or bool(error <= TOLERANCE * self.residual_squares(at)[0])
+
+
+def triangular_rows(moments: Moments, scaling: Scaling, precision: Array) -> tuple[Array, float]:
+    """The rows of the Cholesky factor of [Z, y] from double-double moments, and the last column's residual squares.
+
+    There is a row for each of the first columns, whose relative `precision` is given. It is zero for a dependent one.
+    """
+    p = len(precision)
+    system = moments.system(scaling.intercept)
+    scaled = ScaledGram.of(system.gram)
+    lengths = system.lengths / scaled.scale
+    R, _ = scaled.cholesky(precision * lengths[:p] + EXTENDED_FLOOR)
+    rss = float((scaled.gram[-1:, -1:] - R[:, -1:].T @ R[:, -1:]).high[0, 0])
+    if rss <= (EPSILON * lengths[-1] + EXTENDED_FLOOR) ** 2:
+        rss = 0.0
+    rows = np.zeros((p, len(lengths)))
+    rows[: len(R)] = R.high * scaled.scale
+    if scaling.intercept:  # Dropping the constant's row centres the other columns.
+        rows = rows[1:, 1:]
+    rows[:, : len(scaling.scale)] *= scaling.usable / scaling.scale
+    return rows, rss * scaled.scale[-1] ** 2
 
 
 def _svd(A: Array, squared: bool, graded: bool) -> tuple[Array, Array, Array]:

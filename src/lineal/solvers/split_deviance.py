@@ -23,12 +23,14 @@ from lineal.runtime.memory import free_memory
 from lineal.runtime.threads import in_parallel
 from lineal.solvers.data import ColumnTable, Path
 from lineal.solvers.families import Family
-from lineal.solvers.links import LINKS
 from lineal.solvers.mean_variance import whole_columns
+from lineal.solvers.refill import Refill
 from lineal.solvers.responses import with_trials
 from lineal.solvers.standardised import Scaling
 
-_BATCH_ROWS = 4096  # So that a batch is still in cache for its second product.
+_BATCH_ROWS, _BATCH_CELLS = 4096, 2**18  # The larger, so that a batch is still in cache for its second product.
+_WORTH_THREADS = 2**21  # Cells in a pass, where each split counts as so many columns:
+_COLUMNS_A_SPLIT = 16
 _CELLS = 2**18  # Of the held-out predictions that are made at once.
 
 
@@ -79,16 +81,19 @@ class Splits(NamedTuple):
 
     def weights(self, batch: Batch, which: Sequence[int]) -> Array:
         """The rows' weights in each of these splits, which are zero outside its training rows."""
+        if len(self.trains) == 1:
+            return batch.weights[None]
         if len(batch.fold) == 1:
             return np.asarray(self.trains[list(which)].take(batch.fold[0], axis=1) * batch.weights)
         return np.array([self.trains[k].take(batch.fold[self.repeat[k]]) * batch.weights for k in which])
 
 
 class Training(NamedTuple):
-    """What a split's penalty is scaled by."""
+    """What a split learns from its training rows before any fit."""
 
     scaling: Scaling
     weight: float
+    refill: Refill | None
 
 
 class Probe(NamedTuple):
@@ -121,13 +126,16 @@ class SplitRows:
             self.shift[: self.intercept] = 0.0
         else:
             self.shift = np.append(np.zeros(int(self.intercept)), table.shift)
-        self._divide = functools.partial(_batches, shift=self.shift, folds=folds)
+        count = folds.count if folds else 1
+        row_cells = stream.design.cells() // stream.count_rows() + _COLUMNS_A_SPLIT * count
+        self.threads = stream.design.run.threads if row_cells * stream.count_rows() > _WORTH_THREADS else 1
+        batch_rows = max(_BATCH_CELLS // row_cells, _BATCH_ROWS)
+        self._divide = functools.partial(_batches, shift=self.shift, folds=folds, batch_rows=batch_rows)
         if table is not None:
             X = _with_ones(table.X) if self.intercept else table.X
             self.batches = [Batch.of(X, with_trials(table.rows), folds)]
         elif _has_room(stream):
             self.batches = stream.reduce(self._divide, operator.add)
-        count = folds.count if folds else 1
         sizes = self.reduce(lambda batch: np.array([np.bincount(each, batch.weights, count) for each in batch.fold]))
         self.splits = Splits.of(folds, sizes > 0)
         self.held_out_weights: Array = (sizes[self.splits.repeat] * self.splits.holds_out).sum(axis=1)
@@ -136,7 +144,7 @@ class SplitRows:
     def reduce(self, summarise: Callable[[Batch], Any], merge: Callable[[Any, Any], Any] = operator.add) -> Any:
         """One pass. As for a stream, `summarise` may run on a worker."""
         if self.batches is not None:
-            return functools.reduce(merge, in_parallel(summarise, self.batches, self.stream.design.run.threads))
+            return functools.reduce(merge, in_parallel(summarise, self.batches, self.threads))
         divide = self._divide
         return self.stream.reduce(lambda rows: functools.reduce(merge, map(summarise, divide(rows))), merge)
 
@@ -149,15 +157,12 @@ class SplitRows:
         def summarise(batch: Batch) -> list[Array]:
             with np.errstate(all="ignore"):
                 eta, weights = batch.predictors(coef), splits.weights(batch, which)
-                deviance, score = _deviance_and_score(family, batch.y, eta)
+                deviance, score, curvature = family.derivatives(batch.y, eta)
                 score = _weighted(score, weights)
                 found = [_weighted(deviance, weights).sum(axis=1), batch.times(score)]
-                if not curved:
-                    return found
                 if is_shared:
-                    return [*found, *_hessians_by_fold(family, batch, eta[0], splits.trains[which])]
-                eta = eta[curved]
-                curvature = _weighted(family.curvature(eta, family.working(batch.y, eta)), weights[curved])
+                    return [*found, *_hessians_by_fold(batch, curvature[0], splits.trains[which])]
+                curvature = _weighted(curvature[curved], weights[curved])
                 return [*found, score, curvature] if is_wide else [*found, *(gram(batch.X, h) for h in curvature)]
 
         deviance, gradient, *rest = self.reduce(summarise, lambda a, b: list(map(operator.iadd, a, b)))
@@ -191,26 +196,32 @@ class SplitRows:
             shares = splits.weights(batch, range(len(totals))) / totals[:, None]
             return np.array([batch.times(shares), replace(batch, X=batch.X * batch.X).times(shares)])
 
-        means, squares = self.reduce(summarise)[:, :, first:]
+        means, squares = self.reduce(summarise)
         variances = squares - means**2
         variances[variances < 1e-12 * squares] = 0.0
-        return [
-            Training(Scaling.of(self.shift[first:] + mean, variance, np.zeros(1), self.intercept, True), float(total))
-            for mean, variance, total in zip(means, variances, totals, strict=True)
-        ]
+        found = []
+        for split, (mean, variance) in enumerate(zip(self.shift + means, variances, strict=True)):
+            refill = None
+            if split:
+                refill, variance = Refill.of(self.stream.encoding, mean, variance, first)
+            scaling = Scaling.of(mean[first:], variance[first:], np.zeros(1), self.intercept, True)
+            found.append(Training(scaling, float(totals[split]), refill))
+        return found
 
 
 def gram(X: Any, weights: Array) -> Array:
     """X'WX, for an X with a row for each column."""
+    if not isinstance(X, np.ndarray) and 8 * X.nnz > X.shape[0] * X.shape[1]:
+        X = X.toarray()
     if isinstance(X, np.ndarray):
         scaled = X * np.sqrt(weights)
         return np.asarray(scaled @ scaled.T)
     return np.asarray(((X * weights).tocsr() @ X.T).toarray(order="C"))
 
 
-def _hessians_by_fold(family: Family, batch: Batch, eta: Array, trains: Mask) -> Array:
+def _hessians_by_fold(batch: Batch, curvature: Array, trains: Mask) -> Array:
     """Splits that start from the same coefficients sum the Hessians of the same folds."""
-    weights = _weighted(family.curvature(eta, family.working(batch.y, eta)), batch.weights)
+    weights = _weighted(curvature, batch.weights)
     width = batch.X.shape[0]
     hessians = np.zeros((len(trains), width, width))
     for fold in np.unique(batch.fold):
@@ -227,16 +238,6 @@ def _has_room(stream: RowStream) -> bool:
     return cells <= CACHED_CELLS or (stream.design.source.is_in_memory and 16 * cells < free_memory())
 
 
-def _deviance_and_score(family: Family, y: Array, eta: Array) -> tuple[Array, Array]:
-    """Each row's. The logistic model of a yes or no takes both from one exponential."""
-    if family.link.name != "logit" or (y * y != y).any():
-        return family.deviance(y, eta), family.working(y, eta).score
-    sign = 1 - 2 * y
-    odds_against = LINKS["log"].mean(eta * sign)
-    total = 1 + odds_against
-    return 2 * np.log(total), odds_against / total * -sign
-
-
 def _weighted(values: Array, weights: Array) -> Array:
     """A row of weight zero counts for nothing, even if it has no valid mean."""
     product = values * weights
@@ -245,13 +246,13 @@ def _weighted(values: Array, weights: Array) -> Array:
 
 def _typical_row(rows: Rows) -> Array:
     """A shift that keeps the digits of columns far from zero. There is none without an intercept."""
-    some = rows.X.take(np.linspace(0, len(rows) - 1, 31).astype(int))
-    return np.asarray(np.median(some.dense(), axis=0) * rows.intercept)
+    some = rows.X.take(np.arange(31) * (len(rows) - 1) // 30)
+    return np.asarray(np.sort(some.dense(), axis=0)[15] * rows.intercept)
 
 
-def _batches(rows: Rows, shift: Array, folds: Folds | None) -> list[Batch]:
+def _batches(rows: Rows, shift: Array, folds: Folds | None, batch_rows: int) -> list[Batch]:
     if not len(rows.X.index):
-        pieces = [rows.view(slice(start, start + _BATCH_ROWS)) for start in range(0, len(rows), _BATCH_ROWS)]
+        pieces = [rows.view(slice(start, start + batch_rows)) for start in range(0, len(rows), batch_rows)]
         return [Batch.of(np.subtract(each.X.dense().T, shift[:, None], order="C"), each, folds) for each in pieces]
     from scipy.sparse import csc_array
 

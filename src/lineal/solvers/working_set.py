@@ -12,8 +12,8 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.lasso import LEAST_PIVOT, ROUNDING, pivot, sweep
-from lineal.solvers.data import Data, RowData
+from lineal.numerics.lasso import LEAST_PIVOT, ROUNDING, follow_path, sweep
+from lineal.solvers.data import RowData
 
 _MOST_ROUNDS = 5000
 _SWEEPS_A_ROUND = 8  # Sweeps between extrapolations.
@@ -29,49 +29,41 @@ class Penalty:
     # Two rows, the cost of a positive βⱼ and of a negative one: infinite where that sign is forbidden, and else zero.
     sign_constraints: Array
 
-    def at(self, lam: float) -> Array:
-        """The three rows that the kernels take at this λ: the cost of a positive β, of a negative β, and of β²/2."""
-        costs = np.empty((3, len(self.l1)))
-        costs[:2] = self.sign_constraints + lam * self.l1
-        costs[2] = lam * self.l2
+    def at(self, lam: float | Array) -> Array:
+        """The three rows that the kernels take at each λ: the cost of a positive β, of a negative β, and of β²/2."""
+        costs = np.multiply.outer(lam, np.array([self.l1, self.l1, self.l2]))
+        costs[..., :2, :] += self.sign_constraints
         return costs
 
     def on(self, columns: Codes) -> Penalty:
         return Penalty(self.l1[columns], self.l2[columns], self.sign_constraints.take(columns, axis=1))
 
 
-def solve_exactly(data: Data, columns: Codes, penalty: Penalty, lambdas: Array, start: Array) -> Array:
-    """The optimum on these columns, with a column of coefficients for each λ. Each starts from the one before."""
-    return solve_from_products(*data.gram(columns), float(np.sqrt(data.yy)), penalty, lambdas, start)
-
-
 def solve_from_products(G: Array, Zy: Array, y_length: float, penalty: Penalty, lambdas: Array, start: Array) -> Array:
-    """The same from Z'Z, Z'y and ‖y‖."""
+    """The optimum from Z'Z, Z'y and ‖y‖, with a column of coefficients for each λ. Each starts from the one before."""
     m = len(Zy)
-    beta = start.copy()
-    path = np.empty((m, len(lambdas)))
+    beta, costs = start.copy(), penalty.at(lambdas)
+    path = np.empty((len(lambdas), m))
     R = np.empty((m, m))  # The Cholesky factor on the first k of the `active` columns.
     active = np.empty(m, dtype=np.int64)
-    k = 0
-    has_ridge = penalty.l2.any()
-    for i, lam in enumerate(lambdas):
-        costs = penalty.at(lam)
-        if i == 0 or has_ridge:  # The lasso's factor does not depend on λ.
-            k = _factorise(G, costs[2], beta, R, active)
+    done = 0
+    while done < len(lambdas):
+        k = _factorise(G, costs[done, 2], beta, R, active)
         for _ in range(10 + m**2 // 20_000):
-            k, is_optimal = pivot(G, Zy, y_length, costs, beta, R, active, k)
-            if is_optimal:
+            k, solved = follow_path(G, Zy, y_length, costs[done:], beta, R, active, k, path[done:])
+            if solved:
                 break
         else:
             raise LinealError(_NOT_CONVERGED)
-        path[:, i] = beta
-    return path
+        done += solved
+    return path.T
 
 
 def _factorise(G: Array, ridge: Array, beta: Array, R: Array, active: Codes) -> int:
     """Set `R` and `active` for the nonzero β, and count them."""
     nonzero = np.flatnonzero(beta)
-    k = len(nonzero)
+    if not (k := len(nonzero)):
+        return 0
     hessian = G.take(nonzero, axis=0).take(nonzero, axis=1)
     hessian.flat[:: k + 1] = hessian.diagonal() * (1 + LEAST_PIVOT) + ridge[nonzero]
     try:

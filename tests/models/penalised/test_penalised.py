@@ -14,6 +14,11 @@ SHAPES = {"tall": (120, 8), "few rows": (25, 60), "wide": (30, 420)}
 every_shape = pytest.mark.parametrize("shape", SHAPES)
 
 
+@pytest.fixture(autouse=True)
+def small_matrices_stay_sparse(monkeypatch):
+    monkeypatch.setattr("lineal.rows.sparse._QUICKER_DENSE", 0)
+
+
 def made(n, p, seed=0):
     """Correlated columns, off centre and in mixed units; a response; and weights."""
     rng = np.random.default_rng(seed)

@@ -30,6 +30,11 @@ PEERS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def small_matrices_stay_sparse(monkeypatch):
+    monkeypatch.setattr("lineal.rows.sparse._QUICKER_DENSE", 0)
+
+
 def made(n, p, family="binomial", density=1.0, seed=0):
     """Columns in mixed units, a response of the family, and weights."""
     rng = np.random.default_rng(seed)

@@ -23,6 +23,7 @@ from lineal.numerics.arrays import EPSILON, Array
 from lineal.options import Common, option
 from lineal.rows.design import Design
 from lineal.schema import saved
+from lineal.solvers.data import require_predictors
 from lineal.solvers.digits import with_enough_digits
 from lineal.solvers.moments import Moments, moments_of
 from lineal.solvers.spectrum import Root, require_independent
@@ -90,8 +91,7 @@ class _Slopes(NamedTuple):
 
 def fit(design: Design, options: BayesOptions) -> BayesEstimate:
     """The posterior, from moments with enough digits for it."""
-    if not design.encoding.fixed.width:
-        raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
+    require_predictors(design)
 
     def attempt(moments: Moments) -> tuple[BayesEstimate, list[str]] | None:
         estimate, notices, is_accurate = posterior(moments, design.encoding, options)
@@ -180,7 +180,7 @@ def _adaptive(evidence: Evidence, weight: float, given_sd: Array, standardize: b
     effects = Effects.of(data, weight, layout, given_sd, standardize)
     search = Search(data, effects, evidence.n - layout.intercept, evidence.noise_sd)
     learned = search.run()
-    found, root = learned.posterior, effects.coefficients(learned.root())
+    found, root = learned.posterior, effects.coefficients(learned.root(1 - data.rank / max(search.df, 1)))
     shared = found.sds[(effects.batch == SHARED) & ~learned.clear]
     return _Slopes(
         mean=effects.coefficients(found.mean),

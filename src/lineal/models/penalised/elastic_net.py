@@ -15,9 +15,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lineal.formula.encoding import Encoding
 from lineal.models.penalised.estimate import FitSize, PenalisedEstimate, chosen_step, estimate_from, residual_squares
 from lineal.models.penalised.options import Penalised
 from lineal.numerics.arrays import Array
+from lineal.numerics.cholesky import triangular_inverse
 from lineal.rows.stream import RowStream
 from lineal.solvers.data import ColumnTable, Data, GramData, Path, data_and_splits
 from lineal.solvers.elastic_net import PathSolver, largest_lambda, solve_together
@@ -34,16 +36,18 @@ MOST_FOR_EDF = 3000
 
 def fit(stream: RowStream, options: Penalised, l1_ratio: float | None, table: ColumnTable | None) -> PenalisedEstimate:
     """Fit from the `table` if the rows are held in one, and otherwise from the stream's moments."""
-    design, encoding = stream.design, stream.encoding
-    factors, signs = options.factors(encoding), options.required_signs(encoding)
-    rule = PenaltyRule(l1_ratio, factors, signs, options.standardize, options.scales_response)
+    design = stream.design
+    rule = PenaltyRule.of(options, stream.encoding, l1_ratio)
     folds = options.folds(design) if options.is_tuned else None
     data, lazy_splits = data_and_splits(table or stream, folds)
     splits = list(lazy_splits)
 
-    largest, ratio = rule.span(data, wide=len(rule.factors) > design.tally.n)
-    grid = options.grid(largest, ratio)
-    lambdas = with_warm_up(grid, largest) if l1_ratio and len(factors) > _WORTH_WARM_UP else grid
+    lambdas = grid = options.given
+    if grid is None or len(rule.factors) > _WORTH_WARM_UP:
+        largest, ratio = rule.span(data, wide=len(rule.factors) > design.tally.n)
+        grid = options.grid(largest, ratio)
+        lambdas = with_warm_up(grid, largest) if l1_ratio else grid
+    assert lambdas is not None
     first = len(lambdas) - len(grid)
 
     solver = PathSolver(data, rule.penalty(data), lambdas)
@@ -78,7 +82,12 @@ class PenaltyRule:
     factors: Array
     signs: Array
     standardize: bool
-    scales_response: bool = False
+    scales_response: bool
+
+    @staticmethod
+    def of(options: Penalised, encoding: Encoding, l1_ratio: float | None) -> PenaltyRule:
+        factors, signs = options.factors(encoding), options.required_signs(encoding)
+        return PenaltyRule(l1_ratio, factors, signs, options.standardize, options.scales_response)
 
     def penalty(self, data: Data) -> Penalty:
         """The penalty on the data's columns of unit variance."""
@@ -132,12 +141,11 @@ class PenaltyRule:
         return 1e3 * halving.max(), (1e-5 if wide else 1e-9) * halving.min() / halving.max()
 
 
-def _size(stream: RowStream, data: Data, penalty: Penalty, lam: float, beta: Array) -> FitSize:
-    fit = Path.single(beta)
-    values = beta[fit.columns]
+def _size(stream: RowStream, data: Data, penalty: Penalty, lam: float, fit: Path) -> FitSize:
+    values = fit.beta[:, 0]
     rss = float(data.squared_errors(fit)[0])
     if isinstance(data, GramData) and rss < 1e-6 * data.weight * (data.yy + values @ values):
-        rss = residual_squares(stream, data.scaling, beta)
+        rss = residual_squares(stream, data.scaling, fit.dense(len(penalty.l1))[:, 0])
     l1 = lam * penalty.l1[fit.columns]
     l2 = lam * penalty.l2[fit.columns]
     cost = data.weight * float(2 * l1 @ np.abs(values) + l2 @ values**2)
@@ -154,4 +162,7 @@ def _effective_df(data: Data, fit: Path, ridge: Array) -> float:
 
 
 def hat_trace(G: Array, ridge: Array) -> float:
-    return float(np.linalg.solve(G + np.diag(ridge + 1e-14 * G.diagonal()), G).trace())
+    """The trace of (G + ridge)⁻¹G, which is the number of columns less that of (G + ridge)⁻¹ridge."""
+    ridge = ridge + 1e-14 * len(G) * G.diagonal()
+    inverse = triangular_inverse(np.linalg.cholesky(G + np.diag(ridge)).T)
+    return max(float(len(G) - ridge @ np.einsum("ij,ij->i", inverse, inverse)), 0.0)

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.errors import LinealError
 from lineal.models.penalised.options import Penalised
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
-from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.schema import saved
@@ -61,11 +59,6 @@ class FitSize(NamedTuple):
     rss: float
     edf: float
     cost: float
-
-
-def require_predictors(design: Design) -> None:
-    if not design.encoding.fixed.width:
-        raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
 
 
 def chosen_step(curve: ErrorCurve | None, options: Penalised) -> int:

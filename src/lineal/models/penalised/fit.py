@@ -35,6 +35,8 @@ class PenalisedFit(LinearFit):
     options: Penalised
     estimate: PenalisedEstimate
 
+    _estimate = staticmethod(routes.fit)
+
     @classmethod
     def of(cls, design: Design, options: Any) -> Self:
         from lineal.models.penalised.generalised_fit import WITH_FAMILY
@@ -141,9 +143,9 @@ class PenalisedFit(LinearFit):
             columns |= {
                 "cv_error": estimate.curve.error[estimate.chosen],
                 "cv_std_error": estimate.curve.std_error[estimate.chosen],
+                "penalty_min": estimate.penalties[estimate.curve.choose("min")],
+                "penalty_1se": estimate.penalties[estimate.curve.choose("1se")],
             }
-            columns |= {"penalty_min": estimate.penalties[estimate.curve.choose("min")]}
-            columns |= {"penalty_1se": estimate.penalties[estimate.curve.choose("1se")]}
         return columns
 
     def _goodness(self) -> dict[str, float]:
@@ -175,8 +177,6 @@ class RidgeFit(PenalisedFit, model="ridge"):
 
     options: RidgeOptions
 
-    _estimate = staticmethod(routes.fit_ridge)
-
     @property
     def _divisor(self) -> float:
         return 1.0
@@ -189,8 +189,6 @@ class LassoFit(PenalisedFit, model="lasso"):
 
     options: LassoOptions
 
-    _estimate = staticmethod(routes.fit_lasso)
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ElasticNetFit(PenalisedFit, model="elastic_net"):
@@ -198,8 +196,6 @@ class ElasticNetFit(PenalisedFit, model="elastic_net"):
     description = "The penalty pulls the slopes towards zero, drops some, and tends to keep correlated ones together."
 
     options: ElasticNetOptions
-
-    _estimate = staticmethod(routes.fit_elastic_net)
 
     def _statistics(self) -> dict[str, float]:
         return super()._statistics() | {"l1_ratio": self.options.l1_ratio}

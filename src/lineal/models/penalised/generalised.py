@@ -15,15 +15,15 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.models.penalised.elastic_net import MOST_FOR_EDF, PenaltyRule, hat_trace, with_warm_up
-from lineal.models.penalised.estimate import PenalisedEstimate, chosen_step, notice_if_falling, require_predictors
+from lineal.models.penalised.estimate import PenalisedEstimate, chosen_step, notice_if_falling
 from lineal.models.penalised.options import Penalised
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.folds import Folds
-from lineal.rows.sparse import sparse_if_possible
+from lineal.runtime.threads import kept_threads
 from lineal.schema import saved
-from lineal.solvers.data import ColumnTable, is_wide
+from lineal.solvers.data import as_dense, held_if_wide, require_predictors
 from lineal.solvers.elastic_net import least_lambda_for
 from lineal.solvers.families import Family, NegativeBinomial
 from lineal.solvers.folds import ErrorCurve
@@ -65,25 +65,29 @@ class _Tuned(NamedTuple):
         """The chosen solution's place, counted from the end."""
         return self.chosen - len(self.grid)
 
+    @property
+    def choice(self) -> tuple[float, Array]:
+        """The chosen λ, and the coefficients there."""
+        return self.grid[self.chosen], self.descent.coef(self.step)
 
-def fit(design: Design, options: Penalised, l1_ratio: float | None) -> GeneralisedEstimate:
-    """`l1_ratio` is None for ridge."""
+
+@kept_threads()
+def fit(design: Design, options: Penalised) -> GeneralisedEstimate:
     require_predictors(design)
-    family, encoding = options.distribution, design.encoding
-    source = sparse_if_possible(design)
-    table = ColumnTable.of(source) if source.is_sparse or is_wide(source) else None
+    family = options.distribution
+    _, table = held_if_wide(design)
     stream, responses = read_responses(design, family, table.rows if table else None)
     folds = options.folds(design) if options.is_tuned else None
-    rule = PenaltyRule(l1_ratio, options.factors(encoding), options.required_signs(encoding), options.standardize)
+    rule = PenaltyRule.of(options, design.encoding, options.lasso_share)
     problem = _Problem(SplitRows(stream, table, folds), responses, options, rule, folds)
 
     tuned = problem.tune(family)
-    best = problem.solve(family, tuned.grid[tuned.chosen], tuned.descent.coef(tuned.step))
+    best = problem.solve(family, *tuned.choice) if folds else tuned.descent
     if isinstance(family, NegativeBinomial):
         if folds:  # The first tuning was Poisson's. It gives the θ with which the penalty is chosen.
             family = replace(family, theta=problem.theta(best))
             tuned = problem.tune(family)
-        best = problem.solve_with_theta(family, tuned.grid[tuned.chosen], tuned.descent.coef(tuned.step))
+        best = problem.solve_with_theta(family, *tuned.choice)
         tuned = tuned._replace(null_deviance=problem.null_deviance(best.family))
     tuned.descent.solutions[tuned.step] = best.solutions[-1]
     return problem.estimate(tuned, best)
@@ -98,29 +102,31 @@ class _Problem:
     folds: Folds | None
 
     def tune(self, family: Family) -> _Tuned:
+        """Without folds there is one λ, and its fit is already solved to the tight tolerance."""
         rows, options, design = self.rows, self.options, self.rows.stream.design
         null = self._null_fit(family, self.rule.factors > 0)
         has_free_terms = not self.rule.factors.all()
         null_deviance = self.null_deviance(family) if has_free_terms else _deviance(null)
+        if not self.folds:
+            assert options.given is not None
+            return _Tuned(self.solve(family, options.given[0], null), options.given, None, 0, null_deviance)
         largest, ratio = self._span(null)
         grid = options.grid(largest, ratio)
-        lambdas = with_warm_up(grid, largest) if self.rule.l1_ratio and grid[0] > 0 else grid
+        lambdas = with_warm_up(grid, largest) if self.rule.l1_ratio else grid
         descents = [self._descent(family, split) for split in range(len(rows.training))]
-        searches = [descent.along(lambdas, null.coef(), is_reported=not grid[0]) for descent in descents]
+        searches = [descent.along(lambdas, null.coef()) for descent in descents]
         with design.run.meter(design.run.progress, "path") as show:
             total = len(lambdas) * len(descents)
             together(rows, family, searches, lambda: show(sum(len(each.solutions) for each in descents) / total))
-        curve = None
-        if self.folds:
-            paths = [descent.path(-len(grid)) for descent in descents[1:]]
-            deviances = list(rows.held_out_deviances(family, paths)) if paths else []
-            with np.errstate(invalid="ignore"):
-                curve = ErrorCurve.of(deviances, rows.held_out_weights[1:].tolist(), self.folds)
-            if not np.isfinite(curve.error).any():
-                raise LinealError(f"With link={family.link.name!r}, held-out means are out of range. Use another link.")
+        paths = [descent.path(-len(grid)) for descent in descents[1:]]
+        deviances = list(rows.held_out_deviances(family, paths)) if paths else []
+        with np.errstate(invalid="ignore"):
+            curve = ErrorCurve.of(deviances, rows.held_out_weights[1:].tolist(), self.folds)
+        if not np.isfinite(curve.error).any():
+            raise LinealError(f"With link={family.link.name!r}, held-out means are out of range. Use another link.")
         return _Tuned(descents[0], grid, curve, chosen_step(curve, options), null_deviance)
 
-    def solve(self, family: Family, lam: float, start: Array, rule: PenaltyRule | None = None) -> Descent:
+    def solve(self, family: Family, lam: float, start: Array | Descent, rule: PenaltyRule | None = None) -> Descent:
         """The fit to all rows at one λ, to the tight tolerance."""
         descent = self._descent(family, 0, rule)
         together(self.rows, family, [descent.along(np.array([lam]), start, is_reported=True)])
@@ -155,7 +161,7 @@ class _Problem:
 
     def estimate(self, tuned: _Tuned, best: Descent) -> GeneralisedEstimate:
         rows, family, coef = self.rows, best.family, best.coef()
-        stream, (scaling, weight), lam = rows.stream, rows.training[0], float(tuned.grid[tuned.chosen])
+        stream, (scaling, weight, _), lam = rows.stream, rows.training[0], float(tuned.grid[tuned.chosen])
         for sentence in scaling.notices(stream.encoding):
             stream.notice(sentence)
         notice_if_falling(stream, self.options, tuned.grid, tuned.curve, tuned.null_deviance / weight)
@@ -166,7 +172,8 @@ class _Problem:
         def pearson(batch: Batch) -> float:
             with np.errstate(all="ignore"):
                 working = family.working(batch.y, batch.predictors(coef[None])[0])
-                return float(np.nan_to_num(working.score * working.residual) @ batch.weights)
+                squares = working.score * working.residual
+                return float(np.where(np.isfinite(squares), squares, 0.0) @ batch.weights)
 
         path, first = tuned.descent.path(-len(tuned.grid)), int(rows.intercept)
         is_slope = path.columns >= first
@@ -194,13 +201,16 @@ class _Problem:
         )
 
     def _descent(self, family: Family, split: int, rule: PenaltyRule | None = None) -> Descent:
-        return Descent(self.rows, split, family, (rule or self.rule).scaled_to(*self.rows.training[split]))
+        scaling, weight, _ = self.rows.training[split]
+        return Descent(self.rows, split, family, (rule or self.rule).scaled_to(scaling, weight))
 
     def _null_fit(self, family: Family, left_out: Mask) -> Descent:
         """The fit without these slopes, from the intercept that gives the mean response at the mean offset."""
         start, mean = np.zeros(len(self.rows.shift)), self.responses.mean
         if self.rows.intercept:
-            offset = self.rows.reduce(lambda batch: 0.0 if batch.offset is None else batch.offset @ batch.weights)
+            offset = 0.0
+            if self.rows.stream.design.encoding.formula.offsets:
+                offset = self.rows.reduce(lambda batch: np.sum(batch.weights * batch.offset))
             with np.errstate(all="ignore"):
                 start[0] = family.start(np.array([mean]), mean)[0] - offset / self.responses.weight
         return self.solve(family, 0.0, start, replace(self.rule, factors=np.where(left_out, np.inf, 0.0)))
@@ -208,19 +218,19 @@ class _Problem:
     def _span(self, null: Descent) -> tuple[float, float]:
         """The largest λ of the default grid, and the share of it to go down to."""
         family, coef, rows = null.family, null.coef(), self.rows
-        training = rows.training[0]
+        scaling, weight, _ = rows.training[0]
 
         def summarise(batch: Batch) -> Array:
             eta = batch.predictors(coef[None])[0]
             curvature = family.working(batch.y, eta).weights * batch.weights
             return np.array([curvature.sum(), curvature @ eta**2])
 
-        curvature, size = rows.reduce(summarise) / training.weight
+        curvature, size = rows.reduce(summarise) / weight
         score = null.point.score[int(rows.intercept) :]
         score = np.where(np.abs(score) > 1e-12 * np.sqrt(curvature * size), score, 0.0)
-        lasso = replace(self.rule, l1_ratio=1.0).scaled_to(*training)
+        lasso = replace(self.rule, l1_ratio=1.0).scaled_to(scaling, weight)
         is_wide = len(score) > self.responses.n
-        return self.rule.span_from(least_lambda_for(score, lasso) * (1 + 1e-9), *training, is_wide, curvature)
+        return self.rule.span_from(least_lambda_for(score, lasso) * (1 + 1e-9), scaling, weight, is_wide, curvature)
 
     def _effective_df(self, best: Descent, lam: float) -> float:
         """The trace of the last weighted regression's hat matrix, on the nonzero columns."""
@@ -249,8 +259,7 @@ def _dual_hat_trace(X: Array, ridge: Array) -> float:
     """The same trace from the rows' kernel, with the free columns projected out. X has a row for each column."""
     X = X if isinstance(X, np.ndarray) else X.tocsr()
     kernel = gram(X.T, 1 / np.where(ridge > 0, ridge, np.inf))
-    free = X[np.flatnonzero(ridge == 0)]
-    basis = np.linalg.qr((free if isinstance(free, np.ndarray) else free.toarray()).T)[0]
+    basis = np.linalg.qr(as_dense(X[np.flatnonzero(ridge == 0)]).T)[0]
     kernel -= basis @ (basis.T @ kernel)
     values = np.maximum(np.linalg.eigvalsh(kernel - kernel @ basis @ basis.T), 0)
     return float(basis.shape[1] + (values / (1 + values)).sum())

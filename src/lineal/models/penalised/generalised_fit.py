@@ -32,6 +32,8 @@ class PenalisedGLMFit(GeneralisedFit, PenalisedFit):
     options: Penalised
     estimate: GeneralisedEstimate
 
+    _estimate = staticmethod(generalised.fit)
+
     @classmethod
     def require_suitable(cls, design: Design) -> None:
         if design.encoding.formula.random:
@@ -89,29 +91,17 @@ class PenalisedGLMFit(GeneralisedFit, PenalisedFit):
 class RidgeGLMFit(PenalisedGLMFit, RidgeFit):
     options: RidgeOptions
 
-    @staticmethod
-    def _estimate(design: Design, options: RidgeOptions) -> GeneralisedEstimate:
-        return generalised.fit(design, options, None)
-
 
 @saved("lasso.generalised")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LassoGLMFit(PenalisedGLMFit, LassoFit):
     options: LassoOptions
 
-    @staticmethod
-    def _estimate(design: Design, options: LassoOptions) -> GeneralisedEstimate:
-        return generalised.fit(design, options, 1.0)
-
 
 @saved("elastic_net.generalised")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ElasticNetGLMFit(PenalisedGLMFit, ElasticNetFit):
     options: ElasticNetOptions
-
-    @staticmethod
-    def _estimate(design: Design, options: ElasticNetOptions) -> GeneralisedEstimate:
-        return generalised.fit(design, options, options.l1_ratio)
 
 
 WITH_FAMILY: dict[str, type[PenalisedGLMFit]] = {

@@ -43,6 +43,15 @@ class Penalised(FamilyOptions, Validated):
         return self.given is None or len(self.given) > 1
 
     @property
+    def lasso_share(self) -> float | None:
+        """The lasso's share of the penalty. None for ridge, whose penalty is set against RSS rather than its mean."""
+        return None
+
+    @property
+    def leaves_one_out(self) -> bool:
+        return False
+
+    @property
     def scales_response(self) -> bool:
         """Whether ridge's part of a mixed penalty is divided by the response's standard deviation."""
         return False
@@ -72,13 +81,17 @@ class RidgeOptions(Penalised):
 
 @dataclass(frozen=True, kw_only=True)
 class LassoOptions(Penalised):
-    pass
+    lasso_share = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class ElasticNetOptions(Penalised):
     l1_ratio: float = option(0.5, "the lasso's share of the penalty; the rest is ridge's", within="[0, 1]")
     standardize_response: bool = option(True, "with standardize, give the same fit in any units of the response")
+
+    @property
+    def lasso_share(self) -> float:
+        return self.l1_ratio
 
     @property
     def scales_response(self) -> bool:

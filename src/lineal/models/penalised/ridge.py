@@ -35,10 +35,10 @@ _LEAST_SHARE = 1e-8  # Of the smallest eigenvalue: a smaller penalty would leave
 _CELLS = 2**16
 
 
-def fit(stream: RowStream, options: Penalised, table: ColumnTable | None, leave_one_out: bool) -> PenalisedEstimate:
+def fit(stream: RowStream, options: Penalised, table: ColumnTable | None) -> PenalisedEstimate:
     """Fit from the `table` if the rows are held in one, and otherwise from the stream's moments."""
     factors = options.factors(stream.encoding)
-    folds = options.folds(stream.design) if options.is_tuned and not leave_one_out else None
+    folds = options.folds(stream.design) if options.is_tuned and not options.leaves_one_out else None
     data, splits = data_and_splits(table or stream, folds)
     if options.given is not None and not options.is_tuned:
         units = 1.0 if options.standardize else data.scaling.scale
@@ -63,7 +63,9 @@ def _by_cholesky(data: Data, ridge: Array) -> tuple[Path, FitSize] | None:
     """
     if not len(ridge) or not 1e-100 < ridge.min() <= ridge.max() < 1e100:
         return None
-    sd = 1 / np.sqrt(ridge)
+    sd: Array = 1 / np.sqrt(ridge)
+    system: Array
+    right: Array
     if isinstance(data, GramData):
         system, right = data.products.ZZ * sd * sd[:, None], data.Zy * sd
     else:
@@ -80,7 +82,7 @@ def _by_cholesky(data: Data, ridge: Array) -> tuple[Path, FitSize] | None:
     if isinstance(data, GramData):
         theta = solution
         mean_square = data.yy - theta @ (right + theta)
-        is_accurate = EPSILON * data.yy + rounding * theta @ theta <= TOLERANCE * mean_square
+        is_accurate = bool(EPSILON * data.yy + rounding * theta @ theta <= TOLERANCE * mean_square)
     else:
         theta = solution @ A
         mean_square, is_accurate = solution @ solution, True

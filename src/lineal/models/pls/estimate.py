@@ -16,7 +16,6 @@ import numpy as np
 from lineal.errors import LinealError, counted
 from lineal.numerics.arrays import Array
 from lineal.numerics.components import Components, Deflation, GramDeflation, RowDeflation, components_of
-from lineal.numerics.double_double import to_float
 from lineal.options import option
 from lineal.rows.design import Design
 from lineal.rows.folds import Folds
@@ -29,8 +28,8 @@ from lineal.solvers.data import ColumnTable, Data, GramData, Path, Split, data_a
 from lineal.solvers.digits import with_enough_digits
 from lineal.solvers.folds import ErrorCurve
 from lineal.solvers.moments import Moments
-from lineal.solvers.rank import EXTENDED_FLOOR, ScaledGram
 from lineal.solvers.rounding import relative_precision
+from lineal.solvers.spectrum import triangular_rows
 from lineal.solvers.standardised import Scaling
 
 _MOST_FOR_MOMENTS = 2000
@@ -180,14 +179,10 @@ class _Extractor:
 
     def _triangular_rows(self, data: GramData, moments: Moments) -> Deflation:
         """The rows of a Cholesky factor of double-double moments, which serve as well as the data's own rows."""
-        scaling, p = data.scaling, len(self.precision)
-        scaled = ScaledGram.of(moments.system(scaling.intercept).gram)
-        R, _ = scaled.cholesky(np.full(len(scaled.scale), EXTENDED_FLOOR))
-        rows = to_float(R) * scaled.scale / np.sqrt(data.weight)
-        if scaling.intercept:  # Dropping the constant's row centres the other columns.
-            rows = rows[1:, 1:]
-        Z = rows[:, :p] * (scaling.usable / scaling.scale)
-        return RowDeflation(Z, rows[:, p:] / self.y_scale(data) * (data.y_squares > 0))
+        p = len(self.precision)
+        every_column = np.zeros(data.scaling.intercept + p + len(data.y_squares))
+        rows = triangular_rows(moments, data.scaling, every_column)[0] / np.sqrt(data.weight)
+        return RowDeflation(rows[:, :p], rows[:, p:] / self.y_scale(data) * (data.y_squares > 0))
 
 
 def _table(stream: RowStream) -> ColumnTable:

@@ -28,6 +28,7 @@ from lineal.rows.design import Design
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import single_blas_thread
 from lineal.schema import saved
+from lineal.solvers.data import require_predictors
 from lineal.solvers.least_squares import Solution, dependencies, least_squares, solve
 from lineal.solvers.mean_variance import ColumnStatistics
 from lineal.solvers.moments import moments_of
@@ -59,12 +60,11 @@ class SGDEstimate:
 
 def fit(design: Design, options: SGDOptions) -> SGDEstimate:
     layout = design.encoding.fixed
-    if not layout.width:
-        raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
+    require_predictors(design)
     solution = None
     if layout.width > (_NARROW if layout.vector_counts[1] else _NARROW_IF_DENSE):
         moments = None
-        mean_variance = design.reduce(ColumnStatistics.of, ColumnStatistics.merge)
+        mean_variance = design.reduce(ColumnStatistics.of_rows, ColumnStatistics.merge)
     else:
         solution, moments = least_squares(design) if _needs_rank(options) else (None, moments_of(design))
         mean_variance = ColumnStatistics.within(moments, design.tally.used)
@@ -76,7 +76,7 @@ def update(earlier: SGDEstimate, encoding: Encoding, design: Design, options: SG
     old = _widened(earlier, encoding, design.encoding)
     columns = old.columns
     if columns.moments is None:
-        mean_variance = columns.mean_variance.merge(design.reduce(ColumnStatistics.of, ColumnStatistics.merge))
+        mean_variance = columns.mean_variance.merge(design.reduce(ColumnStatistics.of_rows, ColumnStatistics.merge))
         return _descend(design, options, replace(columns, mean_variance=mean_variance), None, old)
     moments = add_rows(columns.moments, design, for_least_squares=_needs_rank(options))
     solution = None
@@ -199,12 +199,8 @@ def _check_convergence(descent: Descent, objective: Objective, options: SGDOptio
         space = objective.space
         principal = Preconditioner.principal(objective.columns, stream.encoding, ridge)
         gradient = point.sums.gradient / objective.weight + ridge * to_float(space.coef(point.beta))
-        excess = (
-            float(
-                np.square(principal.gradient(_recentred_gradient(gradient, space.x_center, principal.x_center))).sum()
-            )
-            / 2
-        )
+        gradient = principal.gradient(_recentred_gradient(gradient, space.x_center, principal.x_center))
+        excess = float(gradient @ gradient) / 2
         if excess > _WORTH_A_NOTICE * point.value and excess > 1e-12 * objective.columns.y_sd**2:
             stream.notice(
                 f"At this learning rate the fit is short of least squares after {epochs}: "
