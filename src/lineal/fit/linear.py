@@ -54,7 +54,7 @@ class LinearFit(MarginalFit):
     @property
     def terms(self) -> list[str]:
         """The names of the coefficients, in the order of `vcov`."""
-        return self.encoding.fixed.names
+        return list(self.encoding.fixed.names)
 
     @property
     def coef(self) -> dict[Any, Any]:
