@@ -89,6 +89,7 @@ nav:
       - reference/functions.md
       - reference/fits.md
       - reference/models.md
+      - reference/estimators.md
       - accuracy.md
       - coverage.md
       - speed.md
