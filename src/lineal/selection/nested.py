@@ -39,7 +39,7 @@ def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) ->
         Two or more fits of the same rows, or a list of them.
     test : {"F", "LR"}, optional
         The F test, or the likelihood ratio against χ². By default it is F, except between fits with different random
-        terms: their likelihood ratio is judged by a mixture of χ², since a variance cannot be negative.
+        terms: their likelihood ratio is judged in a way that allows for a variance never being negative.
 
     Examples
     --------
@@ -75,8 +75,7 @@ def anova(*fits: Fit | Sequence[Fit], test: Literal["F", "LR"] | None = None) ->
             tests.append(("F", _wald(small, large._for_f_tests())))
         elif test == "LR":
             ratio = _likelihood_ratio(glances[small], glances[large], sizes[large] - sizes[small], large)
-            variances = _added_variances(small, large) if by_pair else 0
-            tests.append(("LR, χ² mixture", _on_the_boundary(ratio, variances)) if variances else ("LR", ratio))
+            tests.append(_test_of_variances(small, large, ratio) if by_pair else ("LR", ratio))
         elif all(fit.is_classical for fit in given):
             tests.append(("F", _variance_ratio(glances[small], glances[large], glances[given[-1]])))
         else:
@@ -194,9 +193,20 @@ def _on_the_boundary(ratio: FTest, variances: int) -> FTest:
     return ratio._replace(p_value=1.0 if ratio.statistic < _NO_GAIN else float(p_value))
 
 
-def _added_variances(small: LinearFit, large: LinearFit) -> int:
+def _test_of_variances(small: LinearFit, large: LinearFit, ratio: FTest) -> tuple[str, FTest]:
+    """Where only random terms are added, REML's ratio replaces this one. ML's variances are too often zero."""
     added = _other_parts(large) - _other_parts(small)
-    return sum(part[0] == "random" and len(part) == 3 for part in added)  # A covariance has one name more.
+    variances = sum(part[0] == "random" and len(part) == 3 for part in added)  # A covariance has one name more.
+    if not variances:
+        return "LR", ratio
+    is_random = small.terms == large.terms and all(part[0] == "random" for part in added)
+    restricted = large._restricted_ratio(small) if is_random and _other_parts(small) <= _other_parts(large) else None
+    if restricted is None:
+        return "LR, χ² mixture", _on_the_boundary(ratio, variances)
+    statistic, p_value = restricted
+    if p_value is None:
+        return "RLR, χ² mixture", _on_the_boundary(ratio._replace(statistic=statistic), variances)
+    return "RLR, exact", ratio._replace(statistic=statistic, p_value=1.0 if statistic < _NO_GAIN else p_value)
 
 
 def _adds_fixed_terms(small: LinearFit, large: LinearFit) -> bool:
