@@ -3,7 +3,10 @@
 import numpy as np
 import polars as pl
 from harness import Case, Peer, Python
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import lineal
 
@@ -24,11 +27,19 @@ def with_dummies(rows):
     return rows.select(*NUMBERS, "kind", "region").to_dummies(["kind", "region"], drop_first=True)
 
 
+def pipeline(rows):
+    """What a user of scikit-learn needs in order to predict from text."""
+    X = rows.select(*NUMBERS, "kind", "region")
+    encoder = make_column_transformer((OneHotEncoder(drop="first"), ["kind", "region"]), remainder="passthrough")
+    encoder.set_params(sparse_threshold=0)
+    return make_pipeline(encoder, LinearRegression()).fit(X, rows["y"].to_numpy()), X.head(1)
+
+
 def transformed(rows):
     return rows.select(pl.col("x0").log(), "x1", "x2", "x3", square=pl.col("x1") ** 2, x=pl.col("x2") * pl.col("x3"))
 
 
-def case(name, job, fit, reads, columns, estimator, response="y", method="predict"):
+def case(name, job, fit, reads, columns, estimator, response="y", method="predict", others=()):
     def ours(rows):
         return fit(rows), rows.select(reads).row(0, named=True)
 
@@ -38,7 +49,7 @@ def case(name, job, fit, reads, columns, estimator, response="y", method="predic
 
     peer = Python(lambda pair: pair[0](pair[1]), lambda result: result.ravel()[-1:], theirs)
     own = Python(lambda pair: pair[0].predict(pair[1]), lambda result: result["prediction"], ours)
-    return Case(name, f"`predict` for one row, {job}", table, own, [Peer("scikit-learn on an array", peer, 1)])
+    return Case(name, f"`predict` for one row, {job}", table, own, [Peer("scikit-learn on an array", peer, 1), *others])
 
 
 CASES = [
@@ -57,6 +68,7 @@ CASES = [
         [*NUMBERS, "kind", "region"],
         with_dummies,
         LinearRegression(),
+        others=[Peer("scikit-learn pipeline", Python(lambda pair: pair[0].predict(pair[1]), prepare=pipeline))],
     ),
     case(
         "predict_row_terms",

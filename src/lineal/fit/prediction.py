@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,14 +16,13 @@ from lineal.rows.new_rows import NewRows, batch_rows, read_new
 from lineal.rows.reader import Reader
 from lineal.rows.tally import Tally
 from lineal.runtime import serial
-from lineal.runtime.threads import blas_for
+from lineal.runtime.threads import blas_for, blas_for_vectors
 from lineal.sources.source import Needs, Run, Source, Table
 
 S = TypeVar("S")
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
 Columns: TypeAlias = Mapping[str, Array]  # A value for each of `NewRows.rows`.
 
-_TOO_FEW_FOR_THREADS = 8192  # Multiplications. BLAS does so few on one thread, whatever its limit.
 _NOTHING_KEPT = pl.DataFrame()
 
 
@@ -39,8 +37,8 @@ def map_batches(
 ) -> list[S]:
     """What `compute` gives for each batch of a table's rows, on the BLAS threads that suit the table."""
     width = reader.encoding.fixed.width
-    is_tiny = part.rows * width**2 <= _TOO_FEW_FOR_THREADS and not together
-    with nullcontext() if is_tiny else blas_for(part.rows, width, threads):
+    is_one_row = part.rows == 1 and not together
+    with blas_for_vectors(width**2) if is_one_row else blas_for(part.rows, width, threads):
         return [compute(new) for new in read_new(reader, part, tally, extended, together)]
 
 

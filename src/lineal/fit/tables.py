@@ -22,7 +22,7 @@ class ResultTable(pl.DataFrame):
     notes: Sequence[str] = ()
 
     def __str__(self) -> str:
-        if not self.width:
+        if not self.width or any(dtype.is_nested() for dtype in self.dtypes):
             return super().__str__()
         table = fitted_table(self, self._rows_printed())
         return "\n".join([table, "", *map(wrapped, self.notes)]) if self.notes else table

@@ -19,6 +19,7 @@ from lineal.errors import LinealError
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.rows.reader import RawBatch, Reader
 from lineal.rows.tally import Tally
+from lineal.runtime.threads import blas_for_vectors
 from lineal.sources.frames import PandasTable
 from lineal.sources.matrices import MatrixTable
 from lineal.sources.source import Run, Source, Table
@@ -89,7 +90,7 @@ def _checksums(raw: RawBatch) -> Array:
     """Each column's inner product with fixed random weights, so that a change of order shows too."""
     rows = len(raw.position)
     weights = _weights((rows - 1).bit_length())[:rows]
-    with np.errstate(all="ignore"):
+    with blas_for_vectors(raw.block.size), np.errstate(all="ignore"):
         sums = raw.block.dot(weights)
         if not math.isfinite(sum(sums.tolist())):
             for j in (~np.isfinite(sums)).nonzero()[0]:

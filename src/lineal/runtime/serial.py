@@ -20,9 +20,8 @@ Stacking = Literal["vertical", "vertical_relaxed", "diagonal_relaxed"]
 
 def concat(frames: Iterable[pl.DataFrame], how: Stacking = "vertical", *, rechunk: bool = False) -> pl.DataFrame:
     """Stack frames into one of the first's class. Those whose columns differ are left to polars."""
-    if not isinstance(frames, list):
-        frames = while_room(frames, pl.DataFrame.estimated_size, "The result", PART_AT_A_TIME)
-    first, *rest = frames
+    frames = iter(frames)
+    first, rest = next(frames), list(while_room(frames, pl.DataFrame.estimated_size, "The result", PART_AT_A_TIME))
     if not rest and not rechunk:
         return first
     if not polars_threads_lost() or any(each.schema != first.schema for each in rest):

@@ -21,6 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _WORTH_BLAS_THREADS = 500**3  # Multiplications: some milliseconds of work.
+_TOO_FEW_FOR_THREADS = 8192
 _cpu_quota = cache(cpu_quota)
 _kept = threading.local()
 
@@ -90,6 +91,11 @@ def blas_for(rows: int | None, columns: int, threads: int | None) -> AbstractCon
     _keep_freed_memory()
     order = min(rows or columns, columns)
     return single_blas_thread() if threads == 1 or order**2 * columns < _WORTH_BLAS_THREADS else nullcontext()
+
+
+def blas_for_vectors(multiplications: int) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread for products with a vector, unless they are so small that it would use no more."""
+    return single_blas_thread() if multiplications > _TOO_FEW_FOR_THREADS else nullcontext()
 
 
 @cache
