@@ -6,18 +6,19 @@ import numpy as np
 
 from lineal.fit.base import Fit
 from lineal.formula.syntax import Name
+from lineal.inference.covariance.options import CovarianceOptions
+from lineal.inference.covariance.table import COVARIANCES
 from lineal.numerics.arrays import Array
 
 
 def allowances(fit: Fit) -> dict[str, str]:
     """The findings that do the fit no harm, each with the words that say so: the model's, or its covariance's."""
-    allowed, cov = {}, getattr(fit.options, "cov", None)
-    if getattr(fit.options, "cluster", None) is not None:
+    options, allowed = fit.options, {}
+    if isinstance(options, CovarianceOptions) and options.covariance in COVARIANCES.keys() - {"classical"}:
+        checks = ["unequal variance", "autocorrelation"] if options.allows_correlation else ["unequal variance"]
+        allowed = dict.fromkeys(checks, f"The {options.covariance} standard errors allow")
+    elif getattr(options, "cluster", None) is not None:
         allowed = dict.fromkeys(("unequal variance", "autocorrelation"), "The clustered standard errors allow")
-    elif cov == "HAC":
-        allowed = dict.fromkeys(("unequal variance", "autocorrelation"), "The HAC standard errors allow")
-    elif cov is not None and cov.startswith("HC"):
-        allowed = {"unequal variance": f"The {cov} standard errors allow"}
     if fit.quantiles:
         names = ("unequal variance", "non-normality", "influential rows")
         allowed |= dict.fromkeys(names, "A model of a quantile allows")

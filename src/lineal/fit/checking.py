@@ -15,6 +15,7 @@ from lineal.fit.base import Fit
 from lineal.fit.evidence import MOST_COLUMNS, Extreme, gather
 from lineal.fit.examination import Examination
 from lineal.fit.linear import LinearFit
+from lineal.fit.masking import rows_named
 from lineal.fit.residuals import Residuals, reduce_residuals
 from lineal.fit.structure import Structure
 from lineal.fit.tables import frame, stacked
@@ -65,7 +66,7 @@ def _usual_checks(examination: Examination, collinear: Finding, source: Source) 
     fit, response, clock = examination.fit, examination.rows["response"], examination.structure.clock
     yield Check(
         "unequal variance",
-        examination.spread.finding,
+        examination.variance_test.finding,
         "No sign that the residuals' spread changes enough to matter.",
         advice.on_unequal_variance(fit, response),
         "The fitted values or the residuals' sizes do not vary enough to tell.",
@@ -100,10 +101,10 @@ def _usual_checks(examination: Examination, collinear: Finding, source: Source) 
         advice.on_collinearity(fit),
         "The model has no terms, or too many columns to tell.",
     )
-    finding, sway = examination.influence(lambda row: _named(row, source)), examination.evidence.largest_cooks_d
+    finding, cooks_d = examination.influence(lambda row: _named(row, source)), examination.evidence.largest_cooks_d
     sound = "No row lies so far from the fit that it is likely to be a mistake."
-    if sway and sway.size == finding.statistic > _HIGH_COOKS_D:
-        sound += f" The fit leans most on {_named(sway, source)}."
+    if cooks_d and cooks_d.size == finding.statistic > _HIGH_COOKS_D:
+        sound += f" The fit leans most on {_named(cooks_d, source)}."
     remedy = advice.on_influence(fit)
     if masked := examination.masked_outliers():
         problem = f"{finding.problem} {masked.described(source)}".lstrip()
@@ -117,7 +118,7 @@ def _not_mended(examination: Examination, allowed: Mapping[str, str]) -> list[tu
     fit, found, beyond = examination.fit, examination.autocorrelation, []
     if found.crosses_clusters:
         beyond.append(("autocorrelation", advice.on_autocorrelation(fit, found.series, None, True)))
-    allowance, coverage = allowed.get("unequal variance", ""), examination.spread.coverage
+    allowance, coverage = allowed.get("unequal variance", ""), examination.variance_test.coverage
     has_one_variance = not (fit.quantiles or fit.encoding.absorbed or "normal_residual" in examination.rows)
     if has_one_variance and "standard errors" in allowance and coverage < _LEAST_COVERAGE:
         text = advice.on_prediction_intervals(fit, examination.rows["response"], allowance, coverage)
@@ -149,14 +150,9 @@ def _row(check: Check, allowed: Mapping[str, str]) -> dict[str, Any]:
 
 def _named(row: Extreme, source: Source) -> str:
     """A row by its label in a pandas index, or else by its place."""
-    source, positions = in_origin(source, np.array([row.position]))
-    if (index := source.metadata.index) is None:
+    if in_origin(source, np.array([row.position]))[0].metadata.index is None:
         return row.place
-    (label,) = index[positions].tolist()
-    parts = [
-        repr(each) if isinstance(each, str) else str(each) for each in (label if type(label) is tuple else [label])
-    ]
-    return f"the row with index {', '.join(parts)}"
+    return rows_named(np.array([row.position]), source)
 
 
 def _collinearity(fit: Fit, source: Source) -> Finding:

@@ -140,14 +140,12 @@ def _evidence(batch: Residuals, outcome: int, suffix: str, common: Figures) -> E
         return Extreme(float(sizes[i]), int(figures["position"][i]), place, np.nan if cooks_d is None else cooks_d[i])
 
     summed = (np.ones(len(used)), leverage, noise**2, weighted**2, figures["weight"] * figures["fitted"] ** 2)
-    sway = None
-    if cooks_d is not None:
-        sway = largest(np.where(leverage > 1 - 1e-9, np.inf, np.nan_to_num(cooks_d)))
+    sizes = None if cooks_d is None else np.where(leverage > 1 - 1e-9, np.inf, np.nan_to_num(cooks_d))
     return Evidence(
         Sample([figures], min(_MOST_ROWS, _MOST_CELLS // max(figures["X"].shape[1], 1))),
         np.array([figures["count"] @ each for each in summed]),
         largest(np.abs(noise) / np.sqrt((1 - leverage).clip(1e-9))),
-        sway,
+        None if sizes is None else largest(sizes),
     )
 
 

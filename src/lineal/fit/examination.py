@@ -14,8 +14,8 @@ from lineal.fit.evidence import Evidence, Extreme, Figures
 from lineal.fit.linear import LinearFit
 from lineal.fit.structure import Structure
 from lineal.inference import checks
-from lineal.inference.checks import SURPRISING, Finding, Spread, worst_of, worst_place
-from lineal.inference.serial_correlation import Series, intraclass_correlation, repeated_pairs_effect
+from lineal.inference.checks import SURPRISING, Finding, VarianceTest, worst_of, worst_place
+from lineal.inference.serial_correlation import Series, correlation_within, repeated_pairs_effect
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.distributions import t_p_value
@@ -48,7 +48,7 @@ class Examination:
         return bool(self.rows["count"].sum() == self.evidence.totals[0])
 
     @cached_property
-    def spread(self) -> Spread:
+    def variance_test(self) -> VarianceTest:
         rows, kept = self.rows, self._free
         Z = np.vstack([self._predictors.T, _standard(rows["fitted"])]).T[kept]
         noise, standardised = self._in_units(rows["noise"])[kept], self._standardised[kept]
@@ -57,7 +57,7 @@ class Examination:
     def non_normality(self) -> Finding:
         """A changing spread, which has its own check, is first divided out."""
         rows, kept = self.rows, self._free
-        standardised = self._standardised[kept] / self.spread.relative_sd
+        standardised = self._standardised[kept] / self.variance_test.relative_sd
         noise = self._in_units(rows["noise"])[kept]
         finding = checks.non_normality(noise, standardised, rows["count"][kept], self._design_effect)
         response = rows["response"]
@@ -103,16 +103,16 @@ class Examination:
         """A row must lie further from the others than chance would put it. Cook's distance alone does not say so."""
         n, leverage, squares = self.evidence.totals[:3]
         row, df = self.evidence.largest_residual, n - leverage
-        usual = np.sqrt(squares / df) * self.spread.greatest_sd if df > 1 and squares else np.nan
+        usual = np.sqrt(squares / df) * self.variance_test.greatest_sd if df > 1 and squares else np.nan
         has_long_tails = checks.has_long_tails(self._standardised, self.rows["count"])
         finding = checks.outlier(row.size / usual, df, n, name(row), has_long_tails)
-        sway = self.evidence.largest_cooks_d
-        if sway is None or self.fit.encoding.groups or np.isnan(finding.statistic):
+        cooks_d = self.evidence.largest_cooks_d
+        if cooks_d is None or self.fit.encoding.groups or np.isnan(finding.statistic):
             return finding
         problem = finding.problem and f"{finding.problem[:-1]}, and its Cook's distance is {row.cooks_d:.2g}."
-        if not problem and np.isinf(sway.size):
-            problem = f"A coefficient rests on {name(sway)} alone: its leverage is 1."
-        return Finding("largest Cook's distance", sway.size, np.nan, finding.p_value, problem)
+        if not problem and np.isinf(cooks_d.size):
+            problem = f"A coefficient rests on {name(cooks_d)} alone: its leverage is 1."
+        return Finding("largest Cook's distance", cooks_d.size, np.nan, finding.p_value, problem)
 
     def masked_outliers(self) -> masking.Masked | None:
         """Rows that pull a least-squares fit towards them together, so that none of them stands out alone."""
@@ -231,7 +231,7 @@ class Examination:
         effect, reach, noise = 1.0, np.inf, self._in_units(self.rows["noise"])
         for clusters in map(self._codes, self.structure.clusters):
             reach = float(np.square(np.bincount(clusters)).sum() / len(noise))  # The size of the usual row's cluster.
-            effect += (reach - 1) * intraclass_correlation(noise - noise.mean(), clusters) ** 2
+            effect += (reach - 1) * correlation_within(noise - noise.mean(), clusters) ** 2
         if "autocorrelation" not in self.allowed:
             return effect
         square = min(self.autocorrelation.correlation**2, 0.99)

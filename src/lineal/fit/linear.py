@@ -277,7 +277,7 @@ class LinearFit(MarginalFit):
 
     def _hotelling(self, contrasts: Array, outcome: int) -> tuple[float, float]:
         """The denominator degrees of freedom and the factor on F in the approximate Hotelling test of CR2."""
-        directions = replace(self.coefficients[outcome], root=self._bread(outcome)).raw_root
+        directions = self.coefficients[outcome].at_zero(self._bread(outcome))
         return self._satterthwaite.joint(contrasts @ directions)
 
     @cached_property

@@ -16,7 +16,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.formula.layout import Block, Layout
-from lineal.inference.wald import Wald
+from lineal.inference.wald import FTest, Wald
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real
 
@@ -55,11 +55,17 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, Any]:
                 classical = _uncorrelated(wald, tested, beyond, wald.unit_root, in_turn=False)
         tests.append(wald.joint(contrasts))
         squares.append(wald.sum_of_squares(classical))
+    return f_table(wald, [block.name for block in blocks], tests, squares)
+
+
+def f_table(wald: Wald, terms: list[str], tests: Sequence[FTest], squares: Sequence[float]) -> dict[str, Any]:
+    """The columns of an analysis of variance. Only least squares has sums of squares."""
     statistic, df, df_resid, p_value = np.array(tests, dtype=float).reshape(-1, 4).T
+    sums = {} if wald.unit_root is None else {"sum_sq": np.array(squares)}
     return {
-        "term": [block.name for block in layout.blocks],
+        "term": terms,
         "df": df.astype(int),
-        **({} if wald.unit_root is None else {"sum_sq": np.array(squares)}),
+        **sums,
         "statistic": statistic,
         "df_resid": df_resid,
         "p_value": p_value,

@@ -42,7 +42,7 @@ class Finding(NamedTuple):
     problem: str = ""
 
 
-class Spread(NamedTuple):
+class VarianceTest(NamedTuple):
     """What the test of equal variance found. Without a problem, every row's `relative_sd` is 1."""
 
     finding: Finding
@@ -63,7 +63,9 @@ def residualised(values: Array, basis: Array) -> Array:
     return np.asarray(values.T - values.T @ basis @ basis.T).T
 
 
-def unequal_variance(Z: Array, residual: Array, standardised: Array, counts: Array, design_effect: float) -> Spread:
+def unequal_variance(
+    Z: Array, residual: Array, standardised: Array, counts: Array, design_effect: float
+) -> VarianceTest:
     """Koenker's (1981) form of the Breusch-Pagan test: n R² of the squared residuals on Z, which has a constant."""
     roots, n, equal = np.sqrt(counts), counts.sum(), np.ones(len(counts))
     basis = orthonormal(Z * roots[:, None])
@@ -72,24 +74,26 @@ def unequal_variance(Z: Array, residual: Array, standardised: Array, counts: Arr
     totals, df = np.square(centred).sum(axis=0), basis.shape[1] - 1
     # The statistic is at most n, so on very few rows no result would be surprising.
     if not df or _chi_squared_p(n - df, df) >= SURPRISING or (totals <= 1e-10 * (counts @ squares**2)).any():
-        return Spread(Finding("Breusch-Pagan", np.nan), equal)
+        return VarianceTest(Finding("Breusch-Pagan", np.nan), equal)
     slopes = basis.T @ centred
     statistic, corrected = n * np.square(slopes).sum(axis=0) / totals
     # Residuals that share a coefficient are correlated, and so are their squares.
     p = _chi_squared_p(corrected * (1 - df / n) / design_effect, df)
     finding = Finding("Breusch-Pagan", statistic, df, p)
     if p >= SURPRISING:
-        return Spread(finding, equal)
+        return VarianceTest(finding, equal)
     band = _bands(basis @ slopes[:, 1] / roots, counts)
     variances = np.bincount(band, counts * squares[:, 1]) / np.bincount(band, counts) / (counts @ squares[:, 1] / n)
     sd = np.sqrt(variances.clip(1e-12))
     if (ratio := sd.max() / sd.min()) < _LEAST_SPREAD_RATIO:
-        return Spread(finding, equal)
+        return VarianceTest(finding, equal)
     size = f"{ratio:.1f}" if ratio < 100 else "over 100"
     problem = f"The residuals' spread changes with the predictors: in some rows it is {size} times that in others."
     quartile = np.quantile(squares[band == sd.argmax(), 1], 0.75) / (counts @ squares[:, 1] / n)
     coverage = 1 - float(t_p_value(1.96 / sd.max(), np.inf))
-    return Spread(finding._replace(problem=problem), sd[band], max(np.sqrt(quartile) / _NORMAL_QUARTILE, 1), coverage)
+    return VarianceTest(
+        finding._replace(problem=problem), sd[band], max(np.sqrt(quartile) / _NORMAL_QUARTILE, 1), coverage
+    )
 
 
 def non_linearity(

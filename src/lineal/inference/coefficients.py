@@ -55,13 +55,13 @@ class Coefficients:
     @cached_property
     def estimate(self) -> Array:
         """The estimates in the data's origin and units, and NaN where a column cannot be estimated."""
-        return self._nulled(self._at_zero(self.coef[:, None], self.y_center)[:, 0])
+        return self._nulled(self.at_zero(self.coef[:, None], self.y_center)[:, 0])
 
     @cached_property
     def raw_root(self) -> Array:
         """The covariance of `estimate` is this times its transpose."""
         assert self.root is not None
-        return self._at_zero(self.root, 0.0)
+        return self.at_zero(self.root)
 
     @property
     def std_error(self) -> Array:
@@ -77,7 +77,7 @@ class Coefficients:
         if self.undefined is not None:
             defined &= ~contrasts.any(axis=1) | contrasts[:, ~self.undefined].any(axis=1) | (self.unknown is not None)
         if self.unknown is not None:
-            known, unknown = (contrasts @ root for root in (self.raw_root, self._at_zero(self.unknown, 0.0)))
+            known, unknown = (contrasts @ root for root in (self.raw_root, self.at_zero(self.unknown)))
             defined &= np.square(unknown).sum(axis=1) <= _TRACE * np.square(known).sum(axis=1)
         return defined
 
@@ -122,7 +122,8 @@ class Coefficients:
         departure = np.abs(to_float(X.shifted(self.x_center) @ self.null_space))
         return obeys(departure, to_float(X.holding(np.abs(to_float(X.vectors))) @ sizes), self.lengths @ sizes)
 
-    def _at_zero(self, coef: Real, y_center: float) -> Array:
+    def at_zero(self, coef: Real, y_center: float = 0.0) -> Array:
+        """Columns of coefficients, with the intercept moved from the means to the origin."""
         raw = to_float(coef).copy()
         if y_center or np.count_nonzero(self.x_center):
             if isinstance(coef, DoubleDouble):

@@ -10,6 +10,7 @@ import polars as pl
 
 from lineal.errors import LinealError, listed
 from lineal.formula.syntax import Name
+from lineal.inference.anova import f_table
 from lineal.inference.averages import Averages, crossed
 from lineal.inference.wald import Wald
 from lineal.numerics.arrays import Array
@@ -50,15 +51,8 @@ class JointTests:
 
     def table(self, wald: Wald) -> dict[str, Any]:
         tested = [_estimable(_independent(each[k]), wald) for k in range(self.size) for each in self.contrasts]
-        statistic, df, df_resid, p_value = np.array([wald.joint(each) for each in tested], dtype=float).T
-        return {
-            "term": [":".join(names) for names in self.terms] * self.size,
-            "df": df.astype(int),
-            **({} if wald.unit_root is None else {"sum_sq": np.array([wald.sum_of_squares(each) for each in tested])}),
-            "statistic": statistic,
-            "df_resid": df_resid,
-            "p_value": p_value,
-        }
+        terms = [":".join(names) for names in self.terms] * self.size
+        return f_table(wald, terms, list(map(wald.joint, tested)), list(map(wald.sum_of_squares, tested)))
 
     def _differences(self, names: Sequence[str]) -> Array:
         """For each level of `by`, the differences of the means along all of these columns at once."""

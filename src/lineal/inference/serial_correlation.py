@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.inference.checks import orthonormal, residualised
+from lineal.inference.covariance.imbens_kolesar import intraclass_correlation
 from lineal.numerics.arrays import Array, Codes, Mask
 
 _FEWEST_PAIRS = 7
@@ -100,13 +101,10 @@ class Series:
         return -float(np.vdot(self.own.T, own) + across.trace()), float(square)
 
 
-def intraclass_correlation(residual: Array, clusters: Codes) -> float:
+def correlation_within(residual: Array, clusters: Codes) -> float:
     """The mean correlation of two residuals in one cluster, or zero if that is negative."""
-    sizes, squares = np.bincount(clusters), residual @ residual
-    if not (pairs := sizes @ (sizes - 1)) or not squares:
-        return 0.0
-    products = np.square(np.bincount(clusters, residual)).sum() - squares
-    return float(np.clip(products / pairs / (squares / len(residual)), 0, 1))
+    squares, sums = np.array([residual @ residual]), np.bincount(clusters, residual)[None]
+    return float(intraclass_correlation(len(residual), squares, sums, np.bincount(clusters).astype(float))[0])
 
 
 def repeated_pairs_effect(residual: Array, pairs: Mask, clusterings: Sequence[Codes]) -> float:
@@ -115,5 +113,5 @@ def repeated_pairs_effect(residual: Array, pairs: Mask, clusterings: Sequence[Co
     for clusters in clusterings:
         low, high = np.sort([clusters[:-1][pairs], clusters[1:][pairs]], axis=0)
         repeats = np.unique(low * (clusters.max() + 1) + high, return_counts=True)[1]
-        effect += float(repeats @ (repeats - 1) / repeats.sum()) * intraclass_correlation(residual, clusters) ** 2
+        effect += float(repeats @ (repeats - 1) / repeats.sum()) * correlation_within(residual, clusters) ** 2
     return effect

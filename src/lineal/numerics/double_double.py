@@ -93,10 +93,6 @@ class DoubleDouble:
     def __rmatmul__(self, other: Array) -> DoubleDouble:
         return to_double_double(other) @ self
 
-    def scaled(self, power_of_two: Array) -> DoubleDouble:
-        """The product with powers of two, which is much quicker than another."""
-        return DoubleDouble(self.high * power_of_two, self.low * power_of_two)
-
     def sum(self) -> DoubleDouble:
         """Along the first axis. Unlike a product with ones, it keeps 32 digits whatever the entries' scales."""
         return reduce(DoubleDouble.__add__, (self[k] for k in range(len(self))))
@@ -120,6 +116,13 @@ def to_double_double(value: Operand) -> DoubleDouble:
 
 def to_float(value: Real) -> Array:
     return value.high if isinstance(value, DoubleDouble) else value
+
+
+def scaled(value: Real, factor: Array) -> Real:
+    """The product, where a factor of double-double numbers is a power of two. That is much quicker than another."""
+    if isinstance(value, DoubleDouble):
+        return DoubleDouble(value.high * factor, value.low * factor)
+    return value * factor
 
 
 def stacked(vectors: Sequence[Real]) -> Real:

@@ -7,12 +7,11 @@ decomposition's. In the very hardest cases one more pass polishes it.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from lineal.formula.encoding import Encoding
-from lineal.numerics.arrays import EPSILON, Array, Mask
+from lineal.numerics.arrays import EPSILON, Array
 from lineal.numerics.cholesky import extended_triangular_inverse, inverse_root, triangular_inverse
 from lineal.numerics.double_double import (
     HALF,
@@ -30,28 +29,18 @@ from lineal.solvers.moments import Moments
 from lineal.solvers.rank import EXTENDED_FLOOR, FLOAT_FLOOR, ScaledGram, is_clear_of_noise
 from lineal.solvers.refinement import amplification
 from lineal.solvers.rounding import exact_relatives, products, relative_precision
-from lineal.solvers.solution import Solution
+from lineal.solvers.solution import ScaledSolution, Solution
 
 _FLOAT_IS_ENOUGH = 1e4  # Up to this condition number, predictions in float64 keep 12 digits.
 _MOST_FOR_FLOAT_BASIS = 1e5  # Up to this one, the float64 Cholesky factor gives a nearly orthonormal basis.
 _NEEDS_POLISH = 1e8
 
 
-class _Scaled(NamedTuple):
-    """The parts of a `Solution`, for the scaled columns."""
-
-    r_inverse: DoubleDouble
-    coef: DoubleDouble
-    residual_products: Array
-    estimable: Mask
-    null_space: Array
-
-
 def solve_extended(moments: Moments, encoding: Encoding, stream: RowStream | None = None) -> Solution:
     """Least squares from double-double moments. Without the `stream` of their rows, it cannot be polished."""
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
-    system, center, lengths = moments.system(intercept)
-    G, scaled = to_float(system), ScaledGram.of(system)
+    system = moments.system(intercept)
+    scaled, lengths = ScaledGram.of(system.gram), system.lengths
     uncentred = lengths / scaled.scale
     floor = EXTENDED_FLOOR + EXTENDED_FLOOR**2 * uncentred
     if moments.float_lengths is not None:
@@ -59,26 +48,11 @@ def solve_extended(moments: Moments, encoding: Encoding, stream: RowStream | Non
     rounding = relative_precision(encoding) * uncentred[:p]
     found = _in_float_basis(scaled.gram, rounding + floor[:p], moments.n)
     found = found or _column_by_column(scaled, rounding, floor[:p], encoding)
+    solution = found.unscaled(system, scaled.scale, intercept)
 
-    total_squares = G.diagonal()[p:]
-    if intercept:
-        total_squares = total_squares - G[0, p:] / G[0, 0] * G[0, p:]
-    x_unscale, y_scale = 1 / scaled.scale[:p, None], scaled.scale[p:]
-    solution = Solution(
-        estimable=found.estimable,
-        x_center=center[:p],
-        y_center=center[p:],
-        r_inverse=found.r_inverse.scaled(x_unscale),
-        coef=found.coef.scaled(x_unscale * y_scale),
-        null_space=found.null_space * x_unscale,
-        residual_products=found.residual_products * y_scale * y_scale[:, None],
-        total_squares=total_squares,
-        lengths=lengths[:p],
-    )
-
-    condition = np.abs(found.r_inverse.high).max(initial=0)
-    rss_error = np.square(EXTENDED_FLOOR * (1 + np.abs(found.coef.high).sum(axis=0)) * y_scale)
-    rss_error = np.where(G.diagonal()[p:] > 0, rss_error, 0.0)
+    condition = np.abs(to_float(found.r_inverse)).max(initial=0)
+    rss_error = np.square(EXTENDED_FLOOR * (1 + np.abs(to_float(found.coef)).sum(axis=0)) * scaled.scale[p:])
+    rss_error = np.where(scaled.gram.high.diagonal()[p:] > 0, rss_error, 0.0)
     if stream is not None and (condition > _NEEDS_POLISH or (solution.rss < 1e11 * rss_error).any()):
         solution = _polished(solution, stream)
         rss_error = rss_error * EXTENDED_FLOOR**2
@@ -90,7 +64,7 @@ def solve_extended(moments: Moments, encoding: Encoding, stream: RowStream | Non
     return solution
 
 
-def _in_float_basis(C: DoubleDouble, noise: Array, n: float) -> _Scaled | None:
+def _in_float_basis(C: DoubleDouble, noise: Array, n: float) -> ScaledSolution | None:
     """Take the cross-products to the basis and residuals of the float64 solution, where float64 can finish the job.
 
     None unless X is well enough conditioned for that, and clear of its columns' `noise`.
@@ -113,10 +87,10 @@ def _in_float_basis(C: DoubleDouble, noise: Array, n: float) -> _Scaled | None:
     z, T = correction.T @ M[:p, p:], B[:p, :p]
     r_inverse = DoubleDouble(*two_sum(T, T @ (correction - np.eye(p))))
     coef = DoubleDouble(*two_sum(-B[:p, p:], r_inverse.high @ z))
-    return _Scaled(r_inverse, coef, M[p:, p:] - z.T @ z, np.ones(p, dtype=bool), np.zeros((p, 0)))
+    return ScaledSolution(r_inverse, coef, M[p:, p:] - z.T @ z, np.ones(p, dtype=bool), np.zeros((p, 0)))
 
 
-def _column_by_column(scaled: ScaledGram, rounding: Array, floor: Array, encoding: Encoding) -> _Scaled:
+def _column_by_column(scaled: ScaledGram, rounding: Array, floor: Array, encoding: Encoding) -> ScaledSolution:
     """Cholesky's method in double-double, which decides rank. `rounding` is the data's noise, and `floor` the sums'."""
     p = len(rounding)
 
@@ -131,7 +105,7 @@ def _column_by_column(scaled: ScaledGram, rounding: Array, floor: Array, encodin
     T[estimable] = extended_triangular_inverse(R[:, np.flatnonzero(estimable)])
     null_space = np.eye(p)[:, ~estimable] - (T @ R[:, np.flatnonzero(~estimable)]).high
     z = R[:, p:]
-    return _Scaled(T, T @ z, (scaled.gram[p:, p:] - z.T @ z).high, estimable, null_space)
+    return ScaledSolution(T, T @ z, (scaled.gram[p:, p:] - z.T @ z).high, estimable, null_space)
 
 
 def _without_rounding(solution: Solution, rounding: Array, rss_error: Array) -> Solution:

@@ -20,7 +20,7 @@ from lineal.solvers.moments import Moments
 from lineal.solvers.rank import EXTENDED_FLOOR, LOOKS_DEPENDENT, is_clear_of_noise
 from lineal.solvers.refinement import FEW_CELLS
 from lineal.solvers.rounding import exact_relatives, products, relative_precision
-from lineal.solvers.solution import Solution
+from lineal.solvers.solution import ScaledSolution, Solution
 
 GRAM_ERROR = 2 * EPSILON  # The error of a float64 cross-product of two columns of unit length.
 _MOST_CONFIRMED = 200  # Confirming more dependencies than this costs as much as a double-double pass.
@@ -35,8 +35,8 @@ def solve_in_float(
     is enough that the rank is clear and that `r_inverse` has eight digits.
     """
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
-    system, center, lengths = moments.system(intercept)
-    G = to_float(system)
+    system = moments.system(intercept)
+    G = to_float(system.gram)
     is_zero = G.diagonal() <= 0
     scale, varies = np.sqrt(np.where(is_zero, 1, G.diagonal())), ~is_zero[:p]
     C = G / scale / scale[:, None]
@@ -53,7 +53,7 @@ def solve_in_float(
     residual_products = C[p:, p:] - z.T @ z
     rss = residual_products.diagonal()
 
-    uncentred = lengths / scale  # A value's rounding is relative to its size before centring.
+    uncentred = system.lengths / scale  # A value's rounding is relative to its size before centring.
     if not is_clear_of_noise(relative_precision(encoding) * uncentred[:p], T):
         return None
     gram_error = GRAM_ERROR
@@ -63,28 +63,14 @@ def solve_in_float(
         if not gram_error * np.vdot(T, T) < 1e-8:
             return None
     elif np.count_nonzero(rss <= np.square(EPSILON * uncentred[p:])) or not _is_accurate(
-        T, beta, rss, center / scale, scale[0] if intercept else None, moments.n, gram_error
+        T, beta, rss, system.center / scale, scale[0] if intercept else None, moments.n, gram_error
     ):
         return None
 
     null_space = np.zeros((p, 0))
     if T.shape[1] < p:
         null_space = np.eye(p)[:, ~estimable] - T @ (T.T @ C[:p, :p][:, ~estimable])
-    total_squares = G.diagonal()[p:]
-    if intercept:
-        total_squares = total_squares - G[0, p:] / G[0, 0] * G[0, p:]
-    x_scale, y_scale = scale[:p, None], scale[p:]
-    solution = Solution(
-        estimable=estimable,
-        x_center=center[:p],
-        y_center=center[p:],
-        r_inverse=T / x_scale,
-        coef=beta * y_scale / x_scale,
-        null_space=null_space / x_scale,
-        residual_products=residual_products * y_scale * y_scale[:, None],
-        total_squares=total_squares.copy(),
-        lengths=lengths[:p],
-    )
+    solution = ScaledSolution(T, beta, residual_products, estimable, null_space).unscaled(system, scale, intercept)
     suspects = varies ^ estimable
     if np.count_nonzero(suspects) and not (stream and _dependencies_hold(solution, suspects, scale[:p], stream)):
         return None

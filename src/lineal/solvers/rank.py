@@ -16,7 +16,7 @@ from lineal.errors import listed
 from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.cholesky import extended_cholesky
-from lineal.numerics.double_double import DoubleDouble, Real, power_of_two_above, to_double_double
+from lineal.numerics.double_double import DoubleDouble, Real, power_of_two_above, scaled, to_double_double, to_float
 from lineal.solvers.rounding import relative_precision
 from lineal.solvers.solution import Solution
 
@@ -47,9 +47,8 @@ class ScaledGram:
 
     @staticmethod
     def of(gram: Real) -> ScaledGram:
-        gram = to_double_double(gram)
-        scale = power_of_two_above(np.sqrt(np.maximum(gram.high.diagonal(), 0)))
-        return ScaledGram(gram.scaled(1 / scale / scale[:, None]), scale)
+        scale = power_of_two_above(np.sqrt(np.maximum(to_float(gram).diagonal(), 0)))
+        return ScaledGram(to_double_double(scaled(gram, 1 / scale / scale[:, None])), scale)
 
     def cholesky(self, noise: Array, bound: Callable[[int, Array], float] | None = None) -> tuple[DoubleDouble, Mask]:
         """The rows of the Cholesky factor for the estimable columns among the first `len(noise)`, and which they are.

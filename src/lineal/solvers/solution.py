@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from lineal.numerics.arrays import Array, Mask
-from lineal.numerics.double_double import DoubleDouble, Real, to_float
+from lineal.numerics.double_double import DoubleDouble, Real, scaled, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.rows.rows import Rows
 from lineal.schema import saved
+from lineal.solvers.moments import System
 
 
 @saved("least_squares", "estimable x_center y_center r_inverse coef null_space residual_products total_squares lengths")
@@ -55,3 +57,30 @@ class Solution:
         """The residuals of these rows, with a vector per response."""
         y = rows.joint.vectors[: rows.responses] - self.y_center[:, None]
         return y - (rows.X.shifted(self.x_center) @ self.coef).T
+
+
+class ScaledSolution(NamedTuple):
+    """The parts of a `Solution`, for columns that were divided by a scale."""
+
+    r_inverse: Real
+    coef: Real
+    residual_products: Array
+    estimable: Mask
+    null_space: Array
+
+    def unscaled(self, system: System, scale: Array, intercept: bool) -> Solution:
+        """The solution of `system`. Double-double numbers need scales that are powers of two."""
+        G, p = to_float(system.gram), len(self.estimable)
+        total_squares = G.diagonal()[p:] - (G[0, p:] / G[0, 0] * G[0, p:] if intercept else 0)
+        x_unscale, y_scale = 1 / scale[:p, None], scale[p:]
+        return Solution(
+            estimable=self.estimable,
+            x_center=system.center[:p],
+            y_center=system.center[p:],
+            r_inverse=scaled(self.r_inverse, x_unscale),
+            coef=scaled(self.coef, x_unscale * y_scale),
+            null_space=self.null_space * x_unscale,
+            residual_products=self.residual_products * y_scale * y_scale[:, None],
+            total_squares=total_squares,
+            lengths=system.lengths[:p],
+        )

@@ -15,8 +15,8 @@ from lineal.inference.covariance.contrast_df import ContrastDF
 from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations, span
 from lineal.inference.covariance.imbens_kolesar import intraclass_correlation
 from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
-from lineal.inference.covariance.sandwich import by_clusters, roots_of_meats, roots_of_sums, stacked_scores
-from lineal.inference.covariance.scores import cell_meat, counted_scores, group_sums, squared
+from lineal.inference.covariance.sandwich import by_clusters, roots_of_clusters, roots_of_meats, stacked_scores
+from lineal.inference.covariance.scores import counted_scores, group_sums, squared, two_way_meat
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
@@ -54,16 +54,14 @@ def by_effective_clusters(equations: EstimatingEquations) -> CovarianceEstimate:
     clusters, basis = equations.clusters, equations.basis
     each = [_grouping(equations, text, totals) for text, totals in zip(clusters, _totals(equations), strict=True)]
     factor = _residual_factor(equations)
-    if len(each) == 1 and equations.joint:
-        sums = each[0].scores if basis is None else each[0].scores @ basis
-        roots = roots_of_sums(equations, sums * np.sqrt(factor))
+    if len(each) == 1:
+        roots = roots_of_clusters(equations, each[0].scores, factor)
     else:
-        sums_of = [grouping.scores for grouping in each]
-        if equations.joint:
-            sums_of = [np.hstack(list(sums if basis is None else sums @ basis))[None] for sums in sums_of]
-        meats = np.sum([squared(sums) for sums in sums_of], axis=0)
-        if len(each) == 2:
-            meats -= cell_meat(equations.reduce, stacked_scores(equations), clusters)
+        meats = two_way_meat(equations.reduce, stacked_scores(equations), clusters, margins={})
+        for sums in (grouping.scores for grouping in each):
+            meats += squared(
+                np.hstack(list(sums if basis is None else sums @ basis))[None] if equations.joint else sums
+            )
         roots = roots_of_meats(equations, meats, factor)
     df = np.fmin.reduce([grouping.df for grouping in each])
     contrast_dfs = [

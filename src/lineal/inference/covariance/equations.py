@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -65,7 +65,7 @@ class EstimatingEquations:
 
     def directions(self, outcome: int = 0) -> Array:
         """The bread for the estimates as they are reported, with the intercept at zero and not at the means."""
-        return replace(self.estimates[outcome], root=self.breads[outcome]).raw_root
+        return self.estimates[outcome].at_zero(self.breads[outcome])
 
 
 class CovarianceEstimate(NamedTuple):

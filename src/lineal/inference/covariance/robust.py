@@ -13,6 +13,7 @@ from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.regression import LeastSquaresEquations
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.numerics.arrays import Array, Mask
+from lineal.numerics.cholesky import inverse_root
 from lineal.numerics.double_double import Real, to_float
 from lineal.schema import saved
 
@@ -76,7 +77,8 @@ def _with_errors(equations: EstimatingEquations, meat: CovarianceEstimate, outco
         coefficients = replace(coefficients, unknown=_unknown_root(equations, meat.unknown, outcome) * scale)
         unknown = estimable & ~coefficients.has_error(np.eye(len(estimable)))
     directions = equations.directions(outcome)
-    vanishes = np.square(directions @ root).sum(axis=1) < _NO_VARIANCE * np.square(directions).sum(axis=1)
+    errors = directions @ root
+    vanishes = np.vecdot(errors, errors) < _NO_VARIANCE * np.vecdot(directions, directions)
     vanishes &= estimable & ~unknown
     undefined = unknown | vanishes
     if not undefined.any():
@@ -141,10 +143,10 @@ def _estimable(coefficients: Coefficients) -> Mask:
 def _wald(z: Array, root: Array) -> float:
     """z'V⁻¹z/q for V = root root'; NaN where V is singular, as with fewer clusters than coefficients."""
     covariance = root @ root.T
-    try:
-        pivots = np.linalg.cholesky(covariance).diagonal() ** 2
-    except np.linalg.LinAlgError:
+    T = inverse_root(covariance)
+    if T is None or np.count_nonzero(root.any(axis=0)) < len(z):
         return np.nan
-    if root.any(axis=0).sum() < len(z) or pivots.min() < _NO_VARIANCE * max(covariance.diagonal().max(), 1):
+    if T.diagonal().max() ** -2 < _NO_VARIANCE * max(covariance.diagonal().max(), 1):
         return np.nan
-    return float(z @ np.linalg.solve(covariance, z) / len(z))
+    whitened = z @ T
+    return float(whitened @ whitened / len(z))

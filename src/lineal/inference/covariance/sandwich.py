@@ -17,13 +17,13 @@ from lineal.inference.covariance.scores import (
     Score,
     Scores,
     Stretch,
-    cluster_meat,
+    bartlett,
     cluster_sums,
     narrowed,
     outer_sums,
-    row_meat,
-    series_meat,
     square_root,
+    squared,
+    two_way_meat,
 )
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
@@ -41,7 +41,8 @@ def classical(equations: EstimatingEquations) -> CovarianceEstimate:
 
 def heteroskedastic(equations: EstimatingEquations, name: str, factor: float) -> CovarianceEstimate:
     """HC0 and HC1, where the meat is `factor` times Σ sᵢsᵢ' (White 1980)."""
-    meats = row_meat(equations.reduce, stacked_scores(equations))
+    scores = stacked_scores(equations)
+    meats = equations.reduce(lambda rows: outer_sums(scores(rows), rows.counts), operator.add)
     return CovarianceEstimate(f"{name} standard errors", roots_of_meats(equations, meats, factor), equations.df)
 
 
@@ -78,17 +79,14 @@ def leverage_adjusted(equations: LeastSquaresEquations, name: str, power: float)
 def clustered(equations: EstimatingEquations) -> CovarianceEstimate:
     """CR1, from the sums of the scores over each cluster of one grouping or two (Liang and Zeger 1986)."""
     clusters = equations.clusters
-    if equations.joint and len(clusters) == 1:
-        # The sums are themselves a root, and the joint meat of many outcomes could be far larger than they are.
-        ((text, size),) = clusters.items()
-        sums = cluster_sums(equations.reduce, equations.scores, text, size)
-        if equations.basis is not None:
-            sums = sums @ equations.basis
-        roots = roots_of_sums(equations, sums * np.sqrt(equations.cluster_scale * size / (size - 1)))
+    text, fewest = min(clusters.items(), key=lambda each: each[1])
+    factor = equations.cluster_scale * fewest / (fewest - 1)
+    if len(clusters) == 2:
+        meats = two_way_meat(equations.reduce, stacked_scores(equations), clusters, margins=clusters)
+        roots = roots_of_meats(equations, meats, factor)
     else:
-        meats = cluster_meat(equations.reduce, stacked_scores(equations), clusters)
-        roots = roots_of_meats(equations, meats, equations.cluster_scale)
-    return CovarianceEstimate(f"CR1 standard errors {by_clusters(clusters)}", roots, min(clusters.values()) - 1)
+        roots = roots_of_clusters(equations, cluster_sums(equations.reduce, equations.scores, text, fewest), factor)
+    return CovarianceEstimate(f"CR1 standard errors {by_clusters(clusters)}", roots, fewest - 1)
 
 
 def by_clusters(clusters: Clusters) -> str:
@@ -107,10 +105,16 @@ def newey_west(equations: EstimatingEquations, lags: int | None) -> CovarianceEs
     lags = default_lags(periods) if lags is None else lags
     if lags >= periods:
         raise LinealError(f"lags must be less than the number of periods, {periods:,}; got {lags:,}.")
+    scores = stacked_scores(equations)
+
+    def summarise(rows: Rows) -> Stretch:
+        Z, u = scores(rows)
+        return Stretch.of(u[:, :, None] * Z.dense(), lags)
+
     if time:
-        meats = Stretch.of(cluster_sums(equations.reduce, stacked_scores(equations), time, periods), lags).meat
+        meats = bartlett(cluster_sums(equations.reduce, scores, time, periods), lags)
     else:
-        meats = series_meat(equations.reduce, stacked_scores(equations), lags)
+        meats = equations.reduce(summarise, Stretch.merge).meat
     is_panel = periods < equations.n
     method = newey_west_method(lags, is_by_rule, time, is_panel)
     return CovarianceEstimate(method, roots_of_meats(equations, meats), periods - 1 if is_panel else equations.df)
@@ -163,6 +167,14 @@ def stacked_scores(equations: EstimatingEquations) -> Score:
         return Scores(Matrix.of(np.hstack([columns * each[:, None] for each in u])), np.ones((1, len(rows))))
 
     return side_by_side
+
+
+def roots_of_clusters(equations: EstimatingEquations, sums: Array, factor: float) -> list[Array]:
+    """Each outcome's root of `factor` times Σ ss', for the clusters' `sums` of the scores as they come."""
+    if not equations.joint:
+        return roots_of_meats(equations, squared(sums), factor)
+    # The sums are themselves a root, and the joint meat of many outcomes could be far larger than they are.
+    return roots_of_sums(equations, (sums if equations.basis is None else sums @ equations.basis) * np.sqrt(factor))
 
 
 def roots_of_sums(equations: EstimatingEquations, sums: Array) -> list[Array]:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -52,13 +51,8 @@ def checked_clusters(clusters: dict[str, int]) -> dict[str, int]:
     return clusters
 
 
-def row_meat(reduce: Reduce, score: Score) -> Array:
-    """Σ sᵢsᵢ'."""
-    return np.asarray(reduce(lambda rows: outer_sums(score(rows), rows.counts), operator.add))
-
-
 def outer_sums(scores: Scores, counts: Array | None) -> Array:
-    """One batch's part of `row_meat`."""
+    """Σ sᵢsᵢ' over one batch."""
     return np.array([to_float(scores.Z.gram(u * u if counts is None else u * u * counts)) for u in scores.u])
 
 
@@ -66,34 +60,6 @@ def cluster_sums(reduce: Reduce, score: Score, text: str, size: int) -> Array:
     """The sum of each cluster's scores, as outcomes × clusters × columns."""
     sums = reduce(lambda rows: group_sums(*counted_scores(score(rows), rows), rows.groups[text], size), GroupSums.merge)
     return np.asarray(sums.totals())
-
-
-def cluster_meat(reduce: Reduce, score: Score, clusters: Clusters) -> Array:
-    """G/(G - 1) Σ s_g s_g'. For two groupings, the sum of theirs less that of their cells, with the smaller G.
-
-    Cameron, Gelbach and Miller (2011), Robust inference with multiway clustering.
-    """
-    fewest = min(clusters.values())
-    if len(clusters) == 1:
-        meat = squared(cluster_sums(reduce, score, *next(iter(clusters.items()))))
-    else:
-        meat = _two_way_meat(reduce, score, clusters, margins=clusters)
-    return meat * (fewest / (fewest - 1))
-
-
-def cell_meat(reduce: Reduce, score: Score, clusters: Clusters) -> Array:
-    """Σ s_c s_c' over the cells of two groupings."""
-    return -_two_way_meat(reduce, score, clusters, margins={})
-
-
-def series_meat(reduce: Reduce, score: Score, lags: int) -> Array:
-    """Σ (1 - |i - j|/(lags + 1))₊ sᵢsⱼ' over the rows in their order (Newey and West 1987)."""
-
-    def summarise(rows: Rows) -> Stretch:
-        Z, u = score(rows)
-        return Stretch.of(u[:, :, None] * Z.dense(), lags)
-
-    return np.asarray(reduce(summarise, Stretch.merge).meat)
 
 
 class Stretch(NamedTuple):
@@ -152,8 +118,8 @@ def bartlett(scores: Array, lags: int) -> Array:
     return squared(running.transpose(0, 2, 1)) / (lags + 1)
 
 
-def _two_way_meat(reduce: Reduce, score: Score, clusters: Clusters, margins: Clusters) -> Array:
-    """The meats of the groupings in `margins`, less that of the cells."""
+def two_way_meat(reduce: Reduce, score: Score, clusters: Clusters, margins: Clusters) -> Array:
+    """The meats of the groupings in `margins`, less that of the cells of both (Cameron, Gelbach and Miller 2011)."""
     (first, second), (_, stride) = clusters, clusters.values()
 
     def cells(rows: Rows) -> Codes:
@@ -166,7 +132,7 @@ def _two_way_meat(reduce: Reduce, score: Score, clusters: Clusters, margins: Clu
     def summarise(rows: Rows) -> tuple[Array, list[GroupSums]]:
         scores = counted_scores(score(rows), rows)
         cell = cells(rows)
-        found = np.searchsorted(shared, cell)
+        found = cell if len(shared) > every else np.searchsorted(shared, cell)
         alone = shared[found] != cell
         sums = [group_sums(*scores, rows.groups[text], size) for text, size in margins.items()]
         sums.append(group_sums(scores.Z, scores.u * ~alone, found, len(shared)))

@@ -60,17 +60,9 @@ class LeastSquaresFit(LinearFit):
 
         return BatchedOLS if BatchedOLS.suits(encoding, options) else None
 
-    @property
-    def _allows_for(self) -> dict[str, str]:
-        covariance = self.options.covariance
-        checks = [] if self.is_classical else ["unequal variance"]
-        if self.options.allows_correlation:
-            checks.append("autocorrelation")
-        return dict.fromkeys(checks, f"The {covariance} standard errors allow")
-
     def _influence(self, new: NewRows) -> Columns:
         rows, solution, outcomes = new.rows, self.estimate.solution, []
-        root = self.wald().times(np.eye(len(self.terms)), solution.r_inverse)  # Of (X'WX)⁻¹, at the data's own origin.
+        root = self.coefficients[0].at_zero(solution.r_inverse)  # Of (X'WX)⁻¹, at the data's own origin.
         lengths = np.where(solution.estimable, np.linalg.norm(root, axis=1), np.nan)
         directions = solution.whiten(rows.X) @ (root.T / lengths) * np.reshape(_root_weights(new), (-1, 1))
         for k, fitted in enumerate(self._fitted(new)):
