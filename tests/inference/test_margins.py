@@ -7,6 +7,7 @@ from catalogue import assert_close, assert_same
 from factorial import DATA, HOLED, R, assert_recorded, fitted
 
 import lineal
+from lineal.inference.averages import Averages
 from lineal.numerics.studentised_range import range_p_value
 
 CURVED = "y ~ poly(x, 3)*g + log(z) + h + x:v"
@@ -112,3 +113,12 @@ def test_counts_saved_models_and_absorbing(tmp_path):
 def test_bad_questions_are_named(ask, message):
     with pytest.raises(lineal.LinealError, match=message):
         ask(fitted("y ~ log(x) + g + I(v > 0) + floor(site)", DATA.filter(pl.col("x") > 0)))
+
+
+def test_slopes_reads_the_rows_once_for_all_columns(monkeypatch):
+    X = np.random.default_rng(0).standard_normal((50, 6))
+    fit, passes, average = lineal.ols("y ~ .", lineal.matrix(X[:, 1:], y=X[:, 0])), [], Averages.average
+    monkeypatch.setattr(Averages, "average", lambda *given: passes.append(1) or average(*given))
+    slopes = np.linalg.lstsq(np.column_stack([X[:, 1:], np.ones(50)]), X[:, 0])[0][:-1]
+    assert_close(fit.slopes()["estimate"], slopes)
+    assert len(passes) == 1

@@ -7,6 +7,7 @@ import pytest
 from catalogue import assert_close
 
 import lineal
+from lineal.solvers.moments import moments_of
 
 
 def rational(values):
@@ -81,3 +82,13 @@ def test_like_simon_lesage_groups_that_differ_in_the_last_digits(rng, leading):
     y = leading + (rng.integers(2, 6, 9)[group] + rng.integers(-1, 2, 189)) / 10 + group / 100
     fit = lineal.ols("y ~ factor(group)", {"group": group, "y": y})
     assert_eleven_digits(fit, [rational(np.ones(189)), *(rational(group == k) for k in range(1, 9))], y)
+
+
+@pytest.mark.parametrize("intercept", [0, 1])
+@pytest.mark.parametrize(("gap", "noise"), [(1e-3, 1), (1, 1e-4), (1e-2, 1e-2)])
+def test_a_small_hard_fit_needs_no_exact_pass(rng, gap, noise, intercept, monkeypatch):
+    monkeypatch.setattr("lineal.solvers.digits.moments_of", lambda stream: moments_of(stream))  # Never exact.
+    a, b, c, e = rng.standard_normal((4, 30))
+    X, y = np.array([1e5 * (a + 1), 1e-3 * (a + 1 + gap * b), c]), a + 1 + noise * e
+    fit = lineal.ols(f"y ~ {intercept} + .", lineal.matrix(X.T, y=y))
+    assert_eleven_digits(fit, [rational(np.ones(30))] * intercept + list(map(rational, X)), y)

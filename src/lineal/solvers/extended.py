@@ -1,7 +1,7 @@
 """The normal equations in double-double arithmetic, for the designs that defeat float64.
 
-The letters are those of `normal_equations.py`. With 32 digits in the cross-products, the answer is as good as a QR
-decomposition's. In the very hardest cases one more pass polishes it.
+The letters are those of `normal_equations.py`. With 22 or 32 digits in the cross-products, the answer is as good as a
+QR decomposition's. In the very hardest cases one more pass polishes it.
 """
 
 from __future__ import annotations
@@ -12,7 +12,13 @@ import numpy as np
 
 from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import EPSILON, Array
-from lineal.numerics.cholesky import extended_triangular_inverse, inverse_root, triangular_inverse
+from lineal.numerics.cholesky import (
+    extended_cholesky,
+    extended_triangular_inverse,
+    inverse_root,
+    skipping_inverse_root,
+    triangular_inverse,
+)
 from lineal.numerics.double_double import (
     HALF,
     DoubleDouble,
@@ -28,7 +34,7 @@ from lineal.rows.stream import RowStream
 from lineal.solvers.moments import Moments
 from lineal.solvers.rank import EXTENDED_FLOOR, FLOAT_FLOOR, ScaledGram, is_clear_of_noise
 from lineal.solvers.refinement import amplification
-from lineal.solvers.rounding import exact_relatives, products, relative_precision
+from lineal.solvers.rounding import Noise, products, relative_precision
 from lineal.solvers.solution import ScaledSolution, Solution
 
 _FLOAT_IS_ENOUGH = 1e4  # Up to this condition number, predictions in float64 keep 12 digits.
@@ -45,9 +51,8 @@ def solve_extended(moments: Moments, encoding: Encoding, stream: RowStream | Non
     floor = EXTENDED_FLOOR + EXTENDED_FLOOR**2 * uncentred
     if moments.float_lengths is not None:
         floor += FLOAT_FLOOR * moments.float_lengths[int(not intercept) :] / scaled.scale
-    rounding = relative_precision(encoding) * uncentred[:p]
-    found = _in_float_basis(scaled.gram, rounding + floor[:p], moments.n)
-    found = found or _column_by_column(scaled, rounding, floor[:p], encoding)
+    noise = Noise(encoding, relative_precision(encoding) * uncentred[:p], floor[:p])
+    found = _in_float_basis(scaled.gram, noise, moments.n) or _column_by_column(scaled, noise)
     solution = found.unscaled(system, scaled.scale, intercept)
 
     condition = np.abs(to_float(found.r_inverse)).max(initial=0)
@@ -64,43 +69,44 @@ def solve_extended(moments: Moments, encoding: Encoding, stream: RowStream | Non
     return solution
 
 
-def _in_float_basis(C: DoubleDouble, noise: Array, n: float) -> ScaledSolution | None:
+def _in_float_basis(C: DoubleDouble, noise: Noise, n: float) -> ScaledSolution | None:
     """Take the cross-products to the basis and residuals of the float64 solution, where float64 can finish the job.
 
-    None unless X is well enough conditioned for that, and clear of its columns' `noise`.
+    A column that looks dependent is regressed on the others, like a response. None unless that confirms it, and the
+    other columns are well enough conditioned and clear of their noise.
     """
-    p = len(noise)
-    T = inverse_root(C.high[:p, :p])
-    if T is None or not (np.abs(T).max(initial=0) < _MOST_FOR_FLOAT_BASIS and is_clear_of_noise(noise, T)):
+    p = len(noise.floor)
+    T, estimable = skipping_inverse_root(C.high[:p, :p], _MOST_FOR_FLOAT_BASIS**-2)
+    if not (np.abs(T).max(initial=0) < _MOST_FOR_FLOAT_BASIS and is_clear_of_noise(noise.total, T)):
         return None
-    B: Array = np.eye(len(C))
-    B[:p, :p] = T
-    B[:p, p:] = -T @ (T.T @ C.high[:p, p:])
-    if EPSILON * HALF * amplification(C.high, T, n) < 1e-13:
+    k, left_out = T.shape[1], np.flatnonzero(~estimable)
+    regressed = np.concatenate([left_out, np.arange(p, len(C))])
+    B: Array = np.zeros(C.shape)
+    B[:p, :k] = T
+    B[:p, k:] = -T @ (T.T @ C.high[:p, regressed])
+    B[regressed, np.arange(k, len(C))] = 1
+    if k == p and EPSILON * HALF * amplification(C.high, T, n) < 1e-13:
         B = leading_half(B)
         M = congruence(C, B)
     else:
         M = (B.T @ (C @ B)).high
-    correction = inverse_root(M[:p, :p])
+    correction = inverse_root(M[:k, :k])
     if correction is None:
         return None
-    z, T = correction.T @ M[:p, p:], B[:p, :p]
-    r_inverse = DoubleDouble(*two_sum(T, T @ (correction - np.eye(p))))
-    coef = DoubleDouble(*two_sum(-B[:p, p:], r_inverse.high @ z))
-    return ScaledSolution(r_inverse, coef, M[p:, p:] - z.T @ z, np.ones(p, dtype=bool), np.zeros((p, 0)))
+    z, T = correction.T @ M[:k, k:], B[:p, :k]
+    r_inverse = DoubleDouble(*two_sum(T, T @ (correction - np.eye(k))))
+    coef, residual_products = DoubleDouble(*two_sum(-B[:p, k:], r_inverse.high @ z)), M[k:, k:] - z.T @ z
+    lost = p - k
+    null_space = -coef.high[:, :lost]
+    if not noise.explains(left_out, null_space, residual_products.diagonal()[:lost]):
+        return None
+    return ScaledSolution(r_inverse, coef[:, lost:], residual_products[lost:, lost:], estimable, null_space)
 
 
-def _column_by_column(scaled: ScaledGram, rounding: Array, floor: Array, encoding: Encoding) -> ScaledSolution:
-    """Cholesky's method in double-double, which decides rank. `rounding` is the data's noise, and `floor` the sums'."""
-    p = len(rounding)
-
-    def residual_noise(j: int, combination: Array) -> float:
-        noise = rounding[: j + 1]
-        if np.abs(combination) @ noise > 1e-13:
-            noise = np.where(exact_relatives(encoding, j)[: j + 1], 0, noise)
-        return float(np.abs(combination) @ (noise + floor[: j + 1]))
-
-    R, estimable = scaled.cholesky(rounding + floor, residual_noise)
+def _column_by_column(scaled: ScaledGram, noise: Noise) -> ScaledSolution:
+    """Cholesky's method in double-double, which decides the rank of any design."""
+    p = len(noise.floor)
+    R, estimable = extended_cholesky(scaled.gram, p, noise.of_residual)
     T = to_double_double(np.zeros((p, len(R))))
     T[estimable] = extended_triangular_inverse(R[:, np.flatnonzero(estimable)])
     null_space = np.eye(p)[:, ~estimable] - (T @ R[:, np.flatnonzero(~estimable)]).high

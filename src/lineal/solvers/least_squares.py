@@ -6,8 +6,8 @@ step whose error is small enough:
 
 1. Solve in float64, and estimate the error of the answer (`normal_equations.py`).
 2. If some columns look dependent, leave them out, and confirm that in a pass over the rows.
-3. Refine the cross-products in one more float64 pass (`refinement.py`).
-4. Form them again in double-double arithmetic, which has 32 digits (`extended.py`).
+3. Form the cross-products to 22 digits, in one more float64 pass (`refinement.py`).
+4. Form them in double-double arithmetic, which has 32 digits. `extended.py` solves from these or the last.
 
 Most fits stop at the first step. `digits.py` reads the rows again, and `rank.py` decides what can be estimated.
 """

@@ -19,7 +19,7 @@ from lineal.rows.stream import RowStream
 from lineal.solvers.moments import Moments
 from lineal.solvers.rank import EXTENDED_FLOOR, LOOKS_DEPENDENT, is_clear_of_noise
 from lineal.solvers.refinement import FEW_CELLS
-from lineal.solvers.rounding import exact_relatives, products, relative_precision
+from lineal.solvers.rounding import Noise, products, relative_precision
 from lineal.solvers.solution import ScaledSolution, Solution
 
 GRAM_ERROR = 2 * EPSILON  # The error of a float64 cross-product of two columns of unit length.
@@ -129,10 +129,6 @@ def _dependencies_hold(solution: Solution, suspects: Mask, scale: Array, stream:
 
     sums = stream.reduce(summarise, operator.add)
     squares = sums[:, -1] - np.square(sums[:, :-1] @ to_float(solution.r_inverse)).sum(axis=1)
-    floor = EXTENDED_FLOOR * scale
-    rounding = relative_precision(encoding) * solution.lengths
-    for j, combination, square in zip(np.flatnonzero(suspects).tolist(), combinations.T, squares, strict=True):
-        noise = np.where(exact_relatives(encoding, j), 0, rounding) + floor
-        if square > (np.abs(combination) @ noise) ** 2:
-            return False
-    return True
+    rounding, own = relative_precision(encoding) * solution.lengths / scale, scale[suspects]
+    noise = Noise(encoding, rounding, np.full(len(scale), EXTENDED_FLOOR))
+    return noise.explains(np.flatnonzero(suspects), combinations * scale[:, None] / own, squares / own**2)

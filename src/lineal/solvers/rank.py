@@ -7,7 +7,6 @@ is no longer than that cannot be estimated. `rounding.py` says what the noise of
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,16 +49,12 @@ class ScaledGram:
         scale = power_of_two_above(np.sqrt(np.maximum(to_float(gram).diagonal(), 0)))
         return ScaledGram(to_double_double(scaled(gram, 1 / scale / scale[:, None])), scale)
 
-    def cholesky(self, noise: Array, bound: Callable[[int, Array], float] | None = None) -> tuple[DoubleDouble, Mask]:
+    def cholesky(self, noise: Array) -> tuple[DoubleDouble, Mask]:
         """The rows of the Cholesky factor for the estimable columns among the first `len(noise)`, and which they are.
 
-        `noise` is that of the scaled columns. A `bound(j, c)` on the noise of column j's residual replaces the sum.
+        `noise` is that of the scaled columns.
         """
-
-        def summed(j: int, combination: Array) -> float:
-            return float(np.abs(combination) @ noise[: j + 1])
-
-        return extended_cholesky(self.gram, len(noise), bound or summed)
+        return extended_cholesky(self.gram, len(noise), lambda j, c: float(np.abs(c) @ noise[: j + 1]))
 
 
 class GramSchmidt:

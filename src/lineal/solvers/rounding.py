@@ -1,15 +1,41 @@
 """How much of a column may be mere rounding: the measure by which rank is decided."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lineal.formula.encoding import Encoding
 from lineal.formula.expressions import is_monomial
 from lineal.formula.layout import Block
 from lineal.formula.syntax import Name
-from lineal.numerics.arrays import Array, Mask
+from lineal.numerics.arrays import Array, Codes, Mask
 
 TYPED = 2.0**-48  # A spreadsheet writes 15 digits, so `total = a + b` holds only this well.
 SINGLE = 2.0**-24
+
+
+class Noise(NamedTuple):
+    """The length by which rounding may have moved each scaled column of X: that of the data, and that of the sums."""
+
+    encoding: Encoding
+    rounding: Array
+    floor: Array
+
+    @property
+    def total(self) -> Array:
+        return self.rounding + self.floor
+
+    def of_residual(self, column: int, combination: Array) -> float:
+        """The same for a `column`'s residual, which is this combination of the first columns."""
+        sizes, rounding = np.abs(combination), self.rounding[: len(combination)]
+        if sizes @ rounding > 1e-13:
+            rounding = np.where(exact_relatives(self.encoding, column)[: len(sizes)], 0, rounding)
+        return float(sizes @ (rounding + self.floor[: len(sizes)]))
+
+    def explains(self, columns: Codes, combinations: Array, squares: Array) -> bool:
+        """Whether the residuals of all these columns, which have these sums of `squares`, may be mere rounding."""
+        each = zip(columns.tolist(), combinations.T, squares, strict=True)
+        return all(square <= self.of_residual(column, combination) ** 2 for column, combination, square in each)
 
 
 def relative_precision(encoding: Encoding) -> Array:

@@ -13,11 +13,12 @@ import numpy as np
 from lineal.inference.covariance.blocks import blocks_of
 from lineal.inference.covariance.equations import CovarianceEstimate, span
 from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
-from lineal.inference.covariance.sandwich import by_clusters
+from lineal.inference.covariance.sandwich import by_clusters, roots_of_sums
 from lineal.inference.covariance.satterthwaite import Satterthwaite
-from lineal.inference.covariance.scores import square_root, squared
 from lineal.numerics.arrays import Array
 from lineal.runtime.threads import in_parallel
+
+_FEW_ROWS = 50_000  # Threads do not repay their start.
 
 
 class Adjusted(NamedTuple):
@@ -33,10 +34,10 @@ class Adjusted(NamedTuple):
 def adjusted(F: Array, width: int, rank: int) -> Adjusted:
     """Adjust a stack of blocks, whose first `width` columns are Q. The first `rank` of those are the model's own."""
     Q, e = F[:, :, :width], F[:, :, width:]
-    leverage, U = np.linalg.eigh(Q @ Q.transpose(0, 2, 1))
-    V, e = U.transpose(0, 2, 1) @ Q, U.transpose(0, 2, 1) @ e
+    leverage, U = np.linalg.eigh(Q @ Q.mT)
+    V, e = U.mT @ Q, U.mT @ e
     adjustment = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf) ** -0.5
-    scores = ((e * adjustment[:, :, None]).transpose(0, 2, 1) @ V[:, :, :rank]).transpose(1, 0, 2)
+    scores = ((e * adjustment[:, :, None]).mT @ V[:, :, :rank]).transpose(1, 0, 2)
     alone = V[adjustment == 0][:, :rank]
     return Adjusted(V, adjustment, e, scores, alone.T @ alone)
 
@@ -44,18 +45,13 @@ def adjusted(F: Array, width: int, rank: int) -> Adjusted:
 def bias_reduced(equations: LeastSquaresEquations) -> CovarianceEstimate:
     """CR2, which is unbiased if the errors are in fact independent and of one variance."""
     blocks, k = blocks_of(equations, "CR2"), equations.rank
-    stacks = []
-    meats = np.zeros((len(equations.scale), k, k))
-    alone = np.zeros((k, k))
-    threads = equations.stream.design.run.threads
-    for part in in_parallel(lambda stack: adjusted(stack[1], blocks.width, k), blocks.stacks, threads):
-        stacks.append((part.V, part.adjustment))
-        meats += squared(part.scores)
-        alone += part.alone
-    satterthwaite = Satterthwaite(stacks)
+    threads = equations.stream.design.run.threads if equations.n > _FEW_ROWS else 1
+    parts = list(in_parallel(lambda stack: adjusted(stack[1], blocks.width, k), blocks.stacks, threads))
+    satterthwaite = Satterthwaite([(part.V, part.adjustment) for part in parts])
     directions = equations.directions()
     lengths = np.linalg.norm(directions, axis=1, keepdims=True)
     df = satterthwaite.each(directions / np.where(lengths > 0, lengths, 1))
     method = f"CR2 standard errors {by_clusters(equations.clusters)} with Satterthwaite degrees of freedom"
-    roots = [square_root(meat, 1.0)[0] for meat in meats]
+    roots = roots_of_sums(equations, np.concatenate([part.scores for part in parts], axis=1))
+    alone = np.sum([part.alone for part in parts], axis=0)
     return CovarianceEstimate(method, roots, df, span(alone), "a single cluster", satterthwaite=satterthwaite)
