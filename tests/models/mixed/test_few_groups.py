@@ -70,11 +70,29 @@ def test_each_pair_of_fits_has_the_test_that_suits_it():
     terms = ["1 + (1 | Subject)", "Days + (1 | Subject)", "Days + (Days | Subject)", "poly(Days, 2) + (Days | Subject)"]
     fits = [lineal.ols("Reaction ~ 1", data), *(lineal.mixed(f"Reaction ~ {each}", data) for each in terms)]
     got, plain = lineal.anova(fits), lineal.anova(fits, test="LR")
-    assert got["test"].to_list() == [None, "LR, χ² mixture", "F", "LR, χ² mixture", "LR"]
+    assert got["test"].to_list() == [None, "RLR, exact", "F", "RLR, χ² mixture", "LR"]
     ratios = plain["statistic"].to_numpy()
     assert_close(plain["p_value"][1:], stats.chi2.sf(ratios[1:], [1, 1, 2, 1]))
-    want = [stats.chi2.sf(ratios[1], 1) / 2, stats.chi2.sf(ratios[3], [1, 2]).mean(), stats.chi2.sf(ratios[4], 1)]
-    assert_close(got["p_value"][[1, 3, 4]], want)
+    restricted = 2 * (fits[3].glance()["loglik"] - fits[2].glance()["loglik"]).item()
+    assert_close(got["p_value"][[3, 4]], [stats.chi2.sf(restricted, [1, 2]).mean(), stats.chi2.sf(ratios[4], 1)])
+
+
+@pytest.mark.parametrize("sd", [0.8, 1.0, 1.5])
+def test_one_variance_of_a_balanced_design_has_the_f_tests_p_value(sd):
+    data = balanced(sd)
+    got = lineal.anova(lineal.ols("y ~ 1", data), lineal.mixed("y ~ 1 + (1 | g)", data, reml=False))["p_value"][1]
+    want = stats.f_oneway(*data["y"].to_numpy().reshape(GROUPS, SIZE)).pvalue
+    assert_close(got, want, 0.05 if want > 0.01 else 0.3)
+
+
+def test_a_variance_beside_a_large_one_has_nearly_the_f_tests_p_value():
+    data = balanced(5).with_columns(h=np.tile(np.arange(SIZE), GROUPS))
+    data = data.with_columns(y=pl.col("y") + 0.2 * pl.col("h"))
+    fits = [lineal.mixed(f"y ~ 1 + (1 | g){more}", data) for more in ("", " + (1 | h)")]
+    y = data["y"].to_numpy().reshape(GROUPS, SIZE)
+    df = (GROUPS - 1) * (SIZE - 1)
+    f = GROUPS * y.mean(0).var(ddof=1) / (np.square(y - y.mean(0) - y.mean(1)[:, None] + y.mean()).sum() / df)
+    assert_close(lineal.anova(fits)["p_value"][1], stats.f.sf(f, SIZE - 1, df), 0.15)
 
 
 def test_a_variance_of_zero_has_a_p_value_of_one():

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lineal.errors import listed
 from lineal.formula.encoding import Encoding
 from lineal.inference.covariance.robust import RobustCovariance
 from lineal.models.gls import identification
@@ -27,14 +26,14 @@ from lineal.models.gls.options import GLSOptions
 from lineal.models.gls.patterns import merged, stacks_of
 from lineal.models.gls.structure import Structure
 from lineal.models.gls.survey import Survey, nested_groupings, outline
-from lineal.models.mixed.identification import require_variation
+from lineal.models.mixed.estimate import first_pass
 from lineal.models.mixed.small_sample import SmallSample
+from lineal.models.mixed.terms import boundary_notice
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import blas_for
 from lineal.schema import saved
-from lineal.solvers.least_squares import least_squares
 
 _LINEAR_STEP = 0.01  # In standard errors of θ.
 _GROUPS_A_PARAMETER = 6
@@ -80,9 +79,8 @@ class Problem:
     def __init__(self, stream: RowStream, options: GLSOptions) -> None:
         encoding = stream.encoding
         self.rounds = rounds_of(stream, nested_groupings(encoding))
-        solution, moments = least_squares(self.rounds.stream)
-        require_variation(encoding, solution, moments.n)
-        self.n, self.structure = moments.n, outline(self.rounds.stream, solution, moments.n)
+        solution, moments, factors = first_pass(self.rounds.stream)
+        self.n, self.structure = moments.n, outline(self.rounds.stream, solution, moments.n, factors)
         identification.require_modest(self.structure, encoding)
         self._held = list(self._read()) if self.rounds.count == 1 else None
         survey = self.survey = Survey(self.structure, encoding)
@@ -148,16 +146,8 @@ def notices(estimate: GLSEstimate) -> Iterator[str]:
     for each, root in zip(structure.random, structure.roots(theta), strict=True):
         group, sd = structure.groupings[each.grouping], np.linalg.svd(root, compute_uv=False)
         smallest = 1e-4 * min(1.0, float(np.exp(theta[0])) if structure.kind != "us" else 1.0)
-        if sd[0] < smallest:
-            yield (
-                f"The variance of {listed(each.names)} by {group} is estimated as zero: the groups differ no more "
-                "than the residuals explain."
-            )
-        elif sd[-1] < smallest:
-            yield (
-                f"The effects {listed(each.names)} by {group} are estimated to have a singular covariance matrix: "
-                "a simpler random term may fit as well."
-            )
+        if sd[-1] < smallest:
+            yield boundary_notice(each.names, group, int((sd >= smallest).sum()))
     correlation = structure.correlation if structure.kind == "ar1" else None
     if correlation and correlation.at(theta[structure.parts[1]], np.ones(1))[0] > 0.9999:
         yield "The residuals are all but a random walk, which leaves the intercept undetermined. Consider differences."

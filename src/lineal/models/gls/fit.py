@@ -303,11 +303,13 @@ class GLSFit(ClusterRobustFit, model="gls"):
         """The variance that the error of θ gives to each prediction, and to its conditional variance."""
         estimate, history = self.estimate, self._history
         rows, known = with_residual(rows, estimate.shift), history.residuals if history else None
-        here = np.array([found.columns @ np.append(-estimate.shift, 1), found.of_effects + has_noise * found.noise])
-        total = np.zeros_like(here)
+        mean, variance = found.columns @ np.append(-estimate.shift, 1), found.of_effects + has_noise * found.noise
+        total = np.zeros((2, len(mean)))
         for each in (history or estimate).nearby:
             there = each.conditional(estimate.structure, rows, known, self._groupings_read)
-            total += np.square(([there.columns[:, 0], there.of_effects + has_noise * there.noise] - here) / each.step)
+            if history or self._groupings_read:
+                total[0] += np.square((there.columns[:, 0] - mean) / each.step)
+            total[1] += np.square((there.of_effects + has_noise * there.noise - variance) / each.step)
         return np.nan_to_num(total)
 
     def _fitted(self, new: NewRows) -> list[Array]:

@@ -17,8 +17,8 @@ from lineal.models.gls.clustered import ClusterRobustFit, Solved, clustered
 from lineal.models.gls.fit import GLSFit
 from lineal.models.gls.history import simulated_by_position
 from lineal.models.gls.observations import rounds_of
-from lineal.models.gls.structure import RandomEffects, Structure, triangle
-from lineal.models.gls.survey import correlated_sets, nested_groupings
+from lineal.models.gls.structure import Structure, triangle
+from lineal.models.gls.survey import nested_groupings, random_effects
 from lineal.models.mixed.estimate import MixedOptions, MixedProblem, summarise
 from lineal.models.mixed.fit import MixedFit
 from lineal.models.mixed.groups import ConditionalModes, GroupEffects
@@ -141,12 +141,8 @@ def extended_fit(design: Design, options: MixedOptions) -> Fit:
 def _as_solved(fit: MixedFit) -> Solved:
     """The fitted covariance as a structure, in which each set of effects is scaled to have the covariance σ²I."""
     estimate, encoding, problem = fit.estimate, fit.encoding, fit.estimate.problem
-    groupings, random = nested_groupings(encoding), []
-    sets = [(i, columns) for each in problem.groupings for i in each.terms for columns in correlated_sets(encoding, i)]
-    for (i, columns), term, root in zip(sets, problem.terms, estimate.roots, strict=True):
-        grouping = groupings.index(problem.groupings[term.grouping].name)
-        random.append(RandomEffects(grouping, term.names, i, columns, term.to_data_units @ root))
-    random.sort(key=lambda each: each.grouping)
-    structure = Structure(solution=problem.solution, scale=estimate.sigma, groupings=groupings, random=tuple(random))
+    bases = [term.to_data_units @ root for term, root in zip(problem.terms, estimate.roots, strict=True)]
+    groupings, random = nested_groupings(encoding), random_effects(encoding, problem.groupings, bases)
+    structure = Structure(solution=problem.solution, scale=estimate.sigma, groupings=groupings, random=random)
     theta = np.concatenate([[0.0], *(np.eye(len(each.names))[triangle(len(each.names))] for each in random)])
     return Solved(structure, theta, estimate.shift / estimate.sigma, estimate.root / estimate.sigma)

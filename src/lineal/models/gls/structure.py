@@ -170,7 +170,7 @@ class Structure:
         if self.kind != "us":
             return variance
         by_time = np.append(np.square(cholesky_factor(theta[self.parts[1]])).sum(axis=1), np.nan)
-        return np.asarray(variance * by_time[np.nan_to_num(rows.time, nan=-1).astype(int)])
+        return np.asarray(variance * by_time[np.fmax(rows.time, -1).astype(int)])
 
     def roots(self, theta: Array) -> list[Array]:
         """The Cholesky factor of each set of random effects."""
@@ -178,7 +178,7 @@ class Structure:
 
     def priors(self, theta: Array) -> list[Array]:
         """G for each grouping. It is quadratic in θ, and so is half the sum of θ times its derivatives."""
-        return [np.tensordot(theta, self.prior_slopes(theta, f), 1) / 2 for f in range(len(self.groupings))]
+        return [np.einsum("i,iab", theta, self.prior_slopes(theta, f)) / 2 for f in range(len(self.groupings))]
 
     def prior_slopes(self, theta: Array, grouping: int) -> Array:
         """∂G/∂θ for one grouping, whose sets of effects lie along G's diagonal."""

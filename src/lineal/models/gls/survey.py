@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,8 @@ from lineal.models.gls.correlations import Autoregressive, CompoundSymmetry, Exp
 from lineal.models.gls.observations import Observations
 from lineal.models.gls.patterns import Blocking
 from lineal.models.gls.structure import WHOLE, RandomEffects, Structure, triangle
-from lineal.models.mixed.terms import require_independent
+from lineal.models.mixed.group_products import GroupingFactor
+from lineal.models.mixed.terms import correlated_sets, terms_of
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
@@ -35,27 +36,33 @@ def nested_groupings(encoding: Encoding) -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: -len(encoding.levels[name])))
 
 
-def correlated_sets(encoding: Encoding, term: int) -> list[tuple[int, ...]]:
-    """The columns of a random term, in sets that may be correlated: all together, or for `||` each alone."""
-    columns = range(encoding.random[term].width)
-    return [tuple(columns)] if encoding.formula.random[term].correlated else [(j,) for j in columns]
+def random_effects(
+    encoding: Encoding, factors: Sequence[GroupingFactor], bases: Sequence[Array] | None = None
+) -> tuple[RandomEffects, ...]:
+    """Each set of correlated effects, from the innermost grouping out, in its orthonormal basis or in these `bases`."""
+    terms, groupings = terms_of(encoding, factors), nested_groupings(encoding)
+    places = [(i, columns) for each in factors for i in each.terms for columns in correlated_sets(encoding, i)]
+    effects = (
+        RandomEffects(groupings.index(factors[term.grouping].name), term.names, i, columns, basis)
+        for term, (i, columns), basis in zip(terms, places, bases or [x.to_data_units for x in terms], strict=True)
+    )
+    return tuple(sorted(effects, key=lambda each: each.grouping))
 
 
-def outline(stream: RowStream, solution: Solution, n: float) -> Structure:
+def outline(stream: RowStream, solution: Solution, n: float, factors: Sequence[GroupingFactor]) -> Structure:
     """The structure, but for its correlation function, which depends on the groups' sizes and times."""
     encoding, term = stream.encoding, stream.encoding.formula.residual
     strata = stream.design.groups("variance_by")
     if len(strata) > 1:
         raise LinealError("variance_by takes one grouping. For the cells of two, write a:b.")
-    groupings = nested_groupings(encoding)
     structure = Structure(
         solution=solution,
         scale=float(np.sqrt(solution.rss[0] / n)),
         variance_by=next(iter(strata), None),
         strata=max(map(len, strata.values()), default=1),
         log_center=_mean_log_size(stream, n),
-        groupings=groupings,
-        random=tuple(sorted(_random_effects(stream, groupings, n), key=lambda each: each.grouping)),
+        groupings=nested_groupings(encoding),
+        random=random_effects(encoding, factors),
     )
     if term is None:
         return structure
@@ -194,28 +201,3 @@ def _mean_log_size(stream: RowStream, n: float) -> float | None:
         return float(np.sum(np.log(size) * (1.0 if rows.counts is None else rows.counts)))
 
     return stream.reduce(sum_of_logs, float.__add__) / n
-
-
-def _random_effects(stream: RowStream, groupings: tuple[str, ...], n: float) -> Iterator[RandomEffects]:
-    """Each set of correlated effects, with the combinations of its columns that are orthonormal over the rows."""
-    encoding = stream.encoding
-    if not groupings:
-        return
-
-    def triangles(rows: Rows) -> list[Array]:
-        roots = 1.0 if rows.total_weights is None else np.sqrt(rows.total_weights)[:, None]
-        return [_triangle_of(each.dense() * roots) for each in rows.effects]
-
-    def merge(earlier: list[Array], later: list[Array]) -> list[Array]:
-        return [_triangle_of(np.vstack(pair)) for pair in zip(earlier, later, strict=True)]
-
-    for i, (term, R) in enumerate(zip(encoding.formula.random, stream.reduce(triangles, merge), strict=True)):
-        names, group = encoding.random[i].names, term.group.text
-        for columns in correlated_sets(encoding, i):
-            own, chosen = _triangle_of(R[:, columns]), tuple(names[j] for j in columns)
-            require_independent(own, 1e-12 * np.linalg.norm(own, axis=0), chosen, group)
-            yield RandomEffects(groupings.index(group), chosen, i, columns, np.linalg.inv(own) * np.sqrt(n))
-
-
-def _triangle_of(columns: Array) -> Array:
-    return np.asarray(np.linalg.qr(columns, mode="r"))

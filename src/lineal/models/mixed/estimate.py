@@ -18,7 +18,6 @@ from typing import Literal
 
 import numpy as np
 
-from lineal.errors import listed
 from lineal.lazy import cached_property
 from lineal.models.gls.options import GLSOptions
 from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, products_of, survey_groupings
@@ -28,7 +27,7 @@ from lineal.models.mixed.optimiser import NewtonStep
 from lineal.models.mixed.search import best_optimum
 from lineal.models.mixed.small_sample import SmallSample, kenward_roger, satterthwaite
 from lineal.models.mixed.system import MixedEquations, principal_axes
-from lineal.models.mixed.terms import CovarianceTerm, count_parameters, terms_of
+from lineal.models.mixed.terms import CovarianceTerm, boundary_notice, count_parameters, terms_of
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.options import option
@@ -103,17 +102,8 @@ class MixedEstimate:
         notices = []
         for term, root in zip(self.problem.terms, self.roots, strict=True):
             group, rank = self.problem.groupings[term.grouping].name, np.count_nonzero(principal_axes(root)[1])
-            if rank == 0:
-                notices.append(
-                    f"The variance of {listed(term.names)} by {group} is estimated as zero: the groups differ no more "
-                    "than chance explains."
-                )
-            elif rank < len(root):
-                how = "a correlation of ±1" if len(root) == 2 else f"a singular covariance matrix, of rank {rank}"
-                notices.append(
-                    f"The effects {listed(term.names)} by {group} are estimated to have {how}: "
-                    "a simpler random term may fit as well."
-                )
+            if rank < len(root):
+                notices.append(boundary_notice(term.names, group, int(rank)))
         return notices
 
 
@@ -126,12 +116,18 @@ def fit(stream: RowStream, options: MixedOptions) -> MixedEstimate:
 
 
 def summarise(stream: RowStream) -> MixedProblem:
-    """Make the two passes over the rows, and refuse data that leave no variances to estimate."""
+    """Make the two passes over the rows."""
+    solution, moments, groupings = first_pass(stream)
+    terms = terms_of(stream.encoding, groupings)
+    return MixedProblem(solution, moments, groupings, terms, products_of(stream, solution, groupings))
+
+
+def first_pass(stream: RowStream) -> tuple[Solution, Moments, tuple[GroupingFactor, ...]]:
+    """Least squares without the random terms, and a basis for each grouping. It refuses data with nothing to fit."""
     moments, groupings = survey_groupings(stream)
     solution, moments = least_squares(stream, moments)
     require_variation(stream.encoding, solution, moments.n)
-    terms = terms_of(stream.encoding, groupings)
-    return MixedProblem(solution, moments, groupings, terms, products_of(stream, solution, groupings))
+    return solution, moments, groupings
 
 
 def solve(problem: MixedProblem, options: MixedOptions) -> MixedEstimate:

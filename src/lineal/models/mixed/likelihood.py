@@ -171,7 +171,7 @@ class ProfiledDeviance:
     def standard_errors(self, axes: PrincipalAxes) -> Array:
         """The error of one typical group's effect along each axis. The deviance changes on this scale of SDs."""
         f = axes.term.grouping
-        return np.sqrt(self.system.groupings[f].size / ((self.precision[f] @ axes.columns) * axes.columns).sum(axis=0))
+        return np.sqrt(self.system.sizes[f] / (axes.columns.T @ self.precision[f] @ axes.columns).diagonal())
 
     @cached_property
     def average_information(self) -> Array:

@@ -127,7 +127,7 @@ def _fellner_steps(point: ProfiledDeviance) -> Iterator[ProfiledDeviance]:
                 continue
             whiten = vectors / np.sqrt(values) @ vectors.T
             ratios, turned = _eigh(whiten @ scaled.T @ point.observed[f] @ scaled @ whiten)
-            reliability = values @ np.square(vectors.T @ turned) / point.system.groupings[f].size
+            reliability = np.minimum(values @ np.square(vectors.T @ turned) / (point.system.sizes[f] - 1), 1)
             growth = np.maximum((ratios - 1) / np.maximum(reliability, 0.5), -0.95)
             roots.append(rotation * sd @ (turned * np.sqrt(1 + growth)))
             # A variance that is already small beside the noise needs no more shrinking.

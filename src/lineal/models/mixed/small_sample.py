@@ -94,7 +94,7 @@ def variance_errors(point: ProfiledDeviance) -> VarianceErrors:
     steps = [_steps(point, weights) for weights in _covariance_root(point).T]
     scores = point.scores[:, -1:] * point.R[-1, -1]
     moved = np.hstack([system.mapped(step, scores) for step in steps])
-    moved -= system.mapped(factored.scales, factored.spherical(system.times(moved))[1])
+    moved -= system.mapped(factored.scales, factored.spherical(system.matrix @ moved)[1])
     blups = [each.transpose(2, 0, 1) for each in system.split(moved)]
     return VarianceErrors([np.array(each) for each in zip(*steps, strict=True)], blups)
 

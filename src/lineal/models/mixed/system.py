@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from lineal.lazy import cached_property
 from lineal.models.mixed.group_products import CrossedProducts, GroupingFactor, GroupProducts
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.elimination import pattern_of
-from lineal.numerics.outer_sums import add_symmetric_product
 from lineal.numerics.sparse_cholesky import Cholesky, lapack
 from lineal.runtime.memory import require_memory
 
@@ -54,7 +54,11 @@ class MixedEquations:
             f"system of {self.pattern.tail:,} effects, which",
             "Use fewer groups, or ols with absorb=.",
         )
-        self.places = [self.pattern.find(*self._entries(cells)) for cells in self.blocks]
+        self.entries = [
+            (self.indices(f, first)[:, None], self.indices(g, second)[None])
+            for (f, g), (first, second) in ((cells.between, cells.codes) for cells in self.blocks)
+        ]
+        self.places = [self.pattern.find(*each) for each in self.entries]
 
     def indices(self, f: int, codes: Codes) -> Codes:
         """The columns of Z for these groups: width × groups."""
@@ -75,36 +79,21 @@ class MixedEquations:
             np.matmul(matrix, B[start:stop].reshape(len(matrix), -1), out=result[start:stop].reshape(len(matrix), -1))
         return result
 
-    def times(self, B: Array) -> Array:
-        """Z'WZ B."""
+    @cached_property
+    def matrix(self) -> Any:
+        """Z'WZ, which is sparse if its factor is."""
+        shape = (self.bounds[-1], self.bounds[-1])
         if not self.pattern.head:
-            return self._dense @ B
-        product = np.zeros(B.shape)
-        for entries in self._triplets:
-            add_symmetric_product(product, *entries, B)
-        return product
+            matrix = np.zeros(shape)
+            for (i, j), cells in zip(self.entries, self.blocks, strict=True):
+                matrix[i, j] = matrix[j, i] = cells.values
+            return matrix
+        from scipy.sparse import coo_array
 
-    def _entries(self, cells: CrossedProducts) -> tuple[Codes, Codes]:
-        (f, g), (first, second) = cells.between, cells.codes
-        return self.indices(f, first)[:, None], self.indices(g, second)[None]
-
-    @cached_property
-    def _dense(self) -> Array:
-        matrix = np.zeros((self.bounds[-1], self.bounds[-1]))
-        for cells in self.blocks:
-            i, j = self._entries(cells)
-            matrix[i, j] = matrix[j, i] = cells.values
-        return matrix
-
-    @cached_property
-    def _triplets(self) -> list[tuple[Codes, Codes, Array]]:
-        triplets = list[tuple[Codes, Codes, Array]]()
-        for cells in self.blocks:
-            i, j = (each.flatten() for each in np.broadcast_arrays(*self._entries(cells)))
-            f, g = cells.between
-            share = 0.5 if f == g else 1.0  # The product adds each block and its transpose.
-            triplets.append((i, j, share * cells.values.ravel()))
-        return triplets
+        places = [np.reshape(np.broadcast_arrays(*each), (2, -1)) for each in self.entries]
+        values, crossed = [cells.values.ravel() for cells in self.blocks], len(self.groupings)
+        i, j = np.hstack(places + [each[::-1] for each in places[crossed:]])
+        return coo_array((np.concatenate(values + values[crossed:]), (i, j)), shape)
 
 
 class FactoredEquations:
@@ -137,7 +126,14 @@ class FactoredEquations:
 
     def precision_times(self, B: Array) -> Array:
         """Z'V⁻¹Z B."""
-        return self.system.mapped(self.inverse_scales, self.spherical(self.system.times(B))[1])
+        if not self.system.pattern.head:
+            return self._precision @ B
+        return self.system.mapped(self.inverse_scales, self.spherical(self.system.matrix @ B)[1])
+
+    @cached_property
+    def _precision(self) -> Array:
+        """The whole of Z'V⁻¹Z, for a small system."""
+        return self.system.mapped(self.inverse_scales, self.spherical(self.system.matrix)[1])
 
     def inverse_blocks(self, f: int) -> Array:
         """The diagonal blocks of M⁻¹ for a grouping: width × width × groups."""
@@ -146,6 +142,8 @@ class FactoredEquations:
     @cached_property
     def precisions(self) -> list[Array]:
         """The diagonal blocks of Z'V⁻¹Z = Λ⁻ᵀ(I - M⁻¹)Λ⁻¹, for each grouping."""
+        if not self.system.pattern.head:
+            return [self._precision[entries] for entries in self.system.entries[: len(self.scales)]]
         each = []
         for f, inverse_scale in enumerate(self.inverse_scales):
             blocks = -self.inverse_blocks(f)

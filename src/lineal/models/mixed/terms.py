@@ -58,15 +58,21 @@ def joint_roots(terms: Sequence[CovarianceTerm], roots: Sequence[Array]) -> list
     return [each[0] if len(each) == 1 else np.concatenate(each, axis=1) for each in parts.values()]
 
 
-def require_independent(R: Array, noise: Array, names: Sequence[str], group: str) -> None:
-    """Raise if a random term's columns, whose QR decomposition has this R, depend on each other within `noise`."""
-    for j, name in enumerate(names):
-        if j >= len(R) or abs(R[j, j]) <= noise[j]:
-            reason = f"a linear combination of {listed(names[:j])}" if noise[j] else "always zero"
-            raise LinealError(
-                f"The variance of {name} by {group} cannot be estimated: {name} is {reason}. "
-                "Remove it from the random term."
-            )
+def correlated_sets(encoding: Encoding, term: int) -> list[tuple[int, ...]]:
+    """The columns of a random term, in sets that may be correlated: all together, or for `||` each alone."""
+    columns = range(encoding.random[term].width)
+    return [tuple(columns)] if encoding.formula.random[term].correlated else [(j,) for j in columns]
+
+
+def boundary_notice(names: Sequence[str], group: str, rank: int) -> str:
+    """The sentence for effects whose estimated covariance matrix has less than full rank."""
+    if rank == 0:
+        return (
+            f"The variance of {listed(names)} by {group} is estimated as zero: the groups differ no more than chance "
+            "explains."
+        )
+    how = "a correlation of ±1" if len(names) == 2 else f"a singular covariance matrix, of rank {rank}"
+    return f"The effects {listed(names)} by {group} are estimated to have {how}: a simpler random term may fit as well."
 
 
 def count_parameters(terms: Sequence[CovarianceTerm]) -> int:
@@ -79,11 +85,17 @@ def _terms(encoding: Encoding, f: int, grouping: GroupingFactor) -> Iterator[Cov
         names = encoding.random[i].names
         if not names:
             raise LinealError(f"A random term of {grouping.name} has no columns. Remove it.")
-        for correlated in [names] if encoding.formula.random[i].correlated else [[name] for name in names]:
+        for correlated in ([names[j] for j in columns] for columns in correlated_sets(encoding, i)):
             loadings = grouping.loadings[:, start : start + len(correlated)]
             start += len(correlated)
             span, triangle = np.linalg.qr(loadings)
             # A column is measured by its variation, as its offset does not bear on what it adds to an intercept.
-            variation, size = np.linalg.norm(loadings[1:], axis=0), np.abs(loadings[0])
-            require_independent(triangle, _COLLINEAR * variation + 1e-15 * size, correlated, grouping.name)
+            noise = _COLLINEAR * np.linalg.norm(loadings[1:], axis=0) + 1e-15 * np.abs(loadings[0])
+            for j, name in enumerate(correlated):
+                if j >= len(triangle) or abs(triangle[j, j]) <= noise[j]:
+                    reason = f"a linear combination of {listed(correlated[:j])}" if noise[j] else "always zero"
+                    raise LinealError(
+                        f"The variance of {name} by {grouping.name} cannot be estimated: {name} is {reason}. "
+                        "Remove it from the random term."
+                    )
             yield CovarianceTerm(f, tuple(correlated), span, np.linalg.inv(triangle))

@@ -74,19 +74,3 @@ def fixed_variance(estimate: MixedEstimate) -> float:
     outside = 1 - constant @ constant
     squares = np.square(fitted - along * constant).sum() + along**2 * (outside if outside > 1e-9 else 0)
     return float(squares / (moments.n - 1) / estimate.sigma**2)
-
-
-def entries_of(terms: Sequence[CovarianceTerm]) -> list[tuple[int, int, int]]:
-    """The term, row and column of each variance and covariance."""
-    return [
-        (t, a, b)
-        for t, term in enumerate(terms)
-        for a, b in [*((a, a) for a in range(len(term.names))), *combinations(range(len(term.names)), 2)]
-    ]
-
-
-def variances_at(terms: Sequence[CovarianceTerm], roots: Sequence[Array], sigma: float) -> tuple[Array, Array]:
-    """For each entry and then the residual: the covariance, and the SD or correlation."""
-    pairs = zip(terms, roots, strict=True)
-    entries = [x for term, root in pairs for x in matrix_entries("", term.names, sigma * term.to_data_units @ root)]
-    return np.array([*(x.covariance for x in entries), sigma**2]), np.append(values_of(entries), sigma)
