@@ -13,6 +13,7 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
+from lineal.runtime import serial
 from lineal.sources.columns import Kind, as_text
 from lineal.sources.dates import ISO, MONTHS, WEEKDAYS, Dates, read_durations
 from lineal.sources.numerals import Numerals, are_single_precision, meant_as_numbers
@@ -31,7 +32,7 @@ _CODE = r"^(0[0-9]|-?[0-9]{16,}$|[0-9]+[Ee][0-9]+$)"
 # What can be neither a number nor a date: it begins with a letter, but not like a month, a day or a quarter; or it has
 # no digit; or it is like 9E.
 _WORD = rf"(?i)(?!{MONTHS}|{WEEKDAYS}|q[1-4])[^\W\d]|\D*$|\d+[a-z]{{1,2}}$"
-_MAY_NEED_TIDYING = r"[^ -~]|^[ #]| $"
+_MAY_NEED_TIDYING = rf"[^ -~]|^[ #]| $|^({'|'.join(map(re.escape, _MISSING))})$"
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,12 @@ class Spelling:
     @staticmethod
     def of(cells: pl.Series, settings: Settings, decimal: str | None) -> Spelling:
         """`decimal` is the mark that the file as a whole shows."""
-        unknown = Spelling(settings, numerals=Numerals(decimal, settings.decimal is not None))
-        if cells.dtype == pl.Float64:  # The CSV parser has read them all.
-            values, gap = _first_values(cells), "NA" if cells.has_nulls() else None
-            return (
-                replace(unknown, kind=_precision(values), settled=True, plain=True, gap=gap) if len(values) else unknown
-            )
+        if cells.dtype == pl.Float64 and len(values := _first_values(cells)):  # The CSV parser has read them all.
+            gap = "NA" if cells.has_nulls() else None
+            return Spelling(settings, _precision(values), Numerals(".", bool(settings.decimal)), ISO, True, True, gap)
+        unknown = Spelling(settings, numerals=Numerals(decimal, bool(settings.decimal)))
+        if cells.dtype == pl.Float64:
+            return unknown
         parser_can = not unknown._sentinels
         if settings.dates and re.fullmatch("(%[Yymd])+", settings.dates) and len(present := unknown._values(cells)):
             compact = Dates(rf"\d{{{len(date(2000, 1, 1).strftime(settings.dates))}}}", (settings.dates,), False, True)
@@ -63,7 +64,7 @@ class Spelling:
                 return replace(unknown, kind="date", dates=compact, settled=True)
         if decimal == "." and parser_can and _are_plain_numbers(cells.slice(0, 5)) and _are_plain_numbers(cells):
             return Spelling.of(cells.cast(pl.Float64), settings, decimal)
-        words = {word.strip(_SPACES) for word in cells.unique().to_list() if word is not None}
+        words = {word.strip(_SPACES) for word in serial.unique(cells).to_list() if word is not None}
         words = {word for word in words if word.lower() not in _NO_NUMBER and word not in settings.na}
         if not words:
             return unknown
@@ -187,9 +188,8 @@ class Spelling:
 
     def _labels(self, cells: pl.Series, place: Place) -> pl.Series:
         na = self.settings.na
-        typed = cells.unique()
-        special = "|".join(pl.escape_regex(word) for word in (*_MISSING, *na))
-        if not typed.str.contains(f"{_MAY_NEED_TIDYING}|^(?:{special})$").any():
+        typed = serial.unique(cells)
+        if not na and not _any_contains(typed, _MAY_NEED_TIDYING):
             return cells
         typed = typed.drop_nulls()
         tidy = _stripped(typed).str.normalize("NFC")
@@ -256,6 +256,12 @@ class Spelling:
 
 def _stripped(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars(_SPACES)
+
+
+def _any_contains(text: pl.Series, pattern: str) -> bool:
+    if len(text) > serial.SHORT:
+        return bool(text.str.contains(pattern).any())
+    return any(map(re.compile(pattern).search, (each for each in text.to_list() if each is not None)))
 
 
 def _are_plain_numbers(cells: pl.Series) -> bool:

@@ -20,7 +20,7 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.runtime.threads import single_blas_thread
 from lineal.sources.columns import Kind, common_kind
-from lineal.sources.files import Files, OverFiles, read
+from lineal.sources.files import Files, read
 from lineal.sources.formats import Format, Need
 from lineal.sources.frames import PandasTable
 from lineal.sources.metadata import Metadata
@@ -217,15 +217,15 @@ def _open_partition(names: list[str], start: int, mark: tuple[int, int], partiti
     return table.parts(dict.fromkeys(names, "label"), run)
 
 
-class SharedFiles(Distributed, OverFiles):
+class SharedFiles(Distributed, Files):
     """Files that the workers read for themselves, a stretch each."""
 
-    def __init__(self, files: Files, scheduler: Any) -> None:
-        super().__init__(_connect(scheduler) if isinstance(scheduler, str) else scheduler)
+    def __init__(self, each: Sequence[Format], kinds: Mapping[str, Kind], scheduler: Any) -> None:
+        Files.__init__(self, each, kinds)
+        Distributed.__init__(self, _connect(scheduler) if isinstance(scheduler, str) else scheduler)
         if not isinstance(self.client, distributed.Client):
             raise LinealError(f"scheduler must be an address or a Dask client; got {scheduler!r:.60}.")
-        self.metadata = files.metadata
-        self.files, self.starts = files, list[int]()
+        self.starts: list[int] = []
         self.stretches: list[Format] = []
 
     def _shards(self, needs: Needs, run: Run) -> Sequence[Shard]:
@@ -233,11 +233,11 @@ class SharedFiles(Distributed, OverFiles):
             shared = _shared(function)
             return self._results([dask.delayed(_apply)(shared, _shared(item)) for item in items], run)
 
-        spelled = self.files.spelled_out(needs)
-        for one in self.files.each:
+        spelled = self.spelled_out(needs)
+        for one in self.each:
             one.prepare(spelled)
         if not self.stretches:
-            stretches = [stretch for one in self.files.each for stretch in one.shards(mapper)]
+            stretches = [stretch for one in self.each for stretch in one.shards(mapper)]
             *self.starts, self.counted = accumulate(mapper(_count, stretches), initial=0)
             self.stretches = stretches
         return [

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import polars as pl
 
@@ -23,11 +22,10 @@ from lineal.sources.formats import Format, Mapper, Need, Piece
 from lineal.sources.header import Header, find_header, given_header
 from lineal.sources.numerals import meant_as_numbers
 from lineal.sources.sample import Sample
-from lineal.sources.settings import option
 from lineal.sources.source import Table
-from lineal.sources.totals import LABEL_COLUMNS, last_row_is_sum, total_row
+from lineal.sources.totals import LABEL_COLUMNS, refuse_totals
 
-BLOCK = 16 * 2**20
+BLOCK = 8 * 2**20
 SAMPLE = 2**19  # The bytes from which each column's spelling is learned, unless they leave it open.
 _BYTES_A_COLUMN = 2**13  # A wide file has larger blocks, or the cost per column would swamp that per value.
 
@@ -111,7 +109,7 @@ class Delimited(Format):
         if self.file.size > formats.SHARD:
             for need in needs.values():
                 self._spelling(need.name)
-            self._forget_sample()
+        self._forget_sample()
 
     def shards(self, mapper: Mapper) -> Sequence[Format]:
         text = self.fields.text
@@ -146,11 +144,11 @@ class Delimited(Format):
     @cached_property
     def _sample(self) -> Sample:
         sample = Sample(self.fields, next(self._blocks(self.block if self.is_held else SAMPLE)), SAMPLE)
-        self._refuse_totals(sample.block, sample.frame)
+        refuse_totals(sample.frame, self.fields, sample.block, self.first_row)
         return sample
 
     def _forget_sample(self) -> None:
-        """The memory of a glob must not grow with its files."""
+        """The memory of a glob must not grow with its files, and a worker has no need of the sample."""
         vars(self).pop("_sample", None)
 
     def _searched(self, block: TextBlock, places: set[int], numbers: Mapping[int, str | None]) -> pl.DataFrame:
@@ -158,27 +156,9 @@ class Delimited(Format):
         if block.offset in self.searched or not places:
             return self.fields.of(block, places, numbers)
         frame = self.fields.of(block, places.union(range(min(LABEL_COLUMNS, self.fields.header.width))), numbers)
-        self._refuse_totals(block, frame)
+        refuse_totals(frame, self.fields, block, self.first_row)
         self.searched.add(block.offset)
         return frame
-
-    def _refuse_totals(self, block: TextBlock, frame: pl.DataFrame) -> None:
-        def sum_before(column: str) -> float:
-            blocks = self.fields.text.blocks(self.block, self.first_row, block.offset)
-            cells = (self.fields.of(each, [int(column)], {})[column] for each in blocks)
-            return sum(float(each.cast(pl.Float64, strict=False).sum()) for each in cells)
-
-        is_first, width = block.offset == self.first_row, self.fields.header.width
-        row = total_row(frame, begins_file=is_first, ends_file=block.last)
-        if row is None and block.last and last_row_is_sum(frame, width, None if is_first else sum_before):
-            row = len(frame) - 1
-        if row is not None:
-            place, line = self.fields.place(block, row)
-            first = next(filter(None, self.fields.of(block, range(width), {}).row(row)))
-            raise LinealError(
-                f"A total seems to stand in {place}, which begins with {first!r}. "
-                f"Pass {option('skip', line)} to leave it out, or rename or move it if it is an observation."
-            )
 
     def _spelling(self, name: str) -> Spelling:
         place, settings = self.place_of(name), self.fields.text.settings
@@ -187,17 +167,14 @@ class Delimited(Format):
             spelling = Spelling.of(self._sample.top(place), settings, decimal)
             for cells in () if spelling.settled else self._cells(place):
                 later = Spelling.of(cells, settings, decimal)
-                if spelling.kind is None or (
-                    later.settled and later.kind == spelling.kind and _settles(later, spelling)
-                ):
+                # Later rows must show what the earlier left open, rather than merely not raise the question.
+                shows_more = later.kind != "number" or later.numerals != spelling.numerals
+                if spelling.kind is None or (later.settled and later.kind == spelling.kind and shows_more):
                     spelling = later
                 if spelling.settled:
                     break
             self.spellings[place] = spelling
         return self.spellings[place]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_sample"}
 
 
 def _header_of(text: Text, wanted: Collection[str]) -> tuple[Header | None, int]:
@@ -215,8 +192,3 @@ def _header_of(text: Text, wanted: Collection[str]) -> tuple[Header | None, int]
         if len(start) < size or (header and is_plain and header.found == len(set(wanted)) > 1):
             break
     return header, sum(map(len, lines[: header.lines if header else 0])) or 3 * start.startswith(codecs.BOM_UTF8)
-
-
-def _settles(later: Spelling, earlier: Spelling) -> bool:
-    """Whether later rows show what the earlier left open, rather than merely not raise the question."""
-    return later.kind != "number" or later.numerals != earlier.numerals

@@ -14,7 +14,7 @@ from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.threads import cores, in_parallel
 from lineal.sources import formats
 from lineal.sources.blocks import Text
-from lineal.sources.columns import Column, Kind, joined
+from lineal.sources.columns import Column, Kind, as_series, joined
 from lineal.sources.delimited import Delimited
 from lineal.sources.disk import File, files_of
 from lineal.sources.formats import Columnar, Format, Need, Piece, Statistical, Typed
@@ -97,18 +97,18 @@ class Scan:
         require_polars_threads()
         each = [_open(file, self.settings, wanted) for file in self._files()]
         formats.add_partition_columns(each, wanted)
-        files = Files(each, wanted if isinstance(wanted, Mapping) else {})
+        kinds = wanted if isinstance(wanted, Mapping) else {}
         if self.scheduler is None and all(size <= formats.SMALL for size in accumulate(one.size for one in each)):
-            return HeldFiles(files)
+            return HeldFiles(each, kinds)
         for one in each:
             one.file.take_checksum()
         if self.scheduler is None:
-            return files
+            return Files(each, kinds)
         from lineal.sources.cluster import SharedFiles
 
         if hasattr(self.path, "read"):
             raise LinealError("Workers cannot read a stream. Save it as a file that they can see.")
-        return SharedFiles(files, self.scheduler)
+        return SharedFiles(each, kinds, self.scheduler)
 
     def _files(self) -> list[File]:
         if hasattr(self.path, "read"):
@@ -152,8 +152,11 @@ class Files(Source):
     def __init__(self, each: Sequence[Format], kinds: Mapping[str, Kind]) -> None:
         self.each, self.kinds = each, dict(kinds)
         self.metadata = each[0].metadata
-        sizes = [len(one.rows) for one in each if isinstance(one, Typed)]
-        self.rows = sum(sizes) if len(sizes) == len(each) else None
+
+    @cached_property
+    def rows(self) -> int | None:  # type: ignore[override]
+        sizes = [len(one.rows) for one in self.each if isinstance(one, Typed)]
+        return sum(sizes) if len(sizes) == len(self.each) else None
 
     @property
     def names(self) -> Collection[str]:
@@ -203,29 +206,13 @@ def read(each: Sequence[Format], needs: Mapping[str, Need], run: Run, start: int
             show(done, start)
 
 
-class OverFiles(Source):
-    """A source that has the columns of some `files`, and reads their rows in another way."""
-
-    files: Files
-
-    @property
-    def names(self) -> Collection[str]:
-        return self.files.names
-
-    def kind(self, name: str) -> Kind:
-        return self.files.kind(name)
-
-    def as_typed(self, name: str) -> str:
-        return self.files.as_typed(name)
-
-
-class HeldFiles(OverFiles):
+class HeldFiles(Files):
     """Small files: read from the disk once, and each column parsed once."""
 
-    def __init__(self, files: Files) -> None:
-        self.files, self.metadata = files, files.metadata
+    def __init__(self, each: Sequence[Format], kinds: Mapping[str, Kind]) -> None:
+        super().__init__(each, kinds)
         self.columns: dict[tuple[str, Role], Column] = {}
-        for one in files.each:
+        for one in each:
             one.hold()
 
     @cached_property
@@ -248,13 +235,13 @@ class HeldFiles(OverFiles):
         if absent := {name: role for name, role in needs.items() if (name, role) not in self.columns}:
             parts = self._load(absent)
             for name, role in absent.items():
-                pieces = [part.columns[name] for part in parts]
-                self.columns[name, role] = joined(pieces) if len(pieces) > 1 else pieces[0]
+                pieces = [as_series(part.columns[name]) for part in parts]
+                self.columns[name, role] = joined(pieces) if len(pieces) > 1 else pieces[0].rechunk()
         return Table({name: self.columns[name, role] for name, role in needs.items()}, rows, 0, self._locate)
 
     def _load(self, needs: Needs) -> list[Table]:
-        spelled = self.files.spelled_out(needs)
-        return [piece.load() for one in self.files.each for piece in one.pieces(spelled)]
+        spelled = self.spelled_out(needs)
+        return [piece.load() for one in self.each for piece in one.pieces(spelled)]
 
     def _locate(self, position: int) -> str:
         for part in self._places[:-1]:
