@@ -235,3 +235,12 @@ def test_a_group_of_a_survey_keeps_the_units_that_have_none_of_it(design):
     assert_same(fit.tidy().filter("part").drop("part"), domain.tidy())
     if len(design) == 2:  # From svyglm(y ~ z, subset(svydesign(~id, strata = ~f, weights = ~w, nest = TRUE), part)).
         assert_close(fit[True].tidy()["std_error"], [4.476442888, 8.993185916], 1e-7)
+
+
+def test_checks_name_a_row_by_its_place_in_the_whole_table():
+    data = panel(3, 90).with_columns(pl.col("x") % 1000)
+    data[77, "x"], data[77, "y"] = 9.0, -200.0
+    labelled = data.to_pandas().rename(index=lambda row: f"r{row}")
+    for table_, name in ((data, "row 78"), (labelled, "index 'r77'")):
+        for fit in (lineal.ols("y ~ x", table_, by="id"), lineal.rolling("y ~ x", table_, 40)[-1]):
+            assert any(name in advice for advice in fit.check()["advice"])

@@ -13,6 +13,7 @@ from lineal.formula.history import History
 from lineal.rows.deriving import attached, later_series, with_derived
 from lineal.rows.design import require_columns
 from lineal.rows.series import Series
+from lineal.rows.with_derived import WithDerived
 from lineal.sources.combined import Chained
 from lineal.sources.source import Source
 
@@ -30,7 +31,8 @@ def updated_in_time(fit: F, rows: Source) -> F:
     if fit.design is not None and all(name in fit.design.source.names for name in history.kinds):
         design = fit.require_design("update")
         spec = fit._spec.requiring(*design.request.also)
-        return cast(F, spec.fit(with_derived(Chained(design.source, rows), spec.formula, spec.options), design.run))
+        earlier = design.source.source if isinstance(design.source, WithDerived) else design.source
+        return cast(F, spec.fit(with_derived(Chained(earlier, rows), spec.formula, spec.options), design.run))
     series = later_series(rows, history, fit.options, follow=True)
     if history.shifted:
         _require_later(series, history)
