@@ -23,7 +23,7 @@ from lineal.rows.design import Design, require_columns
 from lineal.rows.request import request_of
 from lineal.rows.sampling import row_draws
 from lineal.runtime.forks import require_polars_threads
-from lineal.selection.candidates import Candidate
+from lineal.selection.candidates import Candidate, fold_rule
 from lineal.selection.in_time import training_rows
 from lineal.selection.options import CompareOptions
 from lineal.selection.running import dealt, usable
@@ -136,10 +136,11 @@ def _cross_validated(fit: Fit, cv: int, cv_groups: str | None, cv_time: str | No
 def _usual_rule(fit: Fit, plain: CompareOptions) -> CompareOptions:
     """Folds by the fit's own rule, if it was tuned on one; else forward in its time, or by its groups, or at random."""
     options, formula = fit._spec.options, fit.encoding.formula
-    if own := {name: value for name in ("cv_groups", "cv_time") if (value := getattr(options, name, None))}:
+    own = fold_rule(options)
+    if own.keys() - {"cv_ordered"}:
         return replace(plain, **own)
     is_series = formula.residual is not None and formula.residual.group is None
-    if options.time or is_series or has_shifts(fit.formula) or getattr(options, "cv_ordered", False):
+    if options.time or is_series or has_shifts(fit.formula) or own:
         return replace(plain, cv_ordered=True, time=options.time)
     groups = request_of(fit.formula, options).groups
     named = [*groups.get("cluster", ()), *groups.get("panel", ())]

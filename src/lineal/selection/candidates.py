@@ -67,7 +67,7 @@ class Candidate:
         Random folds would tune it to predict rows like those it has seen, and the comparison scores it on others.
         `pooled` has the pool's name for each column that `outer` reads.
         """
-        if not isinstance(self.options, Validated) or _fold_rule(self.options) or not (rule := _fold_rule(outer)):
+        if not isinstance(self.options, Validated) or fold_rule(self.options) or not (rule := fold_rule(outer)):
             return self
         added = {}
         for name, text in rule.items():
@@ -96,8 +96,10 @@ class Candidate:
             raise LinealError(f"{self.name}, {when}: {error}") from None
 
 
-def _fold_rule(options: Validated) -> dict[str, Any]:
+def fold_rule(options: Common) -> dict[str, Any]:
     """The option, if any, that makes the folds other than random."""
+    if not isinstance(options, Validated):
+        return {}
     return {name: value for name in ("cv_groups", "cv_time", "cv_ordered") if (value := getattr(options, name))}
 
 

@@ -124,9 +124,7 @@ def _require_same_rows(fits: Sequence[LinearFit]) -> None:
             )
         if fit.labels != first.labels:
             raise LinealError(f"The fits differ in {fit.outcome}: {first.labels[0]} and {fit.labels[0]}.")
-        if any(
-            getattr(fit.options, n, None) != getattr(first.options, n, None) for n in ("weights", "sampling_weights")
-        ):
+        if _weights(fit) != _weights(first):
             raise LinealError("The fits have different weights, so they cannot be compared.")
         if fit.tally.n != first.tally.n:
             raise LinealError(
@@ -143,6 +141,11 @@ def _require_same_rows(fits: Sequence[LinearFit]) -> None:
         marks = [[fit.tally.range_of(name) for name in shared] for fit in fits]
     if any(mark != marks[0] for mark in marks):
         raise LinealError("The fits use different rows, though as many. Fit them to one table, with no missing values.")
+
+
+def _weights(fit: Fit) -> list[str | None]:
+    numbers = fit._spec.request.numbers
+    return [numbers.get("weights"), numbers.get("sampling_weights")]
 
 
 def _require_same_family(fits: Sequence[LinearFit]) -> None:
@@ -177,9 +180,8 @@ def _parameters(fit: LinearFit, glance: dict[str, Any]) -> int:
 def _likelihood_ratio(small: dict[str, Any], large: dict[str, Any], df: int, fit: LinearFit) -> FTest:
     if "loglik" not in small or "loglik" not in large:
         raise LinealError(f"{fit.model} has no likelihood. Use test='F'.")
-    is_robust = getattr(fit.options, "cov", None) not in (None, "classical")
-    is_robust |= isinstance(fit, GeneralisedFit)  # Or else `_deviance_ratio` would have been used.
-    if is_robust or getattr(fit.options, "cluster", None) is not None:
+    is_clustered = "cluster" in fit._spec.request.groups
+    if is_clustered or fit._robust or isinstance(fit, GeneralisedFit):  # With classical errors that has its deviance.
         raise LinealError("A likelihood ratio would ignore the robust standard errors. Use test='F'.")
     statistic = np.maximum(2 * (np.array(large["loglik"], dtype=float) - np.array(small["loglik"], dtype=float)), 0)
     return FTest(float(statistic), df, np.inf, float(f_p_value(statistic / df, df, np.inf)))

@@ -181,8 +181,8 @@ def usable(design: Design) -> Mask:
 
 def _require_same_data(candidate: Candidate, fit: Fit, shared: Design, base: Source, run: Run) -> None:
     """Refuse a fit whose rows differ from those on which it is about to be compared."""
-    source = fit.require_design("compare()").source
-    columns = list(shared.reader.needs)
+    assert fit.design is not None  # `fitted_source` has checked that its rows are there, and unchanged.
+    source, columns = fit.design.source, list(shared.reader.needs)
     if unwrapped(source)[0] is base:
         return
     original = candidate.design(selected(source, {name: name for name in candidate.columns}), run)

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
+from lineal.fit.smearing import Smearing, smearing_over
 from lineal.formula.scales import InverseTransform
+from lineal.grouped.many import ManyFits
 from lineal.inference.held_out import Ranking
 from lineal.numerics.arrays import Array, Mask
 from lineal.rows.design import rows_of
 from lineal.rows.reader import Reader
+from lineal.runtime import serial
 from lineal.selection.candidates import Candidate
 from lineal.selection.options import HeldOutLoss
 from lineal.solvers.responses import with_trials
 from lineal.sources.selection import Chosen, narrowed, selected
 from lineal.sources.source import Needs, Run, Source, Table
-
-S = TypeVar("S")
 
 _LARGEST = 1e70  # Squares of the squares of larger errors could overflow.
 
@@ -46,23 +47,18 @@ class Predictor:
     needs: Needs  # By the pool's names.
     column: str  # Which of the fit's predictions is scored.
     inverse: InverseTransform
-    smearing: Array | None = None  # The means of `smearing_terms`. A multilevel model has a second row for new groups.
-
-    def on_model_scale(self, part: Table) -> pl.DataFrame:
-        """The prediction `z` of the model's response, such as log(y), and its `status`."""
-        columns = {name: pooled for name, pooled in self.candidate.columns.items() if pooled in self.needs}
-        answers = self.fit.predict_batches(narrowed(part, columns))
-        return pl.concat(each.select("status", z=pl.nth(each.columns.index(self.column))) for _, each in answers)
+    smearing: Smearing | None = None
 
     def __call__(self, part: Table) -> tuple[Array, pl.Series]:
         """Each row's prediction on the common scale, and its status."""
-        answer = self.on_model_scale(part)
+        rows = narrowed(part, {name: pooled for name, pooled in self.candidate.columns.items() if pooled in self.needs})
+        answer = serial.concat(each for _, each in self.fit.predict_batches(rows))
         smearing = None
         if self.smearing is not None:
             is_new_group = answer["status"].str.contains("new group of").to_numpy()
-            smearing = self.smearing[np.where(is_new_group, -1, 0)].T
+            smearing = self.smearing.of_rows(0, self.fit._members_of(rows), is_new_group)
         with np.errstate(over="ignore"):
-            prediction = self.inverse(answer["z"].to_numpy(), smearing)
+            prediction = self.inverse(answer[self.column].to_numpy(), smearing)
         if (too_large := np.abs(prediction) > _LARGEST).any():
             row = int(too_large.argmax())
             raise LinealError(
@@ -106,12 +102,13 @@ class Scorer:
         return inverse.curve is not None and self.loss.metric in ("squared", "deviance") and not candidate.quantiles
 
     def trained(self, candidate: Candidate, inverse: InverseTransform, needs: Needs, training: Chosen) -> Predictor:
-        fit = candidate.fit(selected(self.pool, candidate.columns, training), self.run)
+        rows = selected(self.pool, candidate.columns, training)
+        fit = candidate.fit(rows, self.run)
         column = f"prediction_{self.loss.tau}" if len(candidate.quantiles) > 1 else "prediction"
-        predictor = Predictor(candidate, fit, needs, column, inverse)
+        smearing = None
         if self.smears(candidate, inverse):
-            return replace(predictor, smearing=self._smearing(predictor, training))
-        return predictor
+            smearing = smearing_over(fit, rows, len(fit) if isinstance(fit, ManyFits) else 1, [inverse])
+        return Predictor(candidate, fit, needs, column, inverse, smearing)
 
     def score(self, predictors: Sequence[Predictor], held_out: Chosen) -> Score:
         """One pass over the held-out rows, for all models."""
@@ -131,41 +128,13 @@ class Scorer:
             rankings = [Ranking.of(y[kept], each[kept], weights[kept]) for each in predictions if loss.ranks]
             return Score(float(counts[kept].sum()), float(weights[kept].sum()), losses, reasons, tuple(rankings))
 
-        return self._reduce(predictors, held_out, summarise, Score.merge)
-
-    def _smearing(self, predictor: Predictor, training: Chosen) -> Array:
-        """One pass over the training rows. A new group's effect is unknown, so it is part of its rows' residuals."""
-        observed = partial(_observed, self.reader, self.columns)
-        predictors = [predictor]
-        if (population := predictor.fit._population()) is not predictor.fit:
-            predictors.append(replace(predictor, fit=population))
-
-        def summarise(part: Table) -> Array:
-            """For each predictor, the weighted sums of the two smearing terms, and then the sum of the weights."""
-            sums = np.zeros((len(predictors), 3))
-            if part.rows:
-                y, weights, _ = observed(part)
-                for k, each in enumerate(predictors):
-                    z = each.on_model_scale(part)["z"].to_numpy()
-                    kept = ~np.isnan(z)
-                    sums[k, :2] = each.inverse.smearing_terms(y[kept], z[kept]) @ weights[kept]
-                    sums[k, 2] = weights[kept].sum()
-            return sums
-
-        sums = self._reduce([predictor], training, summarise, lambda a, b: a + b)
-        return sums[:, :2] / sums[:, 2:]
-
-    def _reduce(
-        self, predictors: Sequence[Predictor], rows: Chosen, summarise: Callable[[Table], S], merge: Callable[[S, S], S]
-    ) -> S:
-        """A pass over some rows, with the response and every column that the predictors read."""
         needs = {self.columns[name]: role for name, role in self.reader.needs.items()}
         for predictor in predictors:
             # A column that anyone uses as a label is read as one.
             needs |= {name: role for name, role in predictor.needs.items() if needs.get(name) != "label"}
         batch_rows = max(self.run.batch_rows, *(predictor.fit._rows_together for predictor in predictors))
-        source = selected(self.pool, {name: name for name in needs}, rows)
-        return source.reduce(needs, summarise, merge, replace(self.run, batch_rows=batch_rows))
+        source = selected(self.pool, {name: name for name in needs}, held_out)
+        return source.reduce(needs, summarise, Score.merge, replace(self.run, batch_rows=batch_rows))
 
 
 def _observed(reader: Reader, columns: Mapping[str, str], part: Table) -> Observed:
