@@ -18,6 +18,7 @@ from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.options import Common
 from lineal.rows.design import Design
+from lineal.rows.member_designs import designs_of
 from lineal.rows.reader import Reader
 from lineal.rows.slices import Slices
 from lineal.rows.tally import Tally
@@ -119,9 +120,7 @@ class MemberFitter:
 
     def __init__(self, spec: ModelSpec, design: Design) -> None:
         self.spec, self.design, self.run = spec, design, replace(design.run, progress=False)
-        self.batched: type[BatchedFits] | None = None
-        if not design.encoding.fills:
-            self.batched = spec.model_class._batched(design.encoding, spec.options)
+        self.batched: type[BatchedFits] | None = spec.model_class._batched(design.encoding, spec.options)
         particular = {
             name: getattr(spec.options, name) for name in spec.options.declared() if name not in Common.declared()
         }
@@ -156,8 +155,10 @@ class MemberFitter:
                 self.members.batches.extend(batches)
                 for batch in batches:
                     is_alone[slices.members.searchsorted(batch.members[batch.accurate])] = False
-        for k in np.flatnonzero(is_alone).tolist():
+        alone = slices.take(is_alone)
+        for k, design in zip(alone.members.tolist(), designs_of(alone, self.design, self.run), strict=True):
             try:
-                self.members.fits[str(slices.members[k])] = self.spec.fit(slices.rows_of(k), self.run)._detached()
+                fit = self.spec.model_class.of(design(), self.spec.options)
+                self.members.fits[str(k)] = (fit._population() if self.spec.for_population else fit)._detached()
             except LinealError as error:
-                self.members.reasons[str(slices.members[k])] = str(error).partition("\n")[0]
+                self.members.reasons[str(k)] = str(error).partition("\n")[0]

@@ -32,6 +32,7 @@ from lineal.sources.opening import Data
 from lineal.sources.source import Run, Source, Table
 
 _FEW_ROWS = 100_000  # A few groups in so small a table are fitted sooner than the kernels load.
+_ONE_BATCH = 2048  # The one pass over so few rows merges nothing, and so loads no kernel either.
 
 
 class GroupedSpec(ModelSpec):
@@ -49,14 +50,16 @@ class GroupedSpec(ModelSpec):
         design = Design(member.request, source, run)
         self.model_class.require_suitable(design)
         fitter = MemberFitter(member, design)
-        is_small = len(grouping) <= FEW_MEMBERS and source.rows is not None and source.rows <= _FEW_ROWS
+        is_gathered = len(grouping) <= FEW_MEMBERS and source.rows is not None and source.rows <= _FEW_ROWS
+        is_gathered &= not (isinstance(source, Table) and source.rows <= _ONE_BATCH)
         wanted = None
-        if fitter.batched and fitter.batched.most_rows(member.options) == np.inf and not is_small:
+        if fitter.batched and fitter.batched.most_rows(member.options) == np.inf and not is_gathered:
             wanted = fitter.add_stack(by_group(design, grouping))
         else:
             design.reduce(len, int.__add__)
-        for rows in Partition(source, grouping, needs_of(design), run, wanted).rounds():
-            fitter.add(Slices(design.reader, *rows), extended=wanted is not None)
+        if wanted is None or wanted.any():
+            for rows in Partition(source, grouping, needs_of(design), run, wanted).rounds():
+                fitter.add(Slices(design.reader, *rows), extended=wanted is not None)
         fit = GroupedFit(
             options=common_part(self.options),
             encoding=design.encoding,
@@ -87,6 +90,9 @@ class GroupedFit(RoutedFits):
     def coef(self) -> dict[Any, Any]:
         """From each fitted group's key to its mapping from term to estimate."""
         return {key: getattr(fit, "coef") for key, fit in self.items()}  # noqa: B009
+
+    def __len__(self) -> int:
+        return len(self.grouping)
 
     def __iter__(self) -> Iterator[Any]:
         """The keys of the groups that could be fitted."""

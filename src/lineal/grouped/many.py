@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -36,6 +37,7 @@ _MOST_NOTICES = 5
 _MOST_TROUBLES = 12  # So many kinds of trouble among the members solved together are put into words.
 _ROWS_A_RUN = 1000  # Pieces that make runs of this length on average are joined without a copy.
 _SHOWN = 12
+_SHORT = 200  # Up to so many labels, polars takes a list sooner than it gathers.
 _LABELS = ("response", "tau", "term", "hypothesis", "check")
 BY_ROW = ("influence", "scores", "distances", "local_coefficients")  # They answer each row of their first argument.
 _FILLER = "(filler)"  # Keeps the height of a table that has no other column.
@@ -91,8 +93,8 @@ class ManyFits(Fit):
     def quantiles(self) -> list[float]:
         return self._example.quantiles
 
-    def __len__(self) -> int:
-        return self.keys.height
+    @abstractmethod
+    def __len__(self) -> int: ...
 
     def tidy(self, level: float = 0.95, **more: Any) -> pl.DataFrame:
         """Each member's coefficients; null for one that could not be fitted. `more` goes to the members' `tidy`.
@@ -308,22 +310,19 @@ class ManyFits(Fit):
 
     def _long(self, members: Codes, columns: Mapping[str, Any], has_term: Mask | None = None) -> Piece:
         """A long table from arrays whose axes are the member, the response and, with `has_term`, the term."""
-        responses = self.encoding.responses
-        axes = {"response": responses} | ({} if has_term is None else {"term": self.encoding.fixed.names})
-        shape = (len(members), *map(len, axes.values()))
-        rows = slice(None) if has_term is None or has_term.all() else np.broadcast_to(has_term[:, None], shape).ravel()
-
-        def flat(values: Any) -> Any:
-            return (values if values.shape == shape else np.broadcast_to(values, shape)).ravel()[rows]
-
-        member, *places = np.indices(shape, np.uint32, sparse=True)
-        labels = {
-            name: pl.Series(texts).gather(flat(place))
-            for (name, texts), place in zip(axes.items(), places, strict=True)
-            if name == "term" or len(texts) > 1
-        }
-        at = flat(members.astype(np.uint32).reshape(member.shape))
-        return at, frame(labels | {name: flat(values) for name, values in columns.items()})
+        responses, terms = self.encoding.responses, self.encoding.fixed.names
+        shape = (len(members), len(responses)) + (() if has_term is None else (len(terms),))
+        labels = (
+            {"response": [name for name in responses for _ in range(math.prod(shape[2:]))]} if responses[1:] else {}
+        )
+        labels |= {} if has_term is None else {"term": terms * len(responses)}
+        table = {name: _repeated(texts, len(members)) for name, texts in labels.items()}
+        table |= {name: (x if x.shape == shape else np.full(shape, x)).ravel() for name, x in columns.items()}
+        at = members.astype(np.uint32).repeat(math.prod(shape[1:]))
+        if has_term is None or has_term.all():
+            return at, frame(table)
+        rows = np.flatnonzero(np.broadcast_to(has_term[:, None], shape))
+        return at[rows], serial.rows_at(frame(table), rows)
 
     def _ready_to_leave(self) -> Self:
         """With the batches as stacks, or their members as fits of their own where a stack would not hold them whole."""
@@ -402,7 +401,9 @@ class ManyFits(Fit):
     def _led(self, pieces: Sequence[Piece]) -> pl.DataFrame:
         """The pieces as one table, with their members' keys in front."""
         members, table = in_order(pieces)
-        keys = serial.rows_at(self.keys, members).rename(set_aside(self.keys.columns, table.columns))
+        keys = serial.rows_at(self.keys, members)
+        if renamed := set_aside(keys.columns, table.columns):
+            keys = keys.rename(renamed)
         return result(keys.hstack(table), notes_of(pieces[0][1]))
 
 
@@ -415,6 +416,12 @@ def _quartiles(tidy: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
     return serial.concat(part[labels].head(1) for part in parts).hstack(
         frame({"fits": list(map(len, estimates))} | columns)
     )
+
+
+def _repeated(texts: list[str], times: int) -> Any:
+    if len(texts) * times <= _SHORT:
+        return texts * times
+    return pl.Series(texts).gather(np.tile(np.arange(len(texts), dtype=np.uint32), times))
 
 
 def _piece(k: int, table: pl.DataFrame) -> Piece:

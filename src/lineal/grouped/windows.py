@@ -108,6 +108,9 @@ class WindowFit(RoutedFits):
         renamed = set_aside(columns, ["row"])
         return pl.DataFrame({renamed.get(name, name): each for name, each in columns.items()} | {"row": self.last_rows})
 
+    def __len__(self) -> int:
+        return len(self.groups)
+
     def __getitem__(self, k: int) -> Fit:
         if not isinstance(k, int | np.integer) or not -len(self) <= k < len(self):
             raise LinealError(f"A window's number lies from 0 to {len(self) - 1:,}, or counts back from -1; got {k!r}.")

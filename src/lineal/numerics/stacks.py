@@ -10,45 +10,6 @@ from lineal.numerics.jit import kernel
 
 
 @kernel
-def add_by_group(columns: Array, weights: Array, codes: Codes, shift: Array, gram: Array) -> None:
-    """Fill zeroed arrays, shifting each group to its means. They are measured from a row, so a constant's is exact."""
-    m, n = columns.shape
-    ends = np.zeros(len(gram) + 1, np.int64)
-    for i in range(n):
-        ends[codes[i] + 1] += 1
-    for g in range(len(gram)):
-        ends[g + 1] += ends[g]
-    rows = np.empty((n, m + 1))  # In order of group, each with its weight last: then a group's sums stay in cache.
-    for i in range(n):
-        at = ends[codes[i]]
-        ends[codes[i]] += 1
-        rows[at, m] = weights[i]
-        for j in range(m):
-            rows[at, j] = columns[j, i]
-    for g in range(len(gram)):
-        start, stop = ends[g - 1] if g else 0, ends[g]
-        if start == stop:
-            continue
-        for i in range(start, stop):
-            gram[g, 0, 0] += rows[i, m]
-        for a in range(1, m):
-            total = 0.0
-            for i in range(start, stop):
-                total += rows[i, m] * (rows[i, a] - rows[start, a])
-            centre = shift[g, a] = rows[start, a] + total / gram[g, 0, 0]
-            for i in range(start, stop):
-                rows[i, a] -= centre
-        for i in range(start, stop):
-            for a in range(1, m):
-                scaled = rows[i, m] * rows[i, a]
-                for b in range(a + 1):
-                    gram[g, a, b] += scaled * rows[i, b]
-        for a in range(m):
-            for b in range(a):
-                gram[g, b, a] = gram[g, a, b]
-
-
-@kernel
 def add_by_window(
     columns: Array, lows: Array, weights: Array, starts: Codes, stops: Codes, shift: Array, gram: Array, gram_low: Array
 ) -> None:
@@ -126,12 +87,14 @@ def merge_into(shift: Array, gram: Array, places: Codes, other_shift: Array, oth
 
 
 @kernel
-def widen_ranges(lows: Array, highs: Array, codes: Codes, low: Array, high: Array) -> None:
-    """Take the i-th column of `lows` and of `highs` into column `codes[i]` of `low` and of `high`."""
-    for j in range(len(lows)):
-        for i in range(len(codes)):
-            g = np.uint64(codes[i])  # Unsigned, so that no code checks for an index from the end.
-            low[j, g], high[j, g] = min(low[j, g], lows[j, i]), max(high[j, g], highs[j, i])
+def ranges_by_window(columns: Array, starts: Codes, stops: Codes, low: Array, high: Array) -> None:
+    """Take the extremes of each column's rows `starts[w]` to `stops[w]` into column w of `low` and of `high`."""
+    for j in range(len(columns)):
+        for w in range(len(starts)):
+            least, greatest = low[j, w], high[j, w]
+            for i in range(np.uint64(starts[w]), np.uint64(stops[w])):  # Unsigned, so that no index is checked.
+                least, greatest = min(least, columns[j, i]), max(greatest, columns[j, i])
+            low[j, w], high[j, w] = least, greatest
 
 
 @kernel

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.memory import require_memory
 from lineal.runtime.threads import in_parallel
 from lineal.schema import saved
-from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_view, filtered, joined, missing_in
+from lineal.sources.columns import Column, Kind, as_labels, as_numbers, filtered, joined, missing_in
+from lineal.sources.selection import at_rows
 from lineal.sources.source import Needs, Run, Source, Table, row_number
 
 _CELLS_A_ROUND = 2**25
@@ -88,7 +89,8 @@ class Grouping:
                 require_polars_threads()
                 values = values.str.to_date()
             columns[name] = values if places is None else values.gather(places)
-        return pl.DataFrame(columns)
+        first, *rest = (values.alias(name) for name, values in columns.items())
+        return first.to_frame().hstack(rest)
 
     def codes(self, part: Table) -> Codes:
         """Each row's group; `UNSEEN` where that is new or a value is missing."""
@@ -170,16 +172,10 @@ def in_origin(source: Source, positions: Codes) -> tuple[Source, Codes]:
 
 def taken(part: Table, rows: Codes, threads: int | None = 1) -> Table:
     """These rows of a table. Errors still name their places in its source."""
-
-    def take(column: Column) -> Column:
-        if isinstance(column, pl.Series) and 8 * len(rows) > len(column):  # NumPy takes them several times faster.
-            column = column.rechunk()
-            column = column.to_numpy() if column.dtype == pl.Int64 and not column.has_nulls() else as_view(column)
-        return column.take(rows) if isinstance(column, np.ndarray) else column.gather(rows)
-
-    each = part.columns.values()
+    take, each = partial(at_rows, rows=rows), part.columns.values()
     columns = in_parallel(take, each, threads) if threads != 1 and len(rows) > _FEW_ROWS else map(take, each)
-    return Table(dict(zip(part.columns, columns, strict=True)), len(rows), 0, lambda row: part.place(int(rows[row])))
+    named = dict(zip(part.columns, columns, strict=True))
+    return Table(named, len(rows), 0, lambda row: part.place(int(rows[row])))
 
 
 def all_rows(source: Source, needs: Needs, run: Run) -> Table:
@@ -215,7 +211,7 @@ class Partition:
 
     def rounds(self) -> Iterator[tuple[Subset, Codes, Codes, Codes]]:
         """The wanted groups, as many as are held at once: their rows in order, their numbers, starts and stops."""
-        for round in sorted(set(self._rounds[self.wanted].tolist())) if self.wanted.any() else ():
+        for round in sorted(set(self._rounds[self.wanted].tolist())):
             table, bounds = self._round(round)
             groups = np.flatnonzero(self.wanted & (self._rounds == round))
             yield table, groups, bounds[groups], bounds[groups + 1]

@@ -7,12 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import Codes, Mask
-from lineal.rows.design import Design, Request
 from lineal.rows.grouping import Subset
 from lineal.rows.reader import Reader
-from lineal.rows.tally import Tally
 
 _CELLS_A_PIECE = 2**20
 
@@ -55,12 +52,3 @@ class Slices:
 def with_factor_codes(reader: Reader) -> Reader:
     """The reader whose `Rows.groups` also hold the codes of the formula's factors."""
     return replace(reader, groups=[*reader.groups, *reader.encoding.factors]) if reader.encoding.factors else reader
-
-
-class WithoutRows(Design):
-    """The design of a member that was solved from its sums. It has columns and takes notices, but makes no pass."""
-
-    def __init__(self, encoding: Encoding, tally: Tally) -> None:
-        self.request = Request(encoding.text)
-        self.reader = Reader(encoding, encoding.formula.responses, ())
-        self.tally, self.notices = tally, []

@@ -12,9 +12,10 @@ import numpy as np
 from lineal.numerics import stacks
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import DoubleDouble, Real, to_float
+from lineal.numerics.sorting import stable_order
 from lineal.rows.design import Design, rows_of
 from lineal.rows.grouping import Grouping
-from lineal.rows.reader import RawBatch, Reader
+from lineal.rows.reader import RawBatch, Reader, extremes
 from lineal.rows.rows import Rows
 from lineal.rows.slices import Slices, with_factor_codes
 from lineal.rows.tally import Tally
@@ -98,25 +99,39 @@ def of_slices(slices: Slices, *, extended: bool, ranges: bool) -> tuple[Stack, S
     kept, tally = reader.complete(raw, part)
     if not tally.used:
         return None
-    rows = rows_of(reader, kept, part, extended)
     starts, stops = first, last = slices.starts - slices.starts[0], slices.stops - slices.starts[0]
     if kept is not raw:
         first, last = np.searchsorted(kept.position - part.start, [starts, stops])
-    stack = _blank(reader, len(slices), ranges=ranges)
-    columns, weights = _columns(rows)
-    gram = _sum_slices(columns, weights, first, last, stack.shift, to_float(stack.gram))
-    for j, values in _per_row_used(rows).items():
-        stack.counts[:, j] = last - first if values is None else _sums(values, first, last)
+    rows = rows_of(reader, kept, part, extended)
+    stacked = StackedRows(rows, dense_columns(rows), first, last)
+    stack = _summed(reader, stacked, kept.block if ranges else None)
     stack.counts[:, _READ] = stops - starts
     for j, rows_left in _left_out(reader, raw, kept, part):
         stack.counts[:, j] = _sums(rows_left, starts, stops)
+    return replace(stack, numbers=slices.members), stacked
+
+
+def _summed(reader: Reader, stacked: StackedRows, block: Array | None) -> Stack:
+    """All that complete rows give of a stack. It has the ranges of their `RawBatch.block`, if that is given."""
+    rows, columns, first, last = stacked
+    stack, weights = _blank(reader, len(first), ranges=block is not None), rows.total_weights
+    weights = np.ones(len(rows)) if weights is None else weights
+    gram = _sum_slices(columns, weights, first, last, stack.shift, to_float(stack.gram))
+    stack.counts[:, _USED] = last - first
+    stack.counts[:, _N] = last - first if rows.counts is None else _sums(rows.counts, first, last)
+    if rows.weights is not None:
+        logs = np.log(rows.weights) * (1 if rows.counts is None else rows.counts)
+        stack.counts[:, _LOG_WEIGHTS] = _sums(logs, first, last)
     for text, present in stack.levels.items():
         present[:] = _sums(rows.groups[text][:, None] == np.arange(present.shape[1]), first, last)
-    if ranges:
-        bounds = np.column_stack([first, last])[first < last].ravel()
-        for extreme, into in zip((np.minimum, np.maximum), _ranges(stack), strict=True):
-            into[:, first < last] = extreme.reduceat(kept.block, bounds[bounds < len(rows)], axis=1)[:, ::2]
-    return replace(stack, gram=gram, numbers=slices.members), StackedRows(rows, columns, first, last)
+    if block is not None:
+        low, high = _ranges(stack)
+        if len(first) > FEW_MEMBERS + 1:
+            stacks.ranges_by_window(block, first, last, low, high)
+        else:
+            for k in np.flatnonzero(first < last).tolist():
+                low[:, k], high[:, k] = extremes(block[:, first[k] : last[k]])
+    return stack if gram is stack.gram else replace(stack, gram=gram)
 
 
 def _sum_slices(columns: Real, weights: Array, starts: Codes, stops: Codes, shift: Array, gram: Array) -> Real:
@@ -125,7 +140,7 @@ def _sum_slices(columns: Real, weights: Array, starts: Codes, stops: Codes, shif
         extended = DoubleDouble(gram, np.zeros(gram.shape))
         stacks.add_by_window(columns.high, columns.low, weights, starts, stops, shift, extended.high, extended.low)
         return extended
-    if len(starts) > FEW_MEMBERS:
+    if len(starts) > FEW_MEMBERS + 1:  # The one pass has a place more, for rows in no group.
         stacks.add_by_window(columns, columns[:0], weights, starts, stops, shift, gram, gram[:0])
         return gram
     for k, (start, stop) in enumerate(zip(starts.tolist(), stops.tolist(), strict=True)):
@@ -153,28 +168,27 @@ def by_group(design: Design, grouping: Grouping) -> Stack:
         every = grouping.codes(part.slice(start, stop)) + 1  # Rows in no group go to a first place, dropped below.
         kept, tally = reader.complete(raw, part)
         read = np.bincount(every, minlength=size + 1)
-        present = np.flatnonzero(read)
-        every = (np.cumsum(read > 0) - 1)[every]
-        codes = every if kept is raw else every[kept.position - raw.position[0]]
-        stack = _blank(reader, len(present), ranges=True)
+        present = np.flatnonzero(read) if size > len(every) else np.arange(size + 1)
         if tally.used:
-            rows = rows_of(reader, kept, part)
-            columns, weights = _columns(rows)
-            stacks.add_by_group(to_float(columns), weights, codes, stack.shift, to_float(stack.gram))
-            stacks.widen_ranges(kept.block, kept.block, codes, *_ranges(stack))
-            for j, values in _per_row_used(rows).items():
-                stack.counts[:, j] = np.bincount(codes, values, len(present))
-            for text, has_level in stack.levels.items():
-                has_level[codes, rows.groups[text]] = True
+            codes = every if kept is raw else every[kept.position - raw.position[0]]
+            order, sizes = stable_order(codes), np.bincount(codes, minlength=size + 1)[present]
+            block = kept.block.take(order, axis=1)
+            rows = rows_of(reader, kept, part).take(order)
+            stack = _summed(
+                reader, StackedRows(rows, dense_columns(rows), sizes.cumsum() - sizes, sizes.cumsum()), block
+            )
+        else:
+            stack = _blank(reader, len(present), ranges=True)
         stack.counts[:, _READ] = read[present]
         for j, rows_left in _left_out(reader, raw, kept, part):
-            stack.counts[:, j] = np.bincount(every[rows_left], minlength=len(present))
+            stack.counts[:, j] = np.bincount(every[rows_left], minlength=size + 1)[present]
         return tally, replace(stack, numbers=present)
 
     def add(whole: Stack, more: Stack) -> Stack:
-        places = more.members
-        stacks.merge_into(whole.shift, to_float(whole.gram), places, more.shift, to_float(more.gram))
-        stacks.widen_ranges(*_ranges(more), places, *_ranges(whole))
+        places = more.members if len(more) <= size else slice(None)
+        stacks.merge_into(whole.shift, to_float(whole.gram), more.members, more.shift, to_float(more.gram))
+        for extreme, ends, others in zip((np.minimum, np.maximum), _ranges(whole), _ranges(more), strict=True):
+            ends[:, places] = extreme(ends[:, places], others)
         whole.counts[places] += more.counts
         for text, has_level in whole.levels.items():
             has_level[places] |= more.levels[text]
@@ -220,19 +234,6 @@ def dense_columns(rows: Rows) -> Real:
     if isinstance(joint.vectors, DoubleDouble):
         return DoubleDouble(*(joint.holding(part).dense().T.copy() for part in (joint.vectors.high, joint.vectors.low)))
     return np.ascontiguousarray(joint.dense().T)
-
-
-def _columns(rows: Rows) -> tuple[Real, Array]:
-    weights = rows.total_weights
-    return dense_columns(rows), np.ones(len(rows)) if weights is None else weights
-
-
-def _per_row_used(rows: Rows) -> dict[int, Array | None]:
-    """What each complete row adds to these columns of `counts`; None for 1."""
-    added = {_N: rows.counts, _USED: None}
-    if rows.weights is not None:
-        added[_LOG_WEIGHTS] = np.log(rows.weights) * (1 if rows.counts is None else rows.counts)
-    return added
 
 
 def _left_out(reader: Reader, raw: RawBatch, kept: RawBatch, part: Table) -> Iterator[tuple[int, Mask]]:

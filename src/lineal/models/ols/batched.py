@@ -12,7 +12,6 @@ import polars as pl
 from lineal.fit.prediction import Columns, Interval, noise_variance, side_by_side, with_interval
 from lineal.fit.tables import frame
 from lineal.formula.encoding import Encoding
-from lineal.formula.syntax import Name
 from lineal.inference.coefficients import obeys
 from lineal.inference.covariance import stacked
 from lineal.inference.covariance.stacked import Meats
@@ -26,10 +25,10 @@ from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.distributions import f_p_value
 from lineal.numerics.double_double import DoubleDouble, Real, to_float
 from lineal.rows.design import Design
-from lineal.rows.learning import factor_notices
+from lineal.rows.member_designs import WithoutRows, has_shared_columns
 from lineal.rows.new_rows import NewRows, read_new
 from lineal.rows.reader import Reader
-from lineal.rows.slices import Slices, WithoutRows, with_factor_codes
+from lineal.rows.slices import Slices, with_factor_codes
 from lineal.rows.tally import Tally
 from lineal.solvers.least_squares import dependencies
 from lineal.solvers.stacked import Solutions, inner
@@ -52,8 +51,8 @@ class BatchedOLS:
     def suits(encoding: Encoding, options: OLSOptions) -> bool:
         """Whether each member's columns are among those of a fit to all rows, and its covariance can be stacked."""
         return (
-            not (encoding.absorbed or encoding.formula.random or encoding.functions)
-            and all(each.is_monomial for each in encoding.learned.values())
+            has_shared_columns(encoding)
+            and not encoding.absorbed
             and 0 < encoding.fixed.width <= _MOST_COLUMNS
             and (options.is_plain or (not options.is_survey and stacked.suits(encoding, options)))
         )
@@ -101,18 +100,12 @@ class BatchedOLS:
         return ~self.solutions.accurate & (self.stack.n > 0)
 
     def member(self, place: int) -> OLSFit:
-        encoding, solution = self.encoding, self.solutions.solution(place)
-        if lacking := {text: present[place] for text, present in self.stack.levels.items() if not present[place].all()}:
-            whole = encoding.levels
-            own = {text: replace(whole[text], values=whole[text].values.filter(has)) for text, has in lacking.items()}
-            encoding = replace(encoding, levels=whole | own)
-        design = WithoutRows(encoding, self.stack.tally(place, self.tally))
-        for node in encoding.factors:
-            is_text = isinstance(node, Name) and encoding.kinds[node.name] == "text"
-            design.notices += factor_notices(node, encoding.levels[node.text], is_text)
+        present = {text: each[place] for text, each in self.stack.levels.items()}
+        design = WithoutRows(self.encoding, present, self.stack.tally(place, self.tally))
+        encoding, solution = design.encoding, self.solutions.solution(place)
         design.notices += dependencies(solution, encoding)
-        constant, responses = int(not encoding.fixed.intercept), len(solution.rss)
-        in_joint = np.pad(self.solutions.has_column[:, place], (constant, responses), constant_values=True)
+        in_joint = np.ones(self.stack.shift.shape[1], dtype=bool)
+        in_joint[int(not encoding.fixed.intercept) : -len(solution.rss)] = self.solutions.has_column[:, place]
         moments = self.stack.moments(place, np.flatnonzero(in_joint))
         estimate = ols.estimate_from(solution, moments, design)
         if self.errors and estimate.df_resid:
