@@ -59,7 +59,6 @@ def near_optimum(stream: RowStream, family: Family, start: LinearPredictor) -> L
         raise not_converged(family)
     # The slopes' Hessian is taken as their scatter, times the mean working weight.
     unit_basis = orthonormal_basis(moments.scatter[1 : width + 1, 1 : width + 1], least=1e-8)
-    is_unitless = family.link.name == "log" or family.link.complement is not None
     history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
     for _ in range(_MOST_PASSES):
         if point.hessian is not None:
@@ -69,7 +68,7 @@ def near_optimum(stream: RowStream, family: Family, start: LinearPredictor) -> L
         decrement = float(step @ point.gradient)
         if not decrement > _TOLERANCE * point.value:
             break
-        if is_unitless:  # A small level could be thrown far, unnoticed in the fall of the whole deviance.
+        if family.link.is_unitless:  # A small level could be thrown far, unnoticed in the whole deviance.
             step[width:] = np.clip(step[width:], -_LONGEST, _LONGEST)
         weighed = range(len(texts) if decrement > 1e-3 * point.value else 0)
         found = halve_step(lambda t: at(vector + t * step, weighed), point)  # noqa: B023

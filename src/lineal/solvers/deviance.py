@@ -28,7 +28,7 @@ class Deviance(NamedTuple):
     """The deviance of some rows, with the gradient of minus half of it. It is not finite where a mean is not valid."""
 
     value: float
-    size: float = 0.0  # Σwη², against which rounding is judged.
+    size: float = 0.0  # About Σwη², against which rounding is judged.
     gradient: Array = np.empty(0)
     hessian: Array | None = None  # Of half the deviance; or the diagonal of that, as the caller chooses.
 
@@ -62,7 +62,8 @@ def deviance_at(rows: Rows, family: Family, X: Matrix, coef: Array, compiled: bo
         deviance, score, weights = family.derivatives(y, eta)
         if prior is not None:
             deviance, score, weights = deviance * prior, score * prior, weights * prior
-        return Deviance(float(deviance.sum()), float(weights @ (eta * eta)), X.transposed_times(score)), weights
+        size = float(weights @ (eta * eta + family.link.is_unitless))
+        return Deviance(float(deviance.sum()), size, X.transposed_times(score)), weights
 
 
 def total_deviance(stream: RowStream, family: Family, predictor: LinearPredictor) -> float:
@@ -73,18 +74,19 @@ def total_deviance(stream: RowStream, family: Family, predictor: LinearPredictor
     return stream.reduce(summarise, operator.add)
 
 
-def halve_step(at: Callable[[float], Deviance], start: Deviance, length: float = 1.0) -> tuple[float, Deviance] | None:
-    """The first of a step's `length`, its half and so on, at which the deviance does not rise; and that deviance."""
+def halve_step(at: Callable[[float], Deviance], start: Deviance) -> tuple[float, Deviance] | None:
+    """The first length of 1, ½, ¼ and so on at which the deviance does not rise beyond rounding; and that deviance."""
+    length = 1.0
     for _ in range(MOST_HALVINGS):
         trial = at(length)
-        if trial.value <= start.value * (1 + ROUNDING) + 1e-14 * start.size:
+        if trial.value <= start.value * (1 + 1e-9) + 1e-14 * start.size:
             return length, trial
         length /= 2
     return None
 
 
 def not_converged(family: Family) -> LinealError:
-    if family.link.name in ("log", "logit", "probit", "cloglog") and (family.link.name, family.bounds[1]) != ("log", 1):
+    if family.link.is_unitless and (family.link.name, family.bounds[1]) != ("log", 1):
         cause = "Some rows may be all but separated, or far from the others. Use fewer terms, or ridge with family=."
     else:
         cause = f"With link={family.link.name!r}, the best means may lie at the edge of their range. Use another link."

@@ -331,8 +331,9 @@ class NegativeBinomial(Family):
         return self._deviance(y, self._valid_mean(eta))
 
     def _deviance(self, y: Array, mu: Array) -> Array:
-        theta = self.theta
-        excess = y - mu if np.isinf(theta) else (y + theta) * np.log1p((y - mu) / (mu + theta))
+        theta, excess = self.theta, y - mu
+        if np.isfinite(theta):  # (y + θ)·log((y + θ)/(μ + θ)), with its digits however large θ or μ is.
+            excess = (y + theta) * np.copysign(np.log1p(np.abs(excess) / (np.minimum(y, mu) + theta)), excess)
         return np.asarray(2 * (y * np.log(y / mu + _TINY) - excess))
 
     def log_likelihood(self, y: Array, eta: Array, weights: Array | float = 1.0, dispersion: float = 1.0) -> Array:

@@ -44,7 +44,7 @@ __all__ = ["MOST_HALVINGS", "MOST_STEPS", "ROUNDING"]
 _NEWTON_TOLERANCE = 1e-12  # Of the last Newton decrement, which is the fall in the deviance that a step expects.
 _TOLERANCE = 1e-14  # Of the fall that is left after a last step with an earlier Hessian.
 _FLAT = 1e-3  # A direction with this share of its starting curvature may separate the rows.
-_LEAP = 4.0  # Along such a direction, a step is first tried at this multiple of Newton's.
+_LEAP = 4.0  # Along such a direction, this multiple of Newton's step is taken if it does much better.
 _SLOW = 0.5  # A decrement above this share of the last one calls for a new Hessian.
 _COSTLY = 2**21  # The multiplications in a Hessian, from which it is updated and not formed anew.
 _HELD = 2**20  # Up to so many numbers, the centred columns are held as one batch.
@@ -149,8 +149,15 @@ class Problem:
                 return Optimum(predictor.moved(direction), max(point.value - decrement, 0), hessian)
             is_slow = is_moving or (decrement_before > 0 and rate > _SLOW)
             needs_hessian = is_slow or (is_newton and not (is_costly and decrement < 0.02 * point.value))
-            length = _LEAP if is_moving and is_newton and rate > 0.1 else 1.0
-            found = halve_step(lambda t: self.at(predictor.moved(direction, t), needs_hessian), point, length)  # noqa: B023
+
+            def along(length: float) -> Deviance:
+                return self.at(predictor.moved(direction, length), needs_hessian)  # noqa: B023
+
+            may_leap = is_moving and rate > 0.1 and decrement > 1e-9 * point.value
+            if may_leap and (trial := along(_LEAP)).value < point.value - 1.5 * decrement:
+                found: tuple[float, Deviance] | None = _LEAP, trial
+            else:
+                found = halve_step(along, point)
             if found is None:
                 break
             length, trial = found

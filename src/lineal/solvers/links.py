@@ -27,6 +27,11 @@ class Link:
     complement: Function | None = None  # 1 - μ as a function of η, with all its digits where μ is near 1.
     needs_positive: bool = False  # Whether it is defined only for η above zero.
 
+    @property
+    def is_unitless(self) -> bool:
+        """Whether η is free of the response's units. Such a link sends a mean of zero to minus infinity."""
+        return self.name in ("log", "logit", "probit", "cloglog")
+
     def limits(self, eta: Array, low: Array, high: Array) -> tuple[Array, Array]:
         """The means at the limits of an interval about η, the lesser first. It stops where the link has no inverse."""
         if self.needs_positive or self.name == "inverse":

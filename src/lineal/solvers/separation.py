@@ -33,7 +33,7 @@ class Separated(Exception):
 
 def can_separate(family: Family) -> bool:
     """Whether the link sends a bound of the mean, at which a response can lie, to infinity."""
-    return family.link.name in ("log", "logit", "probit", "cloglog") and bool(family.allows(np.zeros(1))[0])
+    return family.link.is_unitless and bool(family.allows(np.zeros(1))[0])
 
 
 def side_of_bound(family: Family, y: Array) -> Array:

@@ -80,6 +80,26 @@ def test_theta_maximises_the_likelihood():
     assert "theta is infinite" in lineal.glm("wins ~ x + trials", rows, family="negative_binomial").notices[0]
 
 
+def test_theta_is_found_where_a_far_row_has_a_huge_mean():
+    rows = table(3000).select("spread", "x")
+    rows = pl.concat([rows, pl.DataFrame({"spread": [5], "x": [150.0]})])
+    fit = lineal.glm("spread ~ x", rows, family="negative_binomial")
+    (a, b), theta, (y, x) = fit.coef.values(), fit.glance()["theta"][0], rows.to_numpy().T
+    score = (y - np.exp(a + b * x)) / (1 + np.exp(a + b * x) / theta)
+    assert a + b * 150 > 40
+    assert np.abs([score.sum(), score @ x]).max() < 1e-5
+
+
+def test_the_intercept_beside_a_large_factor():
+    rows = table()
+    X = np.column_stack([np.ones(N), rows["x"], np.eye(25)[rows["a"]][:, 1:]])
+    got, want = (
+        lineal.glm("amount ~ x + factor(a)", rows, family="gamma"),
+        peer(rows["amount"], X, FAMILIES.Gamma(LINKS.Log())),
+    )
+    assert_close(got.tidy()["estimate", "std_error"], np.column_stack([want.params, want.bse]), 1e-7)
+
+
 def test_a_binomial_response_may_be_held_in_any_way(tmp_path):
     rows = table().with_columns(said=pl.col("yes").replace_strict({0: "no", 1: "yes"}), flag=pl.col("yes") == 1)
     rows.write_csv(tmp_path / "rows.csv")
