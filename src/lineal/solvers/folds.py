@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, zip_longest
 from typing import Literal
 
 import numpy as np
@@ -30,8 +31,14 @@ class FoldMoments:
         return FoldMoments(self.folds, self.each | later.each | both)
 
     @functools.cached_property
+    def _onward(self) -> dict[int, Moments]:
+        """For each fold, the moments of it and of all later ones."""
+        backwards = sorted(self.each, reverse=True)
+        return dict(zip(backwards, accumulate((self.each[k] for k in backwards), Moments.merge), strict=True))
+
+    @property
     def total(self) -> Moments:
-        return functools.reduce(Moments.merge, (self.each[k] for k in sorted(self.each)))
+        return self._onward[min(self.each)]
 
     def splits(self) -> Iterator[tuple[Moments, Moments]]:
         """The moments of each split's training rows and held-out rows.
@@ -40,15 +47,13 @@ class FoldMoments:
         """
         present = self.folds.used(self.each)
         tested = self.folds.tested(present)
-        after: dict[int, Moments] = {}
-        if not self.folds.is_forward:
-            for k, following in zip(present[-2::-1], present[::-1], strict=False):
-                after[k] = _both(self.each[following], after.get(following))
-        before: Moments | None = None
-        for k in present:
+        before: list[Moments] = []
+        for k, following in zip_longest(present, present[1:]):
+            after = [] if following is None or self.folds.is_forward else [self._onward[following]]
             if k in tested:
-                yield after[k] if before is None else _both(before, after.get(k)), self.each[k]
-            before = _both(self.each[k], before)
+                yield functools.reduce(Moments.merge, before + after), self.each[k]
+            if following is not None:
+                before = [functools.reduce(Moments.merge, [*before, self.each[k]])]
 
 
 def fold_moments(stream: RowStream, folds: Folds) -> FoldMoments:
@@ -91,7 +96,3 @@ class ErrorCurve:
         best = int(np.nanargmin(self.error))
         slack = np.nan_to_num(self.std_error[best]) if rule == "1se" else 0.0
         return int(np.argmax(self.error <= self.error[best] * (1 + 1e-12) + slack))
-
-
-def _both(moments: Moments, other: Moments | None) -> Moments:
-    return moments if other is None else moments.merge(other)
