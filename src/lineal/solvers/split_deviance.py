@@ -16,6 +16,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import to_float
+from lineal.numerics.tiles import self_product
 from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
 from lineal.rows.stream import CACHED_CELLS, RowStream
@@ -214,8 +215,7 @@ def gram(X: Any, weights: Array) -> Array:
     if not isinstance(X, np.ndarray) and 8 * X.nnz > X.shape[0] * X.shape[1]:
         X = X.toarray()
     if isinstance(X, np.ndarray):
-        scaled = X * np.sqrt(weights)
-        return np.asarray(scaled @ scaled.T)
+        return self_product(X * np.sqrt(weights))
     return np.asarray(((X * weights).tocsr() @ X.T).toarray(order="C"))
 
 

@@ -21,7 +21,7 @@ from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.double_double import to_float
 from lineal.rows.design import Design
 from lineal.rows.folds import Folds
-from lineal.runtime.threads import kept_threads
+from lineal.runtime.threads import kept_threads, single_blas_thread
 from lineal.schema import saved
 from lineal.solvers.data import as_dense, held_if_wide, require_predictors
 from lineal.solvers.elastic_net import least_lambda_for
@@ -72,6 +72,7 @@ class _Tuned(NamedTuple):
 
 
 @kept_threads()
+@single_blas_thread()  # BLAS's own threads would spin on after each of many small products.
 def fit(design: Design, options: Penalised) -> GeneralisedEstimate:
     require_predictors(design)
     family = options.distribution
@@ -172,8 +173,7 @@ class _Problem:
         def pearson(batch: Batch) -> float:
             with np.errstate(all="ignore"):
                 working = family.working(batch.y, batch.predictors(coef[None])[0])
-                squares = working.score * working.residual
-                return float(np.where(np.isfinite(squares), squares, 0.0) @ batch.weights)
+                return float(np.nan_to_num(working.score * working.residual) @ batch.weights)
 
         path, first = tuned.descent.path(-len(tuned.grid)), int(rows.intercept)
         is_slope = path.columns >= first
@@ -194,7 +194,7 @@ class _Problem:
             cost=2 * weight * best.cost(coef * best.scale, lam),
             x_scale=best.scale[path.columns[is_slope]],
             levels=levels,
-            pearson=rows.reduce(pearson),
+            pearson=rows.reduce(pearson) if family.has_dispersion else np.nan,
             theta=theta,
             is_whole=self.responses.is_whole or not family.is_discrete,
             is_binary=is_binary and self.responses.is_binary,
