@@ -15,8 +15,12 @@ from lineal.numerics.arrays import Array
 from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
+from lineal.runtime.threads import in_parallel, kept_threads
 from lineal.schema import saved
 from lineal.solvers.moments import Moments
+
+_MANY_COLUMNS = 256
+_HELD_CELLS = 5 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +67,38 @@ def fold_moments(stream: RowStream, folds: Folds) -> FoldMoments:
         by_fold = rows.split(folds.of(rows))
         return FoldMoments(folds, {k: Moments.of(fold, overwrite=True) for k, fold in by_fold.items()})
 
-    # Each fold of a batch needs enough rows to outweigh the handling of its square matrix.
-    by_fold = stream.reduce(summarise, FoldMoments.merge, least=8 * folds.count * stream.encoding.fixed.width)
+    width = stream.encoding.fixed.width
+    if width >= _MANY_COLUMNS and stream.design.source.is_in_memory:
+        by_fold = _fold_by_fold(stream, folds)
+    else:  # Each fold of a batch needs enough rows to outweigh the handling of its square matrix.
+        by_fold = stream.reduce(summarise, FoldMoments.merge, least=8 * folds.count * width)
     for moments in by_fold.each.values():
         moments.require_in_range()
     return by_fold
+
+
+@kept_threads()
+def _fold_by_fold(stream: RowStream, folds: Folds) -> FoldMoments:
+    """The threads share out the folds of the same rows. With rows of its own, each would hold a matrix per fold."""
+    each: dict[int, Moments] = {}
+    waiting: dict[int, list[Rows]] = {}
+
+    def summed(k: int) -> tuple[int, Moments]:
+        moments = Moments.of(Rows.join(waiting.pop(k)), overwrite=True)
+        return k, each[k].merge(moments) if k in each else moments
+
+    def gather(held: int, rows: Rows) -> int:
+        for k, fold in rows.split(folds.of(rows)).items():
+            waiting.setdefault(k, []).append(fold)
+        cells = len(rows) * len(rows.joint.vectors)
+        if held + 2 * cells <= _HELD_CELLS:  # There is room for another batch.
+            return held + cells
+        each.update(in_parallel(summed, list(waiting), stream.design.run.threads))
+        return 0
+
+    stream.fold(gather, 0)
+    each.update(in_parallel(summed, list(waiting), stream.design.run.threads))
+    return FoldMoments(folds, each)
 
 
 @saved("error_curve", "error std_error method")

@@ -359,3 +359,13 @@ def test_a_close_fit_keeps_its_residual_and_says_where_the_path_ends():
 def test_misuse_is_named(call, message):
     with pytest.raises(lineal.LinealError, match=message):
         call()
+
+
+@pytest.mark.parametrize("order", [{}, {"cv_ordered": True}])
+def test_folds_of_many_columns_are_summed_alike(order, monkeypatch):
+    X, y, w = made(6000, 200)
+    options = {"weights": w, "cv": 4, "penalty": [1, 1000], **order}
+    by_batch = fit_to("ridge", X, y, **options)
+    monkeypatch.setattr("lineal.solvers.folds._MANY_COLUMNS", 0)
+    monkeypatch.setattr("lineal.solvers.folds._HELD_CELLS", 10**6)
+    assert_close(fit_to("ridge", X, y, **options).cv_curve(), by_batch.cv_curve(), 1e-10)
