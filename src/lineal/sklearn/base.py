@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from lineal.docstrings import with_parameters
 from lineal.errors import LinealError, warn_of
 from lineal.fit.base import Fit, model_named
+from lineal.fit.generalised import family_of
 from lineal.fit.linear import LinearFit
 from lineal.formula.syntax import Name, quoted
 from lineal.grouped.dispatch import fit_model
@@ -208,10 +209,18 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class LinearEstimator(Estimator):
-    """As in scikit-learn, a column that cannot be estimated has the coefficient zero."""
+    """As in scikit-learn, a column that cannot be estimated has the coefficient zero.
+
+    With a `family`, `predict` gives the mean, and `coef_` is on the link's scale.
+    """
 
     more: ClassVar[Mapping[str, Any]] = {"fit_intercept": True}
     fit_intercept: bool
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = getattr(self, "family", "gaussian") != "gaussian"
+        return tags
 
     def _terms(self) -> str:
         return "." if self.fit_intercept else "0 + ."
@@ -233,6 +242,8 @@ class LinearEstimator(Estimator):
         plain = X @ self.coef_.T + self.intercept_
         fit = self.fit_
         assert isinstance(fit, LinearFit)
+        if family := family_of(fit):
+            return family.mean(plain)
         if not fit.coefficients[0].is_extended and (fit.outcome == "response" or len(fit.labels) == 1):
             return plain
         careful = super()._predict(X)

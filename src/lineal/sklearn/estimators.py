@@ -6,8 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from lineal.fit.generalised import family_of
-from lineal.numerics.arrays import Array
 from lineal.sklearn.base import Estimator, LinearEstimator, TunedEstimator, UpdatingEstimator
 
 
@@ -15,28 +13,12 @@ class OLS(UpdatingEstimator, model="ols"):
     """Least squares."""
 
 
-class PenalisedEstimator(TunedEstimator):
-    """With a `family`, `predict` gives the mean, and `coef_` is on the link's scale."""
-
-    family: str
-    link: str | None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family != "gaussian"
-        return tags
-
-    def _predict(self, X: Any) -> Array:
-        family = family_of(self.fit_)
-        if family is None or self._takes_tables:
-            return super()._predict(X)
-        return family.mean(X @ self.coef_ + self.intercept_)
-
-
-class Ridge(PenalisedEstimator, model="ridge"):
+class Ridge(TunedEstimator, model="ridge"):
     """Ridge regression; by default with the penalty that leave-one-out chooses."""
 
     penalty: Any
+    family: str
+    link: str | None
 
     def _leaves_one_out(self) -> bool:
         is_tuned = self.penalty is None or np.size(self.penalty) > 1
@@ -44,11 +26,11 @@ class Ridge(PenalisedEstimator, model="ridge"):
         return is_tuned and is_least_squares and self.cv is None and not self.cv_ordered
 
 
-class Lasso(PenalisedEstimator, model="lasso"):
+class Lasso(TunedEstimator, model="lasso"):
     """The lasso; by default with a cross-validated penalty."""
 
 
-class ElasticNet(PenalisedEstimator, model="elastic_net"):
+class ElasticNet(TunedEstimator, model="elastic_net"):
     """The elastic net; by default with a cross-validated penalty."""
 
 
