@@ -15,7 +15,7 @@ from lineal.errors import LinealError
 from lineal.numerics.arrays import Array
 from lineal.runtime import serial
 from lineal.sources.columns import Kind, as_text
-from lineal.sources.dates import ISO, MONTHS, WEEKDAYS, Dates, read_durations
+from lineal.sources.dates import ISO, MONTHS, WEEKDAYS, Dates, iso_dates, read_durations
 from lineal.sources.numerals import Numerals, are_single_precision, meant_as_numbers
 from lineal.sources.settings import Settings, option
 from lineal.sources.source import Role
@@ -88,7 +88,7 @@ class Spelling:
         others = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).unique().drop_nulls()
         plain = parser_can and numerals.decimal == "." and len(others) < 2 and unknown._values(others).is_empty()
         gap = others[0] if plain and len(others) else None
-        settled = not numerals.is_ambiguous(meant).any()
+        settled = not numerals.leaves_open(meant)
         kind = _precision(_first_values(numerals.quickly(cells)))
         return replace(unknown, kind=kind, numerals=numerals, settled=settled, plain=plain, gap=gap)
 
@@ -238,6 +238,8 @@ class Spelling:
         return read
 
     def _dates(self, cells: pl.Series, place: Place) -> pl.Series:
+        if self.dates == ISO and (days := iso_dates(cells)) is not None:
+            return days
         typed = cells.unique(maintain_order=True).drop_nulls()
         text = _stripped(typed)
         read = self.dates.read(text)

@@ -34,15 +34,18 @@ _SHAPES: dict[str, tuple[str, ...]] = {
     **{rf"\d{{4}}{s}{_MONTH}": (f"%Y{s}%B",) for s in "- "},
     rf"{_MONTH}-\d\d": ("%B-%y",),
 }
+_ENOUGH = 200  # So many values show the shape of a column's dates.
 _DURATION = r"^(-?)(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$"
 
 
 def _whole(shape: str) -> str:
-    return f"^({shape})({_TIME}.*)?$"
+    return f"^({shape})({_TIME}.*)?$".replace(r"\d", "[0-9]")  # polars is slow to compile the digits of all scripts.
 
 
 def _tidied(text: pl.Series) -> pl.Series:
     """Without weekdays and the "st" of 1st, with two digits for a month, and a quarter as its first month."""
+    if text.str.contains(r"^[0-9]+[-/.][0-9]+[-/.][0-9]+([ T][0-9:.]+)?$").all():
+        return text
     text = text.str.replace(r"^(\d{4}[-/Mm])(\d)$", "${1}0$2").str.replace(r"^\d[-/]\d{4}$", "0$0")
     text = text.str.replace(rf"^(?i:{WEEKDAYS})[a-z]*,? ", "").str.replace(r"Sept\b", "Sep")
     text = text.str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
@@ -57,6 +60,14 @@ def _are_seasons(text: pl.Series) -> bool:
     """Whether the values are pairs of years, such as 2010-11 and 2011-12, rather than months."""
     pairs = (re.fullmatch(r"(\d{4})[-/](\d\d)", value) for value in text)
     return len(text) > 1 and all(pair and (int(pair[1]) + 1) % 100 == int(pair[2]) for pair in pairs)
+
+
+def iso_dates(text: pl.Series) -> pl.Series | None:
+    """The dates, if every value is one like 2025-03-31. That is the usual form, and needs no tidying."""
+    if not text.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():
+        return None
+    days = text.str.to_date("%Y-%m-%d", strict=False)
+    return days if days.null_count() == text.null_count() else None
 
 
 def read_durations(text: pl.Series) -> pl.Series:
@@ -80,6 +91,8 @@ class Dates:
     @staticmethod
     def of(text: pl.Series, given: str | None) -> Dates | None:
         """From a column's stripped values, or None if most of them are not dates."""
+        if not given and iso_dates(text) is not None:
+            return ISO
         text = _tidied(text)
         timed = bool((text.str.contains(_TIME) & ~text.str.contains(_MIDNIGHT)).any())
         zoned = timed and bool(text.str.contains(rf"{_TIME}[\d:.]*{_ZONE}$").any())
@@ -88,9 +101,13 @@ class Dates:
             shape = shape.replace(r"\w+", r"\d\d?") if "%b" not in given.lower() else shape
             if 2 * text.str.contains(_whole(shape)).sum() > len(text):
                 return Dates(shape, (given,), timed, True, zoned)
-        if 2 * text.str.contains(_whole("|".join(_SHAPES))).sum() <= len(text) or _are_seasons(text):
+        some = text.gather_every(len(text) // _ENOUGH + 1)
+        values = some.to_list()
+        fitting = {shape: sum(map(bool, map(re.compile(_whole(shape)).match, values))) for shape in _SHAPES}
+        shape = max(fitting, key=fitting.__getitem__)
+        if 2 * sum(fitting.values()) <= len(some) or _are_seasons(text):
             return None
-        shape = max(_SHAPES, key=lambda shape: int(text.str.contains(_whole(shape)).sum()))
+        text = text if len(_SHAPES[shape]) > 1 else some  # One value may be all that shows the order of day and month.
         failures = {each: Dates(shape, (each,), timed, True, zoned).read(text).null_count() for each in _SHAPES[shape]}
         if 2 * min(failures.values()) > len(text):
             return None
@@ -99,14 +116,13 @@ class Dates:
 
     def read(self, text: pl.Series) -> pl.Series:
         """Timestamps, in UTC where they give an offset; null for what is not one, and for all while unsettled."""
-        read = pl.Series(text.name, dtype=pl.Datetime("us", "UTC" if self.zoned else None)).extend_constant(
-            None, len(text)
-        )
+        read = pl.Series(text.name, dtype=pl.Datetime("us", "UTC" if self.zoned else None)).clear(len(text))
         if not self.settled:
             return read
         text = _tidied(text if self.timed else text.str.replace(_MIDNIGHT, ""))
         text = text.set(~text.str.contains(_whole(self.shape)).fill_null(True), None)
-        text = text.str.replace(r"(\d)(?:T|, )(\d\d?:)", "$1 $2").str.replace(r"(Z| UTC)$", "+00:00")
+        if text.str.contains("[TZ,]").any():
+            text = text.str.replace(r"(\d)(?:T|, )(\d\d?:)", "$1 $2").str.replace(r"(Z| UTC)$", "+00:00")
         times = (*_TIMES, "") if self.timed else ("", *_TIMES)
         for time in (f"{time}%#z" for time in _TIMES) if self.zoned else times:
             if read.null_count() > text.null_count():

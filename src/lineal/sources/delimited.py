@@ -84,7 +84,7 @@ class Delimited(Format):
         as_text = {place for key, place in places.items() if key not in direct}
         numbers = {places[key]: spellings[key].gap for key in direct if places[key] not in as_text}
         sample = self._sample if self.is_held else None
-        if needs:
+        if needs and not (self.is_held and self.size <= BLOCK):
             self._forget_sample()
 
         def load(block: TextBlock) -> Table:

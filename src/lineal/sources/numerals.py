@@ -67,9 +67,10 @@ class Numerals:
             text = _where(grouped, text.str.replace_all(OTHER_MARK[mark], "", literal=True), text)
         return self.quickly(text)
 
-    def is_ambiguous(self, text: pl.Series) -> pl.Series:
-        text = text.str.strip_chars_end("% \xa0\u202f")
-        return _bare(text, self.currency).str.contains(AMBIGUOUS) & self.read(text).is_null()
+    def leaves_open(self, text: pl.Series) -> bool:
+        """Whether any of the values could be read in two ways."""
+        text = _bare(text.str.strip_chars_end("% \xa0\u202f"), self.currency)
+        return self.read(text.filter(text.str.contains(AMBIGUOUS))).has_nulls()
 
 
 def votes_for_marks(text: pl.Series) -> dict[str, int]:

@@ -13,6 +13,7 @@ from lineal.sources.fields import Fields
 from lineal.sources.numerals import votes_for_marks
 
 _PLAIN_NUMBER = r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?"
+_NUMBER_WITH_COMMA = r"^[-+0-9. ]*,[-+0-9.,eE ]*$"
 
 
 class Sample:
@@ -60,7 +61,7 @@ class Sample:
         if sep != ";":
             may_hold_comma = (b'"' if sep == "," else b",") in self.block.data
             texts = [cells.slice(0, rows) for cells in self.parsed if may_hold_comma and cells.dtype == pl.String]
-            if not texts or not pl.concat(texts).str.contains(",", literal=True).any():
+            if not texts or not pl.concat(texts).str.contains(_NUMBER_WITH_COMMA).any():
                 return "."
         cells = pl.concat(self.texts.head(rows).get_columns()).str.strip_chars()
         votes = votes_for_marks(cells.filter(~cells.str.contains(r"^[0-9]+(\.[0-9]+){2,}$")))
