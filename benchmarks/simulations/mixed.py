@@ -48,5 +48,5 @@ SIMULATIONS = [
     Simulation("mixed, 8 groups of 6", partial(group_means, count=8, pupils=6, sd=0.4), COVERS, 200, LME4, 80),
     Simulation("mixed, 7 groups: profile of their SD", profile, COVERS, 200, LME4),
     Simulation("mixed, 6 groups: test of a fixed term", fixed_term, REJECTS, 200, RATIO),
-    Simulation("mixed, 12 groups: test of a variance", variance, REJECTS, 200, RATIO),
+    Simulation("mixed, 12 groups: test of a variance", variance, REJECTS, 400, RATIO),
 ]

@@ -126,6 +126,27 @@ def test_eliminating_effects_gives_what_whole_matrices_do(df, monkeypatch):
     assert_same(lineal.mixed(NESTED, panel(), df=df).tidy(), whole.tidy(), 1e-4, 1e-6)
 
 
+def test_degrees_of_freedom_beside_a_scaled_unstructured_matrix_are_those_of_the_whole_likelihood():
+    rows = panel().filter(pl.col("t") < 3)
+    fit = lineal.gls("y ~ x + us(t | subject)", rows, variance_power="w", df="satterthwaite")
+    t, w, subject, x, y = (rows[name].to_numpy() for name in ("t", "w", "subject", "x", "y"))
+    X = np.column_stack([np.ones(len(x)), x])
+
+    def dense(values):
+        """The restricted log-likelihood, and the variance of the slope."""
+        R, sd = np.eye(3), values[t] * w ** values[6]
+        R[np.triu_indices(3, 1)] = R[np.tril_indices(3, -1)] = values[3:6]
+        V = (subject[:, None] == subject) * R[t][:, t] * np.outer(sd, sd)
+        M = np.column_stack([X, y]).T @ np.linalg.solve(V, np.column_stack([X, y]))
+        squares, determinants = 1 / np.linalg.inv(M)[2, 2], np.linalg.slogdet(V)[1] + np.linalg.slogdet(M[:2, :2])[1]
+        return -(determinants + squares) / 2, np.linalg.inv(M[:2, :2])[1, 1]
+
+    values = fit.variances()["sd_or_correlation"].to_numpy()
+    slopes = optimize.approx_fprime(values, lambda each: dense(each)[1], 1e-7)
+    variance = slopes @ np.linalg.solve(-approx_hess(values, lambda each: dense(each)[0]), slopes)
+    assert_close(fit.tidy()["df"][1], 2 * dense(values)[1] ** 2 / variance, 1e-4)
+
+
 def test_the_order_of_the_rows_and_their_units_do_not_matter():
     fit, values, _ = nested()
     rows = panel().sample(fraction=1, shuffle=True, seed=1)

@@ -41,6 +41,13 @@ class BlockCovariance:
             scaled = times(Z, root)
             self.V += _within(same, times(scaled, scaled.swapaxes(1, 2)))
 
+    @property
+    def total_variance(self) -> float:
+        """The sum over the stack's rows of their residual variance at a weight of 1."""
+        patterns = self.stack.patterns
+        weights = np.where(patterns.is_padding, 0, np.exp(patterns.log_weight))
+        return self.stack.sign * float(np.einsum("p,paa,pa->", self.stack.counts, self.residual, weights))
+
     def same(self, level: int) -> Array | None:
         """Which pairs of rows share a group at this level, or None if all do."""
         codes = self.stack.patterns.groups[..., level]
@@ -66,9 +73,8 @@ class Derivatives:
         slopes = [block.residual[:, None] * np.add(by_row[..., None], by_row[..., None, :], order=order)]
         if structure.correlation:
             self.sd_products = _within(block.same(0), np.multiply(sd[..., None], sd[:, None], order=order))
-            slopes.append(
-                (structure.correlation.slopes(theta[own], self.stack.distance) * self.sd_products).swapaxes(0, 1)
-            )
+            each = structure.correlation.slopes(theta[own], self.stack.distance)
+            slopes.append((each * self.sd_products).swapaxes(0, 1))
         elif structure.kind == "us":
             Z = (patterns.time[..., None] == np.arange(structure.times)) * sd[..., None]
             self.factors = [_Factor(own, Z, cholesky_factor(theta[own]), block.same(0)), *block.random]
@@ -123,9 +129,7 @@ class Derivatives:
         """Σ tr(Vᵢ·left·Vⱼ·right) over the patterns, for each pair of parameters and symmetric `left` and `right`."""
         result, formed = np.zeros((len(self.theta), len(self.theta))), np.array(self.formed, dtype=int)
         between = times(times(left[:, None], self.slopes), right[:, None])
-        result[formed[:, None], formed] = summed_products(
-            *(each.transpose(0, 2, 3, 1) for each in (between, self.slopes))
-        )
+        result[formed[:, None], formed] = summed_products(np.moveaxis(between, 1, 3), np.moveaxis(self.slopes, 1, 3))
         for k, (part, Z, D) in enumerate(self.spanning):
             projected = (Z.swapaxes(1, 2)[:, None] @ between @ Z[:, None]).sum(axis=0)
             result[formed, part] = _flat(projected) @ _flat(D).T

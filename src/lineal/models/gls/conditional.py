@@ -13,7 +13,7 @@ from lineal.models.gls.layers import Layer
 from lineal.models.gls.observations import Observations
 from lineal.models.gls.structure import Structure
 from lineal.models.gls.whitening import given_earlier, whiten
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Codes
 from lineal.schema import saved
 
 _STEP = 1e-3
@@ -37,14 +37,6 @@ class Knowledge:
     layers: tuple[Layer, ...]
     step: float = 0.0
 
-    @staticmethod
-    def of(
-        structure: Structure, theta: Array, rounds: Iterable[Observations], sizes: Sequence[int], step: float = 0.0
-    ) -> Knowledge:
-        """From whole groups of rows, where the groupings have these `sizes`."""
-        each = [whiten(structure, theta, rows).layers for rows in rounds] if sizes else []
-        return Knowledge(theta, tuple(map(Layer.joined, zip(*each, strict=True), sizes)), step)
-
     def conditional(
         self, structure: Structure, rows: Observations, known: Observations | None, groupings: Collection[str]
     ) -> Conditional:
@@ -58,6 +50,25 @@ class Knowledge:
             columns, added = layer.eliminate(columns, codes if name in groupings else np.full(len(codes), UNSEEN))
             of_effects, noise = (of_effects + added, noise) if name in groupings else (of_effects, noise + added)
         return Conditional(columns, of_effects, noise)
+
+
+def knowledge_of(
+    structure: Structure,
+    points: Sequence[tuple[Array, float]],
+    shift: Array,
+    rounds: Iterable[Observations],
+    sizes: Sequence[int],
+) -> tuple[Knowledge, ...]:
+    """At each θ and step of `points`, from one pass over whole groups of rows. The groupings have these `sizes`."""
+    found: list[list[list[tuple[Codes, Layer]]]] = [[] for _ in points]
+    for rows in rounds if sizes else ():
+        residuals = with_residual(rows, shift)
+        for layers, (theta, step) in zip(found, points, strict=True):
+            layers.append(whiten(structure, theta, residuals if step else rows).layers)
+    return tuple(
+        Knowledge(theta, tuple(map(Layer.joined, zip(*layers, strict=True), sizes)), step)
+        for layers, (theta, step) in zip(found, points, strict=True)
+    )
 
 
 def nearby(structure: Structure, theta: Array, theta_root: Array) -> Iterator[tuple[Array, float]]:

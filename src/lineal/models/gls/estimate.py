@@ -18,7 +18,7 @@ from lineal.formula.encoding import Encoding
 from lineal.inference.covariance.robust import RobustCovariance
 from lineal.models.gls import identification
 from lineal.models.gls.clustered import Solved, clustered
-from lineal.models.gls.conditional import Knowledge, nearby, with_residual
+from lineal.models.gls.conditional import Knowledge, knowledge_of, nearby
 from lineal.models.gls.likelihood import Deviance, Likelihood
 from lineal.models.gls.observations import Observations, rounds_of
 from lineal.models.gls.optimiser import NewtonStep, NoOptimumError, best_optimum
@@ -26,11 +26,10 @@ from lineal.models.gls.options import GLSOptions
 from lineal.models.gls.patterns import merged, stacks_of
 from lineal.models.gls.structure import Structure
 from lineal.models.gls.survey import Survey, nested_groupings, outline
-from lineal.models.mixed.estimate import first_pass
+from lineal.models.mixed.estimate import first_pass, log_determinant
 from lineal.models.mixed.small_sample import SmallSample
 from lineal.models.mixed.terms import boundary_notice
 from lineal.numerics.arrays import Array, Codes
-from lineal.numerics.double_double import to_float
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import blas_for
 from lineal.schema import saved
@@ -115,8 +114,8 @@ def fit(stream: RowStream, options: GLSOptions) -> GLSEstimate:
         point = optimum.point
         small_sample = _small_sample(optimum, problem.is_kenward_roger)
     sizes = [len(encoding.levels[name]) for name in structure.groupings]
-    residuals = [with_residual(rows, point.shift) for rows in problem] if sizes else []
-    variances = (structure.residual_variance(point.theta, rows) @ np.exp(rows.log_weight) for rows in residuals)
+    points = [(point.theta, 0.0), *nearby(structure, point.theta, optimum.covariance_root)]
+    knowledge = knowledge_of(structure, points, point.shift, problem, sizes)
     estimate = GLSEstimate(
         structure=structure,
         theta=point.theta,
@@ -125,13 +124,10 @@ def fit(stream: RowStream, options: GLSOptions) -> GLSEstimate:
         shift=point.shift,
         root=point.root,
         small_sample=small_sample,
-        knowledge=Knowledge.of(structure, point.theta, problem, sizes),
-        nearby=tuple(
-            Knowledge.of(structure, theta, residuals, sizes, step)
-            for theta, step in nearby(structure, point.theta, optimum.covariance_root)
-        ),
+        knowledge=knowledge[0],
+        nearby=knowledge[1:],
         parents=tuple(survey.nesting.parents[1:]),
-        residual_variance=float(structure.scale**2 * sum(variances) / problem.n),
+        residual_variance=structure.scale**2 * sum(block.total_variance for block in point.blocks) / problem.n,
     )
     for sentence in notices(estimate):
         stream.notice(sentence)
@@ -173,9 +169,7 @@ def _log_likelihood(point: Deviance, n: float) -> float:
     structure, reml = point.likelihood.structure, point.likelihood.reml
     solution = structure.solution
     deviance = point.value + (n - reml * solution.rank) * np.log(2 * np.pi * structure.scale**2)
-    if reml:
-        deviance -= 2 * np.linalg.slogdet(to_float(solution.r_inverse)[solution.estimable])[1]
-    return -float(deviance) / 2
+    return -float(deviance + reml * log_determinant(solution)) / 2
 
 
 def _small_sample(optimum: NewtonStep, is_kenward_roger: bool) -> SmallSample:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from lineal.fit.base import Fit
 from lineal.fit.prediction import map_batches
 from lineal.formula.levels import UNSEEN, Levels
 from lineal.lazy import cached_property
-from lineal.models.gls.conditional import Knowledge, with_residual
+from lineal.models.gls.conditional import Knowledge, knowledge_of, with_residual
 from lineal.models.gls.estimate import GLSEstimate
 from lineal.models.gls.identification import Nesting, require_distinct_times
 from lineal.models.gls.observations import Observations
@@ -54,16 +55,16 @@ class History:
 
     @cached_property
     def knowledge(self) -> Knowledge:
-        return self._at(self.estimate.knowledge, self.rows)
+        return self._at([self.estimate.knowledge])[0]
 
     @cached_property
     def nearby(self) -> tuple[Knowledge, ...]:
-        return tuple(self._at(each, self.residuals) for each in self.estimate.nearby)
+        return self._at(self.estimate.nearby)
 
-    def _at(self, point: Knowledge, rows: Observations) -> Knowledge:
-        structure = self.estimate.structure
+    def _at(self, fitted: Sequence[Knowledge]) -> tuple[Knowledge, ...]:
+        structure, points = self.estimate.structure, [(each.theta, each.step) for each in fitted]
         sizes = [len(self.levels[name]) for name in structure.groupings]
-        return Knowledge.of(structure, point.theta, [rows], sizes, point.step)
+        return knowledge_of(structure, points, self.estimate.shift, [self.rows], sizes)
 
 
 def normalised_by_position(fit: Fit, source: Source) -> Array:

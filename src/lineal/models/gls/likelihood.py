@@ -135,7 +135,7 @@ class Deviance:
 
     def products_along(self, direction: Array) -> tuple[Array, Array]:
         """M where V has moved in a straight line, by its derivative along this direction, forwards and backwards."""
-        steps = [Derivatives(block).along(direction) for block in self.blocks]
+        steps = [each.along(direction) for each in self._derivatives]
         structure = self.likelihood.structure
         eliminated = range(self.likelihood.within, len(structure.groupings))
         moves = [np.tensordot(direction, structure.prior_slopes(self.theta, f), 1) for f in eliminated]
@@ -146,6 +146,10 @@ class Deviance:
             return Products(self.likelihood, matrices, priors).M
 
         return moved(1), moved(-1)
+
+    @cached_property
+    def _derivatives(self) -> list[Derivatives]:
+        return [Derivatives(block) for block in self.blocks]
 
     def _weights(self, moments: Array) -> Iterator[tuple[Array, Array]]:
         """For each stack's patterns, ΣV⁻¹ and ΣFTF'. Their difference is the deviance's derivative in V.

@@ -68,10 +68,6 @@ class CorrelatedMixedFit(MultilevelFit, GLSFit):
     def _problem(self) -> MixedProblem:
         return summarise(self.require_design("With correlated or unequal residuals, group_coefficients"))
 
-    @property
-    def _residual_variance(self) -> float:
-        return self.estimate.residual_variance
-
     def _group_part(self, rows: Rows, effects: Sequence[Array]) -> Array:
         structure, total = self.estimate.structure, np.zeros((len(effects[0]), len(rows)))
         columns = structure.observe(rows, with_response=False).columns

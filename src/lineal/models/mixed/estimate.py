@@ -30,6 +30,7 @@ from lineal.models.mixed.system import MixedEquations, principal_axes
 from lineal.models.mixed.terms import CovarianceTerm, boundary_notice, count_parameters, terms_of
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
+from lineal.numerics.sparse_cholesky import lapack
 from lineal.options import option
 from lineal.rows.stream import RowStream
 from lineal.runtime.threads import blas_for
@@ -98,6 +99,10 @@ class MixedEstimate:
         return self.problem.solution.rank + count_parameters(self.problem.terms) + 1
 
     @property
+    def residual_variance(self) -> float:
+        return self.sigma**2
+
+    @property
     def notices(self) -> list[str]:
         notices = []
         for term, root in zip(self.problem.terms, self.roots, strict=True):
@@ -132,15 +137,19 @@ def first_pass(stream: RowStream) -> tuple[Solution, Moments, tuple[GroupingFact
 
 def solve(problem: MixedProblem, options: MixedOptions) -> MixedEstimate:
     """Minimise the deviance. This reads no rows."""
+    lapack()  # SciPy's BLAS must be loaded before its threads can be limited.
     with blas_for(None, problem.system.pattern.tail, options.threads):  # Only the factor's dense block is BLAS's work.
         return _estimate(problem, options, best_optimum(problem.likelihood(options.reml)))
 
 
+def log_determinant(solution: Solution) -> float:
+    """log|X'WX|, which REML's deviance lacks while it is taken in an orthonormal basis of X."""
+    return -2 * float(np.linalg.slogdet(to_float(solution.r_inverse)[solution.estimable])[1])
+
+
 def _estimate(problem: MixedProblem, options: MixedOptions, optimum: NewtonStep) -> MixedEstimate:
-    point, solution = optimum.point, problem.solution
-    deviance = point.deviance - problem.moments.log_weights
-    if options.reml:  # The determinant was taken in the orthonormal basis of X.
-        deviance -= 2 * np.linalg.slogdet(to_float(solution.r_inverse)[solution.estimable])[1]
+    point = optimum.point
+    deviance = point.deviance - problem.moments.log_weights + options.reml * log_determinant(problem.solution)
     sigma = float(np.sqrt(point.variance))
     residual = point.r_inverse[:, -1] * point.R[-1, -1]  # The combination of A's columns that is y − Xβ.
     blups = problem.system.mapped(point.factored.scales, point.U @ residual)

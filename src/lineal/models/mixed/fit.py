@@ -154,10 +154,6 @@ class MixedFit(MultilevelFit, REMLFit, model="mixed"):
     def _problem(self) -> MixedProblem:
         return self.estimate.problem
 
-    @property
-    def _residual_variance(self) -> float:
-        return self.estimate.sigma**2
-
     def _group_part(self, rows: Rows, effects: Sequence[Array]) -> Array:
         return group_part(self._problem.groupings, rows, effects)
 

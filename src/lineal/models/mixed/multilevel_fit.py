@@ -150,7 +150,7 @@ class MultilevelFit(FitWithGroups):
     def _icc(self) -> Array:
         """A grouping's variance is the mean over the rows of z'Gz (Johnson 2014), which in its basis is tr G."""
         random = np.array([np.square(each.root).sum() for each in self._group_effects])
-        return np.asarray(random / (random.sum() + self._residual_variance))
+        return np.asarray(random / (random.sum() + self.estimate.residual_variance))
 
     # What each kind of fit supplies.
 
@@ -165,11 +165,6 @@ class MultilevelFit(FitWithGroups):
     @property
     def _problem(self) -> MixedProblem:
         """The sums by group, which tell the fixed columns that describe the groups."""
-        raise NotImplementedError
-
-    @property
-    def _residual_variance(self) -> float:
-        """Its mean over the rows, at a weight of 1."""
         raise NotImplementedError
 
     def _group_part(self, rows: Rows, effects: Sequence[Array]) -> Array:
