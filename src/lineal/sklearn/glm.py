@@ -13,22 +13,14 @@ class GLM(LinearEstimator, model="glm"):
     """A generalised linear model, by default Gaussian. `predict` gives the mean, and `coef_` is on the link's scale."""
 
     defaults: ClassVar[dict[str, Any]] = {"family": "gaussian"}
-    family: str
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family != "gaussian"
-        return tags
 
     @property
     def _takes_responses(self) -> bool:
         return False
 
     def _predict(self, X: Any) -> Array:
-        if self._takes_tables:
-            return super()._predict(X)
         fit = self.fit_
         assert isinstance(fit, GeneralisedFit)
         if fit.estimate.separated.any():  # The coefficients that separation leaves null still serve the other rows.
             return self._predictions(fit, self._table(X))
-        return fit._family.mean(X @ self.coef_ + self.intercept_)
+        return super()._predict(X)
