@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from lineal.models.pls.fit import PLSFit
 from lineal.numerics.arrays import Array
 from lineal.report import marks
-from lineal.report.canvas import Panel, plain, short
+from lineal.report.canvas import Panel, colour_bar
 from lineal.report.estimates import COEFFICIENTS, MOST_TERMS, chosen_terms
 from lineal.report.tuning import cv_plot
 from lineal.report.view import Outcome, Plot, View
@@ -71,9 +71,7 @@ def _scores(view: View[PLSFit]) -> list[Panel]:
             return
         scale = ScalarMappable(Normalize(*np.quantile(response, [0.005, 0.995])), "viridis")
         marks.points(ax, figures["score_1"], figures["score_2"], scale.to_rgba(response))
-        bar = ax.figure.colorbar(scale, ax=ax)
-        bar.ax.tick_params(labelsize="small")
-        plain(bar.ax.set_ylabel(short(outcome.response)))
+        colour_bar(ax, scale, outcome.response)
 
     return [Panel(draw, names[0], outcome.response if is_flat else names[1], "", [sample.note], is_wide=True)]
 
