@@ -89,6 +89,8 @@ def versioned(peer: Peer) -> str:
         script = f"cat(as.character(packageVersion('{package}')))"
         version = subprocess.check_output(["Rscript", "-e", script], encoding="utf-8")
         return f"R {package} {version} {remark}".strip()
+    if package == "lineal":  # Some cases are measured against lineal's own plainer call.
+        return peer.name
     return f"{package} {importlib.metadata.version(package)} {remark}".strip()
 
 
