@@ -46,11 +46,6 @@ class Timeline:
         found = np.minimum(np.searchsorted(self._keys, wanted), len(self._keys) - 1)
         return np.where((self.units[found] == units) & (self.ticks[found] == ticks), self.order[found], ABSENT)
 
-    @property
-    def gaps(self) -> int:
-        """How many rows come more than one step after the one before them."""
-        return int(((np.diff(self.ticks) > self.step) & following(self.units)[1:]).sum())
-
     def last_ticks(self, counted: Mask) -> Codes:
         """For each row in order, the last tick among the `counted` rows of its unit, or among all if it has none."""
         starts = np.flatnonzero(~following(self.units))
