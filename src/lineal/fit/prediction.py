@@ -71,9 +71,8 @@ def over_rows(
         return frame(columns)
 
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
-        return kept_columns(part, typed), serial.concat(
-            map_batches(on_batch, reader, part, tally, threads, extended, together)
-        )
+        results = map_batches(on_batch, reader, part, tally, threads, extended, together)
+        return kept_columns(part, typed), serial.concat(results)
 
     if type(source) is Table and source.rows == 1:
         return iter([on_part(source)])

@@ -14,6 +14,7 @@ from lineal.runtime.serial import SHORT
 
 _MOST_PRINTED = 500
 _PRINTED_OF_LONGER = 20
+_RESHAPING = "select drop rename with_columns cast filter remove drop_nulls sort reverse top_k bottom_k head tail"
 
 
 class ResultTable(pl.DataFrame):
@@ -43,7 +44,7 @@ class ResultTable(pl.DataFrame):
 def _keeping_notes(method: Callable[..., pl.DataFrame]) -> Callable[..., pl.DataFrame]:
     @functools.wraps(method)
     def call(self: ResultTable, /, *arguments: Any, **named: Any) -> pl.DataFrame:
-        table = _as_result(method(self, *arguments, **named).clone())
+        table = result(method(self, *arguments, **named))
         table.notes = self.notes
         return table
 
@@ -51,9 +52,7 @@ def _keeping_notes(method: Callable[..., pl.DataFrame]) -> Callable[..., pl.Data
 
 
 # Choosing, ordering or adding rows and columns leaves a result a result. polars would return a plain frame.
-for (
-    _name
-) in "select drop rename with_columns cast filter remove drop_nulls sort reverse top_k bottom_k head tail".split():
+for _name in _RESHAPING.split():
     setattr(ResultTable, _name, _keeping_notes(getattr(pl.DataFrame, _name)))
 
 

@@ -15,9 +15,8 @@ import polars as pl
 from lineal.errors import LinealError, did_you_mean
 from lineal.formula.derived import derivation, stored_columns
 from lineal.formula.encoding import Encoding, groupings
-from lineal.formula.expressions import Batch, key_parts
+from lineal.formula.expressions import Batch
 from lineal.formula.layout import distinct
-from lineal.formula.level_checks import refuse_amounts
 from lineal.formula.levels import UNSEEN, Levels
 from lineal.formula.residual_terms import CLOCK
 from lineal.formula.syntax import Dot, Name, Node, parse
@@ -25,15 +24,16 @@ from lineal.formula.terms import sides
 from lineal.rows.checksums import Checksums
 from lineal.rows.events import with_event
 from lineal.rows.filling import advice_to_fill, with_fills, with_shares
-from lineal.rows.learning import factor_notices, learn
+from lineal.rows.learning import learn
 from lineal.rows.reader import CELLS_A_BATCH, LARGEST, RawBatch, Reader, refuse_undefined
 from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream, merge_optional
 from lineal.rows.tally import NoRowsError, Tally
+from lineal.rows.text_factors import checked_factor, codes_as_text
 from lineal.rows.with_derived import WithDerived
 from lineal.runtime.forks import require_polars_threads
 from lineal.runtime.threads import blas_for
-from lineal.sources.columns import Kind, as_numbers, as_text
+from lineal.sources.columns import Kind, as_text
 from lineal.sources.source import Needs, Run, Source, Table
 from lineal.sources.times import zone_of
 
@@ -247,42 +247,15 @@ class Design(RowStream):
         learned, levels = learn(self.reader, run)
         levels |= {text: known.extended(levels[text]) for text, known in old.levels.items()}
         for node in old.factors:
-            is_text = isinstance(node, Name) and old.kinds[node.name] == "text"
-            is_filled = bool(old.fills and node.columns[0] in old.fills.unlabelled)
-            if is_text and 0.5 < levels[node.text].numeric_share < 1 - 1.5 * is_filled / len(levels[node.text]):
-                self._refuse_stray_word(node)
-            if is_text and levels[node.text].numeric_share <= 0.5:
-                refuse_amounts(node.columns[0], node.text, levels[node.text], self.tally.used)
-            self.notices += factor_notices(node, levels[node.text], is_text)
+            self.notices += checked_factor(node, levels[node.text], old, self.source, self.run, self.tally.used)
         kept = {node.text: levels[node.text] for node in (*old.factors, *old.groups)}
         encoding = old.knowing(learned=learned, levels=kept)
         self.reader = self.reader.knowing(encoding, levels)
-        if kinds := self._codes_as_text(levels):
+        if kinds := codes_as_text(self.reader):
             encoding = replace(encoding, kinds=old.kinds | kinds)
             self.reader = replace(self.reader, encoding=encoding)
         if encoding.fills and not encoding.fills.shares:
             self.reader = replace(self.reader, encoding=with_shares(self.reader, run))
-
-    def _codes_as_text(self, levels: Mapping[str, Levels]) -> dict[str, Kind]:
-        """The columns of codes such as 250 and 250.0, which new rows must give as text to keep them apart."""
-        return {
-            part.name: "text"
-            for node in self.reader.keys
-            for part, part_levels in zip(key_parts(node), levels[node.text].parts or [levels[node.text]], strict=True)
-            if isinstance(part, Name)
-            and self.encoding.kinds.get(part.name) in ("number", "float32")
-            and part.name not in self.reader.stacked
-            and part_levels.has_equal_numbers
-        }
-
-    def _refuse_stray_word(self, node: Node) -> None:
-        """Raise an error that points at the first word in a text column that mostly holds numbers."""
-        (name,) = node.columns
-        try:
-            for part in self.source.parts({name: "label"}, self.run):
-                as_numbers(part.columns[name], "number", name, part.place)
-        except LinealError as error:
-            raise LinealError(f"{error} If the values are labels, write factor({node.text}).") from None
 
 
 class Deferred(Design):
