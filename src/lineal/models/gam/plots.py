@@ -14,7 +14,7 @@ from lineal.models.gam.fit import GAMFit
 from lineal.models.gam.penalties import SmoothTerm
 from lineal.numerics.arrays import Array
 from lineal.report import marks
-from lineal.report.canvas import Panel, plain, short
+from lineal.report.canvas import Panel, colour_bar
 from lineal.report.view import MOST_PANELS, Plot, View
 from lineal.report.words import logged
 
@@ -68,9 +68,7 @@ def _surface(view: View[GAMFit], term: SmoothTerm, notes: list[str]) -> Panel:
             shown = marks.evenly(len(at[0]), 1000)
             across, up = (_on_axis(ax, view.fit, term, j, each[shown]) for j, each in enumerate(at[:2]))
             ax.plot(across, up, ".", color="black", markersize=2, alpha=0.4)
-        bar = ax.figure.colorbar(filled, ax=ax)
-        bar.ax.tick_params(labelsize="small")
-        plain(bar.ax.set_ylabel(short(_effect(view.fit))))
+        colour_bar(ax, filled, _effect(view.fit))
 
     dots = "Dots on a surface are rows: far from them it is a guess." if at else ""
     return Panel(draw, _axis_name(term, 0), _axis_name(term, 1), _title(view.fit, term), [*notes, dots], is_wide=True)
