@@ -18,7 +18,7 @@ from lineal.numerics.smoothing.sums import SmoothingProblem, Sums, add_powers, l
 
 _TILE = 104  # Not a power of two, at which the rows of a tile would compete for the same cache lines.
 _FEW_SITES = 12  # To add one at a time.
-_CHUNK = 2**13
+_CHUNK = 2**14
 _LONGEST_CHUNK = 2**19
 
 
