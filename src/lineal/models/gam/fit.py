@@ -104,7 +104,8 @@ class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
         table = super().tidy(level, exponentiate=exponentiate, standardize=standardize, data=data)
         if argument("basis", basis, bool):
             return table
-        return result(serial.rows_at(pl.DataFrame(table), self._ordinary), notes_of(table))
+        is_ordinary = pl.Series(np.bincount(self._ordinary, minlength=len(table)) > 0)
+        return result(pl.DataFrame([column.filter(is_ordinary) for column in table]), notes_of(table))
 
     def glance(self) -> pl.DataFrame:
         """One row. `edf` counts every coefficient and random effect by how free the penalties leave it.
@@ -284,8 +285,8 @@ class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
     def _predictor(self) -> Predictor:
         coefficients, root = self.coefficients[0], self.coefficients[0].root
         assert root is not None
-        coef, root = to_float(coefficients.coef), to_float(root) / np.sqrt(self.estimate.dispersion)
-        return Predictor(coef, root, coefficients.x_center, coefficients.y_center, self._random)
+        coef, root = to_float(coefficients.coef), to_float(root) / np.sqrt(self.estimate.dispersion or 1)
+        return Predictor(coef, root, coefficients.x_center, coefficients.y_center, self.estimate.random)
 
     def _df(self, rows: Array, variance: Array) -> Array:
         return satterthwaite_df(rows, variance, self.estimate.variance_slopes, self._df_resid)
@@ -359,7 +360,7 @@ class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
 
     def _predict_link(self, new: NewRows, interval: Interval, level: float) -> Columns:
         is_refused = interval == "prediction" and not self._family.is_least_squares
-        if interval is None or self.estimate.random is None or is_refused:
+        if interval is None or is_refused:
             return super()._predict_link(new, interval, level)
         (mean,), dispersion = self._fitted(new), self.estimate.dispersion
         known, unseen = self._predictor.variances(new.rows)
@@ -367,14 +368,11 @@ class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
         total = variance
         if interval == "prediction":
             total = dispersion * (known + unseen) + noise_variance(new, np.sqrt(dispersion))
-        df = self._df(self._predictor.departures(new.rows), total)
+        df = self._df(self._predictor.departures(new.rows), total) if self.estimate.random else self._df_resid
         return with_interval(mean, np.sqrt(variance), np.sqrt(total), df, level)
 
     def _unit_leverage(self, rows: Rows) -> tuple[Array, float] | None:
-        root, edf = self.estimate.unwidened_root, max(self.estimate.edf, 1)
-        if self.estimate.random is None:
-            return rows.X.shifted(self.coefficients[0].x_center).squared_lengths(root), edf
         if self.for_population:
             return None
-        known, unseen = replace(self._predictor, root=root).variances(rows)
-        return np.where(unseen > 0, np.nan, known), edf
+        known, unseen = replace(self._predictor, root=self.estimate.unwidened_root).variances(rows)
+        return np.where(unseen > 0, np.nan, known), max(self.estimate.edf, 1)

@@ -57,24 +57,24 @@ class Predictor:
     root: Array
     x_center: Array
     y_center: float
-    random: RandomTerms
+    random: RandomTerms | None
 
     @cached_property
     def effects(self) -> list[Array]:
-        return self.random.effects(np.append(-self.coef, [1, 0])[:, None])
+        return self.random.effects(np.append(-self.coef, [1, 0])[:, None]) if self.random else []
 
     def __call__(self, rows: Rows) -> Array:
         X = rows.X
         whole = to_float(X.vectors)[: len(X.places)] - self.x_center[X.places, None]
         eta = self.coef[X.places] @ whole + self.y_center
         add_slots(eta, to_float(X.vectors)[len(X.places) :], X.index, self.coef)
-        if self.random.terms:
+        if self.random and self.random.terms:
             eta += self.random.of_rows(self.effects, rows)[:, 0]
         return eta if rows.offset is None else eta + rows.offset
 
     def variances(self, rows: Rows) -> tuple[Array, Array]:
         """Of each row's η, and of the effects of its groups that the fit has not seen."""
-        if not self.random.terms:
+        if not (self.random and self.random.terms):
             return quadratic_forms(rows.X.shifted(self.x_center), self._covariance), np.zeros(len(rows))
         errors = self.departures(rows) @ self.root
         known, new = self.random.variances(rows)
@@ -82,14 +82,16 @@ class Predictor:
 
     def departures(self, rows: Rows) -> Array:
         """The design's rows, less the part in which the groups' effects would make up for a wrong coefficient."""
-        return rows.X.shifted(self.x_center).dense() - self.random.of_rows(self._pulls, rows)
+        assert self.random is not None
+        return rows.X.shifted(self.x_center).dense() - self.random.of_rows(self._effects_of_columns, rows)
 
     @cached_property
     def _covariance(self) -> Array:
         return self.root @ self.root.T
 
     @cached_property
-    def _pulls(self) -> list[Array]:
+    def _effects_of_columns(self) -> list[Array]:
+        assert self.random is not None
         return self.random.effects(np.eye(len(self.coef) + 2, len(self.coef)))
 
 

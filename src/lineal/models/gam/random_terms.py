@@ -84,14 +84,14 @@ class RandomTerms:
     def gradient(self, root: Array, left: Array, right: Array) -> Array:
         """The derivatives of log|V| + tr(`root`' A'V⁻¹A `root`) + `left`' A'V⁻¹A `right` by `theta`."""
         system, factored = self.system, self.factored
-        pulls = system.split(
+        scores = system.split(
             system.mapped(factored.inverse_scales, self.spherical @ np.column_stack([left, right, root]))
         )
         slopes = []
         for term, own in zip(self.terms, self.roots, strict=True):
             f = term.grouping
-            shared = pulls[f][:, :, 2:]
-            outer = np.einsum("agj,bgj->ab", shared, shared) + pulls[f][:, :, 0] @ pulls[f][:, :, 1].T
+            shared = scores[f][:, :, 2:]
+            outer = np.einsum("agj,bgj->ab", shared, shared) + scores[f][:, :, 0] @ scores[f][:, :, 1].T
             by_covariance = 2 * factored.precisions[f].sum(axis=2) - outer - outer.T
             slopes.append((term.span.T @ by_covariance @ term.span @ own)[term.pairs])
         return np.concatenate(slopes)

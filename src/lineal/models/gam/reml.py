@@ -14,7 +14,7 @@ from lineal.lazy import cached_property
 from lineal.models.gam.penalties import Coordinates
 from lineal.models.gam.random_terms import RandomTerms
 from lineal.numerics.arrays import EPSILON, Array
-from lineal.numerics.cholesky import triangular_inverse
+from lineal.numerics.cholesky import inverse_root
 
 _LONGEST_STEP = 4.0
 _MOST_STEPS = 200
@@ -61,8 +61,9 @@ class Point:
         self.penalty = self.penalties.sum(axis=0) + problem.floor
         gram = random.gram
         hessian = gram[:-2, :-2] + np.diag(self.penalty)
-        triangle = np.linalg.cholesky(hessian).T
-        self.root = triangular_inverse(triangle)  # Of the covariance, relative to the dispersion.
+        if (root := inverse_root(hessian)) is None:
+            raise np.linalg.LinAlgError("The penalties leave some coefficients undetermined.")
+        self.root = root  # Of the covariance, relative to the dispersion.
         fitted = self.root.T @ gram[:-2, -2:]
         self.coef, self.drift = (self.root @ fitted).T
         (squares, crossed), _ = gram[-2:, -2:] - fitted.T @ fitted
@@ -71,7 +72,7 @@ class Point:
         self.dispersion = self.squares / problem.df if problem.has_dispersion else 1.0
         self.value = (
             (problem.df * np.log(self.dispersion) if problem.has_dispersion else self.squares)
-            + 2 * np.log(triangle.diagonal()).sum()
+            - 2 * np.log(root.diagonal()).sum()
             - np.log(self.penalty[self.penalty > 0]).sum()
             + random.log_determinant
             - crossed

@@ -30,14 +30,15 @@ class SmoothSummary:
 
 def summaries(solved: Solved, final: Point, layout: Layout, dispersion: float, df_resid: float) -> list[SmoothSummary]:
     """Tests are made at the `solved` fit, whose straight parts are free. The `final` one has the `edf`."""
-    point, found = solved.point, []
+    point, found, random = solved.point, [], solved.predictor.random
+    assert random is not None
     coordinates = point.problem.coordinates
     shrinkage = point.covariance * point.penalty  # I - F, where the trace of F is the edf.
     ranks = 1 - np.einsum("ij,ji->i", shrinkage, shrinkage)  # The diagonal of 2F - F².
     for number, term in enumerate(coordinates.terms):
         own = coordinates.owner == number
         basis = coordinates.basis[term.columns][:, own]
-        gram = basis.T @ _about_its_mean(solved.predictor.random.gram[np.ix_(term.columns, term.columns)]) @ basis
+        gram = basis.T @ _about_its_mean(random.gram[np.ix_(term.columns, term.columns)]) @ basis
         covariance = dispersion * point.covariance[np.ix_(own, own)]
         test = _test(point.coef[own], covariance, gram, float(ranks[own].sum()), df_resid)
         found.append(

@@ -97,9 +97,13 @@ def has_a_time_for_each_row(sample: LocalSample) -> bool:
 
 def seems_autocorrelated(values: Array) -> bool:
     """Whether values two or three apart differ more than neighbours do, though less so than on a smooth curve."""
-    one, two, three = (np.square(values[lag:] - values[:-lag]).mean() for lag in (1, 2, 3))
+    one, two, three = (_mean_square(values[lag:] - values[:-lag]) for lag in (1, 2, 3))
     excess = max(_CLEAR * math.sqrt(1.5 / len(values)), _NEGLIGIBLE)
     return bool((two + three) / 2 > one * (1 + excess) and two <= _SMOOTH * one)
+
+
+def _mean_square(values: Array) -> float:
+    return float(np.einsum("i,i", values, values) / len(values))
 
 
 def as_series(smoother: Smoother) -> Smoother | None:

@@ -7,6 +7,7 @@ where the weights differ by hundreds of orders of magnitude, and it sees which t
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,14 @@ _FARTHEST = 1e7  # In bandwidths. From there, rounding hides which sites are nea
 _LIGHTEST = 650.0  # The lowest log weight that leaves room above underflow.
 
 
+class Neighbours(NamedTuple):
+    """The sites near some queries. Those of query j run from `bounds[j]` to `bounds[j + 1]`, the p nearest first."""
+
+    bounds: Codes
+    sites: Codes
+    weights: Array  # At first, the squared distances.
+
+
 def rotated(problem: SmoothingProblem, queries: Array, radius: Array, leave_out: bool = False) -> Triangle:
     """The triangle of each query's fit. With `leave_out`, each query is a site, and is fitted from the others."""
     basis, count, p = problem.basis, queries.shape[1], problem.basis.terms
@@ -44,20 +53,18 @@ def rotated(problem: SmoothingProblem, queries: Array, radius: Array, leave_out:
     # Within this share of the radius, rounding cannot tell a site from one at the window's edge.
     edge = 1e-13 + np.fmin(2 * EPSILON * (inverse @ np.abs(queries)) / radius, 1e-5)
     reach = np.square(radius * (1 + edge))
-    sites, weights = np.empty(x.shape[1] + _SITES_A_ROUND, dtype=np.int64), np.empty(x.shape[1] + _SITES_A_ROUND)
-    first = 0
+    room, first = x.shape[1] + min(_SITES_A_ROUND, count * x.shape[1]), 0
+    near = Neighbours(np.zeros(count + 1, dtype=np.int64), np.zeros(room, dtype=np.int64), np.empty(room))
     while first < count:
-        bounds = np.zeros(count - first + 1, dtype=np.int64)
-        done = _gather(x, inverse, points[first:], places[first:], reach[first:], leave_out, p, sites, weights, bounds)
-        some, bounds = slice(first, first + done), bounds[: done + 1]
-        nearest[some] = np.where(np.diff(bounds) > 0, sites[bounds[:-1]], 0)
+        done = _gather(x, inverse, points[first:], places[first:], reach[first:], leave_out, p, near)
+        some, bounds = slice(first, first + done), near.bounds[: done + 1]
+        nearest[some] = near.sites[bounds[:-1]]
         if problem.neighbours:
-            only_ties[some] = _tricube_weights(radius[some], 1 - edge[some], bounds, weights[: bounds[-1]])
+            only_ties[some] = _tricube_weights(radius[some], 1 - edge[some], bounds, near.weights[: bounds[-1]])
         else:
-            _gaussian_weights(x, inverse, points[some], p, bounds, sites, weights)
+            _gaussian_weights(x, inverse, points[some], p, near)
         results = (upper[some], pivots[some], evidence[some], covariance[some], local[some])
-        work = np.zeros((5, p + len(x)))
-        _rotate(x, inverse, problem.values, basis.parent, basis.axis, bounds, sites, weights, work, *results)
+        _rotate(x, inverse, problem.values, basis.parent, basis.axis, near, np.zeros((5, p + len(x))), results)
         first += done
     pivots[evidence == 0] = 0.0
 
@@ -76,21 +83,10 @@ def rotated(problem: SmoothingProblem, queries: Array, radius: Array, leave_out:
 
 @kernel
 def _gather(
-    x: Array,
-    inverse: Array,
-    queries: Array,
-    places: Codes,
-    reaches: Array,
-    leave_out: bool,
-    p: int,
-    sites: Codes,
-    squares: Array,
-    bounds: Codes,
+    x: Array, inverse: Array, queries: Array, places: Codes, reaches: Array, leave_out: bool, p: int, near: Neighbours
 ) -> int:
-    """List the `sites` within each query's squared reach, the p nearest first, with their squared distances.
-
-    Those of query j run from `bounds[j]` to `bounds[j + 1]`. It returns the number of queries that had room.
-    """
+    """List the sites within each query's squared reach, and return the number of queries for which there was room."""
+    bounds, sites, squares = near
     end = 0
     for j in range(len(queries)):
         if end >= _SITES_A_ROUND:
@@ -138,14 +134,13 @@ def _tricube_weights(radius: Array, inside: Array, bounds: Codes, weights: Array
 
 
 @kernel
-def _gaussian_weights(
-    x: Array, inverse: Array, queries: Array, p: int, bounds: Codes, sites: Codes, weights: Array
-) -> None:
+def _gaussian_weights(x: Array, inverse: Array, queries: Array, p: int, near: Neighbours) -> None:
     """Fill in the weights as multiples of the nearest site's weight, so that they cannot all underflow.
 
     Among the p nearest, a site that weighs next to nothing beside the one before it settles only what that one
     leaves open, however small the ratio is. So a huge ratio can be replaced by one that a float can hold.
     """
+    bounds, sites, weights = near
     widest = 600 / p if p < 10 else 60.0
     for j in range(len(queries)):
         previous = level = 0.0
@@ -167,21 +162,17 @@ def _rotate(
     values: Array,
     parent: Codes,
     axis: Codes,
-    bounds: Codes,
-    sites: Codes,
-    weights: Array,
+    near: Neighbours,
     work: Array,
-    upper: Array,
-    pivots: Array,
-    evidence: Array,
-    covariance: Array,
-    local: Array,
+    results: tuple[Array, Array, Array, Array, Array],
 ) -> None:
     """Rotate each query's sites into its triangle, without square roots (Gentleman 1973).
 
     A row z of weight w changes pivot j to dⱼ + wzⱼ². `covariance` is that of θ and the incoming response, and is
     rotated with them. `evidence` is the most that each term has stood out from rounding.
     """
+    bounds, sites, weights = near
+    upper, pivots, evidence, covariance, local = results
     p = pivots.shape[1]
     row, size, rounding, extent = work[0], work[1], work[2], work[3]
     gains = work[4]  # How much each row of R magnifies the rounding of the data.

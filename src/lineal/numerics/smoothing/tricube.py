@@ -14,7 +14,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.jit import kernel
-from lineal.numerics.smoothing.sums import SmoothingProblem, Sums, add_powers, least, slices
+from lineal.numerics.smoothing.sums import Channels, SmoothingProblem, Sums, add_powers, least, slices
 
 _TILE = 104  # Not a power of two, at which the rows of a tile would compete for the same cache lines.
 _FEW_SITES = 12  # To add one at a time.
@@ -28,6 +28,16 @@ class Windows(NamedTuple):
     radius: Array
     edges: Codes  # Three rows: the first site inside, the first that is not left of the query, and the first beyond.
     firsts: Codes  # The first query of each group, and then the number of queries.
+
+
+class Segment(NamedTuple):
+    """One of the four parts of each query's window."""
+
+    side: float  # -1 to the left of the query, and 1 to its right.
+    starts: Codes  # For each query, its first site, and the first beyond it.
+    stops: Codes
+    origins: Array  # For each group, the point from which powers are measured,
+    shifts: Array  # and how far that lies from the group's anchor.
 
 
 class TricubeLine:
@@ -48,16 +58,14 @@ class TricubeLine:
         return slices(queries.shape[1], min(max(_CHUNK, self.problem.neighbours // 2), _LONGEST_CHUNK))
 
     def windows(self, q: Array) -> Windows:
-        x, radius = self.problem.x[0], np.empty(len(q))
-        edges, firsts = np.empty((3, len(q)), dtype=np.int64), np.zeros(len(q) + 1, dtype=np.int64)
-        middle = int(np.searchsorted(x, q[0]))
-        window = max(int(np.searchsorted(self.last, middle - 1)) - 1, 0)
-        groups = _find_windows(x, self.last, self.problem.stretch, q, window, middle, radius, edges, firsts)
-        return Windows(radius, edges, firsts[: groups + 1])
+        x, count = self.problem.x[0], len(q)
+        found = Windows(np.empty(count), np.empty((3, count), dtype=np.int64), np.zeros(count + 1, dtype=np.int64))
+        groups = _find_windows(x, self.last, self.problem.stretch, q, int(np.searchsorted(x, q[0])), found)
+        return found._replace(firsts=found.firsts[: groups + 1])
 
     def sums(self, queries: Array) -> Sums:
         q, x, problem = queries[0], self.problem.x[0], self.problem
-        radius, edges, firsts = self.windows(q)
+        radius, edges, firsts = windows = self.windows(q)
         lengths, centres = np.diff(firsts), (firsts[:-1] + firsts[1:]) // 2
 
         # Each group's middle query sets the anchor, the outer origins and where the outer segments begin.
@@ -70,30 +78,21 @@ class TricubeLine:
 
         inverse, moments = float(problem.inverse_scale[0]), [each.zeros(len(q)) for each in problem.channels]
         bounds = np.zeros((len(moments), problem.degree + 1, len(q)))
-        for (values, sizes, power), total, bound in zip(problem.channels, moments, bounds, strict=True):
-            powers = 9 * power + 5
-            sums, held = np.empty((len(sizes) + 1, powers)), np.empty((len(sizes) + 2, powers, _TILE))
-            work = (sums, held, np.empty((2, 2 * _TILE)))
+        for channels, total, bound in zip(problem.channels, moments, bounds, strict=True):
             for s, side in enumerate((-1.0, -1.0, 1.0, 1.0)):
-                segment = (side, cuts[s], cuts[s + 1], origins[s], (origins[s] - anchors) * inverse)
-                _add_segment(x, values, sizes, power, inverse, q, radius, firsts, *segment, *work, total, bound)
+                segment = Segment(side, cuts[s], cuts[s + 1], origins[s], (origins[s] - anchors) * inverse)
+                _add_segment(x, inverse, channels, q, windows, segment, total, bound)
         return Sums(moments, bounds[0], (queries - np.repeat(anchors, lengths)) * inverse, radius * inverse)
 
 
 @kernel
-def _find_windows(
-    x: Array,
-    last: Codes,
-    stretch: float,
-    queries: Array,
-    window: int,
-    middle: int,
-    radius: Array,
-    edges: Codes,
-    firsts: Codes,
-) -> int:
-    """Fill in the fields of `Windows`, and count the groups. The queries are in order, so edges only move right."""
+def _find_windows(x: Array, last: Codes, stretch: float, queries: Array, middle: int, found: Windows) -> int:
+    """Fill in `found`, and count the groups. The queries are in order, from site `middle`, so edges only move right."""
+    radius, edges, firsts = found
     low = high = middle
+    window = middle if middle < len(last) else len(last) - 1  # The first site of the nearest rows.
+    while window and last[window] >= middle:  # Start from a window that lies left of the first query.
+        window -= 1
     group = 0
     for j in range(len(queries)):
         q = queries[j]
@@ -122,39 +121,31 @@ def _find_windows(
 @kernel
 def _add_segment(
     x: Array,
-    values: Array,
-    sizes: Codes,
-    power: int,
     inverse: float,
+    summed: Channels,
     queries: Array,
-    radius: Array,
-    firsts: Codes,
-    side: float,
-    starts: Codes,
-    stops: Codes,
-    origins: Array,
-    shifts: Array,
-    sums: Array,
-    held: Array,
-    work: Array,
+    windows: Windows,
+    segment: Segment,
     moments: Array,
     bound: Array,
 ) -> None:
-    """Add one segment's share for every query. Each group has an origin, which lies `shifts` from its anchor.
+    """Add one segment's share of every query's `moments`, and of their `bound`.
 
-    `sums` has the running power sums of each channel, and a last row that bounds the terms which pass through the
-    first. `held` keeps them for a tile of queries, and has two more layers to work in.
+    The power sums slide from query to query in `sums`, whose last row bounds the terms that pass through its first.
+    They are `held` for a tile of queries, which are then weighed together.
     """
+    values, sizes, power = summed
+    radius, _, firsts = windows
+    side, starts, stops, origins, shifts = segment
     width, channels = 9 * power, len(sizes)
-    weight, scratch = held[channels], held[channels + 1]
+    held, weight = np.zeros((channels, width + 5, _TILE)), np.zeros((width + 5, _TILE))
+    scratch, work = np.zeros((5, _TILE)), np.zeros((2, 2 * _TILE))
     for group in range(len(origins)):
         first, origin = firsts[group], origins[group]
         low, high, last = starts[first], starts[first], stops[firsts[group + 1] - 1]
         if low >= last:
             continue
-        for c in range(channels + 1):
-            for m in range(width + 5):
-                sums[c, m] = 0.0
+        sums = np.zeros((channels + 1, width + 5))
         _add_sites(x, values, sizes, width, origin, inverse, low, last, 0.0, sums, work)
         for tile in range(first, firsts[group + 1], _TILE):
             n = least(_TILE, firsts[group + 1] - tile)
@@ -220,22 +211,24 @@ def _expand(
     weight: Array,
     cubic: Array,
 ) -> None:
-    """The coefficients of (1 - (a + bt)³)^(3·power) in t, where a + bt is the distance as a share of the radius."""
+    """The coefficients of (1 - (a + bt)³)^(3·power) in t, where a + bt is the distance as a share of the radius.
+
+    They start in row 3 of `weight`, after rows of zeros that stand for the negative powers.
+    """
     for j in range(n):
         distance, b = side * (origin - queries[j]), side / (radius[j] * inverse)
         a = distance / radius[j]
         cubic[0, j] = (radius[j] - distance) / radius[j] * (1 + a + a * a)
         cubic[1, j], cubic[2, j], cubic[3, j] = -3 * a * a * b, -3 * a * b * b, -b * b * b
-        weight[0, j] = 1.0
-    for degree in range(0, 9 * power, 3):
-        for m in range(degree + 3, -1, -1):
+    for m in range(9 * power + 4):
+        for j in range(n):
+            weight[m, j] = 1.0 if m == 3 else 0.0
+    c0, c1, c2, c3 = cubic[0], cubic[1], cubic[2], cubic[3]
+    for degree in range(3, 9 * power + 1, 3):
+        for m in range(degree, -1, -1):
+            w0, w1, w2, w3 = weight[m + 3], weight[m + 2], weight[m + 1], weight[m]
             for j in range(n):
-                weight[m, j] = weight[m, j] * cubic[0, j] if m <= degree else 0.0
-            for k in range(1, 4):
-                if 0 <= m - k <= degree:
-                    lower, factor = weight[m - k], cubic[k]
-                    for j in range(n):
-                        weight[m, j] += lower[j] * factor[j]
+                w0[j] = w0[j] * c0[j] + w1[j] * c1[j] + w2[j] * c2[j] + w3[j] * c3[j]
 
 
 @kernel
@@ -246,7 +239,7 @@ def _combine(
     for k in range(size):
         for m in range(width + 1):
             for j in range(n):
-                scratch[k, j] = weight[m, j] * held[k + m, j] + (scratch[k, j] if m else 0.0)
+                scratch[k, j] = weight[m + 3, j] * held[k + m, j] + (scratch[k, j] if m else 0.0)
     for k in range(size):
         out, factor = moments[k, first:], 1.0
         for m in range(k + 1 if shift else 1):
@@ -263,7 +256,7 @@ def _add_bound(
     for m in range(width + 1):
         size = sums[m]
         for j in range(n):
-            scratch[0, j] = abs(weight[m, j]) * size + (scratch[0, j] if m else 0.0)
+            scratch[0, j] = abs(weight[m + 3, j]) * size + (scratch[0, j] if m else 0.0)
     moved = 1.0
     for k in range(len(bound)):
         out, square = bound[k, first:], sums[2 * k] / sums[0] + (moved if k else 0.0)
