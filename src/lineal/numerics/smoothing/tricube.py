@@ -59,7 +59,7 @@ class TricubeLine:
 
     def windows(self, q: Array) -> Windows:
         x, count = self.problem.x[0], len(q)
-        found = Windows(np.empty(count), np.empty((3, count), dtype=np.int64), np.zeros(count + 1, dtype=np.int64))
+        found = Windows(np.empty(count), np.empty((3, count), dtype=np.int64), np.empty(count + 1, dtype=np.int64))
         groups = _find_windows(x, self.last, self.problem.stretch, q, int(np.searchsorted(x, q[0])), found)
         return found._replace(firsts=found.firsts[: groups + 1])
 
@@ -93,7 +93,7 @@ def _find_windows(x: Array, last: Codes, stretch: float, queries: Array, middle:
     window = middle if middle < len(last) else len(last) - 1  # The first site of the nearest rows.
     while window and last[window] >= middle:  # Start from a window that lies left of the first query.
         window -= 1
-    group = 0
+    groups, first_query, reach = 0, queries[0], -1.0  # A group reaches half a radius beyond its first query.
     for j in range(len(queries)):
         q = queries[j]
         while window + 1 < len(last) and x[last[window]] - q < q - x[window]:
@@ -111,11 +111,10 @@ def _find_windows(x: Array, last: Codes, stretch: float, queries: Array, middle:
         while high < middle or (high < len(x) and x[high] - q < r):
             high += 1
         radius[j], edges[0, j], edges[1, j], edges[2, j] = r, low, middle, high
-        if q - queries[firsts[group]] > radius[firsts[group]] / 2:
-            group += 1
-            firsts[group] = j
-    firsts[group + 1] = len(queries)
-    return group + 1
+        if q - first_query > reach:
+            firsts[groups], groups, first_query, reach = j, groups + 1, q, r / 2
+    firsts[groups] = len(queries)
+    return groups
 
 
 @kernel
