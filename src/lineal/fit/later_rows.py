@@ -47,10 +47,9 @@ def _require_later(series: Series, history: History) -> None:
     timeline = series.timeline
     assert timeline is not None
     is_new = timeline.order >= series.earlier
-    comes_before = is_new[:-1] & ~is_new[1:] & (np.diff(timeline.units) == 0)
     replaces = np.delete(series.observed()[: series.earlier], timeline.order[~is_new]).any()
     advice = "A loaded or unpickled model does not hold its rows, so fit the model again to all of them."
     if any(reach(parse_derived(name))[1] for name in history.shifted):
         raise LinealError(f"New rows would change the leads of the earlier ones. {advice}")
-    if comes_before.any() or replaces:
+    if replaces or not series.goes_forward:
         raise LinealError(f"The new rows must be later in {history.time} than the earlier ones of their unit. {advice}")
