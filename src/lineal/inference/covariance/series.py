@@ -109,7 +109,7 @@ def _prewhitened(scores: Array, length: Codes) -> Array:
 
 
 def _persistence(sample: Array, k: Codes, length: Codes) -> tuple[Array, Array]:
-    """The ρ to filter by, from the first k `sample` autocorrelations in rising order, and the share of variance kept.
+    """The ρ to filter by, from the first k `sample` autocorrelations in rising order, and each share of variance kept.
 
     The ρ are shrunk towards their median by what chance would spread them, and freed of their bias, which grows with
     the persistence of the other axes. Then they are raised by one standard error, as the ν degrees of freedom do not
@@ -123,5 +123,7 @@ def _persistence(sample: Array, k: Codes, length: Codes) -> tuple[Array, Array]:
     highest = np.minimum(_HIGHEST, 1 - 2 / length)
     rho = np.clip(rho + (1 + 3 * rho + _BIAS_FROM_OTHERS * others) / length, -_HIGHEST, highest) * is_present
     # Fitting a coefficient takes (1 + ρ)/(1 - ρ) periods' worth of variance from the residuals, and not just one.
-    lost = (2 * rho / (1 - rho)).sum(axis=1, keepdims=True) / length
+    # Each other column also turns a period's worth of an axis's persistent part, 2ρ/(1 + ρ), into white noise.
+    whitened = (k - 1) * 2 * np.maximum(rho, 0) / (1 + rho)
+    lost = ((2 * rho / (1 - rho)).sum(axis=1, keepdims=True) + whitened) / length
     return np.minimum(rho + np.sqrt((1 - rho**2) / length), highest), 1 - np.clip(lost, 0, _MOST_LOST)
