@@ -109,16 +109,13 @@ def _prewhitened(scores: Array, length: Codes) -> Array:
 
 
 def _persistence(sample: Array, k: Codes, length: Codes) -> tuple[Array, Array]:
-    """The ρ to filter by, from the first k `sample` autocorrelations in rising order, and each share of variance kept.
+    """The ρ to filter by, from the first k `sample` autocorrelations, and each share of variance kept.
 
-    The ρ are shrunk towards their median by what chance would spread them, and freed of their bias, which grows with
-    the persistence of the other axes. Then they are raised by one standard error, as the ν degrees of freedom do not
-    allow for their error. That changes little unless ρ is near 1.
+    The ρ are freed of their bias, which grows with the persistence of the other axes. Then they are raised by one
+    standard error, as the ν degrees of freedom do not allow for their error. That changes little unless ρ is near 1.
     """
     is_present = np.arange(sample.shape[1]) < k
-    middle = np.take_along_axis(sample, np.hstack([(k - 1) // 2, k // 2]), axis=1).mean(axis=1, keepdims=True)
-    gap = sample - middle
-    rho = (middle + np.sign(gap) * np.sqrt(np.maximum(gap**2 - (k - 1) / length, 0))) * is_present
+    rho = sample * is_present
     others = rho.sum(axis=1, keepdims=True) - rho
     highest = np.minimum(_HIGHEST, 1 - 2 / length)
     rho = np.clip(rho + (1 + 3 * rho + _BIAS_FROM_OTHERS * others) / length, -_HIGHEST, highest) * is_present
