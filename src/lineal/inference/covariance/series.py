@@ -19,7 +19,7 @@ from lineal.rows.rows import Rows
 
 _MOST_PERIODS = 4096  # A longer series is summed over about so many stretches of equal length.
 _MOST_LOST = 0.5  # The greatest share of the variance that is put back for what the fit took.
-_BIAS_FROM_OTHERS = 6  # Matched by simulation, with up to 15 persistent controls.
+_BIAS_FROM_OTHERS = 3  # Matched by simulation, with up to 15 persistent controls.
 _HIGHEST = 0.97  # A greater autocorrelation would make the recolouring unstable.
 
 
