@@ -62,6 +62,8 @@ class GLM(_GLM):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     cov : 'classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild' or None, default None
@@ -105,6 +107,8 @@ class OLS(_OLS):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     cov : 'classical', 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1', 'CR2', 'bootstrap', 'wild' or None, default None
@@ -139,6 +143,8 @@ class PLS(_PLS):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     cv : a whole number or None, default 10
@@ -182,6 +188,8 @@ class SGD(_SGD):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     loss : 'squared', 'quantile', default 'squared'
@@ -238,6 +246,8 @@ class Bayes(_Bayes):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     prior_sd : a number or a mapping or a list or None, default None
@@ -282,6 +292,8 @@ class ElasticNet(_ElasticNet):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     cv : a whole number or None, default 10
@@ -353,6 +365,8 @@ class Lasso(_Lasso):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     cv : a whole number or None, default 10
@@ -500,6 +514,8 @@ class Mixed(_Mixed):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     reml : True or False, default True
@@ -540,6 +556,8 @@ class Quantile(_Quantile):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     cov : 'adaptive', 'nid', 'kernel', 'bootstrap', 'HC0', 'HC1', 'HAC', 'NW' or None, default 'adaptive'
@@ -586,6 +604,8 @@ class Ridge(_Ridge):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     cv : a whole number or None, default None
@@ -652,6 +672,8 @@ class Robust(_Robust):
 
     Parameters
     ----------
+    fit_intercept : True or False, default True
+        Whether the model has an intercept.
     formula : text or None, default None
         The terms, such as 'log(x) + a*b', for an X that may hold text; by default every column.
     cov : 'HC0', 'HC1', 'HC2', 'HC3', 'HAC', 'NW', 'CR1' or None, default None
