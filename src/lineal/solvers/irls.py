@@ -22,9 +22,7 @@ from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.deviance import (
     MANY_ROWS,
-    MOST_HALVINGS,
     MOST_STEPS,
-    ROUNDING,
     Deviance,
     deviance_at,
     halve_step,
@@ -38,8 +36,6 @@ from lineal.solvers.predictor import LinearPredictor
 from lineal.solvers.responses import Responses
 from lineal.solvers.separation import Separated, can_separate, require_overlap
 from lineal.solvers.solution import Solution
-
-__all__ = ["MOST_HALVINGS", "MOST_STEPS", "ROUNDING"]
 
 _NEWTON_TOLERANCE = 1e-12  # Of the last Newton decrement, which is the fall in the deviance that a step expects.
 _TOLERANCE = 1e-14  # Of the fall that is left after a last step with an earlier Hessian.
