@@ -141,12 +141,13 @@ def solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
     p = R.shape[1] - responses
     R = R * (np.linalg.norm(R, axis=0) > noise)
     lengths = np.linalg.norm(R, axis=0)
-    null_space: Array
+    coef: Array
+    r_inverse: Array
     T = _triangle(R)
     pivots = T.diagonal()[:p]
     is_plain = len(pivots) == p and bool((np.abs(pivots) > noise[:p]).all())
     if is_plain and is_clear_of_noise(noise[:p], inverse := np.linalg.inv(T[:p, :p])):
-        estimable, r_inverse, null_space = np.ones(p, dtype=bool), inverse * np.sign(pivots), np.zeros((p, 0))
+        estimable, r_inverse, null_space = np.ones(p, dtype=bool), inverse * np.sign(pivots), R[:0, :p].T
         coef, residuals = inverse @ T[:p, p:], T[p:, p:]
     else:
         basis = GramSchmidt(R[:, :p], noise[:p])
