@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes, Mask
+from lineal.numerics.canonical import canonical_sums
 from lineal.numerics.double_double import to_float
 from lineal.numerics.tiles import self_product
 from lineal.rows.folds import Folds
@@ -32,6 +33,7 @@ from lineal.solvers.standardised import Scaling
 _BATCH_ROWS, _BATCH_CELLS = 4096, 2**18  # The larger, so that a batch is still in cache for its second product.
 _WORTH_THREADS = 2**21  # Cells in a pass, where each split counts as so many columns:
 _COLUMNS_A_SPLIT = 16
+_WORTH_COMPILING = 4000  # Linear predictors in a batch.
 _CELLS = 2**18  # Of the held-out predictions that are made at once.
 
 
@@ -153,18 +155,19 @@ class SplitRows:
         splits, is_wide = self.splits, self.table is not None
         which, coef = [probe.split for probe in probes], np.array([probe.coef for probe in probes])
         curved = [i for i, probe in enumerate(probes) if probe.with_hessian or is_wide]
-        is_shared = len(curved) == len(probes) > 2 and not (is_wide or splits.repeat.any() or (coef != coef[0]).any())
+        is_shared = len(curved) == len(splits.trains) > 2 and not (
+            is_wide or splits.repeat.any() or (coef != coef[0]).any()
+        )
 
         def summarise(batch: Batch) -> list[Array]:
             with np.errstate(all="ignore"):
                 eta, weights = batch.predictors(coef), splits.weights(batch, which)
-                deviance, score, curvature = family.derivatives(batch.y, eta)
-                score = _weighted(score, weights)
-                found = [_weighted(deviance, weights).sum(axis=1), batch.times(score)]
+                deviance, score, curvature = _derivatives(family, batch.y, eta, weights)
+                if is_wide:
+                    return [deviance, batch.times(score), score, curvature]
                 if is_shared:
-                    return [*found, *_hessians_by_fold(batch, curvature[0], splits.trains[which])]
-                curvature = _weighted(curvature[curved], weights[curved])
-                return [*found, score, curvature] if is_wide else [*found, *(gram(batch.X, h) for h in curvature)]
+                    return [deviance, batch.times(score), *_hessians_by_fold(batch, curvature[0], splits.trains)]
+                return [deviance, batch.times(score), *(gram(batch.X, curvature[i]) for i in curved)]
 
         deviance, gradient, *rest = self.reduce(summarise, lambda a, b: list(map(operator.iadd, a, b)))
         if is_wide:
@@ -219,9 +222,8 @@ def gram(X: Any, weights: Array) -> Array:
     return np.asarray(((X * weights).tocsr() @ X.T).toarray(order="C"))
 
 
-def _hessians_by_fold(batch: Batch, curvature: Array, trains: Mask) -> Array:
+def _hessians_by_fold(batch: Batch, weights: Array, trains: Mask) -> Array:
     """Splits that start from the same coefficients sum the Hessians of the same folds."""
-    weights = _weighted(curvature, batch.weights)
     width = batch.X.shape[0]
     hessians = np.zeros((len(trains), width, width))
     for fold in np.unique(batch.fold):
@@ -238,10 +240,17 @@ def _has_room(stream: RowStream) -> bool:
     return cells <= CACHED_CELLS or (stream.design.source.is_in_memory and 16 * cells < free_memory())
 
 
-def _weighted(values: Array, weights: Array) -> Array:
-    """A row of weight zero counts for nothing, even if it has no valid mean."""
-    product = values * weights
-    return product if np.isfinite(product.sum()) else np.where(weights > 0, product, 0.0)
+def _derivatives(family: Family, y: Array, eta: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """For each row of η and of the weights: the deviance, and the weighted scores and curvatures. It overwrites η."""
+    if eta.size >= _WORTH_COMPILING and family.is_canonical and family.link.name in ("logit", "log"):
+        none = np.empty((0, len(y)))
+        no_slots = family.link.name == "logit", none, none.astype(np.int64), np.empty(0)
+        curvature = weights.copy()
+        sums = [canonical_sums(*no_slots, each, y, w, np.empty(0)) for each, w in zip(eta, curvature, strict=True)]
+        return np.array(sums)[:, 0], eta, curvature
+    # A row of weight zero counts for nothing, even if it has no valid mean.
+    deviance, score, curvature = (np.where(weights > 0, each * weights, 0.0) for each in family.derivatives(y, eta))
+    return deviance.sum(axis=1), score, curvature
 
 
 def _typical_row(rows: Rows) -> Array:

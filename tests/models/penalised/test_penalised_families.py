@@ -219,3 +219,14 @@ def test_a_response_out_of_range_is_named_by_its_row():
     X = sparse.csr_array(np.eye(4))
     with pytest.raises(lineal.LinealError, match="y is -1 in row 3"):
         lineal.lasso("y ~ .", lineal.matrix(X, y=[1, 2, -1, 0]), family="poisson")
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_the_compiled_sums_give_the_same_path(family, monkeypatch):
+    X, y, w = made(200, 6, family)
+    curves = []
+    for least in (0, np.inf):
+        monkeypatch.setattr("lineal.solvers.split_deviance._WORTH_COMPILING", least)
+        fit = lineal.lasso("y ~ .", lineal.matrix(X, y=y), family=family, weights=w, cv=3, n_penalties=8)
+        curves.append(fit.cv_curve()["error"].to_numpy())
+    np.testing.assert_allclose(*curves, rtol=1e-9)

@@ -208,9 +208,7 @@ class _Problem:
         """The fit without these slopes, from the intercept that gives the mean response at the mean offset."""
         start, mean = np.zeros(len(self.rows.shift)), self.responses.mean
         if self.rows.intercept:
-            offset = 0.0
-            if self.rows.stream.design.encoding.formula.offsets:
-                offset = self.rows.reduce(lambda batch: np.sum(batch.weights * batch.offset))
+            offset = self.rows.reduce(lambda batch: 0.0 if batch.offset is None else batch.offset @ batch.weights)
             with np.errstate(all="ignore"):
                 start[0] = family.start(np.array([mean]), mean)[0] - offset / self.responses.weight
         return self.solve(family, 0.0, start, replace(self.rule, factors=np.where(left_out, np.inf, 0.0)))
