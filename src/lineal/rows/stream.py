@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -95,8 +97,10 @@ class RowStream(ABC):
         They are kept if they are few, or if their table is in memory and there is room. A large file is read anew.
         """
         cells = self.design.cells()
-        if cells <= CACHED_CELLS or (self.design.source.is_in_memory and 16 * cells < free_memory()):
+        if cells <= CACHED_CELLS:
             return _Cached(self, self._batches())
+        if self.design.source.is_in_memory and 16 * cells < free_memory():
+            return _Cached(self, self.map(_Slabs().keep)._batches())
         return self
 
     @property
@@ -146,6 +150,22 @@ class RowStream(ABC):
 
     def _batches(self) -> list[Rows]:
         return self.reduce(lambda rows: [rows], operator.iadd)
+
+
+class _Slabs:
+    """Large blocks of memory for many batches. The system gives those in huge pages, several times as quickly."""
+
+    def __init__(self) -> None:
+        self.lock, self.free = threading.Lock(), np.empty(0)
+
+    def keep(self, rows: Rows) -> Rows:
+        vectors = to_float(rows.joint.vectors)
+        with self.lock:
+            if len(self.free) < vectors.size:
+                self.free = np.empty(max(CACHED_CELLS, vectors.size))
+            kept, self.free = self.free[: vectors.size].reshape(vectors.shape), self.free[vectors.size // 8 * 8 + 8 :]
+        kept[:] = vectors
+        return replace(rows, joint=rows.joint.holding(kept))
 
 
 class _Derived(RowStream):
