@@ -121,7 +121,8 @@ def _errors_in_binary(sheet: Any, file_name: str) -> Iterator[tuple[int, int, st
         ) from None
     for each in errors.errors if errors else ():
         if kind := re.search(r"Error\((\w+)\)", each.detail):
-            yield *each.offset_position, _ERRORS.get(kind[1], "#VALUE!")
+            row, column = each.offset_position
+            yield row, column, _ERRORS.get(kind[1], "#VALUE!")
 
 
 def _errors_in_xlsx(data: bytes, name: str) -> Iterator[tuple[int, int, str]]:
