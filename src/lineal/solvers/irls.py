@@ -37,11 +37,10 @@ from lineal.solvers.responses import Responses
 from lineal.solvers.separation import Separated, can_separate, require_overlap
 from lineal.solvers.solution import Solution
 
-_NEWTON_TOLERANCE = 1e-12  # Of the last Newton decrement, which is the fall in the deviance that a step expects.
-_TOLERANCE = 1e-14  # Of the fall that is left after a last step with an earlier Hessian.
+_TOLERANCE = 1e-14  # Of the fall in the deviance that is left after the last step.
 _FLAT = 1e-3  # A direction with this share of its starting curvature may separate the rows.
 _LEAP = 4.0  # Along such a direction, this multiple of Newton's step is taken if it does much better.
-_SLOW = 0.5  # A decrement above this share of the last one calls for a new Hessian.
+_SLOW = 0.5  # A Newton decrement above this share of the last one calls for a new Hessian.
 _COSTLY = 2**21  # The multiplications in a Hessian, from which it is updated and not formed anew.
 _HELD = 2**20  # Up to so many numbers, the centred columns are held as one batch.
 _SAMPLE = 30_000  # The fewest rows in a sample,
@@ -128,6 +127,7 @@ class Problem:
         decrement_before, watches = 0.0, can_separate(self.family) and not to_infimum
         identity = np.eye(self.basis.shape[1])
         is_costly = self.count * len(self.basis) ** 2 >= _COSTLY or self.count >= MANY_ROWS
+        margin = 1 if self.count >= MANY_ROWS else 1e4  # Newton's last step gains far more digits than an update's.
         for _ in range(MOST_STEPS):
             is_newton = point.hessian is not None
             hessian = point.hessian if is_newton else hessian
@@ -139,7 +139,7 @@ class Problem:
             is_flat = watches and decrement < _FLAT * (step @ step) * max(trace / (len(step) or 1), 1)
             is_moving = is_flat and require_overlap(self.stream, self.family, direction) > 1e-2
             rate = decrement / decrement_before if decrement_before else 1.0
-            left = decrement * _TOLERANCE / _NEWTON_TOLERANCE if is_newton else decrement * min(rate, 1)
+            left = decrement / 100 if is_newton else decrement * min(rate, 1) * margin
             floor = 1e-12 if to_infimum and not self.family.has_dispersion else 1e-26 * point.size
             if left <= tolerance * point.value + floor and not is_moving:
                 return Optimum(predictor.moved(direction), max(point.value - decrement, 0), hessian)

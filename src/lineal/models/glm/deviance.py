@@ -74,6 +74,9 @@ def null_deviance(stream: RowStream, family: Family, responses: Responses) -> fl
     if not (encoding.fixed.intercept or encoding.absorbed):
         return at(0.0).value
     if not encoding.formula.offsets:
+        if responses.is_binary:
+            share = np.array([responses.mean, 1 - responses.mean])
+            return float(-2 * responses.weight * share @ np.log(share))
         return max(summed(lambda rows: family.deviance(rows.response[0], np.array([constant]))), 0.0)
     if family.link.name == "log" and not isinstance(family, Binomial):  # This is the optimum of a Poisson model.
         constant += np.log(responses.weight / summed(lambda rows: family.link.mean(rows.offset)))
