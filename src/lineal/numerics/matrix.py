@@ -74,6 +74,12 @@ class Matrix:
 
     def squared_lengths(self, root: Real) -> Array:
         """x' root root' x for each row x, in pieces that stay in cache."""
+        if isinstance(self.vectors, np.ndarray) and 2 * len(self.vectors) < root.shape[1] < len(self) / 20:
+            # Most columns are in slots. Spare their expansion, if no more than three digits cancel.
+            A = to_float(root) @ to_float(root).T
+            quick, sizes = self.quadratic(A), self.holding(np.abs(self.vectors)) @ np.sqrt(A.diagonal())
+            if (np.square(to_float(sizes)) <= 1e3 * quick).all():
+                return quick
         step = max(2**16 // max(root.shape[1], 1), 64)
         lengths = np.empty(len(self))
         for start in range(0, len(self), step):
