@@ -22,7 +22,7 @@ def self_product(vectors: Array) -> Array:
         return _by_inner_products(vectors) if k <= _FEW_VECTORS and vectors[0].flags.contiguous else vectors @ vectors.T
     cut, half = n - n % _TILE, k // 2
     tiles = vectors[:, :cut].reshape(k, -1, _TILE).transpose(1, 0, 2)
-    each, across = np.zeros((len(tiles), k, k)), tiles.transpose(0, 2, 1)
+    each, across = np.zeros((len(tiles), k, k)), tiles.mT
     # Two blocks cover the lower triangle. Neither is square: NumPy would give that to a routine that repacks.
     np.matmul(tiles[:, :half], across[..., : half + 1], out=each[:, :half, : half + 1])
     np.matmul(tiles[:, half:], across, out=each[:, half:])

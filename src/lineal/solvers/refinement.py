@@ -21,7 +21,7 @@ from lineal.rows.stream import RowStream
 from lineal.solvers.moments import Moments
 from lineal.solvers.rounding import products
 
-FEW_CELLS = 2**14  # Below this another pass costs little, so ask for two more digits.
+FEW_CELLS = 2**14  # Below this another pass costs little, so ask for more digits.
 
 
 def refined(moments: Moments, stream: RowStream) -> Moments | None:
@@ -34,7 +34,7 @@ def refined(moments: Moments, stream: RowStream) -> Moments | None:
     scale = np.sqrt(G.diagonal())
     C, p = G / scale / scale[:, None], layout.width
     trailing_share = HALF * np.sqrt(used)  # The most that the length of L is of its column's.
-    tolerance = 1e-13 if moments.n * len(G) < FEW_CELLS else 1e-11
+    tolerance = 1e-13 if moments.n * len(G) < FEW_CELLS else 1e-10
     T = inverse_root(C[:p, :p])
     if T is None or not EPSILON * trailing_share * amplification(C, T, moments.n) < tolerance:
         return None

@@ -32,7 +32,7 @@ class ClusterBlocks:
 
     def scores(self) -> Array:
         """Q'We, as responses × clusters × columns."""
-        return self._each(lambda F: F[:, :, self.width :].transpose(0, 2, 1) @ F[:, :, : self.width]).transpose(1, 0, 2)
+        return self._each(lambda F: F[:, :, self.width :].mT @ F[:, :, : self.width]).transpose(1, 0, 2)
 
     def times(self, direction: Array) -> Array:
         """Q'WQ `direction`, a row per cluster."""

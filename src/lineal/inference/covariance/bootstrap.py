@@ -47,11 +47,11 @@ def pairs(equations: LeastSquaresEquations, draws: int, seed: int) -> Covariance
             times = rng.multinomial(int(counts.sum()), counts / counts.sum(), size=many).astype(float)
         sums = np.zeros((many, full, full))
         for clusters, F in blocks.stacks:
-            products = F * F.transpose(0, 2, 1) if F.shape[1] == 1 else F.transpose(0, 2, 1) @ F
+            products = F * F.mT if F.shape[1] == 1 else F.mT @ F
             sums += (times[:, clusters] @ products.reshape(len(F), -1)).reshape(sums.shape)
         values, V = np.linalg.eigh(sums[:, :width, :width])
         values = np.where(values > 1e-11, values, np.inf)[:, None]
-        steps = V[:, :k] / values @ (V.transpose(0, 2, 1) @ sums[:, :width, width:])
+        steps = V[:, :k] / values @ (V.mT @ sums[:, :width, width:])
         lost = np.square(directions @ (V[:, :k] * np.isinf(values))).sum(axis=2)
         return steps, lost <= 1e-10 * lengths
 

@@ -180,7 +180,7 @@ def roots_of_clusters(equations: EstimatingEquations, sums: Array, factor: float
 def roots_of_sums(equations: EstimatingEquations, sums: Array) -> list[Array]:
     """Each outcome's root of Σ ss', for standardised `sums` that are outcomes × terms × columns."""
     if equations.joint:
-        return list(narrowed(sums.transpose(0, 2, 1)))
+        return list(narrowed(sums.mT))
     return [square_root(each.T @ each, 1.0)[0] for each in sums]
 
 

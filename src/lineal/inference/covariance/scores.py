@@ -112,10 +112,10 @@ def bartlett(scores: Array, lags: int) -> Array:
     """Two scores share lags + 1 - |i - j| of the windows of that length, so square the windows' sums."""
     outcomes, periods, width = scores.shape
     running = np.zeros((outcomes, width, periods + lags))
-    np.cumsum(scores.transpose(0, 2, 1), axis=2, out=running[:, :, :periods])
+    np.cumsum(scores.mT, axis=2, out=running[:, :, :periods])
     running[:, :, periods:] = running[:, :, max(periods - 1, 0), None] if lags else 0
     running[:, :, lags + 1 :] -= running[:, :, : max(periods - 1, 0)]
-    return squared(running.transpose(0, 2, 1)) / (lags + 1)
+    return squared(running.mT) / (lags + 1)
 
 
 def two_way_meat(reduce: Reduce, score: Score, clusters: Clusters, margins: Clusters) -> Array:
