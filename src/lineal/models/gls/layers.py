@@ -91,7 +91,5 @@ def summed(matrices: Array, groups: Codes, size: int) -> Array:
     """The sum of the matrices in each of so many groups."""
     if size == 1:
         return matrices.sum(axis=0, keepdims=True)
-    cells = matrices[0].size
-    places = groups[:, None] * cells + np.arange(cells)
-    sums = np.bincount(places.ravel(), matrices.ravel(), size * cells)
-    return np.asarray(sums, dtype=float).reshape(size, *matrices.shape[1:])
+    sums = [np.bincount(groups, matrices[:, a, b], size) for a, b in np.ndindex(matrices.shape[1:])]
+    return np.array(sums, dtype=float).T.reshape(size, *matrices.shape[1:])

@@ -31,6 +31,11 @@ class Likelihood:
     reml: bool
     shift: Array | float = 0.0  # The coefficients whose fit has been taken from y, beyond those of least squares.
 
+    @property
+    def eliminated(self) -> int:
+        """How many of the stacks' columns, the first, are those of random effects."""
+        return self.structure.width(len(self.structure.groupings)) - self.structure.width(self.within)
+
 
 class Products:
     """M and log|V|, for given covariance matrices of the patterns and of the eliminated effects."""
@@ -39,20 +44,20 @@ class Products:
         self.inverses: list[Array] = []
         self.solved: list[Array] = []  # F = V⁻¹A, for each block.
         self.log_determinant = self.inflation = 0.0
-        width = likelihood.stacks[0].data.shape[2]
+        width, w = likelihood.stacks[0].data.shape[2], likelihood.eliminated
         S: Array = np.zeros((len(likelihood.parents[0]) if likelihood.parents else 1, width, width))
         for stack, V in zip(likelihood.stacks, matrices, strict=True):
             inverse, logs = inverted(V)
             F = times(stack.by_block(inverse), stack.data)
-            if likelihood.parents:
-                S += stack.sign * summed(times(stack.data.swapaxes(1, 2), F), stack.parent, len(S))
-            else:
-                S += stack.sign * summed_products(stack.data, F)
+            S[0, w:, w:] += stack.sign * summed_products(stack.data[..., w:], F[..., w:])  # Only their total matters.
+            if w:
+                S[:, :w] += stack.sign * summed(times(stack.data[..., :w].swapaxes(1, 2), F), stack.parent, len(S))
             self.log_determinant += stack.sign * float(stack.counts @ logs)
             self.inflation += float(stack.counts @ np.einsum("paa,paa->p", V, inverse))
             self.inverses.append(inverse)
             self.solved.append(F)
-        self.inflation += np.einsum("gaa->", S[:, -1:, -1:])
+        S[:, w:, :w] = S[:, :w, w:].swapaxes(1, 2)
+        self.inflation += S[0, -1, -1]
         S, added, self.steps = eliminate(S, priors, likelihood.parents)
         self.log_determinant += added
         self.M: Array = (S[0] + S[0].T) / 2
@@ -112,15 +117,13 @@ class Deviance:
         """The gradient of log|V| + tr(root'·M·root)."""
         likelihood = self.likelihood
         structure, gradient = likelihood.structure, np.zeros(len(self.theta))
-        by_group = (root @ root.T)[None]
+        by_group: Array = (root @ root.T)[None]
         for f, (layer, products, parents) in reversed(list(enumerate(self.products.steps, likelihood.within))):
             later, U = by_group[parents], products[:, :, layer.width :]
             in_prior = (products[:, :, : layer.width] - U @ later @ U.swapaxes(1, 2)).sum(axis=0)
             gradient += np.tensordot(structure.prior_slopes(self.theta, f), in_prior, 2)
             by_group = layer.spread(later)
-        for block, (expected, observed) in zip(
-            self.blocks, self._weights(by_group if likelihood.parents else root), strict=True
-        ):
+        for block, (expected, observed) in zip(self.blocks, self._weights(root, by_group), strict=True):
             gradient += Derivatives(block).gradient(expected - observed)
         return gradient
 
@@ -151,14 +154,19 @@ class Deviance:
     def _derivatives(self) -> list[Derivatives]:
         return [Derivatives(block) for block in self.blocks]
 
-    def _weights(self, moments: Array) -> Iterator[tuple[Array, Array]]:
+    def _weights(self, root: Array, by_group: Array | None = None) -> Iterator[tuple[Array, Array]]:
         """For each stack's patterns, ΣV⁻¹ and ΣFTF'. Their difference is the deviance's derivative in V.
 
-        The `moments` are a root of T, or with eliminated effects a T for each of their groups.
+        T has this `root`. With eliminated effects it has rows for them too, which are given `by_group`.
         """
+        w = self.likelihood.eliminated
         for stack, inverse, F in zip(self.likelihood.stacks, self.products.inverses, self.products.solved, strict=True):
-            weighted = times(F, moments if moments.ndim == 2 else moments[stack.parent])
-            observed = stack.by_pattern(times(weighted, (weighted if moments.ndim == 2 else F).swapaxes(1, 2)))
+            weighted = times(F[..., w:], root)
+            observed = stack.by_pattern(times(weighted, weighted.swapaxes(1, 2)))
+            if w and by_group is not None:
+                rows = by_group[:, :w] * np.where(np.arange(F.shape[2]) < w, 0.5, 1)
+                half = stack.by_pattern(times(F[..., :w], times(rows[stack.parent], F.swapaxes(1, 2))))
+                observed = observed + half + half.swapaxes(1, 2)
             yield stack.sign * stack.counts[:, None, None] * inverse, stack.sign * observed
 
     @cached_property

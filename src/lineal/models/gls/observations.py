@@ -36,7 +36,10 @@ class Observations(NamedTuple):
         return np.asarray(self.log_weight == np.inf)
 
     def take(self, rows: Codes) -> Observations:
-        return Observations(*(each.take(rows, axis=0) for each in self))
+        return self.mapped(lambda each: each.take(rows, axis=0))
+
+    def mapped(self, function: Callable[[Any], Any]) -> Observations:
+        return Observations(*map(function, self))
 
     def in_order(self) -> Observations:
         """Sorted by group, from the outermost in, and then by time."""

@@ -15,7 +15,6 @@ _TOLERANCE = 1e-10  # The search ends when a full step would gain less than this
 _STALLED = 1e-5  # Or less than this, if rounding stops it from gaining any more.
 _MOST_STEPS = 200
 _MOST_INFLATION = 5e8  # With a larger Σ Vᵢᵢ(V⁻¹)ᵢᵢ, a block is as good as singular.
-_MANY = 3  # With more parameters, a Hessian from differences is updated by BFGS until the end.
 
 
 class NoOptimumError(Exception):
@@ -64,7 +63,7 @@ def best_optimum(likelihood: Likelihood, starts: Iterable[Array]) -> NewtonStep:
 
 def minimise(point: Deviance, known: NewtonStep | None = None) -> NewtonStep:
     """A local minimum. The search gives way to a `known` one once it plainly will not do better."""
-    may_update = bool(point.likelihood.parents) and len(point.theta) > _MANY
+    may_update = bool(point.likelihood.parents)  # A Hessian from differences is updated by BFGS until the end.
     hessian, last_gain = point.hessian, math.inf
     for _ in range(_MOST_STEPS * (1 + may_update)):
         newton = NewtonStep(point, hessian)

@@ -21,7 +21,7 @@ from lineal.numerics.elimination import ranges
 
 _CELLS_A_STACK = 2**20
 _MOST_PADDING = 2**15  # The numbers that cost as much as the calls for one more stack.
-_FEWEST_TO_REDUCE = 48
+_FEWEST_TO_REDUCE = 24
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -41,7 +41,7 @@ class Stack(NamedTuple):
     data: Array  # Blocks × rows × the other columns.
     pattern: Codes  # For each block.
     parent: Codes  # For each block, its group in the next grouping out, if there is one.
-    distance: Array | None = None  # Between the rows of each pattern, if the correlation depends on it.
+    distance: Any = None  # Between the rows of each pattern, if the correlation depends on it.
 
     def by_pattern(self, each: Array) -> Array:
         """The sums over each pattern's blocks."""
@@ -61,7 +61,7 @@ class Stack(NamedTuple):
         """With the blocks of another stack, which are padded to this one's size."""
         own = other.data.shape[1]
         rows = np.minimum(np.arange(self.data.shape[1]), own - 1)
-        patterns, data = Observations(*(each[:, rows] for each in other.patterns)), other.data[:, rows]
+        patterns, data = other.patterns.mapped(lambda each: each[:, rows]), other.data[:, rows]
         patterns.log_weight[:, own:], patterns.columns[:, own:], data[:, own:] = np.inf, 0, 0
         return Stack(
             Observations.join([self.patterns, patterns]),
@@ -92,7 +92,7 @@ def _laid_out(stack: Stack, structure: Structure) -> Stack:
     store = np.asfortranarray if stack.data.shape[1] <= 2 else np.ascontiguousarray
     time = stack.patterns.time
     distance = store(structure.distance(time[..., None], time[:, None])) if structure.correlation else None
-    return stack._replace(patterns=Observations(*map(store, stack.patterns)), data=store(stack.data), distance=distance)
+    return stack._replace(patterns=stack.patterns.mapped(store), data=store(stack.data), distance=distance)
 
 
 def stacks_of(rows: Observations, structure: Structure, blocking: Blocking) -> Iterator[Stack]:

@@ -28,7 +28,7 @@ _CELLS_A_PASS = 2**23
 
 def draw_effects(roots: Sequence[Array], sizes: Sequence[int], draws: int, seed: Sequence[int]) -> list[Array]:
     """Draw effects for groupings with these roots of G and so many groups. Each array is draws × width × groups."""
-    rng, effects = np.random.default_rng([*seed, 0]), []
+    rng, effects = np.random.default_rng([*seed, 0]), list[Array]()
     for root, size in zip(roots, sizes, strict=True):
         axes, sd = principal_axes(root)  # The symmetric root is the one that does not depend on the optimiser's path.
         effects.append((axes * sd) @ axes.T @ rng.standard_normal((draws, len(root), size)))
