@@ -193,7 +193,10 @@ def test_variances_may_differ_by_orders_of_magnitude():
     assert_close(got, rows.group_by("site").agg(pl.col("y").std()).sort("site")["y"], 1e-5)
     rows = panel().with_columns(y=pl.col("y") * pl.when(site=0).then(1e7).otherwise(1))
     got, rest = (lineal.gls("y ~ x", each, variance_by="site") for each in (rows, rows.filter(pl.col("site") > 0)))
-    assert_close(got.tidy()["estimate"], rest.tidy()["estimate"], 1e-5)
+    sd = got.variances()["sd_or_correlation"].to_numpy()
+    assert_close(sd[1:], rest.variances()["sd_or_correlation"], 1e-5)
+    want = np.polyfit(rows["x"], rows["y"], 1, w=1 / sd[rows["site"]])
+    assert_close(got.tidy()["estimate"], want[::-1], 1e-6)
 
 
 def test_fits_by_group_have_their_own_normalised_residuals():

@@ -19,7 +19,7 @@ from lineal.inference.covariance.robust import RobustCovariance
 from lineal.models.gls import identification
 from lineal.models.gls.clustered import Solved, clustered
 from lineal.models.gls.conditional import Knowledge, knowledge_of, nearby
-from lineal.models.gls.likelihood import Deviance, Likelihood
+from lineal.models.gls.likelihood import Deviance, Likelihood, less_fit
 from lineal.models.gls.observations import Observations, rounds_of
 from lineal.models.gls.optimiser import NewtonStep, NoOptimumError, best_optimum
 from lineal.models.gls.options import GLSOptions
@@ -73,7 +73,7 @@ class GLSEstimate:
 
 
 class Problem:
-    """The likelihood of a stream's rows, and the rows themselves in order, which are held if there is one round."""
+    """A covariance's structure, and the rows in order, which are held if there is one round."""
 
     def __init__(self, stream: RowStream, options: GLSOptions) -> None:
         encoding = stream.encoding
@@ -88,10 +88,15 @@ class Problem:
             survey.add(rows)
         self.structure = survey.completed()
         self.is_kenward_roger = _needs_kenward_roger(self.structure, encoding, options)
-        blocking = survey.blocking(self.is_kenward_roger)
-        stacks = merged((each for rows in self for each in stacks_of(rows, self.structure, blocking)), self.structure)
-        parents = survey.nesting.parents[1 + blocking.groupings :]
-        self.likelihood = Likelihood(self.structure, stacks, blocking.groupings, parents, options.reml)
+        self.reml = options.reml
+
+    def likelihood(self, shift: Array | None = None) -> Likelihood:
+        """With a `shift` of the coefficients, the residuals there stand for y, and so keep their digits."""
+        structure, blocking = self.structure, self.survey.blocking(self.is_kenward_roger)
+        rounds = self if shift is None else (rows._replace(columns=less_fit(rows.columns, shift)) for rows in self)
+        stacks = merged((each for rows in rounds for each in stacks_of(rows, structure, blocking)), structure)
+        parents = self.survey.nesting.parents[1 + blocking.groupings :]
+        return Likelihood(structure, stacks, blocking.groupings, parents, self.reml, 0.0 if shift is None else shift)
 
     def __iter__(self) -> Iterator[Observations]:
         return iter(self._held or self._read())
@@ -103,12 +108,14 @@ class Problem:
 def fit(stream: RowStream, options: GLSOptions) -> GLSEstimate:
     """Fit the model by REML or maximum likelihood."""
     problem, encoding = Problem(stream, options), stream.encoding
-    structure, likelihood, survey = problem.structure, problem.likelihood, problem.survey
+    structure, likelihood, survey = problem.structure, problem.likelihood(), problem.survey
     with blas_for(0, 1, options.threads):  # The matrices are small and many.
         starts = list(survey.starts(structure))
         identification.require_identified(Deviance(likelihood, _generic(starts[0], structure)), encoding)
         try:
             optimum = best_optimum(likelihood, starts)
+            if np.any(optimum.point.likelihood.shift):  # Least squares was far off, and cross-products lost digits.
+                optimum = best_optimum(problem.likelihood(optimum.point.shift), [optimum.point.theta])
         except NoOptimumError as error:
             raise identification.no_optimum(error.point) from None
         point = optimum.point

@@ -98,8 +98,8 @@ class GLSFit(ClusterRobustFit, model="gls"):
         if interval == "wald":
             limits = wald_limits(estimate, lambda x: values_of(entries(x)), np.array([x.kind for x in rows]), level)
         elif interval == "profile":
-            design = self.require_design("A profile of the likelihood")
-            limits = profile_limits(gls.Problem(design, self.options).likelihood, estimate.theta, entries, level)
+            problem = gls.Problem(self.require_design("A profile of the likelihood"), self.options)
+            limits = profile_limits(problem.likelihood(estimate.shift), estimate.theta, entries, level)
         return variance_table(rows, limits)
 
     def covariance(self, level: float = 0.95, wide: bool = False) -> pl.DataFrame:

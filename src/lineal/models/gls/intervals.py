@@ -44,7 +44,7 @@ def profile_limits(
     likelihood: Likelihood, theta: Array, entries: Callable[[Array], list[Entry]], level: float
 ) -> Array:
     """The limits of the `entries` among the θ that a likelihood-ratio test does not reject."""
-    structure, best = likelihood.structure, Deviance(likelihood, theta).recentred()
+    structure, best = likelihood.structure, Deviance(likelihood, theta)
     newton, rows = NewtonStep(best, best.hessian), entries(theta)
     powers = np.array([2 if each.kind == "sd" else 1 for each in rows])
 

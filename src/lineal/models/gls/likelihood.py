@@ -96,10 +96,7 @@ class Deviance:
         M, e = self.products.M, self.residual
         if M[-1, -1] < _MOST_CANCELLATION * (e @ M @ e):
             return self
-        stacks = [
-            each._replace(data=np.dstack([each.data[..., :-1], each.data[..., -len(e) :] @ e]))
-            for each in self.likelihood.stacks
-        ]
+        stacks = [each._replace(data=less_fit(each.data, -e[:-1])) for each in self.likelihood.stacks]
         return Deviance(replace(self.likelihood, stacks=stacks, shift=self.shift), self.theta)
 
     @cached_property
@@ -202,3 +199,10 @@ class Deviance:
             hessian.append((above.gradient - below.gradient) / (2 * step.sum()))
             changes.append((above.products.M - below.products.M) / (2 * step.sum()))
         return np.array(hessian), np.array(changes)
+
+
+def less_fit(columns: Array, coef: Array) -> Array:
+    """The columns, which end with X and y, with y − X·coef in place of y."""
+    columns = columns.copy("K")
+    columns[..., -1] -= columns[..., -1 - len(coef) : -1] @ coef
+    return columns
