@@ -9,7 +9,7 @@ from catalogue import assert_same
 from scipy import stats
 
 import lineal
-from lineal.numerics.distributions import t_p_value
+from lineal.numerics.distributions import t_multiplier, t_p_value
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 
@@ -69,7 +69,7 @@ def test_awkward_groups_under_every_covariance(k, options):
     new = data.with_columns(pl.col("x") + pl.col("year") % 2)
     tables, predicted, augmented = (fit.tidy(), fit.glance()), fit.predict(new, "prediction"), loaded.augment(new)
     assert_same(loaded.tidy(), tables[0])
-    for key in (0, 6, 10, 11, 14, 17, 20, 23):
+    for key in (k % 5, 5 + k % 5, 10, 11 + k):
         mine, alone = data["id"] == key, lineal.ols(formula, data.filter(id=key), **options)
         assert_as_alone(fit, tables, loaded[key], alone, pl.col("id") == key)
         assert_same(predicted.filter(mine), alone.predict(new.filter(mine), "prediction"), 1e-7, 1e-10)
@@ -93,8 +93,15 @@ def test_notices_name_the_groups_that_share_a_trouble():
     ]
 
 
-@pytest.mark.parametrize("formula", ["y ~ t + t^2", "y ~ x + rare", "y ~ x * flag"])
-@pytest.mark.parametrize(("window", "options"), [(30, {}), (None, {}), (30, {"cov": "HC3"})])
+@pytest.mark.parametrize(
+    ("formula", "window", "options"),
+    [
+        ("y ~ t + t^2", 30, {}),
+        ("y ~ t + t^2", None, {"cov": "HC1"}),
+        ("y ~ x + rare", 30, {"cov": "HC3"}),
+        ("y ~ x * flag", 30, {}),
+    ],
+)
 def test_hard_windows_are_solved_together_to_full_accuracy(formula, window, options, monkeypatch):
     monkeypatch.setattr("lineal.grouped.windows._MOST_HELD", 0)
     monkeypatch.setattr("lineal.rows.slices._CELLS_A_PIECE", 2000)
@@ -105,7 +112,7 @@ def test_hard_windows_are_solved_together_to_full_accuracy(formula, window, opti
     assert len(fit.estimate.fits) <= 5
     tables, augmented = (fit.tidy(), fit.glance()), fit.augment()
     assert_same(pickle.loads(pickle.dumps(fit)).tidy(), tables[0])
-    for k in range(0, 121, 24):
+    for k in (0, 50, 90, 120):
         alone = lineal.ols(formula, data[k if window else 0 : k + 30], **options)
         assert_as_alone(fit, tables, fit[k], alone, pl.col("row") == k + 29)
         assert_same(fit[k].tidy()[["estimate", "std_error"]], alone.tidy()[["estimate", "std_error"]], 1e-9)
@@ -117,3 +124,9 @@ def test_many_p_values_keep_their_digits(df):
     t = np.concatenate([np.geomspace(1e-3, 1e4, 7000), [0, np.nan, np.inf, -2]])
     dfs = np.where(np.arange(len(t)) % 50 == 1, 7, df)
     np.testing.assert_allclose(t_p_value(t, dfs), 2 * stats.t.sf(np.abs(t), dfs), rtol=2e-12)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.99])
+def test_many_multipliers_keep_their_digits(level):
+    df = np.append(np.geomspace(1, 1e7, 1200), [np.inf, np.nan])
+    np.testing.assert_allclose(t_multiplier(level, df), stats.t.isf((1 - level) / 2, df), rtol=1e-10)

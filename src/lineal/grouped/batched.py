@@ -18,10 +18,11 @@ from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.options import Common
 from lineal.rows.design import Design
+from lineal.rows.filling import advice_to_fill
 from lineal.rows.member_designs import designs_of
 from lineal.rows.reader import Reader
 from lineal.rows.slices import Slices
-from lineal.rows.tally import Tally
+from lineal.rows.tally import NoRowsError, Tally
 from lineal.runtime.threads import in_parallel
 from lineal.schema import TRANSIENT, saved
 from lineal.solvers.stacked_moments import Stack
@@ -131,7 +132,10 @@ class MemberFitter:
         assert self.batched is not None
         fits = self.batched(stack, self.design.encoding, self.design.tally, self.spec.options)
         self.members.batches.append(Batch.of(fits))
-        return ~fits.accurate
+        for k in np.flatnonzero(stack.n == 0).tolist():
+            tally = stack.tally(k, self.design.tally)
+            self.members.reasons[str(k)] = str(NoRowsError(tally, *advice_to_fill(self.design.reader, tally)))
+        return ~fits.accurate & (stack.n > 0)
 
     def add(self, slices: Slices, *, extended: bool = False, ranges: bool = True, held: bool = True) -> None:
         """Fit members from their rows: in float64, then those that lack digits in double-double, and the rest alone.
