@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,8 @@ from lineal.fit.spec import ModelSpec
 from lineal.formula.levels import UNSEEN
 from lineal.grouped.batched import MemberFitter
 from lineal.grouped.histories import with_history
-from lineal.grouped.many import BY_ROW, Piece, common_part, in_order, member_spec, needs_of
+from lineal.grouped.many import BY_ROW, common_part, member_spec, needs_of
+from lineal.grouped.pieces import Piece, in_order
 from lineal.grouped.routing import RoutedFits
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes
@@ -89,7 +92,16 @@ class GroupedFit(RoutedFits):
     @property
     def coef(self) -> dict[Any, Any]:
         """From each fitted group's key to its mapping from term to estimate."""
-        return {key: getattr(fit, "coef") for key, fit in self.items()}  # noqa: B009
+        found: dict[int, Any] = {}
+        responses = self.encoding.responses
+        for batch in self._batches:
+            estimates, _, _, has_term = batch.estimates
+            for k, rows, has in zip(batch.members.tolist(), estimates.tolist(), has_term.tolist(), strict=True):
+                pairs = (compress(zip(self.encoding.fixed.names, row, strict=True), has) for row in rows)
+                each = [{term: None if math.isnan(x) else x for term, x in own} for own in pairs]
+                found[k] = each[0] if len(each) == 1 else dict(zip(responses, each, strict=True))
+        found |= {int(k): getattr(fit, "coef") for k, fit in self.estimate.fits.items()}  # noqa: B009
+        return {key: found[k] for key, k in zip(self, np.flatnonzero(self._fitted_members).tolist(), strict=True)}
 
     def __len__(self) -> int:
         return len(self.grouping)

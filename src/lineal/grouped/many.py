@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, wraps
@@ -19,8 +18,9 @@ from lineal.fit.base import MODELS, Fit
 from lineal.fit.other_names import advice_for, is_public
 from lineal.fit.spec import ModelSpec
 from lineal.fit.summary import Section, Summary
-from lineal.fit.tables import frame, notes_of, result
+from lineal.fit.tables import notes_of, result
 from lineal.grouped.batched import Batch, Members
+from lineal.grouped.pieces import Piece, in_order, long_piece, null_piece, piece_of, quartiles_across
 from lineal.inference.coefficients import wald_table
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Codes, Mask
@@ -31,16 +31,10 @@ from lineal.runtime.threads import in_parallel
 from lineal.sources.opening import Data
 from lineal.sources.source import Needs, Table, set_aside
 
-Piece = tuple[Codes, pl.DataFrame]  # A table, after the member or the input row that each of its rows belongs to.
-
 _MOST_NOTICES = 5
 _MOST_TROUBLES = 12  # So many kinds of trouble among the members solved together are put into words.
-_ROWS_A_RUN = 1000  # Pieces that make runs of this length on average are joined without a copy.
 _SHOWN = 12
-_SHORT = 200  # Up to so many labels, polars takes a list sooner than it gathers.
-_LABELS = ("response", "tau", "term", "hypothesis", "check")
 BY_ROW = ("influence", "scores", "distances", "local_coefficients")  # They answer each row of their first argument.
-_FILLER = "(filler)"  # Keeps the height of a table that has no other column.
 
 
 def member_spec(spec: ModelSpec, columns: Iterable[str]) -> ModelSpec:
@@ -118,11 +112,11 @@ class ManyFits(Fit):
         def of_batch(batch: Batch, places: Codes | slice) -> Piece:
             estimate, std_error, df, has_term = batch.estimates
             table = wald_table(estimate[places], std_error[places], df[places], level)
-            return self._long(batch.members[places], table, has_term[places])
+            return long_piece(self.encoding, batch.members[places], table, has_term[places])
 
-        pieces = [_piece(int(k), fit.tidy(level, **more)) for k, fit in self.estimate.fits.items()]
+        pieces = [piece_of(int(k), fit.tidy(level, **more)) for k, fit in self.estimate.fits.items()]
         pieces += self._over_batches(of_batch)
-        return self._led(pieces + self._nulls(pieces))
+        return self._led(self._with_nulls(pieces))
 
     def glance(self) -> pl.DataFrame:
         """Each member's statistics, and a `status`: "ok", or why it could not be fitted.
@@ -137,15 +131,17 @@ class ManyFits(Fit):
         def of_batch(batch: Batch, places: Codes | slice) -> Piece:
             with np.errstate(all="ignore"):  # Some of the batch's members are not its to answer for.
                 statistics = batch.fits().statistics()
-            return self._long(batch.members[places], {name: each[places] for name, each in statistics.items()})
+            return long_piece(
+                self.encoding, batch.members[places], {name: each[places] for name, each in statistics.items()}
+            )
 
-        pieces = [_piece(int(k), fit.glance()) for k, fit in self.estimate.fits.items()]
+        pieces = [piece_of(int(k), fit.glance()) for k, fit in self.estimate.fits.items()]
         pieces += self._over_batches(of_batch)
         status = pl.Series("status", ["ok"]).new_from_index(0, len(self))
         if reasons := self.estimate.reasons:
             failed = sorted(map(int, reasons))
             status = status.scatter(failed, [reasons[str(k)] for k in failed])
-        return self._led([(at, t.hstack([status[at]])) for at, t in pieces + self._nulls(pieces)])
+        return self._led([(at, t.hstack([status[at]])) for at, t in self._with_nulls(pieces)])
 
     def summary(self) -> Summary:
         tidy = self.tidy()
@@ -160,7 +156,7 @@ class ManyFits(Fit):
             if len(self) <= _SHOWN:
                 sections.insert(0, Section("", serial.without(tidy, "df", "statistic")))
             else:
-                across = _quartiles(tidy, tidy.columns[keys : tidy.columns.index("estimate")])
+                across = quartiles_across(tidy, tidy.columns[keys : tidy.columns.index("estimate")])
                 sections = [Section(f"Estimates across {self.noun}s", across)]
         remarks = [f"tidy() and glance() give each {self.noun}'s figures in full.", *self.encoding.units]
         remarks += self._calibration_remarks
@@ -221,12 +217,12 @@ class ManyFits(Fit):
                     continue
             if not isinstance(table, pl.DataFrame):
                 raise LinealError(f"{name}() is for one {self.noun} at a time: use fit[...].{name}().")
-            pieces.append(_piece(k, table))
+            pieces.append(piece_of(k, table))
             notices[k] = [str(each.message) for each in caught if each.category is LinealWarning]
         if not pieces:
             raise LinealError(next(iter(errors.values()))[0])
         warn_of(self._gathered(([k], sentences) for k, sentences in (errors | notices).items()))
-        return self._led(pieces + self._nulls(pieces, errors))
+        return self._led(self._with_nulls(pieces, errors))
 
     @abstractmethod
     def _described(self) -> str:
@@ -308,22 +304,6 @@ class ManyFits(Fit):
         pieces = in_parallel(piece, numbers, self.options.threads) if len(self) > 1000 else map(piece, numbers)
         return [each for each in pieces if len(each[0])]
 
-    def _long(self, members: Codes, columns: Mapping[str, Any], has_term: Mask | None = None) -> Piece:
-        """A long table from arrays whose axes are the member, the response and, with `has_term`, the term."""
-        responses, terms = self.encoding.responses, self.encoding.fixed.names
-        shape = (len(members), len(responses)) + (() if has_term is None else (len(terms),))
-        labels = (
-            {"response": [name for name in responses for _ in range(math.prod(shape[2:]))]} if responses[1:] else {}
-        )
-        labels |= {} if has_term is None else {"term": terms * len(responses)}
-        table = {name: _repeated(texts, len(members)) for name, texts in labels.items()}
-        table |= {name: (x if x.shape == shape else np.full(shape, x)).ravel() for name, x in columns.items()}
-        at = members.astype(np.uint32).repeat(math.prod(shape[1:]))
-        if has_term is None or has_term.all():
-            return at, frame(table)
-        rows = np.flatnonzero(np.broadcast_to(has_term[:, None], shape))
-        return at[rows], serial.rows_at(frame(table), rows)
-
     def _ready_to_leave(self) -> Self:
         """With the batches as stacks, or their members as fits of their own where a stack would not hold them whole."""
         fit, members = super()._ready_to_leave(), self.estimate
@@ -339,10 +319,11 @@ class ManyFits(Fit):
     def _are_whole(self) -> bool:
         return not self._batches or self._batches[-1].fits().is_whole
 
-    @property
+    @cached_property
     def _example(self) -> Fit:
         """The first member that could be fitted. It stands for all in what depends on the model and options alone."""
-        return self._with_rows(self._stored(k := int(self._fitted_members.argmax())), k)
+        first = int(self._fitted_members.argmax())
+        return self._with_rows(self._stored(first), first)
 
     @property
     def _full_options(self) -> Common:
@@ -388,15 +369,10 @@ class ManyFits(Fit):
             return fit
         return replace(fit, design=Deferred(lambda: self._refitted(k).require_design("This")))
 
-    def _nulls(self, pieces: Sequence[Piece], also: Iterable[int] = ()) -> list[Piece]:
-        """Rows of nulls for each member without a table, labelled as in the longest table of the others."""
-        failed = np.array([*map(int, self.estimate.reasons), *also], dtype=int)
-        if not len(failed):
-            return []
-        fullest = max((table.filter(at == at[0]) if len(at) else table for at, table in pieces), key=len)
-        labels = fullest.with_row_index(_FILLER)[[_FILLER, *(name for name in _LABELS if name in fullest.columns)]]
-        rows = np.tile(np.arange(len(labels)), len(failed))
-        return [(np.repeat(failed, len(labels)), serial.rows_at(labels, rows))]
+    def _with_nulls(self, pieces: list[Piece], also: Iterable[int] = ()) -> list[Piece]:
+        """The pieces, and nulls for the members that could not be fitted and for those `also` without a table."""
+        failed = np.array(sorted([*map(int, self.estimate.reasons), *also]), dtype=int)
+        return [*pieces, null_piece(failed, pieces)] if len(failed) else pieces
 
     def _led(self, pieces: Sequence[Piece]) -> pl.DataFrame:
         """The pieces as one table, with their members' keys in front."""
@@ -405,40 +381,3 @@ class ManyFits(Fit):
         if renamed := set_aside(keys.columns, table.columns):
             keys = keys.rename(renamed)
         return result(keys.hstack(table), notes_of(pieces[0][1]))
-
-
-def _quartiles(tidy: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
-    """For each coefficient: how many members estimate it, and the quartiles of their estimates."""
-    parts = serial.partition(tidy[[*labels, "estimate"]], labels)
-    estimates = [part["estimate"].drop_nulls().to_numpy() for part in parts]
-    quartiles = np.array([np.quantile(x if len(x) else [np.nan], np.linspace(0, 1, 5)) for x in estimates])
-    columns = dict(zip(("min", "q25", "median", "q75", "max"), quartiles.T, strict=True))
-    return serial.concat(part[labels].head(1) for part in parts).hstack(
-        frame({"fits": list(map(len, estimates))} | columns)
-    )
-
-
-def _repeated(texts: list[str], times: int) -> Any:
-    if len(texts) * times <= _SHORT:
-        return texts * times
-    return pl.Series(texts).gather(np.tile(np.arange(len(texts), dtype=np.uint32), times))
-
-
-def _piece(k: int, table: pl.DataFrame) -> Piece:
-    return np.full(table.height, k), table
-
-
-def in_order(pieces: Sequence[Piece]) -> Piece:
-    """The pieces as one, sorted by the member or input row that each row belongs to."""
-    if len(pieces) == 1:
-        return pieces[0]
-    places = np.concatenate([at for at, _ in pieces])
-    tables = [table for _, table in pieces]
-    if (places[1:] >= places[:-1]).all():
-        return places, serial.without(serial.concat(tables, "diagonal_relaxed"), _FILLER)
-    order = np.argsort(places, kind="stable")
-    table = serial.without(serial.concat(tables, "diagonal_relaxed"), _FILLER)
-    cuts = np.flatnonzero(np.diff(order) != 1) + 1
-    if len(cuts) > len(order) // _ROWS_A_RUN:
-        return places[order], serial.rows_at(table, order)
-    return places[order], serial.concat(table.slice(run[0], len(run)) for run in np.split(order, cuts))

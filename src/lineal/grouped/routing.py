@@ -17,7 +17,8 @@ from lineal.fit.prediction import Interval, kept_columns
 from lineal.formula.levels import UNSEEN
 from lineal.grouped.batched import BatchedFits
 from lineal.grouped.histories import forecasts
-from lineal.grouped.many import ManyFits, Piece, in_order
+from lineal.grouped.many import ManyFits
+from lineal.grouped.pieces import Piece, in_order
 from lineal.inference.margins import Scale
 from lineal.numerics.arrays import Codes
 from lineal.numerics.sorting import stable_order

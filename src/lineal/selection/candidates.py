@@ -148,7 +148,7 @@ def unwrapped(source: Source) -> tuple[Source, dict[str, Column]]:
     """The source without the arrays that are attached to it, and those arrays."""
     arrays: dict[str, Column] = {}
     while isinstance(source, Attached):
-        arrays, source = source.arrays | arrays, source.source
+        arrays, source = {**source.arrays, **arrays}, source.source
     return source, arrays
 
 

@@ -160,7 +160,7 @@ def _sums(values: Array | Mask, starts: Codes, stops: Codes) -> Array:
 def by_group(design: Design, grouping: Grouping) -> Stack:
     """The moments of every group, from one pass that moves no row."""
     reader, size = with_factor_codes(design.reader), len(grouping)
-    require_stack(reader, size, "groups")
+    require_memory(40 * size * (_width(reader) + 2) ** 2, f"Fitting {size:,} groups", "Use fewer groups or columns.")
 
     def summarise(raw: RawBatch, part: Table) -> tuple[Tally, Stack]:
         """The stack of the groups that these rows hold, which may be few of all."""
@@ -168,15 +168,13 @@ def by_group(design: Design, grouping: Grouping) -> Stack:
         every = grouping.codes(part.slice(start, stop)) + 1  # Rows in no group go to a first place, dropped below.
         kept, tally = reader.complete(raw, part)
         read = np.bincount(every, minlength=size + 1)
-        present = np.flatnonzero(read) if size > len(every) else np.arange(size + 1)
+        present = np.append(0, np.flatnonzero(read[1:]) + 1)
         if tally.used:
             codes = every if kept is raw else every[kept.position - raw.position[0]]
             order, sizes = stable_order(codes), np.bincount(codes, minlength=size + 1)[present]
-            block = kept.block.take(order, axis=1)
-            rows = rows_of(reader, kept, part).take(order)
-            stack = _summed(
-                reader, StackedRows(rows, dense_columns(rows), sizes.cumsum() - sizes, sizes.cumsum()), block
-            )
+            rows, stops = rows_of(reader, kept, part).take(order), sizes.cumsum()
+            in_order = StackedRows(rows, dense_columns(rows), stops - sizes, stops)
+            stack = _summed(reader, in_order, kept.block.take(order, axis=1))
         else:
             stack = _blank(reader, len(present), ranges=True)
         stack.counts[:, _READ] = read[present]
@@ -201,12 +199,6 @@ def by_group(design: Design, grouping: Grouping) -> Stack:
     low, high = _ranges(whole)
     levels = {text: has_level[1:] for text, has_level in whole.levels.items()}
     return Stack(whole.shift[1:], whole.gram[1:], whole.counts[1:], whole.columns, low[:, 1:], high[:, 1:], levels)
-
-
-def require_stack(reader: Reader, members: int, noun: str) -> None:
-    """Refuse so many members that their moments and solutions would not fit in memory."""
-    size = 8 * 5 * members * (_width(reader) + 2) ** 2
-    require_memory(size, f"Fitting {members:,} {noun}", f"Use fewer {noun} or columns.")
 
 
 def _width(reader: Reader) -> int:

@@ -101,6 +101,10 @@ def meats_of(rows: StackedRows, solutions: Solutions, n: Array, options: Covaria
             for places, meats in found:
                 part = getattr(meats, name)
                 whole[name][places, *map(slice, part.shape[1:])] = part
+    for text in groupings_of(options) if options.cluster is not None else ():
+        changes = np.cumsum(np.diff(rows.rows.groups[text], prepend=0) != 0)
+        has_one_cluster = changes.take(rows.starts, mode="clip") == changes[rows.stops - 1]
+        whole["is_refused"] = whole.get("is_refused", False) | has_one_cluster
     return Meats(**whole)
 
 
@@ -183,7 +187,7 @@ def _clustered(block: Block, options: CovarianceOptions) -> Meats:
         first, second = block.groupings
         meat -= _squared(block.sums(_renumbered(first * sizes[:, 1:] + second)))
     meat *= _for_each(fewest / np.maximum(fewest - 1, 1) * (block.n - 1) / block.df_resid)
-    return Meats(meat, fewest[:, None, None] - 1.0, fewest < 2, sizes)
+    return Meats(meat, fewest[:, None, None] - 1.0, sizes=sizes)
 
 
 def _bias_reduced(block: Block, options: CovarianceOptions) -> Meats:
@@ -206,7 +210,7 @@ def _bias_reduced(block: Block, options: CovarianceOptions) -> Meats:
     V, adjustment, others = (each.reshape(members, size, *each.shape[1:]) for each in (V, adjustment, others))
     scores = ((others[..., :-1] * adjustment[..., None]).mT @ V).swapaxes(1, 2)
     alone = (V * (adjustment == 0)[..., None]).reshape(members, -1, k)
-    is_refused = (sizes < 2) | (block.n > clusters.MOST_ROWS)
+    is_refused = block.n > clusters.MOST_ROWS
     meats = Meats(_squared(scores), sizes[:, None, None] - 1.0, is_refused, sizes[:, None], unknown=alone.mT @ alone)
 
     leverages, slopes = Satterthwaite([(V, adjustment)]), block.directions[:, block.intercept :]
