@@ -66,6 +66,10 @@ class Rows:
         return self.numbers.get("counts")
 
     @property
+    def counts_or_ones(self) -> Array:
+        return np.ones(len(self)) if self.counts is None else np.ascontiguousarray(self.counts)
+
+    @property
     def precisions(self) -> Array | None:
         """The prior weights times the working weights: how precise one row is, whatever its count."""
         return _product(self.weights, self.working_weights)
