@@ -75,12 +75,14 @@ class _Pass:
 
     def differing_column(self, again: _Pass, tally: Tally) -> str | None:
         """The first column whose checksums differ by more than the rounding of a sum."""
-        names = [*self.reader.stacked, *self.reader.labelled]
-        largest = dict(zip(tally.columns, np.maximum(-tally.low, tally.high), strict=True))
-        size = np.array([largest.get(name, 0.0) for name in names])
-        for start, rows in self.sums.keys() & again.sums.keys():
-            before, after = self.sums[start, rows], again.sums[start, rows]
-            same = np.abs(before - after) <= 16 * EPSILON * (rows * size + np.abs(before))
+        for batch in self.sums.keys() & again.sums.keys():
+            before, after = self.sums[batch], again.sums[batch]
+            if before.tolist() == after.tolist():
+                continue
+            names = [*self.reader.stacked, *self.reader.labelled]
+            largest = dict(zip(tally.columns, np.maximum(-tally.low, tally.high), strict=True))
+            size = batch[1] * np.array([largest.get(name, 0.0) for name in names])
+            same = np.abs(before - after) <= 16 * EPSILON * (size + np.abs(before))
             if not same.all():
                 return names[int(same.argmin())]
         return None

@@ -41,9 +41,11 @@ class Status:
         """Add `text` to what these rows already say."""
         if not len(said := self.codes[rows]):
             return
-        is_said = np.bincount(said) > 0
-        self.codes[rows] = (is_said.cumsum() + (len(self.texts) - 1))[said]
-        self.texts += [f"{self.texts[code]}; {text}" if code else text for code in is_said.nonzero()[0]]
+        earlier, later = np.bincount(said).nonzero()[0].tolist(), np.zeros(len(self.texts), dtype=np.uint32)
+        for code in earlier:
+            later[code] = len(self.texts)
+            self.texts.append(f"{self.texts[code]}; {text}" if code else text)
+        self.codes[rows] = later[said]
 
     def series(self) -> pl.Series:
         """The texts as a column, which may be shared and so must not be changed in place."""
@@ -116,7 +118,8 @@ def _checked(reader: Reader, raw: RawBatch, part: Table, tally: Tally, extended:
         status.mark(rows & present, f"unseen level of {node.text}")
     are_all_valid = status.is_ok
     valid = present if are_all_valid else status.ok_rows()
-    _mark_extrapolation(status, reader, raw, tally, low, high)
+    if not reader.responses:  # Residuals come without a status.
+        _mark_extrapolation(status, reader, raw, tally, low, high)
     for name, rows in filled.items():
         status.mark(rows & valid, f"filled {name}")
     for node, rows in unseen if fills else ():

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError
@@ -147,13 +148,25 @@ class PandasTable(Table):
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
         import pandas as pd
 
-        columns = {column.name: _for_pandas(column) for column in results}
-        answer = pd.DataFrame(columns, index=self.pandas.index, copy=False)
+        if all(isinstance(dtype, pl.Float64) for dtype in results.dtypes):  # pandas takes one block much sooner.
+            block = np.array([as_array(column) for column in results])
+            answer = pd.DataFrame(block.T, self.pandas.index, _headings(*results.columns).copy(), copy=False)
+        else:
+            columns = {column.name: _for_pandas(column) for column in results}
+            answer = pd.DataFrame(columns, index=self.pandas.index, copy=False)
         if not with_rows:
             return answer
         renamed = set_aside(self.names, results.columns)
         rows = self.pandas.rename(columns=renamed) if renamed else self.pandas
         return pd.concat([rows, answer], axis=1)
+
+
+@lru_cache(maxsize=8)
+def _headings(*names: str) -> Any:
+    """An index of text takes longer to make than the rest of a small frame."""
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 def _column_or_level(frame: Any, places: Mapping[Any, int], key: Any) -> Any:
