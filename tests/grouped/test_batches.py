@@ -73,7 +73,7 @@ def test_awkward_groups_under_every_covariance(k, options):
         mine, alone = data["id"] == key, lineal.ols(formula, data.filter(id=key), **options)
         assert_as_alone(fit, tables, loaded[key], alone, pl.col("id") == key)
         if len(alone.labels) == 1:
-            assert fit.coef[key] == pytest.approx(alone.coef, rel=1e-7, abs=1e-10)
+            assert_same(pl.DataFrame([fit.coef[key]]), pl.DataFrame([alone.coef]), 1e-7, 1e-10)
         assert_same(predicted.filter(mine), alone.predict(new.filter(mine), "prediction"), 1e-7, 1e-10)
         assert_same(augmented.filter(mine), alone.augment(new.filter(mine)), 1e-6, 1e-8)
 

@@ -28,7 +28,6 @@ REFUSALS = {
     "ols('y ~ x', rows(50), cov='bootstrap', draws=10**9)": "draws must",
     "loess('y ~ x', rows(6_000_000))": "GB of memory",
     "local('y ~ .', wide(2000, 13), degree=2)": "limit is 101",
-    "rolling('y ~ .', wide(100_000, 40), 100)": "GB of memory",
     "bayes('y ~ x', rows(50)).draws(10**9)": "GB of memory",
     "ols('y ~ x', rows(50)).augment(pl.concat([pl.LazyFrame(rows(500_000))] * 200))": "does not fit in memory",
 }

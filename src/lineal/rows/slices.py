@@ -12,6 +12,7 @@ from lineal.rows.grouping import Subset
 from lineal.rows.reader import Reader
 
 _CELLS_A_PIECE = 2**20
+_MOST_CELLS = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Slices:
         return self.table.rows_between(int(self.starts[k]), int(self.stops[k]))
 
     def pieces(self) -> list[Slices]:
-        """These members, as many at a time as stay in cache.
+        """These members, a few megabytes of rows and cross-products at a time.
 
         A piece reads all rows of its members, so pieces of long windows are larger, to keep the work linear.
         """
@@ -44,7 +45,8 @@ class Slices:
             return []
         width = self.reader.encoding.fixed.width + len(self.reader.responses) + 1
         cells = np.arange(len(self)) * width**2 + self.stops * width
-        most = max(_CELLS_A_PIECE, int((self.stops - self.starts).max()) * width**2 // 16)
+        longest = int((self.stops - self.starts).max())
+        most = min(max(_CELLS_A_PIECE, longest * width**2 // 16), _MOST_CELLS)
         cuts = [0, *(np.flatnonzero(np.diff((cells - cells[0]) // most)) + 1).tolist(), len(self)]
         return [self.take(slice(*ends)) for ends in itertools.pairwise(cuts)]
 
