@@ -1,6 +1,7 @@
 """The scikit-learn estimators."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from catalogue import assert_close, table
@@ -96,3 +97,16 @@ def test_several_quantiles_give_a_column_each():
     predictions = Quantile(tau=[0.1, 0.5, 0.9]).fit(X, y).predict(X)
     assert predictions.shape == (len(y), 3)
     assert (np.diff(predictions) >= 0).all()
+
+
+def test_a_clean_frame_is_still_checked_against_the_fit():
+    frame = pd.DataFrame({"a": [1.0, 2, 3, 5], "b": [1, 0, 2, 2]})
+    model = OLS().fit(frame, frame["a"] + 2 * frame["b"])
+    np.testing.assert_allclose(model.predict(frame), [3, 2, 7, 9])
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["b", "a"]])
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(frame.assign(a=np.nan))
+    with pytest.warns(UserWarning, match="valid feature names"):
+        model.predict(frame.to_numpy())
+    assert not hasattr(model.fit(frame.to_numpy(), frame["a"] ** 2), "feature_names_in_")

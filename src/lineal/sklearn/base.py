@@ -100,21 +100,28 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _new_rows(self, X: Any) -> Any:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        if _is_clean(X, 2) and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
-            return X
+        values, names = (None, None) if self._takes_tables else _if_clean(X, 2)
+        known = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+        if values is not None and values.shape[1] == self.n_features_in_ and names == known:
+            return values
         return validate_data(self, X, reset=False, accept_sparse=self._sparse, skip_check_array=self._takes_tables)
 
     def _checked(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Array]:
         if reset:
             self._forget()
         several = self._takes_responses
+        values, names = _if_clean(X, 2) if reset and not self._takes_tables else (None, None)
+        response, _ = _if_clean(y, 1)
         if self._takes_tables:
             X = validate_data(
                 self, X if hasattr(X, "shape") else np.array(X, object), reset=reset, skip_check_array=True
             )
             y = check_array(y, ensure_2d=False, input_name="y") if several else column_or_1d(y)
-        elif reset and _is_clean(X, 2) and _is_clean(y, 1) and len(X) == len(y):
+        elif values is not None and response is not None and len(values) == len(response):
+            X, y = values, response
             self.n_features_in_: int = X.shape[1]
+            if names:
+                self.feature_names_in_ = np.array(names, dtype=object)
         else:
             X, y = validate_data(
                 self, X, y, reset=reset, accept_sparse=self._sparse, multi_output=several, y_numeric=True
@@ -291,11 +298,21 @@ class TunedEstimator(LinearEstimator):
         return False
 
 
-def _is_clean(array: Any, dimensions: int) -> bool:
-    """Whether scikit-learn's checks, which can take longer than a fit, would pass this array on as it is."""
-    if type(array) is not np.ndarray or array.dtype != np.float64 or array.ndim != dimensions or not array.size:
-        return False
-    return math.isfinite(np.einsum("i->", array.ravel("K")) if array.flags.forc else math.nan)
+def _if_clean(data: Any, dimensions: int) -> tuple[Array | None, list[str] | None]:
+    """The finite numbers of a NumPy or pandas object, and the names of a frame's columns. None for anything else.
+
+    They need none of scikit-learn's checks, which can take longer than a fit.
+    """
+    names = None
+    if type(data).__module__.startswith("pandas") and getattr(data, "ndim", 0) == dimensions:
+        kinds = data.dtypes.tolist() if dimensions == 2 else [data.dtype]
+        names = data.columns.tolist() if dimensions == 2 else []
+        is_named = all(type(name) is str for name in names) and len(set(names)) == len(names)
+        if is_named and all(isinstance(kind, np.dtype) and kind.kind in "fi" for kind in kinds):
+            data = data.to_numpy()
+    if type(data) is not np.ndarray or data.dtype.char not in "fdlq" or data.ndim != dimensions or not data.size:
+        return None, None
+    return (data, names) if math.isfinite(np.einsum(data, range(dimensions), [])) else (None, None)
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> Array:
