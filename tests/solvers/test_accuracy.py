@@ -90,6 +90,16 @@ def test_a_total_of_typed_decimals_cannot_be_estimated(rng, dtype, offset):
     assert_close(fit.tidy()["estimate"][:3], exact([big(a * 0 + 1), big(data["a"]), big(data["b"])], y)[0])
 
 
+@pytest.mark.parametrize("intercept", [0, 1])
+def test_a_float32_dependency_holds_in_the_fits_own_rows_near_zero(intercept):
+    s, x, y = np.random.default_rng(0).standard_normal((3, 25))
+    s = np.append(1e-4, s[1:]).astype(np.float32)
+    data = {"s": s, "triple": s * np.float32(3.1), "x": x, "y": y}
+    fit = lineal.ols(f"y ~ {intercept} + s + triple + x", data)
+    assert fit.predict(data)["prediction"].null_count() == 0
+    assert fit.predict(data | {"triple": data["triple"] + 1e-3})["prediction"].null_count() == 25
+
+
 def test_a_constant_response_has_no_r2():
     fit = lineal.ols("y ~ x", TESTS / "data" / "hard_constant_response.csv")
     assert fit.coef == {"Intercept": 0.7, "x": 0}

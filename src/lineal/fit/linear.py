@@ -395,7 +395,7 @@ class LinearFit(MarginalFit):
             means = [mean + new.rows.offset for mean in means]
         if self.coefficients[0].null_space is None:
             return means
-        estimable = self.coefficients[0].can_predict(X)
+        estimable = self.coefficients[0].can_predict(X, self.encoding)
         new.mark(~estimable, "not estimable")
         return [np.where(estimable, mean, np.nan) for mean in means]
 

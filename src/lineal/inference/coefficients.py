@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lineal.formula.encoding import Encoding
 from lineal.inference.covariance.contrast_df import ContrastDF
 from lineal.inference.covariance.wild import WildDraws
 from lineal.lazy import cached_property
@@ -15,6 +16,7 @@ from lineal.numerics.double_double import DoubleDouble, Real, to_float
 from lineal.numerics.matrix import Matrix
 from lineal.schema import saved
 from lineal.solvers.least_squares import Solution
+from lineal.solvers.rounding import rounding_in_a_row
 
 _TRACE = 1e-12  # An unknown part of a variance below this share is rounding.
 
@@ -114,12 +116,14 @@ class Coefficients:
         pieces = (X.take(slice(start, start + step)).dense() for start in range(0, max(len(X), 1), step))
         return np.concatenate([self.contrast_df.each(piece) for piece in pieces])
 
-    def can_predict(self, X: Matrix) -> Mask:
-        """Which rows obey the dependencies that held among the fitted columns."""
+    def can_predict(self, X: Matrix, encoding: Encoding | None = None) -> Mask:
+        """Which rows obey the dependencies among the fitted columns, to the precision that the `encoding` gives."""
         if self.null_space is None or self.lengths is None:
             return np.ones(len(X), dtype=bool)
         X, sizes = X.holding(to_float(X.vectors)), np.abs(self.null_space)
         departure = np.abs(to_float(X.shifted(self.x_center) @ self.null_space))
+        if encoding is not None:
+            departure -= rounding_in_a_row(encoding, self.lengths) @ sizes
         return obeys(departure, to_float(X.holding(np.abs(to_float(X.vectors))) @ sizes), self.lengths @ sizes)
 
     def at_zero(self, coef: Real, y_center: float = 0.0) -> Array:

@@ -48,6 +48,12 @@ def relative_precision(encoding: Encoding) -> Array:
     return precision
 
 
+def rounding_in_a_row(encoding: Encoding, lengths: Array) -> Array:
+    """How far rounding may move a usual value of each column, from the columns' `lengths` on the last axis."""
+    typical = lengths / lengths[..., :1] if encoding.fixed.intercept else lengths
+    return 16 * relative_precision(encoding) * typical
+
+
 def products(encoding: Encoding) -> Mask:
     """The columns of X that multiply number columns: float64 rounds them, and double-double need not."""
     found = np.zeros(encoding.fixed.width, dtype=bool)
