@@ -133,7 +133,7 @@ class MultilevelFit(FitWithGroups):
 
         def compute(new: NewRows) -> Columns:
             rows = new.rows
-            mean = np.where(coefficients.can_predict(rows.X), coefficients.predict(rows.X), np.nan)
+            mean = np.where(coefficients.can_predict(rows.X, fit.encoding), coefficients.predict(rows.X), np.nan)
             mean = mean if rows.offset is None else mean + rows.offset
             return {f"draw_{k}": y for k, y in enumerate(mean + fit._group_part(rows, effects) + noise(new), 1)}
 
