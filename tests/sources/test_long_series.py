@@ -68,6 +68,11 @@ def test_what_needs_all_rows_at_once(fitted, rows, formula):
     assert_same(*(fit.tidy() for fit in fitted(rows, formula)))
 
 
+def test_lags_on_disk_can_be_compared(fitted):
+    fits = fitted(panel(), "y ~ lag(y)")
+    assert_same(*(lineal.compare({"a": fit, "b": fit}, cv=3).tidy() for fit in fits))
+
+
 def test_a_time_that_is_repeated_far_apart(fitted):
     with pytest.raises(lineal.LinealError, match=f"row 1 and row {len(panel()) + 1} both"):
         fitted(pl.concat([panel(), panel().head(1)]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,12 @@ Functions = Mapping[str, Callable[..., Any]]
 
 _BYTES_A_VALUE = 48  # With the order, the keys and the shifted copies.
 _CALENDAR_UNITS = ("month", "day", "weekday")
+
+
+class _Gathered(NamedTuple):
+    rows: int
+    columns: dict[str, Column]  # As numbers, unless they are labels.
+    keys: dict[str, Column]
 
 
 class RepeatedTimeError(LinealError):
@@ -260,8 +266,8 @@ def depth_of(history: History) -> int:
 
 def _gathered(
     source: Source, history: History, measured: Sequence[str], keys: Sequence[str], run: Run, least: Callable[[], float]
-) -> Iterator[tuple[int, dict[str, Column], dict[str, Column]]]:
-    """For each stretch, its length, the `measured` columns as numbers unless they are labels, and the `keys`."""
+) -> Iterator[_Gathered]:
+    """The `measured` columns and the `keys` of each stretch."""
     kinds, zones, value_labels = history.kinds, history.zones, history.value_labels
     measured = [name for name in measured if name in source.names]
     needs: Needs = {name: "label" if kinds[name] in LABELS or name in keys else "number" for name in (*measured, *keys)}
@@ -274,32 +280,33 @@ def _gathered(
             return joined([labels(part, name)])
         return np.asarray(as_numbers(part.columns[name], kinds[name], name, part.place, zones.get(name)), dtype=float)
 
-    def read(part: Table) -> tuple[int, list[Column]]:
-        return part.rows, [*(values(part, name) for name in measured), *(labels(part, name) for name in keys)]
-
-    def whole(parts: list[tuple[int, list[Column]]]) -> tuple[int, dict[str, Column], dict[str, Column]]:
-        rows, stacked = (
-            sum(size for size, _ in parts),
-            [_stacked(*each) for each in zip(*(c for _, c in parts), strict=True)],
-        )
-        parts.clear()
-        return rows, dict(zip(measured, stacked, strict=False)), dict(zip(keys, stacked[len(measured) :], strict=True))
+    def read(part: Table) -> _Gathered:
+        return _Gathered(part.rows, {n: values(part, n) for n in measured}, {n: labels(part, n) for n in keys})
 
     parts = source.map(needs, read, run)
     if least() == math.inf:
         what, advice = "Putting the lagged columns in order", "Sort the rows by time, or make the lags beforehand."
-        parts = while_room(parts, lambda part: _BYTES_A_VALUE * part[0] * len(needs), what, advice)
-    ready: list[tuple[int, list[Column]]] = []  # A full stretch waits, since the last rows join it if they are few.
-    filling, rows = ready.copy(), 0
+        parts = while_room(parts, lambda part: _BYTES_A_VALUE * part.rows * len(needs), what, advice)
+    ready: list[_Gathered] = []  # A full stretch waits, since the last rows join it if they are few.
+    filling: list[_Gathered] = []
+    rows = 0
     for part in parts:
         filling.append(part)
-        if (rows := rows + part[0]) >= least():
+        if (rows := rows + part.rows) >= least():
             if ready:
-                yield whole(ready)
+                yield _joined(ready)
             ready, filling, rows = filling, [], 0
-    ready += filling
-    del filling, part
-    yield whole(ready)
+    filling[:0] = ready
+    yield _joined(filling)
+
+
+def _joined(parts: list[_Gathered]) -> _Gathered:
+    """The parts as one. Their list is emptied, so that their memory is freed."""
+    columns = {name: _stacked(*(part.columns[name] for part in parts)) for name in parts[0].columns}
+    keys = {name: _stacked(*(part.keys[name] for part in parts)) for name in parts[0].keys}
+    rows = sum(part.rows for part in parts)
+    parts.clear()
+    return _Gathered(rows, columns, keys)
 
 
 def _stacked(*pieces: Column) -> Column:
