@@ -55,7 +55,7 @@ def descend(points: Points, space: Space, tau: float, start: Vertex, fixed_score
     The kernel updates the residuals and the basis's inverse from step to step, so its rounding errors grow. Each round
     therefore computes both afresh, and the last round is one in which no edge leads down: the subgradient condition.
     """
-    X, p = points.X, len(fixed_score)
+    X, p, arrays = points.X, len(fixed_score), points.arrays
     raises = points.hashes * 2.0**-63  # Each response is raised by ε times this.
     beta, perturbation = start.beta, start.perturbation
     basis = _basis_rows(start, points.hashes, space)
@@ -79,27 +79,28 @@ def descend(points: Points, space: Space, tau: float, start: Vertex, fixed_score
             slope_tolerance=float(4 * EPSILON * space.weight),
             most_steps=most_steps,
         )
-        return simplex.pivot(points.arrays, tableau, settings, *simplex.work_space(len(points), p))
+        return simplex.pivot(arrays, tableau, settings, *simplex.work_space(len(points), p))
 
     for _ in range(100 + 200 * (p + 10) // most_steps):
-        in_basis = basis >= 0
-        rows = basis[in_basis]
+        earlier, in_basis = basis.copy(), basis >= 0
         basis_matrix = np.eye(p)  # A place without a row keeps its coefficient as it is.
         inverse: Array = basis_matrix
-        if len(rows):
+        if len(rows := basis[in_basis]):
             basis_matrix[in_basis] = X.take(rows).dense()
             try:
                 inverse = np.linalg.inv(basis_matrix)
             except np.linalg.LinAlgError:
                 break
-            perturbation = perturbation + inverse[:, in_basis] @ (raises[rows] - basis_matrix[in_basis] @ perturbation)
+            perturbation = perturbation + inverse @ (
+                in_basis * (raises[basis * in_basis] - basis_matrix @ perturbation)
+            )
             if moved:
                 beta = _plane_through(basis_matrix, inverse, np.where(in_basis, points.y[basis * in_basis], beta))
         outcome, steps, moved = walk(basis, space.preference)
         if outcome == simplex.UNBOUNDED:
             return None
         if outcome != simplex.UNFINISHED:
-            if (basis[in_basis] == rows).all() and ((basis >= 0) == in_basis).all():
+            if (basis == earlier).all():
                 unique = True
                 if outcome == simplex.FLAT:  # The optimum is one point only if the opposite preference stays there too.
                     outcome, _, moved = walk(basis.copy(), -space.preference)

@@ -137,14 +137,16 @@ def _add_segment(
     radius, _, firsts = windows
     side, starts, stops, origins, shifts = segment
     width, channels = 9 * power, len(sizes)
-    held, weight = np.zeros((channels, width + 5, _TILE)), np.zeros((width + 5, _TILE))
-    scratch, work = np.zeros((5, _TILE)), np.zeros((2, 2 * _TILE))
+    sums, held = np.empty((channels + 1, width + 5)), np.empty((channels, width + 5, _TILE))
+    weight, scratch, work = np.empty((width + 1, _TILE)), np.empty((5, _TILE)), np.empty((2, 2 * _TILE))
     for group in range(len(origins)):
         first, origin = firsts[group], origins[group]
         low, high, last = starts[first], starts[first], stops[firsts[group + 1] - 1]
         if low >= last:
             continue
-        sums = np.zeros((channels + 1, width + 5))
+        for c in range(channels + 1):
+            for m in range(width + 5):
+                sums[c, m] = 0.0
         _add_sites(x, values, sizes, width, origin, inverse, low, last, 0.0, sums, work)
         for tile in range(first, firsts[group + 1], _TILE):
             n = least(_TILE, firsts[group + 1] - tile)
@@ -210,24 +212,21 @@ def _expand(
     weight: Array,
     cubic: Array,
 ) -> None:
-    """The coefficients of (1 - (a + bt)³)^(3·power) in t, where a + bt is the distance as a share of the radius.
-
-    They start in row 3 of `weight`, after rows of zeros that stand for the negative powers.
-    """
+    """The coefficients of (1 - (a + bt)³)^(3·power) in t, where a + bt is the distance as a share of the radius."""
     for j in range(n):
         distance, b = side * (origin - queries[j]), side / (radius[j] * inverse)
         a = distance / radius[j]
         cubic[0, j] = (radius[j] - distance) / radius[j] * (1 + a + a * a)
         cubic[1, j], cubic[2, j], cubic[3, j] = -3 * a * a * b, -3 * a * b * b, -b * b * b
-    for m in range(9 * power + 4):
-        for j in range(n):
-            weight[m, j] = 1.0 if m == 3 else 0.0
-    c0, c1, c2, c3 = cubic[0], cubic[1], cubic[2], cubic[3]
-    for degree in range(3, 9 * power + 1, 3):
-        for m in range(degree, -1, -1):
-            w0, w1, w2, w3 = weight[m + 3], weight[m + 2], weight[m + 1], weight[m]
+        weight[0, j] = 1.0
+    for degree in range(0, 9 * power, 3):  # Multiply by the cubic, from the highest power down.
+        for m in range(degree + 3, -1, -1):
             for j in range(n):
-                w0[j] = w0[j] * c0[j] + w1[j] * c1[j] + w2[j] * c2[j] + w3[j] * c3[j]
+                weight[m, j] = weight[m, j] * cubic[0, j] if m <= degree else 0.0
+            for k in range(1 if m <= degree else m - degree, least(m, 3) + 1):
+                lower, factor = weight[m - k], cubic[k]
+                for j in range(n):
+                    weight[m, j] += lower[j] * factor[j]
 
 
 @kernel
@@ -238,7 +237,7 @@ def _combine(
     for k in range(size):
         for m in range(width + 1):
             for j in range(n):
-                scratch[k, j] = weight[m + 3, j] * held[k + m, j] + (scratch[k, j] if m else 0.0)
+                scratch[k, j] = weight[m, j] * held[k + m, j] + (scratch[k, j] if m else 0.0)
     for k in range(size):
         out, factor = moments[k, first:], 1.0
         for m in range(k + 1 if shift else 1):
@@ -255,7 +254,7 @@ def _add_bound(
     for m in range(width + 1):
         size = sums[m]
         for j in range(n):
-            scratch[0, j] = abs(weight[m + 3, j]) * size + (scratch[0, j] if m else 0.0)
+            scratch[0, j] = abs(weight[m, j]) * size + (scratch[0, j] if m else 0.0)
     moved = 1.0
     for k in range(len(bound)):
         out, square = bound[k, first:], sums[2 * k] / sums[0] + (moved if k else 0.0)
