@@ -93,6 +93,16 @@ def test_a_line_shrinks_to_a_line_and_noise_to_nothing():
     assert (nothing < 0.01).sum() >= 11  # REML alone would put both of its variances at zero half of the time.
 
 
+def test_a_separated_level_is_found_among_many_rows():
+    rng = np.random.default_rng(0)
+    x, g = rng.exponential(size=20_000) ** 2, np.where(np.arange(20_000) < 2, "rare", "common")
+    y = (rng.random(len(x)) < 1 / (1 + np.exp(1 - 2 * x))) & (g == "common")
+    x[:2] = 0.1
+    with pytest.warns(lineal.LinealWarning, match=r"Separation.*g\[rare\]"):
+        fit = lineal.gam("y ~ s(x, k=8) + g", {"x": x, "g": g, "y": y}, family="binomial")
+    assert_close(fit.predict({"x": [0.5, 1], "g": ["common"] * 2}, scale="link")["prediction"], [0, 1], 0, 0.1)
+
+
 def test_a_band_widens_across_a_gap_in_the_rows():
     rng = np.random.default_rng(0)
     x = np.append(rng.uniform(0, 0.25, 100), rng.uniform(0.55, 1, 100))

@@ -11,7 +11,7 @@ import numpy as np
 from lineal.formula.bases.smooths import Smooth
 from lineal.formula.encoding import Encoding
 from lineal.lazy import special
-from lineal.models.gam.fitting import BATCH_ROWS, Solved
+from lineal.models.gam.fitting import BATCH_ROWS, REMLFit
 from lineal.models.gam.penalties import SmoothTerm
 from lineal.numerics.arrays import Array
 from lineal.numerics.cubic_splines import MANY_ROWS, bin_sums
@@ -69,7 +69,7 @@ class _Binning(NamedTuple):
         return np.array(sums, float).reshape(3, self.size, *[cuts] * self.axes)
 
 
-def basis_tests(stream: RowStream, solved: Solved, n: float) -> list[BasisTest]:
+def basis_tests(stream: RowStream, solved: REMLFit, n: float) -> list[BasisTest]:
     """One pass tests every smooth of the formula, with all its levels of `by` together."""
     coordinates, predictor, family = solved.point.problem.coordinates, solved.predictor, solved.family
     binnings, firsts, slot = [], [], 0

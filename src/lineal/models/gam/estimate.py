@@ -10,7 +10,7 @@ from lineal.errors import listed
 from lineal.formula.bases.smooths import Smooth
 from lineal.inference.coefficients import Coefficients
 from lineal.models.gam.basis_size import BasisTest, basis_tests, grown, has_room
-from lineal.models.gam.fitting import Fitter, Solved
+from lineal.models.gam.fitting import Fitter, REMLFit
 from lineal.models.gam.penalties import require_plain_smooths
 from lineal.models.gam.random_terms import RandomTerms
 from lineal.models.gam.smooth_tests import SmoothSummary, summaries
@@ -25,6 +25,7 @@ from lineal.solvers.families import Family, FamilyName, FamilyOptions, NegativeB
 _MOST_GROWTHS = 3
 _MOST_COLUMNS = 4000
 _SEPARATED = 1e3  # Vanishing weights have multiplied a variance by this many times the number of rows.
+_UNKNOWN = 1e5  # A variance of a level's effect that no rows with an event could leave.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +102,7 @@ def fit(design: Design, options: GAMOptions) -> GAMEstimate:
     )
 
 
-def _with_knots_enough(design: Design, family: Family) -> tuple[Fitter, Solved, list[BasisTest]]:
+def _with_knots_enough(design: Design, family: Family) -> tuple[Fitter, REMLFit, list[BasisTest]]:
     """Fit, and fit again with more knots while the residuals show that a smooth had too few."""
     for growths in range(_MOST_GROWTHS + 1):
         fitter = Fitter(design, family)
@@ -127,7 +128,7 @@ def _quasi(family: Family) -> Family:
     return replace(family, name="quasipoisson" if family.name == "poisson" else "quasibinomial")
 
 
-def _without_the_lost(coefficients: Coefficients, design: Design, fitter: Fitter, solved: Solved) -> Coefficients:
+def _without_the_lost(coefficients: Coefficients, design: Design, fitter: Fitter, solved: REMLFit) -> Coefficients:
     """Mark the ordinary columns that have no estimate, and say why."""
     estimable = fitter.coordinates.estimable
     if not estimable.all():
@@ -155,7 +156,7 @@ def _named(design: Design, columns: Mask) -> str:
     return listed([design.encoding.fixed.names[j] for j in np.flatnonzero(columns)])
 
 
-def _separated(fitter: Fitter, solved: Solved) -> Mask:
+def _separated(fitter: Fitter, solved: REMLFit) -> Mask:
     """The ordinary columns whose coefficients only rows with vanishing weights hold back."""
     coordinates, point = fitter.coordinates, solved.point
     if not solved.family.is_discrete:
@@ -168,7 +169,10 @@ def _separated(fitter: Fitter, solved: Solved) -> Mask:
         np.einsum("ij,ij->i", basis @ each, basis)
         for each in (unweighted, point.covariance[np.ix_(is_ordinary, is_ordinary)])
     )
-    return np.asarray(actual > _SEPARATED * fitter.moments.n * usual)
+    sums = fitter.moments.weight * fitter.moments.mean[-1 - len(actual) : -1]
+    is_indicator = np.isclose(sums, np.square(fitter.lengths), rtol=1e-9, atol=0)
+    has_no_information = (actual > _SEPARATED * fitter.moments.n * usual) | (is_indicator & (actual > _UNKNOWN))
+    return np.asarray(has_no_information & (actual > _SEPARATED * usual))
 
 
 def _at_origin(x_center: Array) -> Array:
@@ -178,7 +182,7 @@ def _at_origin(x_center: Array) -> Array:
     return rows
 
 
-def _likelihood(fitter: Fitter, solved: Solved, asked: Family) -> tuple[float, float]:
+def _likelihood(fitter: Fitter, solved: REMLFit, asked: Family) -> tuple[float, float]:
     """The null deviance, and the log-likelihood of the `asked` family given the random effects, as mgcv has it."""
     predictor, moments = solved.predictor, fitter.moments
     family = solved.family if solved.family.name == asked.name else asked

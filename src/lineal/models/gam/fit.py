@@ -29,8 +29,8 @@ from lineal.lazy import cached_property
 from lineal.models.gam import checks, curves
 from lineal.models.gam import estimate as gam
 from lineal.models.gam.estimate import GAMEstimate, GAMOptions
-from lineal.models.gam.fitting import Predictor
 from lineal.models.gam.penalties import SmoothTerm, smooth_terms
+from lineal.models.gam.predictor import Predictor
 from lineal.models.gam.random_terms import RandomTerms
 from lineal.models.gam.uncertainty import satterthwaite_df
 from lineal.numerics.arrays import Array, Codes

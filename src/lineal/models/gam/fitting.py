@@ -5,25 +5,24 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.lazy import cached_property, special
-from lineal.models.gam.penalties import Coordinates
+from lineal.lazy import special
+from lineal.models.gam.penalties import DiagonalBasis
+from lineal.models.gam.predictor import Predictor
 from lineal.models.gam.random_terms import RandomTerms
-from lineal.models.gam.reml import Point, Problem, maximised
+from lineal.models.gam.reml import PenalisedFit, REMLProblem, maximised
 from lineal.models.glm.deviance import Totals
 from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, Sums, survey_groupings
 from lineal.models.mixed.terms import terms_of
 from lineal.numerics.arrays import Array
-from lineal.numerics.cubic_splines import add_slots
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
-from lineal.numerics.quadratic_forms import quadratic_forms
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream
@@ -42,63 +41,15 @@ _MOST_SEARCHES = 30  # After so many iterations the smoothing parameters stay as
 _SETTLED = 1e-3  # A step of this many standard errors ends the iterations.
 _PERFECT = 0.1  # With a deviance below this, every yes or no has a chance above 95%.
 _EXACT = 1e4
+_MOST_VARIANCE = 5e3  # Of the log of a row's weight, for its drift to count.
 _OVERDISPERSED = 1.05  # A smaller ratio of the variance to the family's does not matter.
 _ROWS_WITHOUT_DRIFT = 100_000  # Beyond this, leverages are too small for the drift to matter, unless there are groups.
 
 
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    """The linear predictor η of any rows, and the variance of its error relative to the dispersion.
-
-    The columns of `random` are those of the design less `x_center`, the response less `y_center`, and the drift.
-    """
-
-    coef: Array
-    root: Array
-    x_center: Array
-    y_center: float
-    random: RandomTerms | None
-
-    @cached_property
-    def effects(self) -> list[Array]:
-        return self.random.effects(np.append(-self.coef, [1, 0])[:, None]) if self.random else []
-
-    def __call__(self, rows: Rows) -> Array:
-        X = rows.X
-        whole = to_float(X.vectors)[: len(X.places)] - self.x_center[X.places, None]
-        eta = self.coef[X.places] @ whole + self.y_center
-        add_slots(eta, to_float(X.vectors)[len(X.places) :], X.index, self.coef)
-        if self.random and self.random.terms:
-            eta += self.random.of_rows(self.effects, rows)[:, 0]
-        return eta if rows.offset is None else eta + rows.offset
-
-    def variances(self, rows: Rows) -> tuple[Array, Array]:
-        """Of each row's η, and of the effects of its groups that the fit has not seen."""
-        if not (self.random and self.random.terms):
-            return quadratic_forms(rows.X.shifted(self.x_center), self._covariance), np.zeros(len(rows))
-        errors = self.departures(rows) @ self.root
-        known, new = self.random.variances(rows)
-        return np.einsum("ij,ij->i", errors, errors) + known, new
-
-    def departures(self, rows: Rows) -> Array:
-        """The design's rows, less the part in which the groups' effects would make up for a wrong coefficient."""
-        assert self.random is not None
-        return rows.X.shifted(self.x_center).dense() - self.random.of_rows(self._effects_of_columns, rows)
-
-    @cached_property
-    def _covariance(self) -> Array:
-        return self.root @ self.root.T
-
-    @cached_property
-    def _effects_of_columns(self) -> list[Array]:
-        assert self.random is not None
-        return self.random.effects(np.eye(len(self.coef) + 2, len(self.coef)))
-
-
-class Solved(NamedTuple):
+class REMLFit(NamedTuple):
     """The best smoothing parameters, with the fit and the cross-products at them."""
 
-    point: Point
+    point: PenalisedFit
     predictor: Predictor
     family: Family
     deviance: float
@@ -126,7 +77,7 @@ class Fitter:
         stream, self.responses = (design, None) if is_one_pass else read_responses(design, family)
         self.stream: RowStream = stream
         self.moments, groupings = survey_groupings(stream) if encoding.random else (_moments(stream), ())
-        self.coordinates = Coordinates.of(encoding, self.moments)
+        self.coordinates = DiagonalBasis.of(encoding, self.moments)
         system = self.moments.system(encoding.fixed.intercept)
         self.x_center, self.lengths = system.center[:-1], system.lengths[:-1]
         self.y_center = float(system.center[-1]) if family.is_least_squares else 0.0
@@ -143,10 +94,10 @@ class Fitter:
             columns = _Columns(groupings, self.x_center, self.y_center)
             self.random = replace(self.random, products=stream.reduce(columns.sums, Sums.merge).products())
 
-    def fit(self, coordinates: Coordinates, start: Solved | None = None) -> Solved:
+    def fit(self, coordinates: DiagonalBasis, start: REMLFit | None = None) -> REMLFit:
         """The REML fit. `start` is a fit of this basis whose penalties are the first of these."""
         family = start.family if start else self.family
-        problem = Problem(coordinates, self.moments.n, family.has_dispersion)
+        problem = REMLProblem(coordinates, self.moments.n, family.has_dispersion)
         if problem.df <= 0:
             raise LinealError(
                 f"gam needs more rows than the model has free coefficients, and there are only {problem.n:,.0f}."
@@ -164,9 +115,9 @@ class Fitter:
             straight = point.at(np.append(problem.bounds[1] + 16, point.random.theta))
             point = straight if straight.squares < 2 * straight.noise else point
         rss = max(point.squares - point.noise - _penalty(point), 0.0)
-        return Solved(point, self._predictor(point, self.random), self.family, rss, rss)
+        return REMLFit(point, self._predictor(point, self.random), self.family, rss, rss)
 
-    def is_overdispersed(self, solved: Solved) -> bool:
+    def is_overdispersed(self, solved: REMLFit) -> bool:
         """Whether counts or trials vary more about this fit than their family allows."""
         family, predictor, responses = solved.family, solved.predictor, self.responses
         if family.name not in ("poisson", "binomial") or responses is None or responses.is_binary:
@@ -178,8 +129,8 @@ class Fitter:
         return min(ratio, excess) > _OVERDISPERSED and p_value < 0.05
 
     def _with_best_theta(
-        self, problem: Problem, rho: Array, roots: Array, family: NegativeBinomial, current: Predictor | None
-    ) -> Solved:
+        self, problem: REMLProblem, rho: Array, roots: Array, family: NegativeBinomial, current: Predictor | None
+    ) -> REMLFit:
         """Alternate between the fit at a negative binomial's θ, and the most likely θ at the fitted means."""
         mean, link = self.mean, family.link
         if current is None:
@@ -193,7 +144,9 @@ class Fitter:
             family = replace(family, theta=theta)
         return solved._replace(converged=False)
 
-    def _iterate(self, problem: Problem, rho: Array, theta: Array, family: Family, current: Predictor | None) -> Solved:
+    def _iterate(
+        self, problem: REMLProblem, rho: Array, theta: Array, family: Family, current: Predictor | None
+    ) -> REMLFit:
         """Alternate between a weighted pass and REML on its cross-products, which settle at the Laplace maximum."""
         reached: _Eta = current or partial(_start, family, self.mean)
         work = self._working(family, reached, reached, current, is_laplace=current is not None)
@@ -205,7 +158,8 @@ class Fitter:
             point = self._point(replace(problem, excess=work.deviance - work.squares), rho, random)
             point = maximised(point) if current is not None and iteration < _MOST_SEARCHES else point
             rho, theta, target = point.rho, point.random.theta, self._predictor(point, random)
-            limit = np.inf if current is None else 1.1 * max(work.deviance, point.squares) + 10 * point.dispersion
+            # A heavier penalty may raise the deviance, but by little more than the quadratic model expects.
+            limit = np.inf if current is None else max(work.deviance, point.squares) + 10 * point.dispersion
             for halvings in range(30):
                 eta: _Eta = partial(_between, reached, target, 0.5**halvings) if halvings else target
                 trial = self._working(family, eta, reached, target, is_laplace=iteration > 0)
@@ -226,11 +180,11 @@ class Fitter:
             work, random = expected, replace(self.random, products=expected.products, theta=theta)
             point = self._point(replace(problem, excess=work.deviance - work.squares), rho, random)
             target = self._predictor(point, random)
-        return Solved(point, target, family, work.deviance, work.squares, is_settled)
+        return REMLFit(point, target, family, work.deviance, work.squares, is_settled)
 
     def _working(
         self, family: Family, now: _Eta, earlier: _Eta, fit: Predictor | None, is_laplace: bool
-    ) -> _Work | None:
+    ) -> _WorkingSums | None:
         """One pass at the linear predictor `now`, with the leverages of `fit`. None if a row has no valid mean.
 
         Laplace's approximation needs the observed information and the drift. Otherwise it is a step of Fisher scoring.
@@ -256,28 +210,28 @@ class Fitter:
         sums, totals = self.stream.reduce(summarise, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]))
         if not np.isfinite(totals).all():
             return None
-        return _Work(sums.products() if isinstance(sums, Sums) else _without_groups(sums), *totals)
+        return _WorkingSums(sums.products() if isinstance(sums, Sums) else _without_groups(sums), *totals)
 
     @property
     def mean(self) -> float:
         assert self.responses is not None
         return self.responses.mean
 
-    def _point(self, problem: Problem, rho: Array, random: RandomTerms) -> Point:
+    def _point(self, problem: REMLProblem, rho: Array, random: RandomTerms) -> PenalisedFit:
         basis = problem.coordinates.basis
         mapping = np.zeros((len(basis) + 2, basis.shape[1] + 2))  # The response and the drift stay as they are.
         mapping[:-2, :-2] = basis
         mapping[-2, -2] = mapping[-1, -1] = 1.0
-        return Point(problem, rho.clip(*problem.bounds), random.mapped(mapping))
+        return PenalisedFit(problem, rho.clip(*problem.bounds), random.mapped(mapping))
 
-    def _predictor(self, point: Point, random: RandomTerms) -> Predictor:
+    def _predictor(self, point: PenalisedFit, random: RandomTerms) -> Predictor:
         basis = point.problem.coordinates.basis
         return Predictor(
             basis @ point.coef, basis @ point.root, self.x_center, self.y_center, random.at(point.random.theta)
         )
 
 
-class _Work(NamedTuple):
+class _WorkingSums(NamedTuple):
     products: GroupProducts
     deviance: float
     squares: float  # Of the weighted working residuals, which in Fisher scoring are Pearson's.
@@ -316,7 +270,10 @@ def _drift(family: Family, predictor: Predictor, rows: Rows, eta: Array) -> Arra
     step, y = 1e-5 * (np.abs(eta) + 1e-3 * np.abs(eta).max()), rows.response[0]
     after, before = (family.curvature(each, family.working(y, each)) for each in (eta + step, eta - step))
     slope = np.log(after / before) / (2 * step)
-    return np.asarray(predictor.variances(rows)[0] * np.where(np.isfinite(slope), slope, 0))
+    slope, variance = np.where(np.isfinite(slope), slope, 0), predictor.variances(rows)[0]
+    if family.is_discrete:  # Where a row is all but separated, η is so uncertain that no slope describes its weight.
+        slope /= 1 + np.square(np.square(variance * slope**2 / _MOST_VARIANCE))
+    return np.asarray(variance * slope)
 
 
 def _moments(stream: RowStream) -> Moments:
@@ -348,7 +305,7 @@ def _without_groups(gram: Array) -> GroupProducts:
     return GroupProducts((), (), np.empty((0, len(gram))), gram)
 
 
-def _penalty(point: Point) -> float:
+def _penalty(point: PenalisedFit) -> float:
     """That of the smooths and of the random effects."""
     effects = point.random.spherical @ np.append(-point.coef, [1, 0])
     return float(point.penalty @ np.square(point.coef) + effects @ effects)

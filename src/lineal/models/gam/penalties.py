@@ -64,7 +64,7 @@ def require_plain_smooths(encoding: Encoding) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class DiagonalBasis:
     """The design's coefficients are `basis` times the coordinates γ, and the penalty is Σⱼ λⱼ·`penalties`[j]·γ².
 
     A smooth has a penalty on its curvature along each axis. Its straight part is free, until `shrinking`.
@@ -80,7 +80,7 @@ class Coordinates:
     shrunk: tuple[int, ...] = ()  # The numbers of the smooths that may shrink to nothing.
 
     @staticmethod
-    def of(encoding: Encoding, moments: Moments) -> Coordinates:
+    def of(encoding: Encoding, moments: Moments) -> DiagonalBasis:
         system, terms = moments.system(encoding.fixed.intercept), smooth_terms(encoding)
         gram = np.asarray(system.gram)[:-1, :-1]
         is_ordinary = np.ones(len(gram), dtype=bool)
@@ -112,9 +112,9 @@ class Coordinates:
             raise LinealError("gam needs an intercept, or a term that is not zero in every row.")
         spread = _scaled(spread[:, kept], information[kept])
         null_space = null_space[:, : (~estimable).sum()]  # The ordinary columns come first.
-        return Coordinates(terms, basis[:, kept], owner[kept], spread, information[kept], estimable, null_space)
+        return DiagonalBasis(terms, basis[:, kept], owner[kept], spread, information[kept], estimable, null_space)
 
-    def shrinking(self) -> Coordinates:
+    def shrinking(self) -> DiagonalBasis:
         """With a penalty on the straight part of each smooth (Marra and Wood 2011), unless it names its knots."""
         is_free = self.penalties.sum(axis=0) == 0
         shrunk = tuple(number for number, term in enumerate(self.terms) if not term.basis.has_given_knots)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.lazy import cached_property
-from lineal.models.gam.penalties import Coordinates
+from lineal.models.gam.penalties import DiagonalBasis
 from lineal.models.gam.random_terms import RandomTerms
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.numerics.cholesky import inverse_root
@@ -27,10 +27,10 @@ _MOST_RATIO = 1e6  # Of a random effect's SD to the residual's.
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class REMLProblem:
     """What does not change with the smoothing parameters."""
 
-    coordinates: Coordinates
+    coordinates: DiagonalBasis
     n: float
     has_dispersion: bool
     excess: float = 0.0  # The deviance less the working residuals' sum of squares.
@@ -52,10 +52,10 @@ class Problem:
         return self.n - int((~self.coordinates.penalties.any(axis=0)).sum())
 
 
-class Point:
+class PenalisedFit:
     """The penalised fit at one value of log λ and of the random terms, with -2 log(restricted likelihood) there."""
 
-    def __init__(self, problem: Problem, rho: Array, random: RandomTerms) -> None:
+    def __init__(self, problem: REMLProblem, rho: Array, random: RandomTerms) -> None:
         self.problem, self.rho, self.random = problem, rho, random
         self.penalties = np.exp(rho)[:, None] * problem.coordinates.penalties
         self.penalty = self.penalties.sum(axis=0) + problem.floor
@@ -82,9 +82,9 @@ class Point:
     def parameters(self) -> Array:
         return np.concatenate([self.rho, self.random.theta])
 
-    def at(self, parameters: Array) -> Point:
+    def at(self, parameters: Array) -> PenalisedFit:
         count = len(self.rho)
-        return Point(self.problem, parameters[:count], self.random.at(parameters[count:]))
+        return PenalisedFit(self.problem, parameters[:count], self.random.at(parameters[count:]))
 
     @cached_property
     def covariance(self) -> Array:
@@ -125,7 +125,7 @@ class Point:
         return hessian
 
     @cached_property
-    def nearby(self) -> list[tuple[float, Point]]:
+    def nearby(self) -> list[tuple[float, PenalisedFit]]:
         """For each parameter of the random terms, a small step and the point that it leads to."""
         steps = 1e-4 * self.units * np.eye(len(self.units))[len(self.rho) :]
         return [(step.sum(), self.at(self.parameters + step)) for step in steps]
@@ -144,7 +144,7 @@ class Point:
         return self.penalties / np.where(self.penalty > 0, self.penalty, 1)
 
 
-def maximised(point: Point) -> Point:
+def maximised(point: PenalisedFit) -> PenalisedFit:
     """The best point that Newton's method reaches from this one, without the smooths and bends that barely help.
 
     The maximum alone would leave a trace of half of all smooths that have no effect.
@@ -158,12 +158,12 @@ def maximised(point: Point) -> Point:
         for removed in (own, is_bend):
             edf = point.edf[coordinates.penalties[removed].any(axis=0)].sum()
             if 1e-4 < edf < _SURELY_KEPT:
-                trial = Point(point.problem, np.where(removed, highest, point.rho), point.random)
+                trial = PenalisedFit(point.problem, np.where(removed, highest, point.rho), point.random)
                 point = trial if trial.value < point.value + _WORTH_KEEPING else point
     return point if point is best else _by_newton(point)
 
 
-def _by_newton(point: Point) -> Point:
+def _by_newton(point: PenalisedFit) -> PenalisedFit:
     if not (theta := point.random.theta).all():  # At a variance of zero the gradient is always zero.
         is_diagonal = np.concatenate([np.equal(*term.pairs) for term in point.random.terms])
         nudged = np.where(is_diagonal & (theta == 0), 0.3 * point.units[len(point.rho) :], theta)
@@ -195,7 +195,7 @@ def _by_newton(point: Point) -> Point:
     return point.at(np.where(is_nil, 0, point.parameters)) if is_nil.any() else point
 
 
-def _along(point: Point, step: Array, low: Array, high: Array, rounding: float) -> Point | None:
+def _along(point: PenalisedFit, step: Array, low: Array, high: Array, rounding: float) -> PenalisedFit | None:
     """The first point that is no worse, as the step is halved."""
     for halvings in range(12):
         try:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.formula.layout import Layout
-from lineal.models.gam.fitting import Solved
-from lineal.models.gam.reml import Point
+from lineal.models.gam.fitting import REMLFit
+from lineal.models.gam.reml import PenalisedFit
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import f_p_value
 from lineal.schema import saved
@@ -28,7 +28,9 @@ class SmoothSummary:
     partner: str  # The term that can give most of them, or nothing if the concurvity is low.
 
 
-def summaries(solved: Solved, final: Point, layout: Layout, dispersion: float, df_resid: float) -> list[SmoothSummary]:
+def summaries(
+    solved: REMLFit, final: PenalisedFit, layout: Layout, dispersion: float, df_resid: float
+) -> list[SmoothSummary]:
     """Tests are made at the `solved` fit, whose straight parts are free. The `final` one has the `edf`."""
     point, found, random = solved.point, [], solved.predictor.random
     assert random is not None
@@ -78,7 +80,7 @@ def _test(coef: Array, covariance: Array, gram: Array, rank: float, df_resid: fl
     return rank, float(statistics.mean() / rank), float(np.mean(f_p_value(statistics / rank, rank, df_resid)))
 
 
-def _concurvity(point: Point, own: Mask, gram: Array, layout: Layout) -> tuple[float, str]:
+def _concurvity(point: PenalisedFit, own: Mask, gram: Array, layout: Layout) -> tuple[float, str]:
     coordinates, coef = point.problem.coordinates, point.coef * own
     squares, products = coef[own] @ gram @ coef[own], point.random.gram[:-2, :-2]
     if squares <= 0:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineal.models.gam.fitting import Solved
-from lineal.models.gam.reml import Point
+from lineal.models.gam.fitting import REMLFit
+from lineal.models.gam.reml import PenalisedFit
 from lineal.numerics.arrays import Array
 
 _ROUGHER = np.log(3)  # The rougher fit has a third of each λ.
@@ -13,7 +13,7 @@ _WHOLE_BIAS = 2.5  # The bias, over the distance to that fit. It was set by simu
 _LEAST_CURVATURE = 0.1  # Of the log-likelihood in log λ. A flatter one would make a linear correction absurd.
 
 
-def covariance_root(solved: Solved, final: Solved, dispersion: float) -> Array:
+def covariance_root(solved: REMLFit, final: REMLFit, dispersion: float) -> Array:
     """A root of the sum of three covariances, for the `final` fit. The `solved` one leaves its straight parts free.
 
     The first is the Bayesian covariance, under a smoother prior. The second is what the uncertainty of λ adds (Wood,
@@ -32,7 +32,7 @@ def covariance_root(solved: Solved, final: Solved, dispersion: float) -> Array:
     return np.asarray(point.problem.coordinates.basis @ np.column_stack(parts))
 
 
-def variance_slopes(point: Point) -> Array:
+def variance_slopes(point: PenalisedFit) -> Array:
     """How the relative covariance moves with each independent, standardised error in the random terms' parameters."""
     basis, count = point.problem.coordinates.basis, len(point.rho)
     if not point.nearby:
@@ -51,7 +51,7 @@ def satterthwaite_df(rows: Array, variance: Array, slopes: Array, df_resid: floa
     return np.where(df > min(df_resid, 1e5) * 0.999, df_resid, np.maximum(df, min(df_resid, 1.0)))
 
 
-def _smoother_prior_root(point: Point) -> Array:
+def _smoother_prior_root(point: PenalisedFit) -> Array:
     """A root of H⁻¹(X'WX + SD)H⁻¹, where H = X'WX + S. With D = I, that is the Bayesian covariance H⁻¹.
 
     Its term in S is the bias to expect if the curve were as rough as the prior S⁻¹. Real curves have less of the
@@ -65,7 +65,7 @@ def _smoother_prior_root(point: Point) -> Array:
     return np.asarray(point.covariance @ np.linalg.cholesky(gram + np.diag(point.penalty * kept)))
 
 
-def _errors(point: Point) -> Array:
+def _errors(point: PenalisedFit) -> Array:
     """A root of the covariance of log λ and the random terms' parameters."""
     units = point.units
     curvatures, axes = np.linalg.eigh(point.hessian / 2 * units * units[:, None])

@@ -161,8 +161,7 @@ def _with_autocorrelation(estimate: LocalEstimate, options: SmoothOptions) -> Lo
 
 def _held_sample(stream: RowStream, dims: int) -> LocalSample:
     """All rows in memory, after a check that there is memory for the fit as well."""
-    design = stream.design
-    rows = design.tally.used if hasattr(design, "tally") else design.source.rows or stream.reduce(len, int.__add__)
+    rows = stream.count_rows()
     what = "Local regression"
     advice = "Use fewer rows, or a basis such as ns(), which reads them a batch at a time."
     require_memory(rows * (_BYTES_A_ROW + _BYTES_A_CELL * dims), f"{what}, which holds its columns,", advice)

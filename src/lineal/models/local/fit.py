@@ -25,7 +25,7 @@ from lineal.models.local.streaming import Streamed
 from lineal.numerics.arrays import Array
 from lineal.numerics.distributions import check_level, t_multiplier
 from lineal.numerics.smoothing.sums import monomials
-from lineal.numerics.smoothing.triangles import Curve
+from lineal.numerics.smoothing.triangles import LocalFits
 from lineal.numerics.sorting import in_order
 from lineal.options import argument
 from lineal.rows.new_rows import NewRows
@@ -309,19 +309,19 @@ class SmoothFit(Fit):
 
     def _at(
         self, points: Array, wanted: int, with_errors: bool, with_leverage: bool = False, corrected: bool = False
-    ) -> Curve:
+    ) -> LocalFits:
         curve = self.estimate.smoother.at(points, wanted, with_errors, with_leverage, corrected)
         if with_errors and self.estimate.autocorrelation:
             self.estimate.autocorrelation.widen(curve)
         return curve
 
-    def _df(self, curve: Curve) -> Array:
+    def _df(self, curve: LocalFits) -> Array:
         """A sandwich weighs its squared residuals less evenly than the kernel does, so rests on about half as many."""
         df, series = curve.effective_rows / 2, self.estimate.autocorrelation
         return np.maximum(df if series is None else df / (1 + df / series.df), 1)
 
     def _limits(
-        self, points: Array, curve: Curve, level: float, offset: Array | None = None
+        self, points: Array, curve: LocalFits, level: float, offset: Array | None = None
     ) -> tuple[Array, Array, Array]:
         """The degrees of freedom and the confidence limits of the coefficients in `curve`, whose values hold `offset`.
 
@@ -338,7 +338,9 @@ class SmoothFit(Fit):
         low, high = centre.coefficients - margin, centre.coefficients + margin
         return np.broadcast_to(df, low.shape), np.minimum(low, curve.coefficients), np.maximum(high, curve.coefficients)
 
-    def _curve(self, new: NewRows, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False) -> Curve:
+    def _curve(
+        self, new: NewRows, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False
+    ) -> LocalFits:
         curve = self._at(predictors(new.rows), wanted, with_errors, with_leverage)
         for degree in range(self.options.degree):
             new.mark(curve.degree == degree, f"degree lowered to {degree}")
@@ -411,5 +413,5 @@ class LoessFit(SmoothFit, model="loess"):
         return {"span": float(self.estimate.smoother.span or 0)}
 
 
-def _std_errors(curve: Curve) -> Array:
+def _std_errors(curve: LocalFits) -> Array:
     return np.where(np.isnan(curve.coefficients), np.nan, np.sqrt(curve.variances))

@@ -17,7 +17,7 @@ from lineal.models.local.sample import LocalSample
 from lineal.models.local.selection import MIDDLE, BandwidthSearch, Scoring, Steps, Trials
 from lineal.models.local.smoother import Smoother
 from lineal.numerics.arrays import Array
-from lineal.numerics.smoothing.triangles import Curve
+from lineal.numerics.smoothing.triangles import LocalFits
 from lineal.schema import saved
 
 _FEWEST_ROWS = 20
@@ -43,7 +43,7 @@ class Autocorrelation:
         """What multiplies the variance of a mean of many neighbouring rows."""
         return self.absorbed * (1 + self.rho) / (1 - self.rho)
 
-    def widen(self, curve: Curve) -> None:
+    def widen(self, curve: LocalFits) -> None:
         """Change the variances of a curve from those for independent errors."""
         curve.variances[:] *= self.inflation
         curve.noise[:] *= self.absorbed

@@ -12,7 +12,7 @@ from lineal.models.local.sample import DECILES, LocalSample
 from lineal.models.local.solving import solve
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.smoothing.sums import SmoothingProblem
-from lineal.numerics.smoothing.triangles import Curve
+from lineal.numerics.smoothing.triangles import LocalFits
 from lineal.numerics.sorting import in_order, run_starts, spread_over
 from lineal.schema import saved
 
@@ -69,7 +69,7 @@ class Smoother:
 
     def at(
         self, x: Array, wanted: int = 1, with_errors: bool = False, with_leverage: bool = False, corrected: bool = False
-    ) -> Curve:
+    ) -> LocalFits:
         """The first `wanted` local coefficients at each column of `x`, in the data's units.
 
         The `corrected` ones have little of the bias of smoothing, and always come with their errors.
@@ -83,11 +83,11 @@ class Smoother:
             found = self.at_sites
         else:
             found = solve(problem, queries, wanted, self.threads)
-        curve = Curve.empty(x.shape[1], wanted, with_errors)
+        curve = LocalFits.empty(x.shape[1], wanted, with_errors)
         for k, (out, values) in enumerate(zip(curve.table, found.table, strict=True)):
-            if k == Curve.DEGREE and (values == self.degree).all():
+            if k == LocalFits.DEGREE and (values == self.degree).all():
                 out[:] = self.degree
-            elif k != Curve.LEVERAGE or with_leverage:
+            elif k != LocalFits.LEVERAGE or with_leverage:
                 out[order] = spread_over(values, starts, len(out))
         units = sample.unit / np.prod(problem.scale ** self._problem.basis.exponents[:wanted], axis=1, keepdims=True)
         curve.coefficients[:] *= units
@@ -100,7 +100,7 @@ class Smoother:
         return curve
 
     @cached_property
-    def at_sites(self) -> Curve:
+    def at_sites(self) -> LocalFits:
         """The fit at each site."""
         return solve(self._fitted, self.sample.sites, 1, self.threads)
 
@@ -158,7 +158,7 @@ class Smoother:
         else:
             table = np.zeros((3, len(scored)))
             table[:, scored] = solve(self._fitted, sites.compress(scored, axis=1), 1, self.threads).table
-            curve = Curve(sample.per_row(table), 1)
+            curve = LocalFits(sample.per_row(table), 1)
             residuals, leverage = sample.z - curve.value, self._weighted(curve.unit_leverage)
         if scored is not None:
             residuals, leverage = (np.where(sample.per_row(scored), each, 0) for each in (residuals, leverage))

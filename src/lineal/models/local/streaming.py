@@ -164,7 +164,7 @@ class StreamedFitter:
         middles, half = (np.arange(_RUNS) + 0.5) / _RUNS, min(_ROWS_A_RUN / self.n, 1 / _RUNS) / 2
         run_ends = np.add.outer(middles, [-half, half]).ravel().clip(0, 1)
         shares = np.concatenate([ends, DECILES, run_ends])
-        found = quantiles_by_passes(stream.reduce, lambda rows: (predictors(rows)[0], _counts(rows)), shares)
+        found = quantiles_by_passes(stream.reduce, lambda rows: (predictors(rows)[0], rows.counts_or_ones), shares)
         self.trimmed_range, self.deciles, self.run_ends = np.split(found, [2, 2 + len(DECILES)])
         self.finest: SmoothingProblem | None = None
         self.scores: dict[float, Array] = {}
@@ -278,15 +278,11 @@ class StreamedFitter:
             return np.array([counts.sum(), (x - centre) @ counts, np.square(x - centre) @ counts])
 
         def clipped(rows: Rows) -> Array:
-            return powers(predictors(rows)[0].clip(low, high), _counts(rows))
+            return powers(predictors(rows)[0].clip(low, high), rows.counts_or_ones)
 
         sums: Array = self.stream.reduce(clipped, operator.add)
         n, first, second = sums - powers(np.array([low, high]), np.full(2, cut)) if cut else sums
         return math.sqrt(max(second - first * first / n, 0) / (n - 1)) or 1.0
-
-
-def _counts(rows: Rows) -> Array:
-    return np.ones(len(rows)) if rows.counts is None else rows.counts
 
 
 def _merged(earlier: SmoothingProblem, later: SmoothingProblem) -> SmoothingProblem:

@@ -100,7 +100,7 @@ def adaptive_bread(solver: QuantileSolver, taus: Array, fits: Sequence[Vertex], 
     shares = _density_shares(solver, fits, widths)
 
     def summarise(rows: Rows) -> list[Array]:
-        points, counts = Points.of(rows), uncertainty.counts_of(rows)
+        points, counts = Points.of(rows), rows.counts_or_ones
         leverage = points.weights / counts * np.square(points.norms) / space.weight
         squares = np.square(points.weights) / counts
         factors, totals, biases = [], [], []
@@ -188,7 +188,7 @@ def _density_shares(solver: QuantileSolver, fits: Sequence[Vertex], widths: Sequ
     rank = int(space.free.sum())
 
     def summarise(rows: Rows) -> Array:
-        points, counts = Points.of(rows), uncertainty.counts_of(rows)
+        points, counts = Points.of(rows), rows.counts_or_ones
         w = points.weights / space.weight
         sums = []
         for fit, width in zip(fits, widths, strict=True):
@@ -215,7 +215,7 @@ def _density_shares(solver: QuantileSolver, fits: Sequence[Vertex], widths: Sequ
 
 
 def _residuals(fit: Vertex, rows: Rows, points: Points) -> Points:
-    return points.of_values(fit.residuals(points), uncertainty.counts_of(rows))
+    return points.of_values(fit.residuals(points), rows.counts_or_ones)
 
 
 def _kernel(residuals: Array, width: float) -> Array:

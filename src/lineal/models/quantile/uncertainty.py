@@ -100,7 +100,7 @@ def breads(solver: QuantileSolver, densities: Sequence[Density]) -> tuple[list[B
         points = Points.of(rows)
         each = [density(rows, points) for density in densities]
         factors = [*(points.weights * f for f in each), points.weights * _precisions(rows)]
-        return np.array([points.X.gram(w) for w in factors]), np.array([counts_of(rows) @ (f == 0) for f in each])
+        return np.array([points.X.gram(w) for w in factors]), np.array([rows.counts_or_ones @ (f == 0) for f in each])
 
     grams, crossed = solver.rows.reduce(summarise, lambda a, b: (a[0] + b[0], a[1] + b[1]))
     root = space.root[:, space.free]
@@ -186,7 +186,7 @@ def _reweighted(clusters: Clusters, seed: int, draw: int, rows: Rows, points: Po
 
 
 def _weighted_residuals(fit: Vertex, rows: Rows, points: Points) -> Points:
-    return points.of_values(fit.residuals(points) * _precisions(rows), counts_of(rows))
+    return points.of_values(fit.residuals(points) * _precisions(rows), rows.counts_or_ones)
 
 
 def _kernel_density(fit: Vertex, width: float, rows: Rows, points: Points) -> Array:
@@ -201,7 +201,3 @@ def _normal(z: Array | float) -> Array:
 def _precisions(rows: Rows) -> Array | float:
     precisions = rows.precisions
     return 1.0 if precisions is None else precisions
-
-
-def counts_of(rows: Rows) -> Array:
-    return np.ones(len(rows)) if rows.counts is None else np.ascontiguousarray(rows.counts)

@@ -13,8 +13,8 @@ from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.robust import RobustCovariance, robust_covariance, with_meat
 from lineal.models.robust import solving
-from lineal.models.robust.points import Problem, with_far_rows_shrunk
-from lineal.models.robust.uncertainty import Line, croux_dhaene_hoorelbeke, equations_of
+from lineal.models.robust.problem import RobustProblem, with_far_rows_shrunk
+from lineal.models.robust.uncertainty import RobustLine, croux_dhaene_hoorelbeke, equations_of
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.options import option
@@ -52,20 +52,20 @@ class RobustEstimate:
     named: str  # Words that name them, or the furthest of them.
 
 
-class _Census(NamedTuple):
+class _ResidualSummary(NamedTuple):
     """What the last pass finds of the residuals."""
 
     sums: Array  # The count of outliers, Σψ², and Σψ'.
     sizes: Array  # Of the furthest outliers.
     positions: Codes
 
-    def merge(self, later: _Census) -> _Census:
+    def merge(self, later: _ResidualSummary) -> _ResidualSummary:
         sizes, positions = np.append(self.sizes, later.sizes), np.append(self.positions, later.positions)
-        return _Census(self.sums + later.sums, sizes, positions).trimmed()
+        return _ResidualSummary(self.sums + later.sums, sizes, positions).trimmed()
 
-    def trimmed(self) -> _Census:
+    def trimmed(self) -> _ResidualSummary:
         kept = np.sort(np.argsort(-self.sizes, kind="stable")[:MOST_NAMED])
-        return _Census(self.sums, self.sizes[kept], self.positions[kept])
+        return _ResidualSummary(self.sums, self.sizes[kept], self.positions[kept])
 
 
 def fit(design: Design, options: RobustOptions) -> RobustEstimate:
@@ -75,7 +75,7 @@ def fit(design: Design, options: RobustOptions) -> RobustEstimate:
     solution = _settled_rank(stream, options)
     if not solution.rank:
         raise LinealError("The formula has no intercept and no predictor but zeros, so there is nothing to estimate.")
-    problem = Problem.of(stream, solution)
+    problem = RobustProblem.of(stream, solution)
     has_spare_rows = design.tally.n > solution.rank  # Without any, every method passes through all rows.
     start = solving.s_estimate(problem) if options.method == "mm" and has_spare_rows else None
     fitted = solving.m_step(problem, start) if start else solving.huber(problem)
@@ -89,11 +89,11 @@ def fit(design: Design, options: RobustOptions) -> RobustEstimate:
         )
     if is_exact:
         fitted = fitted._replace(scale=100 * problem.sample.least_scale)
-    line = Line.of(fitted, problem.coordinates)
-    census = _census(stream, line, options.loss)
+    line = RobustLine.of(fitted, problem.coordinates)
+    residuals = _summarise_residuals(stream, line, options.loss)
 
     if is_exact:
-        on_the_fit = f"{design.tally.n - census.sums[0]:,.0f} of {counted(design.tally.n, 'row')}"
+        on_the_fit = f"{design.tally.n - residuals.sums[0]:,.0f} of {counted(design.tally.n, 'row')}"
         design.notice(
             f"The fit passes exactly through {on_the_fit}, so the robust scale is zero and there are no standard "
             "errors. If the response has few values, use glm or ols."
@@ -103,13 +103,15 @@ def fit(design: Design, options: RobustOptions) -> RobustEstimate:
         covariance = robust_covariance(equations_of(stream, line, options.loss), options)
     elif start:
         equations = equations_of(stream, line, options.loss)
-        covariance = with_meat(equations, croux_dhaene_hoorelbeke(equations, line, Line.of(start, problem.coordinates)))
+        covariance = with_meat(
+            equations, croux_dhaene_hoorelbeke(equations, line, RobustLine.of(start, problem.coordinates))
+        )
     else:
-        covariance = _hubers_covariance(line, solution, census, design.tally.n)
-    named = rows_named(census.positions, design.source, MOST_NAMED)
-    if len(census.positions) == MOST_NAMED < census.sums[0]:
+        covariance = _hubers_covariance(line, solution, residuals, design.tally.n)
+    named = rows_named(residuals.positions, design.source, MOST_NAMED)
+    if len(residuals.positions) == MOST_NAMED < residuals.sums[0]:
         named = f"the furthest are {named}"
-    return RobustEstimate(covariance, fitted.scale, bool(is_exact), solution.rank, float(census.sums[0]), named)
+    return RobustEstimate(covariance, fitted.scale, bool(is_exact), solution.rank, float(residuals.sums[0]), named)
 
 
 def _settled_rank(stream: RowStream, options: RobustOptions) -> Solution:
@@ -127,27 +129,27 @@ def _settled_rank(stream: RowStream, options: RobustOptions) -> Solution:
     return solution
 
 
-def _census(stream: RowStream, line: Line, loss: Loss) -> _Census:
-    def summarise(rows: Rows) -> _Census:
+def _summarise_residuals(stream: RowStream, line: RobustLine, loss: Loss) -> _ResidualSummary:
+    def summarise(rows: Rows) -> _ResidualSummary:
         u = line.standardised(rows)
         is_far = np.abs(u) >= EFFICIENT.limit
         figures = (is_far, np.square(loss.weight(u) * u), loss.curvature(u))
         sums = np.array([each.sum() if rows.counts is None else each @ rows.counts for each in figures])
-        return _Census(sums, np.abs(u[is_far]), rows.position[is_far]).trimmed()
+        return _ResidualSummary(sums, np.abs(u[is_far]), rows.position[is_far]).trimmed()
 
-    return stream.reduce(summarise, _Census.merge)
+    return stream.reduce(summarise, _ResidualSummary.merge)
 
 
-def _hubers_covariance(line: Line, solution: Solution, census: _Census, n: float) -> RobustCovariance:
+def _hubers_covariance(line: RobustLine, solution: Solution, residuals: _ResidualSummary, n: float) -> RobustCovariance:
     """That of least squares, with the variance s²Eψ²/(Eψ')² and a correction for few rows (Huber 1981, 7.6)."""
-    _, squares, inside = census.sums
+    _, squares, inside = residuals.sums
     p, share = solution.rank, inside / n
     correction = 1 + p / (n - 1) * (1 - share) / share
     sd = line.scale * np.sqrt(squares / (n - p)) * correction / share
     return _plain("Huber's standard errors", line, solution, sd, n - p)
 
 
-def _plain(method: str, line: Line, solution: Solution, sd: float, df: float) -> RobustCovariance:
+def _plain(method: str, line: RobustLine, solution: Solution, sd: float, df: float) -> RobustCovariance:
     """The line's coefficients with the covariance that least squares would have for errors of this SD."""
     own = line.coefficients
     coef = to_float(own.coef)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.errors import LinealError
-from lineal.models.robust.points import Points, Problem
+from lineal.models.robust.problem import CentredRows, RobustProblem
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
@@ -25,7 +25,7 @@ _DAMPING = 1e-11
 _MOST_NEAR_MEDIAN = 2**19  # The residuals that a pass may keep.
 
 
-class Fitted(NamedTuple):
+class MEstimate(NamedTuple):
     coef: Array  # In the problem's coordinates.
     scale: float
     has_converged: bool = True
@@ -74,33 +74,33 @@ class _Sums(NamedTuple):
         return _Sums._make([*(a + b for a, b in zip(self[:-1], later[:-1], strict=True)), window])
 
 
-def s_estimate(problem: Problem) -> Fitted:
+def s_estimate(problem: RobustProblem) -> MEstimate:
     """The fit with the least scale s, where s solves Σρ(r/s) = (n - p)/2 (Rousseeuw and Yohai 1984)."""
     sample = problem.sample
     is_sampled = len(sample.y) < problem.stream.design.tally.used
     found = sample.search(FOR_A_SAMPLE if is_sampled else THOROUGH)
     best = sample.exchanged(found)
-    starts = [Fitted(best.coef[0], best.scale[0])]
+    starts = [MEstimate(best.coef[0], best.scale[0])]
     for coef, scale in zip(*found, strict=True):
         gaps = [np.median(np.abs(sample.Z @ (coef - each.coef))) / scale for each in starts]
         if is_sampled and scale < _RIVAL * best.scale[0] and min(gaps) > 0.5:
-            starts.append(Fitted(coef, scale))
+            starts.append(MEstimate(coef, scale))
     return min((_solved(problem, RESISTANT, start) for start in starts[:3]), key=lambda each: each.scale)
 
 
-def m_step(problem: Problem, start: Fitted) -> Fitted:
+def m_step(problem: RobustProblem, start: MEstimate) -> MEstimate:
     """The efficient fit that lies downhill from the S-estimate, at its scale (Yohai 1987)."""
     found = _solved(problem, EFFICIENT, start)
     return found._replace(has_converged=found.has_converged and start.has_converged)
 
 
-def huber(problem: Problem) -> Fitted:
+def huber(problem: RobustProblem) -> MEstimate:
     """Huber's estimate, whose scale is the median size of its own residuals over 0.6745."""
     start = problem.sample.huber(40)
-    return _solved(problem, HUBER, Fitted(start.coef[0], start.scale[0]))
+    return _solved(problem, HUBER, MEstimate(start.coef[0], start.scale[0]))
 
 
-def is_unique(problem: Problem, fitted: Fitted) -> bool:
+def is_unique(problem: RobustProblem, fitted: MEstimate) -> bool:
     """Whether the rows at which Huber's loss curves determine every coefficient."""
     sample = problem.sample
     is_inside = np.abs(sample.residuals(fitted.coef)) < HUBER.limit * fitted.scale * (1 - 1e-6)
@@ -108,7 +108,7 @@ def is_unique(problem: Problem, fitted: Fitted) -> bool:
     return bool(np.linalg.eigvalsh(Z.T @ Z)[0] > 1e-10)
 
 
-def _solved(problem: Problem, loss: Loss, start: Fitted) -> Fitted:
+def _solved(problem: RobustProblem, loss: Loss, start: MEstimate) -> MEstimate:
     """Solve Σψ(r/s)x = 0, together with the equation for s that goes with the loss. Each step is one pass."""
     coef, scale, _ = start
     basis, least = problem.basis, problem.sample.least_scale
@@ -149,20 +149,20 @@ def _solved(problem: Problem, loss: Loss, start: Fitted) -> Fitted:
         # Newton's method gains at least as much from this step as it did from the last. Reweighting may crawl.
         left = length * np.clip(length / newton_lengths[-1], 0.01, 1) if uses_newton else 100 * length
         if left <= _TOLERANCE * scale + 0.01 * least:
-            return Fitted(coef, float(scale))
+            return MEstimate(coef, float(scale))
         if uses_newton:
             newton_lengths.append(length)
         wait -= 1
         uses_newton = uses_newton or (wait <= 0 and length < _NEAR * scale)
-    return Fitted(coef, float(scale), has_converged=False)
+    return MEstimate(coef, float(scale), has_converged=False)
 
 
-def _median_size(problem: Problem, coef: Array, window: _Window) -> float:
+def _median_size(problem: RobustProblem, coef: Array, window: _Window) -> float:
     """The median of |y - X·coef|. It takes further passes only if it lies outside the `window`."""
     median = window.median(problem.n)
     if median is None:
         (median,) = quantiles_by_passes(
-            problem.reduce, lambda points: (np.abs(points.residuals(coef)), points.counts), np.array([0.5])
+            problem.reduce, lambda rows: (np.abs(rows.residuals(coef)), rows.counts), np.array([0.5])
         )
     if not np.isfinite(median):
         raise LinealError("Some residuals are too large to compute. Rescale the columns.")
@@ -170,7 +170,7 @@ def _median_size(problem: Problem, coef: Array, window: _Window) -> float:
 
 
 def _sums(
-    problem: Problem,
+    problem: RobustProblem,
     loss: Loss,
     coef: Array,
     scale: float,
@@ -178,19 +178,19 @@ def _sums(
     for_newton: bool,
     skips_hessian: bool,
 ) -> _Sums:
-    def summarise(points: Points) -> _Sums:
-        X, residuals = points.X, points.residuals(coef)
+    def summarise(rows: CentredRows) -> _Sums:
+        X, residuals = rows.X, rows.residuals(coef)
         u = residuals / scale
-        weights = points.counts * loss.weight(u)
-        curvature = points.counts * loss.curvature(u) if for_newton else weights
-        total, slope = RESISTANT.total_and_slope(u, points.counts) if loss is RESISTANT else (0.0, 0.0)
+        weights = rows.counts * loss.weight(u)
+        curvature = rows.counts * loss.curvature(u) if for_newton else weights
+        total, slope = RESISTANT.total_and_slope(u, rows.counts) if loss is RESISTANT else (0.0, 0.0)
         return _Sums(
             X.transposed_times(weights * u),
             X.transposed_times(curvature * u) if for_newton else 0.0,
             0.0 if skips_hessian else signed_gram(X, curvature),
             float(total),
             float(slope),
-            _Window.of(np.abs(residuals), points.counts, limits) if loss is HUBER else None,
+            _Window.of(np.abs(residuals), rows.counts, limits) if loss is HUBER else None,
         )
 
     return problem.reduce(summarise, _Sums.merge)

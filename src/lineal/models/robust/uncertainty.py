@@ -17,8 +17,8 @@ from lineal.inference.covariance.equations import CovarianceEstimate, span
 from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations, least_squares_equations
 from lineal.inference.covariance.scores import square_root
 from lineal.lazy import special
-from lineal.models.robust.points import Coordinates
-from lineal.models.robust.solving import Fitted, signed_gram
+from lineal.models.robust.problem import Centring
+from lineal.models.robust.solving import MEstimate, signed_gram
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
@@ -31,16 +31,16 @@ _LEAST_CURVATURE = 0.02  # Of the Hessian, relative to that of reweighting. Hube
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class RobustLine:
     """A fit in the data's own columns. It holds no rows, so it can go to a worker."""
 
     coefficients: Coefficients
     scale: float
 
     @staticmethod
-    def of(fitted: Fitted, coordinates: Coordinates) -> Line:
+    def of(fitted: MEstimate, coordinates: Centring) -> RobustLine:
         coef = coordinates.basis @ fitted.coef
-        return Line(Coefficients(coef, coordinates.x_center, coordinates.y_center), fitted.scale)
+        return RobustLine(Coefficients(coef, coordinates.x_center, coordinates.y_center), fitted.scale)
 
     def standardised(self, rows: Rows) -> Array:
         """u, the weighted residuals over the scale."""
@@ -49,7 +49,7 @@ class Line:
         return np.asarray(u if rows.weights is None else u * np.sqrt(rows.weights))
 
 
-def equations_of(stream: RowStream, line: Line, loss: Loss) -> LeastSquaresEquations:
+def equations_of(stream: RowStream, line: RobustLine, loss: Loss) -> LeastSquaresEquations:
     """The equations Σψ(u)x = 0 at a fixed scale."""
     reweighted = stream.map(lambda rows: rows.reweighted(loss.weight(line.standardised(rows))))
     solution, moments = least_squares(reweighted)
@@ -67,7 +67,9 @@ def equations_of(stream: RowStream, line: Line, loss: Loss) -> LeastSquaresEquat
     return replace(equations, breads=[solution.r_inverse @ inverse])
 
 
-def croux_dhaene_hoorelbeke(equations: LeastSquaresEquations, line: Line, start: Line) -> CovarianceEstimate:
+def croux_dhaene_hoorelbeke(
+    equations: LeastSquaresEquations, line: RobustLine, start: RobustLine
+) -> CovarianceEstimate:
     """The meat of an MM-estimate, which allows for unequal variance and for the error in the scale of `start`.
 
     A row's score is ψ(u)x - d·(ρ(u₀) - ½), where u₀ is its residual from the S-estimate, and d = Σψ'(u)ux / Σρ'(u₀)u₀.
@@ -77,7 +79,7 @@ def croux_dhaene_hoorelbeke(equations: LeastSquaresEquations, line: Line, start:
 
     def summarise(rows: Rows) -> list[Array]:
         u, u0 = line.standardised(rows), start.standardised(rows)
-        counts = np.ones(len(rows)) if rows.counts is None else rows.counts
+        counts = rows.counts_or_ones
         Z = solution.whiten(rows.X).T * (1.0 if rows.weights is None else np.sqrt(rows.weights))
         weight, rho = EFFICIENT.weight(u), RESISTANT.loss(u0)
         psi = weight * u

@@ -23,7 +23,7 @@ from lineal.numerics.smoothing.sums import (
     SmoothingProblem,
     greatest,
 )
-from lineal.numerics.smoothing.triangles import Triangle
+from lineal.numerics.smoothing.triangles import TriangularFactor
 
 _SQUARED_REACH = REACH**2
 _SITES_A_ROUND = 2**15  # So many stay in cache, and Ctrl-C is heard between rounds.
@@ -40,7 +40,7 @@ class Neighbours(NamedTuple):
     weights: Array  # At first, the squared distances.
 
 
-def rotated(problem: SmoothingProblem, queries: Array, radius: Array, leave_out: bool = False) -> Triangle:
+def rotated(problem: SmoothingProblem, queries: Array, radius: Array, leave_out: bool = False) -> TriangularFactor:
     """The triangle of each query's fit. With `leave_out`, each query is a site, and is fitted from the others."""
     basis, count, p = problem.basis, queries.shape[1], problem.basis.terms
     with_errors = len(problem.values) > NOISE
@@ -74,7 +74,7 @@ def rotated(problem: SmoothingProblem, queries: Array, radius: Array, leave_out:
     kept = basis.degrees <= degree[:, None]
     upper[..., -1] = np.where(degree[:, None] < 0, np.nan, upper[..., -1] * kept)
     offset = (queries - problem.x[:, nearest]) * problem.inverse_scale[:, None] * (degree > 0)
-    triangle = Triangle(upper.transpose(1, 2, 0), np.where(kept, pivots, np.inf).T, offset, degree)
+    triangle = TriangularFactor(upper.transpose(1, 2, 0), np.where(kept, pivots, np.inf).T, offset, degree)
     if not with_errors:
         return triangle
     covariance = np.where(kept[:, None] & kept[..., None], covariance[:, :p, :p], 0)

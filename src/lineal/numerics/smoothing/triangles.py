@@ -16,7 +16,7 @@ _SMALLEST_PIVOT = 1e-12  # As a share of its term's sum of squares.
 _SMALLEST_PIVOT_FOR_SLOPES = 1e-7
 
 
-class Triangle(NamedTuple):
+class TriangularFactor(NamedTuple):
     """X'WX = R'DR and Rβ = θ, where R has a unit diagonal. A term that is left out has an infinite pivot."""
 
     upper: Array  # R above its diagonal, then θ as a last column.
@@ -28,7 +28,7 @@ class Triangle(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class LocalFits:
     """The local fits at some queries, as the rows of one table, so that they are reordered together."""
 
     LEVERAGE: ClassVar = 0
@@ -38,9 +38,9 @@ class Curve:
     wanted: int  # How many coefficients it has, the fitted value first.
 
     @staticmethod
-    def empty(queries: int, wanted: int, with_errors: bool) -> Curve:
+    def empty(queries: int, wanted: int, with_errors: bool) -> LocalFits:
         rows = 2 + wanted
-        return Curve(np.empty((2 * rows if with_errors else rows, queries)), wanted)
+        return LocalFits(np.empty((2 * rows if with_errors else rows, queries)), wanted)
 
     @property
     def unit_leverage(self) -> Array:
@@ -74,7 +74,7 @@ class Curve:
         return self.table[-1]
 
 
-def factorised(sums: Sums, basis: Monomials) -> Triangle:
+def factorised(sums: Sums, basis: Monomials) -> TriangularFactor:
     """The square-root-free Cholesky factor of each query's normal equations."""
     plain, p = sums.moments[0], basis.terms
     upper, pivots = np.empty((p, p + 1, plain.shape[-1])), np.empty((p, plain.shape[-1]))
@@ -85,7 +85,7 @@ def factorised(sums: Sums, basis: Monomials) -> Triangle:
             row -= np.einsum("im,ijm->jm", upper[:k, k] * pivots[:k], upper[:k, k:])
         pivots[k] = row[0]
         row[1:] /= pivots[k]
-    triangle = Triangle(upper, pivots, sums.offset, int(basis.degrees[-1]))
+    triangle = TriangularFactor(upper, pivots, sums.offset, int(basis.degrees[-1]))
     if len(sums.moments) == 1:
         return triangle
     freedom, covariance = sums.moments[1]
@@ -95,7 +95,7 @@ def factorised(sums: Sums, basis: Monomials) -> Triangle:
     return triangle._replace(covariance=covariance, local=np.array([plain[NOISE, 0], plain[FREEDOM, 0], freedom[0]]))
 
 
-def fill(curve: Curve, triangle: Triangle, basis: Monomials) -> Array:
+def fill(curve: LocalFits, triangle: TriangularFactor, basis: Monomials) -> Array:
     """Write the fits into `curve`. Returns D⁻¹R'⁻¹ times the terms at the query."""
     shares = _forward(triangle.upper, basis.about(triangle.offset, curve.wanted))
     scaled = shares[:, 0] / triangle.pivots
@@ -110,7 +110,7 @@ def fill(curve: Curve, triangle: Triangle, basis: Monomials) -> Array:
     return scaled
 
 
-def is_accurate(triangle: Triangle, scaled: Array, bound: Array, curve: Curve) -> Mask:
+def is_accurate(triangle: TriangularFactor, scaled: Array, bound: Array, curve: LocalFits) -> Mask:
     """Whether each fit is accurate, although the sums may err by about 1e-16 times their `bound`.
 
     To first order, an error E in X'WX moves the fit by a'Eβ, where a = (X'WX)⁻¹ times the terms at the query.

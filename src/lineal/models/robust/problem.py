@@ -28,7 +28,7 @@ _MOST_CONDITION = 1e4  # Beyond this, cross-products keep too few digits unless 
 _WORTH_THREADS = 10**7  # Cells. A pass over fewer is over before threads repay their start.
 
 
-class Points(NamedTuple):
+class CentredRows(NamedTuple):
     """A batch that is centred, and multiplied by the roots of its weights, so that its errors have one scale."""
 
     X: Matrix
@@ -40,36 +40,36 @@ class Points(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class Centring:
     """The fit at x is `y_center` + (x - `x_center`)·`basis`·coef. The centres are medians, which no outlier moves."""
 
     x_center: Array
     y_center: float
     basis: Array
-    turns_rows: bool  # Whether `points` applies the basis. Otherwise it is applied to their sums, which is quicker.
+    turns_rows: bool  # Whether `centred` applies the basis. Otherwise it is applied to their sums, which is quicker.
 
-    def points(self, rows: Rows) -> Points:
+    def centred(self, rows: Rows) -> CentredRows:
         X, y = rows.X.shifted(self.x_center), rows.y[0] - self.y_center
         if self.turns_rows:
             X = Matrix.of(to_float(X @ self.basis))
         if rows.weights is not None:
             roots = np.sqrt(rows.weights)
             X, y = X.holding(X.vectors * roots), y * roots
-        return Points(X, y, np.ones(len(y)) if rows.counts is None else rows.counts)
+        return CentredRows(X, y, rows.counts_or_ones)
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class RobustProblem:
     """All rows, for passes, and a sample of them, for the search."""
 
     stream: RowStream
-    coordinates: Coordinates
+    coordinates: Centring
     sample: HeldRows
     shrinkage: Array  # For each sampled row, the factor that brings it back to the usual length.
-    held: list[Points] | None  # All rows, if the stream keeps them.
+    held: list[CentredRows] | None  # All rows, if the stream keeps them.
 
     @staticmethod
-    def of(stream: RowStream, solution: Solution) -> Problem:
+    def of(stream: RowStream, solution: Solution) -> RobustProblem:
         """`solution` is the least-squares fit, which has settled the rank."""
         rows, counts = _sample(stream, solution)
         x_center, y_center = np.zeros(rows.X.width), 0.0
@@ -83,12 +83,12 @@ class Problem:
         basis = np.zeros((X.shape[1], kept.shape[1]))
         basis[solution.estimable] = kept
         condition = np.abs(kept).sum(axis=1) @ np.linalg.norm(X[:, solution.estimable] * shrinkage[:, None], axis=0)
-        coordinates = Coordinates(x_center, y_center, basis, bool(condition > _MOST_CONDITION * len(kept)))
+        coordinates = Centring(x_center, y_center, basis, bool(condition > _MOST_CONDITION * len(kept)))
         sample = HeldRows(X @ basis, y, counts, rounding_of(rows.y[0] * roots, y))
         held = None
         if stream is not stream.design:
-            held = stream.reduce(lambda batch: [coordinates.points(batch)], operator.iadd)
-        return Problem(stream, coordinates, sample, shrinkage, held)
+            held = stream.reduce(lambda batch: [coordinates.centred(batch)], operator.iadd)
+        return RobustProblem(stream, coordinates, sample, shrinkage, held)
 
     @property
     def n(self) -> float:
@@ -96,16 +96,16 @@ class Problem:
 
     @property
     def basis(self) -> Array:
-        """What turns the sample's coefficients into those of the columns of `Points`."""
+        """What turns the sample's coefficients into those of the columns of `CentredRows`."""
         basis = self.coordinates.basis
         return np.eye(basis.shape[1]) if self.coordinates.turns_rows else basis
 
-    def reduce(self, summarise: Callable[[Points], S], merge: Callable[[S, S], S]) -> S:
+    def reduce(self, summarise: Callable[[CentredRows], S], merge: Callable[[S, S], S]) -> S:
         if self.held is not None:
             threads = self.stream.design.run.threads if self.stream.design.cells() > _WORTH_THREADS else 1
             return reduce(merge, in_parallel(summarise, self.held, threads))
-        points = self.coordinates.points
-        return self.stream.reduce(lambda rows: summarise(points(rows)), merge)
+        centred = self.coordinates.centred
+        return self.stream.reduce(lambda rows: summarise(centred(rows)), merge)
 
     def length(self, step: Array) -> float:
         """The most that this change of coefficients moves the fit in a usual row."""
@@ -130,14 +130,14 @@ def _sample(stream: RowStream, solution: Solution) -> tuple[Rows, Array]:
     tally = stream.design.tally
     if tally.used <= 2 * _SAMPLED + _PER_COLUMN * solution.rank:
         rows = stream.collect()
-        return rows, np.ones(len(rows)) if rows.counts is None else rows.counts
+        return rows, rows.counts_or_ones
     share, root, x_center = _SAMPLED / tally.n, to_float(solution.r_inverse), solution.x_center
     is_stable = not solution.is_extended
 
     def drawn(rows: Rows) -> list[tuple[Rows, Array]]:
         X = rows.X.shifted(x_center)
         leverage = X.quadratic(root @ root.T) if len(X.index) and is_stable else X.squared_lengths(root)
-        counts = np.ones(len(rows)) if rows.counts is None else rows.counts
+        counts = rows.counts_or_ones
         chances = (share + _PER_COLUMN * (leverage if rows.weights is None else leverage * rows.weights)) * counts
         kept = np.flatnonzero(row_draws(rows.position) <= chances)
         return [(rows.take(kept), counts[kept] / np.minimum(chances[kept], 1))]
