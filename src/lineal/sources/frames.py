@@ -138,7 +138,8 @@ class PandasTable(Table):
 
     def __init__(self, frame: Any, instants: Collection[str] = ()) -> None:
         self.pandas = frame.copy(deep=False)  # Later edits to the caller's frame then leave these rows alone.
-        keys = frame.columns.tolist()
+        is_arrow = getattr(frame.columns.dtype, "storage", None) == "pyarrow"  # Its own list is much quicker to make.
+        keys = frame.columns.array.__arrow_array__().to_pylist() if is_arrow else frame.columns.tolist()
         levels = [name for name in frame.index.names if isinstance(name, str) and name not in keys]
         self.metadata = Metadata(index_names=tuple(levels), index=self.pandas.index)
         places = {key: j for j, key in enumerate(keys)}
