@@ -80,6 +80,8 @@ def simulated_by_position(fit: Fit, source: Source, draws: int, seed: int) -> Ar
     structure, encoding = fit.estimate.structure, fit.encoding
     needed = [*encoding.groups, *filter(None, [encoding.clock])]
     require_columns([name for node in needed for name in node.columns], source)
+    if source.rows == 0:
+        return np.full((draws, 1), np.nan)
     rows = _read(fit, source, residuals_only=True, responses=False)[0].in_order()
     noise = np.full((draws, rows.position.max(initial=0) + 2), np.nan)
     if len(rows.time):

@@ -99,9 +99,8 @@ class MixedFit(MultilevelFit, REMLFit, model="mixed"):
         """
         estimate, problem = self.estimate, self.estimate.problem
         limits = None if interval is None else self._variance_intervals(interval, level, draws)
-        return variance_table(
-            variance_entries(problem.groupings, problem.terms, estimate.roots, estimate.sigma), limits
-        )
+        entries = variance_entries(problem.groupings, problem.terms, estimate.roots, estimate.sigma)
+        return variance_table(entries, limits)
 
     def summary(self) -> Summary:
         summary = self._summary_with(self._groupings, [], [Section("Variances", self.variances())])

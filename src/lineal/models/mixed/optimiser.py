@@ -140,9 +140,9 @@ def _fellner_steps(point: ProfiledDeviance) -> Iterator[ProfiledDeviance]:
 
 
 def _is_in_bowl(point: ProfiledDeviance, minimum: ProfiledDeviance) -> bool:
-    """Whether the point is within about a standard error of the minimum, on a slope that a quadratic in G explains."""
+    """Whether the point is near the minimum, on a slope that a quadratic in G explains."""
     rise = point.deviance - minimum.deviance
-    if not 0 < rise < 1:
+    if not 0 < rise < 2:
         return False
     each = zip(point.joint_roots, minimum.joint_roots, point.gradient, minimum.gradient, strict=True)
     trapezium = sum(np.vdot(a @ a.T - b @ b.T, here + there) for a, b, here, there in each) / 2
