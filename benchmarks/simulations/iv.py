@@ -50,6 +50,10 @@ def true_nulls(rng, options=None, **design):
     return {"overidentification": row["overid_p_value"] < 0.05, "endogeneity": row["endogeneity_p_value"] < 0.05}
 
 
+def joint_test(rng, **design):
+    return fitted(sample(rng, **design)).test("w = 1, d = 1")["p_value"][0] < 0.05
+
+
 def interval(name, draw=effect, quick_draws=0, **design):
     return Simulation(f"iv, {name}", partial(draw, **design), classical=WALD, quick_draws=quick_draws)
 
@@ -68,6 +72,9 @@ SIMULATIONS = [
     interval("exogenous term, 20 instruments", exogenous_effect, n=600, instruments=20, strength=14, rho=0.8),
     interval("two weak endogenous terms", two_terms, n=300, strength=4, rho=0.8),
     interval("two weak endogenous terms, HC3", two_terms, n=300, strength=8, rho=0.8, unequal=True, options=HC3),
+    Simulation(
+        "iv, joint test, weak instruments", partial(joint_test, n=200, instruments=4, strength=2, rho=0.9), REJECTS
+    ),
     Simulation("iv, tests", partial(true_nulls, n=200, strength=30), REJECTS),
     Simulation(
         "iv, tests, 20 clusters", partial(true_nulls, n=400, strength=200, groups=20, options=CLUSTERED), REJECTS

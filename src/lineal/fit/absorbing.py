@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -19,9 +18,6 @@ from lineal.numerics.double_double import to_float
 from lineal.rows.new_rows import NewRows
 from lineal.runtime import serial
 from lineal.solvers.absorbed import Absorbed
-
-if TYPE_CHECKING:
-    from lineal.report.view import Plot
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -84,8 +80,3 @@ class AbsorbingFit(LinearFit):
                 "For those, add the factors as terms with factor(), or use mixed."
             )
         return super()._predict(new, interval, level)
-
-    def _plots(self) -> list[Plot]:
-        from lineal.report.estimates import COEFFICIENTS, EFFECTS
-
-        return [COEFFICIENTS, EFFECTS] if self.encoding.absorbed else []

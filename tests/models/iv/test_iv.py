@@ -166,6 +166,17 @@ def test_other_intervals_take_in_the_reach_of_the_anderson_rubin_set():
     assert_allclose(fit.test(f"w = {fit.tidy()['conf_low'][1]}")["p_value"], 0.05, 1e-6)
 
 
+def test_a_joint_test_stretches_the_errors_that_the_endogenous_term_shares():
+    fit = lineal.iv("y ~ w | a ~ z0", sample())
+    b, V = np.array(list(fit.coef.values()))[1:], np.asarray(fit.vcov())[1:, 1:]
+    margin, (low, high) = stats.t.ppf(0.975, N - 3) * np.sqrt(V[1, 1]), fit.anderson_rubin()[0, 1:3].row(0)
+    ends = np.array([b[1], min(low, b[1] - margin), max(high, b[1] + margin)])
+    squares = np.linalg.lstsq(columns("1 w"), columns("y") - columns("a") * ends)[1]
+    shared = np.outer(V[1], V[1]) / V[1, 1]
+    V = (V - shared) * squares.max() / squares[0] + shared * (np.abs(ends - b[1]).max() / margin) ** 2
+    assert_allclose(fit.test("w = 0, a = 0")["statistic"], b @ np.linalg.solve(V, b) / 2, 1e-8)
+
+
 def test_nearly_strong_instruments_get_an_interval_that_holds_both():
     fit = lineal.iv("y ~ w | a ~ z0", sample(0.9))
     assert 53 < fit.glance()["effective_f"][0] < 104

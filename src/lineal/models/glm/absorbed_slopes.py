@@ -57,7 +57,7 @@ def split_error(gradients: Array, solved: Solved, dispersion: float | None) -> t
     contrasts[np.abs(contrasts) < 1e-8 * np.abs(direct)] = 0  # As for a column that the factors absorb.
     tables = within.solve(by_level)
     if dispersion is not None:
-        return contrasts.T, dispersion * sum(map(np.vecdot, (each.T for each in tables), (each.T for each in by_level)))
+        return contrasts.T, dispersion * np.sum(np.vstack(tables) * np.vstack(by_level), axis=0)
     influence = LevelTables(dict(zip(within.texts, tables, strict=True)))
 
     def summarise(rows: Rows) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,9 @@ from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.solvers.families import Family, with_theta
 from lineal.sources.opening import Data
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -311,3 +314,8 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
         if self.options.allows_correlation:
             checks.append("autocorrelation")
         return dict.fromkeys(checks, f"The {self.error_kind} standard errors allow")
+
+    def _plots(self) -> list[Plot]:
+        from lineal.report.estimates import COEFFICIENTS, EFFECTS
+
+        return [COEFFICIENTS, EFFECTS] if self.encoding.absorbed else []

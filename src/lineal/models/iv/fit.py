@@ -355,6 +355,6 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         ]
 
     def _plots(self) -> list[Plot]:
-        from lineal.report.estimates import COEFFICIENTS
+        from lineal.report.estimates import COEFFICIENTS, EFFECTS
 
-        return super()._plots() or [COEFFICIENTS]
+        return [COEFFICIENTS, EFFECTS] if self.encoding.absorbed else [COEFFICIENTS]

@@ -72,6 +72,11 @@ class ReducedForm:
         statistic = self._profiled(column, np.ones(len(shifts)), shifts)
         return statistic, f_p_value(statistic, self.df_one, self.df[0])
 
+    def variance_ratio(self, shifts: Array) -> float:
+        """The most that the residual variance grows by, when one coefficient moves by a shift in its column."""
+        total = self.effects.T @ self.effects + self.residual_products
+        return float(1 + max((shifts * (shifts * total.diagonal()[1:] - 2 * total[0, 1:])).max(), 0) / total[0, 0])
+
     def accepted(self, column: int, level: float) -> Array | None:
         """The shifts that the test accepts, as a row for each interval; None if there is no test.
 

@@ -51,6 +51,11 @@ class AndersonRubin:
         root = to_float(self.coefficients.root)
         return root @ root[self.places].T
 
+    def margins(self, level: float) -> Array:
+        """Half the widths of the endogenous coefficients' t intervals."""
+        multipliers = t_multiplier(level, self.coefficients.df) * np.ones(len(self.covariances))
+        return np.asarray(multipliers[self.places] * np.sqrt(self.covariances[self.places].diagonal()))
+
     @np.errstate(all="ignore")
     def reach(self, margin: Array, covariances: Array, level: float) -> Array:
         """How far some intervals reach below and above their estimates, where Student's reach a `margin`.
@@ -59,9 +64,8 @@ class AndersonRubin:
         that they do not disturb. In the squared margin, the share of those coefficients is taken from their own sets
         where these reach further. That is the method of variance estimates recovery (Zou and Donner 2008).
         """
-        own, df = self.covariances[self.places], np.broadcast_to(self.coefficients.df, self.coefficients.estimate.shape)
-        errors, estimates = np.sqrt(own.diagonal()), self.coefficients.estimate[self.places]
-        usual = errors * t_multiplier(level, df[self.places])
+        own, estimates = self.covariances[self.places], self.coefficients.estimate[self.places]
+        errors, usual = np.sqrt(own.diagonal()), self.margins(level)
         spans = [self.span(column, level) for column in range(len(errors))]
         ends = np.array([np.full(2, np.nan) if span is None else span for span in spans])
         below, above = np.fmax(usual, [estimates - ends[:, 0], ends[:, 1] - estimates])
@@ -122,16 +126,31 @@ class WeakWald(Wald):
         return table | {"p_value": p_value, "conf_low": low, "conf_high": high}
 
     def joint(self, contrasts: Array, constants: Array | None = None) -> FTest:
-        """Several contrasts together keep Wald's F."""
         test = super().joint(contrasts, constants)
-        if len(contrasts) > 1 or np.isnan(test.p_value):
+        if np.isnan(test.p_value):
             return test
-        constants = np.zeros(1) if constants is None else constants
+        constants = np.zeros(len(contrasts)) if constants is None else constants
+        if len(contrasts) > 1:
+            statistic = test.statistic * self._shrinkage(contrasts, constants)
+            return test._replace(statistic=statistic, p_value=float(f_p_value(statistic, test.df, test.df_resid)))
         p_value = float(self.each(contrasts, constants, 0.95, np.ones(1, dtype=bool))["p_value"][0])
         if (column := self._column(contrasts[0])) is not None:
             robust = self.anderson_rubin.test(column, -constants[0] / contrasts[0, self.anderson_rubin.places[column]])
             return robust if robust.p_value == p_value else test
         return test._replace(p_value=p_value)
+
+    def _shrinkage(self, contrasts: Array, constants: Array) -> float:
+        """What is left of Wald's F once the errors are as large as the ends of the 95% sets imply."""
+        robust, root = self.anderson_rubin, self.coefficients.root
+        assert root is not None
+        usual = robust.margins(0.95)
+        reach = np.minimum(robust.reach(usual, robust.covariances[robust.places], 0.95), 1e6 * usual)
+        stretch, rest = (reach / usual).max(), robust.reduced_form.variance_ratio(reach * [[-1], [1]])
+        Q, R = np.linalg.qr(self.times(contrasts, root).T)
+        values = np.linalg.solve(R.T, self.estimate(contrasts) + constants)
+        shared = Q.T @ np.linalg.qr(to_float(root)[robust.places].T)[0]
+        inflated = rest * np.eye(len(values)) + (stretch**2 - rest) * shared @ shared.T
+        return float(values @ np.linalg.solve(inflated, values) / (values @ values or 1))
 
     def _column(self, contrast: Array) -> int | None:
         sizes = np.abs(contrast) * np.nan_to_num(self.coefficients.std_error)

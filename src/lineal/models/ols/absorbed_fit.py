@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lineal.errors import listed
 from lineal.fit.absorbing import AbsorbingFit
@@ -14,6 +14,9 @@ from lineal.models.ols.fit import OLSFit
 from lineal.numerics.arrays import Array
 from lineal.rows.new_rows import NewRows
 from lineal.schema import saved
+
+if TYPE_CHECKING:
+    from lineal.report.view import Plot
 
 
 @saved("ols.absorbed")
@@ -39,3 +42,8 @@ class AbsorbedFit(AbsorbingFit, OLSFit):
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
         return {}
+
+    def _plots(self) -> list[Plot]:
+        from lineal.report.estimates import COEFFICIENTS, EFFECTS
+
+        return [COEFFICIENTS, EFFECTS]
