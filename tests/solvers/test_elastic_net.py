@@ -13,7 +13,7 @@ from lineal.rows.request import bind, request_of
 from lineal.solvers.data import ColumnTable, GramData, RowData
 from lineal.solvers.elastic_net import PathSolver
 from lineal.solvers.moments import moments_of
-from lineal.solvers.working_set import Penalty
+from lineal.solvers.working_set import Penalty, solve_from_products
 from lineal.sources.source import Run
 
 
@@ -46,3 +46,14 @@ def test_working_weights_give_the_logistic_lasso(is_tall):
     assert 2 <= nonzero.sum() < p
     assert_close(score[nonzero], lam * np.sign(beta[nonzero]))
     assert (np.abs(score[~nonzero]) <= lam).all()
+
+
+def test_small_coefficients_under_a_large_penalty_settle():
+    """Their scores are rounded as the penalty is, which is coarse beside the coefficients themselves."""
+    rng = np.random.default_rng(0)
+    penalty = Penalty(np.array([0.0, 1.0]), np.zeros(2), np.zeros((2, 2)))
+    for _ in range(200):
+        G = np.array([[0.25, 0.01], [0.01, 0.25]]) * rng.uniform(0.9, 1.1)
+        beta, lam = rng.uniform(1e-4, 1e-3, 2), rng.uniform(0.15, 0.25, 1)
+        found = solve_from_products(G, G @ beta + lam * penalty.l1, 0.0, penalty, lam, 1.1 * beta)
+        np.testing.assert_allclose(found[:, 0], beta, rtol=1e-9)

@@ -75,7 +75,7 @@ def _pivot(
             _add(score, -beta[j], G[j])
             magnitude += abs(beta[j]) * math.sqrt(G[j, j])
         for j in range(m):
-            allowed[j] = ROUNDING * (magnitude * math.sqrt(G[j, j]) + ridge[j] * abs(beta[j]))
+            allowed[j] = ROUNDING * (magnitude * math.sqrt(G[j, j]) + ridge[j] * abs(beta[j]) + abs(Zy[j]))
         settled = True
         for i in range(k):
             j = active[i]

@@ -47,7 +47,7 @@ class Path(NamedTuple):
     @staticmethod
     def single(beta: Array) -> Path:
         """The path of one fit, from a coefficient for every column."""
-        nonzero = np.flatnonzero(beta)
+        nonzero = beta.nonzero()[0]
         return Path(nonzero, beta[nonzero, None])
 
     @staticmethod

@@ -58,7 +58,7 @@ class Descent:
                 batch = replace(batch, X=self.refill.applied(batch.X))
             self.wide = WideSteps(batch, rows.table.rows, rows.intercept, self.scale, self.penalty)
         n, p = rows.stream.count_rows(), len(self.scale)
-        self.hessian_cost = n * p**2 / (n * (4 * p + 1000) + 4e6)  # Counted in steps.
+        self.hessian_cost = n * p * (p + 60) / (n * (6 * p + 500) + 7e6)  # Counted in steps.
         self.extra_steps = 0  # Those beyond one for each λ, since the Hessian was formed.
         self.contraction = (1.0, 1.0)  # The latest step that was followed by another: its length, and their ratio.
         self.point: Point
