@@ -46,7 +46,8 @@ class CovarianceOptions(Common):
             if name in Common.declared():
                 continue
             if users and name not in method.options and declared.default is None and getattr(self, name) is not None:
-                raise LinealError(f"{name} is for cov={_either(users)}, and cov is {self.cov or cov!r}.")
+                given = repr(self.cov) if self.cov else "not given"
+                raise LinealError(f"{name} is for cov={_either(users)}, and cov is {given}.")
         if "time" in method.options and self.counts is not None and self.time is None:
             raise LinealError(f"cov={cov!r} with counts needs time=, because counted rows have no order.")
 
