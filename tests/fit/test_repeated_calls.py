@@ -1,7 +1,6 @@
 """What is kept from one call to the next must never change an answer."""
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
 
@@ -52,16 +51,6 @@ def test_options_that_are_equal_but_of_another_type_are_checked_again():
     lineal.ols("y ~ x", rows(20), progress=False)
     with pytest.raises(lineal.LinealError, match="progress must be"):
         lineal.ols("y ~ x", rows(20), progress=0)
-
-
-def test_pandas_needs_none_of_its_private_methods():
-    class Public(pd.DataFrame):
-        _constructor = property(lambda self: Public)
-        _get_column_array = None
-
-    data = rows(20)
-    want = np.polyfit(data["x"], data["y"], 1)[0]
-    assert lineal.ols("y ~ x", Public(data.to_pandas())).coef["x"] == pytest.approx(want)
 
 
 def test_a_result_prints_whole_with_its_notes_after_select_and_filter():

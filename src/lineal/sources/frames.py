@@ -142,8 +142,7 @@ class PandasTable(Table):
         keys = frame.columns.array.__arrow_array__().to_pylist() if is_arrow else frame.columns.tolist()
         levels = [name for name in frame.index.names if isinstance(name, str) and name not in keys]
         self.metadata = Metadata(index_names=tuple(levels), index=self.pandas.index)
-        places = {key: j for j, key in enumerate(keys)}
-        columns = _Converted(partial(_column_or_level, self.pandas, places), keys + levels, instants)
+        columns = _Converted(partial(_column_or_level, self.pandas, levels), keys + levels, instants)
         super().__init__(columns, len(frame))
 
     def answer(self, results: pl.DataFrame, *, with_rows: bool = False) -> Any:
@@ -170,15 +169,8 @@ def _headings(*names: str) -> Any:
     return pd.Index(names)
 
 
-def _column_or_level(frame: Any, places: Mapping[Any, int], key: Any) -> Any:
-    if key not in places:
-        return frame.index.get_level_values(key)
-    # Making a series takes twenty times as long as this private method, so it is used where pandas still has it.
-    if getattr(type(frame), "_get_column_array", None):
-        values = frame._get_column_array(places[key])
-        if getattr(values, "tz", None) is None:
-            return values
-    return frame.iloc[:, places[key]]
+def _column_or_level(frame: Any, levels: Collection[str], key: Any) -> Any:
+    return frame.index.get_level_values(key) if key in levels else frame[key]
 
 
 def _for_pandas(column: pl.Series) -> Any:
