@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ Piece = tuple[Codes, pl.DataFrame]  # A table, after the member or the input row
 _LABELS = ("response", "tau", "term", "hypothesis", "check")
 _FILLER = "(filler)"  # Keeps the height of a table that has no other column.
 _SHORT = 200  # Up to so many labels, polars takes a list sooner than it gathers.
+_MOST_SHARED = 2**15
 _ROWS_A_RUN = 1000  # Pieces that make runs of this length on average are joined without a copy.
 
 
@@ -82,4 +84,12 @@ def quartiles_across(tidy: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
 def _repeated(texts: list[str], times: int) -> Any:
     if len(texts) * times <= _SHORT:
         return texts * times
+    if times > _MOST_SHARED:
+        return _tiled.__wrapped__(tuple(texts), times)
+    return _tiled(tuple(texts), 2 ** times.bit_length()).slice(0, len(texts) * times)
+
+
+@functools.lru_cache(maxsize=2)
+def _tiled(texts: tuple[str, ...], times: int) -> pl.Series:
+    """The batches of many windows all have the same labels, so they share one series."""
     return pl.Series(texts).gather(np.tile(np.arange(len(texts), dtype=np.uint32), times))

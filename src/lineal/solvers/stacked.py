@@ -75,14 +75,15 @@ class Solutions:
             return estimable[j]
 
         pivots = eliminate(A, p, keeps)
-        combinations = A[:p, :p] * np.tri(p)[:, :, None]
-        roots = pivots.sqrt() if isinstance(pivots, DoubleDouble) else np.sqrt(pivots)
-        scales = 1 / roots * (1.0 * estimable)
-        r_inverse = _rearranged(combinations * scales[:, None], lambda each: each.transpose(1, 0, 2))
-        coef = _rearranged(-A[p:, :p], lambda each: each.transpose(1, 0, 2))
+        scales = 1 / (pivots.sqrt() if isinstance(pivots, DoubleDouble) else np.sqrt(pivots)) * (1.0 * estimable)
         effects = to_float(A[:p, p:]) * to_float(scales)[:, None]
-        null_space = (to_float(combinations) * (has_column & ~estimable)[:, None]).transpose(1, 0, 2)
+        for j in range(p):
+            A[j, j + 1 :] = 0  # That leaves the combinations.
+        r_inverse = _rearranged(A[:p, :p] * scales[:, None], lambda each: each.swapaxes(0, 1))
+        coef = _rearranged(-A[p:, :p], lambda each: each.swapaxes(0, 1))
+        null_space = np.broadcast_to(0.0, r_inverse.shape)
         if not estimable.all():
+            null_space = (to_float(A)[:p, :p] * (has_column & ~estimable)[:, None]).swapaxes(0, 1)
             order = np.argsort(~estimable, axis=0, kind="stable")
             r_inverse = _rearranged(r_inverse, lambda each: np.take_along_axis(each, order[None], axis=1))
             effects = np.take_along_axis(effects, order[:, None], axis=0)
