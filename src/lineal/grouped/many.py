@@ -18,7 +18,7 @@ from lineal.fit.base import MODELS, Fit
 from lineal.fit.other_names import advice_for, is_public
 from lineal.fit.spec import ModelSpec
 from lineal.fit.summary import Section, Summary
-from lineal.fit.tables import notes_of, result
+from lineal.fit.tables import frame, notes_of, result
 from lineal.grouped.batched import Batch, Members
 from lineal.grouped.pieces import Piece, in_order, long_piece, null_piece, piece_of, quartiles_across
 from lineal.inference.coefficients import wald_table
@@ -29,6 +29,7 @@ from lineal.rows.design import Deferred, Design
 from lineal.runtime import serial
 from lineal.runtime.threads import in_parallel
 from lineal.sources.opening import Data
+from lineal.sources.selection import at_rows
 from lineal.sources.source import Needs, Table, set_aside
 
 _MOST_NOTICES = 5
@@ -377,7 +378,6 @@ class ManyFits(Fit):
     def _led(self, pieces: Sequence[Piece]) -> pl.DataFrame:
         """The pieces as one table, with their members' keys in front."""
         members, table = in_order(pieces)
-        keys = serial.rows_at(self.keys, members)
-        if renamed := set_aside(keys.columns, table.columns):
-            keys = keys.rename(renamed)
+        renamed = set_aside(self.keys.columns, table.columns)
+        keys = frame({renamed.get(each.name, each.name): at_rows(each, members) for each in self.keys.get_columns()})
         return result(keys.hstack(table), notes_of(pieces[0][1]))

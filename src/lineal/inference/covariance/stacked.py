@@ -26,7 +26,7 @@ from lineal.numerics.double_double import DoubleDouble, to_float
 from lineal.solvers.stacked import Solutions, inner
 from lineal.solvers.stacked_moments import StackedRows
 
-_CELLS_A_BLOCK = 2**17
+_CELLS_A_BLOCK = 2**18
 _SIZES_A_DOUBLING = 3  # The members of a block differ in size by a quarter at most.
 
 

@@ -31,6 +31,7 @@ from lineal.rows.reader import Reader
 from lineal.rows.slices import Slices, with_factor_codes
 from lineal.rows.tally import Tally
 from lineal.solvers.least_squares import dependencies
+from lineal.solvers.rounding import rounding_in_a_row
 from lineal.solvers.stacked import Solutions, inner
 from lineal.solvers.stacked_moments import Stack, dense_columns, of_slices
 from lineal.sources.source import Table
@@ -239,9 +240,10 @@ class BatchedOLS:
         lost = (solutions.has_column != solutions.estimable).any(axis=0)[at]
         if lost.any():
             null = solutions.null_space[:, :, at[lost]]
-            sizes = np.abs(to_float(X)[:, lost]), solutions.lengths[:, at[lost]]
-            in_row, in_fit = (to_float(inner(each[:, None], np.abs(null))).T for each in sizes)
-            departure = np.abs(to_float(inner(centred[:, None, lost], null))).T
+            lengths = solutions.lengths[:, at[lost]]
+            sizes = np.abs(to_float(X)[:, lost]), lengths, rounding_in_a_row(self.encoding, lengths.T).T
+            in_row, in_fit, rounding = (inner(each[:, None], np.abs(null)).T for each in sizes)
+            departure = np.abs(to_float(inner(centred[:, None, lost], null))).T - rounding
             lost[lost.copy()] = ~obeys(departure, in_row, in_fit)
             new.mark(lost, "not estimable")
             means[:, lost] = np.nan
