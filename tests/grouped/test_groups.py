@@ -56,7 +56,7 @@ def test_groups_with_no_more_rows_than_columns_are_fitted_together(formula):
 
 
 MODELS = [
-    ("y ~ x + z", {}),
+    ("y ~ x + z", {"cov": "HC1"}),
     ("y + y2 ~ x + f + offset(z)", {"weights": "w", "counts": "k"}),
     ("y ~ 0 + log(z) + z:x", {}),
     ("y ~ poly(x, 2)", {"cov": "HC1"}),

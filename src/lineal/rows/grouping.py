@@ -234,7 +234,7 @@ class Partition:
             return np.bincount(grouping.codes(part) + 1, minlength=len(grouping) + 1)[1:]
 
         cells = width * self.wanted * self.source.reduce(grouping.needs, count, lambda a, b: a + b, self.run)
-        require_memory(24 * cells.max(), "The largest group", "Fit it on its places, without by=.")
+        require_memory(24 * cells.max(), "The largest group", "Fit it on its own, without by=.")
         return np.cumsum(cells) // _CELLS_A_ROUND
 
     def _read(self, chosen: Mask) -> tuple[Subset, Codes]:
