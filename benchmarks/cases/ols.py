@@ -39,7 +39,7 @@ CASES = [
         "ols_small",
         Python(lambda table: lineal.ols(SMALL, table).tidy(), std_errors),
         [
-            Peer("stats `summary(lm())`", R("", f"summary(lm({SMALL}, d))", "coef(r)[, 2]"), 1),
+            Peer("stats `summary(lm())`", R("", f"summary(lm({SMALL}, d))", "coef(r)[, 2]"), 2),
             Peer("statsmodels", Python(statsmodels, lambda result: result[1], pl.DataFrame.to_pandas), 10),
         ],
     ),
@@ -48,7 +48,7 @@ CASES = [
         "1M × 50, with standard errors",
         "ols_tall",
         Python(lambda table: lineal.ols("y ~ .", table).tidy(), lambda table: table["std_error"][1:]),
-        [Peer("polars-ds", Python(polars_ds, lambda table: table["std_err"][:-1]), 5)],
+        [Peer("polars-ds", Python(polars_ds, lambda table: table["std_err"][:-1]), 6)],
     ),
     Case(
         "ols_command",

@@ -73,7 +73,7 @@ CASES = [
         "2M rows, 200,000 workers and 5,000 firms absorbed, clustered",
         "ols_absorb",
         Python(lambda table: lineal.ols(ABSORB, table, cluster="firm", cov="CR1").tidy(), std_errors),
-        [Peer("pyfixest with LSMR", warmed(pyfixest_absorb), 6)],
+        [Peer("pyfixest with LSMR", warmed(pyfixest_absorb), 7.5)],
     ),
     Case(
         "ols_factors_default",
