@@ -515,6 +515,11 @@ def test_error_cells_of_an_old_workbook():
     assert column_of(lineal.scan(path, na="#DIV/0!"), "x") == [2, None, None, None, 7, 8]
 
 
+def test_an_old_workbook_with_empty_cells_reads_without_pyarrow(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert column_of(TESTS / "data" / "errors.xls", "x") == [2, None, None, None, 7, 8]
+
+
 def test_cells_keep_their_digits_and_types(tmp_path):
     day = datetime.datetime(2025, 3, 4)
     rows = [["v", "day", "id", "ok"], [0.1234567890123456, day, "007", True], [1e-20, day, 8, False], ["#N/A", day]]

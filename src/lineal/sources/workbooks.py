@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 from xml.etree import ElementTree
 
@@ -33,7 +34,7 @@ def open_sheet(file: File, settings: Settings, wanted: Collection[str]) -> Delim
         data = stream.read()
         book = fastexcel.read_excel(data)
         name = _chosen(book, file, settings, wanted)
-        content = _as_text(book, data, name, settings.decimal, file.name).encode()
+        content = _as_text(book, data, name, settings.decimal).encode()
     text = Text(file, replace(settings, sep=",", encoding=None), content)
     return Delimited(text, wanted, f"sheet {name!r} in {file.name}", "row")
 
@@ -65,7 +66,7 @@ def _load(book: Any, name: str, dtype: str, **more: Any) -> Any:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype, **more)
 
 
-def _as_text(book: Any, data: bytes, name: str, decimal: str | None, file_name: str) -> str:
+def _as_text(book: Any, data: bytes, name: str, decimal: str | None) -> str:
     """A line per row of the sheet. Cells read as text keep only nine decimals, so numbers are read apart."""
     sheet = _load(book, name, "string")
     if not sheet.width:
@@ -83,8 +84,8 @@ def _as_text(book: Any, data: bytes, name: str, decimal: str | None, file_name: 
     if "xl/workbook.xml" in parts:
         for row, column, error in _errors_in_xlsx(data, name):
             faults.setdefault(column - sheet.selected_columns[0].absolute_index, {})[row] = error
-    elif "content.xml" not in parts and any(column.has_nulls() for column in columns):
-        for row, column, error in _errors_in_binary(sheet, file_name):
+    elif "content.xml" not in parts and find_spec("pyarrow") and any(column.has_nulls() for column in columns):
+        for row, column, error in _errors_in_binary(sheet):
             faults.setdefault(column, {})[row] = error
     for column, cells in faults.items():
         columns[column] = columns[column].scatter(list(cells), list(cells.values()))
@@ -110,15 +111,9 @@ def _clock(milliseconds: int) -> str:
     return f"{sign}{minutes // 60}:{minutes % 60:02}:{rest / 1000:06.3f}"
 
 
-def _errors_in_binary(sheet: Any, file_name: str) -> Iterator[tuple[int, int, str]]:
+def _errors_in_binary(sheet: Any) -> Iterator[tuple[int, int, str]]:
     """The row, column and text of each error in an xls or xlsb sheet. fastexcel reports them only through pyarrow."""
-    try:
-        errors = sheet.to_arrow_with_errors()[1]
-    except ImportError:
-        raise LinealError(
-            f"Telling the empty cells of {file_name} from errors, such as #DIV/0!, needs pyarrow. "
-            "Install it, or save the workbook as .xlsx."
-        ) from None
+    errors = sheet.to_arrow_with_errors()[1]
     for each in errors.errors if errors else ():
         if kind := re.search(r"Error\((\w+)\)", each.detail):
             row, column = each.offset_position
