@@ -50,16 +50,17 @@ class LocalSample:
         return len(self.y) if self.counts is None else float(self.counts.sum())
 
     @cached_property
-    def _starts(self) -> Codes | None:
+    def starts(self) -> Codes | None:
+        """The first row of each site, or None if no rows are tied."""
         return run_starts(self.x)
 
     @cached_property
     def sites(self) -> Array:
-        return self.x if self._starts is None else self.x.take(self._starts, axis=1)
+        return self.x if self.starts is None else self.x.take(self.starts, axis=1)
 
     @cached_property
     def site_counts(self) -> Array | None:
-        return None if self._starts is None and self.counts is None else self.per_site(np.ones(len(self.y)))
+        return None if self.starts is None and self.counts is None else self.per_site(np.ones(len(self.y)))
 
     @cached_property
     def level(self) -> float:
@@ -92,18 +93,18 @@ class LocalSample:
     def per_site(self, values: Array) -> Array:
         """The sum of `values` over each site's rows, each as often as its count."""
         values = values if self.counts is None else values * self.counts
-        return values if self._starts is None else np.add.reduceat(values, self._starts)
+        return values if self.starts is None else np.add.reduceat(values, self.starts)
 
     def per_row(self, values: Any) -> Any:
         """Repeat each site's value for its rows."""
-        return spread_over(values, self._starts, len(self.y))
+        return spread_over(values, self.starts, len(self.y))
 
     @property
     def has_copies(self) -> bool:
         """Whether many rows are tied, and agree in the response far more often than chance explains."""
         if self.site_counts is None or (tied := self.site_counts > 1).sum() < max(5, len(tied) / 50):
             return False
-        starts = np.arange(len(self.y)) if self._starts is None else self._starts
+        starts = np.arange(len(self.y)) if self.starts is None else self.starts
         agree = np.minimum.reduceat(self.y, starts) == np.maximum.reduceat(self.y, starts)
         if agree[tied].mean() < 0.8:
             return False

@@ -76,20 +76,23 @@ class Smoother:
         """
         sample, with_errors = self.sample, with_errors or corrected
         problem = self._corrected if corrected else self._with_errors if with_errors else self._problem
-        queries, order = (sample.x, sample.order) if sample.has_points(x) else in_order(x)
-        starts = run_starts(queries)
-        queries = queries if starts is None else queries.take(starts, axis=1)
-        if wanted == 1 and not with_errors and np.array_equal(queries, sample.sites):
-            found = self.at_sites
+        if sample.has_points(x):
+            queries, order, starts = sample.sites, sample.order, sample.starts
         else:
-            found = solve(problem, queries, wanted, self.threads)
+            queries, order = in_order(x)
+            starts = run_starts(queries)
+            queries = queries if starts is None else queries.take(starts, axis=1)
+        is_known = (
+            wanted == 1 and not with_errors and (queries is sample.sites or np.array_equal(queries, sample.sites))
+        )
+        found = self.at_sites if is_known else solve(problem, queries, wanted, self.threads)
         curve = LocalFits.empty(x.shape[1], wanted, with_errors)
         for k, (out, values) in enumerate(zip(curve.table, found.table, strict=True)):
             if k == LocalFits.DEGREE and (values == self.degree).all():
                 out[:] = self.degree
             elif k != LocalFits.LEVERAGE or with_leverage:
                 out[order] = spread_over(values, starts, len(out))
-        units = sample.unit / np.prod(problem.scale ** self._problem.basis.exponents[:wanted], axis=1, keepdims=True)
+        units = sample.unit / (problem.scale ** self._problem.basis.exponents[:wanted]).prod(axis=1, keepdims=True)
         curve.coefficients[:] *= units
         curve.value[:] += sample.level
         if with_errors:
@@ -256,7 +259,7 @@ class Smoother:
     def _problem(self) -> SmoothingProblem:
         sample = self.sample
         values = np.empty((2, sample.sites.shape[1]))
-        values[0] = sample.per_site(self._weighted(np.broadcast_to(1.0, len(sample.y))))
+        values[0] = sample.per_site(self._weighted(np.ones(len(sample.y))))
         values[1] = sample.per_site(self._weighted(sample.z))
         stretch = math.sqrt(max(self.span or 1, 1))
         return SmoothingProblem(

@@ -123,7 +123,7 @@ def _gather(
 
 def _tricube_weights(radius: Array, inside: Array, bounds: Codes, weights: Array) -> Mask:
     """Replace squared distances by weights. It tells where even the nearest site is at the edge, so that all get 1."""
-    lengths = np.diff(bounds)
+    lengths = bounds[1:] - bounds[:-1]
     u = np.sqrt(weights) / radius.repeat(lengths)
     is_inside = u < inside.repeat(lengths)
     only_ties = lengths > 0
