@@ -94,9 +94,8 @@ class RowDeflation:
             return None
         y_loadings = t @ self.Y / variance
         self.Y = self.Y - t[:, None] * y_loadings
-        products = np.vstack([t, self.Y.T]) @ self.Z
-        self.covariances = products[1:].T
-        return variance, products[0] / variance, y_loadings
+        self.covariances = self.Z.T.dot(self.Y)
+        return variance, t.dot(self.Z) / variance, y_loadings
 
     def unexplained(self, components: Components) -> tuple[Array, Array]:
         E = np.matmul(self.Z @ components.rotations.T, components.loadings, out=np.empty_like(self.Z))
