@@ -34,7 +34,7 @@ def long_piece(encoding: Encoding, members: Codes, columns: Mapping[str, Any], h
     shape = (len(members), len(responses), len(terms)) if terms else (len(members), len(responses))
     table = {}
     if len(responses) > 1:
-        table["response"] = _repeated([name for name in responses for _ in terms or [None]], len(members))
+        table["response"] = _repeated([name for name in responses for _ in range(len(terms) or 1)], len(members))
     if terms:
         table["term"] = _repeated(terms * len(responses), len(members))
     for name, values in columns.items():

@@ -45,7 +45,8 @@ def designs_of(slices: Slices, whole: Design, run: Run) -> Iterator[Callable[[],
         return
     reader = replace(reader, encoding=replace(reader.encoding, history=None))
     for piece in slices.pieces():
-        codes, first = {}, piece.starts[0]
+        codes: Mapping[str, Codes] = {}
+        first = piece.starts[0]
         for k, (start, stop) in enumerate(zip(piece.starts - first, piece.stops - first, strict=True)):
             if stop - start > _MOST_ROWS:
                 yield functools.partial(Design, whole.request, piece.rows_of(k), run)
