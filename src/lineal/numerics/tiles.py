@@ -33,7 +33,7 @@ def self_product(vectors: Array) -> Array:
 def tall_product(tall: Array, small: Array) -> Array:
     """`tall @ small`; up to twice as quick."""
     tile = min(2**19 // max(small.size, 1), _TILE) // 8 * 8
-    if tile < 64:
+    if tile < 64 or not _has_small_kernels():
         return tall @ small
     product, tiles = np.empty((len(tall), small.shape[1])), len(tall) // tile
     cut = tiles * tile
