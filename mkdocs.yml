@@ -9,6 +9,7 @@ theme:
 extra_css: [style.css]
 
 markdown_extensions:
+  - md_in_html
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: { permalink: true, toc_depth: 4 }
