@@ -21,7 +21,8 @@ Stacking = Literal["vertical", "vertical_relaxed", "diagonal_relaxed"]
 def concat(frames: Iterable[pl.DataFrame], how: Stacking = "vertical", *, rechunk: bool = False) -> pl.DataFrame:
     """Stack frames into one of the first's class. Those whose columns differ are left to polars."""
     frames = iter(frames)
-    first, rest = next(frames), list(while_room(frames, pl.DataFrame.estimated_size, "The result", PART_AT_A_TIME))
+    first = next(frames)
+    rest = list(while_room(frames, pl.DataFrame.estimated_size, "The result", PART_AT_A_TIME))
     if not rest and not rechunk:
         return first
     if not polars_threads_lost() or any(each.schema != first.schema for each in rest):
@@ -44,6 +45,7 @@ def nulls(frame: pl.DataFrame, rows: int) -> pl.DataFrame:
 
 
 def unique(series: pl.Series) -> pl.Series:
+    """The distinct values, in no particular order."""
     if _is_short_and_plain(series):
         return pl.Series(series.name, list(dict.fromkeys(series.to_list())), series.dtype)
     if len(series) <= SHORT and isinstance(series.dtype, pl.Float64) and not series.has_nulls():
@@ -76,7 +78,8 @@ def ordered(series: pl.Series) -> pl.Series:
 
 
 def stripped(text: pl.Series) -> pl.Series:
-    if polars_threads_lost() or len(text) <= SHORT:
+    """The text without white space at either end."""
+    if _needs_python(text):
         before = text.to_list()
         after = [each and each.strip() for each in before]
         return text if after == before else pl.Series(text.name, after, pl.String)
@@ -98,27 +101,33 @@ def taken(series: pl.Series, rows: Codes) -> pl.Series:
 
 
 def filled(series: pl.Series, value: float) -> pl.Series:
+    """`series.fill_null(value)`."""
     return series.set(series.is_null(), value)
 
 
 def without_suffix(text: pl.Series, suffix: str) -> pl.Series:
-    if polars_threads_lost() or len(text) <= SHORT:
+    if _needs_python(text):
         return pl.Series(text.name, [each and each.removesuffix(suffix) for each in text.to_list()], pl.String)
     return text.str.strip_suffix(suffix)
 
 
 def replaced(text: pl.Series, replacements: Mapping[str, str | None]) -> pl.Series:
     """The text with each value that is a key of `replacements` replaced, whole."""
-    if polars_threads_lost() or len(text) <= SHORT:
+    if _needs_python(text):
         return pl.Series(text.name, [replacements.get(each, each) for each in text.to_list()], pl.String)
     return text.replace(replacements)
 
 
 def shortest_text(floats: pl.Series) -> pl.Series:
     """The numbers as text, with 3 for 3.0 and null for NaN."""
-    if polars_threads_lost() or len(floats) <= SHORT:
+    if _needs_python(floats):
         return without_suffix(replaced(floats.cast(pl.String), {"NaN": None}), ".0")
     return without_suffix(floats.fill_nan(None).cast(pl.String), ".0")
+
+
+def _needs_python(series: pl.Series) -> bool:
+    """Whether to go through the values in Python: polars has lost its threads, or would take longer."""
+    return polars_threads_lost() or len(series) <= SHORT
 
 
 def _is_short_and_plain(series: pl.Series) -> bool:

@@ -43,7 +43,9 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
     if len(first) < 2:
         yield from map(task, first)
         return
-    threads = 1 if polars_threads_lost() else threads or cores()  # One that is stuck would keep the process alive.
+    if polars_threads_lost():  # A thread that waited for them would keep the process alive.
+        threads = 1
+    threads = threads or cores()
     items = chain(iter(first), items)
     del first
     with single_blas_thread():
@@ -73,11 +75,13 @@ def in_parallel(task: Callable[[T], R], items: Iterable[T], threads: int | None 
 @contextmanager
 def kept_threads() -> Iterator[None]:
     """Let a series of short calls of `in_parallel` share their threads. New ones are slow to spread over the cores."""
-    outer, _kept.pools = getattr(_kept, "pools", None), {}
+    outer = getattr(_kept, "pools", None)
+    _kept.pools = {}
     try:
         yield
     finally:
-        pools, _kept.pools = _kept.pools, outer
+        pools = _kept.pools
+        _kept.pools = outer
         for pool in pools.values():
             pool.shutdown(cancel_futures=True)
 

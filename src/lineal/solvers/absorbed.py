@@ -126,7 +126,8 @@ def triangle_of(stream: RowStream, center: Array) -> Array:
     """An upper triangle with the weighted cross-products of [X y] - `center`, from a QR decomposition of the rows."""
 
     def summarise(rows: Rows) -> Array:
-        columns, weights = rows.joint.dense()[:, -len(center) :] - center, rows.total_weights
+        columns = rows.joint.dense()[:, -len(center) :] - center
+        weights = rows.total_weights
         return _triangle(columns if weights is None else columns * np.sqrt(weights)[:, None])
 
     return stream.reduce(summarise, lambda a, b: _triangle(np.vstack([a, b])))
@@ -143,12 +144,16 @@ def solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
     lengths = np.linalg.norm(R, axis=0)
     coef: Array
     r_inverse: Array
+    null_space: Array
     T = _triangle(R)
     pivots = T.diagonal()[:p]
-    is_plain = len(pivots) == p and bool((np.abs(pivots) > noise[:p]).all())
-    if is_plain and is_clear_of_noise(noise[:p], inverse := np.linalg.inv(T[:p, :p])):
-        estimable, r_inverse, null_space = np.ones(p, dtype=bool), inverse * np.sign(pivots), R[:0, :p].T
-        coef, residuals = inverse @ T[:p, p:], T[p:, p:]
+    has_all_pivots = len(pivots) == p and bool((np.abs(pivots) > noise[:p]).all())
+    if has_all_pivots and is_clear_of_noise(noise[:p], inverse := np.linalg.inv(T[:p, :p])):
+        estimable = np.ones(p, dtype=bool)
+        r_inverse = inverse * np.sign(pivots)
+        null_space = np.zeros((p, 0))
+        coef = inverse @ T[:p, p:]
+        residuals = T[p:, p:]
     else:
         basis = GramSchmidt(R[:, :p], noise[:p])
         estimable, r_inverse, null_space = basis.estimable, basis.r_inverse, basis.null_space
@@ -171,7 +176,8 @@ def solve_by_qr(R: Array, noise: Array, responses: int) -> Solution:
 def _effects(within: Within, solution: Solution) -> tuple[FactorEffects, ...]:
     components, cells = within.factors.components, within.cells
     is_split = bool(components) and bool(components[-1].any())
-    values, redundancy = within.effects(to_float(solution.coef)).tables, within.redundancy()
+    values = within.effects(to_float(solution.coef)).tables
+    redundancy = within.redundancy()
     of_X = slice(len(solution.y_center) + 1, None)
     return tuple(
         FactorEffects(
@@ -186,7 +192,9 @@ def _effects(within: Within, solution: Solution) -> tuple[FactorEffects, ...]:
 
 def lost_columns(within: Within, solution: Solution) -> list[str]:
     """Sentences on the columns that the factors give, alone or with other columns."""
-    encoding, factors, lost = within.encoding, listed(within.texts), solution.lengths == 0
+    encoding = within.encoding
+    factors = listed(within.texts)
+    lost = solution.lengths == 0
     names = [name for name, is_lost in zip(encoding.fixed.names, lost, strict=True) if is_lost]
     alone = f"{listed(names)} cannot be estimated: the effects of {factors} absorb {'them' if names[1:] else 'it'}."
     others = replace(
@@ -197,7 +205,8 @@ def lost_columns(within: Within, solution: Solution) -> list[str]:
 
 
 def _notices(within: Within, solution: Solution, absorbed: Absorbed) -> list[str]:
-    factors, notices = listed(within.texts), []
+    factors = listed(within.texts)
+    notices = []
     if singletons := within.factors.singletons:
         notices.append(
             f"Left out {counted(singletons, 'singleton')} from the row count and the errors: "

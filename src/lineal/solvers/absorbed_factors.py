@@ -41,10 +41,12 @@ class AbsorbedFactors:
 
     @property
     def any_of(self) -> str:
+        """The factors' names for a message, joined by "or" and not by "and"."""
         return listed(self.texts).replace(" and ", " or ")
 
     @property
     def singletons(self) -> int:
+        """How many rows are singletons."""
         return int(self.all_cells.rows.sum() - self.cells.rows.sum())
 
     @cached_property

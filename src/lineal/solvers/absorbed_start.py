@@ -29,20 +29,22 @@ _MEMORY = 10  # How many earlier steps shape the next.
 
 def near_optimum(stream: RowStream, family: Family, start: LinearPredictor) -> LinearPredictor:
     """A predictor of lower deviance, which is at the optimum if the levels are well connected."""
-    texts, width, compiled = list(start.effects), len(start.coef), stream.count_rows() >= MANY_ROWS
+    texts = list(start.effects)
+    width = len(start.coef)
+    compiled = stream.count_rows() >= MANY_ROWS
     ends = np.cumsum([width, *map(len, start.effects.values())])
     moments = stream.reduce(Moments.of, Moments.merge)
     center = np.where(moments.shift != 0, moments.mean, 0)[1 : width + 1]  # The columns of slots have no shift.
     wide = stream.map(lambda rows: _with_dummies(rows, center, dict(zip(texts, ends, strict=False)), ends[-1])).cached()
 
-    def at(vector: Array, weighed: range = range(0)) -> Deviance:
-        """With the diagonal of the Hessian in the levels of the factors that are `weighed`."""
+    def at(vector: Array, with_hessian: range = range(0)) -> Deviance:
+        """The deviance at these coefficients, with the Hessian's diagonal for the factors `with_hessian`."""
 
         def summarise(rows: Rows) -> Deviance:
             deviance, weights = deviance_at(rows, family, rows.joint, vector, compiled)
-            if not weighed:
+            if not with_hessian:
                 return deviance
-            levels = (rows.joint.index[f - len(texts)] for f in weighed)
+            levels = (rows.joint.index[f - len(texts)] for f in with_hessian)
             return deviance._replace(hessian=np.sum([np.bincount(each, weights, len(vector)) for each in levels], 0))
 
         return wide.reduce(summarise, Deviance.merge)
@@ -51,7 +53,8 @@ def near_optimum(stream: RowStream, family: Family, start: LinearPredictor) -> L
     vector[width : ends[1]] += center @ start.coef
     if family.link.name == "log" and family.is_canonical:  # Each factor's best effects then have a closed form.
         for f in range(len(texts)):
-            point, levels = at(vector, range(f, f + 1)), slice(ends[f], ends[f + 1])
+            point = at(vector, range(f, f + 1))
+            levels = slice(ends[f], ends[f + 1])
             assert point.hessian is not None
             vector[levels] += np.log(np.maximum(1 + point.gradient[levels] / point.hessian[levels], 1e-8))
     point = at(vector, range(len(texts)))
@@ -64,17 +67,18 @@ def near_optimum(stream: RowStream, family: Family, start: LinearPredictor) -> L
         if point.hessian is not None:
             basis = unit_basis * np.sqrt(moments.weight / point.hessian[width : ends[1]].sum())
             inverse = 1 / np.maximum(point.hessian[width:], 1e-300)
-        step = _two_loops(point.gradient, history, basis, inverse, 1 / len(texts))
+        step = _bfgs_step(point.gradient, history, basis, inverse, 1 / len(texts))
         decrement = float(step @ point.gradient)
         if not decrement > _TOLERANCE * point.value:
             break
         if family.link.is_unitless:  # A small level could be thrown far, unnoticed in the whole deviance.
             step[width:] = np.clip(step[width:], -_LONGEST, _LONGEST)
-        weighed = range(len(texts) if decrement > 1e-3 * point.value else 0)
-        found = halve_step(lambda t: at(vector + t * step, weighed), point)  # noqa: B023
+        with_hessian = range(len(texts) if decrement > 1e-3 * point.value else 0)
+        found = halve_step(lambda t: at(vector + t * step, with_hessian), point)  # noqa: B023
         if found is None:
             break
-        step, trial = found[0] * step, found[1]
+        length, trial = found
+        step = length * step
         if step @ (change := point.gradient - trial.gradient) > 0:
             history.append((step, change))
         vector, point = vector + step, trial
@@ -90,7 +94,7 @@ def _with_dummies(rows: Rows, center: Array, starts: dict[str, int], width: int)
     return replace(rows, joint=Matrix(vectors, X.places, index, width), observed=rows.response)
 
 
-def _two_loops(
+def _bfgs_step(
     gradient: Array, history: deque[tuple[Array, Array]], basis: Array, inverse: Array, first: float
 ) -> Array:
     """The step of limited-memory BFGS (Nocedal and Wright 2006, algorithm 7.4). `first` scales one with no history."""
@@ -98,7 +102,8 @@ def _two_loops(
     def scaled(vector: Array) -> Array:
         return np.concatenate([basis @ (vector[: len(basis)] @ basis), inverse * vector[len(basis) :]])
 
-    step, shares = gradient.copy(), []
+    step = gradient.copy()
+    shares = []
     for moved, change in reversed(history):
         shares.append(moved @ step / (moved @ change))
         step -= shares[-1] * change

@@ -164,7 +164,7 @@ class RowData:
             mean = self.refill.applied(mean) if self.refill else mean
         y_mean = MeanVariance.of(table.Y, shares).mean
         self.scaling = Scaling.of(table.shift + mean, variance, y_mean, table.intercept, standardize)
-        self.mean = mean * table.intercept
+        self.mean = mean if table.intercept else np.zeros_like(mean)
         self.factor = self.scaling.usable / self.scaling.scale
         self.Y = (table.Y - self.scaling.y_center[:, None]) * self.roots
         self.y_squares: Array = np.array([y @ y for y in self.Y])
@@ -193,7 +193,7 @@ class RowData:
         return (Z, self.Y.T) if chosen.all() else (Z[chosen], self.Y.T[chosen])
 
     def gram(self, columns: Codes) -> tuple[Array, Array]:
-        """Along a path the columns change little from call to call, so only the products with new ones are formed."""
+        """Z'Z and Z'y on these columns. They change little along a path, so only products with new ones are formed."""
         A, means = self.block(columns)
         known, known_ZZ = self._last_gram
         places = np.full(len(self.mean), -1)
@@ -212,11 +212,13 @@ class RowData:
         return ZZ, A @ self.y
 
     def root(self) -> Root:
+        """The rows themselves, as a least-squares problem."""
         Z, Y = self.dense()
         size = np.sqrt(self.weight)
         return Root(self.scaling, Z * size, Y[:, 0] * size, 0.0, is_extended=True)
 
     def squared_errors(self, path: Path, held_out: Mask | None = None, response: int = 0) -> Array:
+        """Σ w (y - ŷ)² for each fit, over all rows of the table or over those that were `held_out`."""
         rows = slice(None) if held_out is None else held_out
         return np.square(self.residuals(path, response, rows)) @ self.table.weights[rows]
 
@@ -225,7 +227,9 @@ class RowData:
         slopes = path.beta.T * self.factor[path.columns]
         y = self.table.Y[response, rows] - self.scaling.y_center[response]
         X = self._columns(path.columns)
-        return y + (slopes @ self.mean[path.columns])[:, None] - slopes @ (X if len(y) == X.shape[1] else X[:, rows])
+        if len(y) != X.shape[1]:
+            X = X[:, rows]
+        return y + (slopes @ self.mean[path.columns])[:, None] - slopes @ X
 
     def _columns(self, columns: Codes) -> Any:
         """A copy of these shifted columns, with a row for each."""
@@ -244,7 +248,8 @@ def scores(fits: Sequence[tuple[Data, Path]], threads: int | None = 1) -> list[A
     if isinstance(first, GramData):
         grams = cast(Sequence[tuple[GramData, Path]], fits)
         return [data.Zy - path.beta.T @ data.products.ZZ[path.columns] for data, path in grams]
-    splits, X = cast(Sequence[tuple[RowData, Path]], fits), first.table.X
+    splits = cast(Sequence[tuple[RowData, Path]], fits)
+    X = first.table.X
     residuals = list(in_parallel(lambda fit: fit[0].residuals(fit[1]) * fit[0].roots ** 2, splits, threads))
     stacked = np.vstack(residuals)
     step = max(_CELLS_A_TASK // X.shape[1], 256) if isinstance(X, np.ndarray) else X.shape[0]
@@ -315,7 +320,9 @@ def is_wide(stream: RowStream) -> bool:
 def held_if_wide(design: Design) -> tuple[RowStream, ColumnTable | None]:
     """The design's stream, and its rows as a table if they are wide or sparse."""
     stream = sparse_if_possible(design)
-    return stream, ColumnTable.of(stream) if stream.is_sparse or is_wide(stream) else None
+    if stream.is_sparse or is_wide(stream):
+        return stream, ColumnTable.of(stream)
+    return stream, None
 
 
 def require_predictors(design: Design) -> None:

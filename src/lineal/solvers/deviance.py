@@ -21,7 +21,6 @@ from lineal.solvers.predictor import LinearPredictor
 MANY_ROWS = 100_000  # From so many rows, the kernel repays loading Numba.
 MOST_STEPS = 200
 MOST_HALVINGS = 40
-ROUNDING = 1e-11  # A rise in the deviance by this share may be rounding.
 
 
 class Deviance(NamedTuple):
@@ -41,19 +40,25 @@ def weighted(values: Array, weights: Array | None) -> Array:
     return values if weights is None else values * weights
 
 
+def has_kernel(family: Family) -> bool:
+    """Whether `canonical_sums` serves this family, as it does logistic and Poisson regression."""
+    return family.is_canonical and family.link.name in ("logit", "log")
+
+
 def deviance_at(rows: Rows, family: Family, X: Matrix, coef: Array, compiled: bool = False) -> tuple[Deviance, Array]:
     """The deviance at η = Xβ + the rows' offset, and each row's weight in the Hessian."""
     y, prior = rows.response[0], rows.total_weights
     eta: Array
-    if compiled and family.is_canonical and family.link.name in ("logit", "log"):
+    if compiled and has_kernel(family):
         whole, slots = np.split(to_float(X.vectors), [len(X.places)])
-        eta, gradient = coef[X.places] @ whole, np.zeros(X.width)
+        eta = coef[X.places] @ whole
+        gradient = np.zeros(X.width)
         if rows.offset is not None:
             eta += rows.offset
         weights = np.ones(len(y)) if prior is None else prior.copy()
         slots, index, y = np.ascontiguousarray(slots), np.ascontiguousarray(X.index), np.ascontiguousarray(y)
         value, size = canonical_sums(family.link.name == "logit", slots, index, coef, eta, y, weights, gradient)
-        gradient[X.places] = whole @ eta
+        gradient[X.places] = whole @ eta  # The kernel has overwritten η with the scores.
         return Deviance(value, size, gradient), weights
     with np.errstate(all="ignore"):
         eta = to_float(X @ coef)
@@ -62,7 +67,8 @@ def deviance_at(rows: Rows, family: Family, X: Matrix, coef: Array, compiled: bo
         deviance, score, weights = family.derivatives(y, eta)
         if prior is not None:
             deviance, score, weights = deviance * prior, score * prior, weights * prior
-        size = float(weights @ (eta * eta + family.link.is_unitless))
+        least_square = 1.0 if family.link.is_unitless else 0.0  # Such an η is rounded even where it is near zero.
+        size = float(weights @ (eta * eta + least_square))
         return Deviance(float(deviance.sum()), size, X.transposed_times(score)), weights
 
 
@@ -86,8 +92,13 @@ def halve_step(at: Callable[[float], Deviance], start: Deviance) -> tuple[float,
 
 
 def not_converged(family: Family) -> LinealError:
-    if family.link.is_unitless and (family.link.name, family.bounds[1]) != ("log", 1):
-        cause = "Some rows may be all but separated, or far from the others. Use fewer terms, or ridge with family=."
-    else:
-        cause = f"With link={family.link.name!r}, the best means may lie at the edge of their range. Use another link."
-    return LinealError(f"The {family.name} fit did not converge. {cause}")
+    usual = "Some rows may be all but separated, or far from the others. Use fewer terms, or ridge with family=."
+    return LinealError(f"The {family.name} fit did not converge. {advice_on_link(family) or usual}")
+
+
+def advice_on_link(family: Family) -> str | None:
+    """Why a fit may fail if a finite η can take the mean out of its range; None for any other link."""
+    is_log_binomial = family.link.name == "log" and family.bounds[1] == 1
+    if family.link.is_unitless and not is_log_binomial:
+        return None
+    return f"With link={family.link.name!r}, the best means may lie at the edge of their range. Use another link."

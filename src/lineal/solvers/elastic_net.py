@@ -23,7 +23,8 @@ from lineal.solvers.data import Data, Path, RowData, scores
 from lineal.solvers.working_set import CoordinateDescent, Penalty, solve_from_products
 
 _FEW_COLUMNS = 400  # Up to this many, all are in the working set.
-_WORTH_THREADS, _CELLS_WORTH_THREADS = 64, 2**19  # Columns; and stored values, where the rows are held.
+_COLUMNS_WORTH_THREADS = 64
+_CELLS_WORTH_THREADS = 2**19  # Stored values, where the rows are held.
 _MOST_EXACT = 1600  # Columns in a working set, beyond which their cross-products cost more than they save.
 _EXACT_STRETCH, _DESCENT_STRETCH = 8, 4  # How many λ are solved between checks.
 _UNCHECKED_STRETCH = 200
@@ -78,6 +79,7 @@ class PathSolver:
             self._choose_working_set(kept, ratio[min(passed, len(fails) - 1) :].max(axis=0))
 
     def finished(self) -> PathSolver:
+        """This solver, once it has solved every λ."""
         for _ in solve_together([self], threads=1):
             pass
         return self
@@ -144,7 +146,7 @@ class PathSolver:
 def solve_together(solvers: Sequence[PathSolver], threads: int | None) -> Iterator[float]:
     """Finish several paths, in rounds so short that Ctrl-C is felt. It yields the share done after each round."""
     data, width = solvers[0].data, solvers[0].width
-    if width < _WORTH_THREADS or (isinstance(data, RowData) and data.table.X.size < _CELLS_WORTH_THREADS):
+    if width < _COLUMNS_WORTH_THREADS or (isinstance(data, RowData) and data.table.X.size < _CELLS_WORTH_THREADS):
         threads = 1
     with kept_threads():
         while waiting := [solver for solver in solvers if not solver.is_done]:
@@ -168,8 +170,7 @@ def largest_lambda(data: Data, penalty: Penalty) -> float:
 
 
 def least_lambda_for(score: Array, penalty: Penalty) -> float:
-    """The same from the scores of the fit that has only the free columns."""
+    """The least λ that holds the penalised columns at zero, from the scores of the fit that has only the others."""
     is_penalised = penalty.l1 > 0
-    up, down = penalty.sign_constraints
-    allowed_score = np.maximum(score - up, -score - down)
+    allowed_score = penalty.allowed_score(score)
     return float((allowed_score[is_penalised] / penalty.l1[is_penalised]).max(initial=0))

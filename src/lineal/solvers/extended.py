@@ -46,7 +46,8 @@ def solve_extended(moments: Moments, encoding: Encoding, stream: RowStream | Non
     """Least squares from double-double moments. Without the `stream` of their rows, it cannot be polished."""
     p, intercept = encoding.fixed.width, encoding.fixed.intercept
     system = moments.system(intercept)
-    scaled, lengths = ScaledGram.of(system.gram), system.lengths
+    scaled = ScaledGram.of(system.gram)
+    lengths = system.lengths
     uncentred = lengths / scaled.scale
     floor = EXTENDED_FLOOR + EXTENDED_FLOOR**2 * uncentred
     if moments.float_lengths is not None:
@@ -79,7 +80,8 @@ def _in_float_basis(C: DoubleDouble, noise: Noise, n: float) -> ScaledSolution |
     T, estimable = skipping_inverse_root(C.high[:p, :p], _MOST_FOR_FLOAT_BASIS**-2)
     if not (np.abs(T).max(initial=0) < _MOST_FOR_FLOAT_BASIS and is_clear_of_noise(noise.total, T)):
         return None
-    k, left_out = T.shape[1], np.flatnonzero(~estimable)
+    k = T.shape[1]
+    left_out = np.flatnonzero(~estimable)
     regressed = np.concatenate([left_out, np.arange(p, len(C))])
     B: Array = np.zeros(C.shape)
     B[:p, :k] = T
@@ -93,9 +95,11 @@ def _in_float_basis(C: DoubleDouble, noise: Noise, n: float) -> ScaledSolution |
     correction = inverse_root(M[:k, :k])
     if correction is None:
         return None
-    z, T = correction.T @ M[:k, k:], B[:p, :k]
+    z = correction.T @ M[:k, k:]
+    T = B[:p, :k]
     r_inverse = DoubleDouble(*two_sum(T, T @ (correction - np.eye(k))))
-    coef, residual_products = DoubleDouble(*two_sum(-B[:p, k:], r_inverse.high @ z)), M[k:, k:] - z.T @ z
+    coef = DoubleDouble(*two_sum(-B[:p, k:], r_inverse.high @ z))
+    residual_products = M[k:, k:] - z.T @ z
     lost = p - k
     null_space = -coef.high[:, :lost]
     if not noise.explains(left_out, null_space, residual_products.diagonal()[:lost]):

@@ -112,6 +112,7 @@ class Family(ABC):
         """Each row's log density, for a family that `has_likelihood`."""
 
     def working(self, y: Array, eta: Array) -> Working:
+        """The working weights and working residuals at η."""
         mu = self.link.mean(eta)
         slope = mu if self.link.name == "log" else self.link.slope(eta)
         return Working(slope / self.variance(mu) * slope, (y - mu) / slope)
@@ -144,7 +145,9 @@ class Family(ABC):
         with np.errstate(all="ignore"):
             mu = self.link.mean(eta)
         is_valid = (mu > low) & (mu <= high)
-        return np.where(is_valid & (eta > 0) if self.link.needs_positive else is_valid, mu, np.nan)
+        if self.link.needs_positive:
+            is_valid = is_valid & (eta > 0)
+        return np.where(is_valid, mu, np.nan)
 
     def _valid_mean(self, eta: Array) -> Array:
         return self.link.mean(eta) if self.link.name == "log" else self.mean(eta)
@@ -203,7 +206,8 @@ class Binomial(Family):
 
     def working(self, y: Array, eta: Array) -> Working:
         p, q = self.chances(eta)
-        variance, error = p * q, y * q - (1 - y) * p
+        variance = p * q
+        error = y * q - (1 - y) * p  # y - μ, with its digits where μ is near 1.
         if self.link.name == "logit":
             return Working(variance, error / variance)
         slope = self.link.slope(eta)

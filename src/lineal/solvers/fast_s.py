@@ -23,7 +23,7 @@ _MOST_CELLS = 2**22
 _CELLS_IN_CACHE = 2**15
 _SETTLED = 1e-4  # Of the scale.
 _MOST_EXCHANGES = 200
-_ROWS_A_LOOK = 128
+_ROWS_AT_A_TIME = 128
 _MUCH_LEVERAGE = 0.1
 _TIE_BREAK = 0.003
 
@@ -34,6 +34,8 @@ QUICK: Rounds = ((40, 1), (3, 3))
 
 
 class Candidates(NamedTuple):
+    """Some fits, with a row of coefficients and a robust scale for each."""
+
     coef: Array
     scale: Array
 
@@ -58,7 +60,9 @@ class HeldRows:
         coef = np.vstack([self._exact_fits(min(rounds[0][0], most)), self.huber(min(rounds[-1][1], 10)).coef])
         found = Candidates(coef, self.median_scale(self.residuals(coef)))
         for k, (count, steps) in enumerate(rounds):
-            found = self._improved(found.best(min(count, most)) if k else found, steps)
+            if k:
+                found = found.best(min(count, most))
+            found = self._improved(found, steps)
         return found.best(len(found.scale))
 
     def exchanged(self, found: Candidates) -> Candidates:
@@ -84,8 +88,10 @@ class HeldRows:
 
         The rows with much leverage, such as the others of a rare level, are not counted as elsewhere.
         """
-        Z, weights = self.Z, RESISTANT.weight(self.residuals(coef) / scale)
-        aside, weights = np.flatnonzero(weights < 0.5), weights * self.counts
+        Z = self.Z
+        weights = RESISTANT.weight(self.residuals(coef) / scale)
+        aside = np.flatnonzero(weights < 0.5)
+        weights = weights * self.counts
         leverage = weights * np.einsum("ij,ij->i", Z @ np.linalg.inv(self._grams(weights[None])[0]), Z)
         gram = self._grams((weights * np.where(leverage > _MUCH_LEVERAGE, 1e-7, 1))[None])[0]
         directions = np.linalg.solve(gram, Z[aside].T).T
@@ -153,9 +159,12 @@ class HeldRows:
 
     def _exact_fits(self, count: int) -> Array:
         """Fits through random subsets of p rows, each of which adds to the span (Koller and Stahel 2017)."""
-        Z, rng = self.Z, np.random.default_rng(0)
-        p, lengths = Z.shape[1], np.linalg.norm(Z, axis=1)
-        coef, spanned = np.zeros((count, p)), np.zeros((count, p, p))
+        Z = self.Z
+        p = Z.shape[1]
+        rng = np.random.default_rng(0)
+        lengths = np.linalg.norm(Z, axis=1)
+        coef = np.zeros((count, p))
+        spanned = np.zeros((count, p, p))  # An orthonormal basis for the rows that each subset has so far.
 
         def outside(vectors: Array, basis: Array) -> Array:
             for _ in range(2):  # The second projection removes the rounding of the first.
@@ -177,7 +186,7 @@ class HeldRows:
         """For each direction, a random row that is not orthogonal to it. Few rows are tried at a time."""
         directions = directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
         found, waiting = np.zeros(len(directions), dtype=np.int64), np.arange(len(directions))
-        for rows in np.array_split(rng.permutation(len(self.y)), len(self.y) // _ROWS_A_LOOK + 1):
+        for rows in np.array_split(rng.permutation(len(self.y)), len(self.y) // _ROWS_AT_A_TIME + 1):
             Z = self.Z[rows]
             adds = np.abs(directions[waiting] @ Z.T) > _DEPENDENT * np.linalg.norm(Z, axis=1)
             chances = np.cumsum(adds * self.counts[rows], axis=1)

@@ -45,11 +45,13 @@ _COSTLY = 2**21  # The multiplications in a Hessian, from which it is updated an
 _HELD = 2**20  # Up to so many numbers, the centred columns are held as one batch.
 _SAMPLE = 30_000  # The fewest rows in a sample,
 _SAMPLE_A_COLUMN = 400  # and the fewest for each column.
-_SHRINKAGE = 0.1
+_SHRINKAGE = 0.1  # The share of the way to their mean by which a sample's responses may be moved.
 _RUN = 256  # A sample takes runs of so many rows, which are quicker to copy than single rows.
 
 
 class Optimum(NamedTuple):
+    """The linear predictor with the least deviance."""
+
     predictor: LinearPredictor
     deviance: float
     hessian: Array  # Of half the deviance, in the problem's basis.
@@ -82,14 +84,17 @@ class Problem:
 
     def at(self, predictor: LinearPredictor, with_hessian: bool) -> Deviance:
         """The deviance, with its gradient and Hessian in the basis."""
-        family, basis, whitens, compiled = self.family, self.basis, self.whitens, self.count >= MANY_ROWS
+        family, basis, whitens = self.family, self.basis, self.whitens
+        compiled = self.count >= MANY_ROWS
         coef, center = predictor.coef, predictor.center
 
         def of_centred(rows: Rows, X: Matrix) -> Deviance:
             deviance, weights = deviance_at(rows, family, X, coef, compiled)
             if not (with_hessian and deviance.value < np.inf):
                 return deviance
-            return Deviance(*deviance[:3], to_float((Matrix.of(to_float(X @ basis)) if whitens else X).gram(weights)))
+            if whitens:
+                X = Matrix.of(to_float(X @ basis))
+            return Deviance(deviance.value, deviance.size, deviance.gradient, to_float(X.gram(weights)))
 
         if self.held:
             value, size, gradient, hessian = of_centred(*self.held)
@@ -105,9 +110,9 @@ class Problem:
             gradient = gradient - center * gradient[0]
         if not value < np.inf:
             return Deviance(np.inf, size, gradient)
-        return Deviance(
-            value, size, gradient @ basis, hessian if whitens or hessian is None else basis.T @ hessian @ basis
-        )
+        if hessian is not None and not whitens:
+            hessian = basis.T @ hessian @ basis
+        return Deviance(value, size, gradient @ basis, hessian)
 
     def minimise(
         self,
@@ -121,28 +126,36 @@ class Problem:
 
         A `hessian` that is near the true one saves forming that, for as long as the steps shrink quickly.
         """
-        predictor, point = start, self.at(start, hessian is None)
+        predictor = start
+        point = self.at(start, with_hessian=hessian is None)
         if point.value == np.inf:
             raise not_converged(self.family)
-        decrement_before, watches = 0.0, can_separate(self.family) and not to_infimum
+        decrement_before = 0.0
+        checks_separation = can_separate(self.family) and not to_infimum
         identity = np.eye(self.basis.shape[1])
         is_costly = self.count * len(self.basis) ** 2 >= _COSTLY or self.count >= MANY_ROWS
         margin = 1 if self.count >= MANY_ROWS else 1e4  # Newton's last step gains far more digits than an update's.
         for _ in range(MOST_STEPS):
             is_newton = point.hessian is not None
-            hessian = point.hessian if is_newton else hessian
+            if is_newton:
+                hessian = point.hessian
             assert hessian is not None
             trace = float(hessian.trace())  # A share of it joins the diagonal, to outweigh its rounding.
             step = np.linalg.solve(hessian + (1e-15 * trace + 1e-300) * identity, point.gradient)
             direction = LinearPredictor(self.basis @ step, start.center, {}, start.is_far)
             decrement = float(step @ point.gradient)
-            is_flat = watches and decrement < _FLAT * (step @ step) * max(trace / (len(step) or 1), 1)
+
+            # A step that barely lowers the deviance, yet moves some η far, may be separating the rows.
+            is_flat = checks_separation and decrement < _FLAT * (step @ step) * max(trace / (len(step) or 1), 1)
             is_moving = is_flat and require_overlap(self.stream, self.family, direction) > 1e-2
+
+            # Stop once the fall in the deviance that this step would leave is negligible.
             rate = decrement / decrement_before if decrement_before else 1.0
             left = decrement / 100 if is_newton else decrement * min(rate, 1) * margin
             floor = 1e-12 if to_infimum and not self.family.has_dispersion else 1e-26 * point.size
             if left <= tolerance * point.value + floor and not is_moving:
                 return Optimum(predictor.moved(direction), max(point.value - decrement, 0), hessian)
+
             is_slow = is_moving or (decrement_before > 0 and rate > _SLOW)
             needs_hessian = is_slow or (is_newton and not (is_costly and decrement < 0.02 * point.value))
 
@@ -159,7 +172,9 @@ class Problem:
             length, trial = found
             if not needs_hessian:
                 hessian = updated_hessian(hessian, length * step, point.gradient - trial.gradient)
-            predictor, point, decrement_before = predictor.moved(direction, length), trial, decrement
+            predictor = predictor.moved(direction, length)
+            point = trial
+            decrement_before = decrement
         raise not_converged(self.family)
 
 
@@ -173,10 +188,12 @@ def irls(stream: RowStream, family: Family, responses: Responses) -> tuple[Probl
 
 def working_moments(rows: Rows, family: Family, eta: Array, center: Array | None = None) -> Moments:
     """The moments of `family.reweighted(rows, eta)`, with one copy of the rows. X has any known `center`."""
-    joint, working = rows.joint, family.working(rows.response[0], eta)
+    joint = rows.joint
+    working = family.working(rows.response[0], eta)
     weights = weighted(working.weights, rows.total_weights)
     response = eta + working.residual if rows.offset is None else eta - rows.offset + working.residual
-    shift, total = np.zeros(joint.width), weights.sum() or 1.0
+    shift = np.zeros(joint.width)
+    total = weights.sum() or 1.0
     if center is None:
         shift[joint.places[2:]] = to_float(joint.vectors)[2 : len(joint.places)] @ weights / total
     else:
@@ -196,26 +213,30 @@ def first_step(stream: RowStream, family: Family, responses: Responses) -> Solut
 
     moments = stream.reduce(lambda rows: working_moments(rows, family, start(rows)), Moments.merge)
     moments.require_in_range()
-    notices, said = stream.design.notices, len(stream.design.notices)
+    notices = stream.design.notices
+    earlier = len(notices)
     solution = column_space(stream.map(lambda rows: family.reweighted(rows, start(rows))), moments)
-    del notices[said:]  # The last regression will say which columns are lost.
+    del notices[earlier:]  # The last regression will say which columns are lost.
     return solution
 
 
 def set_up(stream: RowStream, family: Family, responses: Responses, first: Solution) -> tuple[Problem, LinearPredictor]:
     """The problem in the basis of the first step, and a start at which every mean is valid, if one can be found."""
-    basis, start, count = to_float(first.r_inverse), LinearPredictor.of(first), stream.count_rows()
+    basis = to_float(first.r_inverse)
+    start = LinearPredictor.of(first)
+    count = stream.count_rows()
     held = None
     if count * len(basis) <= _HELD:
         rows = Rows.join(stream.reduce(lambda rows: [rows], operator.add))
         X = rows.X.shifted(start.center)
-        is_dense = count * X.width**2 <= 4 * _COSTLY
-        held = rows, _Dense(X.dense().T, np.arange(X.width), X.index[:0], X.width) if is_dense else X
+        if count * X.width**2 <= 4 * _COSTLY:
+            X = _Dense(X.dense().T, np.arange(X.width), X.index[:0], X.width)
+        held = rows, X
     problem = Problem(stream, family, basis, _is_ill_conditioned(basis), count, held)
     if not family.is_convex and stream.encoding.fixed.intercept:
         with np.errstate(all="ignore"):
             constant = np.eye(1, len(start.coef))[0] * family.link.predictor(np.float64(responses.mean))
-        start = min(start, replace(start, coef=constant), key=lambda each: problem.at(each, False).value)
+        start = min(start, replace(start, coef=constant), key=lambda each: problem.at(each, with_hessian=False).value)
     return problem, start
 
 
@@ -251,7 +272,9 @@ def _with_levels_adjusted(problem: Problem, start: LinearPredictor) -> LinearPre
 
     Through a log link, Newton's step would send a rare level far past its optimum, and take many passes to return.
     """
-    family, coef, compiled = problem.family, start.uncentred, problem.count >= MANY_ROWS
+    family = problem.family
+    coef = start.uncentred
+    compiled = problem.count >= MANY_ROWS
     layout = problem.stream.encoding.fixed
 
     def summarise(rows: Rows) -> Array:
@@ -259,7 +282,8 @@ def _with_levels_adjusted(problem: Problem, start: LinearPredictor) -> LinearPre
         deviance, weights = deviance_at(rows, family, X, coef, compiled)
         slots = zip(to_float(X.vectors)[len(X.places) :], X.index, strict=True)
         diagonal = sum((np.bincount(at, weights * x * x, X.width) for x, at in slots), np.zeros(X.width))
-        diagonal[: rows.intercept] = weights.sum()
+        if rows.intercept:
+            diagonal[0] = weights.sum()
         return np.array([deviance.gradient, diagonal])
 
     def alone(score: Array, information: Array) -> Array:
@@ -282,7 +306,7 @@ def _is_ill_conditioned(basis: Array) -> bool:
 
 
 def updated_hessian(hessian: Array, step: Array, change: Array) -> Array:
-    """The nearest Hessian that accounts for the `change` in the gradient over a step."""
+    """The BFGS update: the nearest Hessian that accounts for the `change` in the gradient over a step."""
     predicted = hessian @ step
     if step @ change <= 0:
         return hessian

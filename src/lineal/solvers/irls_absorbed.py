@@ -69,16 +69,17 @@ def informative(stream: RowStream, family: Family) -> Informative:
 
     def summarise(rows: Rows) -> tuple[float, list[Codes]]:
         rows = of_kept(rows)
-        way = side_of_bound(family, rows.response[0]).astype(np.intp) + 1 if separates else 1
-        return rows.n, [np.bincount(3 * rows.groups[text] + way, minlength=3 * size) for text, size in sizes.items()]
+        side = side_of_bound(family, rows.response[0]).astype(np.intp) + 1 if separates else 1
+        return rows.n, [np.bincount(3 * rows.groups[text] + side, minlength=3 * size) for text, size in sizes.items()]
 
     while True:
         n, tallies = stream.reduce(summarise, lambda a, b: (a[0] + b[0], list(map(operator.add, a[1], b[1]))))
         if not n:
             raise LinealError("The response does not vary within the absorbed levels, so no estimate exists.")
-        left = {text: tally.reshape(-1, 3).T > 0 for text, tally in zip(sizes, tallies, strict=True)}
-        mixed = {text: left[text][1] | (left[text][0] & left[text][2]) for text in absorbed}
-        present = {text: each.any(axis=0) for text, each in left.items()}
+        # Whether each level has a response at the lower bound, between the bounds, and at the upper bound.
+        has = {text: tally.reshape(-1, 3).T > 0 for text, tally in zip(sizes, tallies, strict=True)}
+        mixed = {text: has[text][1] | (has[text][0] & has[text][2]) for text in absorbed}
+        present = {text: each.any(axis=0) for text, each in has.items()}
         if all((mixed[text] == present[text]).all() for text in absorbed):
             break
         kept |= mixed
@@ -111,7 +112,8 @@ def irls_absorbed(
     within = None
     for _ in range(MOST_STEPS):
         step = _full_step(stream, family, predictor, within)
-        within, direction = step.within, step.predictor.moved(predictor, -1)
+        within = step.within
+        direction = step.predictor.moved(predictor, -1)
         deviance, decrement, size, most = _measure(stream, family, predictor, direction)
         if most > MOVES and can_separate(family):
             require_overlap(stream, family, direction)
@@ -131,6 +133,7 @@ def irls_absorbed(
 
 
 def _full_step(stream: RowStream, family: Family, predictor: LinearPredictor, start: Within | None) -> WithinStep:
+    """Regress the working response on X and the factors, at the working weights of `predictor`."""
     tolerance = _FIRST_DEMEANING if start is None and not stream.is_small else TOLERANCE
     within = Within(stream.map(lambda rows: family.reweighted(rows, predictor(rows))).cached(), start, tolerance)
     solution, moments, total_squares = solve_within(within)
@@ -142,7 +145,9 @@ def _measure(stream: RowStream, family: Family, predictor: LinearPredictor, dire
     """The deviance, the fall in it that a step expects, Σwη², and the most that the step moves an η."""
 
     def summarise(rows: Rows) -> Array:
-        y, eta, change = rows.response[0], predictor(rows), direction.without_offset(rows)
+        y = rows.response[0]
+        eta = predictor(rows)
+        change = direction.without_offset(rows)
         weights = weighted(family.working(y, eta).weights, rows.total_weights)
         deviance = weighted(family.deviance(y, eta), rows.total_weights).sum()
         return np.array([deviance, weights @ change**2, weights @ eta**2, np.abs(change).max()])

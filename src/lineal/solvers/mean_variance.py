@@ -42,11 +42,14 @@ class ColumnStatistics(MeanVariance):
 
     @staticmethod
     def within(moments: Moments, rows: int) -> ColumnStatistics:
+        """The statistics that `moments` hold. Every column counts as stored in all `rows`."""
         squares = np.maximum(moments.scatter.diagonal(), 0)
         return ColumnStatistics(moments.weight, moments.mean, squares, rows, np.full(len(squares), float(rows)))
 
     def merge(self, later: ColumnStatistics) -> ColumnStatistics:  # type: ignore[override]
-        both, rows, touched = super().merge(later), self.rows + later.rows, self.touched + later.touched
+        both = super().merge(later)
+        rows = self.rows + later.rows
+        touched = self.touched + later.touched
         return ColumnStatistics(both.weight, both.mean, both.squares, rows, touched)
 
     def placed(self, places: Codes, width: int) -> ColumnStatistics:

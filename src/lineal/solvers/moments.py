@@ -16,7 +16,8 @@ from lineal.runtime.memory import require_memory
 from lineal.schema import saved
 
 MAX_COLUMNS = 10_000
-_SAMPLE = 64
+LEAST_SQUARE, GREATEST_SQUARE = 1e-270, 1e270  # The range of a column's sum of squares that is safe to work with.
+_SAMPLE = 64  # About so many rows give the shift of an unweighted batch.
 
 
 class System(NamedTuple):
@@ -67,6 +68,7 @@ class Moments:
         return Moments(rows.n, log_weights, shift, joint.gram(weights))
 
     def merge(self, other: Moments) -> Moments:
+        """The moments of both sets of rows, about the shift of the one with more weight."""
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         gram = light.about(heavy.shift).gram
         gram += heavy.gram
@@ -100,9 +102,11 @@ class Moments:
 
     def placed(self, places: Codes, width: int) -> Moments:
         """These moments as part of a wider design whose other columns are zero in these rows."""
-        shift, zeros = np.zeros(width), np.zeros((width, width))
+        shift = np.zeros(width)
+        zeros = np.zeros((width, width))
         gram: Any = to_double_double(zeros) if isinstance(self.gram, DoubleDouble) else zeros
-        shift[places], gram[np.ix_(places, places)] = self.shift, self.gram
+        shift[places] = self.shift
+        gram[np.ix_(places, places)] = self.gram
         float_lengths = None
         if self.float_lengths is not None:
             float_lengths = np.zeros(width)
@@ -111,7 +115,7 @@ class Moments:
 
     def require_in_range(self) -> None:
         squares = to_float(self.gram).diagonal().tolist()
-        if not all(1e-270 < abs(square) < 1e270 for square in squares if square):
+        if not all(LEAST_SQUARE < abs(square) < GREATEST_SQUARE for square in squares if square):
             raise LinealError("A product of columns is too large or too small to square. Rescale the columns.")
 
     @property

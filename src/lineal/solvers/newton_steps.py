@@ -33,21 +33,21 @@ class Point(NamedTuple):
     by_row: tuple[Array, Array] | None
 
 
-class Step(NamedTuple):
-    """Where a step leads. Its `length` is d'(H + ridge)d, which is zero only where the KKT conditions hold."""
+class NewtonStep(NamedTuple):
+    """Where a step d leads. Its Newton `decrement`, d'(H + ridge)d, is zero only where the KKT conditions hold."""
 
     beta: Array
-    length: float
+    decrement: float
     size: float  # The same for the coefficients themselves, against which rounding is judged.
     is_whole: bool = True  # Whether every column that was near to entering could do so.
 
 
-def step_by_hessian(hessian: Array, beta: Array, score: Array, penalty: Penalty, lam: float) -> Step:
+def step_by_hessian(hessian: Array, beta: Array, score: Array, penalty: Penalty, lam: float) -> NewtonStep:
     """The exact step, by the active-set method."""
     size = float(beta**2 @ hessian.diagonal())
     target = solve_from_products(hessian, score + hessian @ beta, 0.0, penalty, np.array([lam]), beta)[:, 0]
     change = target - beta
-    return Step(target, float(change @ hessian @ change + lam * penalty.l2 @ change**2), size)
+    return NewtonStep(target, float(change @ hessian @ change + lam * penalty.l2 @ change**2), size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +60,15 @@ class WideSteps:
     scale: Array
     penalty: Penalty
 
-    def step(self, point: Point, lam: float, tolerance: float) -> Step:
+    def step(self, point: Point, lam: float, tolerance: float) -> NewtonStep:
         assert point.by_row is not None
         row_scores, curvature = point.by_row
         if self._has_dual_form and lam > 0:
             return self._dual_step(point, curvature, lam)
         working, is_whole = self._working_set(point, lam)
-        X, scale, penalty = self.batch.X[working], self.scale[working], self.penalty.on(working)
+        X = self.batch.X[working]
+        scale = self.scale[working]
+        penalty = self.penalty.on(working)
         beta = point.beta[working]
         if len(working) <= (_MOST_EXACT_DENSE if isinstance(X, np.ndarray) else _MOST_EXACT_SPARSE):
             hessian = gram(X, curvature) / scale / scale[:, None]
@@ -76,8 +78,8 @@ class WideSteps:
             response = eta + row_scores / np.where(curvature > 0, curvature, 1.0)
             target = self._by_descent(X, response, curvature, beta / scale, _scaled(penalty, scale), lam, tolerance)
             change = target * scale - beta
-            length = curvature @ np.square(target @ X - eta) + lam * penalty.l2 @ change**2
-            step = Step(target * scale, float(length), float(curvature @ eta**2))
+            decrement = curvature @ np.square(target @ X - eta) + lam * penalty.l2 @ change**2
+            step = NewtonStep(target * scale, float(decrement), float(curvature @ eta**2))
         whole = np.zeros(len(point.beta))
         whole[working] = step.beta
         return step._replace(beta=whole, is_whole=is_whole)
@@ -86,8 +88,9 @@ class WideSteps:
         """The columns, and whether there was room for all. The worst violators are always among them."""
         up, down = self.penalty.sign_constraints
         cost = lam * self.penalty.l1
-        chosen = (point.beta != 0) | ((cost == 0) & (np.minimum(up, down) == 0))
-        allowed_score = np.maximum(point.score - up, -point.score - down)
+        is_free = (cost == 0) & (np.minimum(up, down) == 0)
+        chosen = (point.beta != 0) | is_free
+        allowed_score = self.penalty.allowed_score(point.score)
         others = np.flatnonzero((allowed_score > _NEARLY * cost) & ~chosen)
         most = _SPARE_COLUMNS + int(chosen.sum())
         chosen[others[np.argsort(-allowed_score[others] / cost[others], kind="stable")[:most]]] = True
@@ -126,10 +129,12 @@ class WideSteps:
         free = as_dense(X[np.flatnonzero(is_free)]).T / self.scale[is_free]
         return variance, gram(X.T, variance), is_free, free
 
-    def _dual_step(self, point: Point, curvature: Array, lam: float) -> Step:
+    def _dual_step(self, point: Point, curvature: Array, lam: float) -> NewtonStep:
         """Ridge's step by Woodbury's identity, from a system with an equation for each row."""
         variance, kernel, is_free, free = self._dual
-        X, roots, ridge = self.batch.X, np.sqrt(curvature), lam * self.penalty.l2
+        X = self.batch.X
+        roots = np.sqrt(curvature)
+        ridge = lam * self.penalty.l2
         gradient = point.score - ridge * point.beta
         alone = variance / lam * gradient * self.scale  # The step if the deviance had no curvature.
         system = kernel * (roots / lam) * roots[:, None] + np.eye(len(roots))
@@ -140,7 +145,7 @@ class WideSteps:
         change = (alone - variance / lam * (X @ (roots * moved))) * self.scale
         change[is_free] = free_step
         size = curvature.sum() * (point.beta @ point.beta)
-        return Step(point.beta + change, float(moved @ moved + ridge @ change**2), float(size))
+        return NewtonStep(point.beta + change, float(moved @ moved + ridge @ change**2), float(size))
 
 
 def _scaled(penalty: Penalty, scale: Array) -> Penalty:

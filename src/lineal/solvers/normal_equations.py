@@ -38,7 +38,8 @@ def solve_in_float(
     system = moments.system(intercept)
     G = to_float(system.gram)
     is_zero = G.diagonal() <= 0
-    scale, varies = np.sqrt(np.where(is_zero, 1, G.diagonal())), ~is_zero[:p]
+    varies = ~is_zero[:p]
+    scale = np.sqrt(np.where(is_zero, 1, G.diagonal()))
     C = G / scale / scale[:, None]
 
     if np.count_nonzero(varies) == p:
@@ -62,10 +63,11 @@ def solve_in_float(
     if columns_only:
         if not gram_error * np.vdot(T, T) < 1e-8:
             return None
-    elif np.count_nonzero(rss <= np.square(EPSILON * uncentred[p:])) or not _is_accurate(
-        T, beta, rss, system.center / scale, scale[0] if intercept else None, moments.n, gram_error
-    ):
-        return None
+    else:
+        may_be_exact = np.count_nonzero(rss <= np.square(EPSILON * uncentred[p:]))
+        constant = scale[0] if intercept else None
+        if may_be_exact or not _is_accurate(T, beta, rss, system.center / scale, constant, moments.n, gram_error):
+            return None
 
     null_space = np.zeros((p, 0))
     if T.shape[1] < p:
@@ -93,15 +95,19 @@ def _is_accurate(
     if np.count_nonzero(gram_error * squared_norm > variance_tolerance * rss):
         return False
 
-    roots, size, cancelled = T, np.abs(beta), np.zeros(beta.shape)
+    roots = T
+    size = np.abs(beta)
+    cancelled = np.zeros(beta.shape)
     if constant is not None:  # What is reported is the intercept at zero, not at the centre.
-        to_intercept, roots = -center[:p], T.copy()
+        to_intercept = -center[:p]
         to_intercept[0] = 1 / constant
+        roots = T.copy()
         roots[0] = to_intercept @ T
         cancelled[0] = np.abs(center[p:]) + np.abs(to_intercept) @ size
         size[0] = np.abs(center[p:] + to_intercept @ beta)
     inverse = roots @ T.T
-    variance, sensitivity = np.vecdot(roots, roots)[:, None], np.vecdot(inverse, inverse)[:, None]
+    variance = np.vecdot(roots, roots)[:, None]
+    sensitivity = np.vecdot(inverse, inverse)[:, None]
     if np.count_nonzero(sensitivity <= variance_tolerance / gram_error * variance) < p:
         return False
 
@@ -129,6 +135,7 @@ def _dependencies_hold(solution: Solution, suspects: Mask, scale: Array, stream:
 
     sums = stream.reduce(summarise, operator.add)
     squares = sums[:, -1] - np.square(sums[:, :-1] @ to_float(solution.r_inverse)).sum(axis=1)
-    rounding, own = relative_precision(encoding) * solution.lengths / scale, scale[suspects]
+    rounding = relative_precision(encoding) * solution.lengths / scale
+    lengths = scale[suspects]
     noise = Noise(encoding, rounding, np.full(len(scale), EXTENDED_FLOOR))
-    return noise.explains(np.flatnonzero(suspects), combinations * scale[:, None] / own, squares / own**2)
+    return noise.explains(np.flatnonzero(suspects), combinations * scale[:, None] / lengths, squares / lengths**2)

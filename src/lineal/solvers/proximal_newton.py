@@ -18,22 +18,23 @@ from lineal.errors import LinealError, listed
 from lineal.numerics.arrays import Array
 from lineal.runtime.threads import in_parallel
 from lineal.solvers.data import Path
-from lineal.solvers.deviance import MOST_HALVINGS, MOST_STEPS, ROUNDING
+from lineal.solvers.deviance import MOST_HALVINGS, MOST_STEPS, advice_on_link
 from lineal.solvers.elastic_net import LOOSE, TIGHT
 from lineal.solvers.families import Family
 from lineal.solvers.irls import updated_hessian
-from lineal.solvers.newton_steps import Point, Step, WideSteps, step_by_hessian
+from lineal.solvers.newton_steps import NewtonStep, Point, WideSteps, step_by_hessian
 from lineal.solvers.separation import can_separate
 from lineal.solvers.split_deviance import Probe, SplitRows, Sums
 from lineal.solvers.working_set import Penalty
 
 Search: TypeAlias = Generator[Probe, Sums, None]
 
-_ALONG_PATH, _REPORTED = 1e-7, 1e-20  # The length of a last step, as a share of the objective.
-_LEFT = 2e-9  # Along the path, a step is also the last if the next would be so short.
+_ALONG_PATH, _REPORTED = 1e-7, 1e-20  # The Newton decrement of a last step, as a share of the objective.
+_NEXT = 2e-9  # Along the path, a step is also the last if the next one's decrement would be so small.
+_ROUNDING = 1e-11  # A rise in the objective by this share may be rounding.
 _FLAT, _MOVING = 1e-10, 1e-3  # Steps so short that still move a free coefficient so far are a sign of separation.
 _LEAST_RATIO = 1e-4  # A step that shrank by more than this may have been lucky.
-_SLOW = 0.3  # A step of more than this share of the last one's length calls for a new Hessian.
+_SLOW = 0.3  # A decrement above this share of the last one calls for a new Hessian.
 _WORTH_THREADS = 64  # Columns.
 
 
@@ -60,7 +61,7 @@ class Descent:
         n, p = rows.stream.count_rows(), len(self.scale)
         self.hessian_cost = n * p * (p + 60) / (n * (6 * p + 500) + 7e6)  # Counted in steps.
         self.extra_steps = 0  # Those beyond one for each λ, since the Hessian was formed.
-        self.contraction = (1.0, 1.0)  # The latest step that was followed by another: its length, and their ratio.
+        self.contraction = (1.0, 1.0)  # The decrement of the last step but one, and the last one's ratio to it.
         self.point: Point
         self.hessian: Array | None  # Wide rows have none.
 
@@ -72,7 +73,8 @@ class Descent:
         if isinstance(start, Descent):
             self.point, self.hessian = start.point, start.hessian
         else:
-            self.point = yield from self._evaluate(start * self.scale * self._is_allowed(start), True)
+            beta = np.where(self._is_allowed(start), start * self.scale, 0.0)
+            self.point = yield from self._evaluate(beta, with_hessian=True)
             self.hessian = self.point.hessian
         if not np.isfinite(self.point.loss):
             raise self._not_converged()
@@ -82,47 +84,55 @@ class Descent:
 
     def path(self, first: int = 0) -> Path:
         """The coefficients of the shifted columns in their own units, from the `first` λ on."""
-        path, width = Path.joined(self.solutions[first:]), len(self.scale)
-        return Path(np.arange(width), self.refill.original(path.dense(width))).part(0) if self.refill else path
+        path = Path.joined(self.solutions[first:])
+        if not self.refill:
+            return path
+        width = len(self.scale)
+        return Path(np.arange(width), self.refill.original(path.dense(width))).part(0)
 
     def coef(self, step: int = -1) -> Array:
+        """A coefficient for every column, at one λ."""
         return self.solutions[step].dense(len(self.scale))[:, 0]
 
     def cost(self, beta: Array, lam: float) -> float:
+        """The value of the penalty."""
         return lam * float(self.penalty.l1 @ np.abs(beta) + self.penalty.l2 @ beta**2 / 2)
 
     def _minimise(self, lam: float, is_reported: bool) -> Search:
         tolerance = _REPORTED if is_reported else _ALONG_PATH
-        before, flat_steps = np.inf, 0
+        before = np.inf  # The decrement of the step before.
+        flat_steps = 0
         for count in range(MOST_STEPS):
             point = self.point
             step = self._step(lam, is_reported)
             scale = point.loss + self.cost(point.beta, lam) + self.least_scale
             if count:
-                self.contraction = before, step.length / before
-            is_last = step.length <= tolerance * scale + 1e-26 * step.size
-            is_last |= not is_reported and self._next_length(step) <= _LEFT * scale
-            if is_reported and step.length <= _FLAT * scale and (moving := self._moving(step, lam)):
+                self.contraction = before, step.decrement / before
+            is_last = step.decrement <= tolerance * scale + 1e-26 * step.size
+            if not is_reported and self._next_decrement(step) <= _NEXT * scale:
+                is_last = True
+            if is_reported and step.decrement <= _FLAT * scale and (moving := self._moving(step, lam)):
                 flat_steps += 1
                 if flat_steps > 3:
                     raise _separated(moving)
             elif is_last:
                 self.solutions.append(Path.single(step.beta / self.scale))
                 return
-            self.extra_steps += count > 0
-            is_slow = step.length > _SLOW * before or flat_steps > 0
+            if count:
+                self.extra_steps += 1
+            is_slow = step.decrement > _SLOW * before or flat_steps > 0
             yield from self._advance(step, lam, is_slow or self.extra_steps + 0.5 > self.hessian_cost)
-            before = step.length or np.inf
+            before = step.decrement or np.inf
         raise self._not_converged()
 
-    def _next_length(self, step: Step) -> float:
-        """The length that is expected of the next step. In Newton's method it grows with the square of this one's."""
-        length, ratio = self.contraction
+    def _next_decrement(self, step: NewtonStep) -> float:
+        """The decrement that the next step should have. In Newton's method it grows with the square of this one."""
+        earlier, ratio = self.contraction
         if ratio >= 1 or not step.is_whole:
             return np.inf
-        return step.length * max(ratio, _LEAST_RATIO) * max(step.length / length, 1)
+        return step.decrement * max(ratio, _LEAST_RATIO) * max(step.decrement / earlier, 1)
 
-    def _step(self, lam: float, is_reported: bool) -> Step:
+    def _step(self, lam: float, is_reported: bool) -> NewtonStep:
         try:
             if self.wide:
                 return self.wide.step(self.point, lam, TIGHT if is_reported else LOOSE)
@@ -131,14 +141,14 @@ class Descent:
         except LinealError:
             raise self._not_converged() from None
 
-    def _advance(self, step: Step, lam: float, with_hessian: bool) -> Search:
+    def _advance(self, step: NewtonStep, lam: float, with_hessian: bool) -> Search:
         """Take the step, or a half of it as often as is needed for the objective to fall."""
         point, beta = self.point, step.beta
         objective = point.loss + self.cost(point.beta, lam)
-        rounding = ROUNDING * abs(objective) + 1e-14 * step.size
+        rounding = _ROUNDING * abs(objective) + 1e-14 * step.size
         for halvings in range(MOST_HALVINGS):
             trial = yield from self._evaluate(beta, with_hessian or halvings > 0)
-            if trial.loss + self.cost(beta, lam) <= objective - 1e-4 * step.length / 2**halvings + rounding:
+            if trial.loss + self.cost(beta, lam) <= objective - 1e-4 * step.decrement / 2**halvings + rounding:
                 break
             beta = (beta + point.beta) / 2
         else:
@@ -146,15 +156,18 @@ class Descent:
         self.point = trial
         if trial.hessian is not None:
             self.hessian, self.extra_steps = trial.hessian, 0
-        elif self.hessian is not None and step.length > 1e-18 * step.size:  # A shorter step's change is mere rounding.
+        elif self.hessian is not None and step.decrement > 1e-18 * step.size:  # Below this, the change is rounding.
             self.hessian = updated_hessian(self.hessian, beta - point.beta, point.score - trial.score)
 
     def _evaluate(self, beta: Array, with_hessian: bool) -> Generator[Probe, Sums, Point]:
         weight, scale, refill = self.weight, self.scale, self.refill
-        sums = yield Probe(self.split, refill.original(beta / scale) if refill else beta / scale, with_hessian)
-        gradient, hessian = refill.applied(sums.gradient) if refill else sums.gradient, sums.hessian
+        coef = refill.original(beta / scale) if refill else beta / scale
+        sums = yield Probe(self.split, coef, with_hessian)
+        gradient = refill.applied(sums.gradient) if refill else sums.gradient
+        hessian = sums.hessian
         if hessian is not None:
-            hessian = refill.applied(refill.applied(hessian).T) if refill else hessian
+            if refill:
+                hessian = refill.applied(refill.applied(hessian).T)
             hessian = np.divide(hessian, np.outer(weight * scale, scale), order="C")
         by_row = None if sums.by_row is None else (sums.by_row[0] / weight, sums.by_row[1] / weight)
         return Point(beta, sums.deviance / (2 * weight), gradient / (weight * scale), hessian, by_row)
@@ -163,7 +176,7 @@ class Descent:
         up, down = self.penalty.sign_constraints
         return np.asarray(np.where(beta > 0, up, down) == 0)
 
-    def _moving(self, step: Step, lam: float) -> list[str]:
+    def _moving(self, step: NewtonStep, lam: float) -> list[str]:
         """The columns without a penalty that this step moves far."""
         if not can_separate(self.family):
             return []
@@ -172,17 +185,14 @@ class Descent:
         return [names[j] for j in np.flatnonzero(is_moving) if j >= self.rows.intercept]
 
     def _not_converged(self) -> LinealError:
-        link = self.family.link
-        advice = "Use a larger penalty or min_ratio."
-        if not link.complement and (link.name != "log" or self.family.bounds[1] == 1):
-            advice = f"With link={link.name!r}, the best means may lie at the edge of their range. Use another link."
+        advice = advice_on_link(self.family) or "Use a larger penalty or min_ratio."
         return LinealError(f"The penalised {self.family.name} fit did not converge. {advice}")
 
 
 def together(
     rows: SplitRows, family: Family, searches: Sequence[Search], after_pass: Callable[[], object] = lambda: None
 ) -> None:
-    """Run the searches to their ends."""
+    """Run the searches to their ends. Each pass over the rows answers all that are still waiting."""
 
     def resume(answered: tuple[Search, Sums | None]) -> tuple[Search, Probe] | None:
         search, sums = answered

@@ -11,7 +11,7 @@ from lineal.formula.syntax import Name
 from lineal.numerics.arrays import Array, Codes, Mask
 
 TYPED = 2.0**-48  # A spreadsheet writes 15 digits, so `total = a + b` holds only this well.
-SINGLE = 2.0**-24
+SINGLE = 2.0**-24  # The relative rounding error of a float32.
 
 
 class Noise(NamedTuple):
@@ -26,7 +26,7 @@ class Noise(NamedTuple):
         return self.rounding + self.floor
 
     def of_residual(self, column: int, combination: Array) -> float:
-        """The same for a `column`'s residual, which is this combination of the first columns."""
+        """The noise in a `column`'s residual, which is this combination of the first columns."""
         sizes, rounding = np.abs(combination), self.rounding[: len(combination)]
         if sizes @ rounding > 1e-13:
             rounding = np.where(exact_relatives(self.encoding, column)[: len(sizes)], 0, rounding)

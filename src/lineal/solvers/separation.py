@@ -38,16 +38,21 @@ def can_separate(family: Family) -> bool:
 
 def side_of_bound(family: Family, y: Array) -> Array:
     """-1 or 1 where a response is at the bound that a falling or a rising η leads to, and otherwise 0."""
-    return (y == 1) * float(family.link.complement is not None) - (y <= 0)
+    side = np.zeros(y.shape)
+    side -= y <= 0
+    if family.link.complement:  # Only a link for probabilities sends an upper bound to infinity.
+        side += y == 1
+    return side
 
 
 def require_overlap(stream: RowStream, family: Family, direction: LinearPredictor) -> float:
     """Raise `Separated` if this direction separates some rows. Otherwise return the most that it moves an η."""
 
     def summarise(rows: Rows) -> Array:
-        change, way = direction.without_offset(rows), side_of_bound(family, rows.response[0])
+        change = direction.without_offset(rows)
+        side = side_of_bound(family, rows.response[0])
         size = np.abs(change)
-        return np.array([np.where(way == 0, size, -way * change).max(), size.max(), (size <= MOVES).sum()])
+        return np.array([np.where(side == 0, size, -side * change).max(), size.max(), (size <= MOVES).sum()])
 
     against, most, left = stream.reduce(summarise, lambda a, b: np.append(np.maximum(a, b)[:2], a[2] + b[2]))
     if against <= STILL and most > MOVES:
@@ -65,6 +70,7 @@ def require_weight(stream: RowStream, family: Family, predictor: LinearPredictor
 
 
 def without_separated(stream: RowStream, family: Family, found: Separated) -> RowStream:
+    """The cached stream of the rows that are not separated."""
     direction, floor = found.direction, found.floor
     return stream.flat_map(lambda rows: [subset(rows, _is_left(rows, family, direction, floor))]).cached()
 

@@ -52,7 +52,7 @@ class Root:
 
     @cached_property
     def resolved(self) -> Mask:
-        """The rows of `R` that are more than rounding."""
+        """Which rows of `R` are more than rounding."""
         squares = np.einsum("ij,ij->i", self.R, self.R)
         return np.asarray(squares > (100 * EPSILON * squares.max(initial=0) if self.is_orthogonal else 0))
 
@@ -219,7 +219,9 @@ def _svd(A: Array, squared: bool, graded: bool) -> tuple[Array, Array, Array]:
     singular_values, U, V, work, _, failed = dgejsv(np.asarray(A.T if wide else A, np.float64), joba=2, jobr=0, jobp=0)
     if failed:
         raise LinealError("The decomposition did not converge. Standardize, or bring the columns to similar units.")
-    return (V if wide else U), singular_values * (work[0] / work[1]), (U if wide else V)
+    if wide:
+        U, V = V, U
+    return U, singular_values * (work[0] / work[1]), V
 
 
 def require_independent(root: Root, free: Codes, encoding: Encoding) -> None:

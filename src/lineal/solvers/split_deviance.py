@@ -24,6 +24,7 @@ from lineal.rows.stream import CACHED_CELLS, RowStream
 from lineal.runtime.memory import free_memory
 from lineal.runtime.threads import in_parallel
 from lineal.solvers.data import ColumnTable, Path
+from lineal.solvers.deviance import has_kernel
 from lineal.solvers.families import Family
 from lineal.solvers.mean_variance import whole_columns
 from lineal.solvers.refill import Refill
@@ -152,16 +153,19 @@ class SplitRows:
         return self.stream.reduce(lambda rows: functools.reduce(merge, map(summarise, divide(rows))), merge)
 
     def sums(self, family: Family, probes: Sequence[Probe]) -> list[Sums]:
-        splits, is_wide = self.splits, self.table is not None
-        which, coef = [probe.split for probe in probes], np.array([probe.coef for probe in probes])
+        """The answer to each probe, from one pass."""
+        splits = self.splits
+        is_wide = self.table is not None
+        which = [probe.split for probe in probes]
+        coef = np.array([probe.coef for probe in probes])
         curved = [i for i, probe in enumerate(probes) if probe.with_hessian or is_wide]
-        is_shared = len(curved) == len(splits.trains) > 2 and not (
-            is_wide or splits.repeat.any() or (coef != coef[0]).any()
-        )
+        all_need_hessians = not is_wide and len(curved) == len(splits.trains) > 2
+        is_shared = all_need_hessians and not splits.repeat.any() and (coef == coef[0]).all()
 
         def summarise(batch: Batch) -> list[Array]:
             with np.errstate(all="ignore"):
-                eta, weights = batch.predictors(coef), splits.weights(batch, which)
+                eta = batch.predictors(coef)
+                weights = splits.weights(batch, which)
                 deviance, score, curvature = _derivatives(family, batch.y, eta, weights)
                 if is_wide:
                     return [deviance, batch.times(score), score, curvature]
@@ -194,7 +198,9 @@ class SplitRows:
         return np.where(np.isnan(totals), np.inf, totals)
 
     def _training(self, totals: Array) -> list[Training]:
-        splits, first = self.splits, int(self.intercept)
+        """Each split's scaling, from one pass. `totals` are the weights of their training rows."""
+        splits = self.splits
+        first = int(self.intercept)
 
         def summarise(batch: Batch) -> Array:
             shares = splits.weights(batch, range(len(totals))) / totals[:, None]
@@ -208,7 +214,7 @@ class SplitRows:
             refill = None
             if split:
                 refill, variance = Refill.of(self.stream.encoding, mean, variance, first)
-            scaling = Scaling.of(mean[first:], variance[first:], np.zeros(1), self.intercept, True)
+            scaling = Scaling.of(mean[first:], variance[first:], np.zeros(1), self.intercept, standardize=True)
             found.append(Training(scaling, float(totals[split]), refill))
         return found
 
@@ -242,11 +248,16 @@ def _has_room(stream: RowStream) -> bool:
 
 def _derivatives(family: Family, y: Array, eta: Array, weights: Array) -> tuple[Array, Array, Array]:
     """For each row of η and of the weights: the deviance, and the weighted scores and curvatures. It overwrites η."""
-    if eta.size >= _WORTH_COMPILING and family.is_canonical and family.link.name in ("logit", "log"):
-        none = np.empty((0, len(y)))
-        no_slots = family.link.name == "logit", none, none.astype(np.int64), np.empty(0)
+    if eta.size >= _WORTH_COMPILING and has_kernel(family):
+        is_logit = family.link.name == "logit"
+        no_slots = np.empty((0, len(y)))
+        no_index = no_slots.astype(np.int64)
+        unused = np.empty(0)
         curvature = weights.copy()
-        sums = [canonical_sums(*no_slots, each, y, w, np.empty(0)) for each, w in zip(eta, curvature, strict=True)]
+        sums = [
+            canonical_sums(is_logit, no_slots, no_index, unused, each, y, w, unused)
+            for each, w in zip(eta, curvature, strict=True)
+        ]
         return np.array(sums)[:, 0], eta, curvature
     # A row of weight zero counts for nothing, even if it has no valid mean.
     deviance, score, curvature = (np.where(weights > 0, each * weights, 0.0) for each in family.derivatives(y, eta))
@@ -256,7 +267,8 @@ def _derivatives(family: Family, y: Array, eta: Array, weights: Array) -> tuple[
 def _typical_row(rows: Rows) -> Array:
     """A shift that keeps the digits of columns far from zero. There is none without an intercept."""
     some = rows.X.take(np.arange(31) * (len(rows) - 1) // 30)
-    return np.asarray(np.sort(some.dense(), axis=0)[15] * rows.intercept)
+    medians: Array = np.sort(some.dense(), axis=0)[15]
+    return medians if rows.intercept else np.zeros_like(medians)
 
 
 def _batches(rows: Rows, shift: Array, folds: Folds | None, batch_rows: int) -> list[Batch]:

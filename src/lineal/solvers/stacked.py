@@ -16,6 +16,7 @@ from lineal.formula.syntax import Call
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import EPSILON, Array, Codes, Mask
 from lineal.numerics.double_double import DoubleDouble, Real, to_double_double, to_float
+from lineal.solvers.moments import GREATEST_SQUARE, LEAST_SQUARE
 from lineal.solvers.rank import CLEAR, EXTENDED_FLOOR
 from lineal.solvers.rounding import exact_relatives, products, relative_precision
 from lineal.solvers.solution import Solution
@@ -98,19 +99,21 @@ class Solutions:
         if is_extended:
             is_exact |= rss <= rounding + EXTENDED_FLOOR**2 * cancelled
             total_squares = np.where(total_squares > rounding, total_squares, 0)
-            error, accurate = _EXTENDED_EPSILON * error, rank > 0
+            error = _EXTENDED_EPSILON * error
+            accurate = rank > 0
         else:
             if (is_product := products(encoding)).any():  # These were rounded before they were centred.
                 uncentred = np.where(estimable, lengths[:p] / np.sqrt(squares[:p]), 0)
                 error = np.maximum(error, uncentred[is_product].max(axis=0) / 8)
             is_clear = ((squares[p:] == 0) | (np.where(is_exact, total_squares, rss) > 4 * rounding)).all(axis=0)
-            error, accurate = EPSILON * error, (rank > 0) & (is_clear | (stack.used == 1))
+            error = EPSILON * error
+            accurate = (rank > 0) & (is_clear | (stack.used == 1))
             accurate &= (noise * np.sqrt(variances)).sum(axis=0) <= CLEAR
 
         # As for one fit, the error of the cross-products grows by the condition number, or by cancellation in the RSS.
         condition = (variances * squares[:p]).sum(axis=0)
         growth = np.maximum(condition, np.where(is_exact, 0, cancelled / np.abs(rss)).max(axis=0))
-        in_range = ((squares == 0) | ((squares > 1e-270) & (squares < 1e270))).all(axis=0)
+        in_range = ((squares == 0) | ((squares > LEAST_SQUARE) & (squares < GREATEST_SQUARE))).all(axis=0)
         return Solutions(
             accurate=accurate & (error * growth <= _TOLERANCE) & in_range & has_same_columns,
             has_column=has_column,

@@ -99,7 +99,8 @@ def of_slices(slices: Slices, *, extended: bool, ranges: bool) -> tuple[Stack, S
     kept, tally = reader.complete(raw, part)
     if not tally.used:
         return None
-    starts, stops = first, last = slices.starts - slices.starts[0], slices.stops - slices.starts[0]
+    starts, stops = slices.starts - slices.starts[0], slices.stops - slices.starts[0]
+    first, last = starts, stops  # The same places, among the complete rows alone.
     if kept is not raw:
         first, last = np.searchsorted(kept.position - part.start, [starts, stops])
     rows = rows_of(reader, kept, part, extended)
@@ -114,7 +115,8 @@ def of_slices(slices: Slices, *, extended: bool, ranges: bool) -> tuple[Stack, S
 def _summed(reader: Reader, stacked: StackedRows, block: Array | None) -> Stack:
     """All that complete rows give of a stack. It has the ranges of their `RawBatch.block`, if that is given."""
     rows, columns, first, last = stacked
-    stack, weights = _blank(reader, len(first), ranges=block is not None), rows.total_weights
+    stack = _blank(reader, len(first), ranges=block is not None)
+    weights = rows.total_weights
     weights = np.ones(len(rows)) if weights is None else weights
     gram = _sum_slices(columns, weights, first, last, stack.shift, to_float(stack.gram))
     stack.counts[:, _USED] = last - first
@@ -171,8 +173,10 @@ def by_group(design: Design, grouping: Grouping) -> Stack:
         present = np.append(0, np.flatnonzero(read[1:]) + 1)
         if tally.used:
             codes = every if kept is raw else every[kept.position - raw.position[0]]
-            order, sizes = stable_order(codes), np.bincount(codes, minlength=size + 1)[present]
-            rows, stops = rows_of(reader, kept, part).take(order), sizes.cumsum()
+            order = stable_order(codes)
+            rows = rows_of(reader, kept, part).take(order)
+            sizes = np.bincount(codes, minlength=size + 1)[present]
+            stops = sizes.cumsum()
             in_order = StackedRows(rows, dense_columns(rows), stops - sizes, stops)
             stack = _summed(reader, in_order, kept.block.take(order, axis=1))
         else:
@@ -202,17 +206,21 @@ def by_group(design: Design, grouping: Grouping) -> Stack:
 
 
 def _width(reader: Reader) -> int:
-    return reader.encoding.fixed.width + (not reader.encoding.fixed.intercept) + len(reader.responses)
+    """The number of columns in `Rows.joint`, which has a constant even if the model has no intercept."""
+    layout = reader.encoding.fixed
+    return layout.width + len(reader.responses) + (0 if layout.intercept else 1)
 
 
 def _blank(reader: Reader, size: int, *, ranges: bool) -> Stack:
-    m, columns, encoding = _width(reader), tuple(reader.needs), reader.encoding
+    """A stack of `size` members that have no rows yet."""
+    m = _width(reader)
+    columns = tuple(reader.needs)
+    encoding = reader.encoding
     low = np.full((len(reader.stacked), size), np.inf) if ranges else None
+    high = None if low is None else -low
     levels = {node.text: np.zeros((size, len(encoding.levels[node.text])), dtype=bool) for node in encoding.factors}
     counts = np.zeros((size, _MISSING + len(columns)))
-    return Stack(
-        np.zeros((size, m)), np.zeros((size, m, m)), counts, columns, low, None if low is None else -low, levels
-    )
+    return Stack(np.zeros((size, m)), np.zeros((size, m, m)), counts, columns, low, high, levels)
 
 
 def _ranges(stack: Stack) -> tuple[Array, Array]:

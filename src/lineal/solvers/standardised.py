@@ -31,15 +31,15 @@ class Scaling:
     y_center: Array
 
     @staticmethod
-    def of(mean: Array, variance: Array, level: Array, intercept: bool, standardize: bool) -> Scaling:
+    def of(mean: Array, variance: Array, y_mean: Array, intercept: bool, standardize: bool) -> Scaling:
         """Learn it from the columns' weighted means and variances (divisor n), and the responses' means."""
         sd = np.sqrt(np.maximum(variance, 0))
         varies = sd > 2 * EPSILON * np.abs(mean)  # Less than this is the rounding of a constant.
         usable = varies if intercept else varies | (mean != 0)
         scale = np.where(usable & standardize, np.where(varies, sd, np.abs(mean)), 1.0)
         if not intercept:
-            mean, level = np.zeros_like(mean), np.zeros_like(level)
-        return Scaling(intercept, mean.copy(), scale, usable, level.copy())
+            mean, y_mean = np.zeros_like(mean), np.zeros_like(y_mean)
+        return Scaling(intercept, mean.copy(), scale, usable, y_mean.copy())
 
     @property
     def shift(self) -> Array:
@@ -61,13 +61,14 @@ class Scaling:
         y = X.stop + response
         gram = to_float(moments.gram)
         gaps = gram[0] / moments.weight
-        level = moments.shift[y] - self.y_center[response] + gaps[y]
-        bias = level - (moments.shift[X] - self.x_center + gaps[X]) @ slopes
+        y_gap = moments.shift[y] - self.y_center[response] + gaps[y]
+        bias = y_gap - (moments.shift[X] - self.x_center + gaps[X]) @ slopes
         squares = gram[y, y] + np.sum(slopes * (gram[X, X] @ slopes), axis=0) - 2 * gram[y, X] @ slopes
         squares -= moments.weight * (gaps[y] - gaps[X] @ slopes) ** 2
         return np.maximum(squares, 0) + moments.weight * bias**2
 
     def notices(self, encoding: Encoding) -> list[str]:
+        """A sentence that names the columns that are not `usable`, if there are any."""
         if self.usable.all():
             return []
         names = encoding.fixed.names[self.intercept :]
@@ -107,7 +108,11 @@ class Standardised:
 
 
 def anchored(centred: Array, shift: Array, layout: Layout) -> tuple[Array, Array]:
-    """The same fit for `Matrix.shifted`, which cannot shift a large factor: the intercept takes its part."""
-    kept, centred = shift * whole_columns(layout), centred.copy()
+    """Coefficients and a shift that give the same fit, but leave a large factor unshifted, as `Matrix.shifted` must.
+
+    The intercept takes up that factor's part of the shift.
+    """
+    kept = shift * whole_columns(layout)
+    centred = centred.copy()
     centred[0] -= (shift - kept) @ centred
     return centred, kept

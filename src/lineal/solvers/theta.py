@@ -30,23 +30,28 @@ def best_theta(stream: RowStream, mean: Callable[[Rows], Array], start: float = 
     def score(log_theta: float) -> float:
         theta = math.exp(log_theta)
         return theta * float(
-            summed(lambda y, mu: _digamma_gain(theta, y) - np.log1p(mu / theta) + (mu - y) / (mu + theta))
+            summed(lambda y, mu: _digamma_difference(theta, y) - np.log1p(mu / theta) + (mu - y) / (mu + theta))
         )
 
     excess, squares, total = summed(lambda y, mu: np.array([np.square(y - mu) - y, mu * mu, mu]))
     if excess <= 1e-6 * total:
         return np.inf
-    low, high = -np.inf, np.inf
+    low, high = -np.inf, np.inf  # They bracket log θ.
     now = math.log(squares / excess if np.isinf(start) else start)
     before = now + 0.01
     slope_before = score(before)
     for _ in range(_MOST_STEPS):
         slope = score(now)
-        low, high = (now, high) if slope > 0 else (low, now)
+        if slope > 0:
+            low = now
+        else:
+            high = now
         rate = (slope - slope_before) / (now - before)
         step = min(max(-slope / rate, -2), 2) if rate < 0 else math.copysign(1, slope)
-        if abs(step) < 1e-9 or high - low < 1e-9:
-            return math.exp(now + step if abs(step) < 1e-9 else now)
+        if abs(step) < 1e-9:
+            return math.exp(now + step)
+        if high - low < 1e-9:
+            return math.exp(now)
         before, slope_before = now, slope
         now = now + step if low < now + step < high else (low + high) / 2
         if math.exp(now) > 1e7 * max(squares / total, 1):
@@ -54,7 +59,7 @@ def best_theta(stream: RowStream, mean: Callable[[Rows], Array], start: float = 
     raise LinealError("The negative binomial's theta did not converge. Use family='poisson', whose errors are robust.")
 
 
-def _digamma_gain(theta: float, y: Array) -> Array:
+def _digamma_difference(theta: float, y: Array) -> Array:
     """ψ(θ + y) - ψ(θ), as a sum where the counts are whole, which is quicker and keeps its digits."""
     if (most := y.max()) < 4 * len(y) and ((whole := y.astype(np.intp)) == y).all():
         return np.append(0, (1 / (theta + np.arange(most))).cumsum()).take(whole)

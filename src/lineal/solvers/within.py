@@ -222,7 +222,8 @@ class Within(RowStream):
             columns = Matrix.of(vectors.T)
             scales = np.ones((1, len(rows))) if weights is None else weights[None]
             by_level = [GroupSums.of(columns, rows.groups[text], sizes[text], scales) for text in texts]
-            squares, cells = _squares(rows), None
+            squares = _squares(rows)
+            cells = None
             if first:
                 cells = CellCounts.of([rows.groups[name] for name in sizes], list(sizes.values()), weights, rows.counts)
             return _LevelSums(by_level, squares, squares if before is None else before, cells)
@@ -288,12 +289,13 @@ class _Demeaner:
 
 
 def _approximate_leverage(totals: Mapping[str, Array], rows: Rows) -> Array:
-    """As if each factor took its share of what the others leave, from the `totals` of the weights in its levels."""
+    """The leverage if each factor took its share of what the others leave. `totals` are its levels' weights."""
     weights = np.ones(len(rows)) if rows.precisions is None else rows.precisions
     left, leverage = np.ones(len(rows)), np.zeros(len(rows))
     for text, total in totals.items():
         share = left / total.take(rows.groups[text])
-        left, leverage = left - weights * share, leverage + share
+        left = left - weights * share
+        leverage = leverage + share
     return leverage
 
 

@@ -35,14 +35,21 @@ class Penalty:
         costs[..., :2, :] += self.sign_constraints
         return costs
 
+    def allowed_score(self, score: Array) -> Array:
+        """The size of each score, or less than zero where it points to a sign that is forbidden."""
+        up, down = self.sign_constraints
+        return np.asarray(np.maximum(score - up, -score - down))
+
     def on(self, columns: Codes) -> Penalty:
+        """The penalty of these columns alone."""
         return Penalty(self.l1[columns], self.l2[columns], self.sign_constraints.take(columns, axis=1))
 
 
 def solve_from_products(G: Array, Zy: Array, y_length: float, penalty: Penalty, lambdas: Array, start: Array) -> Array:
     """The optimum from Z'Z, Z'y and ‖y‖, with a column of coefficients for each λ. Each starts from the one before."""
     m = len(Zy)
-    beta, costs = start.copy(), penalty.at(lambdas)
+    beta = start.copy()
+    costs = penalty.at(lambdas)
     path = np.empty((len(lambdas), m))
     R = np.empty((m, m))  # The Cholesky factor on the first k of the `active` columns.
     active = np.empty(m, dtype=np.int64)
