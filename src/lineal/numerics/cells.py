@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.numerics.sorting import stable_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +31,15 @@ class Cells:
         return Cells([self.codes[f] for f in factors], [self.sizes[f] for f in factors], self.weight, self.rows)
 
     def by_level(self, factor: int, values: Array | None = None) -> Array:
+        """The sum of the cells' `values` in each level of a factor, or else the number of its cells."""
         return np.asarray(np.bincount(self.codes[factor], values, self.sizes[factor]), dtype=float)
 
     def table(self, down: int, across: int) -> Any:
         """The total weight in each pair of levels of two factors, as a sparse matrix."""
         from scipy.sparse import csr_array
 
-        first, second, shape = self.codes[down], self.codes[across], (self.sizes[down], self.sizes[across])
+        first, second = self.codes[down], self.codes[across]
+        shape = self.sizes[down], self.sizes[across]
         if (pairs := shape[0] * shape[1]) <= 2 * len(first):  # Summing a small table in full spares a sort.
             return csr_array(np.bincount(first * shape[1] + second, self.weight, pairs).reshape(shape))
         return csr_array((self.weight, (first, second)), shape=shape)
@@ -72,7 +73,8 @@ class Cells:
     def components(self) -> list[Codes]:
         """For each factor's levels, the set that shared rows connect them to. Every level must occur."""
         if (every := len(self.rows) // (2 * sum(self.sizes))) > 4:  # Often a few of the cells connect all levels.
-            is_sampled, numbers = np.zeros(len(self.rows), dtype=bool), np.arange(len(self.rows))
+            numbers = np.arange(len(self.rows))
+            is_sampled = np.zeros(len(self.rows), dtype=bool)
             is_sampled[::every] = True
             for codes, size in zip(self.codes, self.sizes, strict=True):
                 cell_of_level = np.zeros(size, dtype=np.int64)
@@ -99,67 +101,3 @@ class Cells:
         found: list[Codes] = list(np.split(labels, starts[1:-1]))
         found.insert(largest, labels[anchor])
         return found
-
-
-class _Pile(NamedTuple):
-    keys: Codes  # A row per word.
-    weight: Array | None  # None for as much as `rows`,
-    rows: Array | None  # and for one each.
-
-
-@dataclass(frozen=True, eq=False)
-class CellCounts:
-    """The mergeable summary that gives `Cells`. A row's levels are packed into as few integers as will hold them."""
-
-    sizes: Sequence[int]
-    piles: list[_Pile]
-
-    @staticmethod
-    def of(codes: Sequence[Codes], sizes: Sequence[int], weight: Array | None, rows: Array | None) -> CellCounts:
-        keys = np.zeros((_packing(sizes)[-1][0] + 1, len(codes[0])), dtype=np.int64)
-        for levels, (word, shift, _) in zip(codes, _packing(sizes), strict=True):
-            keys[word] |= np.left_shift(levels, shift, dtype=np.int64)
-        return CellCounts(sizes, [_Pile(keys, weight, rows)])
-
-    def merge(self, later: CellCounts) -> CellCounts:
-        piles = self.piles + later.piles
-        lengths = [pile.keys.shape[1] for pile in piles]
-        return CellCounts(self.sizes, [_distinct(piles)] if sum(lengths) > 4 * lengths[0] + 2**21 else piles)
-
-    def cells(self) -> Cells:
-        keys, weight, rows = _distinct(self.piles)
-        assert rows is not None
-        codes = [(keys[word] >> shift) & (2**bits - 1) for word, shift, bits in _packing(self.sizes)]
-        return Cells(codes, self.sizes, rows if weight is None else weight, rows)
-
-
-def _packing(sizes: Sequence[int]) -> list[tuple[int, int, int]]:
-    """Each factor's word, shift and number of bits. Within a word, cells sort by the earlier factors first."""
-    words: list[list[int]] = [[]]
-    for bits in ((size - 1).bit_length() for size in sizes):
-        if sum(words[-1]) + bits > 63:
-            words.append([])
-        words[-1].append(bits)
-    return [(w, sum(word[k + 1 :]), bits) for w, word in enumerate(words) for k, bits in enumerate(word)]
-
-
-def _distinct(piles: Sequence[_Pile]) -> _Pile:
-    keys = np.concatenate([pile.keys for pile in piles], axis=1)
-    n, order = keys.shape[1], None
-    if len(keys) == 1 and all(pile.weight is None and pile.rows is None for pile in piles):
-        keys = keys.astype(np.uint32) if keys.max() < 2**32 else keys  # Sorted in half the time.
-        keys.sort()
-    else:
-        order = stable_order(keys[0]) if len(keys) == 1 else np.lexsort(keys)
-        keys = keys.take(order, axis=1)
-    starts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)))
-
-    def summed(parts: list[Array | None]) -> Array | None:
-        if all(part is None for part in parts):
-            return None
-        whole = [np.ones(pile.keys.shape[1]) if x is None else x for pile, x in zip(piles, parts, strict=True)]
-        return np.add.reduceat(np.concatenate(whole)[order], starts)
-
-    rows = summed([pile.rows for pile in piles])
-    rows = np.diff(starts, append=n).astype(float) if rows is None else rows
-    return _Pile(keys.take(starts, axis=1).astype(np.int64), summed([pile.weight for pile in piles]), rows)

@@ -27,7 +27,8 @@ class Crossed:
     """A solver for the effects of crossed factors, with the cells' weights. `first` is the factor A."""
 
     def __init__(self, cells: Cells) -> None:
-        self.cells, self.first = cells, int(np.argmax(cells.sizes))
+        self.cells = cells
+        self.first = int(np.argmax(cells.sizes))
         self.rest = [f for f in range(len(cells.sizes)) if f != self.first]
         self.starts = np.cumsum([0, *(cells.sizes[f] for f in self.rest)])
         self.inverse = _reciprocal(cells.by_level(self.first, cells.weight))  # (A'WA)⁻¹
@@ -52,7 +53,7 @@ class Crossed:
         return effects
 
     def leverage(self) -> Leverage:
-        """Exactly, through a dense generalised inverse of S."""
+        """The exact leverage that comes from the factors, through a dense generalised inverse of S."""
         if not self.rest:
             return Leverage(self.first, self.inverse)
         inverse = _generalised_inverse(self._matrix.toarray(), np.sqrt(_reciprocal(self.weights)))
@@ -84,17 +85,17 @@ class Crossed:
         self.inner = diags_array(self.weights, format="csr")
         if self.rest[1:]:
             movers = replace(self.cells, weight=self.cells.weight * is_mover[self.cells.codes[self.first]])
-            empty = [diags_array(np.zeros(movers.sizes[f]), format="csr") for f in self.rest]
-            pairs = block_array(
-                [
-                    [movers.table(f, g) if f < g else zeros if f == g else None for g in self.rest]
-                    for f, zeros in zip(self.rest, empty, strict=True)
-                ],
-                format="csr",
-            )
+
+            def above_diagonal(f: int, g: int) -> Any:
+                if f == g:
+                    return diags_array(np.zeros(movers.sizes[f]), format="csr")
+                return movers.table(f, g) if f < g else None
+
+            pairs = block_array([[above_diagonal(f, g) for g in self.rest] for f in self.rest], format="csr")
             self.inner = self.inner + pairs + pairs.T
         half.data *= np.repeat(np.sqrt(self.inverse[is_mover]), lengths)
-        self.half, self.fill = half, float(np.square(lengths, dtype=float).sum())
+        self.half = half
+        self.fill = float(np.square(lengths, dtype=float).sum())  # A bound on the entries of `half`' `half`.
         diagonal = self.weights - np.bincount(half.indices, half.data**2, size)
         self.jacobi = _reciprocal(np.where(diagonal > 1e-13 * self.weights, diagonal, 0))[:, None]
 
@@ -210,5 +211,5 @@ def _dots(a: Array, b: Array) -> Array:
 
 
 def _reciprocal(values: Array) -> Array:
-    """Zero where a value is not positive."""
+    """1 over each value, or zero where it is not positive."""
     return np.asarray(np.divide(1, values, out=np.zeros(values.shape), where=values > 0))

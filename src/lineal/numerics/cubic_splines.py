@@ -18,11 +18,9 @@ def piece_polynomials(knots: Array) -> Array:
 
     It follows from de Boor's (1972) recurrence, applied to polynomials. The boundary knots count four times.
     """
-    pieces, padded, widths = (
-        len(knots) - 1,
-        knots.take(np.arange(-3, len(knots) + 3), mode="clip"),
-        np.diff(knots)[:, None],
-    )
+    pieces = len(knots) - 1
+    padded = knots.take(np.arange(-3, len(knots) + 3), mode="clip")
+    widths = np.diff(knots)[:, None]
     values = [np.tile([1.0, 0, 0, 0], (pieces, 1))]
     for order in range(1, 4):
         carried = np.zeros((pieces, 4))
@@ -55,7 +53,8 @@ class CubicBSplines:
             return values, first
         first = np.searchsorted(knots[1:-1], x, side="right")
         t = (x - knots[first]) / np.diff(knots)[first]
-        inside, (a, b, c, d) = t.clip(0, 1), self.polynomials[first].transpose(1, 2, 0)
+        inside = t.clip(0, 1)
+        a, b, c, d = self.polynomials[first].transpose(1, 2, 0)
         slope = b + inside * (2 * c + 3 * inside * d)
         return a + inside * (b + inside * (c + inside * d)) + (t - inside) * slope, first
 

@@ -34,7 +34,7 @@ def t_p_value(statistic: Array | float, df: Array | float) -> Any:
 
 
 def _interpolated_tail(size: Array, df: float) -> Array:
-    """The same to 12 digits or more, and ten times as fast. It is NaN far out in the tail."""
+    """The two-sided tail to 12 digits or more, and ten times as fast. It is NaN far out in the tail."""
     x = np.fmin(np.log(1 + size) * _PIECES_A_UNIT, _PIECES)
     piece = x.astype(np.int64)
     x -= piece

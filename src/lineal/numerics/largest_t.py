@@ -18,6 +18,8 @@ _MOST_CORRECTED = 64
 
 
 class LargestT:
+    """The distribution of the largest |t| among statistics with this correlation matrix."""
+
     def __init__(self, correlation: Array) -> None:
         from scipy.interpolate import CubicSpline
 
@@ -33,7 +35,7 @@ class LargestT:
         return studentised(self._normal_tail, abs(t), df)
 
     def quantile(self, level: float, df: float) -> float:
-        """It lies between the quantile for one statistic and Bonferroni's for all."""
+        """The quantile of the largest |t|. It lies between that for one statistic and Bonferroni's for all."""
         if not df > 0:
             return np.nan
         from scipy.optimize import brentq

@@ -8,7 +8,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.cubic_splines import MANY_ROWS, band_products, find_bands
-from lineal.numerics.double_double import DoubleDouble, Real, gram, to_double_double, to_float
+from lineal.numerics.double_double import DoubleDouble, Real, gram, power_of_two_above, to_double_double, to_float
 from lineal.numerics.scatter import add_rows
 from lineal.numerics.tiles import self_product
 
@@ -39,6 +39,7 @@ class Matrix:
         return self.vectors.shape[1]
 
     def holding(self, vectors: Real) -> Matrix:
+        """A matrix with the same pattern and other values."""
         return Matrix(vectors, self.places, self.index, self.width)
 
     def take(self, rows: Codes | slice) -> Matrix:
@@ -59,7 +60,7 @@ class Matrix:
         vectors, k = self.vectors, len(self.places)
         if isinstance(vectors, DoubleDouble):
             # Balance X's columns against β's rows: the product's error is relative to the largest of each.
-            scale = np.ldexp(1.0, np.frexp(np.abs(self.dense()).max(axis=0, initial=0.0))[1])
+            scale = power_of_two_above(np.abs(self.dense()).max(axis=0, initial=0.0))
             X = DoubleDouble(self._expanded(vectors.high) / scale, self._expanded(vectors.low) / scale)
             return X @ (to_double_double(beta).T * scale).T
         beta = to_float(beta)
@@ -77,7 +78,8 @@ class Matrix:
         if isinstance(self.vectors, np.ndarray) and 2 * len(self.vectors) < root.shape[1] < len(self) / 20:
             # Most columns are in slots. Spare their expansion, if no more than three digits cancel.
             A = to_float(root) @ to_float(root).T
-            quick, sizes = self.quadratic(A), self.holding(np.abs(self.vectors)) @ np.sqrt(A.diagonal())
+            quick = self.quadratic(A)
+            sizes = self.holding(np.abs(self.vectors)) @ np.sqrt(A.diagonal())
             if (np.square(to_float(sizes)) <= 1e3 * quick).all():
                 return quick
         step = max(2**16 // max(root.shape[1], 1), 64)

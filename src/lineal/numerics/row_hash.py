@@ -17,9 +17,9 @@ def row_hashes(position: Codes, seed: int) -> Codes:
     return z.view(np.int64)
 
 
-def uniform(tags: Codes, salt: int) -> Array:
-    """A draw from (0, 1) for each tag; another `salt` gives unrelated ones."""
-    return ((tags * odd_number(salt)) >> 12) * 2.0**-52 + (0.5 + 2.0**-53)
+def uniform(hashes: Codes, salt: int) -> Array:
+    """A draw from (0, 1) for each of the `row_hashes`; another `salt` gives unrelated ones."""
+    return ((hashes * odd_number(salt)) >> 12) * 2.0**-52 + (0.5 + 2.0**-53)
 
 
 @cache

@@ -54,7 +54,11 @@ def _packed_order(keys: Codes, bits: int) -> Codes:
 
 def _rough_order(x: Array) -> Codes:
     """The order of x by its leading bits, in which near ties may be misplaced."""
-    if len(x) < _FEW or (width := x.max() - (low := x.min())) < 1e-200:
+    if len(x) < _FEW:
+        return x.argsort()
+    low = x.min()
+    width = x.max() - low
+    if width < 1e-200:
         return x.argsort()
     bits = len(x).bit_length()
     keys = x - low

@@ -29,7 +29,9 @@ class Cholesky:
             queues, work = np.full((3, len(pattern.order)), -1), np.empty(len(pattern.order))
             for start, stop in pairwise(pattern.cuts):
                 _eliminate(pattern.starts, pattern.rows, values, queues, work, start, stop)
-        failed = pattern.tail and lapack().dpotrf(self._tail(values), lower=1, clean=0, overwrite_a=1)[1]
+        failed = 0
+        if pattern.tail:
+            _, failed = lapack().dpotrf(self._tail(values), lower=1, clean=0, overwrite_a=1)
         pivots = values[pattern.diagonal]
         if failed or not pivots.min() > 0:
             raise np.linalg.LinAlgError

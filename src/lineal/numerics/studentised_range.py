@@ -30,7 +30,7 @@ def studentised(tail: Callable[[Array], Array], q: float, df: float) -> float:
 
 @lru_cache(maxsize=256)
 def range_quantile(level: float, k: int, df: float) -> float:
-    """It lies between the quantile for one pair and Bonferroni's for all."""
+    """The quantile of the studentised range. It lies between the quantile for one pair and Bonferroni's for all."""
     if not df > 0:
         return np.nan
     from scipy.optimize import brentq

@@ -17,7 +17,7 @@ import numpy as np
 from lineal.errors import LinealError, listed
 from lineal.formula.encoding import Encoding
 from lineal.numerics.arrays import Array, Codes, Mask
-from lineal.numerics.cells import CellCounts
+from lineal.numerics.cell_counts import CellCounts
 from lineal.numerics.crossed import TOLERANCE, Crossed
 from lineal.numerics.double_double import to_double_double, to_float
 from lineal.numerics.matrix import Matrix

@@ -27,9 +27,11 @@ _GRADE = 0.25  # A run's width as a share of its distance from those sites.
 def digest(*problems: SmoothingProblem) -> SmoothingProblem:
     """The digest of all these problems, which have one bandwidth. It serves for that and any wider one."""
     x, values = _joined([each.x[0] for each in problems], [each.values for each in problems])
-    bandwidth, stops = float(problems[0].scale[0]), np.empty(len(x), dtype=np.int64)
+    bandwidth = float(problems[0].scale[0])
+    stops = np.empty(len(x), dtype=np.int64)
     stops = stops[: _find_runs(x, np.minimum(_GRADE * _depths(x, bandwidth), _WIDEST_RUN * bandwidth), stops)]
-    runs, kept = np.array([np.append(0, stops[:-1]), stops]), np.ones(len(x), dtype=bool)
+    runs = np.array([np.append(0, stops[:-1]), stops])
+    kept = np.ones(len(x), dtype=bool)
     all_points, all_shares = [], []
     while (runs := runs.compress(runs[1] - runs[0] > _POINTS, axis=1)).size:
         points, shares = _rules(x, values, runs)

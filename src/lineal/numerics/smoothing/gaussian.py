@@ -31,7 +31,8 @@ class GaussianLine:
     """The `Method` for Gaussian weights on one predictor."""
 
     def __init__(self, problem: SmoothingProblem) -> None:
-        self.problem, self.bandwidth = problem, float(problem.scale[0])
+        self.problem = problem
+        self.bandwidth = float(problem.scale[0])
         # A node lies at its centre plus its shift; kept apart, they lose nothing to a large x such as a timestamp.
         x, size = problem.x[0], problem.x.shape[1]
         most = int(min(size, _NODES * (float(x[-1] - x[0]) / self.bandwidth + 2)))
@@ -46,7 +47,8 @@ class GaussianLine:
         q, problem = queries[0], self.problem
         bound, offset = np.empty((problem.degree + 1, len(q))), np.empty((1, len(q)))
         start = int(np.searchsorted(self.centres, q[0] - (REACH + 1) * self.bandwidth))
-        nodes, moments = (self.centres[start:], self.shifts[start:]), list[Array]()
+        nodes = self.centres[start:], self.shifts[start:]
+        moments: list[Array] = []
         for channels in problem.channels[::-1]:  # The plain kernel goes last, so that its bound stands.
             total = channels.zeros(len(q))
             values = self.values if channels.power == 1 else self.values[-len(channels.sizes) :]

@@ -44,17 +44,23 @@ def rotated(problem: SmoothingProblem, queries: Array, radius: Array, leave_out:
     """The triangle of each query's fit. With `leave_out`, each query is a site, and is fitted from the others."""
     basis, count, p = problem.basis, queries.shape[1], problem.basis.terms
     with_errors = len(problem.values) > NOISE
-    upper, pivots, local = np.zeros((count, p, p + 1)), np.zeros((count, p)), np.zeros((count, 3))
+    upper = np.zeros((count, p, p + 1))
+    pivots = np.zeros((count, p))
+    local = np.zeros((count, 3))
     covariance = np.zeros((count, p + 1, p + 1) if with_errors else (count, 0, 0))
-    evidence, nearest, only_ties = np.zeros((count, p)), np.zeros(count, dtype=np.int64), np.zeros(count, dtype=bool)
-    x, inverse, points = problem.x, problem.inverse_scale, np.array(queries.T, order="C")
+    evidence = np.zeros((count, p))
+    nearest = np.zeros(count, dtype=np.int64)
+    only_ties = np.zeros(count, dtype=bool)
+    x, inverse = problem.x, problem.inverse_scale
+    points = np.array(queries.T, order="C")
     places = np.searchsorted(x[0], queries[0])
     radius = np.array(radius) if problem.neighbours else np.full(count, math.inf)
     # Within this share of the radius, rounding cannot tell a site from one at the window's edge.
     edge = 1e-13 + np.fmin(2 * EPSILON * (inverse @ np.abs(queries)) / radius, 1e-5)
     reach = np.square(radius * (1 + edge))
-    room, first = x.shape[1] + min(_SITES_A_ROUND, count * x.shape[1]), 0
+    room = x.shape[1] + min(_SITES_A_ROUND, count * x.shape[1])
     near = Neighbours(np.zeros(count + 1, dtype=np.int64), np.zeros(room, dtype=np.int64), np.empty(room))
+    first = 0
     while first < count:
         done = _gather(x, inverse, points[first:], places[first:], reach[first:], leave_out, p, near)
         some, bounds = slice(first, first + done), near.bounds[: done + 1]

@@ -44,7 +44,8 @@ class TricubeLine:
     """The `Method` for tricube weights on one predictor."""
 
     def __init__(self, problem: SmoothingProblem) -> None:
-        self.problem, k = problem, problem.neighbours
+        self.problem = problem
+        k = problem.neighbours
         # For each site that can start a window, the site at which it has its k rows.
         if problem.counts is None:
             self.last = np.arange(k - 1, problem.x.shape[1])
@@ -69,14 +70,17 @@ class TricubeLine:
         lengths, centres = np.diff(firsts), (firsts[:-1] + firsts[1:]) // 2
 
         # Each group's middle query sets the anchor, the outer origins and where the outer segments begin.
-        middle, half, (low, place, high) = q[centres], radius[centres] / 2, edges[:, centres]
+        middle = q[centres]
+        half = radius[centres] / 2
+        low, place, high = edges[:, centres]
         before, after = x.take(place - 1, mode="clip"), x.take(place, mode="clip")
         anchors = np.where(middle - before < after - middle, before, after)
         origins = np.array([x.take(low, mode="clip"), anchors, anchors, x.take(high - 1, mode="clip")])
         left, right = np.repeat(np.searchsorted(x, [middle - half, middle + half]), lengths, axis=1)
         cuts = np.array([edges[0], left.clip(*edges[:2]), edges[1], right.clip(*edges[1:]), edges[2]])
 
-        inverse, moments = float(problem.inverse_scale[0]), [each.zeros(len(q)) for each in problem.channels]
+        inverse = float(problem.inverse_scale[0])
+        moments = [each.zeros(len(q)) for each in problem.channels]
         bounds = np.zeros((len(moments), problem.degree + 1, len(q)))
         for channels, total, bound in zip(problem.channels, moments, bounds, strict=True):
             for s, side in enumerate((-1.0, -1.0, 1.0, 1.0)):
