@@ -123,7 +123,7 @@ class GeneralisedFit(LinearFit):
             return self._predict_link(new, interval, level)
         if interval == "prediction" and isinstance(family, Binomial):
             raise LinealError("A yes-or-no response has no prediction interval. Use interval='confidence'.")
-        linear = self._predict_link(new, interval and "confidence", level)
+        linear = self._predict_link(new, None if interval is None else "confidence", level)
         eta = linear["prediction"]
         mean = family.mean(eta)
         new.mark(np.isnan(mean) & ~np.isnan(eta), "mean out of range")
@@ -147,7 +147,7 @@ class GeneralisedFit(LinearFit):
         Where the variance is estimated, the tails are as far out as Student's t would put them.
         """
         family, variance = self._family, self._variance(mean, weights) + std_error**2
-        df = np.fmin.reduce(np.atleast_1d(self.coefficients[0].df)) if family.has_dispersion else np.inf
+        df = self.coefficients[0].least_df if family.has_dispersion else np.inf
         multiplier = float(t_multiplier(level, df))
         if isinstance(family, Gaussian):
             return mean - multiplier * np.sqrt(variance), mean + multiplier * np.sqrt(variance)

@@ -235,8 +235,8 @@ class LinearFit(MarginalFit):
 
     def contrast_scale(self, contrasts: Array, outcome: int = 0) -> float:
         """What a small-sample method multiplies the F statistic of these contrasts by."""
-        if (own := self.coefficients[outcome].contrast_df) and len(contrasts) > 1:
-            return own.joint(contrasts)[1]
+        if (contrast_df := self.coefficients[outcome].contrast_df) and len(contrasts) > 1:
+            return contrast_df.joint(contrasts)[1]
         if self._has_df_by_contrast and len(contrasts) > 1:
             return self._hotelling(contrasts, outcome)[1]
         return 1.0
@@ -244,16 +244,15 @@ class LinearFit(MarginalFit):
     def contrast_df(self, contrasts: Array, outcome: int = 0) -> float:
         """The denominator degrees of freedom for testing together the rows of `contrasts` times the estimates."""
         coefficients = self.coefficients[outcome]
-        df = np.atleast_1d(coefficients.df)
         if not coefficients.has_error(contrasts).all():
             return np.nan
         if coefficients.contrast_df:
             return coefficients.contrast_df.joint(contrasts)[0]
         if not self._has_df_by_contrast:
-            return float(np.fmin.reduce(df))
+            return coefficients.least_df
         terms = np.flatnonzero(contrasts.any(axis=0))
         if len(terms) == 1:
-            return float(df[terms[0]])
+            return float(np.atleast_1d(coefficients.df)[terms[0]])
         return self._hotelling(contrasts, outcome)[0]
 
     @property
@@ -313,10 +312,12 @@ class LinearFit(MarginalFit):
         """The table of `tidy` in standard deviations, which are taken as known. The intercept has no such value."""
         columns, responses = standard_deviations(self._averages(data, "tidy(standardize=True)"))
         if not self._has_response_units:
-            factors, units = columns * np.sqrt(self.tally.n / max(self.tally.n - 1, 1)), "on the scale of the link"
+            factors = columns * np.sqrt(self.tally.n / max(self.tally.n - 1, 1))
+            units = "on the scale of the link"
         elif len(responses):
-            spreads = np.resize(np.where(responses > 0, responses, np.nan), len(self.labels))
-            factors, units = (columns / spreads[:, None]).ravel(), "in SDs of the response"
+            response_sds = np.resize(np.where(responses > 0, responses, np.nan), len(self.labels))
+            factors = (columns / response_sds[:, None]).ravel()
+            units = "in SDs of the response"
         else:
             raise LinealError(f"Standardised slopes need the response, {self.encoding.responses[0]}, in the data.")
         changed = table.to_dict()
@@ -381,10 +382,11 @@ class LinearFit(MarginalFit):
         rows = new.rows
         outcomes: list[Columns] = []
         for k, fitted in enumerate(self._fitted(new)):
-            outcomes.append({"fitted": fitted})
             if rows.responses:
                 residual = np.where(np.isnan(fitted), np.nan, self._residual(new, k, fitted))
-                outcomes[k] = {"fitted": fitted, "residual": residual, **self._diagnostics(new, k, residual)}
+                outcomes.append({"fitted": fitted, "residual": residual, **self._diagnostics(new, k, residual)})
+            else:
+                outcomes.append({"fitted": fitted})
         return side_by_side(outcomes, self.labels)
 
     def _fitted(self, new: NewRows) -> list[Array]:
@@ -405,6 +407,7 @@ class LinearFit(MarginalFit):
         return np.where(np.isfinite(residual), residual, np.nan)
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
+        """The columns that `augment` gives after the residual, such as the leverage."""
         return {}
 
     @property

@@ -18,7 +18,7 @@ from lineal.schema import saved
 from lineal.solvers.least_squares import Solution
 from lineal.solvers.rounding import rounding_in_a_row
 
-_TRACE = 1e-12  # An unknown part of a variance below this share is rounding.
+_NEGLIGIBLE = 1e-12  # An unknown part of a variance below this share is rounding.
 
 
 @saved("coefficients", "coef x_center y_center root df estimable null_space lengths unknown undefined wild contrast_df")
@@ -54,6 +54,11 @@ class Coefficients:
     def is_extended(self) -> bool:
         return isinstance(self.coef, DoubleDouble)
 
+    @property
+    def least_df(self) -> float:
+        """The fewest degrees of freedom that any coefficient has."""
+        return float(np.fmin.reduce(np.atleast_1d(self.df)))
+
     @cached_property
     def estimate(self) -> Array:
         """The estimates in the data's origin and units, and NaN where a column cannot be estimated."""
@@ -76,11 +81,11 @@ class Coefficients:
     def has_error(self, contrasts: Array) -> Mask:
         """Which rows of `contrasts`, times the estimates, have a standard error."""
         defined = np.ones(len(contrasts), dtype=bool)
-        if self.undefined is not None:
-            defined &= ~contrasts.any(axis=1) | contrasts[:, ~self.undefined].any(axis=1) | (self.unknown is not None)
         if self.unknown is not None:
             known, unknown = (contrasts @ root for root in (self.raw_root, self.at_zero(self.unknown)))
-            defined &= np.square(unknown).sum(axis=1) <= _TRACE * np.square(known).sum(axis=1)
+            defined &= np.square(unknown).sum(axis=1) <= _NEGLIGIBLE * np.square(known).sum(axis=1)
+        elif self.undefined is not None:
+            defined &= ~contrasts.any(axis=1) | contrasts[:, ~self.undefined].any(axis=1)
         return defined
 
     def table(self, level: float) -> dict[str, Array]:
@@ -97,6 +102,7 @@ class Coefficients:
         return table
 
     def predict(self, X: Matrix) -> Array:
+        """The linear predictor of each row, without any offset."""
         return to_float(X.shifted(self.x_center) @ self.coef + self.y_center)
 
     def variance(self, X: Matrix) -> Array:
@@ -106,12 +112,12 @@ class Coefficients:
         variance = X.squared_lengths(self.root)
         if self.unknown is None:
             return variance
-        return np.where(X.squared_lengths(self.unknown) <= _TRACE * variance, variance, np.nan)
+        return np.where(X.squared_lengths(self.unknown) <= _NEGLIGIBLE * variance, variance, np.nan)
 
     def prediction_df(self, X: Matrix) -> Array | float:
         """The degrees of freedom of each row's prediction."""
         if self.contrast_df is None or np.ndim(self.df) == 0:
-            return float(np.fmin.reduce(np.atleast_1d(self.df)))
+            return self.least_df
         step = max(2**18 // X.width, 1)
         pieces = (X.take(slice(start, start + step)).dense() for start in range(0, max(len(X), 1), step))
         return np.concatenate([self.contrast_df.each(piece) for piece in pieces])

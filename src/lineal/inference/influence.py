@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from lineal.inference.covariance.regression import LEVERAGE_ONE
+from lineal.inference.covariance.small_sample import one_minus_leverage
 from lineal.numerics.arrays import Array
 
 
 def standardised(leverage: Array, residual: Array, sigma: Array | float, rank: int) -> dict[str, Array]:
     """The diagnostics of `augment`. `residual` is already multiplied by the root of the row's weight."""
-    one_minus_leverage = _one_minus_leverage(leverage)
-    ratio = residual / np.sqrt(one_minus_leverage) / np.where(np.greater(sigma, 0), sigma, np.nan)
-    cooks_d = ratio**2 * leverage / one_minus_leverage / (rank or np.nan)
+    complement = one_minus_leverage(leverage, at_one=np.nan)
+    ratio = residual / np.sqrt(complement) / np.where(np.greater(sigma, 0), sigma, np.nan)
+    cooks_d = ratio**2 * leverage / complement / (rank or np.nan)
     return {"leverage": leverage, "std_residual": ratio, "cooks_d": cooks_d}
 
 
@@ -25,9 +25,5 @@ def deletion_effects(leverage: Array, student_residual: Array, sensitivities: Ar
 
     A row of `sensitivities` is √w (X'WX)⁻¹x, with each entry over the root of that inverse's diagonal.
     """
-    scaled = student_residual / np.sqrt(_one_minus_leverage(leverage))
+    scaled = student_residual / np.sqrt(one_minus_leverage(leverage, at_one=np.nan))
     return scaled * np.sqrt(leverage), sensitivities * scaled[:, None]
-
-
-def _one_minus_leverage(leverage: Array) -> Array:
-    return np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.nan)

@@ -49,7 +49,7 @@ class Disturbances:
         levels = max((len(fit.encoding.levels[node.text]) for node in fit.encoding.absorbed), default=0)
         effect = sigma * np.sqrt(levels / fit.tally.n) * draws[steps]
         padded = [np.insert(each, 0, 0.0, axis=-1) for each in (errors, sigma * draws[:steps], effect)]
-        return Disturbances(padded[0], padded[1], padded[2], float(np.fmin.reduce(np.atleast_1d(coefficients.df))))
+        return Disturbances(padded[0], padded[1], padded[2], coefficients.least_df)
 
     @property
     def noise_variance(self) -> float:
@@ -84,13 +84,13 @@ def _about_unbiased(fit: LinearFit, history: History, root: Array, errors: Array
     """
     encoding = fit.encoding
     response = bare(encoding.formula.responses[0]).text
-    own = np.zeros(len(root))
+    lags = np.zeros(len(root))  # The contrast that sums the coefficients of the response's lags.
     for block in encoding.fixed.blocks:
         node = block.variables[0].node
         if block.width == len(block.variables) == 1 and isinstance(node, Derived) and node.call.function == "lag":
-            own[block.start] = bare(node.call.arguments[0]).text == response
-    variance = float(np.square(own @ root).sum())
-    persistence = float(own @ np.nan_to_num(fit.coefficients[0].estimate))
+            lags[block.start] = bare(node.call.arguments[0]).text == response
+    variance = float(np.square(lags @ root).sum())
+    persistence = float(lags @ np.nan_to_num(fit.coefficients[0].estimate))
     if not variance or abs(persistence) >= 1:
         return errors
     n, units = fit.tally.n, set(names_of(parts_of(history.panel)))
@@ -100,6 +100,6 @@ def _about_unbiased(fit: LinearFit, history: History, root: Array, errors: Array
     means += any(times & set(node.columns) for node in encoding.numerics)  # A trend costs as much as a mean.
     unexplained = min(variance * n / (1 - persistence**2), 1)  # Other predictors that move the response lessen it.
     bias = unexplained * (means * (1 + persistence) + 2 * persistence) / n
-    drawn = own @ errors
-    moved: Array = errors + np.outer(root @ (own @ root) / variance, np.minimum(drawn + bias, 1 - persistence) - drawn)
+    drawn = lags @ errors
+    moved: Array = errors + np.outer(root @ (lags @ root) / variance, np.minimum(drawn + bias, 1 - persistence) - drawn)
     return moved

@@ -49,17 +49,21 @@ class ClusterBlocks:
 def blocks_of(equations: LeastSquaresEquations, method: str) -> ClusterBlocks:
     """Find the blocks of the one grouping in one pass. `method` names the covariance in any error."""
     ((text, size),) = equations.clusters.items()
-    return gathered(equations, text, size, white_columns(equations, method, size), others=len(equations.scale))
+    return blocks_of_columns(
+        equations, text, size, whitened_columns(equations, method, size), others=len(equations.scale)
+    )
 
 
-def gathered(
+def blocks_of_columns(
     equations: EstimatingEquations, text: str, size: int, columns: Callable[[Rows], Array], others: int
 ) -> ClusterBlocks:
-    """The blocks of any `columns`, which are Q and then so many `others`."""
+    """Find the blocks of the grouping `text` in one pass. `columns` gives Q and then so many `others`."""
 
     def summarise(rows: Rows) -> list[_Pile]:
         values = columns(rows)
-        piles = [(rows.groups[text], values if rows.counts is None else values * np.sqrt(rows.counts)[:, None])]
+        if rows.counts is not None:
+            values = values * np.sqrt(rows.counts)[:, None]
+        piles = [(rows.groups[text], values)]
         return [_shortened(piles)] if len(rows) > 4 * size * values.shape[1] else piles
 
     def merge(earlier: list[_Pile], later: list[_Pile]) -> list[_Pile]:
@@ -70,7 +74,7 @@ def gathered(
     return ClusterBlocks(stacks, size, stacks[0][1].shape[2] - others)
 
 
-def white_columns(equations: LeastSquaresEquations, method: str, clusters: int) -> Callable[[Rows], Array]:
+def whitened_columns(equations: LeastSquaresEquations, method: str, clusters: int) -> Callable[[Rows], Array]:
     """The function that gives √w [Q e] for a batch, after a check that the clusters' blocks fit in memory."""
     within, scores = equations.within, equations.whitened_scores
     width = equations.rank + len(equations.scale)

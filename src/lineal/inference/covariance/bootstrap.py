@@ -10,11 +10,12 @@ import numpy as np
 from numpy.random import Generator
 
 from lineal.errors import counted, listed
-from lineal.inference.covariance.blocks import ClusterBlocks, blocks_of, white_columns
+from lineal.inference.covariance.blocks import ClusterBlocks, blocks_of, whitened_columns
 from lineal.inference.covariance.equations import CovarianceEstimate, span
 from lineal.inference.covariance.regression import LeastSquaresEquations
-from lineal.inference.covariance.sandwich import by_clusters
+from lineal.inference.covariance.sandwich import by_clusters, cr1_method
 from lineal.inference.covariance.scores import square_root
+from lineal.inference.covariance.small_sample import cr1_factor
 from lineal.inference.covariance.wild import WildDraws
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.rows.rows import Rows
@@ -34,7 +35,11 @@ def pairs(equations: LeastSquaresEquations, draws: int, seed: int) -> Covariance
 
     A draw is the least-squares fit to its resample. On a reweighted stream that is one Newton step from the optimum.
     """
-    blocks, counts = (blocks_of(equations, "The bootstrap"), None) if equations.clusters else _row_blocks(equations)
+    counts: Array | None = None
+    if equations.clusters:
+        blocks = blocks_of(equations, "The bootstrap")
+    else:
+        blocks, counts = _row_blocks(equations)
     size, width, k = blocks.size, blocks.width, equations.rank
     full, directions = width + len(equations.scale), equations.directions()
     lengths = np.square(directions).sum(axis=1)
@@ -85,7 +90,7 @@ def wild(equations: LeastSquaresEquations, draws: int, seed: int) -> CovarianceE
     """CR1, and the bootstrap of each t statistic with its null imposed (Cameron, Gelbach and Miller 2008)."""
     blocks, k = blocks_of(equations, "The wild bootstrap"), equations.rank
     size, scores, directions = blocks.size, blocks.scores(), equations.directions()
-    scale = np.sqrt(equations.cluster_scale * size / (size - 1))
+    scale = np.sqrt(cr1_factor(size, equations.cluster_scale))
 
     def reweight(rng: Generator, many: int) -> Array:
         v = rng.choice(_SIX_POINTS.ravel() if size <= _FEW_CLUSTERS else np.array([-1.0, 1.0]), (many, size))
@@ -113,7 +118,7 @@ def wild(equations: LeastSquaresEquations, draws: int, seed: int) -> CovarianceE
     terms = np.concatenate(_draw(reweight, draws, 4 * size, seed, equations.stream.design.run), axis=3)
     roots = [square_root(each[:, :k].T @ each[:, :k] * scale**2, 1.0)[0] for each in scores]
     method = (
-        f"CR1 standard errors {by_clusters(equations.clusters)}, p-values and intervals from "
+        f"{cr1_method(equations.clusters)}, p-values and intervals from "
         f"{counted(draws, 'draw')} of the restricted wild bootstrap"
     )
     return CovarianceEstimate(method, roots, size - 1, wild=[WildDraws(each) for each in terms])
@@ -139,7 +144,7 @@ def _row_blocks(equations: LeastSquaresEquations) -> tuple[ClusterBlocks, Array 
 
     The rows are numbered by their orthonormal values, so that neither their order nor their units change the draws.
     """
-    columns = white_columns(equations, "The bootstrap", int(equations.n))
+    columns = whitened_columns(equations, "The bootstrap", int(equations.n))
 
     def summarise(rows: Rows) -> list[tuple[Array, Array, Array]]:
         values, counts = columns(rows), np.ones(len(rows)) if rows.counts is None else rows.counts

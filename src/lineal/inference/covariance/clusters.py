@@ -10,14 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from lineal.inference.covariance.blocks import ClusterBlocks, gathered, white_columns
+from lineal.inference.covariance.blocks import ClusterBlocks, blocks_of_columns, whitened_columns
 from lineal.inference.covariance.contrast_df import ContrastDF
 from lineal.inference.covariance.cr2 import adjusted
 from lineal.inference.covariance.effective import by_effective_clusters
-from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations, span
-from lineal.inference.covariance.imbens_kolesar import ImbensKolesar, intraclass_correlation
+from lineal.inference.covariance.equations import ONE_CLUSTER, CovarianceEstimate, EstimatingEquations, span
+from lineal.inference.covariance.imbens_kolesar import HIGHEST_CORRELATION, ImbensKolesar, intraclass_correlation
 from lineal.inference.covariance.regression import LeastSquaresEquations
-from lineal.inference.covariance.sandwich import by_clusters, roots_of_sums
+from lineal.inference.covariance.sandwich import cr2_method, roots_of_sums
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
@@ -30,10 +30,12 @@ _MANY = 50  # With so many degrees of freedom, it hardly matters how those of a 
 
 
 def default(equations: EstimatingEquations) -> CovarianceEstimate:
+    """The covariance of a fit that names clusters but no method."""
     return _bias_reduced(equations) if _is_small(equations) else by_effective_clusters(equations)
 
 
 def _is_small(equations: EstimatingEquations) -> bool:
+    """Whether there is one grouping, and CR2 would take little time."""
     size, *others = equations.clusters.values()
     width = equations.rank
     if isinstance(equations, LeastSquaresEquations) and equations.within is not None:
@@ -60,7 +62,8 @@ def _bias_reduced(equations: EstimatingEquations) -> CovarianceEstimate:
     dfs, contrast_dfs = [], []
     for outcome, correlation in enumerate(correlations):
         directions = equations.directions(outcome)
-        exact = ImbensKolesar(leverages, ones, directions @ root, min(float(correlation), 0.999), scores[outcome])
+        rho = min(float(correlation), HIGHEST_CORRELATION)
+        exact = ImbensKolesar(leverages, ones, directions @ root, rho, scores[outcome])
         df, shares = exact.each(np.eye(len(directions)))
         contrast_df = ContrastDF.of(directions, df, [shares])
         if leverages.is_summary:
@@ -71,11 +74,11 @@ def _bias_reduced(equations: EstimatingEquations) -> CovarianceEstimate:
         contrast_dfs.append(contrast_df)
     alone = span(np.sum([part.alone for part in parts], axis=0))
     return CovarianceEstimate(
-        f"CR2 standard errors {by_clusters(equations.clusters)} with Imbens-Kolesár degrees of freedom",
+        cr2_method(equations.clusters, "Imbens-Kolesár"),
         roots_of_sums(equations, scores @ root.T),
         np.array(dfs),
         None if alone is None else root @ alone,
-        "a single cluster",
+        ONE_CLUSTER,
         contrast_dfs=contrast_dfs,
     )
 
@@ -87,19 +90,19 @@ def _blocks(equations: EstimatingEquations) -> tuple[ClusterBlocks, Array]:
     """
     ((text, size),) = equations.clusters.items()
     scores, basis, k = equations.scores, equations.basis, equations.rank
-    white = white_columns(equations, "CR2", size) if isinstance(equations, LeastSquaresEquations) else None
+    whitened = whitened_columns(equations, "CR2", size) if isinstance(equations, LeastSquaresEquations) else None
 
     def columns(rows: Rows) -> Array:
         roots = np.ones((len(rows), 1)) if rows.precisions is None else np.sqrt(rows.precisions)[:, None]
-        if white:
-            return np.hstack([white(rows), roots])
+        if whitened:
+            return np.hstack([whitened(rows), roots])
         Z, u = scores(rows)
         Q = Z.dense() if basis is None else to_float(Z @ basis)
         return np.hstack([Q * roots, u.T / np.where(roots > 0, roots, 1), roots])
 
-    blocks = gathered(equations, text, size, columns, others=len(equations.scale) + 1)
+    blocks = blocks_of_columns(equations, text, size, columns, others=len(equations.scale) + 1)
     root: Array = np.eye(k)
-    if not white:
+    if not whitened:
         stacked = np.concatenate([F[:, :, :k].reshape(-1, k) for _, F in blocks.stacks])
         root = np.asarray(np.linalg.qr(stacked, mode="r")).T
         whitening = np.linalg.pinv(root).T

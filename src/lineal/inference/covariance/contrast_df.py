@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from lineal.schema import TRANSIENT, saved
 @saved("contrast_df", "variances overlap exact")
 @dataclass(frozen=True, eq=False)
 class ContrastDF:
-    """Takes a contrast to lean on the clusters as its coefficients do, each by its part of the variance.
+    """Approximates a contrast's degrees of freedom from its coefficients', weighted by their parts of its variance.
 
     Where CR2's leverages are at hand, they give the degrees of freedom exactly instead.
     """
@@ -33,6 +34,11 @@ class ContrastDF:
         scales = np.sqrt(np.where(squares > 0, squares, np.inf))
         return ContrastDF(np.vecdot(directions, directions), products / scales[..., None, :] / scales[..., None])
 
+    @staticmethod
+    def constant(coefficients: int, df: Any) -> ContrastDF:
+        """The same degrees of freedom for every contrast of so many coefficients."""
+        return ContrastDF(np.ones(coefficients), np.full((coefficients, coefficients), 1 / df))
+
     @property
     def _inverse_df(self) -> Array:
         return np.asarray(np.einsum("...ii->...i", self.overlap)[..., None, :])
@@ -46,7 +52,8 @@ class ContrastDF:
 
     def joint(self, contrasts: Array) -> tuple[float, float]:
         """The denominator degrees of freedom and the factor on F in Hotelling's test; NaN if there are too few."""
-        q, exact = len(contrasts), self.exact or self.unsaved
+        q = len(contrasts)
+        exact = self.exact or self.unsaved
         eta = exact.wishart_df(contrasts) if exact else None
         if eta is None:
             parts = self._parts(contrasts)

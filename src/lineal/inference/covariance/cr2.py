@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.inference.covariance.blocks import blocks_of
-from lineal.inference.covariance.equations import CovarianceEstimate, span
-from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
-from lineal.inference.covariance.sandwich import by_clusters, roots_of_sums
+from lineal.inference.covariance.equations import ONE_CLUSTER, CovarianceEstimate, span
+from lineal.inference.covariance.regression import LeastSquaresEquations
+from lineal.inference.covariance.sandwich import cr2_method, roots_of_sums
 from lineal.inference.covariance.satterthwaite import Satterthwaite
+from lineal.inference.covariance.small_sample import one_minus_leverage
 from lineal.numerics.arrays import Array
 from lineal.runtime.threads import in_parallel
 
@@ -36,7 +37,7 @@ def adjusted(F: Array, width: int, rank: int) -> Adjusted:
     Q, e = F[:, :, :width], F[:, :, width:]
     leverage, U = np.linalg.eigh(Q @ Q.mT)
     V, e = U.mT @ Q, U.mT @ e
-    adjustment = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf) ** -0.5
+    adjustment = one_minus_leverage(leverage) ** -0.5
     scores = ((e * adjustment[:, :, None]).mT @ V[:, :, :rank]).transpose(1, 0, 2)
     alone = V[adjustment == 0][:, :rank]
     return Adjusted(V, adjustment, e, scores, alone.T @ alone)
@@ -51,7 +52,7 @@ def bias_reduced(equations: LeastSquaresEquations) -> CovarianceEstimate:
     directions = equations.directions()
     lengths = np.linalg.norm(directions, axis=1, keepdims=True)
     df = satterthwaite.each(directions / np.where(lengths > 0, lengths, 1))
-    method = f"CR2 standard errors {by_clusters(equations.clusters)} with Satterthwaite degrees of freedom"
+    method = cr2_method(equations.clusters, "Satterthwaite")
     roots = roots_of_sums(equations, np.concatenate([part.scores for part in parts], axis=1))
     alone = np.sum([part.alone for part in parts], axis=0)
-    return CovarianceEstimate(method, roots, df, span(alone), "a single cluster", satterthwaite=satterthwaite)
+    return CovarianceEstimate(method, roots, df, span(alone), ONE_CLUSTER, satterthwaite=satterthwaite)

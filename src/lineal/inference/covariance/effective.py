@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.inference.covariance.contrast_df import ContrastDF
-from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations, span
-from lineal.inference.covariance.imbens_kolesar import intraclass_correlation
-from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
+from lineal.inference.covariance.equations import ONE_CLUSTER, CovarianceEstimate, EstimatingEquations, span
+from lineal.inference.covariance.imbens_kolesar import HIGHEST_CORRELATION, intraclass_correlation
+from lineal.inference.covariance.regression import LeastSquaresEquations
 from lineal.inference.covariance.sandwich import by_clusters, roots_of_clusters, roots_of_meats, stacked_scores
 from lineal.inference.covariance.scores import counted_scores, group_sums, squared, two_way_meat
+from lineal.inference.covariance.small_sample import LEVERAGE_ONE, cr1_factor, residual_factor
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
@@ -50,7 +51,7 @@ class _Grouping(NamedTuple):
 
 
 def by_effective_clusters(equations: EstimatingEquations) -> CovarianceEstimate:
-    """With two groupings, each coefficient has the smaller of its two degrees of freedom."""
+    """The covariance for one grouping or two. With two, each coefficient has the smaller degrees of freedom."""
     clusters, basis = equations.clusters, equations.basis
     each = [_grouping(equations, text, totals) for text, totals in zip(clusters, _totals(equations), strict=True)]
     factor = _residual_factor(equations)
@@ -71,7 +72,7 @@ def by_effective_clusters(equations: EstimatingEquations) -> CovarianceEstimate:
     unknown = span(np.sum([grouping.unknown @ grouping.unknown.T for grouping in each], axis=0))
     name = "leverage-adjusted CR1" if any(grouping.is_adjusted for grouping in each) else "CR1"
     method = f"{name} standard errors {by_clusters(clusters)} with effective degrees of freedom"
-    return CovarianceEstimate(method, roots, df, unknown, "a single cluster", contrast_dfs=contrast_dfs)
+    return CovarianceEstimate(method, roots, df, unknown, ONE_CLUSTER, contrast_dfs=contrast_dfs)
 
 
 def _residual_factor(equations: EstimatingEquations) -> float:
@@ -79,10 +80,11 @@ def _residual_factor(equations: EstimatingEquations) -> float:
     if not isinstance(equations, LeastSquaresEquations) or equations.within is None:
         return equations.cluster_scale
     factors = equations.within.factors
-    return (equations.n - 1) / (equations.df_resid + factors.rank(factors.nested) - 1)
+    return float(residual_factor(equations.n, equations.df_resid + factors.rank(factors.nested) - 1))
 
 
 def _totals(equations: EstimatingEquations) -> list[_Totals]:
+    """The sums by cluster for each grouping, from one pass."""
     clusters, scores, n = equations.clusters, equations.scores, equations.n
     directions = equations.directions()
     D = (directions if equations.basis is None else directions @ equations.basis.T).T  # Z D is the partialled columns.
@@ -131,30 +133,37 @@ def _totals(equations: EstimatingEquations) -> list[_Totals]:
     return found
 
 
-def _grouping(equations: EstimatingEquations, text: str, totals: _Totals) -> _Grouping:
+def _effective_df(equations: EstimatingEquations, totals: _Totals) -> tuple[Array, list[Array]]:
+    """Each outcome's degrees of freedom for each coefficient, and the clusters' shares in its variance."""
     size, leverages = len(totals.weights), totals.leverages
     shares, dfs = [], []
-    for rho in np.minimum(totals.correlations, 0.999):
+    for rho in np.minimum(totals.correlations, HIGHEST_CORRELATION):
         share = leverages.copy()
         share[:, totals.exact] = (1 - rho) * leverages[:, totals.exact] + rho * totals.ones
         concentration = np.einsum("gj,gj->j", share, share)
-        own = share.sum(axis=0) ** 2 / np.where(concentration > 0, concentration, np.nan) - 1
-        is_few = own[totals.exact] < _MANY
+        effective = share.sum(axis=0) ** 2 / np.where(concentration > 0, concentration, np.nan) - 1
+        is_few = effective[totals.exact] < _MANY
         few = totals.exact[is_few]
-        own[few] = _imbens_kolesar(leverages[:, few], totals.ones[:, is_few], rho)
+        effective[few] = _imbens_kolesar(leverages[:, few], totals.ones[:, is_few], rho)
         shares.append(share)
-        dfs.append(np.clip(own, 1, size - 1))
+        dfs.append(np.clip(effective, 1, size - 1))
     df = np.array(dfs)
     if equations.stream.encoding.fixed.intercept:  # A level is compared with the baseline, which is the intercept.
         df = np.where(np.isin(np.arange(df.shape[1]), totals.exact), df, np.fmin(df, df[:, :1]))
+    return df, shares
 
+
+def _grouping(equations: EstimatingEquations, text: str, totals: _Totals) -> _Grouping:
+    """Adjust each cluster's scores as far as its greatest partial leverage calls for."""
+    size, leverages = len(totals.weights), totals.leverages
+    df, shares = _effective_df(equations, totals)
     most = leverages.max(axis=1)
     if equations.stream.encoding.fixed.intercept and len(totals.exact) == leverages.shape[1]:
         # Take the intercept at the means, so that the slopes' errors do not depend on the columns' origins.
         most = np.maximum(leverages[:, 1:].max(axis=1, initial=0), totals.weights)
     heavy = np.argsort(-most, kind="stable")[: min((most > _HEAVY).sum(), _MOST_CELLS // equations.rank**2 + 2)]
     is_slight = most <= _SLIGHT
-    factors = np.where(is_slight, size / (size - 1), 1 / (1 - np.minimum(most, _HEAVY)))
+    factors = np.where(is_slight, cr1_factor(size), 1 / (1 - np.minimum(most, _HEAVY)))
     factors[heavy] = 1
     scores = totals.scores
     unknown: Array = np.zeros((equations.rank, 0))
@@ -170,8 +179,8 @@ def _grouping(equations: EstimatingEquations, text: str, totals: _Totals) -> _Gr
         if alone.any():
             directions = equations.directions()
             lengths = np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
-            own = np.linalg.pinv(directions / lengths)[:, alone]
-            unknown = np.hstack([unknown, own / np.linalg.norm(own, axis=0)])
+            axes = np.linalg.pinv(directions / lengths)[:, alone]
+            unknown = np.hstack([unknown, axes / np.linalg.norm(axes, axis=0)])
     return _Grouping(scores, df, shares, unknown, not is_slight.all())
 
 
@@ -201,8 +210,10 @@ def _adjusted(equations: EstimatingEquations, text: str, heavy: Codes, sums: Arr
         grams = {-1: to_float(Z.gram(weights))}
         chosen = np.flatnonzero(places < len(heavy))
         chosen = chosen[np.argsort(places[chosen], kind="stable")]
-        for own in filter(len, np.split(chosen, np.flatnonzero(np.diff(places[chosen])) + 1)):
-            grams[int(places[own[0]])] = to_float(Z.take(own).gram(None if weights is None else weights[own]))
+        for members in filter(len, np.split(chosen, np.flatnonzero(np.diff(places[chosen])) + 1)):
+            grams[int(places[members[0]])] = to_float(
+                Z.take(members).gram(None if weights is None else weights[members])
+            )
         return grams
 
     grams = equations.reduce(summarise, lambda a, b: a | b | {g: a[g] + b[g] for g in a.keys() & b.keys()})

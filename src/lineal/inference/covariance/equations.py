@@ -20,6 +20,10 @@ from lineal.rows.stream import RowStream
 
 S = TypeVar("S")
 
+# What an estimate with no standard error rests on, as its notice says.
+ONE_ROW = "a row with leverage 1"
+ONE_CLUSTER = "a single cluster"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EstimatingEquations:

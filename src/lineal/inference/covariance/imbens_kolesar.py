@@ -11,6 +11,7 @@ from lineal.inference.covariance.satterthwaite import Satterthwaite, from_rows, 
 from lineal.numerics.arrays import Array
 from lineal.schema import saved
 
+HIGHEST_CORRELATION = 0.999  # Callers cap the intraclass correlation here, so that each row keeps some variance.
 _MOST_WORK = 1e9  # Multiplications for the exact degrees of freedom of one joint test.
 
 
@@ -78,15 +79,16 @@ def _observed_df(scores: Array) -> Any:
 
 
 def intraclass_correlation(n: Array | float, squares: Array, sums: Array, weights: Array) -> Array:
-    """For each outcome, by the method of moments, from Σwe², each cluster's Σwe, and each cluster's Σw.
+    """The share of a cluster's random effect in the variance of a row of weight 1, for each outcome.
 
-    It is the share of a random effect in the variance of a row of weight 1.
+    It is found by the method of moments, from Σwe², each cluster's Σwe, and each cluster's Σw.
     """
     total, pairs, between = weights.sum(axis=-1), np.vecdot(weights, weights), np.vecdot(sums, sums)
     has_pairs = n * pairs - total**2 > 1e-9 * n * pairs
     shared = np.maximum(n * between - total * squares, 0)
-    own = np.maximum(pairs * squares - total * between, 0)
-    return np.asarray(has_pairs * shared / np.where(shared + own > 0, shared + own, 1))
+    individual = np.maximum(pairs * squares - total * between, 0)
+    variance = shared + individual
+    return np.where(has_pairs, shared / np.where(variance > 0, variance, 1), 0.0)
 
 
 def _unit_rows(rows: Array) -> Array:

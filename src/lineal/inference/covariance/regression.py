@@ -9,6 +9,7 @@ import numpy as np
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.equations import EstimatingEquations
 from lineal.inference.covariance.scores import Scores, checked_clusters, clusters_of
+from lineal.inference.covariance.small_sample import residual_factor
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import DoubleDouble, to_float
 from lineal.numerics.matrix import Matrix
@@ -18,7 +19,6 @@ from lineal.solvers.least_squares import Solution
 from lineal.solvers.moments import Moments
 from lineal.solvers.within import Within
 
-LEVERAGE_ONE = 1 - 1e-10
 _MOST_INFLATION = 1e5  # Up to this variance inflation, sums of scores keep 10 digits without whitening each row.
 
 
@@ -80,7 +80,8 @@ def least_squares_equations(
     if within is not None:  # As in fixest, factors that are nested in the clusters use up no degrees of freedom.
         factors = within.factors
         df_clustered += factors.rank() - factors.parameters(without=factors.nested)
-        df_clustered = df_clustered if df_clustered > 0 else df_resid
+        if df_clustered <= 0:
+            df_clustered = df_resid
     return LeastSquaresEquations(
         stream=stream,
         estimates=[
@@ -96,7 +97,7 @@ def least_squares_equations(
         df_resid=df_resid,
         normal_tests=normal_tests,
         clusters=clusters_of(stream.design) if within is None else checked_clusters(within.factors.clusters()),
-        cluster_scale=(moments.n - 1) / df_clustered,
+        cluster_scale=residual_factor(moments.n, df_clustered),
         solution=solution,
         within=within,
     )

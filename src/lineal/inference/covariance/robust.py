@@ -17,7 +17,7 @@ from lineal.numerics.cholesky import inverse_root
 from lineal.numerics.double_double import Real, to_float
 from lineal.schema import saved
 
-_NO_VARIANCE = 1e-12  # Relative to the classical variance.
+NO_VARIANCE = 1e-12  # Relative to the classical variance.
 _SLIGHT = 0.05  # Likewise.
 
 
@@ -78,7 +78,7 @@ def _with_errors(equations: EstimatingEquations, meat: CovarianceEstimate, outco
         unknown = estimable & ~coefficients.has_error(np.eye(len(estimable)))
     directions = equations.directions(outcome)
     errors = directions @ root
-    vanishes = np.vecdot(errors, errors) < _NO_VARIANCE * np.vecdot(directions, directions)
+    vanishes = np.vecdot(errors, errors) < NO_VARIANCE * np.vecdot(directions, directions)
     vanishes &= estimable & ~unknown
     undefined = unknown | vanishes
     if not undefined.any():
@@ -146,7 +146,7 @@ def _wald(z: Array, root: Array) -> float:
     T = inverse_root(covariance)
     if T is None or np.count_nonzero(root.any(axis=0)) < len(z):
         return np.nan
-    if T.diagonal().max() ** -2 < _NO_VARIANCE * max(covariance.diagonal().max(), 1):
+    if T.diagonal().max() ** -2 < NO_VARIANCE * max(covariance.diagonal().max(), 1):
         return np.nan
     whitened = z @ T
     return float(whitened @ whitened / len(z))

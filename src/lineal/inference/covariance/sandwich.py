@@ -10,8 +10,8 @@ import numpy as np
 from lineal.errors import LinealError, counted
 from lineal.formula.encoding import groupings
 from lineal.formula.level_checks import require_time_order
-from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations, span
-from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations
+from lineal.inference.covariance.equations import ONE_ROW, CovarianceEstimate, EstimatingEquations, span
+from lineal.inference.covariance.regression import LeastSquaresEquations
 from lineal.inference.covariance.scores import (
     Clusters,
     Score,
@@ -25,6 +25,7 @@ from lineal.inference.covariance.scores import (
     squared,
     two_way_meat,
 )
+from lineal.inference.covariance.small_sample import LEVERAGE_POWERS, cr1_factor, hc1_factor, one_minus_leverage
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
@@ -39,15 +40,16 @@ def classical(equations: EstimatingEquations) -> CovarianceEstimate:
     return CovarianceEstimate("classical standard errors", roots, equations.df)
 
 
-def heteroskedastic(equations: EstimatingEquations, name: str, factor: float) -> CovarianceEstimate:
-    """HC0 and HC1, where the meat is `factor` times Σ sᵢsᵢ' (White 1980)."""
+def heteroskedastic(equations: EstimatingEquations, name: str) -> CovarianceEstimate:
+    """HC0, whose meat is Σ sᵢsᵢ' (White 1980), and HC1, which multiplies that by n/(n - k)."""
+    factor = hc1_factor(equations.n, equations.df_resid) if name == "HC1" else 1.0
     scores = stacked_scores(equations)
     meats = equations.reduce(lambda rows: outer_sums(scores(rows), rows.counts), operator.add)
     return CovarianceEstimate(f"{name} standard errors", roots_of_meats(equations, meats, factor), equations.df)
 
 
-def leverage_adjusted(equations: LeastSquaresEquations, name: str, power: float) -> CovarianceEstimate:
-    """HC2 and HC3, which divide each score by (1 - hᵢ) to a `power` (MacKinnon and White 1985)."""
+def leverage_adjusted(equations: LeastSquaresEquations, name: str) -> CovarianceEstimate:
+    """HC2 and HC3, which divide each score by (1 - hᵢ) to a power (MacKinnon and White 1985)."""
     scores = equations.scores
     r_inverse = to_float(equations.solution.r_inverse)
     inverse_gram = r_inverse @ r_inverse.T
@@ -64,29 +66,39 @@ def leverage_adjusted(equations: LeastSquaresEquations, name: str, power: float)
         if absorbed_leverage:
             leverage = leverage + absorbed_leverage(rows)
         leverage = weights * leverage
-        one_minus_leverage = np.where(leverage < LEVERAGE_ONE, 1 - leverage, np.inf)
-        meats = outer_sums(Scores(X, u / one_minus_leverage**power), rows.counts)
-        exact = np.flatnonzero(one_minus_leverage == np.inf)
+        divisor = one_minus_leverage(leverage)
+        meats = outer_sums(Scores(X, u / divisor ** LEVERAGE_POWERS[name]), rows.counts)
+        exact = np.flatnonzero(divisor == np.inf)
         alone = to_float(X.take(exact).gram(weights[exact])) if len(exact) else np.zeros(meats.shape[1:])
         return np.concatenate([meats, alone[None]])
 
     sums = equations.reduce(summarise, operator.add)
     unknown = span(equations.standardised(sums[-1]))
     roots = roots_of_meats(equations, sums[:-1])
-    return CovarianceEstimate(f"{name} standard errors", roots, equations.df, unknown, "a row with leverage 1")
+    return CovarianceEstimate(f"{name} standard errors", roots, equations.df, unknown, ONE_ROW)
 
 
 def clustered(equations: EstimatingEquations) -> CovarianceEstimate:
     """CR1, from the sums of the scores over each cluster of one grouping or two (Liang and Zeger 1986)."""
     clusters = equations.clusters
     text, fewest = min(clusters.items(), key=lambda each: each[1])
-    factor = equations.cluster_scale * fewest / (fewest - 1)
+    factor = cr1_factor(fewest, equations.cluster_scale)
     if len(clusters) == 2:
         meats = two_way_meat(equations.reduce, stacked_scores(equations), clusters, margins=clusters)
         roots = roots_of_meats(equations, meats, factor)
     else:
         roots = roots_of_clusters(equations, cluster_sums(equations.reduce, equations.scores, text, fewest), factor)
-    return CovarianceEstimate(f"CR1 standard errors {by_clusters(clusters)}", roots, fewest - 1)
+    return CovarianceEstimate(cr1_method(clusters), roots, fewest - 1)
+
+
+def cr1_method(clusters: Clusters) -> str:
+    """The method in words, for the summary."""
+    return f"CR1 standard errors {by_clusters(clusters)}"
+
+
+def cr2_method(clusters: Clusters, kind_of_df: str) -> str:
+    """The method in words, for the summary."""
+    return f"CR2 standard errors {by_clusters(clusters)} with {kind_of_df} degrees of freedom"
 
 
 def by_clusters(clusters: Clusters) -> str:
@@ -121,6 +133,7 @@ def newey_west(equations: EstimatingEquations, lags: int | None) -> CovarianceEs
 
 
 def newey_west_method(lags: int, is_by_rule: bool, time: str | None, is_panel: bool) -> str:
+    """The method in words, for the summary."""
     name = "Driscoll-Kraay" if is_panel else "Newey-West"
     rule = " (by the Newey-West rule)" if is_by_rule else ""
     return f"{name} standard errors with {counted(lags, 'lag')}{rule} in {time or 'row'} order"

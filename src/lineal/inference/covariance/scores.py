@@ -1,6 +1,6 @@
 """The meat of a sandwich covariance, from any model's scores: by row, by cluster, or along a series.
 
-Each function makes its own passes, and returns one result per outcome, in the coordinates of the scores.
+There is one result per outcome, in the coordinates of the scores. A function that takes `reduce` makes its own passes.
 """
 
 from __future__ import annotations
@@ -43,6 +43,7 @@ def clusters_of(design: Design) -> dict[str, int]:
 
 
 def checked_clusters(clusters: dict[str, int]) -> dict[str, int]:
+    """Refuse more than two groupings, and a grouping with a single cluster."""
     if len(clusters) > 2:
         raise LinealError(f"cluster takes one or two groupings; got {len(clusters)}. Write a:b for the cells of two.")
     for text, size in clusters.items():
@@ -109,7 +110,10 @@ def narrowed(roots: Array) -> Array:
 
 
 def bartlett(scores: Array, lags: int) -> Array:
-    """Two scores share lags + 1 - |i - j| of the windows of that length, so square the windows' sums."""
+    """The Newey-West meat of `scores`, which are outcomes × periods × columns.
+
+    Scores i and j share lags + 1 - |i - j| of the windows of length lags + 1, so it squares the windows' sums.
+    """
     outcomes, periods, width = scores.shape
     running = np.zeros((outcomes, width, periods + lags))
     np.cumsum(scores.mT, axis=2, out=running[:, :, :periods])
@@ -162,6 +166,7 @@ def _repeated(reduce: Reduce, keys: Callable[[Rows], Codes]) -> Codes:
 
 
 def counted_scores(scores: Scores, rows: Rows) -> Scores:
+    """The scores times the rows' frequency weights."""
     return scores if rows.counts is None else Scores(scores.Z, scores.u * rows.counts)
 
 
@@ -178,4 +183,5 @@ def _require_table(columns: int, size: int) -> None:
 
 
 def squared(sums: Array) -> Array:
+    """Σ ss' for each outcome, where `sums` is outcomes × terms × columns."""
     return np.array([each.T @ each for each in sums])

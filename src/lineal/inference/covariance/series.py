@@ -14,6 +14,7 @@ from lineal.inference.covariance.contrast_df import ContrastDF
 from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations
 from lineal.inference.covariance.sandwich import periods_of, roots_of_sums
 from lineal.inference.covariance.scores import cluster_sums
+from lineal.inference.covariance.small_sample import hc1_factor
 from lineal.numerics.arrays import Array, Codes
 from lineal.rows.rows import Rows
 
@@ -35,9 +36,9 @@ def cosine(equations: EstimatingEquations) -> CovarianceEstimate:
     if equations.basis is not None:
         sums = sums @ equations.basis
     components, counts = cosine_components(sums, np.full(len(sums), sums.shape[1]))
-    roots = roots_of_sums(equations, components * np.sqrt(equations.n / equations.df_resid))
-    terms, size = int(counts[0]), len(equations.estimates[0].x_center)
-    contrast_df = ContrastDF(np.ones(size), np.full((size, size), 1 / terms))
+    roots = roots_of_sums(equations, components * np.sqrt(hc1_factor(equations.n, equations.df_resid)))
+    terms = int(counts[0])
+    contrast_df = ContrastDF.constant(len(equations.estimates[0].x_center), terms)
     method = cosine_method(terms, time, is_panel=periods < equations.n)
     return CovarianceEstimate(method, roots, terms, contrast_dfs=[contrast_df] * len(roots))
 

@@ -16,11 +16,18 @@ from lineal.formula.encoding import Encoding, groupings
 from lineal.inference.covariance import clusters, cr2, sandwich, series
 from lineal.inference.covariance.blocks import stacks_of
 from lineal.inference.covariance.contrast_df import ContrastDF
-from lineal.inference.covariance.imbens_kolesar import ImbensKolesar, intraclass_correlation
+from lineal.inference.covariance.imbens_kolesar import HIGHEST_CORRELATION, ImbensKolesar, intraclass_correlation
 from lineal.inference.covariance.options import CovarianceOptions
-from lineal.inference.covariance.regression import LEVERAGE_ONE
 from lineal.inference.covariance.satterthwaite import Satterthwaite
 from lineal.inference.covariance.scores import bartlett
+from lineal.inference.covariance.small_sample import (
+    LEVERAGE_ONE,
+    LEVERAGE_POWERS,
+    cr1_factor,
+    hc1_factor,
+    one_minus_leverage,
+    residual_factor,
+)
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.numerics.double_double import DoubleDouble, to_float
 from lineal.solvers.stacked import Solutions, inner
@@ -108,13 +115,19 @@ def meats_of(rows: StackedRows, solutions: Solutions, n: Array, options: Covaria
     return Meats(**whole)
 
 
+def residual_sd(solutions: Solutions, n: Array) -> Array:
+    """σ, as responses × members."""
+    return np.asarray(np.sqrt(np.abs(solutions.rss) / np.maximum(n - solutions.rank, 1)))
+
+
 def _blocks(stacked: StackedRows, solutions: Solutions, n: Array, texts: list[str]) -> Iterator[tuple[Codes, Block]]:
+    """The accurate members in blocks of one rank and of like size, each after its members' places in the stack."""
     rows, sizes, p = stacked.rows, stacked.stops - stacked.starts, len(solutions.x_center)
     intercept = rows.intercept
     columns = stacked.columns[int(not intercept) :]
     center = np.concatenate([solutions.x_center, solutions.y_center])
     directions = solutions.directions.transpose(2, 0, 1)
-    sigma = np.sqrt(np.abs(solutions.rss) / np.maximum(n - solutions.rank, 1))
+    sigma = residual_sd(solutions, n)
     inverse_scale = 1 / np.where(sigma > 0, sigma, np.inf)
     precision_roots = None if rows.precisions is None else np.sqrt(rows.precisions)
 
@@ -163,18 +176,19 @@ def _renumbered(codes: Codes) -> Codes:
 
 def _heteroskedastic(block: Block, options: CovarianceOptions) -> Meats:
     """HC0 to HC3, as in `sandwich.heteroskedastic` and `sandwich.leverage_adjusted`."""
-    Q, e, unknown = block.Q, block.e, None
+    Q, e = block.Q, block.e
+    unknown = None
     if block.counts is not None:
         e = e * np.sqrt(block.counts)[:, None]
-    if power := {"HC2": 0.5, "HC3": 1}.get(options.covariance):
+    if power := LEVERAGE_POWERS.get(options.covariance):
         leverage = np.einsum("gkh,gkh->gh", Q, Q)
         is_alone = leverage >= LEVERAGE_ONE
-        e = e / np.where(is_alone, np.inf, 1 - leverage)[:, None] ** power
+        e = e / one_minus_leverage(leverage)[:, None] ** power
         unknown = Q * is_alone[:, None] @ Q.mT if is_alone.any() else np.zeros((len(Q), 1, 1))
     scores = Q[:, None] * e[:, :, None]
     meat = scores @ scores.mT
     if options.covariance == "HC1":
-        meat *= _for_each(block.n / block.df_resid)
+        meat *= _for_each(hc1_factor(block.n, block.df_resid))
     return Meats(meat, block.df_resid[:, None, None], unknown=unknown)
 
 
@@ -186,7 +200,7 @@ def _clustered(block: Block, options: CovarianceOptions) -> Meats:
     if len(block.groupings) == 2:
         first, second = block.groupings
         meat -= _squared(block.sums(_renumbered(first * sizes[:, 1:] + second)))
-    meat *= _for_each(fewest / np.maximum(fewest - 1, 1) * (block.n - 1) / block.df_resid)
+    meat *= _for_each(cr1_factor(fewest, residual_factor(block.n, block.df_resid)))
     return Meats(meat, fewest[:, None, None] - 1.0, sizes=sizes)
 
 
@@ -229,7 +243,7 @@ def _bias_reduced(block: Block, options: CovarianceOptions) -> Meats:
     estimable = np.argsort(~slopes.any(axis=2), axis=1, kind="stable")[:, :q] + block.intercept
     identity = np.eye(block.directions.shape[1])
     each = []
-    for outcome, correlation in enumerate(np.minimum(correlations, 0.999)):
+    for outcome, correlation in enumerate(np.minimum(correlations, HIGHEST_CORRELATION)):
         exact = ImbensKolesar(leverages, [others[..., -1]], block.directions, correlation, scores[:, outcome])
         df, shares = exact.each(identity)
         eta = exact.wishart_df(identity[estimable]) if q else np.nan
@@ -247,7 +261,7 @@ def _series(block: Block, options: CovarianceOptions) -> Meats:
     members, r, _, k = sums.shape
     if options.covariance == "HAC" and options.lags is None:
         components, terms = series.cosine_components(sums.reshape(members * r, -1, k), np.maximum(periods, 2).repeat(r))
-        meat = _squared(components).reshape(members, r, k, k) * _for_each(block.n / block.df_resid)
+        meat = _squared(components).reshape(members, r, k, k) * _for_each(hc1_factor(block.n, block.df_resid))
         df = terms[::r, None] * 1.0
         return Meats(meat, df[:, None], periods < 2, periods[:, None], terms[::r], wishart_df=df)
     lags = np.array([sandwich.default_lags(n) if options.lags is None else options.lags for n in periods.tolist()])
@@ -264,6 +278,7 @@ def _squared(sums: Array) -> Array:
 
 
 def _for_each(factors: Array) -> Array:
+    """A factor for each member, shaped to multiply the meats."""
     return factors[:, None, None, None]
 
 

@@ -9,17 +9,16 @@ import numpy as np
 
 from lineal.inference.covariance import sandwich, series
 from lineal.inference.covariance.contrast_df import ContrastDF
-from lineal.inference.covariance.equations import CovarianceEstimate, EstimatingEquations, span
+from lineal.inference.covariance.equations import ONE_CLUSTER, ONE_ROW, CovarianceEstimate, EstimatingEquations, span
 from lineal.inference.covariance.options import CovarianceOptions
-from lineal.inference.covariance.robust import RobustCovariance, with_meat
+from lineal.inference.covariance.robust import NO_VARIANCE, RobustCovariance, with_meat
 from lineal.inference.covariance.satterthwaite import hotelling
-from lineal.inference.covariance.stacked import Meats, groupings_of
+from lineal.inference.covariance.stacked import Meats, groupings_of, residual_sd
 from lineal.lazy import cached_property
 from lineal.numerics.arrays import Array, Codes, Mask
 from lineal.solvers.stacked import Solutions, eliminate
 
-_NO_VARIANCE = 1e-12  # Relative to the classical variance.
-_ROUNDING = 1e-14  # Likewise.
+_ROUNDING = 1e-14  # Relative to the classical variance.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,7 @@ class StackedErrors:
         variances[variances < least] = 0
         if meats.unknown is not None and meats.unknown.any():
             unknown = _quadratic(rows, meats.unknown[places, None])[..., 0]
-            variances[(unknown > _NO_VARIANCE * variances + least) & (self.solutions.rss.T[places] > 0)] = np.nan
+            variances[(unknown > NO_VARIANCE * variances + least) & (self.solutions.rss.T[places] > 0)] = np.nan
         if meats.overlap is None:
             df = np.fmin.reduce(meats.df, axis=2)[places]
         else:
@@ -67,7 +66,7 @@ class StackedErrors:
         bordered[:size, :size] = meat
         bordered[:size, size] = bordered[size, :size] = self.solutions.effects[first:] / sigma.T
         pivots = np.asarray(eliminate(bordered, size, lambda j: j < q))
-        least = _NO_VARIANCE * meat.diagonal().max(axis=-1, initial=1)
+        least = NO_VARIANCE * meat.diagonal().max(axis=-1, initial=1)
         is_defined = (pivots >= least).all(axis=0) & (sigma.T > 0) & (q > 0)
         if meats.unknown is not None:
             is_defined &= meats.unknown[:, first:, first:].trace(axis1=1, axis2=2) <= 1e-12
@@ -80,21 +79,23 @@ class StackedErrors:
     def member(self, place: int, equations: EstimatingEquations) -> RobustCovariance:
         """One member's covariance, given its equations."""
         meats = Meats(*(None if each is None else each[place] for each in self.meats))  # type: ignore[arg-type]
-        own, k = self.solutions.has_column[:, place], equations.rank
+        present, k = self.solutions.has_column[:, place], equations.rank
         equations = replace(equations, basis=None)
-        df = meats.df[:, own] if meats.df.shape[1] == len(own) else float(meats.df[0, 0])
+        df = meats.df[:, present] if meats.df.shape[1] == len(present) else float(meats.df[0, 0])
         estimate = CovarianceEstimate(
             self._method(meats, equations.n),
             sandwich.roots_of_meats(equations, meats.meat[:, :k, :k]),
             df[0] if self.options.covariance == "CR2" and not isinstance(df, float) else df,
             None if meats.unknown is None else span(meats.unknown[:k, :k]),
-            "a row with leverage 1" if meats.sizes is None else "a single cluster",
+            ONE_ROW if meats.sizes is None else ONE_CLUSTER,
         )
         if meats.overlap is not None:
             classical = np.square(equations.directions()).sum(axis=1)
-            estimate = estimate._replace(contrast_dfs=[ContrastDF(classical, x[own][:, own]) for x in meats.overlap])
+            estimate = estimate._replace(
+                contrast_dfs=[ContrastDF(classical, x[present][:, present]) for x in meats.overlap]
+            )
         elif meats.terms is not None and meats.wishart_df is not None:
-            contrast_df = ContrastDF(np.ones(own.sum()), np.full((own.sum(), own.sum()), 1 / meats.terms))
+            contrast_df = ContrastDF.constant(int(present.sum()), meats.terms)
             estimate = estimate._replace(contrast_dfs=[contrast_df] * len(meats.meat))
         robust = with_meat(equations, estimate)
         if meats.wishart_df is None:
@@ -104,7 +105,7 @@ class StackedErrors:
 
     @cached_property
     def _test(self) -> tuple[Array, Array]:
-        return self.test_of_slopes(np.sqrt(np.abs(self.solutions.rss) / np.maximum(self.n - self.solutions.rank, 1)).T)
+        return self.test_of_slopes(residual_sd(self.solutions, self.n).T)
 
     @cached_property
     def _repaired(self) -> tuple[Array, Mask]:
@@ -125,20 +126,20 @@ class StackedErrors:
         can_vary = self.solutions.estimable.T[:, None] & (self.solutions.rss.T > 0)[..., None]
         unknown = np.zeros_like(can_vary)
         if self.meats.unknown is not None and self.meats.unknown.any():
-            unknown = can_vary & (_quadratic(directions, self.meats.unknown[:, None]) > _NO_VARIANCE * variances)
-        return variances, unknown, can_vary & ~unknown & (variances < _NO_VARIANCE * np.vecdot(directions, directions))
+            unknown = can_vary & (_quadratic(directions, self.meats.unknown[:, None]) > NO_VARIANCE * variances)
+        return variances, unknown, can_vary & ~unknown & (variances < NO_VARIANCE * np.vecdot(directions, directions))
 
     def _method(self, meats: Meats, n: float) -> str:
         name, texts = self.options.covariance, groupings_of(self.options)
         if meats.sizes is None:
             return f"{name} standard errors"
         if meats.terms is None:
-            by = sandwich.by_clusters(dict(zip(texts, meats.sizes.tolist(), strict=True)))
+            clusters = dict(zip(texts, meats.sizes.tolist(), strict=True))
             if name == "CR1":
-                return f"CR1 standard errors {by}"
-            kind = "Satterthwaite" if name == "CR2" else "Imbens-Kolesár"
-            return f"CR2 standard errors {by} with {kind} degrees of freedom"
-        time, is_panel = texts[0] if texts else None, bool(meats.sizes[0] < n)
+                return sandwich.cr1_method(clusters)
+            return sandwich.cr2_method(clusters, "Satterthwaite" if name == "CR2" else "Imbens-Kolesár")
+        time = texts[0] if texts else None
+        is_panel = bool(meats.sizes[0] < n)
         if meats.wishart_df is not None:
             return series.cosine_method(int(meats.terms), time, is_panel)
         return sandwich.newey_west_method(int(meats.terms), self.options.lags is None, time, is_panel)

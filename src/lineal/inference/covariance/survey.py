@@ -24,11 +24,13 @@ def linearised(equations: EstimatingEquations) -> CovarianceEstimate:
     design = equations.stream.design
     units = SurveyUnits.of(design)
     factors = np.where(units.sampled > 1, units.sampled / np.maximum(units.sampled - 1, 1), 1)
-    within, totals = (_by_unit if units.cluster else _by_row)(equations, units, np.sqrt(factors))
+    sum_scores = _by_unit if units.cluster else _by_row
+    within, totals = sum_scores(equations, units, np.sqrt(factors))
     # A stratum's only unit is compared with the mean of all strata, which is zero.
     meats = within - squared(totals * np.where(units.sampled > 1, units.sampled**-0.5, 0)[:, None])
     used, strata = int(units.used.sum()), len(units.used)
-    df = used - strata - (equations.rank - (not design.encoding.absorbed))
+    slopes = equations.rank if design.encoding.absorbed else equations.rank - 1
+    df = used - strata - slopes
     _notice_weaknesses(design, units, df)
     method = f"survey standard errors from {counted(used, 'unit')}"
     if units.cluster:

@@ -25,16 +25,14 @@ class CovarianceMethod(NamedTuple):
 # "clustered" and "survey" have no place in `CovarianceName`, since other options choose them.
 COVARIANCES: dict[str, CovarianceMethod] = {
     "classical": CovarianceMethod(lambda equations, options: sandwich.classical(equations)),
-    "HC0": CovarianceMethod(lambda equations, options: sandwich.heteroskedastic(equations, "HC0", factor=1.0)),
-    "HC1": CovarianceMethod(
-        lambda equations, options: sandwich.heteroskedastic(equations, "HC1", factor=equations.n / equations.df_resid)
-    ),
+    "HC0": CovarianceMethod(lambda equations, options: sandwich.heteroskedastic(equations, "HC0")),
+    "HC1": CovarianceMethod(lambda equations, options: sandwich.heteroskedastic(equations, "HC1")),
     "HC2": CovarianceMethod(
-        lambda equations, options: sandwich.leverage_adjusted(equations, "HC2", power=0.5),
+        lambda equations, options: sandwich.leverage_adjusted(equations, "HC2"),
         needs=LeastSquaresEquations,
     ),
     "HC3": CovarianceMethod(
-        lambda equations, options: sandwich.leverage_adjusted(equations, "HC3", power=1),
+        lambda equations, options: sandwich.leverage_adjusted(equations, "HC3"),
         needs=LeastSquaresEquations,
     ),
     "HAC": CovarianceMethod(

@@ -333,7 +333,7 @@ class GLSFit(ClusterRobustFit, model="gls"):
         found, has_noise = self._conditional(rows), interval == "prediction"
         fixed = found.columns[:, :-1] @ estimate.root
         between, within = np.square(fixed @ self._inflation).sum(axis=1), found.of_effects
-        df = np.fmin.reduce(np.atleast_1d(self.coefficients[0].df)) if self._robust else estimate.small_sample.df(fixed)
+        df = self.coefficients[0].least_df if self._robust else estimate.small_sample.df(fixed)
         noise = found.noise if has_noise else 0.0
         if has_noise:
             new.mark(np.isnan(found.noise), "no variance for the interval")

@@ -10,6 +10,7 @@ import numpy as np
 from lineal.errors import LinealError
 from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.robust import estimate_meat
+from lineal.inference.covariance.small_sample import cr1_factor, hc1_factor
 from lineal.models.iv.columns import Columns, Regression
 from lineal.models.iv.reduced_form import ReducedForm, wald
 from lineal.models.iv.stages import Stages
@@ -121,6 +122,6 @@ def _errors(
 
     roots = [root[-last:] * each for root, each in zip(meat.roots, scale, strict=True)]
     size = min(equations.clusters.values(), default=2)
-    corrections = {"HC1": equations.n / df, "CR1": equations.cluster_scale * size / (size - 1)}
+    corrections = {"HC1": hc1_factor(equations.n, df), "CR1": cr1_factor(size, equations.cluster_scale)}
     dfs, factors = np.array([small_sample(outcome) for outcome in range(count)], dtype=float).T
     return _Errors(np.array([root @ root.T for root in roots]), dfs, factors, corrections.get(options.covariance, 1.0))

@@ -14,8 +14,9 @@ import numpy as np
 from lineal.inference.coefficients import Coefficients
 from lineal.inference.covariance.contrast_df import ContrastDF
 from lineal.inference.covariance.equations import CovarianceEstimate, span
-from lineal.inference.covariance.regression import LEVERAGE_ONE, LeastSquaresEquations, least_squares_equations
+from lineal.inference.covariance.regression import LeastSquaresEquations, least_squares_equations
 from lineal.inference.covariance.scores import square_root
+from lineal.inference.covariance.small_sample import LEVERAGE_ONE
 from lineal.lazy import special
 from lineal.models.robust.problem import Centring
 from lineal.models.robust.solving import MEstimate, signed_gram
