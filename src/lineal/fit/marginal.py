@@ -39,7 +39,7 @@ class MarginalFit(Fit):
     @property
     def labels(self) -> Sequence[str | float]:
         """One per outcome."""
-        return self.encoding.responses
+        return list(self.encoding.responses)  # Other fits may share the encoding.
 
     @abstractmethod
     def wald(self, outcome: int = 0, *, tested: bool = False) -> Wald:
