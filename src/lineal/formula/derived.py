@@ -75,7 +75,8 @@ def steps_of(call: Call) -> int:
         )
     if not given:
         return 1
-    k, least = given[0].value if isinstance(given[0], Constant) else None, int(call.function == "diff")
+    k = given[0].value if isinstance(given[0], Constant) else None
+    least = 1 if call.function == "diff" else 0
     if type(k) is not float or not k.is_integer() or not least <= k <= MOST_STEPS:
         raise call.place.error(
             f"The steps of {call.function}() are a whole number from {least} to {MOST_STEPS:,}; got {given[0].text}. "
@@ -95,7 +96,9 @@ def reach(tree: Node) -> tuple[int, int]:
     k = steps_of(tree)
     if tree.function == "lead":
         return max(back - k, 0), ahead + k
-    return back + k, ahead if tree.function == "diff" else max(ahead - k, 0)
+    if tree.function == "diff":
+        return back + k, ahead
+    return back + k, max(ahead - k, 0)
 
 
 def shifts_written(call: Call, arguments: Sequence[str], settings: Mapping[str, str], is_term: bool) -> str:

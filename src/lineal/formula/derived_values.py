@@ -71,7 +71,9 @@ class DerivedValues:
         undefined = ~np.isfinite(values)
         if not self.is_strict:
             return np.where(undefined, np.nan, values)
-        for name, _ in used if undefined.any() else ():
+        if not undefined.any():
+            return values
+        for name, _ in used:
             if (missing := missing_in(self.columns[name])) is not None:
                 undefined &= ~missing
         if undefined.any():

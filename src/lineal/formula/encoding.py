@@ -10,10 +10,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from lineal.errors import listed
-from lineal.formula.expressions import is_factor
+from lineal.formula.expressions import is_factor, key_parts
 from lineal.formula.fills import Fills, with_missing_level
 from lineal.formula.history import History
-from lineal.formula.layout import Layout, variables_of
+from lineal.formula.layout import Layout, distinct, variables_of
 from lineal.formula.levels import Levels
 from lineal.formula.syntax import Name, Node, parse
 from lineal.formula.terms import Formula, Terms, expand, groups
@@ -115,10 +115,13 @@ class Encoding:
     def clock(self) -> Node | None:
         """The time of an `ar1` term, if it is a number or a date. Any other residual term's time is among `groups`."""
         term = self.formula.residual
-        return term.time if term and term.structure == "ar1" and not is_factor(term.time, self.kinds) else None
+        if term is None or term.structure != "ar1" or is_factor(term.time, self.kinds):
+            return None
+        return term.time
 
     @cached_property
     def fixed(self) -> Layout:
+        """The columns of the design matrix X."""
         if self.absorbed:  # They hold the constant.
             return self.layout(Terms(False, self.formula.fixed.terms), spanned=True)
         return self.layout(self.formula.fixed)
@@ -139,6 +142,11 @@ class Encoding:
 def groupings(texts: Iterable[str]) -> tuple[Node, ...]:
     """The groupings in an option's texts, each of which may read `a`, `a + b` or `a:b`."""
     return tuple(node for text in texts for node in _groupings(text))
+
+
+def grouping_parts(texts: Iterable[str]) -> list[Node]:
+    """The expressions whose values together name a group of these groupings: `a` and `b` for `a:b`."""
+    return distinct([part for node in groupings(texts) for part in key_parts(node)])
 
 
 @lru_cache(maxsize=256)

@@ -100,8 +100,9 @@ def key_parts(node: Node) -> tuple[Node, ...]:
 
 def within_groups(node: Node) -> Node | None:
     """The grouping `g` of `center(x, by=g)` or `mean(x, by=g)`."""
-    is_centre = isinstance(node, Call) and node.function in ("center", "mean")
-    return dict(node.keywords).get("by") if isinstance(node, Call) and is_centre else None
+    if isinstance(node, Call) and node.function in ("center", "mean"):
+        return dict(node.keywords).get("by")
+    return None
 
 
 def data_arguments(call: Call) -> list[Node]:

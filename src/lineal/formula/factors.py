@@ -26,8 +26,9 @@ def arranged(node: Node, levels: Levels, encoding: Encoding) -> Levels:
         if "base" in settings:
             levels = _with_baseline(levels, _code_at(levels, settings["base"]))
         if "ref" in settings:
-            several = node.function == "i" and isinstance(settings["ref"], list)
-            for reference in reversed(settings["ref"]) if several else [settings["ref"]]:
+            has_several = node.function == "i" and isinstance(settings["ref"], list)
+            references = settings["ref"] if has_several else [settings["ref"]]
+            for reference in reversed(references):
                 levels = _with_baseline(levels, _code_of_baseline(levels, reference))
             if _has_redundant_level(node, encoding, levels):  # Of columns that depend on each other, the last goes.
                 levels = replace(levels, values=levels.values.gather([*range(1, len(levels)), 0]))

@@ -39,7 +39,7 @@ class Kept:
     def column(self) -> Column:
         if self.levels is None:
             return self.values
-        values = self.levels.values.cast(pl.Boolean) if self.levels.flag else self.levels.values
+        values = self.levels.typed_values
         if values.dtype == pl.String:
             values = with_order(values, values.to_list())
         return with_null(values)[self.values.astype(int) % (len(values) + 1)]

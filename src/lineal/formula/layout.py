@@ -77,7 +77,9 @@ class Block(NamedTuple):
     @property
     def slots(self) -> int:
         """How many vectors hold a term that is not dense."""
-        return math.prod(each.band or each.width for each in self.variables if each.levels is None) * bool(self.width)
+        if not self.width:
+            return 0
+        return math.prod(each.band or each.width for each in self.variables if each.levels is None)
 
     def names(self) -> list[str]:
         if len(self.variables) == 1:
@@ -171,10 +173,11 @@ class Layout:
                     contrast = has_constant and _is_spanned(texts - {node.text}, holders)
                     variables.append(Variable(node, levels[node.text], _references(node) or contrast))
                     has_constant = True  # As in R, the first factor stands in for a missing intercept.
+                elif transform := learned.get(bare(node).text):
+                    band = transform.band if node is bare(node) else 0  # Inside I(), a smooth is held in full.
+                    variables.append(Variable(node, basis=transform.labels, band=band))
                 else:
-                    transform = learned.get(bare(node).text)
-                    labels, band = (transform.labels, transform.band * (node is bare(node))) if transform else (None, 0)
-                    variables.append(Variable(node, basis=labels, band=band))
+                    variables.append(Variable(node))
             for text in texts:
                 holders.setdefault(text, []).append(texts)
             width = math.prod(each.width for each in variables)

@@ -46,13 +46,23 @@ class Levels:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def typed_values(self) -> pl.Series:
+        """`values`, with those of a flag as False and True."""
+        return self.values.cast(pl.Boolean) if self.flag else self.values
+
+    @property
+    def part_codes(self) -> tuple[Codes, ...]:
+        """For each of the `parts`, the code that each combination has in it."""
+        return np.unravel_index(self.values.to_numpy(), [len(part) for part in self.parts])
+
     @cached_property
     def labels(self) -> pl.Series:
+        """The levels as text, as they stand in the names of coefficients."""
         if self.parts:
-            codes = np.unravel_index(self.values.to_numpy(), [len(part) for part in self.parts])
-            each = [part.labels.gather(code) for part, code in zip(self.parts, codes, strict=True)]
+            each = [part.labels.gather(code) for part, code in zip(self.parts, self.part_codes, strict=True)]
             return reduce(lambda left, right: left + ":" + right, each)
-        return as_text(self.values.cast(pl.Boolean) if self.flag else self.values)
+        return as_text(self.typed_values)
 
     @cached_property
     def numeric_share(self) -> float:
@@ -94,7 +104,7 @@ class Levels:
         parts = tuple(old.extended(new) for old, new in zip(self.parts, later.parts, strict=True))
 
         def cells(levels: Levels) -> Codes:
-            codes = np.unravel_index(levels.values.to_numpy(), [len(part) for part in levels.parts])
+            codes = levels.part_codes
             moved = [part.codes(old.values)[code] for part, old, code in zip(parts, levels.parts, codes, strict=True)]
             return np.ravel_multi_index(moved, [len(part) for part in parts])
 

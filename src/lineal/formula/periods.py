@@ -4,8 +4,9 @@ import re
 
 from lineal.errors import LinealError
 from lineal.sources.columns import Kind
+from lineal.sources.times import SECONDS_A_DAY
 
-_DAY = 86_400.0
+_DAY = float(SECONDS_A_DAY)
 _YEAR = 365.25 * _DAY
 _UNITS = {  # The length in seconds, and the names of each unit.
     0.001: "ms millisecond",

@@ -195,6 +195,7 @@ def quoted(name: str) -> str:
 
 @lru_cache(maxsize=256)
 def parse(source: str) -> Node:
+    """The tree of a formula or an expression. Trees are frozen, so all callers can share them."""
     if len(source) > MAX_LENGTH:
         raise LinealError(f"A formula may have {MAX_LENGTH:,} characters at most. Use '.' for all other columns.")
     parser = _Parser(source)
@@ -216,15 +217,12 @@ class _Parser:
     def advance(self) -> None:
         token = next(self.tokens)
         self.kind = token.lastgroup or ""
-        self.word, self.place = token[self.kind], Place(self.source, token.start(self.kind))
-        self.word = _SYNONYMS.get(self.word, self.word)
+        self.word = _SYNONYMS.get(token[self.kind], token[self.kind])
+        self.place = Place(self.source, token.start(self.kind))
         if self.kind == "stray":
-            unclosed = self.word in "`'\""
-            raise self.place.error(
-                "This quote is never closed."
-                if unclosed
-                else f"{self.word!r} has no meaning here. {_advice(self.word)}"
-            )
+            if self.word in "`'\"":
+                raise self.place.error("This quote is never closed.")
+            raise self.place.error(f"{self.word!r} has no meaning here. {_advice(self.word)}")
 
     def accept(self, symbol: str) -> bool:
         if found := self.word == symbol:
@@ -243,7 +241,8 @@ class _Parser:
             while self.precedence() == rank:
                 operator = self.word
                 self.advance()
-                rest.append((operator, self.expression(rank + (operator != "^"), depth + 1)))
+                next_rank = rank if operator == "^" else rank + 1  # Only powers group from the right.
+                rest.append((operator, self.expression(next_rank, depth + 1)))
             tree = Chain(tree.place, tree, tuple(rest))
             depth += 1
         return tree

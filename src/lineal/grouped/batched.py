@@ -120,7 +120,9 @@ class MemberFitter:
     """It fits `spec` to members, and gathers them in `members`. The `design` is that of all rows."""
 
     def __init__(self, spec: ModelSpec, design: Design) -> None:
-        self.spec, self.design, self.run = spec, design, replace(design.run, progress=False)
+        self.spec = spec
+        self.design = design
+        self.run = replace(design.run, progress=False)
         self.batched: type[BatchedFits] | None = spec.model_class._batched(design.encoding, spec.options)
         particular = {
             name: getattr(spec.options, name) for name in spec.options.declared() if name not in Common.declared()
@@ -163,6 +165,8 @@ class MemberFitter:
         for k, design in zip(alone.members.tolist(), designs_of(alone, self.design, self.run), strict=True):
             try:
                 fit = self.spec.model_class.of(design(), self.spec.options)
-                self.members.fits[str(k)] = (fit._population() if self.spec.for_population else fit)._detached()
+                if self.spec.for_population:
+                    fit = fit._population()
+                self.members.fits[str(k)] = fit._detached()
             except LinealError as error:
                 self.members.reasons[str(k)] = str(error).partition("\n")[0]

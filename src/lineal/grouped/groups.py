@@ -53,13 +53,14 @@ class GroupedSpec(ModelSpec):
         design = Design(member.request, source, run)
         self.model_class.require_suitable(design)
         fitter = MemberFitter(member, design)
-        is_gathered = len(grouping) <= FEW_MEMBERS and source.rows is not None and source.rows <= _FEW_ROWS
-        is_gathered &= not (isinstance(source, Table) and source.rows <= _ONE_BATCH)
+        is_small = len(grouping) <= FEW_MEMBERS and source.rows is not None and source.rows <= _FEW_ROWS
+        is_one_batch = isinstance(source, Table) and source.rows <= _ONE_BATCH
+        is_gathered = is_small and not is_one_batch
         wanted = None
         if fitter.batched and fitter.batched.most_rows(member.options) == np.inf and not is_gathered:
             wanted = fitter.add_stack(by_group(design, grouping))
         else:
-            design.reduce(len, int.__add__)
+            design.reduce(len, int.__add__)  # This counts the rows, and makes bad input an error of the whole.
         if wanted is None or wanted.any():
             for rows in Partition(source, grouping, needs_of(design), run, wanted).rounds():
                 fitter.add(Slices(design.reader, *rows), extended=wanted is not None)
@@ -101,7 +102,7 @@ class GroupedFit(RoutedFits):
                 each = [{term: None if math.isnan(x) else x for term, x in own} for own in pairs]
                 found[k] = each[0] if len(each) == 1 else dict(zip(responses, each, strict=True))
         found |= {int(k): getattr(fit, "coef") for k, fit in self.estimate.fits.items()}  # noqa: B009
-        return {key: found[k] for key, k in zip(self, np.flatnonzero(self._fitted_members).tolist(), strict=True)}
+        return {key: found[k] for key, k in zip(self, self._fitted_numbers, strict=True)}
 
     def __len__(self) -> int:
         return len(self.grouping)
@@ -120,7 +121,7 @@ class GroupedFit(RoutedFits):
         >>> {species: round(each.coef["flipper_length_mm"]) for species, each in fit.items()}
         {'Adelie': 33, 'Chinstrap': 35, 'Gentoo': 55}
         """
-        members = (with_history(self, self._member(k), k) for k in map(int, np.flatnonzero(self._fitted_members)))
+        members = (with_history(self, self._member(k), k) for k in self._fitted_numbers)
         return zip(self, members, strict=True)
 
     def __getitem__(self, key: Any) -> Fit:
@@ -136,7 +137,9 @@ class GroupedFit(RoutedFits):
         return with_history(self, self._member(int(code)), int(code))
 
     def _each(self, name: str, /, *arguments: Any, **named: Any) -> Any:
-        return (self._by_row if name in BY_ROW else super()._each)(name, *arguments, **named)
+        if name in BY_ROW:
+            return self._by_row(name, *arguments, **named)
+        return super()._each(name, *arguments, **named)
 
     def _by_row(self, name: str, data: Data = None, *arguments: Any, **named: Any) -> Any:
         """Each row from its group's fit, in the data's order."""
@@ -150,7 +153,7 @@ class GroupedFit(RoutedFits):
         order = np.argsort(codes, kind="stable")
         bounds = np.searchsorted(codes[order], np.arange(len(self) + 1))
         pieces: list[Piece] = []
-        for k in map(int, np.flatnonzero(self._fitted_members)):
+        for k in self._fitted_numbers:
             if len(rows := order[bounds[k] : bounds[k + 1]]) or not pieces:
                 pieces.append((rows, getattr(self._member(k), name)(partition.table(k), *arguments, **named)))
         if len(lost := np.flatnonzero(~np.append(self._fitted_members, False)[codes])):

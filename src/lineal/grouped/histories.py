@@ -11,10 +11,10 @@ import polars as pl
 
 from lineal.errors import LinealError
 from lineal.fit.base import Fit
+from lineal.formula.encoding import grouping_parts
 from lineal.rows.design import require_columns
 from lineal.rows.grouping import Partition
 from lineal.rows.request import run_of
-from lineal.rows.series import parts_of
 from lineal.runtime import serial
 from lineal.sources.opening import Data, open_source
 from lineal.sources.source import Needs, set_aside
@@ -33,7 +33,7 @@ def with_history(many: RoutedFits, member: Fit, group: int | None) -> Fit:
         by = [node.text for node in many.grouping.nodes] if many.grouping else []
         if many.grouping:
             kept &= many.grouping.levels.codes(*(history.keys[text].column for text in by)) == group
-        panel = tuple(part.text for part in parts_of(history.panel) if part.text not in by)
+        panel = tuple(part.text for part in grouping_parts(history.panel) if part.text not in by)
         history = history.keeping(kept)
         history = replace(history, panel=panel, by=(), keys={text: history.keys[text] for text in panel})
     return replace(member, encoding=replace(member.encoding, history=history))

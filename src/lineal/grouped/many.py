@@ -208,7 +208,7 @@ class ManyFits(Fit):
         pieces = []
         notices: dict[int, Sequence[str]] = {}
         errors: dict[int, Sequence[str]] = {}
-        for k in map(int, np.flatnonzero(self._fitted_members)):
+        for k in self._fitted_numbers:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", LinealWarning)
                 try:
@@ -230,7 +230,7 @@ class ManyFits(Fit):
         """What the members are, for the summary."""
 
     def _finish(self) -> None:
-        """Add what the members have to say; or raise, if none could be fitted."""
+        """Add the members' notices to those of the whole. Raise an error if no member could be fitted."""
         members = self.estimate
         if not self._fitted_members.any():
             raise LinealError(f"No {self.noun} could be fitted. {next(iter(members.reasons.values()))}")
@@ -306,8 +306,9 @@ class ManyFits(Fit):
         return [each for each in pieces if len(each[0])]
 
     def _ready_to_leave(self) -> Self:
-        """With the batches as stacks, or their members as fits of their own where a stack would not hold them whole."""
-        fit, members = super()._ready_to_leave(), self.estimate
+        """The fit as it is saved: each batch as a stack, or as separate fits if a stack would not hold them whole."""
+        fit = super()._ready_to_leave()
+        members = self.estimate
         if members.stacks or not members.batches:
             return fit
         if self.design is not None and not self._are_whole:
@@ -337,22 +338,30 @@ class ManyFits(Fit):
         fitted[list(map(int, self.estimate.reasons))] = False
         return fitted
 
+    @property
+    def _fitted_numbers(self) -> list[int]:
+        """The numbers of the members that could be fitted."""
+        numbers: list[int] = np.flatnonzero(self._fitted_members).tolist()
+        return numbers
+
     def _member(self, k: int) -> Fit:
         """One member's fit."""
         if reason := self.estimate.reasons.get(str(k)):
             raise LinealError(f"{self._named([k])} could not be fitted. {reason}")
         if self.design is not None and self._owners[k] >= 0 and not self._are_whole:
-            with suppress(LinealError):  # Only the degrees of freedom of its contrasts are the better for it.
+            with suppress(LinealError):  # Refitting only improves the degrees of freedom of its contrasts.
                 return self._with_rows(self._refitted(k), k)
         return self._with_rows(self._stored(k), k)
 
     def _stored(self, k: int) -> Fit:
+        """One member's fit as it is held, without its rows."""
         if (owner := self._owners[k]) < 0:
             return self.estimate.fits[str(k)]
         batch = self._batches[owner]
         return batch.fits().member(int(batch.members.searchsorted(k)))
 
     def _refitted(self, k: int) -> Fit:
+        """One member, fitted again to its own rows."""
         assert self.design is not None
         return self._member_spec.fit(self._rows_of(k), replace(self.design.run, progress=False))
 
@@ -364,8 +373,9 @@ class ManyFits(Fit):
     def _with_rows(self, fit: Fit, k: int) -> Fit:
         """A member with its share of what the whole has learned. Its rows are found only when it needs them."""
         if self.smearing or self.calibration:
-            smearing = self.smearing and self.smearing.of_member(k)
-            fit = replace(fit, smearing=smearing, calibration=self.calibration and self.calibration.of_member(k))
+            smearing = self.smearing.of_member(k) if self.smearing else None
+            calibration = self.calibration.of_member(k) if self.calibration else None
+            fit = replace(fit, smearing=smearing, calibration=calibration)
         if self.design is None or fit.design is not None:
             return fit
         return replace(fit, design=Deferred(lambda: self._refitted(k).require_design("This")))

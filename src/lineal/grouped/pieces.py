@@ -60,10 +60,10 @@ def in_order(pieces: Sequence[Piece]) -> Piece:
         return pieces[0]
     places = np.concatenate([at for at, _ in pieces])
     tables = [table for _, table in pieces]
-    if (places[1:] >= places[:-1]).all():
-        return places, serial.without(serial.concat(tables, "diagonal_relaxed"), _FILLER)
-    order = np.argsort(places, kind="stable")
     table = serial.without(serial.concat(tables, "diagonal_relaxed"), _FILLER)
+    if (places[1:] >= places[:-1]).all():
+        return places, table
+    order = np.argsort(places, kind="stable")
     cuts = np.flatnonzero(np.diff(order) != 1) + 1
     if len(cuts) > len(order) // _ROWS_A_RUN:
         return places[order], serial.rows_at(table, order)

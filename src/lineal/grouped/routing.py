@@ -52,9 +52,11 @@ class RoutedFits(ManyFits):
         self, data: Data, interval: Interval = None, level: float = 0.95, keep: Sequence[str] = (), **more: Any
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         source = self._source(data, "predict", keep)
-        if is_adjusted(self, interval, scale := more.pop("scale", "response")):
+        scale = more.pop("scale", "response")
+        if is_adjusted(self, interval, scale):
             return adjusted_batches(self, source, interval, level, keep, scale, **more)
-        more |= {} if scale == "response" else {"scale": argument("scale", scale, Scale)}
+        if scale != "response":
+            more["scale"] = argument("scale", scale, Scale)
         fit = self._detached()
         needs = self._needs(source, responses=False, weights=interval == "prediction")
         require_columns([*needs, *keep], source)
@@ -107,7 +109,7 @@ class RoutedFits(ManyFits):
         require_columns(needs, source)
         run = replace(run_of(self.options), batch_rows=self._part_rows)
         if self._example._residual_parts:  # A normalised residual depends on its group's other rows, in any part.
-            rows = Subset(all_rows(source, needs, run), {name: source.kind(name) for name in needs})
+            rows = Subset(all_rows(source, needs, run), source.kinds_of(needs))
             return source.answer(augment(rows, fit._members_of(rows)), with_rows=True)
         parts = source.map(needs, lambda part: augment(part, fit._members_of(part)), run)
         return source.answer(serial.concat(parts), with_rows=True)
@@ -183,7 +185,7 @@ class RoutedFits(ManyFits):
         return {**needs, **(self.grouping.needs if self.grouping else {})}
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Any:
-        """That of the members solved together, which has the columns of a fit to all rows."""
+        """The reader for the members that were solved together. It has the columns of a fit to all rows."""
         if not self._batches:
             return None
         reader = self._example._reader(source, responses=responses, weights=weights)

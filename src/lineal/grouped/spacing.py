@@ -17,6 +17,7 @@ from lineal.runtime.forks import require_polars_threads
 from lineal.schema import saved
 from lineal.sources.columns import Kind, as_numbers
 from lineal.sources.source import Table
+from lineal.sources.times import SECONDS_A_DAY
 
 _PERIOD = re.compile(r"(?:0*[1-9]\d{0,8}(?:ms|mo|s|m|h|d|w|q|y))+")
 _MONTHS = re.compile(r"(?:\d+(?:mo|q|y))+")
@@ -51,25 +52,37 @@ class Spacing:
             raise LinealError(
                 f"window must be a number of rows, or a period such as '30d' or '6mo'; got {self.window!r}."
             )
-        for name in ("window", "min_rows", "step"):
-            value = getattr(self, name)
-            if name == "step" or not (value is None or (name == "window" and is_period)):
-                if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 1 <= value < 2**62:
-                    raise LinealError(f"{name} must be a whole number from 1; got {value!r}.")
-                object.__setattr__(self, name, int(value))
+        if self.window is not None and not is_period:
+            self._as_whole_number("window")
+        if self.min_rows is not None:
+            self._as_whole_number("min_rows")
+        self._as_whole_number("step")
         if not isinstance(self.order, str) and (is_period or self.order is not None):
             raise LinealError(f"order must name the column {'of dates' if is_period else 'that orders the rows'}.")
         if isinstance(self.window, int) and (self.min_rows or 0) > self.window:
             raise LinealError(f"min_rows is {self.min_rows}, more than the window's {self.window} rows.")
 
+    def _as_whole_number(self, name: str) -> None:
+        """Check a field that counts rows, and store it as a Python integer."""
+        value = getattr(self, name)
+        if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 1 <= value < 2**62:
+            raise LinealError(f"{name} must be a whole number from 1; got {value!r}.")
+        object.__setattr__(self, name, int(value))
+
     def placed(self, table: Table, grouping: Grouping | None, fewest: int) -> Placed:
-        """`fewest` is the default of `min_rows` for a window of no fixed length."""
+        """Order the rows and find the windows. `fewest` is the default `min_rows` of a window of no fixed length."""
         groups = np.zeros(table.rows, dtype=int) if grouping is None else grouping.codes(table)
         times, kind = self._times(table)
-        rows = np.flatnonzero((groups != UNSEEN) & (True if times is None else ~np.isnan(times)))
-        rows = rows[np.lexsort([groups[rows]] if times is None else [times[rows], groups[rows]])]
-        groups, times = groups[rows], None if times is None else times[rows]
-        ends, notices = np.arange(1, len(rows) + 1), []
+        if times is None:
+            rows = np.flatnonzero(groups != UNSEEN)
+            rows = rows[np.lexsort([groups[rows]])]
+        else:
+            rows = np.flatnonzero((groups != UNSEEN) & ~np.isnan(times))
+            rows = rows[np.lexsort([times[rows], groups[rows]])]
+            times = times[rows]
+        groups = groups[rows]
+        ends = np.arange(1, len(rows) + 1)
+        notices = []
         if times is not None and (tied := (np.diff(times) == 0) & (np.diff(groups) == 0)).any():
             if isinstance(self.window, int):
                 notices.append(f"Rows with the same {self.order} keep the data's order, so a window may split them.")
@@ -112,7 +125,9 @@ class Spacing:
             raise LinealError(f"Column {self.order!r} is infinite in {table.place(int(np.isinf(times).argmax()))}.")
         if isinstance(self.window, str) and kind not in ("date", "timestamp"):
             raise LinealError(f"A window of {self.window} needs dates, and {self.order!r} holds numbers.")
-        return (times / 86_400, "date") if is_text and not np.nansum(times % 86_400) else (times, kind)
+        if is_text and not np.nansum(times % SECONDS_A_DAY):  # No value has a time of day.
+            return times / SECONDS_A_DAY, "date"
+        return times, kind
 
     def _period_starts(self, times: pl.Series, groups: Codes, stops: Codes) -> Codes:
         """Each window's first row: the first of its group that is later than its last less the period."""

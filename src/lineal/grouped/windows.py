@@ -120,7 +120,7 @@ class WindowFit(RoutedFits):
 
     def __iter__(self) -> Iterator[Fit]:
         """The windows that could be fitted."""
-        return map(self._member, map(int, np.flatnonzero(self._fitted_members)))
+        return map(self._member, self._fitted_numbers)
 
     def augment(self, data: Data = None) -> Any:
         """The rows, each with its figures in the window that ends with it, and a `forecast` from the one before.
@@ -216,4 +216,4 @@ def _in_memory(design: Design) -> Subset:
     wanted = needs_of(design)
     needs = {name: wanted[name] for name in source.names if name in wanted}
     require_memory(40 * design.tally.read * len(needs), "Putting the rows in order", "Use fewer rows or columns.")
-    return Subset(all_rows(source, needs, design.run), {name: source.kind(name) for name in needs})
+    return Subset(all_rows(source, needs, design.run), source.kinds_of(needs))

@@ -89,12 +89,14 @@ def later_series(source: Source, history: History, options: Common, *, follow: b
     functions = options.functions or {}
     series = Series.read(source, history, functions, run_of(options))
     if history.shifted:
-        series = series.after(Series.remembered(history, functions)) if follow and history.columns else series
+        if follow and history.columns:
+            series = series.after(Series.remembered(history, functions))
         series.place()
     return series
 
 
 def attached(source: Source, series: Series, names: Sequence[str], history: History) -> WithDerived:
+    """The source with these derived columns of the series, less the remembered rows that it begins with."""
     columns = {name: series.values.typed(name)[series.earlier :] for name in names}
     return WithDerived(source, columns, series.values.kinds, history)
 
@@ -104,19 +106,18 @@ def _learned(source: Source, history: History, options: Common, trees: Sequence[
     derived = list(map(parse_derived, history.names))
     stored = names_of([*derived, *time_nodes(history), *key_nodes(history)])
     require_columns(stored, source, [*trees, *(call for tree in trees for call in calls_in(tree))])
-    kinds = {name: source.kind(name) for name in stored}
-    zones, labels, run = time_zones(source, kinds), value_labels(source, kinds), run_of(options)
+    kinds = source.kinds_of(stored)
+    zones = time_zones(source, kinds)
+    labels = value_labels(source, kinds)
+    run = run_of(options)
     parts = [call for node in derived for call in calls_in(node) if _reads_dates(call, options)]
     for node in (*time_nodes(history), *(each for call in parts for each in call.arguments)):
         if isinstance(node, Name) and kinds.get(node.name) in LABELS:
             kinds[node.name] = _kind_of_text(source, node.name, run)
     history = replace(history, kinds=kinds, zones=zones, value_labels=labels)
     functions = options.functions or {}
-    if (
-        not source.is_in_memory
-        and (source.rows or math.inf) > STRETCH_ROWS
-        and not any(reach(node)[1] for node in derived)
-    ):
+    is_long = not source.is_in_memory and (source.rows or math.inf) > STRETCH_ROWS
+    if is_long and not any(reach(node)[1] for node in derived):  # A lead would need the next stretch.
         with suppress(LinealError):  # With all rows at hand, the error will name the right ones.
             if found := _stretch_by_stretch(source, history, functions, run):
                 return found
@@ -134,7 +135,9 @@ def _stretch_by_stretch(source: Source, history: History, functions: Functions, 
     stretch must show the same clock, and no `cut` may need the range of all rows.
     """
     frames = KeptFrames("the derived columns", MOST_HELD)
-    so_far, gaps, carried = history, 0, 0
+    so_far = history
+    gaps = 0
+    carried = 0  # The rows that each stretch takes over from the one before.
     sums: dict[str, Array] = {}  # For the remembered rows, the sum and the count behind each of `History.means`.
     for series in Series.stretches(source, history, functions, run, lambda: max(STRETCH_ROWS, carried)):  # noqa: B023
         if so_far.columns:
@@ -147,7 +150,8 @@ def _stretch_by_stretch(source: Source, history: History, functions: Functions, 
         if series.values.breaks:
             return None
         frames.append(pl.DataFrame(columns))
-        so_far, gaps = series.to_remember(), gaps + series.gaps
+        so_far = series.to_remember()
+        gaps += series.gaps
         if so_far.columns:
             sums = {name: _sums_so_far(series, x, sums.get(name)) for name, x in series.averaged.items()}
             carried = int(series.last_rows.sum())
@@ -180,7 +184,9 @@ def _kind_of_text(source: Source, name: str, run: Run) -> Kind:
         return {"number"}
 
     found = source.reduce({name: "label"}, kinds, lambda a, b: a | b, run)
-    return "timestamp" if "timestamp" in found else "date" if "date" in found else "number"
+    if "timestamp" in found:
+        return "timestamp"
+    return "date" if "date" in found else "number"
 
 
 def _can_derive(name: str, source: Source) -> bool:

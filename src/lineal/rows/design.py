@@ -73,10 +73,13 @@ class Design(RowStream):
 
     def __init__(self, request: Request, source: Source, run: Run, known: Encoding | None = None) -> None:
         """With a `known` encoding, the columns stay as they were but for new levels."""
-        self.request, self.source, self.run = request, source, run
+        self.request = request
+        self.source = source
+        self.run = run
         self.notices: list[str] = []
         self.checksums = Checksums(source, run)
-        self._left_over: list[tuple[Needs, RawBatch, Table]] = []  # A small table's one batch, after learning.
+        # The one batch of a small table, as the last pass of learning read it. The model's first pass takes it over.
+        self._left_over: list[tuple[Needs, RawBatch, Table]] = []
         encoding = _with_precision_of(source, known) if known else _unlearned(request, source)
         if request.has_binary_response and not known:
             encoding = with_event(encoding, source, run)
@@ -86,8 +89,8 @@ class Design(RowStream):
         if request.fills_missing and not known:
             encoding, notices = with_fills(_reader_of(encoding, request), source, run, request.marks_filled)
             self.notices += notices
-        is_shared = not (known or encoding.fills or encoding.history or request.functions)
-        self.reader = _reader_of(encoding, request, is_shared)
+        has_own_state = known or encoding.fills or encoding.history or request.functions
+        self.reader = _reader_of(encoding, request, is_shared=not has_own_state)
         if known:
             require_columns(self.reader.needs, source)
         if self.reader.computed or self.reader.keys:
@@ -115,8 +118,9 @@ class Design(RowStream):
 
     def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
         reader = self.reader
+        usual = self._batch_rows() // 4 if extended else self._batch_rows()
         least = min(least, 10 * CELLS_A_BATCH // self._vectors(), self.run.batch_rows)
-        rows = max(self._batch_rows() // (4 if extended else 1), least, 1)
+        rows = max(usual, least, 1)
         return self._reduce(reader, lambda raw, part: summarise(rows_of(reader, raw, part, extended)), merge, rows)
 
     def reduce_raw(self, summarise: Callable[[RawBatch, Table], tuple[Tally, S]], merge: Merge[S]) -> S:
@@ -124,7 +128,8 @@ class Design(RowStream):
         return self._pass(self.reader, summarise, merge, self._batch_rows())
 
     def fold(self, step: Callable[[S, Rows], S], state: S) -> S:
-        reader, batch_rows = self.reader, self._batch_rows()
+        reader = self.reader
+        batch_rows = self._batch_rows()
         batches = self._batches_of(reader, batch_rows)
 
         def on_part(so_far: tuple[Tally | None, S], part: Table) -> tuple[Tally | None, S]:
@@ -225,11 +230,7 @@ class Design(RowStream):
         if not tally.used:
             raise NoRowsError(tally, *advice_to_fill(self.reader, tally))
         self.notices[:0] = advice_to_fill(self.reader, tally)
-        sizes = np.maximum(-tally.low, tally.high)
-        for j in (sizes < 1 / LARGEST).nonzero()[0]:
-            if sizes[j]:
-                name = tally.columns[j]
-                raise LinealError(f"Column {name!r} has no value above {1 / LARGEST:g} in size. Rescale it.")
+        _refuse_tiny_columns(tally)
         self.tally = tally
 
     def _learn(self) -> None:
@@ -284,6 +285,14 @@ def require_columns(names: Iterable[str], source: Source, nodes: Sequence[Node] 
             raise LinealError(problem)
 
 
+def _refuse_tiny_columns(tally: Tally) -> None:
+    """Raise an error for a column whose squares could underflow. A column of zeros is left for the solver."""
+    sizes = np.maximum(-tally.low, tally.high)
+    for j in (sizes < 1 / LARGEST).nonzero()[0]:
+        if sizes[j]:
+            raise LinealError(f"Column {tally.columns[j]!r} has no value above {1 / LARGEST:g} in size. Rescale it.")
+
+
 def _unlearned(request: Request, source: Source) -> Encoding:
     """Make a formula's encoding from the kinds of the source's columns, before anything is learned from its rows."""
     formula = sides(request.formula)
@@ -303,7 +312,7 @@ def _unlearned(request: Request, source: Source) -> Encoding:
         return Encoding(
             request.formula, kinds, dot, dict(request.keys), functions=functions, zones=zones, value_labels=labels
         )
-    return _shared(request.formula, tuple(kinds), tuple(kinds.values()), dot, tuple(request.keys.items()))
+    return _shared_encoding(request.formula, tuple(kinds), tuple(kinds.values()), dot, tuple(request.keys.items()))
 
 
 def value_labels(source: Source, names: Collection[str]) -> dict[str, dict[str, str]]:
@@ -333,15 +342,18 @@ def _with_precision_of(source: Source, known: Encoding) -> Encoding:
 
 
 @functools.lru_cache(maxsize=8)
-def _shared(
+def _shared_encoding(
     formula: str, names: tuple[str, ...], kinds: tuple[Kind, ...], dot: tuple[str, ...], keys: tuple[Any, ...]
 ) -> Encoding:
-    """Give equal requests one encoding, so that fits in a loop work out their columns once."""
+    """Give equal requests one encoding, so that fits in a loop work out their columns once.
+
+    It follows from these arguments alone and is never changed: what a fit learns from its rows goes into a copy.
+    """
     return Encoding(formula, dict(zip(names, kinds, strict=True)), dot, dict(keys))
 
 
-def _reader_of(encoding: Encoding, request: Request, is_shared: bool = False) -> Reader:
-    """The reader of a request's rows. The fits that share an encoding can share a reader too."""
+def _reader_of(encoding: Encoding, request: Request, *, is_shared: bool = False) -> Reader:
+    """The reader of a request's rows. Fits that have the very same encoding object can share a reader too."""
     groups = tuple(text for texts in request.groups.values() for text in texts)
     make = _shared_reader if is_shared else _new_reader
     return make(encoding, groups, tuple(request.numbers.items()), request.also, request.refuse_missing)

@@ -41,7 +41,8 @@ def with_fills(reader: Reader, source: Source, run: Run, marks: bool) -> tuple[E
     numbers, labels = fillable(reader)
     names = {name: j for j, name in enumerate(dict.fromkeys([*numbers, *labels]))}
     stacked = {name: j for j, name in enumerate(reader.stacked)}
-    places, rows = [stacked[name] for name in numbers], max(CELLS_A_BATCH // len(stacked), 256)
+    places = [stacked[name] for name in numbers]
+    rows = max(CELLS_A_BATCH // len(stacked), 256)
 
     def summarise(part: Table) -> Array:
         """For each column: its missing rows, and of the others their count and their sum."""
@@ -56,7 +57,8 @@ def with_fills(reader: Reader, source: Source, run: Run, marks: bool) -> tuple[E
                 used &= options[name] > 0
             for name in missing.keys() & names.keys():
                 sums[0, names[name]] += np.count_nonzero(missing[name] & used)
-            values, counts = raw.block[places], np.where(used, options.get("counts", 1.0), 0)
+            values = raw.block[places]
+            counts = np.where(used, options.get("counts", 1.0), 0)
             sums[1:, : len(places)] += [~np.isnan(values) @ counts, np.nan_to_num(values) @ counts]
         return sums
 
@@ -67,8 +69,11 @@ def with_fills(reader: Reader, source: Source, run: Run, marks: bool) -> tuple[E
     fills = Fills(values, gapped, tuple(labels), tuple(name for name in labels if gaps[names[name]]))
     kinds: dict[str, Kind] = {**reader.encoding.kinds, **dict.fromkeys(fills.indicators, "number")}
     filled = listed([f"{name} ({int(gaps[j]):,})" for name, j in names.items() if gaps[j]])
-    ways = [f"the mean{' and an indicator' if gapped else ''}"] if gaps[: len(numbers)].any() else []
-    ways += [f"the level {MISSING}"] if fills.unlabelled else []
+    ways = []
+    if gaps[: len(numbers)].any():
+        ways.append("the mean and an indicator" if gapped else "the mean")
+    if fills.unlabelled:
+        ways.append(f"the level {MISSING}")
     notices = [f"Filled the missing values in {filled}, with {' or '.join(ways)}."] if filled else []
     return replace(reader.encoding, kinds=kinds, fills=fills), notices
 

@@ -93,7 +93,8 @@ class Folds:
     def masks(self, fold: Codes) -> Iterator[tuple[Mask, Mask]]:
         """For rows in memory with these folds: each split's training rows and held-out rows."""
         for k in self.tested(np.unique(fold).tolist()):
-            yield fold < k if self.is_forward else fold != k, fold == k
+            training = fold < k if self.is_forward else fold != k
+            yield training, fold == k
 
     def repeats(self) -> Sequence[Folds]:
         """Each dealing of the rows to folds. Only given splits have more than one."""
@@ -104,8 +105,10 @@ class Folds:
         return np.array(weights) / sum(weights)
 
     def described(self, splits: int) -> str:
-        how = " in time order" if self.is_forward else f" by {self.group}" if self.group else ""
-        return f"{splits}-fold cross-validation{how}"
+        method = f"{splits}-fold cross-validation"
+        if self.is_forward:
+            return f"{method} in time order"
+        return f"{method} by {self.group}" if self.group else method
 
 
 @dataclass(frozen=True, eq=False)

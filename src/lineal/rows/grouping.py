@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, listed
-from lineal.formula.encoding import groupings
-from lineal.formula.expressions import Batch, key_parts, reads
+from lineal.formula.encoding import grouping_parts, groupings
+from lineal.formula.expressions import Batch, reads
 from lineal.formula.levels import UNSEEN, Levels, Seen, levels_of, merge_seen, see
 from lineal.formula.syntax import Name, Node
 from lineal.lazy import cached_property
@@ -47,7 +47,7 @@ class Grouping:
         nodes = groupings(texts)
         names = [name for node in nodes for name in node.columns]
         require_columns(names, source, nodes)
-        kinds = {name: source.kind(name) for name in names}
+        kinds = source.kinds_of(names)
         blank = Grouping(
             tuple(texts), kinds, Levels(pl.Series()), time_zones(source, kinds), value_labels(source, kinds)
         )
@@ -65,7 +65,7 @@ class Grouping:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return list({part.text: part for node in groupings(self.texts) for part in key_parts(node)}.values())
+        return grouping_parts(self.texts)
 
     @property
     def names(self) -> list[str]:
@@ -81,10 +81,10 @@ class Grouping:
     def keys(self) -> pl.DataFrame:
         """A row per group, with its values."""
         parts = self.levels.parts or (self.levels,)
-        codes = np.unravel_index(self.levels.values.to_numpy(), list(map(len, parts))) if parts[1:] else [None]
+        codes = self.levels.part_codes if len(parts) > 1 else [None]
         columns = {}
         for name, node, levels, places in zip(self.names, self.nodes, parts, codes, strict=True):
-            values = levels.values.cast(pl.Boolean) if levels.flag else levels.values
+            values = levels.typed_values
             if isinstance(node, Name) and self.kinds[node.name] == "date" and values.dtype == pl.String:
                 require_polars_threads()
                 values = values.str.to_date()
@@ -172,7 +172,8 @@ def in_origin(source: Source, positions: Codes) -> tuple[Source, Codes]:
 
 def taken(part: Table, rows: Codes, threads: int | None = 1) -> Table:
     """These rows of a table. Errors still name their places in its source."""
-    take, each = partial(at_rows, rows=rows), part.columns.values()
+    take = partial(at_rows, rows=rows)
+    each = part.columns.values()
     columns = in_parallel(take, each, threads) if threads != 1 and len(rows) > _FEW_ROWS else map(take, each)
     named = dict(zip(part.columns, columns, strict=True))
     return Table(named, len(rows), 0, lambda row: part.place(int(rows[row])))
@@ -180,7 +181,9 @@ def taken(part: Table, rows: Codes, threads: int | None = 1) -> Table:
 
 def all_rows(source: Source, needs: Needs, run: Run) -> Table:
     """These columns of all rows as one table, which is a view if the source is a table."""
-    return gathered(list(source.parts(needs, run.with_batches(source.rows or 1) if isinstance(source, Table) else run)))
+    if isinstance(source, Table):
+        run = run.with_batches(source.rows or 1)
+    return gathered(list(source.parts(needs, run)))
 
 
 def gathered(parts: Sequence[Table]) -> Table:
@@ -196,7 +199,7 @@ class Partition:
     def __init__(self, source: Source, grouping: Grouping, needs: Needs, run: Run, wanted: Mask | None = None) -> None:
         self.source, self.grouping, self.run = source, grouping, run
         self.needs = {name: needs[name] for name in source.names if name in needs}
-        self.kinds = {name: source.kind(name) for name in self.needs}
+        self.kinds = source.kinds_of(self.needs)
         self.wanted = np.ones(len(grouping), dtype=bool) if wanted is None else wanted
         self.origin = Origin(source, is_grouped=True)
         self.held: tuple[int, Subset, Codes] | None = None
@@ -233,7 +236,8 @@ class Partition:
         def count(part: Table) -> Codes:
             return np.bincount(grouping.codes(part) + 1, minlength=len(grouping) + 1)[1:]
 
-        cells = width * self.wanted * self.source.reduce(grouping.needs, count, lambda a, b: a + b, self.run)
+        rows = self.source.reduce(grouping.needs, count, lambda a, b: a + b, self.run)
+        cells = np.where(self.wanted, width * rows, 0)
         require_memory(24 * cells.max(), "The largest group", "Fit it on its own, without by=.")
         return np.cumsum(cells) // _CELLS_A_ROUND
 
@@ -246,13 +250,17 @@ class Partition:
         def choose(part: Table) -> tuple[Table | None, Codes, Codes]:
             codes = grouping.codes(part)
             rows = np.flatnonzero(is_chosen[codes])
-            return None if is_table else Table(taken(part, rows).columns, len(rows)), codes[rows], rows + part.start
+            copied = None if is_table else Table(taken(part, rows).columns, len(rows))
+            return copied, codes[rows], rows + part.start
 
         parts, *each = zip(*source.map(grouping.needs if is_table else self.needs, choose, self.run), strict=True)
         codes, positions = map(np.concatenate, each)
         order = stable_order(codes) if len(codes) else codes
         positions = positions[order]
-        whole = all_rows(source, self.needs, self.run) if is_table else gathered(parts)
-        table = taken(whole, positions - whole.start if is_table else order, self.run.threads)
+        if is_table:
+            whole = all_rows(source, self.needs, self.run)
+            table = taken(whole, positions - whole.start, self.run.threads)
+        else:
+            table = taken(gathered(parts), order, self.run.threads)
         bounds = np.append(0, np.bincount(codes, minlength=len(grouping)).cumsum())
         return Subset.taken_from(table, self.kinds, self.origin, positions), bounds

@@ -63,7 +63,9 @@ class _ReadOnce(Design):
 
     def __init__(self, request: Request, table: Table, run: Run, reader: Reader, codes: Mapping[str, Codes]) -> None:
         self.request, self.source, self.run, self.reader = request, table, run, reader
-        self.notices, self.checksums, self._left_over = [], Checksums(table, run), []
+        self.notices = []
+        self.checksums = Checksums(table, run)
+        self._left_over = []
         raw, tally = reader.complete(next(reader.raw(table, table.rows or 1)), table)
         self._count(tally)
         own, present = {}, {}
@@ -78,8 +80,8 @@ class _ReadOnce(Design):
         self.reader = self._first_reader = reader
         self.notices += _notices_of_factors(reader.encoding)
         batch = reader.batch(raw, table)
-        self._rows = reader.rows(raw, batch, own, {name: batch.vector(node) for name, node in reader.numbers.items()})
-        self._rows = self._rows.read_only()
+        numbers = {name: batch.vector(node) for name, node in reader.numbers.items()}
+        self._rows = reader.rows(raw, batch, own, numbers).read_only()
 
     def reduce(self, summarise: Callable[[Rows], S], merge: Merge[S], *, extended: bool = False, least: int = 0) -> S:
         if extended or self.reader is not self._first_reader:
@@ -94,7 +96,8 @@ class WithoutRows(Design):
         encoding = _with_levels(whole, _own_levels(whole.levels, present))
         self.request = Request(encoding.text)
         self.reader = Reader(encoding, encoding.formula.responses, ())
-        self.tally, self.notices = tally, list(_notices_of_factors(encoding))
+        self.tally = tally
+        self.notices = list(_notices_of_factors(encoding))
 
 
 def _with_levels(encoding: Encoding, levels: Mapping[str, Levels]) -> Encoding:
@@ -109,7 +112,7 @@ def _own_levels(levels: Mapping[str, Levels], present: Mapping[str, Mask]) -> di
 
 
 def _notices_of_factors(encoding: Encoding) -> Iterator[str]:
-    """Any other notice about a factor is one of the fit to all rows too."""
+    """The notices of factors that have one level in a member. The fit to all rows already has any other notice."""
     for node in encoding.factors:
         if len(encoding.levels[node.text]) == 1:
             yield from factor_notices(node, encoding.levels[node.text], is_text=False)

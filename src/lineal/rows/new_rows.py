@@ -39,13 +39,14 @@ class Status:
 
     def mark(self, rows: Mask | Codes, text: str) -> None:
         """Add `text` to what these rows already say."""
-        if not len(said := self.codes[rows]):
+        old_codes = self.codes[rows]
+        if not len(old_codes):
             return
-        earlier, later = np.bincount(said).nonzero()[0].tolist(), np.zeros(len(self.texts), dtype=np.uint32)
-        for code in earlier:
-            later[code] = len(self.texts)
+        new_code_of = np.zeros(len(self.texts), dtype=np.uint32)
+        for code in np.bincount(old_codes).nonzero()[0].tolist():
+            new_code_of[code] = len(self.texts)
             self.texts.append(f"{self.texts[code]}; {text}" if code else text)
-        self.codes[rows] = later[said]
+        self.codes[rows] = new_code_of[old_codes]
 
     def series(self) -> pl.Series:
         """The texts as a column, which may be shared and so must not be changed in place."""
@@ -86,6 +87,7 @@ def read_new(reader: Reader, part: Table, tally: Tally, extended: bool, together
 
 
 def batch_rows(encoding: Encoding) -> int:
+    """How many new rows make a batch that stays in cache."""
     dense, slots = encoding.fixed.vector_counts
     if encoding.fills:  # A batch with an unseen level holds every column in full.
         dense = max(dense, encoding.fixed.width // 8)
@@ -98,7 +100,8 @@ def _checked(reader: Reader, raw: RawBatch, part: Table, tally: Tally, extended:
     status = Status(size)
     incomplete = np.zeros(size, dtype=bool)
     low, high = extremes(raw.block)
-    fills, filled = reader.encoding.fills, dict(raw.filled)
+    fills = reader.encoding.fills
+    filled = dict(raw.filled)
     for name, rows in reader.missing(raw, part, low, high).items():
         incomplete |= rows
         if fills and name in fills.labels:
@@ -114,18 +117,20 @@ def _checked(reader: Reader, raw: RawBatch, part: Table, tally: Tally, extended:
                 status.mark(undefined & present, f"{node.text} is undefined")
     codes = reader.codes(batch)
     unseen = [(node, rows) for node in reader.encoding.factors if np.count_nonzero(rows := codes[node.text] == UNSEEN)]
-    for node, rows in () if fills else unseen:
-        status.mark(rows & present, f"unseen level of {node.text}")
+    if not fills:
+        for node, rows in unseen:
+            status.mark(rows & present, f"unseen level of {node.text}")
     are_all_valid = status.is_ok
     valid = present if are_all_valid else status.ok_rows()
     if not reader.responses:  # Residuals come without a status.
         _mark_extrapolation(status, reader, raw, tally, low, high)
     for name, rows in filled.items():
         status.mark(rows & valid, f"filled {name}")
-    for node, rows in unseen if fills else ():
-        incomplete |= rows
-        is_labelled = ~np.any([filled.get(name, np.zeros(size, dtype=bool)) for name in node.columns], axis=0)
-        status.mark(rows & valid & is_labelled, f"unseen level of {node.text} taken as average")
+    if fills:
+        for node, rows in unseen:
+            incomplete |= rows
+            is_labelled = ~np.any([filled.get(name, np.zeros(size, dtype=bool)) for name in node.columns], axis=0)
+            status.mark(rows & valid & is_labelled, f"unseen level of {node.text} taken as average")
     if not are_all_valid:
         raw, incomplete = raw.keep(valid), incomplete[valid]
         codes = {text: each[valid] for text, each in codes.items()}

@@ -141,9 +141,11 @@ class Reader:
     @cached_property
     def _plain_places(self) -> Codes:
         """The column of `Rows.joint` for each vector of a plain design."""
-        layout, r = self.encoding.fixed, len(self.responses)
-        width = layout.width + (not layout.intercept) + r
-        return (np.arange(width) - r) % width
+        layout = self.encoding.fixed
+        width = layout.width + len(self.responses)
+        if not layout.intercept:  # `joint` has a column of ones in any case.
+            width += 1
+        return (np.arange(width) - len(self.responses)) % width
 
     @cached_property
     def is_plain(self) -> bool:
@@ -162,38 +164,42 @@ class Reader:
 
     def raw(self, part: Table, batch_rows: int) -> Iterator[RawBatch]:
         """Convert a part's columns to the model's units and labels, and cut them into batches of equal size."""
-        encoding, fills, columns, place = self.encoding, self.encoding.fills, part.columns, part.place
+        encoding = self.encoding
+        fills = encoding.fills
 
         def numbers(name: str) -> Any:
             if name == _CONSTANT:
                 return np.ndarray(part.rows, float, _ONE, strides=[0])  # This is `np.broadcast_to`, but quicker.
             if name in self.stand_ins or (fills and name in fills.indicators):
                 return np.broadcast_to(self.stand_ins.get(name, 0.0), part.rows)
-            return encoding.numbers(name, columns[name], place)
+            return encoding.numbers(name, part.columns[name], part.place)
 
         def labels(name: str) -> Column:
             if isinstance(level := self.stand_ins.get(name), pl.Series):
                 return level.new_from_index(0, part.rows)
-            return encoding.labels(name, columns[name])
+            return encoding.labels(name, part.columns[name])
 
         if isinstance(part, MatrixTable):
             stack = part.stacker(self.stacked, numbers)
         else:
             stack = partial(_stack, list(map(numbers, self.stacked)))
         labelled = {name: labels(name) for name in self.labelled}
-        gaps = (
-            {name: missing_in(part.columns[name]) for name in fills.unlabelled if name in self.needs} if fills else {}
-        )
+        gaps = {}
+        if fills:
+            gaps = {name: missing_in(part.columns[name]) for name in fills.unlabelled if name in self.needs}
         pieces = max(-(-part.rows // batch_rows), 1)
         for piece in range(pieces):
             start, stop = part.rows * piece // pieces, part.rows * (piece + 1) // pieces
-            block, position = stack(start, stop), np.arange(part.start + start, part.start + stop)
+            block = stack(start, stop)
+            position = np.arange(part.start + start, part.start + stop)
             filled = {}
             if fills:
                 filled = {name: rows[start:stop] for name, rows in gaps.items() if rows is not None}
                 filled |= self._fill(block, fills)
-            own = {name: sliced(column, start, stop) for name, column in labelled.items()} if pieces > 1 else labelled
-            yield RawBatch(block, own, position, filled)
+            batch_labels = labelled
+            if pieces > 1:
+                batch_labels = {name: sliced(column, start, stop) for name, column in labelled.items()}
+            yield RawBatch(block, batch_labels, position, filled)
 
     def _fill(self, block: Array, fills: Fills) -> dict[str, Mask]:
         """Fill a block's missing predictors and set their indicators. Return the rows that were filled, by column."""
@@ -208,6 +214,7 @@ class Reader:
         return filled
 
     def batch(self, raw: RawBatch, part: Table, extended: bool = False) -> Batch:
+        """The rows in the form on which a formula's expressions are evaluated."""
         return Batch(
             _ByName(raw.block, self._place_of),
             raw.labels,
@@ -228,10 +235,12 @@ class Reader:
             return found
         for j in (~(sizes <= LARGEST)).nonzero()[0]:
             name, values = self.stacked[j], raw.block[j]
-            for row in (np.abs(values) > LARGEST).nonzero()[0][:1]:
-                advice = (
-                    "Make it missing or drop the row." if np.isinf(values[row]) else f"Rescale it to below {LARGEST:g}."
-                )
+            is_too_large = np.abs(values) > LARGEST
+            if is_too_large.any():
+                row = int(is_too_large.argmax())
+                advice = f"Rescale it to below {LARGEST:g}."
+                if np.isinf(values[row]):
+                    advice = "Make it missing or drop the row."
                 raise LinealError(f"Column {name!r} has {values[row]:g} in {part.locate(raw.position[row])}. {advice}")
             found[name] = np.isnan(values)
         return found
@@ -265,11 +274,15 @@ class Reader:
         numbers = {name: batch.vector(node) for name, node in self.numbers.items()}
         for name, values in numbers.items():
             least = 0 if name in ("weights", "sampling_weights", "counts") else -LARGEST
-            wrong = (values < least) | (values > LARGEST) | (np.isnan(values) & (not allow_missing))
+            rule = "finite and not negative" if least == 0 else "finite"
+            wrong = (values < least) | (values > LARGEST)
+            if not allow_missing:
+                wrong |= np.isnan(values)
             if name == "counts":
+                rule = "whole numbers from 0"
                 wrong |= values % 1 > 0
-            for row in wrong.nonzero()[0][:1]:
-                rule = "whole numbers from 0" if name == "counts" else "finite" if least else "finite and not negative"
+            if np.count_nonzero(wrong):
+                row = int(wrong.argmax())
                 raise LinealError(
                     f"{name} must be {rule}, but {self.numbers[name].text} is {values[row]:g} in {batch.place(row)}."
                 )
@@ -329,8 +342,11 @@ def undefined_in(batch: Batch, node: Node) -> Mask:
 
 
 def refuse_undefined(batch: Batch, nodes: Sequence[Node]) -> None:
+    """Raise an error that names the first row in which one of these expressions is undefined."""
     for node in nodes:
-        for row in undefined_in(batch, node).nonzero()[0][:1]:
+        undefined = undefined_in(batch, node)
+        if np.count_nonzero(undefined):
+            row = int(undefined.argmax())
             values = [f"{name} is {batch.numbers[name][row]:g}" for name in node.columns if name in batch.numbers]
             raise LinealError(
                 f"{node.text} is undefined or too large in {batch.place(row)}, where {listed(values)}. "
@@ -342,22 +358,25 @@ def _matrix(layout: Layout, batch: Batch, codes: Mapping[str, Codes], responses:
     """Build the matrix [1, X, responses] if `constant`, and else X. Factors with many levels stay as codes."""
     slots = layout.vector_counts[1]
     moved = int(constant and not layout.intercept)  # An added column of ones moves the others up.
-    width, rows = layout.width + moved + len(responses), len(batch)
+    width = layout.width + moved + len(responses)
     leading = [*range(width - len(responses), width), 0] if constant else []
     places = np.array(leading + layout.dense_columns, dtype=int)
     if moved:
         places[len(leading) :] += 1
-    block, index = np.empty((len(places) + slots, rows)), np.empty((slots, rows), dtype=int)
+    block = np.empty((len(places) + slots, len(batch)))
+    index = np.empty((slots, len(batch)), dtype=int)
     vectors: Any = to_double_double(block) if batch.extended else block
     for j, values in enumerate([*responses, 1.0] if constant else []):
         vectors[j] = values
-    row, slot = len(leading), 0
+    row = len(leading)
+    slot = 0
     for term in layout.blocks:
         if not term.width:
             continue
         if not term.is_dense:
             for values, columns in term.vectors(batch, codes):
-                vectors[len(places) + slot], index[slot] = values, columns + moved if moved else columns
+                vectors[len(places) + slot] = values
+                index[slot] = columns + 1 if moved else columns
                 slot += 1
             continue
         if len(term.variables) == 1:

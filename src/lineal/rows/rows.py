@@ -42,10 +42,12 @@ class Rows:
 
     @property
     def X(self) -> Matrix:
-        joint, gone = self.joint, int(not self.intercept)
-        first = self.responses + gone
-        index = joint.index - 1 if gone else joint.index
-        return Matrix(joint.vectors[first:], joint.places[first:] - gone, index, joint.width - first)
+        """The design matrix, as a view of `joint`."""
+        joint = self.joint
+        dropped = 0 if self.intercept else 1  # The column of ones belongs to X only if the model has an intercept.
+        first = self.responses + dropped
+        index = joint.index - 1 if dropped else joint.index
+        return Matrix(joint.vectors[first:], joint.places[first:] - dropped, index, joint.width - first)
 
     @property
     def y(self) -> Array:
@@ -116,17 +118,19 @@ class Rows:
         """The rows that have each code. It sorts `joint` in place, a few vectors at a time, which stay in cache."""
         if not self.is_writable:
             return self.writable().split(codes)
-        order, sizes, vectors = np.argsort(codes, kind="stable"), np.bincount(codes), to_float(self.joint.vectors)
+        order = np.argsort(codes, kind="stable")
+        vectors = to_float(self.joint.vectors)
         step = _CELLS_IN_CACHE // len(order) + 1
         for first in range(0, len(vectors), step):
             vectors[first : first + step] = vectors[first : first + step].take(order, axis=1, mode="clip")
         ordered = replace(self, joint=self.joint.holding(vectors[:0])).take(order)  # All but the vectors.
         ordered = replace(ordered, joint=ordered.joint.holding(vectors))
+        sizes = np.bincount(codes)
         ends = np.cumsum(sizes)
         return {k: ordered.view(slice(ends[k] - sizes[k], ends[k])) for k in np.flatnonzero(sizes).tolist()}
 
     def view(self, part: slice) -> Rows:
-        """Unlike `take`, it copies nothing and keeps double-double numbers."""
+        """A run of these rows. Unlike `take`, this copies nothing and keeps double-double numbers."""
         return Rows(
             self.joint.take(part),
             self.responses,

@@ -15,8 +15,7 @@ from lineal.formula.calendar import local_days, typed
 from lineal.formula.clock import Clock
 from lineal.formula.derived import derivation, parse_derived, reach, stored_columns
 from lineal.formula.derived_values import LABELS, DerivedValues, taken
-from lineal.formula.encoding import groupings
-from lineal.formula.expressions import key_parts
+from lineal.formula.encoding import grouping_parts
 from lineal.formula.history import History, Kept
 from lineal.formula.syntax import Name, Node, parse
 from lineal.formula.timeline import ABSENT, Timeline, following, in_order
@@ -27,6 +26,8 @@ from lineal.sources.columns import Column, Kind, as_labels, as_numbers, as_text,
 from lineal.sources.source import Needs, Run, Source, Table, row_number
 
 Functions = Mapping[str, Callable[..., Any]]
+
+parts_of = grouping_parts
 
 _BYTES_A_VALUE = 48  # With the order, the keys and the shifted copies.
 _CALENDAR_UNITS = ("month", "day", "weekday")
@@ -85,7 +86,9 @@ class Series:
 
     def after(self, before: Series) -> Series:
         """These rows, following those that a model remembers."""
-        values, earlier, locate = self.values, before.values.rows, self.values.locate
+        values = self.values
+        locate = values.locate
+        earlier = before.values.rows
         columns = {
             name: _stacked(column, values.columns.get(name, np.full(values.rows, np.nan)))
             for name, column in before.values.columns.items()
@@ -98,7 +101,7 @@ class Series:
     @property
     def unit_keys(self) -> dict[str, Column]:
         """The keys of the panel, without those that only say which group of `by` a row is in."""
-        return {part.text: self.keys[part.text] for part in parts_of(self.history.panel)}
+        return {part.text: self.keys[part.text] for part in grouping_parts(self.history.panel)}
 
     def units(self) -> Codes:
         """A number for each row's unit; `ABSENT` where a column of the panel is missing."""
@@ -176,11 +179,12 @@ class Series:
         """For each of the `last_rows`, the sum of `x` in its unit and the count of its values, as two rows."""
         timeline = self.timeline
         assert timeline is not None
-        x, starts = x[timeline.order], np.flatnonzero(~following(timeline.units))
+        x = x[timeline.order]
+        starts = np.flatnonzero(~following(timeline.units))
         missing = np.isnan(x)
         x[missing] = 0
-        counted = ~missing if counts is None else counts[timeline.order]
-        sums = np.array([np.add.reduceat(each, starts, dtype=float) for each in (x, counted)])
+        present = ~missing if counts is None else counts[timeline.order]
+        sums = np.array([np.add.reduceat(each, starts, dtype=float) for each in (x, present)])
         return sums[:, np.searchsorted(timeline.units[starts], timeline.units[self.last_rows])]
 
     @property
@@ -215,7 +219,9 @@ class Series:
             return times, kind
         days = local_days(times, kind, self.values.zones.get(node.columns[0]))
         fractions = days[~np.isnan(days)] % 1
-        return (np.floor(days), "date") if clock or (len(fractions) and np.ptp(fractions) < 1e-10) else (times, kind)
+        if clock or (len(fractions) and np.ptp(fractions) < 1e-10):
+            return np.floor(days), "date"
+        return times, kind
 
     def _refuse_repeats(self, order: Codes, units: Codes, times: Array | Codes) -> None:
         repeats = np.flatnonzero((np.diff(times) == 0) & following(units[order])[1:])
@@ -250,13 +256,8 @@ def time_nodes(history: History) -> list[Node]:
     return [] if history.time is None else [parse(history.time)]
 
 
-def parts_of(texts: Sequence[str]) -> list[Node]:
-    """The expressions whose values together name a group of these groupings."""
-    return list({part.text: part for node in groupings(texts) for part in key_parts(node)}.values())
-
-
 def key_nodes(history: History) -> list[Node]:
-    return parts_of([*history.panel, *history.by])
+    return grouping_parts([*history.panel, *history.by])
 
 
 def depth_of(history: History) -> int:
@@ -292,7 +293,8 @@ def _gathered(
     rows = 0
     for part in parts:
         filling.append(part)
-        if (rows := rows + part.rows) >= least():
+        rows += part.rows
+        if rows >= least():
             if ready:
                 yield _joined(ready)
             ready, filling, rows = filling, [], 0

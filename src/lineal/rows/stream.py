@@ -109,7 +109,7 @@ class RowStream(ABC):
         return self.design.cells() <= SMALL_CELLS
 
     def is_small_at(self, width: int) -> bool:
-        """The same, for a method that will hold `width` numbers for each row."""
+        """Whether the rows are that few for a method that will hold `width` numbers for each."""
         return self.count_rows() * width <= SMALL_CELLS
 
     @property
@@ -128,7 +128,8 @@ class RowStream(ABC):
         X is a SciPy CSR array if the stream is sparse or has a large factor, and otherwise a NumPy array.
         """
         rows = self.collect(why)
-        X, first = rows.X, int(rows.intercept)
+        X = rows.X
+        first = int(rows.intercept)
         if not len(X.index):
             return X.dense().T[first:], rows
         from scipy.sparse import coo_array
@@ -156,14 +157,16 @@ class _Slabs:
     """Large blocks of memory for many batches. The system gives those in huge pages, several times as quickly."""
 
     def __init__(self) -> None:
-        self.lock, self.free = threading.Lock(), np.empty(0)
+        self.lock = threading.Lock()
+        self.free = np.empty(0)
 
     def keep(self, rows: Rows) -> Rows:
         vectors = to_float(rows.joint.vectors)
         with self.lock:
             if len(self.free) < vectors.size:
                 self.free = np.empty(max(CACHED_CELLS, vectors.size))
-            kept, self.free = self.free[: vectors.size].reshape(vectors.shape), self.free[vectors.size // 8 * 8 + 8 :]
+            kept = self.free[: vectors.size].reshape(vectors.shape)
+            self.free = self.free[vectors.size // 8 * 8 + 8 :]  # Each batch begins a multiple of 64 bytes in.
         kept[:] = vectors
         return replace(rows, joint=rows.joint.holding(kept))
 

@@ -43,10 +43,10 @@ class SurveyUnits:
             used = design.reduce(
                 lambda rows: np.bincount(blank.stratum_of(rows), rows.counts, count) * 1.0, operator.add
             )
-        unused = design.tally.used < design.tally.read or _domain_of(design)
-        return replace(
-            blank, keys=keys, used=used, sampled=np.maximum(_sampled(design, blank), used) if unused else used
-        )
+        sampled = used
+        if design.tally.used < design.tally.read or _domain_of(design):
+            sampled = np.maximum(_sampled(design, blank), used)
+        return replace(blank, keys=keys, used=used, sampled=sampled)
 
     @property
     def stratum_of_units(self) -> Codes:

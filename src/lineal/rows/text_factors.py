@@ -17,9 +17,10 @@ def checked_factor(node: Node, levels: Levels, encoding: Encoding, source: Sourc
     if not isinstance(node, Name) or encoding.kinds[node.name] != "text":
         return list(factor_notices(node, levels, is_text=False))
     is_filled = bool(encoding.fills and node.name in encoding.fills.unlabelled)
+    allowed_share = 1.5 / len(levels) if is_filled else 0  # The level of the filled rows is no stray word.
     if levels.numeric_share <= 0.5:
         refuse_amounts(node.name, node.text, levels, rows)
-    elif levels.numeric_share < 1 - 1.5 * is_filled / len(levels):
+    elif levels.numeric_share < 1 - allowed_share:
         _refuse_stray_word(node, source, run)
     return list(factor_notices(node, levels, is_text=True))
 

@@ -32,7 +32,7 @@ class KeptColumns(Mapping[str, Column]):
 
 
 class WithDerived(Attached):
-    """Only the derived columns are kept. `notices` say how time was read, where that may surprise."""
+    """A source and its derived columns. `notices` say how time was read, where that may surprise."""
 
     def __init__(
         self,
@@ -42,7 +42,9 @@ class WithDerived(Attached):
         history: History,
         notices: Sequence[str] = (),
     ) -> None:
-        self.source, self.metadata, self.given_folds = source, source.metadata, source.given_folds
+        self.source = source
+        self.metadata = source.metadata
+        self.given_folds = source.given_folds
         self.is_in_memory = source.is_in_memory
         self.arrays = columns
         self.rows = columns.frames.starts[-1] if isinstance(columns, KeptColumns) else len(next(iter(columns.values())))

@@ -66,12 +66,12 @@ class Text:
         return replace(self, heading=heading, content=rows)
 
     def line_start(self, offset: int) -> int:
-        """The first at or after `offset`."""
+        """The offset of the first line that begins at or after `offset`."""
         with self._opened(offset - 1) as (stream, _):
             return offset - 1 + len(self._line(stream))
 
     def blocks(self, size: int, start: int, stop: int | None = None) -> Iterator[TextBlock]:
-        """At least one. `start` and `stop` are where rows begin."""
+        """Cut the text into at least one block of about `size` bytes. `start` and `stop` are where rows begin."""
         line = self.line_at(start) if self.settings.skip else 0
         if self.content is not None and start == len(self.heading) and size >= len(self.content):
             yield TextBlock(self.without_skipped(self.content, line), start, 1.0, True)
@@ -91,7 +91,7 @@ class Text:
                 line += _line_ends(data) if self.settings.skip else 0
 
     def without_skipped(self, data: bytes, first_line: int) -> bytes:
-        """With the lines to skip turned into spaces, so that all else keeps its line and its offset."""
+        """Turn the lines to skip into spaces, so that all else keeps its line and its offset."""
         skipped = [line - first_line for line in self.settings.skip if line >= first_line]
         if not skipped or min(skipped) > _line_ends(data):
             return data
@@ -171,13 +171,13 @@ class Text:
 
 
 def count(data: bytes, character: str) -> int:
-    """Faster than `bytes.count`, and without the GIL."""
+    """Count a character. This is faster than `bytes.count`, and releases the GIL."""
     codes = np.frombuffer(data, np.uint8)
     return sum(int(np.count_nonzero(codes[k : k + 2**18] == ord(character))) for k in range(0, len(codes), 2**18))
 
 
 def with_line_feeds(data: bytes) -> bytes:
-    """Without lines that end in a carriage return alone."""
+    """Give all lines a line feed, if any ends in a carriage return alone."""
     if b"\r" not in data:
         return data
     codes = np.frombuffer(data, np.uint8)

@@ -50,7 +50,9 @@ _PLAIN = {pl.Float64, pl.Int64, pl.Float32, pl.Int32}
 def kind_of(column: Column) -> Kind:
     """The kind of a whole column. Timestamps that are all midnights are dates."""
     if isinstance(column, np.ndarray):
-        return "flag" if column.dtype == np.bool_ else "float32" if column.dtype == np.float32 else "number"
+        if column.dtype == np.bool_:
+            return "flag"
+        return "float32" if column.dtype == np.float32 else "number"
     kind = kind_of_dtype(column.dtype)
     return "date" if kind == "timestamp" and all_midnights(column) else kind
 

@@ -119,10 +119,12 @@ class Delimited(Format):
         cuts = sorted({self.start, *inner, self.file.size})
         if len(cuts) < 3:
             return [self]
-        kept, inside = [self.start], False
+        kept = [self.start]
+        inside = False  # Whether a cut falls inside a quoted value.
         for cut, odd in zip(cuts[1:-1], mapper(text.has_odd_quotes, list(pairwise(cuts[:-1]))), strict=True):
             inside ^= odd
-            kept += [] if inside else [cut]
+            if not inside:
+                kept.append(cut)
         shards = [copy.copy(self) for _ in kept]
         for shard, stretch in zip(shards, pairwise([*kept, self.file.size]), strict=True):
             shard.start, shard.stop = stretch
@@ -191,4 +193,6 @@ def _header_of(text: Text, wanted: Collection[str]) -> tuple[Header | None, int]
         is_plain = header and header.lines == 1 and header.width == len(header.cells) and len(lines) > 5
         if len(start) < size or (header and is_plain and header.found == len(set(wanted)) > 1):
             break
-    return header, sum(map(len, lines[: header.lines if header else 0])) or 3 * start.startswith(codecs.BOM_UTF8)
+    if header and header.lines:
+        return header, sum(map(len, lines[: header.lines]))
+    return header, len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0

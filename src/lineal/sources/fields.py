@@ -132,20 +132,21 @@ class Fields:
         return self.header.sep == " " or values.is_empty() or 2 * meant_as_numbers(values).sum() > len(values)
 
     def _parsed_slowly(self, block: TextBlock) -> pl.DataFrame:
-        width, named, rows = self.header.width, len(self.header.cells), list[list[str]]()
-        short: tuple[int, int] | None = None
+        width, named = self.header.width, len(self.header.cells)
+        rows: list[list[str]] = []
+        short: tuple[int, int] | None = None  # The first row with too few fields, and how many it has.
         for _, cells in self._rows(block):
-            if extra := cells[width:] if not any(map(str.strip, cells[named:])) else cells[named:]:
+            extra = cells[named:] if any(map(str.strip, cells[named:])) else cells[width:]
+            if extra:
                 place, line = self.place(block, len(rows))
                 raise LinealError(
                     f"There are {len(cells)} fields in {place}, but {named} in the header: {extra[0][:60]!r} follows "
                     f"the last column, {self.header.cells[-1]!r}. Put quotes round any value that holds "
                     f"{self.header.sep!r}, name another separator with sep= (--sep), or pass {option('skip', line)}."
                 )
-            if len(cells) < self.header.named and (
-                len(cells) > 1 or self.header.sep == " "
-            ):  # A lone cell may be a footnote.
-                short = short or (len(rows), len(cells))
+            may_be_footnote = len(cells) <= 1 and self.header.sep != " "
+            if short is None and len(cells) < self.header.named and not may_be_footnote:
+                short = len(rows), len(cells)
             rows.append(cells + [""] * (width - len(cells)))
         columns = zip(*rows, strict=True) if rows else [()] * width
         frame = pl.DataFrame([pl.Series(str(j), each, pl.String).replace("", None) for j, each in enumerate(columns)])

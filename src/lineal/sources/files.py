@@ -122,7 +122,9 @@ class Scan:
     def _copy(self) -> File:
         stream: Any = self.path
         name = getattr(stream, "name", None)
-        return File.spooled(stream, "standard input" if name == "<stdin>" else repr(name) if name else "the stream")
+        if name == "<stdin>":
+            return File.spooled(stream, "standard input")
+        return File.spooled(stream, repr(name) if name else "the stream")
 
 
 scan = Scan

@@ -68,15 +68,15 @@ class Format(ABC):
 
     @abstractmethod
     def kind(self, name: str) -> Kind | None:
-        """None if the column has no value."""
+        """The column's kind, or None if it has no value."""
 
     @abstractmethod
     def pieces(self, needs: Mapping[str, Need]) -> Iterator[Piece]:
-        """At least one. Their tables have the keys of `needs` as columns."""
+        """The file's rows, in at least one piece. Their tables have the keys of `needs` as columns."""
 
     @abstractmethod
     def hold(self) -> None:
-        """Never read the disk again."""
+        """Keep the file's content in memory, so that the disk is never read again."""
 
     def prepare(self, needs: Mapping[str, Need]) -> None:
         """Settle how these columns are read, here and in all shards."""

@@ -47,9 +47,12 @@ class Settings:
 def option(name: str, value: object) -> str:
     """An option as both the library and the command spell it."""
     word = repr(value)
-    return f"{name}={word} (--{name}{'=' if word.startswith(chr(39) + '-') else ' '}{word})"
+    joiner = "=" if word.startswith("'-") else " "  # After a space, the command would take it for a flag.
+    return f"{name}={word} (--{name}{joiner}{word})"
 
 
 def several(value: Any) -> tuple[Any, ...]:
     """The values of a setting that takes none, one or a list."""
-    return () if value is None else tuple(value) if isinstance(value, list | tuple | set | range) else (value,)
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, list | tuple | set | range) else (value,)

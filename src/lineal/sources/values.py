@@ -157,7 +157,7 @@ def _written(value: Any) -> str | None:
 
 
 def _noun(kind: type) -> str:
-    return next(noun for model_class, noun in _NOUNS if issubclass(kind, model_class))
+    return next(noun for parent, noun in _NOUNS if issubclass(kind, parent))
 
 
 def _mixture(name: str, values: Sequence[Any]) -> LinealError:

@@ -10,6 +10,7 @@ from lineal.errors import LinealError, listed
 from lineal.formula.calendar import typed
 from lineal.formula.derived import parse_derived, reach
 from lineal.formula.derived_values import taken
+from lineal.formula.encoding import grouping_parts
 from lineal.formula.history import History
 from lineal.formula.syntax import Name, Node
 from lineal.formula.timeline import ABSENT, following
@@ -18,7 +19,7 @@ from lineal.options import Common
 from lineal.rows.deriving import later_series, read_now
 from lineal.rows.grouping import gathered
 from lineal.rows.request import run_of
-from lineal.rows.series import Series, depth_of, names_of, parts_of, time_nodes
+from lineal.rows.series import Series, depth_of, names_of, time_nodes
 from lineal.sources.columns import Column, as_series, joined
 from lineal.sources.source import Needs, Source
 from lineal.sources.times import SECONDS_A_DAY
@@ -56,7 +57,7 @@ class Future:
         coming = slice(known, known + len(origins) * steps)
 
         keys = {text: as_series(key)[np.tile(origins, steps)] for text, key in past.unit_keys.items()}
-        labels: dict[str, Column] = {_name(part): keys[part.text] for part in parts_of(history.panel)}
+        labels: dict[str, Column] = {_name(part): keys[part.text] for part in grouping_parts(history.panel)}
         for node in time_nodes(history):
             if isinstance(node, Name) and node.name in stored:
                 times = _times(history, past, node.name, origins, ticks, periods)
