@@ -11,7 +11,7 @@ import polars as pl
 
 from lineal.errors import warn_of
 from lineal.fit.by_part import ByPart
-from lineal.fit.prediction import Interval
+from lineal.fit.prediction import Interval, kept_columns
 from lineal.fit.smearing import Smearing, inverses_of, is_smeared, normal_smearing, smearing_of
 from lineal.fit.tables import frame
 from lineal.formula.scales import InverseTransform
@@ -30,6 +30,7 @@ _WITHIN_ONE_SD = 0.6827
 
 
 def is_adjusted(fit: Fit, interval: Interval, scale: object) -> bool:
+    """Whether `predict` must change what the model itself gives."""
     return scale == "original" or (scale == "response" and interval == "prediction" and fit.calibration is not None)
 
 
@@ -45,7 +46,7 @@ def adjusted_batches(
     typed = {name: source.as_typed(name) for name in keep}
 
     def on_part(part: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
-        return Table({name: part.columns[key] for name, key in typed.items()}, part.rows).frame(), adjuster(part)
+        return kept_columns(part, typed), adjuster(part)
 
     return source.map({**dict.fromkeys(typed.values(), "text"), **adjuster.model.needs}, on_part, adjuster.model.run)
 
@@ -81,8 +82,8 @@ class Adjuster:
             is_weighted = precisions > 0
             status = _marked(status, ~is_weighted, "no weight for the interval")
             lacking = np.zeros(part.rows, dtype=bool)
+            unit = 1 / np.sqrt(np.where(is_weighted, precisions, np.nan))
             for k, (suffix, centre) in enumerate(centres(model, predicted)):
-                unit = 1 / np.sqrt(np.where(is_weighted, precisions, np.nan))
                 lower, upper = self.calibration.limits(k, members, in_new_group, centre, unit, self.level)
                 columns |= {f"lower{suffix}": lower, f"upper{suffix}": upper}
                 lacking |= np.isnan(lower) & ~np.isnan(centre) & is_weighted
@@ -126,7 +127,8 @@ def _in_original_units(
         is_logarithm = smearing is not None and inverse.curve == "exp"
         total = np.sqrt(error**2 + (0 if smearing is None else smearing[2] / inverse.b**2))
         slope = inverse.slope(z) * (smearing[0] if smearing is not None and is_logarithm else 1)
-        undone["std_error"], widening = np.abs(slope) * total, np.where(error > 0, total / error, 1)
+        undone["std_error"] = np.abs(slope) * total
+        widening = np.where(error > 0, total / error, 1)
     if "lower" in columns:
         limits = [columns["lower"], columns["upper"]]
         if interval == "confidence" and z is not None:
@@ -139,6 +141,7 @@ def _in_original_units(
 
 
 def _marked(status: pl.Series, rows: Mask, text: str) -> pl.Series:
+    """The `status` column, with `text` added for these rows."""
     if not rows.any():
         return status
     places = np.flatnonzero(rows)

@@ -13,7 +13,8 @@ from lineal.numerics.arrays import Array
 
 def allowances(fit: Fit) -> dict[str, str]:
     """The findings that do the fit no harm, each with the words that say so: the model's, or its covariance's."""
-    options, allowed = fit.options, {}
+    options = fit.options
+    allowed = {}
     if isinstance(options, CovarianceOptions) and options.covariance in COVARIANCES.keys() - {"classical"}:
         checks = ["unequal variance", "autocorrelation"] if options.allows_correlation else ["unequal variance"]
         allowed = dict.fromkeys(checks, f"The {options.covariance} standard errors allow")
@@ -26,8 +27,8 @@ def allowances(fit: Fit) -> dict[str, str]:
 
 
 def on_unequal_variance(fit: Fit, response: Array) -> str:
-    if family := _family(fit, response):
-        return family
+    if glm := _suggest_glm(fit, response):
+        return glm
     if _has_family(fit):
         errors = ", or robust standard errors with cov=" if _offers(fit, "cov") else ""
         return f"The family's variance does not suit these rows: use another family{errors}."
@@ -41,7 +42,8 @@ def on_unequal_variance(fit: Fit, response: Array) -> str:
 
 def on_prediction_intervals(fit: Fit, response: Array, allowance: str, coverage: float) -> str:
     remedy = (
-        _family(fit, response) or "To predict, give weights, use gls with variance_by= or variance_power=, or quantile."
+        _suggest_glm(fit, response)
+        or "To predict, give weights, use gls with variance_by= or variance_power=, or quantile."
     )
     return (
         f"{allowance} for that, but prediction intervals do not: "
@@ -50,8 +52,8 @@ def on_prediction_intervals(fit: Fit, response: Array, allowance: str, coverage:
 
 
 def on_non_linearity(fit: Fit, response: Array) -> str:
-    if not fit.quantiles and (family := _family(fit, response)):
-        return family
+    if not fit.quantiles and (glm := _suggest_glm(fit, response)):
+        return glm
     smooth = "" if fit.quantiles or fit.encoding.absorbed else " or with s(x) in gam"
     scale = "use another link" if _has_family(fit) else "transform the response"
     return f"Give a predictor more freedom, as in ns(x, 4){smooth}; add an interaction; or {scale}."
@@ -59,7 +61,7 @@ def on_non_linearity(fit: Fit, response: Array) -> str:
 
 def on_non_normality(fit: Fit, response: Array) -> str:
     models = "look for mistakes" if fit.encoding.groups else "use robust or quantile"
-    remedy = _family(fit, response) or f"Transform the response, or {models}."
+    remedy = _suggest_glm(fit, response) or f"Transform the response, or {models}."
     return f"Prediction intervals, and tests on few rows, may mislead. {remedy}"
 
 
@@ -67,12 +69,11 @@ def on_autocorrelation(fit: Fit, series: str | None, time: str | None, crosses_c
     if crosses_clusters:
         return f"Standard errors may be too small: cluster by {series or 'the grouping that these neighbours share'}."
     term = f"ar1({time or 'time'} | {series})" if series else f"ar1({time or 'time'})"
-    condition = "" if time else "If the order is that of time, "
     if _offers(fit, "variance_by"):
         remedy = f"add {term} to the formula."
     elif _offers(fit, "cv_time"):
-        remedy = f"random folds flatter the fit: tune it with cv_groups={series!r} or cv_time=."
-        remedy = remedy if series else "random folds flatter the fit: tune it with cv_time= or cv_ordered=True."
+        folds = f"cv_groups={series!r} or cv_time=" if series else "cv_time= or cv_ordered=True"
+        remedy = f"random folds flatter the fit: tune it with {folds}."
     elif not _offers(fit, "cov"):
         remedy = f"add a lag of the response, or use gls with {term}."
     else:
@@ -81,8 +82,10 @@ def on_autocorrelation(fit: Fit, series: str | None, time: str | None, crosses_c
         remedy = f"use {errors}." if has_no_gls else f"use {errors}, or gls with {term}."
         if not series:
             remedy += " If a lag of the response is a predictor, add more lags instead."
-    by_groups = "" if time or series else " If neighbours share a group, use cluster= or a random term."
-    return f"{condition}{remedy if condition else remedy[0].upper() + remedy[1:]}{by_groups}"
+    if time:
+        return remedy[0].upper() + remedy[1:]
+    by_groups = "" if series else " If neighbours share a group, use cluster= or a random term."
+    return f"If the order is that of time, {remedy}{by_groups}"
 
 
 def on_collinearity(fit: Fit) -> str:
@@ -107,7 +110,7 @@ def _is_transformed(fit: Fit) -> bool:
     return not all(isinstance(node, Name) for node in fit.encoding.formula.responses)
 
 
-def _family(fit: Fit, response: Array) -> str:
+def _suggest_glm(fit: Fit, response: Array) -> str:
     """Advice for a response that a generalised linear model would suit; otherwise none."""
     if _has_family(fit) or (response % 1 != 0).any() or response.min() < 0:
         return ""

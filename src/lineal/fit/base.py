@@ -470,7 +470,8 @@ class Fit(RowReading, ABC):
             updated = replace(self._detached(), tally=tally, notices=tally.notices + model_notices)
         else:
             vars(updated).update(smearing=None, calibration=None)  # They came from the earlier fit's residuals.
-            warn_of([LOST_CALIBRATION] if self.calibration else [])
+            if self.calibration:
+                warn_of([LOST_CALIBRATION])
         warn_of(updated.notices)
         return updated
 
@@ -636,6 +637,7 @@ class Fit(RowReading, ABC):
 
 
 def model_named(model: str) -> type[Fit]:
+    """The class of a model's fits, by its name in `MODELS`."""
     if not isinstance(model, str) or model not in MODELS:
         raise LinealError(f"There is no model {model!r}. {did_you_mean(str(model), MODELS)}")
     return MODELS[model]

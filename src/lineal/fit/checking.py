@@ -33,6 +33,7 @@ _HIGH_COOKS_D = 0.5
 
 
 def check(fit: Fit, source: Source) -> pl.DataFrame:
+    """The table of `Fit.check`: the usual checks and the model's own, for each outcome."""
     require_polars_threads()
     structure = Structure.of(fit, source)
     found = gather(fit, source, structure)
@@ -48,7 +49,7 @@ def check(fit: Fit, source: Source) -> pl.DataFrame:
         usual |= {
             name: usual[name]._replace(advice=text) for name, text in fit._assumptions.advice.items() if name in usual
         }
-        for name, text in _not_mended(examination, allowed):
+        for name, text in _beyond_allowances(examination, allowed):
             usual[name] = usual[name]._replace(advice=text)
             allowed.pop(name, None)
         rows = [_row(_if_testable(fit, each, evidence.is_exact), allowed) for each in (usual | own).values()]
@@ -59,6 +60,7 @@ def check(fit: Fit, source: Source) -> pl.DataFrame:
 
 
 def vif(fit: Fit, source: Callable[[], Source]) -> pl.DataFrame:
+    """The table of `Fit.vif`. `source` is called only if the fit needs its rows for that."""
     return frame(_inflation(fit, source))
 
 
@@ -101,9 +103,10 @@ def _usual_checks(examination: Examination, collinear: Finding, source: Source) 
         advice.on_collinearity(fit),
         "The model has no terms, or too many columns to tell.",
     )
-    finding, cooks_d = examination.influence(lambda row: _named(row, source)), examination.evidence.largest_cooks_d
+    finding = examination.influence(lambda row: _named(row, source))
+    cooks_d = examination.evidence.largest_cooks_d
     sound = "No row lies so far from the fit that it is likely to be a mistake."
-    if cooks_d and cooks_d.size == finding.statistic > _HIGH_COOKS_D:
+    if cooks_d and cooks_d.size == finding.statistic and cooks_d.size > _HIGH_COOKS_D:
         sound += f" The fit leans most on {_named(cooks_d, source)}."
     remedy = advice.on_influence(fit)
     if masked := examination.masked_outliers():
@@ -113,12 +116,14 @@ def _usual_checks(examination: Examination, collinear: Finding, source: Source) 
     yield Check("influential rows", finding, sound, remedy, "There are too few rows to tell.")
 
 
-def _not_mended(examination: Examination, allowed: Mapping[str, str]) -> list[tuple[str, str]]:
+def _beyond_allowances(examination: Examination, allowed: Mapping[str, str]) -> list[tuple[str, str]]:
     """The findings that go beyond what robust standard errors allow for, each with its advice."""
-    fit, found, beyond = examination.fit, examination.autocorrelation, []
+    fit, found = examination.fit, examination.autocorrelation
+    beyond = []
     if found.crosses_clusters:
-        beyond.append(("autocorrelation", advice.on_autocorrelation(fit, found.series, None, True)))
-    allowance, coverage = allowed.get("unequal variance", ""), examination.variance_test.coverage
+        beyond.append(("autocorrelation", advice.on_autocorrelation(fit, found.series, None, crosses_clusters=True)))
+    allowance = allowed.get("unequal variance", "")
+    coverage = examination.variance_test.coverage
     has_one_variance = not (fit.quantiles or fit.encoding.absorbed or "normal_residual" in examination.rows)
     if has_one_variance and "standard errors" in allowance and coverage < _LEAST_COVERAGE:
         text = advice.on_prediction_intervals(fit, examination.rows["response"], allowance, coverage)

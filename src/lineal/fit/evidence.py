@@ -26,6 +26,8 @@ Figures: TypeAlias = Mapping[Any, NDArray[Any]]  # Each has an entry, or a row, 
 
 
 class Extreme(NamedTuple):
+    """The row in which some diagnostic is largest."""
+
     size: float
     position: int
     place: str  # In the source's words.
@@ -74,8 +76,10 @@ class Evidence:
         def larger(*both: Extreme) -> Extreme:
             return max(both, key=lambda each: each.size)
 
-        residual, cooks_d = larger(self.largest_residual, later.largest_residual), self.largest_cooks_d
-        cooks_d = larger(cooks_d, later.largest_cooks_d) if cooks_d and later.largest_cooks_d else None
+        residual = larger(self.largest_residual, later.largest_residual)
+        cooks_d = None
+        if self.largest_cooks_d and later.largest_cooks_d:
+            cooks_d = larger(self.largest_cooks_d, later.largest_cooks_d)
         return Evidence(self.sample.merge(later.sample), self.totals + later.totals, residual, cooks_d)
 
     @property
@@ -120,7 +124,7 @@ def _common_figures(batch: Residuals, structure: Structure) -> Figures:
 
 
 def _evidence(batch: Residuals, outcome: int, suffix: str, common: Figures) -> Evidence:
-    """`noise` is the residual on the scale on which it should be independent and normal."""
+    """One batch's evidence. Its `noise` is the residual on the scale on which it should be independent and normal."""
     fit, rows, used = batch.fit, batch.new.rows, np.flatnonzero(batch.used(suffix))
     names = ("fitted", "residual", "weight", "leverage", "cooks_d", "normal_residual")
     own = {name: batch.columns[name + suffix] for name in names if name + suffix in batch.columns}
@@ -150,5 +154,5 @@ def _evidence(batch: Residuals, outcome: int, suffix: str, common: Figures) -> E
 
 
 def _taken(figures: Figures, rows: Codes) -> dict[Any, Any]:
-    """Matrices stay in Fortran order."""
+    """The figures of these rows. Matrices stay in Fortran order."""
     return {name: each.T.take(rows, axis=-1).T for name, each in figures.items()}

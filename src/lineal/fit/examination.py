@@ -33,6 +33,8 @@ class Autocorrelation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Examination:
+    """The residual diagnostics of one outcome, made on the sample of rows in its `evidence`."""
+
     fit: Fit
     structure: Structure
     evidence: Evidence
@@ -45,20 +47,21 @@ class Examination:
 
     @property
     def is_whole(self) -> bool:
+        """Whether the sample has every row."""
         return bool(self.rows["count"].sum() == self.evidence.totals[0])
 
     @cached_property
     def variance_test(self) -> VarianceTest:
         rows, kept = self.rows, self._free
-        Z = np.vstack([self._predictors.T, _standard(rows["fitted"])]).T[kept]
-        noise, standardised = self._in_units(rows["noise"])[kept], self._standardised[kept]
+        Z = np.vstack([self._predictors.T, _z_scores(rows["fitted"])]).T[kept]
+        noise, standardised = _unit_scaled(rows["noise"])[kept], self._standardised[kept]
         return checks.unequal_variance(Z, noise, standardised, rows["count"][kept], self._design_effect)
 
     def non_normality(self) -> Finding:
         """A changing spread, which has its own check, is first divided out."""
         rows, kept = self.rows, self._free
         standardised = self._standardised[kept] / self.variance_test.relative_sd
-        noise = self._in_units(rows["noise"])[kept]
+        noise = _unit_scaled(rows["noise"])[kept]
         finding = checks.non_normality(noise, standardised, rows["count"][kept], self._design_effect)
         response = rows["response"]
         low, high = response.min(), response.max()
@@ -69,14 +72,14 @@ class Examination:
     def non_linearity(self) -> Finding:
         """A multilevel fit's group effects take up any curve between groups, so that is tested on their means."""
         rows, Z = self.rows, self._predictors
-        fixed = _standard(rows.get("fixed", rows["fitted"]))
-        residual, weights = self._in_units(rows["residual"]), rows["weight"] / rows["weight"].mean()
+        fixed = _z_scores(rows.get("fixed", rows["fitted"]))
+        residual, weights = _unit_scaled(rows["residual"]), rows["weight"] / rows["weight"].mean()
         if self.tau is not None:
             residual, weights = self._signs, np.ones(len(weights))
         found = [checks.non_linearity(Z, fixed, residual, weights, rows["count"], self._independent_sets)]
         for text in {term.group.text for term in self.fit.encoding.formula.random} & {self.structure.series[0]}:
             if "fixed" in rows and (groups := self._codes(text)).max() >= 2 * Z.shape[1] + 5:
-                marginal = self._in_units(rows["residual"] + rows["fitted"] - rows["fixed"])
+                marginal = _unit_scaled(rows["residual"] + rows["fitted"] - rows["fixed"])
                 shares = rows["count"] / np.bincount(groups, rows["count"])[groups]
                 means: Array = np.array([np.bincount(groups, shares * each) for each in (*Z.T, fixed, marginal)])
                 ones = np.ones(means.shape[1])
@@ -109,8 +112,10 @@ class Examination:
         cooks_d = self.evidence.largest_cooks_d
         if cooks_d is None or self.fit.encoding.groups or np.isnan(finding.statistic):
             return finding
-        problem = finding.problem and f"{finding.problem[:-1]}, and its Cook's distance is {row.cooks_d:.2g}."
-        if not problem and np.isinf(cooks_d.size):
+        problem = ""
+        if finding.problem:
+            problem = f"{finding.problem[:-1]}, and its Cook's distance is {row.cooks_d:.2g}."
+        elif np.isinf(cooks_d.size):
             problem = f"A coefficient rests on {name(cooks_d)} alone: its leverage is 1."
         return Finding("largest Cook's distance", cooks_d.size, np.nan, finding.p_value, problem)
 
@@ -127,11 +132,11 @@ class Examination:
         rows, structure = self.rows, self.structure
         codes = np.zeros(len(rows["time"]), dtype=int) if series is None else self._codes(series)
         if not self.is_whole:
-            codes = _dense(codes * len(codes) + _dense(rows["draw"]))
+            codes = _dense_ranks(codes * len(codes) + _dense_ranks(rows["draw"]))
         order = np.lexsort((rows["time"], codes))
         is_plain = self.tau is None and "normal_residual" not in rows
         roots = np.sqrt(rows["weight"] / rows["weight"].mean() if is_plain else np.ones(len(codes)))[:, None]
-        noise = self._in_units(rows["noise"]) if self.tau is None else self._signs
+        noise = _unit_scaled(rows["noise"]) if self.tau is None else self._signs
         effects, Z = ((each * roots).T.take(order, axis=1).T for each in (self._effects(series), self._predictors))
         ordered = Series.of(codes[order], noise[order], effects, Z)
         if ordered.residual @ ordered.residual < 1e-20 * (noise @ noise):
@@ -142,7 +147,8 @@ class Examination:
         if clusterings:
             choices[True] = pairs & (np.diff(clusterings) != 0).all(axis=0)
         where = f"In the order of {structure.clock.name}" if structure.clock else "In the rows' order"
-        where += f" within {series}" if series else ""
+        if series:
+            where += f" within {series}"
         found = []
         for crossing, chosen in choices.items():
             if (test := ordered.correlation(chosen, "unequal variance" not in self.allowed)) is None:
@@ -170,17 +176,14 @@ class Examination:
         return np.hstack([ones, *(self.rows["effects", k] for k, term in terms if term.group.text == series)])
 
     def _codes(self, text: str) -> Codes:
-        return _dense(self.rows["group", text])
-
-    def _in_units(self, values: Array) -> Array:
-        return values / (np.abs(values).max() or 1.0)
+        return _dense_ranks(self.rows["group", text])
 
     @cached_property
     def _predictors(self) -> Array:
         """A constant and the model's columns, in standard units; or the constant alone beside too many columns."""
         X = self.rows["X"]
         X = X if X.shape[1] <= self.rows["count"].sum() / 2 + 1 else X[:, :0]
-        return np.vstack([np.ones(len(X)), _standard(X).T]).T
+        return np.vstack([np.ones(len(X)), _z_scores(X).T]).T
 
     @cached_property
     def _leverage(self) -> Array:
@@ -200,7 +203,7 @@ class Examination:
 
     @cached_property
     def _standardised(self) -> Array:
-        return self._in_units(self.rows["noise"]) / np.sqrt((1 - self._leverage).clip(1e-6))
+        return _unit_scaled(self.rows["noise"]) / np.sqrt((1 - self._leverage).clip(1e-6))
 
     @cached_property
     def _signs(self) -> Array:
@@ -221,14 +224,14 @@ class Examination:
         if self.structure.clusters:
             return min(map(self._codes, self.structure.clusters), key=np.max)
         if "autocorrelation" in self.allowed:
-            times = _dense(self.rows["time"])
-            return _dense(times * _TIME_BLOCKS // (times.max() + 1))
+            times = _dense_ranks(self.rows["time"])
+            return _dense_ranks(times * _TIME_BLOCKS // (times.max() + 1))
         return None
 
     @cached_property
     def _design_effect(self) -> float:
         """How many times the correlation that the model allows inflates the variance of a sum of squared residuals."""
-        effect, reach, noise = 1.0, np.inf, self._in_units(self.rows["noise"])
+        effect, reach, noise = 1.0, np.inf, _unit_scaled(self.rows["noise"])
         for clusters in map(self._codes, self.structure.clusters):
             reach = float(np.square(np.bincount(clusters)).sum() / len(noise))  # The size of the usual row's cluster.
             effect += (reach - 1) * correlation_within(noise - noise.mean(), clusters) ** 2
@@ -238,13 +241,19 @@ class Examination:
         return max(effect, min((1 + square) / (1 - square), reach))
 
 
-def _standard(columns: Array) -> Array:
-    """With mean 0 and SD 1. A column that varies by no more than rounding is zero."""
+def _unit_scaled(values: Array) -> Array:
+    """The values over the greatest of their sizes, so that their powers cannot overflow."""
+    return values / (np.abs(values).max() or 1.0)
+
+
+def _z_scores(columns: Array) -> Array:
+    """The columns with mean 0 and SD 1. A column that varies by no more than rounding is zero."""
     mean = columns.mean(axis=0)
     centred = columns - mean
     sd = np.sqrt(np.einsum("i...,i...->...", centred, centred) / len(columns))
     return np.asarray(centred / np.where(sd > 1e-13 * np.abs(mean), sd, np.inf))
 
 
-def _dense(values: Array | Codes) -> Codes:
+def _dense_ranks(values: Array | Codes) -> Codes:
+    """Each value's rank among the distinct values, from 0."""
     return np.unique(values, return_inverse=True)[1]

@@ -10,7 +10,7 @@ import numpy as np
 from lineal.fit.assumptions import Assumptions, Check
 from lineal.fit.residuals import Residuals, reduce_residuals
 from lineal.fit.summary import number
-from lineal.inference.checks import Finding
+from lineal.inference.checks import SURPRISING, Finding
 from lineal.inference.overdispersion import Overdispersion
 from lineal.inference.predictive import chance_of_zero
 from lineal.lazy import special
@@ -22,7 +22,6 @@ from lineal.sources.source import Source
 if TYPE_CHECKING:
     from lineal.fit.generalised import GeneralisedFit
 
-_SURPRISING = 0.005
 _OVERDISPERSED = 1.15  # Each check also has a floor, below which its finding does not matter.
 _MANY_ZEROS = 1.1
 _MISCALIBRATED = 0.05  # The typical gap between the observed and the fitted rates, in SDs of one trial.
@@ -72,15 +71,16 @@ def checks(fit: GeneralisedFit, source: Source) -> list[Check]:
 
     if not (found := reduce_residuals({0: fit}, source, _summary, _Sums.merge, columns=columns)):
         return []
-    sums, is_own = found[0], fit.design is not None and source is fit.design.source
-    listed = []
+    sums = found[0]
+    is_own = fit.design is not None and source is fit.design.source  # On other rows, no parameter was fitted.
+    made = []
     if family.name in ("poisson", "binomial") and fit._is_whole and not fit._is_binary:
-        listed.append(_overdispersion(fit, sums.overdispersion, fit._parameters if is_own else 0))
+        made.append(_overdispersion(fit, sums.overdispersion, fit._parameters if is_own else 0))
     if isinstance(family, Binomial):
-        listed.append(_calibration(sums.bins, fitted=2 * is_own, is_binary=fit._is_binary))
+        made.append(_calibration(sums.bins, fitted=2 if is_own else 0, is_binary=fit._is_binary))
     elif fit._is_whole:
-        listed.append(_excess_zeros(sums.zeros, family.name))
-    return listed
+        made.append(_excess_zeros(sums.zeros, family.name))
+    return made
 
 
 def _summary(batch: Residuals) -> dict[int, _Sums]:
@@ -108,7 +108,7 @@ def _summary(batch: Residuals) -> dict[int, _Sums]:
 def _overdispersion(fit: GeneralisedFit, sums: Overdispersion, parameters: float) -> Check:
     name = fit._family.name
     ratio, p_value = sums.test(parameters)
-    is_found = p_value < _SURPRISING and ratio > _OVERDISPERSED
+    is_found = p_value < SURPRISING and ratio > _OVERDISPERSED
     problem = f"The response has {number(ratio, 3)} times the variance that the {name} family allows."
     other = "negative_binomial" if name == "poisson" else "quasibinomial"
     advice = f"Classical errors, likelihood-ratio tests and AIC mislead: keep robust errors, or use family={other!r}."
@@ -121,7 +121,7 @@ def _excess_zeros(zeros: Array, name: str) -> Check:
     p_value = float(special.gammainc(observed, expected)) if observed else 1.0  # Right where zeros are rare.
     if variance > 10:
         p_value = float(special.ndtr((expected - observed + 0.5) / np.sqrt(variance)))
-    is_found = p_value < _SURPRISING and observed > _MANY_ZEROS * expected
+    is_found = p_value < SURPRISING and observed > _MANY_ZEROS * expected
     problem = f"There are {observed:,.0f} zeros, where the model expects {number(expected, 3)}." if is_found else ""
     advice = "Model whether the count is zero with family='binomial', and the other counts apart."
     if name != "negative_binomial":
@@ -136,13 +136,15 @@ def _calibration(bins: Array, fitted: int, is_binary: bool) -> Check:
     groups = (np.cumsum(bins[2]) - bins[2] / 2) * count // max(bins[2].sum(), 1e-300)
     rows, errors, variances, squares = (np.bincount(groups.clip(0, _GROUPS).astype(int), each) for each in bins)
     present = variances > 0
-    statistic, p_value, problem, df = np.nan, np.nan, "", int(present.sum()) - fitted
+    df = int(present.sum()) - fitted
+    statistic = p_value = np.nan
+    problem = ""
     if df > 0 and count > 2:
         noise = variances if is_binary else np.maximum(variances, squares - errors**2 / np.maximum(rows, 1))
         inflation = 1.0 if is_binary else max(squares.sum() / variances.sum(), 1)
         statistic = float((errors[present] ** 2 / np.maximum(noise, variances * inflation)[present]).sum())
         p_value = float(special.chdtrc(df, statistic))
-        if p_value < _SURPRISING and statistic - df > _MISCALIBRATED**2 * rows.sum():
+        if p_value < SURPRISING and statistic - df > _MISCALIBRATED**2 * rows.sum():
             problem = "At some fitted chances, the observed rate of events is not the fitted one."
     return Check(
         "calibration",

@@ -30,6 +30,7 @@ _ROUNDS = 12
 
 
 def invert(fit: Fit, y: Any, interval: Band, level: float, at: Mapping[str, Any] | None, scale: str) -> pl.DataFrame:
+    """The table of `Fit.invert`. Each crossing is found on a grid, and then narrowed down."""
     check_level(level)
     argument("interval", interval, Band)
     argument("scale", scale, Literal["response", "original"])
@@ -44,7 +45,8 @@ def invert(fit: Fit, y: Any, interval: Band, level: float, at: Mapping[str, Any]
     owners, cells = _crossings(values[0], targets, (grid[:-1] >= low) & (grid[1:] <= high))
     found, wanted = cells >= 0, targets[owners]
     estimate = np.full(len(cells), np.nan)
-    is_above, y_found = values[0, cells[found]] > wanted[found], wanted[found, None]
+    is_above = values[0, cells[found]] > wanted[found]
+    y_found = wanted[found, None]
     estimate[found] = _last_true(
         lambda at_x: (at_x[0] > y_found) == is_above[:, None], curves, grid[cells[found]], grid[cells[found] + 1]
     )
@@ -72,6 +74,7 @@ def _targets(y: Any) -> Array:
 
 
 def _predictor(fit: Fit, held: Mapping[str, Any]) -> str:
+    """The one numeric predictor that is not `held`."""
     predictors = Predictors(fit.encoding)
     for name, value in held.items():
         if name not in fit.encoding.kinds:
@@ -127,11 +130,13 @@ def _crossings(fitted: Array, targets: Array, in_data: Mask) -> tuple[Any, Any]:
     """For each target, the grid's cells where the fit crosses it: all within the data, or else the nearest, or -1."""
     known = ~np.isnan(fitted[:-1] + fitted[1:])
     middle = np.flatnonzero(in_data).mean() if in_data.any() else 0
-    pairs = []
+    pairs: list[tuple[int, Any]] = []
     for k, target in enumerate(targets):
         cells = np.flatnonzero(known & np.diff(fitted > target))
-        nearest = sorted(cells, key=lambda cell: abs(cell - middle))[:1]
-        pairs += [(k, cell) for cell in list(cells[in_data[cells]]) or nearest or [-1]]
+        if in_data[cells].any():
+            pairs += [(k, cell) for cell in cells[in_data[cells]]]
+        else:
+            pairs.append((k, min(cells, key=lambda cell: abs(cell - middle), default=-1)))
     return tuple(np.array(pairs).T)
 
 
@@ -142,7 +147,9 @@ def _limits(
     limits = np.full(len(targets), side * np.inf)
     outer = np.full(len(targets), np.nan)
     inner = estimates.copy()
-    x, (_, lower, upper) = grid[~np.isnan(values[1])][::side], values[:, ~np.isnan(values[1])][:, ::side]
+    has_band = ~np.isnan(values[1])
+    x = grid[has_band][::side]
+    _, lower, upper = values[:, has_band][:, ::side]
     if not len(x):
         return outer
     for k, (target, estimate) in enumerate(zip(targets, estimates, strict=True)):

@@ -20,7 +20,9 @@ LOST_CALIBRATION = "The earlier fit was calibrated, and the new one is not. Cali
 
 
 def refit(fit: Fit, data: Data) -> Fit:
-    source, spec = open_source(data, fit._kinds), fit._spec
+    """The fit's model on other rows, where '.' stands for the columns that it did before."""
+    source = open_source(data, fit._kinds)
+    spec = fit._spec
     require_arrays(fit, source)
     if dot := fit.encoding.dot:
         require_columns(dot, source)

@@ -61,7 +61,7 @@ def learn_smearing(fit: Fit) -> None:
 
 
 def smearing_of(fit: Fit) -> Smearing:
-    """That of the fit's rows. A model that never saw them all at once takes its residuals as normal."""
+    """The smearing of the fit's own rows. A model that never saw them all at once takes its residuals as normal."""
     learn_smearing(fit)
     if fit.smearing is not None:
         return fit.smearing
@@ -82,14 +82,16 @@ def normal_smearing(inverse: InverseTransform, variances: Array) -> Array:
 
 
 def smearing_over(fit: Fit, source: Source, members: int = 1, inverses: Sequence[InverseTransform] = ()) -> Smearing:
-    """One pass. A new group's effect is unknown, so it is part of the residuals of that group's rows."""
-    known, inverses = ByPart.of(fit, source, responses=True), inverses or inverses_of(fit)
+    """The smearing of these rows, from one pass. For a new group, its unknown effect counts as part of the residual."""
+    known = ByPart.of(fit, source, responses=True)
+    inverses = inverses or inverses_of(fit)
     population = known.for_population()
+    views = [known, population] if population else [known]
 
     def summarise(part: Table) -> Array:
         observed, owners = known.observed(part), known.members(part)
-        sums = np.zeros((7, members, len(inverses), 1 + bool(population)))
-        for j, view in enumerate(filter(None, [known, population])):
+        sums = np.zeros((7, members, len(inverses), len(views)))
+        for j, view in enumerate(views):
             for k, (inverse, z) in enumerate(zip(inverses, view.values(view.predicted(part)), strict=True)):
                 residual = observed.y[k] - z
                 kept = np.isfinite(residual) & (observed.weights > 0)

@@ -20,7 +20,7 @@ from lineal.inference.wald import FTest, Wald
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import Real
 
-_TRACE = 1e-9  # An entry of a unit vector below this is rounding.
+_NEGLIGIBLE = 1e-9  # An entry of a unit vector below this is rounding.
 
 
 def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, Any]:
@@ -49,9 +49,8 @@ def anova(wald: Wald, layout: Layout, type: int, root: Real) -> dict[str, Any]:
         else:
             contrasts = _uncorrelated(wald, tested, beyond, root, in_turn=type == 1 or len(beyond) > 0)
             classical = contrasts
-            if (
-                wald.unit_root is not None and type == 2 and len(beyond)
-            ):  # The `root` may be that of a robust covariance.
+            # The `root` may be that of a robust covariance, which sums of squares do not use.
+            if wald.unit_root is not None and type == 2 and len(beyond):
                 classical = _uncorrelated(wald, tested, beyond, wald.unit_root, in_turn=False)
         tests.append(wald.joint(contrasts))
         squares.append(wald.sum_of_squares(classical))
@@ -103,7 +102,7 @@ class Spans:
         if not len(beyond):
             return self._unscaled(without), beyond
         tested = without - without @ beyond.T @ beyond
-        tested = tested[np.linalg.norm(tested, axis=1) > _TRACE]
+        tested = tested[np.linalg.norm(tested, axis=1) > _NEGLIGIBLE]
         if len(tested) > (df := len(without) - len(beyond)):
             tested = np.linalg.svd(tested, full_matrices=False)[2][:df]
         return self._unscaled(tested), self._unscaled(beyond)
@@ -119,7 +118,7 @@ class Spans:
         if len(plain) < len(columns):
             spanning = spanning[tied][:, spanning.any(axis=0)]
             axes, lengths, _ = np.linalg.svd(spanning / np.linalg.norm(spanning, axis=0))
-            mixed = axes.T[(lengths > _TRACE).sum() :]
+            mixed = axes.T[(lengths > _NEGLIGIBLE).sum() :]
         basis = np.zeros((len(plain) + len(mixed), len(self.units)))
         basis[np.arange(len(plain)), plain] = 1
         basis[len(plain) :, columns[tied]] = mixed
@@ -131,7 +130,10 @@ class Spans:
 
 
 def contains(outer: Block, inner: Block, type: int) -> bool:
-    """Type 3 tests a term where the numbers that multiply it are zero, so there only more factors contain it."""
+    """Whether the term `outer` has every variable of `inner`.
+
+    Type 3 tests a term where the numbers that multiply it are zero, so there its other variables must be factors.
+    """
     held = {each.node.text for each in inner.variables}
     more = [each for each in outer.variables if each.node.text not in held]
     return len(outer.variables) - len(more) == len(held) and (type == 2 or all(v.levels is not None for v in more))
@@ -200,5 +202,5 @@ def fully_coded(layout: Layout) -> list[Array]:
         coded = wanted[model.argmax(axis=0)]
     else:
         coded = np.linalg.lstsq(model, wanted, rcond=None)[0]
-        coded[np.abs(coded) < _TRACE] = 0
+        coded[np.abs(coded) < _NEGLIGIBLE] = 0
     return np.split(coded, np.cumsum([matrix.shape[1] for _, matrix in full])[:-1], axis=1)

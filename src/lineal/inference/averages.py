@@ -35,7 +35,7 @@ from lineal.sources.source import Role, Run, Source, Table
 
 Held: TypeAlias = Mapping[str, pl.Series]  # For some columns, a value in each of several settings.
 Sums: TypeAlias = Callable[[Batch, Array, Codes, int], Array]  # As `Predictors.sums`.
-Spreads: TypeAlias = Mapping[str, float]  # For some columns, about how far each varies.
+Ranges: TypeAlias = Mapping[str, float]  # For some columns, about how far each varies.
 Vectors: TypeAlias = Iterator[tuple[Real, Codes | int]]
 _MOST_CELLS = 2_000_000
 _FEW_VALUES = 10
@@ -116,9 +116,8 @@ class Predictors:
         sums = np.zeros((*weights.shape[:-1], size, width))
         for values, column in self.vectors(blocks, offsets, batch):
             if not isinstance(column, int):
-                sums += group_totals(to_float(values) * weights, groups * width + column, size * width).reshape(
-                    sums.shape
-                )
+                cells = groups * width + column
+                sums += group_totals(to_float(values) * weights, cells, size * width).reshape(sums.shape)
             elif size == 1:
                 sums[..., 0, column] += weights @ np.broadcast_to(to_float(values), len(groups))
             else:
@@ -134,32 +133,31 @@ class Predictors:
             if each.levels is not None:
                 key = batch.key(each.node)
                 codes[text] = each.levels.codes(*key)
-                for row in np.flatnonzero(codes[text] == UNSEEN)[:1]:
-                    level = ":".join(as_text(column)[int(row)] for column in key)
+                if len(unseen := np.flatnonzero(codes[text] == UNSEEN)):
+                    level = ":".join(as_text(column)[int(unseen[0])] for column in key)
                     raise LinealError(f"{text} has no level {level!r}. {did_you_mean(level, each.levels.labels)}")
         for block in blocks:
-            yield from block.vectors(batch, codes) if block.width else ()
+            if block.width:
+                yield from block.vectors(batch, codes)
         for node in offsets:
             yield batch.vector(node), self.encoding.fixed.width
 
-    def slope_sums(self, spreads: Spreads, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
+    def slope_sums(self, ranges: Ranges, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
         """A stack of `sums`, one for the derivative by each column. Terms obey the product rule."""
-        sums = np.zeros((len(spreads), size, self.encoding.fixed.width + 1))
-        for k, terms in self.derivatives(spreads, batch):
+        sums = np.zeros((len(ranges), size, self.encoding.fixed.width + 1))
+        for k, terms in self.derivatives(ranges, batch):
             sums[k] += self.term_sums(*terms, weights, groups, size)
         return sums
 
-    def derivatives(
-        self, spreads: Spreads, batch: Batch
-    ) -> Iterator[tuple[int, tuple[list[Block], list[Node], Batch]]]:
+    def derivatives(self, ranges: Ranges, batch: Batch) -> Iterator[tuple[int, tuple[list[Block], list[Node], Batch]]]:
         """For each variable that uses the kth column: k, its terms and offsets, and a batch with its derivative."""
-        places = {name: k for k, name in enumerate(spreads)}
+        places = {name: k for k, name in enumerate(ranges)}
         refuse_undefined(batch, self.numerics)
         for text, node in {node.text: node for node in self.numerics}.items():
             offsets = [each for each in self.encoding.formula.offsets if each.text == text]
             for name in filter(places.__contains__, dict.fromkeys(node.columns)):
                 moved = self.batch(len(batch), {}, batch)
-                moved.known = batch.known | {text: self._derivative(node, name, spreads[name], batch)}
+                moved.known = batch.known | {text: self._derivative(node, name, ranges[name], batch)}
                 yield places[name], (self._blocks_with[text], offsets, moved)
 
     def _derivative(self, node: Node, name: str, scale: float, batch: Batch) -> Array:
@@ -204,7 +202,8 @@ class Predictors:
                 typical = np.abs(best) + np.abs(best).mean(axis=-1, keepdims=True)
                 if ((error <= 1e-10 * typical) | (error <= 4 * noise)).all():
                     break
-        for row in np.nonzero(~(error <= 1e-4 * (np.abs(best) + size.max() / scale)))[-1][:1]:
+        if len(rough := np.nonzero(~(error <= 1e-4 * (np.abs(best) + size.max() / scale)))[-1]):
+            row = rough[0]
             raise LinealError(
                 f"{node.text} has no slope in {batch.place(row)}, where {name} is {x[row]:g}. "
                 f"Compare values of {name} with contrasts()."
@@ -264,7 +263,7 @@ class Averages:
         """The average at each setting, with other factors' levels weighed equally and other numbers at their means."""
         if self._nested is None:
             return self._over_grid(held, size)
-        cells, setting, shares = self._nested.spread(held, size)
+        cells, setting, shares = self._nested.expand(held, size)
         rows = self._over_grid(cells, len(setting)) * shares[:, None]
         return np.add.reduceat(rows, np.searchsorted(setting, np.arange(size)))
 
@@ -282,13 +281,15 @@ class Averages:
         return NestedCells.find(predictors.columns("label", predictors.factors), terms, occurring)
 
     def _over_grid(self, held: Held, size: int) -> Array:
+        """Average each term over the grid of its own variables, which is far smaller than that of all."""
         predictors = self.predictors
         layout = self.predictors.encoding.fixed
         averages = np.zeros((size, layout.width + 1))
         averages[:, : layout.intercept] = 1
-        pieces: list[tuple[list[Block], list[Node], list[Node]]]
+        pieces: list[tuple[list[Block], list[Node], list[Node]]]  # Each term or offset alone, with its variables.
         pieces = [([block], [], [each.node for each in block.variables]) for block in layout.blocks]
-        for blocks, offsets, nodes in [*pieces, *(([], [n], [n]) for n in predictors.encoding.formula.offsets)]:
+        pieces += [([], [node], [node]) for node in predictors.encoding.formula.offsets]
+        for blocks, offsets, nodes in pieces:
             names = predictors.columns(None, nodes)
             is_bare = len(nodes) == 1 and isinstance(nodes[0], Name)
             if is_bare and names[0] not in held and names[0] not in predictors.columns("label"):
@@ -303,17 +304,18 @@ class Averages:
 
     def means(self, held: Held, size: int, over_rows: bool) -> tuple[Array, Link | None]:
         """The averages at each setting, on the scale on which their limits are made, and the link to that scale."""
-        return self.observed(held, size)[0] if over_rows else self.balanced(held, size), None
+        averages = self.observed(held, size)[0] if over_rows else self.balanced(held, size)
+        return averages, None
 
     def observed(self, held: Held, size: int, grouping: Grouping | None = None) -> Array:
         """The average by group and setting, of the rows as they are but for the `held` columns. NaN if no rows."""
         return self._over_settings(self.predictors.sums, held, size, grouping)
 
-    def slopes(self, spreads: Spreads, held: Held, size: int, grouping: Grouping | None = None) -> Array:
+    def slopes(self, ranges: Ranges, held: Held, size: int, grouping: Grouping | None = None) -> Array:
         """A stack of `observed`, one for the derivative by each column, from a single pass."""
         slope_sums = self._slope_sums
-        found = self._over_settings(lambda *rows: slope_sums(spreads, *rows).swapaxes(0, 1), held, size, grouping)
-        return np.moveaxis(found.reshape(len(found), size, len(spreads), -1), 2, 0)
+        found = self._over_settings(lambda *rows: slope_sums(ranges, *rows).swapaxes(0, 1), held, size, grouping)
+        return np.moveaxis(found.reshape(len(found), size, len(ranges), -1), 2, 0)
 
     @property
     def _slope_sums(self) -> Callable[..., Array]:
@@ -337,6 +339,7 @@ class Averages:
         return self._over_settings(functools.partial(predictors.term_sums, blocks, offsets), held, size, grouping)
 
     def _over_settings(self, sums: Sums, held: Held, size: int, grouping: Grouping | None) -> Array:
+        """The average of `sums` over the rows, as groups × settings × columns."""
         predictors = self.predictors
         count = len(grouping) if grouping else 1
 

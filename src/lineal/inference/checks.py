@@ -67,7 +67,8 @@ def unequal_variance(
     Z: Array, residual: Array, standardised: Array, counts: Array, design_effect: float
 ) -> VarianceTest:
     """Koenker's (1981) form of the Breusch-Pagan test: n R² of the squared residuals on Z, which has a constant."""
-    roots, n, equal = np.sqrt(counts), counts.sum(), np.ones(len(counts))
+    roots, n = np.sqrt(counts), counts.sum()
+    equal = np.ones(len(counts))
     basis = orthonormal(Z * roots[:, None])
     squares = np.square([residual, standardised]).T
     centred = (squares - counts @ squares / n) * roots[:, None]
@@ -105,7 +106,8 @@ def non_linearity(
     """
     roots, n = np.sqrt(weights * counts), counts.sum()
     linear = orthonormal(np.vstack([Z.T, fitted]).T * roots[:, None])
-    linear_leverage, before = np.einsum("ij,ij->i", linear, linear), residualised(residual * roots, linear)
+    linear_leverage = np.einsum("ij,ij->i", linear, linear)
+    before = residualised(residual * roots, linear)
     if before @ before <= 1e-20 * np.square(residual * roots).sum():
         return Finding("RESET", np.nan)
 
@@ -119,9 +121,11 @@ def non_linearity(
         if not df or min(df_resid, test_df) < 1:
             return Finding("RESET", np.nan)
         slopes = curves.T @ before
-        after, share = before - curves @ slopes, slopes @ slopes / (before @ before)
+        after = before - curves @ slopes
+        share = slopes @ slopes / (before @ before)
         statistic = share / df / (max(1 - share, 1e-15) / df_resid)
-        noise, changes = after / np.sqrt(counts), None
+        noise = after / np.sqrt(counts)
+        changes = None
         if clusters is not None:
             changes = _changes_without_clusters(curves, after, clusters)
         elif _may_vary_with(fitted, noise, counts):
@@ -145,6 +149,7 @@ def non_linearity(
 
 
 def worst_place(findings: Sequence[Finding]) -> int:
+    """The index of the finding with the least p value, among those with a problem if there are any."""
     return min(range(len(findings)), key=lambda k: (not findings[k].problem, np.nan_to_num(findings[k].p_value, nan=2)))
 
 
@@ -204,7 +209,9 @@ def inflation(layout: Layout, root: Array, kept: Mask) -> dict[str, Any]:
     used = kept & (np.arange(layout.width) >= layout.intercept)
     rows = root[used] / np.linalg.norm(root[used], axis=1, keepdims=True)
     triangle = _triangle(rows.T)  # Its square is the estimates' correlation.
-    inverse, places, factors = np.linalg.inv(triangle).T, np.cumsum(used) - 1, []
+    inverse = np.linalg.inv(triangle).T
+    places = np.cumsum(used) - 1
+    factors = []
     of_columns = np.square(inverse).sum(axis=0)
     for block in layout.blocks:
         own = places[block.columns]
@@ -226,8 +233,11 @@ def inflation(layout: Layout, root: Array, kept: Mask) -> dict[str, Any]:
 
 
 def collinearity(term: str, factor: float) -> Finding:
-    problem = f"The other terms inflate the variance of {term} by a factor of {factor:,.0f}."
-    problem = problem if factor < 1e13 else f"The other terms give some or all of {term} exactly."
+    """The finding for the term with the largest variance inflation `factor`."""
+    if factor < 1e13:
+        problem = f"The other terms inflate the variance of {term} by a factor of {factor:,.0f}."
+    else:
+        problem = f"The other terms give some or all of {term} exactly."
     return Finding("largest VIF", factor, problem=problem if factor > _HIGH_INFLATION else "")
 
 

@@ -51,9 +51,14 @@ class Comparison:
 
     def adjustment(self, wanted: Adjust | None) -> Adjust:
         """The `wanted` adjustment, or else the usual one for these contrasts."""
-        is_planned = self.custom is not None or self.trend or self.interaction
-        usual: Adjust = "none" if is_planned else "tukey" if self.against is None else "dunnett"
-        if wanted == "tukey" != usual:
+        usual: Adjust
+        if self.custom is not None or self.trend or self.interaction:
+            usual = "none"
+        elif self.against is None:
+            usual = "tukey"
+        else:
+            usual = "dunnett"
+        if wanted == "tukey" and usual != "tukey":
             raise LinealError("Tukey's adjustment is for all pairs. adjust='dunnett' serves any contrasts.")
         return wanted or usual
 
@@ -83,7 +88,8 @@ class Comparison:
         """The control of each factor that has one. A bare level is the first factor's."""
         if not isinstance(self.against, Mapping):
             return {} if self.against is None else {next(iter(levels)): self.against}
-        for name in (name for name in self.against if name not in levels):
+        if unknown := [name for name in self.against if name not in levels]:
+            name = unknown[0]
             raise LinealError(f"against= names {name!r}, which is not compared. {did_you_mean(str(name), levels)}")
         return self.against
 
@@ -92,7 +98,7 @@ class Comparison:
         if len(levels) < 2:
             raise LinealError("interaction=True needs two or more factors, as in contrasts(['a', 'b'], ...).")
         controls = self._controls(levels)
-        along = [name for name in levels if name not in controls][: self.trend]
+        along = [name for name in levels if name not in controls][:1] if self.trend else []
         if self.trend and not along:
             raise LinealError("Every factor has a control, so none is left for the trend.")
         parts = [
@@ -122,7 +128,8 @@ class _Cells:
             place = self._place(control)
             first, second = np.delete(np.arange(count), place), np.full(count - 1, place)
         matrix = np.zeros((len(first), count))
-        matrix[np.arange(len(first)), first], matrix[np.arange(len(first)), second] = 1, -1
+        matrix[np.arange(len(first)), first] = 1
+        matrix[np.arange(len(first)), second] = -1
         return Weights([f"{self.names[i]} {sign} {self.names[j]}" for i, j in zip(first, second, strict=True)], matrix)
 
     def custom(self, contrasts: Custom) -> Weights:

@@ -50,13 +50,16 @@ class HeldOutErrors:
         count = min(max(n // _ROWS_A_CELL, 1), _MOST_CELLS)
         starts = np.unique(np.searchsorted(predictions, predictions[np.arange(count) * n // count]))  # Ties stay whole.
         sizes = np.diff(starts, append=n)
-        centres, cells = predictions[starts + sizes // 2], np.repeat(np.arange(len(sizes)), sizes)
-        ranks, biases = (starts + sizes / 2) / n, np.zeros(len(sizes))
+        centres = predictions[starts + sizes // 2]
+        cells = np.repeat(np.arange(len(sizes)), sizes)
+        ranks = (starts + sizes / 2) / n
+        biases = np.zeros(len(sizes))
         degree = min(sum(n >= rows for rows in _ROWS_FOR_DEGREE), len(sizes) - 1)
         basis = np.vander(np.log(ranks / (1 - ranks)), degree + 1)
         spreads = _typical_sizes(np.abs(errors), cells, basis)
         if n >= _ROWS_FOR_BIAS:
-            medians, root = np.array(list(map(np.median, np.split(errors, starts[1:])))), np.sqrt(sizes) / spreads
+            medians = np.array(list(map(np.median, np.split(errors, starts[1:]))))
+            root = np.sqrt(sizes) / spreads
             biases = basis @ np.linalg.lstsq(basis * root[:, None], medians * root, rcond=None)[0]
             errors = errors - np.interp(predictions, centres, biases)
             spreads = _typical_sizes(np.abs(errors), cells, basis)

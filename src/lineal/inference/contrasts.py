@@ -10,7 +10,7 @@ import polars as pl
 from lineal.errors import LinealError
 from lineal.inference.averages import Averages, Held
 from lineal.inference.comparisons import Comparison
-from lineal.inference.margins import Grid, Margins, beside, spread_of
+from lineal.inference.margins import Grid, Margins, beside, range_length
 from lineal.inference.wald import Wald
 from lineal.numerics.arrays import EPSILON, Array
 from lineal.rows.tally import Tally
@@ -22,9 +22,11 @@ _STENCIL = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}  # The weights of central differenc
 
 
 def of_means(averages: Averages, grid: Grid, comparison: Comparison, ratio: Ratio, wald: Wald) -> Margins:
-    """Ratios are differences of logarithms, on whose scale their tests and limits are made."""
+    """The contrasts of marginal means. A ratio is tested, and gets its limits, as a difference of logarithms."""
     means, link = averages.means(grid.held, grid.size, grid.over == "rows")
-    compared = LINKS["logit" if ratio == "odds" else "log" if ratio else "identity"]
+    compared = LINKS["identity"]
+    if ratio:
+        compared = LINKS["logit" if ratio == "odds" else "log"]
     link = link or LINKS["identity"]
     is_absorbed = bool(averages.predictors.encoding.absorbed)
     averages_means = grid.over == "rows" and link.name != "identity"
@@ -32,7 +34,7 @@ def of_means(averages: Averages, grid: Grid, comparison: Comparison, ratio: Rati
         raise LinealError(absorbed_effects(link))
     if link is not compared:
         means = _rescaled(means, link, compared, wald)
-    found = _weighed(means, grid, comparison, "/" if ratio else "-", is_absorbed)
+    found = _contrasted(means, grid, comparison, "/" if ratio else "-", is_absorbed)
     if not ratio:
         return found
     note = f"Estimates are ratios of {'odds' if ratio == 'odds' else 'the means'}, and each test is of a ratio of 1."
@@ -40,26 +42,28 @@ def of_means(averages: Averages, grid: Grid, comparison: Comparison, ratio: Rati
 
 
 def of_slopes(averages: Averages, grid: Grid, comparison: Comparison, slope: str, tally: Tally) -> Margins:
+    """The contrasts of the slopes in one column."""
     predictors = averages.predictors
     if slope in predictors.columns("label"):
         raise LinealError(f"{slope} is a factor, so it has no slope. Compare it too, with interaction=True.")
-    spread = spread_of(predictors, tally, slope)
+    extent = range_length(predictors, tally, slope)
     if grid.over == "rows":
-        slopes = averages.slopes({slope: spread}, grid.held, grid.size)[0, 0]
+        slopes = averages.slopes({slope: extent}, grid.held, grid.size)[0, 0]
     else:
-        slopes = _balanced_slopes(averages, grid.held, grid.size, slope, spread, tally.range_of(slope)[0] > 0)
-    found = _weighed(slopes, grid, comparison, "-", False)
+        slopes = _balanced_slopes(averages, grid.held, grid.size, slope, extent, tally.range_of(slope)[0] > 0)
+    found = _contrasted(slopes, grid, comparison, "-", lacks_constant=False)
     return found._replace(notes=[f"The contrasts are of the slope in {slope}.", *found.notes])
 
 
 def absorbed_effects(link: Link) -> str:
+    """The message that refuses effects through this link where factors are absorbed."""
     remedy = "scale='link'" if link.name != "identity" else "differences on the response's scale"
     return f"Effects on the mean depend on the absorbed effects, which have no errors. Use {remedy}."
 
 
-def _balanced_slopes(averages: Averages, held: Held, size: int, name: str, spread: float, is_positive: bool) -> Array:
+def _balanced_slopes(averages: Averages, held: Held, size: int, name: str, extent: float, is_positive: bool) -> Array:
     x = held[name].cast(pl.Float64).to_numpy() if name in held else np.full(size, averages.values(name).item())
-    step = 2.0 ** np.floor(np.log2(np.minimum(spread, np.where(is_positive & (x > 0), x, np.inf))) - 10)
+    step = 2.0 ** np.floor(np.log2(np.minimum(extent, np.where(is_positive & (x > 0), x, np.inf))) - 10)
 
     def at(steps: int) -> Array:
         return averages.balanced({**held, name: pl.Series(x + steps * step)}, size)
@@ -91,7 +95,7 @@ def _rescaled(means: Array, link: Link, compared: Link, wald: Wald) -> Array:
     return np.column_stack([means[:, :-1] * rate[:, None], np.where(defined, value - rate * linear, 0.0)])
 
 
-def _weighed(means: Array, grid: Grid, comparison: Comparison, sign: str, lacks_constant: bool) -> Margins:
+def _contrasted(means: Array, grid: Grid, comparison: Comparison, sign: str, lacks_constant: bool) -> Margins:
     """The contrasts among the compared cells, within each setting of the other columns."""
     if grid.among < 2:
         raise LinealError("Contrasts need two or more levels. For a number, give its values, as in at={'x': [1, 2]}.")

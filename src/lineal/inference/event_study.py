@@ -44,8 +44,9 @@ class EventStudy:
         ref = setting(dict(call.keywords)["ref"])
         references = levels.codes(pl.Series([str(each) for each in (ref if isinstance(ref, list) else [ref])]))
         kind = encoding.kinds.get(call.columns[0])
-        periods = levels.values.cast(pl.Float64) if levels.numeric_share == 1 else levels.values
-        periods = levels.values if levels.values.dtype.is_integer() else periods
+        periods = levels.values
+        if levels.numeric_share == 1 and not periods.dtype.is_integer():
+            periods = periods.cast(pl.Float64)
         if periods.dtype == pl.String and kind not in ("date", "timestamp") and not _are_dated(periods):
             raise LinealError(f"The periods of {call.text} must be numbers or dates, since labels have no sure order.")
         order = np.argsort(periods.to_numpy(), kind="stable")

@@ -39,7 +39,8 @@ class Ranking:
         return Ranking(chances, weights * y, weights * (1 - y))._distinct()
 
     def merge(self, later: Ranking) -> Ranking:
-        return Ranking(*map(np.append, vars(self).values(), vars(later).values()))._distinct()
+        chances = np.append(self.chances, later.chances)
+        return Ranking(chances, np.append(self.events, later.events), np.append(self.others, later.others))._distinct()
 
     @property
     def auc(self) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -37,8 +37,8 @@ def hypothesis_test(wald: Wald, layout: Layout, text: str, level: float) -> tupl
     contrasts, constants = equations[:, :-1], equations[:, -1]
     if wald.coefficients.estimable is not None:
         for row in contrasts[~wald.estimable(contrasts)]:
-            for j in np.flatnonzero((row != 0) & ~wald.coefficients.estimable)[:1]:
-                raise LinealError(f"{layout.names[j]} cannot be estimated, so {text!r} cannot be tested.")
+            if len(aliased := np.flatnonzero((row != 0) & ~wald.coefficients.estimable)):
+                raise LinealError(f"{layout.names[aliased[0]]} cannot be estimated, so {text!r} cannot be tested.")
     single = wald.each(contrasts[:1], constants[:1], level, np.array([len(contrasts) == 1]))
     return {
         "hypothesis": [text],
@@ -50,10 +50,10 @@ def hypothesis_test(wald: Wald, layout: Layout, text: str, level: float) -> tupl
 
 def _equations(text: str, layout: Layout, tangents: Tangents) -> Iterator[Array]:
     """Each equation c'β + k = 0 in the text, or its tangent at the estimates, as the vector c followed by k."""
-    columns: dict[str, Sequence[int]] = {_squeezed(block.name): block.columns for block in layout.blocks}
-    columns |= {_squeezed(name): [j] for j, name in enumerate(layout.names)}
+    columns: dict[str, range] = {_squeezed(block.name): block.columns for block in layout.blocks}
+    columns |= {_squeezed(name): range(j, j + 1) for j, name in enumerate(layout.names)}
     tokens = list(_tokens(_squeezed(text), columns, layout))
-    if not any(token not in (",", ";") for token in tokens):
+    if all(token in (",", ";") for token in tokens):
         raise LinealError(f"The hypothesis is empty. {_FORM}")
     for is_gap, group in itertools.groupby(tokens, lambda token: token in (",", ";")):
         if is_gap:
@@ -90,7 +90,7 @@ def _squeezed(text: str) -> str:
     return text.replace("**", "^").replace("==", "=").replace('"', "'")
 
 
-def _tokens(text: str, columns: Mapping[str, Sequence[int]], layout: Layout) -> Iterator[str | range]:
+def _tokens(text: str, columns: Mapping[str, range], layout: Layout) -> Iterator[str | range]:
     """Symbols and numbers as text, and names as their columns. Names hold symbols too, so the longest one wins."""
     at = 0
     sizes = sorted({len(name) for name in columns}, reverse=True)
@@ -101,10 +101,12 @@ def _tokens(text: str, columns: Mapping[str, Sequence[int]], layout: Layout) -> 
         if number and len(number[0]) >= len(name):
             word = number[0]
             yield word
-        elif name or (quoted and quoted[1].replace("``", "`") in columns):
-            word = name or (quoted[0] if quoted else "")
-            places = columns[name or word[1:-1].replace("``", "`")]
-            yield places if isinstance(places, range) else range(places[0], places[0] + 1)
+        elif name:
+            word = name
+            yield columns[name]
+        elif quoted and (unquoted := quoted[1].replace("``", "`")) in columns:
+            word = quoted[0]
+            yield columns[unquoted]
         elif function := _FUNCTION.match(text, at):
             word = function[0]
             yield word

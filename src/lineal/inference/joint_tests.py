@@ -17,7 +17,7 @@ from lineal.numerics.arrays import Array
 from lineal.rows.tally import Tally
 
 _POINTS = 60  # At which a curve is compared with itself.
-_TRACE = 1e-9
+_NEGLIGIBLE = 1e-9
 
 
 class JointTests:
@@ -81,7 +81,7 @@ def _independent(rows: Array) -> Array:
         return rows[:0]
     triangle, order = qr((rows / np.abs(rows).max(axis=0).clip(1e-300)).T, mode="r", pivoting=True)
     sizes = np.abs(triangle.diagonal())
-    return np.asarray(rows[np.sort(order[: (sizes > _TRACE * sizes[0]).sum()])])
+    return np.asarray(rows[np.sort(order[: (sizes > _NEGLIGIBLE * sizes[0]).sum()])])
 
 
 def _estimable(rows: Array, wald: Wald) -> Array:
@@ -91,4 +91,4 @@ def _estimable(rows: Array, wald: Wald) -> Array:
         return rows
     departures = wald.times(rows[~whole], null_space)
     axes, lengths, _ = np.linalg.svd(departures)
-    return np.vstack([rows[whole], axes.T[(lengths > _TRACE * lengths[0]).sum() :] @ rows[~whole]])
+    return np.vstack([rows[whole], axes.T[(lengths > _NEGLIGIBLE * lengths[0]).sum() :] @ rows[~whole]])

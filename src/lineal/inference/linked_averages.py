@@ -15,7 +15,7 @@ import numpy as np
 from lineal.formula.expressions import Batch
 from lineal.formula.scales import InverseTransform, original_scale
 from lineal.formula.syntax import Node
-from lineal.inference.averages import Averages, Held, Predictors, Spreads, Vectors, group_totals
+from lineal.inference.averages import Averages, Held, Predictors, Ranges, Vectors, group_totals
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.rows.grouping import Grouping
@@ -24,7 +24,7 @@ from lineal.solvers.links import Link
 
 @dataclass(frozen=True, eq=False)
 class Undoing(Link):
-    """The way back from a transformed response, in the part of a link. The model's own link is the identity."""
+    """The inverse of a transform of the response, such as `log(y)`, which margins then treat as a link."""
 
     inverse: InverseTransform = field(default_factory=InverseTransform)
 
@@ -48,7 +48,9 @@ def _undoing(inverse: InverseTransform) -> Undoing:
         t = inverse.a + inverse.b * eta
         if inverse.curve == "power":
             return inverse.b * (inverse.power - 1) / np.where(t > 0, t, np.inf)
-        return inverse.b * (-np.tanh(t / 2) if inverse.curve == "logistic" else np.full_like(t, bool(inverse.curve)))
+        if inverse.curve == "logistic":
+            return np.asarray(-inverse.b * np.tanh(t / 2))
+        return np.full_like(t, inverse.b if inverse.curve else 0.0)
 
     return Undoing("identity", np.asarray, inverse, inverse.slope, bend, inverse=inverse)
 
@@ -67,12 +69,13 @@ class Tangent:
         gradient = self.predictors.sums(batch, weights * self.link.slope(eta), groups, size)
         return self.through(np.bincount(groups, weights * self.link.mean(eta), size), gradient)
 
-    def slope_sums(self, spreads: Spreads, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
+    def slope_sums(self, ranges: Ranges, batch: Batch, weights: Array, groups: Codes, size: int) -> Array:
         """As `Predictors.slope_sums`, for the mean, whose slope is dμ/dη times that of η."""
         predictors, eta = self.predictors, self._predictor(batch)
-        weights, rates = weights * self.link.slope(eta), np.zeros((len(spreads), len(batch)))
-        gradient = np.zeros((len(spreads), size, len(self.coef)))
-        for k, terms in predictors.derivatives(spreads, batch):
+        weights = weights * self.link.slope(eta)
+        rates = np.zeros((len(ranges), len(batch)))
+        gradient = np.zeros((len(ranges), size, len(self.coef)))
+        for k, terms in predictors.derivatives(ranges, batch):
             rates[k] += self._times(predictors.vectors(*terms))
             gradient[k] += predictors.term_sums(*terms, weights, groups, size)
         rates *= weights

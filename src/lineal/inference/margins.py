@@ -59,17 +59,19 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
         raise LinealError(f"{shared.pop()} cannot be in both by= and at=.")
     names = list(map(predictors.column, predictors.columns() if variables is None else names_of(variables)))
     factors = predictors.columns("label")
-    for name in (name for name in names if name in factors and name in held and variables is not None):
-        raise LinealError(f"at= holds {name} fixed, so its levels cannot be compared.")
-    if not (names := [name for name in names if name not in factors or name not in held]):
+    fixed = [name for name in names if name in factors and name in held]
+    if fixed and variables is not None:
+        raise LinealError(f"at= holds {fixed[0]} fixed, so its levels cannot be compared.")
+    names = [name for name in names if name not in fixed]
+    if not names:
         raise LinealError("The model has no predictor to take a slope in.")
-    spreads = {name: spread_of(predictors, tally, name) for name in names if name not in factors}
-    of_numbers = dict(zip(spreads, averages.slopes(spreads, held, size, grouping), strict=True)) if spreads else {}
+    ranges = {name: range_length(predictors, tally, name) for name in names if name not in factors}
+    of_numbers = dict(zip(ranges, averages.slopes(ranges, held, size, grouping), strict=True)) if ranges else {}
 
     rows: list[Array] = []
     labels: list[tuple[int, str, str]] = []  # Each row's place among the groups and settings, its term and contrast.
     for name in names:
-        if name in spreads:
+        if name in ranges:
             contrasts, texts = of_numbers[name], ["slope"]
         else:
             levels = averages.values(name)
@@ -84,16 +86,19 @@ def slopes(averages: Averages, tally: Tally, variables: Names, by: Names, at: At
     places, terms, words = ([labels[i][field] for i in has_rows] for field in range(3))
     table = pl.DataFrame([pl.Series("term", terms, pl.String), pl.Series("contrast", words, pl.String)])
     groups, at_places = np.divmod(np.array(places, dtype=int), size)
-    table = beside(pl.DataFrame(held)[at_places], table) if held else table
-    table = beside(grouping.keys[groups], table) if grouping else table
+    if held:
+        table = beside(pl.DataFrame(held)[at_places], table)
+    if grouping:
+        table = beside(grouping.keys[groups], table)
     note = f"Averaged over the rows of each {listed(grouping.names)}." if grouping else "Averaged over the rows."
     return Margins(table, every[has_rows], notes=[note])
 
 
-def spread_of(predictors: Predictors, tally: Tally, name: str) -> float:
+def range_length(predictors: Predictors, tally: Tally, name: str) -> float:
     """About how far a column varies, which sets the steps by which its slope is found."""
-    for node in (node for node in predictors.factors if name in node.columns):
-        raise LinealError(f"{name} has no slope where {node.text} steps. Compare its values with contrasts().")
+    for node in predictors.factors:
+        if name in node.columns:
+            raise LinealError(f"{name} has no slope where {node.text} steps. Compare its values with contrasts().")
     low, high = tally.range_of(name)
     return high - low or abs(high) or 1.0
 
@@ -151,7 +156,10 @@ def _averaging(averages: Averages, held: Sequence[str], over: Over) -> list[str]
 
 
 def names_of(given: Names) -> list[str]:
-    names = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    """A name, a list of names or None, as a list."""
+    if given is None:
+        return []
+    names = list(given) if isinstance(given, list | tuple) else [given]
     if not all(isinstance(name, str) for name in names):
         raise LinealError(f"Expected a column's name, or a list of names; got {given!r:.60}.")
     return list(map(str, names))

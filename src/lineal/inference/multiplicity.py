@@ -43,7 +43,8 @@ def adjusted(
             root = wald.times(contrasts[rows], wald.coefficients.root) / table["std_error"][rows, None]
             largest = LargestT(root @ root.T)
             quantiles = {each: largest.quantile(level, each) for each in set(df)}
-            p[rows], multiplier[rows] = list(map(largest.p_value, t, df)), [quantiles[each] for each in df]
+            p[rows] = list(map(largest.p_value, t, df))
+            multiplier[rows] = [quantiles[each] for each in df]
         else:
             multiplier[rows] = t_multiplier(1 - (1 - level) / count, table["df"][rows])
             if method == "holm":

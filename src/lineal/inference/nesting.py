@@ -34,7 +34,8 @@ class NestedCells:
                 if all(outer in term for term in terms if inner in term) or cells[inner].is_unique().all()
             ]
             if len(holds) == 1 and cells.height < cells[pair[0]].n_unique() * cells[pair[1]].n_unique():
-                within[holds[0][0]].append(holds[0][1])
+                nested, holder = holds[0]
+                within[nested].append(holder)
         holders = set(itertools.chain(*within.values()))
         waiting = [name for name in factors if within[name] or name in holders]
         if not waiting:
@@ -50,7 +51,7 @@ class NestedCells:
             cells = pl.DataFrame([*(each[outer] for each in cells), inner[name][level]])
         return NestedCells(cells, shares)
 
-    def spread(self, held: Mapping[str, pl.Series], size: int) -> tuple[dict[str, pl.Series], Codes, Array]:
+    def expand(self, held: Mapping[str, pl.Series], size: int) -> tuple[dict[str, pl.Series], Codes, Array]:
         """A row for each cell that agrees with each setting: its values, its setting, and its share of that setting."""
         setting, cell = _matches(held, size, self.cells)
         values = {each.name: each[cell] for each in self.cells} | {name: each[setting] for name, each in held.items()}

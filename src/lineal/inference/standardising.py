@@ -31,6 +31,6 @@ def standard_deviations(averages: Averages) -> tuple[Array, Array]:
         unseen = np.bincount(groups, weights)[0] - seen  # The weight of the rows that are zero in a sparse column.
         return np.asarray(total + unseen * means**2)[None]
 
-    spreads = np.sqrt(averages.average(squares, None)[0].clip(0))
-    spreads[: layout.intercept] = np.nan
-    return spreads[: layout.width], spreads[layout.width :]
+    sds = np.sqrt(averages.average(squares, None)[0].clip(0))
+    sds[: layout.intercept] = np.nan
+    return sds[: layout.width], sds[layout.width :]

@@ -91,7 +91,8 @@ def _disturbances(fit: Fit, history: History, steps: int, paths: int, needs_nois
         except LinealError:
             pass
         else:
-            warn_of(["The intervals are for rows of weight 1."] if fit.options.weights is not None else [])
+            if fit.options.weights is not None:
+                warn_of(["The intervals are for rows of weight 1."])
             return disturbances
     warn_of([f"These {fit.model} forecasts have no intervals, which need standard errors and plain normal noise."])
     if needs_noise:
@@ -132,7 +133,8 @@ class _Simulation:
         now = slice(future.back * width, (future.back + 1) * width)
         response = self.fit.encoding.formula.responses[0]
         feeds_back = any(name in history.responses for name in stored_columns(self.reader.needs))
-        firsts, tables = np.arange(0, width, paths), []
+        firsts = np.arange(0, width, paths)
+        tables = []
         for step in range(steps):
             window = {name: column[step * width : (step + periods) * width] for name, column in stored.items()}
             functions, kinds, zones = self.fit.options.functions or {}, dict(history.kinds), dict(history.zones)
