@@ -11,7 +11,7 @@ import numpy as np
 from lineal.formula.bases.smooths import Smooth
 from lineal.formula.encoding import Encoding
 from lineal.lazy import special
-from lineal.models.gam.fitting import BATCH_ROWS, REMLFit
+from lineal.models.gam.fitting import BATCH_ROWS, REMLOptimum
 from lineal.models.gam.penalties import SmoothTerm
 from lineal.numerics.arrays import Array
 from lineal.numerics.cubic_splines import MANY_ROWS, bin_sums
@@ -69,17 +69,17 @@ class _Binning(NamedTuple):
         return np.array(sums, float).reshape(3, self.size, *[cuts] * self.axes)
 
 
-def basis_tests(stream: RowStream, solved: REMLFit, n: float) -> list[BasisTest]:
+def basis_tests(stream: RowStream, solved: REMLOptimum, n: float) -> list[BasisTest]:
     """One pass tests every smooth of the formula, with all its levels of `by` together."""
     coordinates, predictor, family = solved.point.problem.coordinates, solved.predictor, solved.family
     binnings, firsts, slot = [], [], 0
-    for block in (block for block in stream.encoding.fixed.blocks if not block.is_dense):
-        for term in [term for term in coordinates.terms if term.block.start == block.start][:1]:
-            if block.slots == term.basis.band:
-                binnings.append(
-                    _Binning(slice(slot, slot + block.slots), block.start, block.width, len(term.basis.axes))
-                )
-                firsts.append(term)
+    for block in stream.encoding.fixed.blocks:
+        if block.is_dense:
+            continue
+        term = next((each for each in coordinates.terms if each.block.start == block.start), None)
+        if term is not None and block.slots == term.basis.band:
+            binnings.append(_Binning(slice(slot, slot + block.slots), block.start, block.width, len(term.basis.axes)))
+            firsts.append(term)
         slot += block.slots
     if not binnings:
         return []
@@ -88,7 +88,8 @@ def basis_tests(stream: RowStream, solved: REMLFit, n: float) -> list[BasisTest]
         y, eta = rows.response[0], predictor(rows)
         weights, residuals = (np.ones(len(y)), y - eta) if family.is_least_squares else family.working(y, eta)
         weights = weights if rows.weights is None else weights * rows.weights
-        figures = np.array([scores := weights * residuals, np.square(scores), weights])
+        scores = weights * residuals
+        figures = np.array([scores, np.square(scores), weights])
         figures = figures if rows.counts is None else figures * rows.counts
         return [binning.sums(rows.X, figures) for binning in binnings]
 

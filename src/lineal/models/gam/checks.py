@@ -19,7 +19,7 @@ def of_smooths(estimate: GAMEstimate, encoding: Encoding, vif: pl.DataFrame) -> 
 
 
 def _collinearity(vif: pl.DataFrame) -> Check:
-    """That of the ordinary terms alone, since a smooth's B-splines always add up to the intercept."""
+    """The check of the ordinary terms alone, since a smooth's B-splines always add up to the intercept."""
     factors = vif.drop_nulls().sort("vif_per_df")
     return Check(
         "collinearity",

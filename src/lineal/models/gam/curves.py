@@ -41,8 +41,9 @@ def chosen(terms: list[SmoothTerm], names: str | Sequence[str] | None) -> list[S
         return terms
     known = [(term.name, term.name.partition("):")[0] + ")", *term.variable.node.columns) for term in terms]
     wanted = [names] if isinstance(names, str) else list(names)
-    for name in (name for name in wanted if not any(name in each for each in known)):
-        raise LinealError(f"The model has no smooth {name!r}. {did_you_mean(str(name), [t.name for t in terms])}")
+    for name in wanted:
+        if not any(name in each for each in known):
+            raise LinealError(f"The model has no smooth {name!r}. {did_you_mean(str(name), [t.name for t in terms])}")
     return [term for term, each in zip(terms, known, strict=True) if set(each) & set(wanted)]
 
 

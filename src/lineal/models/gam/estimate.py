@@ -10,7 +10,7 @@ from lineal.errors import listed
 from lineal.formula.bases.smooths import Smooth
 from lineal.inference.coefficients import Coefficients
 from lineal.models.gam.basis_size import BasisTest, basis_tests, grown, has_room
-from lineal.models.gam.fitting import Fitter, REMLFit
+from lineal.models.gam.fitting import Fitter, REMLOptimum
 from lineal.models.gam.penalties import require_plain_smooths
 from lineal.models.gam.random_terms import RandomTerms
 from lineal.models.gam.smooth_tests import SmoothSummary, summaries
@@ -56,6 +56,7 @@ class GAMEstimate:
 
 
 def fit(design: Design, options: GAMOptions) -> GAMEstimate:
+    """Choose the knots and the smoothing parameters by REML, and then let smooths that barely help shrink away."""
     require_plain_smooths(design.encoding)
     design.encoding.fixed.refuse_beyond(_MOST_COLUMNS)
     fitter, solved, tests = _with_knots_enough(design, options.distribution)
@@ -63,7 +64,8 @@ def fit(design: Design, options: GAMOptions) -> GAMEstimate:
     is_exact = solved.family.has_dispersion and solved.deviance <= solved.point.noise
     may_shrink = options.shrink and shrinking.shrunk and solved.converged and not is_exact
     final = fitter.fit(shrinking, solved) if may_shrink else solved
-    family, (null, loglik) = final.family, _likelihood(fitter, final, options.distribution)
+    null, loglik = _likelihood(fitter, final, options.distribution)
+    family = final.family
     if fitter.is_overdispersed(final):
         family = _quasi(family)
     df_resid = max(fitter.moments.n - final.edf, 1e-3)
@@ -80,13 +82,14 @@ def fit(design: Design, options: GAMOptions) -> GAMEstimate:
         )
     if not (solved.converged and final.converged) and not solved.is_perfect:
         design.notice("The iterations did not settle, so the estimates are rough. Try fewer terms or another link.")
-    root, slopes = covariance_root(solved, final, dispersion), dispersion * variance_slopes(solved.point)
+    root = covariance_root(solved, final, dispersion)
+    slopes = dispersion * variance_slopes(solved.point)
     coefficients = Coefficients(final.predictor.coef, fitter.x_center, fitter.y_center, root, df)
     if len(slopes):
         rows = _at_origin(fitter.x_center)
         coefficients = replace(coefficients, df=satterthwaite_df(rows, coefficients.std_error**2, slopes, df))
     return GAMEstimate(
-        coefficients=_without_the_lost(coefficients, design, fitter, solved),
+        coefficients=_with_inestimable_marked(coefficients, design, fitter, solved),
         unwidened_root=final.predictor.root,
         random=final.predictor.random if design.encoding.random else None,
         smooths=summaries(solved, final.point, design.encoding.fixed, dispersion, df),
@@ -102,7 +105,7 @@ def fit(design: Design, options: GAMOptions) -> GAMEstimate:
     )
 
 
-def _with_knots_enough(design: Design, family: Family) -> tuple[Fitter, REMLFit, list[BasisTest]]:
+def _with_knots_enough(design: Design, family: Family) -> tuple[Fitter, REMLOptimum, list[BasisTest]]:
     """Fit, and fit again with more knots while the residuals show that a smooth had too few."""
     for growths in range(_MOST_GROWTHS + 1):
         fitter = Fitter(design, family)
@@ -128,7 +131,9 @@ def _quasi(family: Family) -> Family:
     return replace(family, name="quasipoisson" if family.name == "poisson" else "quasibinomial")
 
 
-def _without_the_lost(coefficients: Coefficients, design: Design, fitter: Fitter, solved: REMLFit) -> Coefficients:
+def _with_inestimable_marked(
+    coefficients: Coefficients, design: Design, fitter: Fitter, solved: REMLOptimum
+) -> Coefficients:
     """Mark the ordinary columns that have no estimate, and say why."""
     estimable = fitter.coordinates.estimable
     if not estimable.all():
@@ -156,7 +161,7 @@ def _named(design: Design, columns: Mask) -> str:
     return listed([design.encoding.fixed.names[j] for j in np.flatnonzero(columns)])
 
 
-def _separated(fitter: Fitter, solved: REMLFit) -> Mask:
+def _separated(fitter: Fitter, solved: REMLOptimum) -> Mask:
     """The ordinary columns whose coefficients only rows with vanishing weights hold back."""
     coordinates, point = fitter.coordinates, solved.point
     if not solved.family.is_discrete:
@@ -182,7 +187,7 @@ def _at_origin(x_center: Array) -> Array:
     return rows
 
 
-def _likelihood(fitter: Fitter, solved: REMLFit, asked: Family) -> tuple[float, float]:
+def _likelihood(fitter: Fitter, solved: REMLOptimum, asked: Family) -> tuple[float, float]:
     """The null deviance, and the log-likelihood of the `asked` family given the random effects, as mgcv has it."""
     predictor, moments = solved.predictor, fitter.moments
     family = solved.family if solved.family.name == asked.name else asked

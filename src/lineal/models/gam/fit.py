@@ -11,13 +11,13 @@ import polars as pl
 
 from lineal.errors import LinealError, counted
 from lineal.fit.assumptions import Assumptions, Check
+from lineal.fit.criteria import criteria_line, information_criteria
 from lineal.fit.generalised import GeneralisedFit
 from lineal.fit.population import FitWithGroups
 from lineal.fit.prediction import Columns, Interval, noise_variance, with_interval
-from lineal.fit.summary import Section, Summary, number, statistic
+from lineal.fit.summary import Section, Summary, number
 from lineal.fit.tables import frame, notes_of, result
 from lineal.formula.layout import Layout
-from lineal.formula.levels import UNSEEN
 from lineal.formula.syntax import Call
 from lineal.formula.terms import sides
 from lineal.inference.anova import anova, type_note
@@ -33,6 +33,7 @@ from lineal.models.gam.penalties import SmoothTerm, smooth_terms
 from lineal.models.gam.predictor import Predictor
 from lineal.models.gam.random_terms import RandomTerms
 from lineal.models.gam.uncertainty import satterthwaite_df
+from lineal.models.mixed.groups import POPULATION_REMARK, mark_new_groups, without_groupings
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.options import argument
@@ -52,6 +53,8 @@ if TYPE_CHECKING:
 @saved("gam", "for_population")
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
+    """A generalised additive model: g(μ) = Xβ + Σfⱼ(xⱼ) + Zb, where each fⱼ is a penalised spline."""
+
     title = "Additive model"
     description = "Each smooth is a spline whose bending is penalised, by as much as the rows themselves suggest."
     takes = frozenset({"smooths", "random", "responses"})
@@ -213,29 +216,39 @@ class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
         return float(self._df(moved, np.square(contrasts @ coefficients.raw_root).sum(axis=1)).min())
 
     def summary(self) -> Summary:
-        figures, random = self._statistics(), self.estimate.random
-        s = {name: number(value) for name, value in figures.items()}
-        groups = [f"{counted(each.size, 'group')} of {each.name}" for each in (random.groupings if random else ())]
-        smooths = {name: values for name, values in self._smooth_tests().items() if name != "df_resid"}
-        ordinary = self.tidy()
-        sections = [Section("", ordinary if random else serial.without(ordinary, "df"))] if len(ordinary) else []
-        sections += [Section("Smooths", frame(smooths))] if self.estimate.smooths else []
-        sections += [Section("Variances", self.variances())] if random else []
+        random = self.estimate.random
+        facts = [f"{counted(each.size, 'group')} of {each.name}" for each in (random.groupings if random else ())]
+        if not self._family.is_least_squares:
+            facts += self._family_facts()
+        sections = []
+        if len(ordinary := self.tidy()):
+            sections.append(Section("", ordinary if random else serial.without(ordinary, "df")))
+        if self.estimate.smooths:
+            smooths = {name: values for name, values in self._smooth_tests().items() if name != "df_resid"}
+            sections.append(Section("Smooths", frame(smooths)))
+        if random:
+            sections.append(Section("Variances", self.variances()))
+        return replace(self._summary([*facts, "REML", "95% intervals"], self._remarks()), sections=sections)
+
+    def _remarks(self) -> list[str]:
+        figures = self._statistics()
+        shown = {name: number(value) for name, value in figures.items()}
         if self._family.is_least_squares:
-            facts, fitted = [], [f"sigma {s['sigma']}", f"R² {s['r2']}", f"adjusted R² {s['adj_r2']}"]
+            fitted = [f"sigma {shown['sigma']}", f"R² {shown['r2']}", f"adjusted R² {shown['adj_r2']}"]
         else:
-            facts, fitted = self._family_facts(), [f"deviance {s['deviance']}", f"null deviance {s['null_deviance']}"]
-            fitted += [f"dispersion {s['dispersion']}"] * self._family.has_dispersion
-            fitted += [f"theta {s['theta']}"] * (self.estimate.theta is not None)
+            fitted = [f"deviance {shown['deviance']}", f"null deviance {shown['null_deviance']}"]
+            if self._family.has_dispersion:
+                fitted.append(f"dispersion {shown['dispersion']}")
+            if self.estimate.theta is not None:
+                fitted.append(f"theta {shown['theta']}")
         remarks = [", ".join([*fitted, f"{figures['edf']:.1f} effective degrees of freedom"])]
         if np.isfinite(figures["loglik"]):
-            loglik, aic, bic = (statistic(name, figures[name]) for name in ("loglik", "aic", "bic"))
-            remarks.append(f"log-likelihood {loglik}, AIC {aic}, BIC {bic}")
+            remarks.append(criteria_line(figures))
         if self.estimate.smooths:
             remarks.append("A smooth's edf is 1 for a line and 0 for no effect. Its test is that it has no effect.")
         if self.for_population:
-            remarks.append("Predictions are for the population: they leave out the groups' effects.")
-        return replace(self._summary([*groups, *facts, "REML", "95% intervals"], remarks), sections=sections)
+            remarks.append(POPULATION_REMARK)
+        return remarks
 
     @classmethod
     def _is_implied_by(cls, formula: str, options: Collection[str]) -> bool:
@@ -293,7 +306,7 @@ class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
 
     @property
     def _df_resid(self) -> float:
-        """Those of the dispersion, which are infinite where the family fixes it."""
+        """The degrees of freedom of the dispersion, which are infinite where the family fixes it."""
         return max(self.tally.n - self.estimate.edf, 1e-3) if self._family.has_dispersion else np.inf
 
     def _statistics(self) -> dict[str, Any]:
@@ -313,9 +326,7 @@ class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
             "dispersion": estimate.dispersion,
             "deviance": estimate.deviance,
             "null_deviance": estimate.null_deviance,
-            "loglik": estimate.loglik,
-            "aic": 2 * count - 2 * estimate.loglik,
-            "bic": np.log(n) * count - 2 * estimate.loglik,
+            **information_criteria(estimate.loglik, count, n),
         }
 
     def _smooth_tests(self) -> dict[str, Any]:
@@ -338,8 +349,7 @@ class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
         reader = super()._reader(source, responses=responses, weights=weights)
         if not self.for_population:
             return reader
-        random = {each.name for each in self._random.groupings}
-        return replace(reader, groups=[node for node in reader.groups if node.text not in random])
+        return without_groupings(reader, [each.name for each in self._random.groupings])
 
     @cached_property
     def _family(self) -> Family:
@@ -351,18 +361,19 @@ class GAMFit(FitWithGroups, GeneralisedFit, model="gam"):
         return self.estimate.dispersion
 
     def _fitted(self, new: NewRows) -> list[Array]:
-        (eta,), random = super()._fitted(new), self.estimate.random
+        (eta,) = super()._fitted(new)
+        random = self.estimate.random
         if random is None:
             return [eta]
-        for name in (each.name for each in random.groupings if each.name in new.rows.groups):
-            new.mark(new.rows.groups[name] == UNSEEN, f"new group of {name}")
+        mark_new_groups(new, [each.name for each in random.groupings])
         return [eta + random.of_rows(self._predictor.effects, new.rows)[:, 0]]
 
     def _predict_link(self, new: NewRows, interval: Interval, level: float) -> Columns:
         is_refused = interval == "prediction" and not self._family.is_least_squares
         if interval is None or is_refused:
             return super()._predict_link(new, interval, level)
-        (mean,), dispersion = self._fitted(new), self.estimate.dispersion
+        (mean,) = self._fitted(new)
+        dispersion = self.estimate.dispersion
         known, unseen = self._predictor.variances(new.rows)
         variance = np.where(np.isnan(mean), np.nan, dispersion * (known + (0 if self.for_population else unseen)))
         total = variance

@@ -17,8 +17,8 @@ from lineal.models.gam.penalties import DiagonalBasis
 from lineal.models.gam.predictor import Predictor
 from lineal.models.gam.random_terms import RandomTerms
 from lineal.models.gam.reml import PenalisedFit, REMLProblem, maximised
-from lineal.models.glm.deviance import Totals
-from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, Sums, survey_groupings
+from lineal.models.glm.deviance import Totals, fitted_means
+from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, Sums, moments_and_groupings
 from lineal.models.mixed.terms import terms_of
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
@@ -27,7 +27,6 @@ from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import Merge, RowStream
 from lineal.solvers.families import Binomial, Family, NegativeBinomial
-from lineal.solvers.links import Link
 from lineal.solvers.moments import Moments, require_cross_products
 from lineal.solvers.responses import Responses, read_responses
 from lineal.solvers.theta import best_theta
@@ -40,13 +39,13 @@ _MOST_ITERATIONS = 100
 _MOST_SEARCHES = 30  # After so many iterations the smoothing parameters stay as they are, which ends any cycle.
 _SETTLED = 1e-3  # A step of this many standard errors ends the iterations.
 _PERFECT = 0.1  # With a deviance below this, every yes or no has a chance above 95%.
-_EXACT = 1e4
+_EXACT = 1e4  # A fit is exact if its squares are within this factor of what rounding leaves.
 _MOST_VARIANCE = 5e3  # Of the log of a row's weight, for its drift to count.
 _OVERDISPERSED = 1.05  # A smaller ratio of the variance to the family's does not matter.
 _ROWS_WITHOUT_DRIFT = 100_000  # Beyond this, leverages are too small for the drift to matter, unless there are groups.
 
 
-class REMLFit(NamedTuple):
+class REMLOptimum(NamedTuple):
     """The best smoothing parameters, with the fit and the cross-products at them."""
 
     point: PenalisedFit
@@ -76,7 +75,7 @@ class Fitter:
         self.responses: Responses | None
         stream, self.responses = (design, None) if is_one_pass else read_responses(design, family)
         self.stream: RowStream = stream
-        self.moments, groupings = survey_groupings(stream) if encoding.random else (_moments(stream), ())
+        self.moments, groupings = moments_and_groupings(stream) if encoding.random else (_moments(stream), ())
         self.coordinates = DiagonalBasis.of(encoding, self.moments)
         system = self.moments.system(encoding.fixed.intercept)
         self.x_center, self.lengths = system.center[:-1], system.lengths[:-1]
@@ -94,7 +93,7 @@ class Fitter:
             columns = _Columns(groupings, self.x_center, self.y_center)
             self.random = replace(self.random, products=stream.reduce(columns.sums, Sums.merge).products())
 
-    def fit(self, coordinates: DiagonalBasis, start: REMLFit | None = None) -> REMLFit:
+    def fit(self, coordinates: DiagonalBasis, start: REMLOptimum | None = None) -> REMLOptimum:
         """The REML fit. `start` is a fit of this basis whose penalties are the first of these."""
         family = start.family if start else self.family
         problem = REMLProblem(coordinates, self.moments.n, family.has_dispersion)
@@ -113,11 +112,12 @@ class Fitter:
         point = maximised(self._point(problem, rho, self.random.at(theta)))
         if point.squares < _EXACT * point.noise:  # Rounding would choose among the exact fits. Take the smoothest.
             straight = point.at(np.append(problem.bounds[1] + 16, point.random.theta))
-            point = straight if straight.squares < 2 * straight.noise else point
+            if straight.squares < 2 * straight.noise:
+                point = straight
         rss = max(point.squares - point.noise - _penalty(point), 0.0)
-        return REMLFit(point, self._predictor(point, self.random), self.family, rss, rss)
+        return REMLOptimum(point, self._predictor(point, self.random), self.family, rss, rss)
 
-    def is_overdispersed(self, solved: REMLFit) -> bool:
+    def is_overdispersed(self, solved: REMLOptimum) -> bool:
         """Whether counts or trials vary more about this fit than their family allows."""
         family, predictor, responses = solved.family, solved.predictor, self.responses
         if family.name not in ("poisson", "binomial") or responses is None or responses.is_binary:
@@ -130,7 +130,7 @@ class Fitter:
 
     def _with_best_theta(
         self, problem: REMLProblem, rho: Array, roots: Array, family: NegativeBinomial, current: Predictor | None
-    ) -> REMLFit:
+    ) -> REMLOptimum:
         """Alternate between the fit at a negative binomial's θ, and the most likely θ at the fitted means."""
         mean, link = self.mean, family.link
         if current is None:
@@ -138,7 +138,7 @@ class Fitter:
         for _ in range(_MOST_SEARCHES):
             solved = self._iterate(problem, rho, roots, family, current)
             rho, roots, current = solved.point.rho, solved.point.random.theta, solved.predictor
-            theta = best_theta(self.stream, partial(_means, link, current), family.theta)
+            theta = best_theta(self.stream, partial(fitted_means, link, current), family.theta)
             if math.isclose(theta, family.theta, rel_tol=_SETTLED):
                 return solved
             family = replace(family, theta=theta)
@@ -146,7 +146,7 @@ class Fitter:
 
     def _iterate(
         self, problem: REMLProblem, rho: Array, theta: Array, family: Family, current: Predictor | None
-    ) -> REMLFit:
+    ) -> REMLOptimum:
         """Alternate between a weighted pass and REML on its cross-products, which settle at the Laplace maximum."""
         reached: _Eta = current or partial(_start, family, self.mean)
         work = self._working(family, reached, reached, current, is_laplace=current is not None)
@@ -156,8 +156,10 @@ class Fitter:
             if current is None:  # The weights are not those by which the penalties were scaled.
                 rho = rho + np.log(work.weight / self.moments.weight)
             point = self._point(replace(problem, excess=work.deviance - work.squares), rho, random)
-            point = maximised(point) if current is not None and iteration < _MOST_SEARCHES else point
-            rho, theta, target = point.rho, point.random.theta, self._predictor(point, random)
+            if current is not None and iteration < _MOST_SEARCHES:
+                point = maximised(point)
+            rho, theta = point.rho, point.random.theta
+            target = self._predictor(point, random)
             # A heavier penalty may raise the deviance, but by little more than the quadratic model expects.
             limit = np.inf if current is None else max(work.deviance, point.squares) + 10 * point.dispersion
             for halvings in range(30):
@@ -172,15 +174,14 @@ class Fitter:
             if is_settled or (self.responses and self.responses.is_binary and work.deviance < _PERFECT):
                 break
             if family.name == "gamma":
-                problem = replace(
-                    problem, n=self.moments.n * _gamma_excess(point.dispersion * self.moments.n / self.moments.weight)
-                )
+                excess = _gamma_excess(point.dispersion * self.moments.n / self.moments.weight)
+                problem = replace(problem, n=self.moments.n * excess)
         # The covariance and the degrees of freedom come from the expected information, as in a glm.
         if not family.is_canonical and (expected := self._working(family, target, target, None, is_laplace=False)):
             work, random = expected, replace(self.random, products=expected.products, theta=theta)
             point = self._point(replace(problem, excess=work.deviance - work.squares), rho, random)
             target = self._predictor(point, random)
-        return REMLFit(point, target, family, work.deviance, work.squares, is_settled)
+        return REMLOptimum(point, target, family, work.deviance, work.squares, is_settled)
 
     def _working(
         self, family: Family, now: _Eta, earlier: _Eta, fit: Predictor | None, is_laplace: bool
@@ -297,15 +298,11 @@ def _between(earlier: _Eta, later: _Eta, share: float, rows: Rows) -> Array:
     return (1 - share) * earlier(rows) + share * later(rows)
 
 
-def _means(link: Link, predictor: Predictor, rows: Rows) -> Array:
-    return np.asarray(link.mean(predictor(rows)))
-
-
 def _without_groups(gram: Array) -> GroupProducts:
     return GroupProducts((), (), np.empty((0, len(gram))), gram)
 
 
 def _penalty(point: PenalisedFit) -> float:
-    """That of the smooths and of the random effects."""
+    """The penalty of the smooths and of the random effects."""
     effects = point.random.spherical @ np.append(-point.coef, [1, 0])
     return float(point.penalty @ np.square(point.coef) + effects @ effects)

@@ -94,8 +94,8 @@ class DiagonalBasis:
             owners.append(np.full(local.shape[1], number))
             penalties += [(number, each) for each in curvatures]
         basis, owner = np.hstack(bases), np.concatenate(owners)
-        spread: Array = np.zeros((len(penalties), len(owner)))
-        for row, (number, curvature) in zip(spread, penalties, strict=True):
+        diagonals: Array = np.zeros((len(penalties), len(owner)))
+        for row, (number, curvature) in zip(diagonals, penalties, strict=True):
             row[owner == number] = curvature
         information = np.einsum("ij,ij->j", basis, gram @ basis)
         rounding = np.square(TYPED * system.lengths[:-1] @ basis)
@@ -103,16 +103,16 @@ class DiagonalBasis:
         for number, term in enumerate(terms):  # A level of `by` may have a single value, which centring makes zero.
             own, uncentred = owner == number, gram.diagonal()[term.columns].mean()
             rounding[own], typical[own] = _DEPENDENT * uncentred, max(information[own].mean(), 0.01 * uncentred)
-        kept, null_space = _identified(basis, gram, spread.sum(axis=0) == 0, information > rounding)
+        kept, null_space = _identified(basis, gram, diagonals.sum(axis=0) == 0, information > rounding)
         information = typical
         kept &= information > 0  # A level of `by` may have no rows.
         estimable = np.ones(len(gram), dtype=bool)
         estimable[is_ordinary] = kept[owner < 0]
         if not kept.any():
             raise LinealError("gam needs an intercept, or a term that is not zero in every row.")
-        spread = _scaled(spread[:, kept], information[kept])
+        diagonals = _scaled(diagonals[:, kept], information[kept])
         null_space = null_space[:, : (~estimable).sum()]  # The ordinary columns come first.
-        return DiagonalBasis(terms, basis[:, kept], owner[kept], spread, information[kept], estimable, null_space)
+        return DiagonalBasis(terms, basis[:, kept], owner[kept], diagonals, information[kept], estimable, null_space)
 
     def shrinking(self) -> DiagonalBasis:
         """With a penalty on the straight part of each smooth (Marra and Wood 2011), unless it names its knots."""

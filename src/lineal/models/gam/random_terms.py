@@ -52,8 +52,11 @@ class RandomTerms:
     def roots(self) -> list[Array]:
         roots, start = list[Array](), 0
         for term in self.terms:
-            roots.append(np.zeros((len(term.names),) * 2))
-            roots[-1][term.pairs] = self.theta[start : (start := start + len(term.pairs[0]))]
+            stop = start + len(term.pairs[0])
+            root = np.zeros((len(term.names), len(term.names)))
+            root[term.pairs] = self.theta[start:stop]
+            roots.append(root)
+            start = stop
         return roots
 
     @cached_property

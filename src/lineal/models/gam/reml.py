@@ -166,8 +166,8 @@ def maximised(point: PenalisedFit) -> PenalisedFit:
 def _by_newton(point: PenalisedFit) -> PenalisedFit:
     if not (theta := point.random.theta).all():  # At a variance of zero the gradient is always zero.
         is_diagonal = np.concatenate([np.equal(*term.pairs) for term in point.random.terms])
-        nudged = np.where(is_diagonal & (theta == 0), 0.3 * point.units[len(point.rho) :], theta)
-        point = point.at(np.append(point.rho, nudged))
+        perturbed = np.where(is_diagonal & (theta == 0), 0.3 * point.units[len(point.rho) :], theta)
+        point = point.at(np.append(point.rho, perturbed))
     limit = np.full(len(theta), _MOST_RATIO)
     low, high = np.append(point.problem.bounds[0], -limit), np.append(point.problem.bounds[1], limit)
     for _ in range(_MOST_STEPS):
@@ -184,7 +184,7 @@ def _by_newton(point: PenalisedFit) -> PenalisedFit:
         step = np.zeros(len(now))
         step[free] = -axes @ lengths.clip(-_LONGEST_STEP, _LONGEST_STEP) * units[free]
         rounding = point.noise / point.dispersion / 64
-        better = _along(point, step, low, high, rounding)
+        better = _line_search(point, step, low, high, rounding)
         if better is None:
             break
         gain, point = point.value - better.value, better
@@ -195,7 +195,7 @@ def _by_newton(point: PenalisedFit) -> PenalisedFit:
     return point.at(np.where(is_nil, 0, point.parameters)) if is_nil.any() else point
 
 
-def _along(point: PenalisedFit, step: Array, low: Array, high: Array, rounding: float) -> PenalisedFit | None:
+def _line_search(point: PenalisedFit, step: Array, low: Array, high: Array, rounding: float) -> PenalisedFit | None:
     """The first point that is no worse, as the step is halved."""
     for halvings in range(12):
         try:

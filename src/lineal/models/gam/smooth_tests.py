@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.formula.layout import Layout
-from lineal.models.gam.fitting import REMLFit
+from lineal.models.gam.fitting import REMLOptimum
 from lineal.models.gam.reml import PenalisedFit
 from lineal.numerics.arrays import Array, Mask
 from lineal.numerics.distributions import f_p_value
@@ -29,25 +29,23 @@ class SmoothSummary:
 
 
 def summaries(
-    solved: REMLFit, final: PenalisedFit, layout: Layout, dispersion: float, df_resid: float
+    solved: REMLOptimum, final: PenalisedFit, layout: Layout, dispersion: float, df_resid: float
 ) -> list[SmoothSummary]:
     """Tests are made at the `solved` fit, whose straight parts are free. The `final` one has the `edf`."""
-    point, found, random = solved.point, [], solved.predictor.random
+    point, random = solved.point, solved.predictor.random
     assert random is not None
     coordinates = point.problem.coordinates
     shrinkage = point.covariance * point.penalty  # I - F, where the trace of F is the edf.
     ranks = 1 - np.einsum("ij,ji->i", shrinkage, shrinkage)  # The diagonal of 2F - F².
+    found = []
     for number, term in enumerate(coordinates.terms):
         own = coordinates.owner == number
         basis = coordinates.basis[term.columns][:, own]
         gram = basis.T @ _about_its_mean(random.gram[np.ix_(term.columns, term.columns)]) @ basis
         covariance = dispersion * point.covariance[np.ix_(own, own)]
         test = _test(point.coef[own], covariance, gram, float(ranks[own].sum()), df_resid)
-        found.append(
-            SmoothSummary(
-                term.name, round(float(final.edf[own].sum()), 4), *test, *_concurvity(point, own, gram, layout)
-            )
-        )
+        edf = round(float(final.edf[own].sum()), 4)
+        found.append(SmoothSummary(term.name, edf, *test, *_concurvity(point, own, gram, layout)))
     return found
 
 

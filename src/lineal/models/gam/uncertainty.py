@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from lineal.models.gam.fitting import REMLFit
+from lineal.models.gam.fitting import REMLOptimum
 from lineal.models.gam.reml import PenalisedFit
+from lineal.models.mixed.small_sample import variance_of_variances
 from lineal.numerics.arrays import Array
 
 _ROUGHER = np.log(3)  # The rougher fit has a third of each λ.
@@ -13,7 +14,7 @@ _WHOLE_BIAS = 2.5  # The bias, over the distance to that fit. It was set by simu
 _LEAST_CURVATURE = 0.1  # Of the log-likelihood in log λ. A flatter one would make a linear correction absurd.
 
 
-def covariance_root(solved: REMLFit, final: REMLFit, dispersion: float) -> Array:
+def covariance_root(solved: REMLOptimum, final: REMLOptimum, dispersion: float) -> Array:
     """A root of the sum of three covariances, for the `final` fit. The `solved` one leaves its straight parts free.
 
     The first is the Bayesian covariance, under a smoother prior. The second is what the uncertainty of λ adds (Wood,
@@ -44,9 +45,8 @@ def variance_slopes(point: PenalisedFit) -> Array:
 
 def satterthwaite_df(rows: Array, variance: Array, slopes: Array, df_resid: float) -> Array:
     """The degrees of freedom of each row's estimate, from how uncertain the random terms leave its `variance`."""
-    inverse = np.full(len(rows), 1 / df_resid)
-    for slope in slopes:
-        inverse += np.square(np.einsum("ij,ij->i", rows @ slope, rows) / np.where(variance > 0, variance, np.inf)) / 2
+    standardised = rows / np.sqrt(np.where(variance > 0, variance, np.inf))[:, None]
+    inverse = 1 / df_resid + variance_of_variances(standardised, slopes) / 2
     df = 1 / np.maximum(inverse, 1e-300)
     return np.where(df > min(df_resid, 1e5) * 0.999, df_resid, np.maximum(df, min(df_resid, 1.0)))
 

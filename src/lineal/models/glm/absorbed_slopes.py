@@ -16,7 +16,7 @@ import numpy as np
 from lineal.formula.layout import Block, Layout, Variable
 from lineal.inference.averages import Averages, Predictors
 from lineal.inference.linked_averages import LinkedAverages
-from lineal.models.glm.solving import Solved
+from lineal.models.glm.solving import GLMSolution
 from lineal.numerics.arrays import Array
 from lineal.numerics.double_double import to_float
 from lineal.rows.rows import Rows
@@ -25,7 +25,7 @@ from lineal.solvers.within import LevelTables, Within
 _AT_BOUND = -1000.0  # Stands for an effect that is not finite. The means of its rows have no slope.
 
 
-def with_effects(averages: Averages, solved: Solved) -> LinkedAverages:
+def with_effects(averages: Averages, solved: GLMSolution) -> LinkedAverages:
     """Averages of the mean in which each absorbed level has a column, after those of X."""
     assert solved.absorbed is not None
     encoding = copy.copy(averages.predictors.encoding)
@@ -41,7 +41,7 @@ def with_effects(averages: Averages, solved: Solved) -> LinkedAverages:
     return LinkedAverages.of(wide, solved.family.link, coef)
 
 
-def split_error(gradients: Array, solved: Solved, dispersion: float | None) -> tuple[Array, Array]:
+def split_error(gradients: Array, solved: GLMSolution, dispersion: float | None) -> tuple[Array, Array]:
     """Each row of `gradients` as a contrast of β alone, and the variance that the effects add to that contrast's.
 
     With no `dispersion`, that variance is taken from the residuals.

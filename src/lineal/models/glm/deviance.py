@@ -16,6 +16,7 @@ from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
 from lineal.solvers.deviance import MOST_STEPS, Deviance, deviance_at, halve_step, weighted
 from lineal.solvers.families import Binomial, Family
+from lineal.solvers.links import Link
 from lineal.solvers.responses import Responses
 
 
@@ -39,12 +40,19 @@ class Totals(NamedTuple):
         return Totals(deviance, log_likelihood(rows, eta, family), overdispersion)
 
     def merge(self, later: Totals) -> Totals:
-        both = self.overdispersion and later.overdispersion and self.overdispersion.merge(later.overdispersion)
-        return Totals(self.deviance + later.deviance, self.loglik + later.loglik, both)
+        overdispersion = None
+        if self.overdispersion is not None and later.overdispersion is not None:
+            overdispersion = self.overdispersion.merge(later.overdispersion)
+        return Totals(self.deviance + later.deviance, self.loglik + later.loglik, overdispersion)
+
+
+def fitted_means(link: Link, predictor: Callable[[Rows], Array], rows: Rows) -> Array:
+    """μ = g⁻¹(η) for each row."""
+    return np.asarray(link.mean(predictor(rows)))
 
 
 def log_likelihood(rows: Rows, eta: Array, family: Family, dispersion: float = 1.0) -> float:
-    """With cbind(successes, failures), a row of weight w counts w times, as in R."""
+    """The sum over the rows. With cbind(successes, failures), a row of weight w counts w times, as in R."""
     prior = 1.0 if rows.weights is None else rows.weights
     trials = rows.numbers.get("trials", prior)
     each = family.log_likelihood(rows.response[0], eta, trials, dispersion)

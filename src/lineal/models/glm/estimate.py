@@ -14,7 +14,7 @@ from lineal.inference.covariance.robust import RobustCovariance, robust_covarian
 from lineal.inference.covariance.scores import clusters_of
 from lineal.inference.overdispersion import Overdispersion
 from lineal.models.glm.deviance import null_deviance
-from lineal.models.glm.solving import Solved, solve
+from lineal.models.glm.solving import GLMSolution, solve
 from lineal.numerics.arrays import Mask
 from lineal.options import Groups, option
 from lineal.rows.design import Design
@@ -24,8 +24,8 @@ from lineal.solvers.families import FamilyName, FamilyOptions
 from lineal.solvers.solution import Solution
 from lineal.solvers.within import Within
 
-_SUSPICIOUS = 0.1  # The p-value of overdispersion below which the default errors are robust,
-_MATTERS = 1.05  # if the variance is also this many times the family's.
+_OVERDISPERSION_LEVEL = 0.1  # The p-value of overdispersion below which the default errors are robust,
+_LEAST_RATIO = 1.05  # if the variance is also this many times the family's.
 _MOST_FOR_LEVERAGE = 2_000  # Absorbed levels, beside the largest factor's, up to which exact leverages are cheap.
 
 
@@ -108,15 +108,17 @@ def fit(design: Design, options: GLMOptions) -> GLMEstimate:
     )
 
 
-def _covariance(solved: Solved, options: GLMOptions, normal_tests: bool) -> RobustCovariance:
+def _covariance(solved: GLMSolution, options: GLMOptions, normal_tests: bool) -> RobustCovariance:
     """The estimating equations are those of the last weighted regression."""
-    df, has_dispersion = solved.df_resid or np.nan, solved.family.has_dispersion
+    df = solved.df_resid or np.nan
     # A sandwich does not depend on the scale, but judges by it what is too small to be a variance.
-    is_estimated = has_dispersion or (options.covariance != "classical" and solved.pearson > 0)
+    is_estimated = solved.family.has_dispersion or (options.covariance != "classical" and solved.pearson > 0)
     scale = np.sqrt([solved.pearson / df if is_estimated else 1.0])
     is_plain = options.covariance == "classical" and solved.absorbed is None  # `glance` then tests by the deviance.
     if is_plain or not solved.solution.rank:
-        solution, df = solved.solution, np.inf if normal_tests else df
+        solution = solved.solution
+        if normal_tests:
+            df = np.inf
         coefficients = Coefficients.on(
             solution, solution.coef[:, 0], solution.y_center[0], solution.r_inverse * scale[0], df
         )
@@ -125,7 +127,7 @@ def _covariance(solved: Solved, options: GLMOptions, normal_tests: bool) -> Robu
     return robust_covariance(found, options)
 
 
-def _needs_robust_errors(solved: Solved) -> bool:
+def _needs_robust_errors(solved: GLMSolution) -> bool:
     """Whether the responses are not counts at all, or vary more than the family says."""
     if solved.family.name not in ("poisson", "binomial") or not solved.df_resid:
         return False
@@ -134,4 +136,4 @@ def _needs_robust_errors(solved: Solved) -> bool:
     if solved.totals.overdispersion is None:
         return False
     ratio, p_value = solved.totals.overdispersion.test(solved.parameters)
-    return ratio > _MATTERS and p_value < _SUSPICIOUS
+    return ratio > _LEAST_RATIO and p_value < _OVERDISPERSION_LEVEL

@@ -11,9 +11,10 @@ import polars as pl
 
 from lineal.errors import LinealError, counted
 from lineal.fit.absorbing import AbsorbingFit
+from lineal.fit.criteria import criteria_line, information_criteria
 from lineal.fit.generalised import GeneralisedFit
 from lineal.fit.sandwich import SandwichFit
-from lineal.fit.summary import Summary, number, statistic
+from lineal.fit.summary import Summary, number
 from lineal.fit.tables import frame, notes_of, result
 from lineal.inference.anova import type_note
 from lineal.inference.averages import Averages
@@ -159,13 +160,13 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
                 "With absorbed factors, slopes of the mean need the fit's own rows, which a loaded model lacks. "
                 "Leave out data=, or use scale='link'."
             )
-        solved, wald = solve(self.design, self.options.distribution), self.wald()
+        solved = solve(self.design, self.options.distribution)
         linked = with_effects(averages, solved)
         found = find(linked)
         estimate = found.contrasts @ linked.tangent.coef
-        contrasts, added = split_error(
-            found.contrasts[:, :-1], solved, self._dispersion if self._trusts_likelihood else None
-        )
+        dispersion = self._dispersion if self._trusts_likelihood else None
+        contrasts, added = split_error(found.contrasts[:, :-1], solved, dispersion)
+        wald = self.wald()
         valid = wald.estimable(contrasts)
         tests = wald.each(contrasts, estimate - wald.estimate(contrasts), level, valid)
         tests = wald_table(tests["estimate"], np.sqrt(tests["std_error"] ** 2 + added), tests["df"], level)
@@ -176,7 +177,7 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
 
     @cached_property
     def coefficients(self) -> Sequence[Coefficients]:
-        """Those that separation leaves without an estimate are null, though they still serve to predict other rows."""
+        """A coefficient that separation leaves without an estimate is null, but still serves to predict other rows."""
         (coefficients,) = self._robust.coefficients
         if not self.estimate.separated.any():
             return [coefficients]
@@ -188,11 +189,13 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
         lost = int((estimate.separated & ~estimate.solution.estimable).sum())  # They count in the likelihood.
         parameters = estimate.parameters + lost + family.has_dispersion + (estimate.theta is not None)
         df = estimate.solution.rank - self.encoding.fixed.intercept
-        chi_squared, df_test = estimate.covariance.statistic[0] * df, estimate.covariance.df
+        chi_squared = estimate.covariance.statistic[0] * df
+        df_test = estimate.covariance.df
         if self._trusts_likelihood and estimate.absorbed is None:
             df += lost
-            chi_squared = max(estimate.null_deviance - estimate.deviance, 0) / (self._dispersion or np.nan)
-            chi_squared, df_test = chi_squared if df else np.nan, self._likelihood_df
+            explained = max(estimate.null_deviance - estimate.deviance, 0)
+            chi_squared = explained / (self._dispersion or np.nan) if df else np.nan
+            df_test = self._likelihood_df
         return {
             "n": np.int64(n),
             "df_resid": np.int64(estimate.df_resid),
@@ -204,23 +207,20 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
             "statistic": chi_squared,
             "df": df,
             "p_value": f_p_value(chi_squared / max(df, 1), df, df_test),
-            "loglik": estimate.loglik,
-            "aic": 2 * parameters - 2 * estimate.loglik,
-            "bic": np.log(n) * parameters - 2 * estimate.loglik,
+            **information_criteria(estimate.loglik, parameters, n),
         }
 
     def _remarks(self) -> list[str]:
-        estimate, s = self.estimate, self._statistics()
-        line = f"deviance {number(s['deviance'])} on {counted(s['df_resid'], 'degree')} of freedom"
-        line += f", null deviance {number(s['null_deviance'])}"
+        estimate, figures = self.estimate, self._statistics()
+        line = f"deviance {number(figures['deviance'])} on {counted(figures['df_resid'], 'degree')} of freedom"
+        line += f", null deviance {number(figures['null_deviance'])}"
         if self._family.has_dispersion:
-            line += f", dispersion {number(s['dispersion'])}"
+            line += f", dispersion {number(figures['dispersion'])}"
         if estimate.theta is not None:
             line += f", theta {number(estimate.theta)}"
         remarks = [*self._absorbed_remarks(), line]
         if np.isfinite(estimate.loglik):
-            loglik, aic, bic = (statistic(name, s[name]) for name in ("loglik", "aic", "bic"))
-            remarks.append(f"log-likelihood {loglik}, AIC {aic}, BIC {bic}")
+            remarks.append(criteria_line(figures))
         if estimate.is_robust_by_default:
             cause = "The response is not a whole count"
             if estimate.is_whole and estimate.overdispersion:
@@ -293,7 +293,7 @@ class GLMFit(GeneralisedFit, AbsorbingFit, SandwichFit, model="glm"):
         return limits
 
     def _variance(self, mean: Array, weights: Array) -> Array:
-        """Where counts are overdispersed, it has the excess that the rows show."""
+        """The family's variance, with the excess that the rows show where counts are overdispersed."""
         estimate, variance = self.estimate, super()._variance(mean, weights)
         if estimate.overdispersion is None or self.options.cov == "classical":
             return variance

@@ -35,7 +35,9 @@ class Likelihood:
         self.best = self.problem.minimise(self.start, to_infimum=True)
         self.wald = Wald(Coefficients.on(first, self.start.coef, 0.0, first.r_inverse, np.inf), np.sum, np.sum)
         constant = family.start(np.array([responses.mean]), responses.mean)
-        self.null = np.eye(1, self.layout.width)[0] * self.layout.intercept * constant
+        self.null = np.zeros(self.layout.width)  # The coefficients of the model without predictors.
+        if self.layout.intercept:
+            self.null[:1] = constant
 
     def constrained(
         self, contrasts: Array, values: Array | float = 0.0, near: LinearPredictor | None = None
@@ -53,12 +55,12 @@ class Likelihood:
             gap = values - self.wald.times(contrasts, predictor.coef)
             return replace(predictor, coef=predictor.coef + basis @ metric @ np.linalg.solve(image @ metric, gap))
 
-        starts = [projected(near or self.best.predictor)]
-        if not self.is_large:
-            starts += [projected(self.start), projected(replace(self.start, coef=self.null))]
-        deviances = np.array([problem.at(each, False).value for each in starts]) if starts[1:] else np.zeros(1)
-        start = starts[np.nan_to_num(deviances, nan=np.inf).argmin()]
-        return problem.minimise(start, free.T @ hessian @ free if self.is_large else None, to_infimum=True)
+        start = projected(near or self.best.predictor)
+        if self.is_large:
+            return problem.minimise(start, free.T @ hessian @ free, to_infimum=True)
+        starts = [start, projected(self.start), projected(replace(self.start, coef=self.null))]
+        deviances = np.array([problem.at(each, False).value for each in starts])
+        return problem.minimise(starts[np.nan_to_num(deviances, nan=np.inf).argmin()], to_infimum=True)
 
     def anova(self, type: int, dispersion: float, df_resid: float) -> dict[str, Any]:
         """Each term's drop in the deviance over the dispersion. It is χ², or df times F if that is estimated."""
@@ -69,7 +71,8 @@ class Likelihood:
             before = others[:k] if type == 1 else [j for j in others if not contains(blocks[j], block, type)]
             tested, beyond = spans.step(before, [k])
             if type == 3 and len(beyond):
-                tested, beyond = orthogonalised(tested, beyond, tested @ spans.cells, beyond @ spans.cells), beyond[:0]
+                tested = orthogonalised(tested, beyond, tested @ spans.cells, beyond @ spans.cells)
+                beyond = beyond[:0]
             without, with_it = self.constrained(np.vstack([tested, beyond])), self.constrained(beyond)
             drops.append(max(without.deviance - with_it.deviance, 0) if len(tested) else np.nan)
             dfs.append(len(tested))
@@ -88,8 +91,9 @@ class Likelihood:
 
         The root of the rise is nearly linear in the coefficient, so the secant method starts from Wald's limit.
         """
-        contrast, near = np.eye(1, self.layout.width, column), self.best.predictor
-        inner, outer = 0.0, np.inf
+        contrast = np.eye(1, self.layout.width, column)
+        near = self.best.predictor
+        inner, outer = 0.0, np.inf  # A bracket of the limit. Like `now` and `before`, it is in multiples of `reach`.
         before, root_before, now = 0.0, 0.0, 1.0
         for _ in range(_MOST_STEPS):
             try:
@@ -97,13 +101,19 @@ class Likelihood:
             except LinealError:  # No valid means lie so far out.
                 outer, now = now, (inner + now) / 2
                 continue
-            near, root = optimum.predictor, np.sqrt(max(optimum.deviance - self.best.deviance, 0) / rise)
+            near = optimum.predictor
+            root = np.sqrt(max(optimum.deviance - self.best.deviance, 0) / rise)
             if abs(root - 1) < 1e-8:
                 return float(estimate + now * reach)
-            inner, outer = (now, outer) if root < 1 else (inner, now)
+            if root < 1:
+                inner = now
+            else:
+                outer = now
             guess = now + (1 - root) * (now - before) / ((root - root_before) or 1e-300)
             before, root_before = now, root
-            now = min(guess, 4 * now) if inner < guess < outer else min((inner + outer) / 2, 4 * now)
+            if not inner < guess < outer:
+                guess = (inner + outer) / 2
+            now = min(guess, 4 * now)
             if now > _UNBOUNDED:
                 return float(np.copysign(np.inf, reach))
         return np.nan

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lineal.errors import LinealError, counted, listed
-from lineal.models.glm.deviance import Totals, log_likelihood
-from lineal.numerics.arrays import Array, Mask
+from lineal.fit.criteria import count_coefficients
+from lineal.models.glm.deviance import Totals, fitted_means, log_likelihood
+from lineal.numerics.arrays import Mask
 from lineal.rows.design import Design
 from lineal.rows.rows import Rows
 from lineal.rows.stream import RowStream
@@ -39,7 +40,7 @@ _SHORT_PANEL = 20  # With fewer rows a level, absorbed effects visibly bias a bi
 
 
 @dataclass(frozen=True, eq=False)
-class Solved:
+class GLMSolution:
     """A fit with its rows. `regressed` are those of its last regression: reweighted, and demeaned if it absorbs."""
 
     family: Family  # With its θ.
@@ -56,7 +57,7 @@ class Solved:
 
     @property
     def parameters(self) -> int:
-        return self.solution.rank + (self.absorbed.parameters if self.absorbed else 0)
+        return count_coefficients(self.solution, self.absorbed)
 
     @property
     def df_resid(self) -> float:
@@ -82,34 +83,35 @@ class Solved:
 
 
 @kept_threads()
-def solve(design: Design, family: Family) -> Solved:
+def solve(design: Design, family: Family) -> GLMSolution:
     """Fit the rows, and fit them again without any that are found to be separated."""
     if not design.encoding.fixed.width and not design.encoding.absorbed:
         raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
     require_cross_products(design, copies=10)
     all_rows, responses = read_responses(design, family)
     fit = _absorbing if design.encoding.absorbed else _plain
-    stream, count = all_rows, len(design.notices)
+    stream = all_rows
+    first_notice = len(design.notices)
     for _ in range(_MOST_ROUNDS):
         try:
             solved = fit(stream, family, responses)
         except Separated as found:
             if not found.rows_left:
                 raise _completely_separated(design, found.direction) from None
-            del design.notices[count:]
+            del design.notices[first_notice:]
             stream = without_separated(stream, family, found)
         else:
             if stream is all_rows:
                 return solved
-            solved = _with_separation(replace(solved, all_rows=all_rows), stream, count)
+            solved = _with_separation(replace(solved, all_rows=all_rows), stream, first_notice)
             if solved.absorbed is None and not np.any(solved.separated):  # The rows were only far from the others.
                 return _plain(all_rows, family, responses, near=solved)
             return solved
     raise LinealError("The rows are separated in too many ways. Use fewer terms, or ridge with family=.")
 
 
-def _plain(stream: RowStream, family: Family, responses: Responses, near: Solved | None = None) -> Solved:
-    """With the fit `near` to most rows, the rows are known not to be separated."""
+def _plain(stream: RowStream, family: Family, responses: Responses, near: GLMSolution | None = None) -> GLMSolution:
+    """Fit without absorbed factors. `near` is a fit to most of the rows, which has shown that none is separated."""
     if near is None:
         problem, optimum = irls(stream, family, responses)
     else:
@@ -133,10 +135,11 @@ def _plain(stream: RowStream, family: Family, responses: Responses, near: Solved
     moments.require_in_range()
     regressed = stream.map(lambda rows: family.reweighted(rows, predictor(rows)))
     solution, moments = least_squares(regressed, moments)
-    return Solved(family, responses, stream, stream, regressed, predictor, solution, moments, totals)
+    return GLMSolution(family, responses, stream, stream, regressed, predictor, solution, moments, totals)
 
 
-def _absorbing(given: RowStream, family: Family, responses: Responses) -> Solved:
+def _absorbing(given: RowStream, family: Family, responses: Responses) -> GLMSolution:
+    """Fit with absorbed factors, without the levels whose effects are not finite."""
     stream, kept, n = informative(given, family)
 
     def refit(family: Family, start: LinearPredictor | None) -> WithinStep:
@@ -163,7 +166,9 @@ def _absorbing(given: RowStream, family: Family, responses: Responses) -> Solved
         )
     effects = tuple(_every_level(each, kept[text]) for each, text in zip(absorbed.effects, within.texts, strict=True))
     absorbed = replace(absorbed, effects=effects)
-    return Solved(family, responses, given, stream, within, predictor, step.solution, step.moments, totals, absorbed)
+    return GLMSolution(
+        family, responses, given, stream, within, predictor, step.solution, step.moments, totals, absorbed
+    )
 
 
 def _with_theta(
@@ -173,16 +178,12 @@ def _with_theta(
     if not isinstance(family, NegativeBinomial):
         return family, fit
     for _ in range(_MOST_ROUNDS):
-        theta = best_theta(stream, partial(_means, family, fit.predictor), family.theta)
+        theta = best_theta(stream, partial(fitted_means, family.link, fit.predictor), family.theta)
         if theta == family.theta or abs(theta / family.theta - 1) < 1e-8:
             return replace(family, theta=theta), fit
         family = replace(family, theta=theta)
         fit = refit(family, fit.predictor)
     raise LinealError("The negative binomial's theta did not converge. Use family='poisson', whose errors are robust.")
-
-
-def _means(family: Family, predictor: LinearPredictor, rows: Rows) -> Array:
-    return np.asarray(family.link.mean(predictor(rows)))
 
 
 def _widened(values: Any, kept: Mask, fill: float) -> Any:
@@ -200,7 +201,7 @@ def _every_level(effects: FactorEffects, kept: Mask) -> FactorEffects:
     return FactorEffects(_widened(effects.values, kept, np.nan), rows, component, _widened(effects.null_space, kept, 0))
 
 
-def _with_separation(solved: Solved, rows_left: RowStream, first_notice: int) -> Solved:
+def _with_separation(solved: GLMSolution, rows_left: RowStream, first_notice: int) -> GLMSolution:
     """Mark the coefficients that all rows could tell apart, but the rows that are left cannot, and name them."""
     design, solution = solved.all_rows.design, solved.solution
     whole, of_all_rows = _rank_of_all_rows(solved)
@@ -212,16 +213,19 @@ def _with_separation(solved: Solved, rows_left: RowStream, first_notice: int) ->
     others = [each for each in design.notices[first_notice:] if "cannot be estimated" not in each]
     design.notices[first_notice:] = [*of_all_rows, *others]
     names = [name for name, is_lost in zip(design.encoding.fixed.names, separated, strict=True) if is_lost]
-    if names := names or ["a combination of the absorbed effects"] * (solved.absorbed is not None):
+    if not names and solved.absorbed is not None:
+        names = ["a combination of the absorbed effects"]
+    if names:
         rows = counted(solved.responses.n - rows_left.reduce(lambda rows: rows.n, operator.add), "row")
+        verb = "have" if len(names) > 1 else "has"
         design.notice(
-            f"Separation: {listed(names)} {'have' if names[1:] else 'has'} no finite estimate, because the model can "
+            f"Separation: {listed(names)} {verb} no finite estimate, because the model can "
             f"predict {rows} perfectly. The other estimates are those of the remaining rows."
         )
     return replace(solved, separated=separated)
 
 
-def _rank_of_all_rows(solved: Solved) -> tuple[Solution, list[str]]:
+def _rank_of_all_rows(solved: GLMSolution) -> tuple[Solution, list[str]]:
     """Least squares on all rows, for which columns it can estimate, and its notices on the others."""
     stream = solved.all_rows
     if solved.absorbed is None:
@@ -237,6 +241,6 @@ def _completely_separated(design: Design, direction: LinearPredictor) -> LinealE
     terms = [block.name for block in layout.blocks if direction.coef[block.columns].any()]
     terms += [node.text for node in design.encoding.absorbed]
     return LinealError(
-        f"Complete separation: {listed(terms)} predict{'' if terms[1:] else 's'} every row perfectly, so no "
+        f"Complete separation: {listed(terms)} predict{'' if len(terms) > 1 else 's'} every row perfectly, so no "
         "coefficient has a finite estimate. Leave out a term that gives the response away, or use ridge with family=."
     )

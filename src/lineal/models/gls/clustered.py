@@ -49,7 +49,7 @@ class Solved:
 
     @property
     def coefficients(self) -> Coefficients:
-        """With the covariance that takes θ as known."""
+        """The coefficients with the covariance that takes θ as known."""
         solution = self.structure.solution
         centred = (solution.r_inverse @ (self.structure.scale * self.shift[:, None]) + solution.coef)[:, 0]
         return Coefficients.on(solution, centred, solution.y_center[0], self.bread, np.inf)
@@ -79,8 +79,8 @@ class ClusterRobustFit(REMLFit):
 
     @cached_property
     def _satterthwaite(self) -> Satterthwaite:
-        satterthwaite = self._robust and self._robust.satterthwaite
-        if not satterthwaite:
+        satterthwaite = self._robust.satterthwaite if self._robust else None
+        if satterthwaite is None:
             design = self.require_design("With small or very many clusters, CR2 for a combination of coefficients")
             equations = equations_of(rounds_of(design, self._solved.structure.groupings), self._solved)
             satterthwaite = estimate_meat(equations, covariance_options(self.options)).satterthwaite
@@ -99,17 +99,18 @@ def covariance_options(options: GLSOptions) -> CovarianceOptions:
 def equations_of(rounds: Rounds, solved: Solved) -> LeastSquaresEquations:
     """The equations X'V⁻¹(y − Xβ) = 0, on rows whose columns are orthonormal and whose response is the residual."""
     design, rank = rounds.stream.design, len(solved.shift)
-    zeros, one, n = np.zeros(rank), np.ones(1), design.tally.n
+    n = design.tally.n
+    one = np.ones(1)
     solution = Solution(
-        zeros == 0,
-        zeros,
-        0 * one,
-        np.eye(rank),
-        zeros[:, None],
-        np.empty((rank, 0)),
-        n * one[:, None],
-        n * one,
-        zeros + 1,
+        estimable=np.ones(rank, dtype=bool),
+        x_center=np.zeros(rank),
+        y_center=np.zeros(1),
+        r_inverse=np.eye(rank),
+        coef=np.zeros((rank, 1)),
+        null_space=np.empty((rank, 0)),
+        residual_products=n * one[:, None],
+        total_squares=n * one,
+        lengths=np.ones(rank),
     )
     stream: RowStream = _Whitened(rounds, solved)
     return LeastSquaresEquations(

@@ -27,8 +27,8 @@ class Conditional(NamedTuple):
 
 @saved("gls.knowledge", "theta layers step")
 @dataclass(frozen=True, eq=False)
-class Knowledge:
-    """What some rows say of each random grouping's effects at `theta`.
+class EffectsPosterior:
+    """The conditional distribution of each random grouping's effects, given some rows and `theta`.
 
     With a `step`, θ has moved by so many of its standard errors, and the layers have y − Xβ in place of X and y.
     """
@@ -48,25 +48,28 @@ class Knowledge:
         of_effects = np.zeros(len(columns))
         for name, layer, codes in zip(structure.groupings, self.layers, rows.groups.T[1:], strict=True):
             columns, added = layer.eliminate(columns, codes if name in groupings else np.full(len(codes), UNSEEN))
-            of_effects, noise = (of_effects + added, noise) if name in groupings else (of_effects, noise + added)
+            if name in groupings:
+                of_effects = of_effects + added
+            else:
+                noise = noise + added
         return Conditional(columns, of_effects, noise)
 
 
-def knowledge_of(
+def posteriors_at(
     structure: Structure,
     points: Sequence[tuple[Array, float]],
     shift: Array,
     rounds: Iterable[Observations],
     sizes: Sequence[int],
-) -> tuple[Knowledge, ...]:
-    """At each θ and step of `points`, from one pass over whole groups of rows. The groupings have these `sizes`."""
+) -> tuple[EffectsPosterior, ...]:
+    """The posterior at each θ and step of `points`, from one pass over whole groups. `sizes` count the groups."""
     found: list[list[list[tuple[Codes, Layer]]]] = [[] for _ in points]
     for rows in rounds if sizes else ():
         residuals = with_residual(rows, shift)
         for layers, (theta, step) in zip(found, points, strict=True):
             layers.append(whiten(structure, theta, residuals if step else rows).layers)
     return tuple(
-        Knowledge(theta, tuple(map(Layer.joined, zip(*layers, strict=True), sizes)), step)
+        EffectsPosterior(theta, tuple(map(Layer.joined, zip(*layers, strict=True), sizes)), step)
         for layers, (theta, step) in zip(found, points, strict=True)
     )
 

@@ -18,14 +18,14 @@ from lineal.formula.encoding import Encoding
 from lineal.inference.covariance.robust import RobustCovariance
 from lineal.models.gls import identification
 from lineal.models.gls.clustered import Solved, clustered
-from lineal.models.gls.conditional import Knowledge, knowledge_of, nearby
+from lineal.models.gls.conditional import EffectsPosterior, nearby, posteriors_at
 from lineal.models.gls.likelihood import Deviance, Likelihood, less_fit
 from lineal.models.gls.observations import Observations, rounds_of
 from lineal.models.gls.optimiser import NewtonStep, NoOptimumError, best_optimum
 from lineal.models.gls.options import GLSOptions
 from lineal.models.gls.patterns import merged, stacks_of
 from lineal.models.gls.structure import Structure
-from lineal.models.gls.survey import Survey, nested_groupings, outline
+from lineal.models.gls.survey import GroupStatistics, nested_groupings, outline
 from lineal.models.mixed.estimate import first_pass, log_determinant
 from lineal.models.mixed.small_sample import SmallSample
 from lineal.models.mixed.terms import boundary_notice
@@ -57,8 +57,8 @@ class GLSEstimate:
     shift: Array
     root: Array
     small_sample: SmallSample
-    knowledge: Knowledge  # Of the random effects.
-    nearby: tuple[Knowledge, ...]  # The same after a small step along each of θ's errors.
+    knowledge: EffectsPosterior  # Of the random effects.
+    nearby: tuple[EffectsPosterior, ...]  # The same after a small step along each of θ's errors.
     parents: tuple[Codes, ...]  # For each group of each random grouping, the one that encloses it.
     residual_variance: float  # Its mean over the rows, at a weight of 1.
     robust: RobustCovariance | None = None
@@ -79,10 +79,11 @@ class Problem:
         encoding = stream.encoding
         self.rounds = rounds_of(stream, nested_groupings(encoding))
         solution, moments, factors = first_pass(self.rounds.stream)
-        self.n, self.structure = moments.n, outline(self.rounds.stream, solution, moments.n, factors)
+        self.n = moments.n
+        self.structure = outline(self.rounds.stream, solution, moments.n, factors)
         identification.require_modest(self.structure, encoding)
         self._held = list(self._read()) if self.rounds.count == 1 else None
-        survey = self.survey = Survey(self.structure, encoding)
+        survey = self.survey = GroupStatistics(self.structure, encoding)
         for rows in self:
             identification.require_distinct_times(rows, self.structure, encoding)
             survey.add(rows)
@@ -122,7 +123,7 @@ def fit(stream: RowStream, options: GLSOptions) -> GLSEstimate:
         small_sample = _small_sample(optimum, problem.is_kenward_roger)
     sizes = [len(encoding.levels[name]) for name in structure.groupings]
     points = [(point.theta, 0.0), *nearby(structure, point.theta, optimum.covariance_root)]
-    knowledge = knowledge_of(structure, points, point.shift, problem, sizes)
+    knowledge = posteriors_at(structure, points, point.shift, problem, sizes)
     estimate = GLSEstimate(
         structure=structure,
         theta=point.theta,
@@ -157,7 +158,7 @@ def notices(estimate: GLSEstimate) -> Iterator[str]:
 
 
 def _needs_kenward_roger(structure: Structure, encoding: Encoding, options: GLSOptions) -> bool:
-    """By default, where a rich covariance rests on few groups. The plain standard errors are then too small."""
+    """It is the default where a rich covariance rests on few groups, as plain standard errors are then too small."""
     if options.df or not options.reml or options.cluster is not None or structure.group is None:
         return options.df == "kenward-roger"
     return structure.count > 3 and len(encoding.levels[structure.group]) < _GROUPS_A_PARAMETER * structure.count
@@ -172,11 +173,14 @@ def _generic(start: Array, structure: Structure) -> Array:
 
 
 def _log_likelihood(point: Deviance, n: float) -> float:
-    """In the data's units, and with X as it was given."""
+    """The log-likelihood in the data's units, and with X as it was given."""
     structure, reml = point.likelihood.structure, point.likelihood.reml
     solution = structure.solution
-    deviance = point.value + (n - reml * solution.rank) * np.log(2 * np.pi * structure.scale**2)
-    return -float(deviance + reml * log_determinant(solution)) / 2
+    df = n - solution.rank if reml else n
+    deviance = point.value + df * np.log(2 * np.pi * structure.scale**2)
+    if reml:
+        deviance += log_determinant(solution)
+    return -float(deviance) / 2
 
 
 def _small_sample(optimum: NewtonStep, is_kenward_roger: bool) -> SmallSample:

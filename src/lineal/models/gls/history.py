@@ -13,7 +13,7 @@ from lineal.fit.base import Fit
 from lineal.fit.prediction import map_batches
 from lineal.formula.levels import UNSEEN, Levels
 from lineal.lazy import cached_property
-from lineal.models.gls.conditional import Knowledge, knowledge_of, with_residual
+from lineal.models.gls.conditional import EffectsPosterior, posteriors_at, with_residual
 from lineal.models.gls.estimate import GLSEstimate
 from lineal.models.gls.identification import Nesting, require_distinct_times
 from lineal.models.gls.observations import Observations
@@ -54,17 +54,17 @@ class History:
         return with_residual(self.rows, self.estimate.shift)
 
     @cached_property
-    def knowledge(self) -> Knowledge:
+    def knowledge(self) -> EffectsPosterior:
         return self._at([self.estimate.knowledge])[0]
 
     @cached_property
-    def nearby(self) -> tuple[Knowledge, ...]:
+    def nearby(self) -> tuple[EffectsPosterior, ...]:
         return self._at(self.estimate.nearby)
 
-    def _at(self, fitted: Sequence[Knowledge]) -> tuple[Knowledge, ...]:
+    def _at(self, fitted: Sequence[EffectsPosterior]) -> tuple[EffectsPosterior, ...]:
         structure, points = self.estimate.structure, [(each.theta, each.step) for each in fitted]
         sizes = [len(self.levels[name]) for name in structure.groupings]
-        return knowledge_of(structure, points, self.estimate.shift, [self.rows], sizes)
+        return posteriors_at(structure, points, self.estimate.shift, [self.rows], sizes)
 
 
 def normalised_by_position(fit: Fit, source: Source) -> Array:

@@ -84,10 +84,17 @@ def require_modest(structure: Structure, encoding: Encoding) -> None:
 
 def require_distinct_times(rows: Observations, structure: Structure, encoding: Encoding) -> None:
     """Raise if two rows of a group, which are in order, have one time."""
-    for row in np.flatnonzero(rows.follows() & (np.diff(rows.time) == 0))[:1]:
+    repeats = np.flatnonzero(rows.follows() & (np.diff(rows.time) == 0))
+    if len(repeats):
+        row = repeats[0]
         time, labels = rows.time[row], time_labels(structure, encoding)
         unit = {"date": "D", "timestamp": "s"}.get(encoding.kinds.get(str(structure.time), ""))
-        when = labels[int(time)] if labels else np.datetime64(int(time), unit) if unit else f"{time:.12g}"  # type: ignore[call-overload]
+        if labels:
+            when = labels[int(time)]
+        elif unit:
+            when = str(np.array(int(time), dtype=f"datetime64[{unit}]"))
+        else:
+            when = f"{time:.12g}"
         if structure.group is None:
             raise LinealError(
                 f"Two rows have {structure.time} {when}, and a series has one row at each time. "
@@ -110,7 +117,8 @@ def require_pairs(structure: Structure, encoding: Encoding, largest: int, togeth
             f"A group of {group} has {largest:,} rows, and {kind}() takes {LARGEST_BLOCK:,} at most. "
             f"Use mixed with (1 | {group})."
         )
-    for a, b in np.argwhere(together == 0)[:1]:
+    if len(missing := np.argwhere(together == 0)):
+        a, b = missing[0]
         labels = time_labels(structure, encoding)
         raise LinealError(
             f"No {group} has both {structure.time} {labels[a]} and {labels[b]}, so us() cannot estimate their "
@@ -136,7 +144,9 @@ def require_identified(point: Deviance, encoding: Encoding) -> None:
         )
     root = np.pad(point.root, (0, 1))
     whole, beyond_fixed = point.gradient_for(0 * root), point.gradient_for(root)
-    for name in names[is_variance(point.likelihood.structure) & (np.abs(beyond_fixed) < 1e-8 * np.abs(whole))][:1]:
+    fitted_exactly = names[is_variance(point.likelihood.structure) & (np.abs(beyond_fixed) < 1e-8 * np.abs(whole))]
+    if len(fitted_exactly):
+        name = fitted_exactly[0]
         raise LinealError(
             f"The fixed terms fit exactly the rows or groups that bear on {name}, so its variance cannot be "
             "estimated. Remove one of the two."
@@ -184,7 +194,10 @@ def _parameter_names(structure: Structure, encoding: Encoding) -> list[str]:
     names = [term.text if term else "the residual variance"]
     if structure.variance_by:
         names = [f"variance_by's level {label!r}" for label in encoding.levels[structure.variance_by].labels]
-    names = names[structure.kind == "us" :] + ["variance_power"] * (structure.log_center is not None)
+    if structure.kind == "us":  # The first level's variances are those of R itself.
+        names = names[1:]
+    if structure.log_center is not None:
+        names.append("variance_power")
     owners = [term.text if term else ""]
     owners += [f"the random {listed(each.names)} by {structure.groupings[each.grouping]}" for each in structure.random]
     return names + [

@@ -47,7 +47,7 @@ class Layer:
         covariance = np.where(is_known[:, None, None], self.covariance[groups], self.prior)
         return later - fitted, np.einsum("na,nab,nb->n", z, covariance, z)
 
-    def spread(self, later: Array) -> Array:
+    def joint_moments(self, later: Array) -> Array:
         """From the second moments of the later columns' coefficients, those of them and the effects together."""
         w, B = self.width, self.regression
         moments = np.empty((len(B), w + B.shape[2], w + B.shape[2]))

@@ -107,7 +107,9 @@ class Deviance:
     def moment_root(self) -> Array:
         """A root of T: that of Φ, which is zero under ML, and then e."""
         root = np.zeros(self.products.M.shape)
-        root[:-1, :-1], root[:, -1] = self.likelihood.reml * self.root, self.residual
+        if self.likelihood.reml:
+            root[:-1, :-1] = self.root
+        root[:, -1] = self.residual
         return root
 
     def gradient_for(self, root: Array) -> Array:
@@ -119,7 +121,7 @@ class Deviance:
             later, U = by_group[parents], products[:, :, layer.width :]
             in_prior = (products[:, :, : layer.width] - U @ later @ U.swapaxes(1, 2)).sum(axis=0)
             gradient += np.tensordot(structure.prior_slopes(self.theta, f), in_prior, 2)
-            by_group = layer.spread(later)
+            by_group = layer.joint_moments(later)
         for block, (expected, observed) in zip(self.blocks, self._weights(root, by_group), strict=True):
             gradient += Derivatives(block).gradient(expected - observed)
         return gradient

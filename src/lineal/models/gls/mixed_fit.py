@@ -17,7 +17,7 @@ from lineal.models.gls.clustered import ClusterRobustFit, Solved, clustered
 from lineal.models.gls.fit import GLSFit
 from lineal.models.gls.history import simulated_by_position
 from lineal.models.gls.observations import rounds_of
-from lineal.models.gls.structure import Structure, triangle
+from lineal.models.gls.structure import Structure, eigen_root, triangle
 from lineal.models.gls.survey import nested_groupings, random_effects
 from lineal.models.mixed.estimate import MixedOptions, MixedProblem, summarise
 from lineal.models.mixed.fit import MixedFit
@@ -59,8 +59,8 @@ class CorrelatedMixedFit(MultilevelFit, GLSFit):
     def _group_effects(self) -> list[GroupEffects]:
         structure, effects = self.estimate.structure, []
         for f, G in enumerate(structure.priors(self.estimate.theta)):
-            variances, axes = np.linalg.eigh(G)
-            root, means = axes * np.sqrt(np.maximum(variances, 0)), self._conditional_moments(f)[0][:, : len(G)].T
+            root = eigen_root(G)
+            means = self._conditional_moments(f)[0][:, : len(G)].T
             effects.append(GroupEffects(structure.groupings[f], structure.scale * root, structure.scale * means))
         return effects
 
@@ -92,7 +92,7 @@ class CorrelatedMixedFit(MultilevelFit, GLSFit):
         for f in range(len(estimate.parents) - 1, grouping - 1, -1):
             layer, parents = estimate.knowledge.layers[f], estimate.parents[f]
             mean = np.hstack([-(layer.regression @ mean[parents, :, None])[..., 0], mean[parents]])
-            covariance = layer.spread(covariance[parents])
+            covariance = layer.joint_moments(covariance[parents])
         return -mean, covariance
 
 

@@ -89,16 +89,22 @@ class Rounds:
             def chosen(rows: Rows, each: int = each) -> list[Rows]:
                 return [rows if count == 1 else rows.take(within(rows) % count == each)]
 
-            if len(rows := Rows.join(self.stream.reduce(chosen, operator.iadd))):
-                yield (
-                    rows if rows.counts is None else rows.take(np.repeat(np.arange(len(rows)), rows.counts.astype(int)))
-                )
+            rows = Rows.join(self.stream.reduce(chosen, operator.iadd))
+            if not len(rows):
+                continue
+            if rows.counts is not None:  # A row with a frequency stands for so many copies.
+                rows = rows.take(np.repeat(np.arange(len(rows)), rows.counts.astype(int)))
+            yield rows
 
 
 def rounds_of(stream: RowStream, groupings: Sequence[str]) -> Rounds:
     """The rounds that keep whole the groups of the last of these random groupings, or else of the residual term."""
     encoding, term = stream.encoding, stream.encoding.formula.residual
-    outermost = groupings[-1] if groupings else term.group.text if term and term.group else None
+    outermost = None
+    if groupings:
+        outermost = groupings[-1]
+    elif term and term.group:
+        outermost = term.group.text
 
     def within(rows: Rows) -> Codes:
         return rows.position if outermost is None else rows.groups[outermost]

@@ -65,7 +65,7 @@ def minimise(point: Deviance, known: NewtonStep | None = None) -> NewtonStep:
     """A local minimum. The search gives way to a `known` one once it plainly will not do better."""
     may_update = bool(point.likelihood.parents)  # A Hessian from differences is updated by BFGS until the end.
     hessian, last_gain = point.hessian, math.inf
-    for _ in range(_MOST_STEPS * (1 + may_update)):
+    for _ in range(2 * _MOST_STEPS if may_update else _MOST_STEPS):
         newton = NewtonStep(point, hessian)
         gain, is_minimum = newton.newton_decrement, not newton.is_saddle
         if known and is_minimum and gain < 0.01 and point.value - 3 * gain < known.point.value < point.value + 1e-7:

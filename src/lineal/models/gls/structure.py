@@ -195,9 +195,9 @@ class Structure:
         sizes = np.ones(len(theta))
         for part in self.parts[1 if self.kind == "us" else 2 :]:
             root = cholesky_factor(theta[part])
-            sizes[part] = np.maximum(np.linalg.norm(root, axis=1), 0.05 * (part != self.parts[1]))[
-                triangle(len(root))[0]
-            ]
+            least = 0.0 if part == self.parts[1] else 0.05  # A random effect's SD may be zero.
+            sd = np.maximum(np.linalg.norm(root, axis=1), least)
+            sizes[part] = sd[triangle(len(root))[0]]
         return sizes
 
 
@@ -213,6 +213,12 @@ def cholesky_factor(entries: Array) -> Array:
     root = np.zeros((size, size))
     root[triangle(size)] = entries
     return root
+
+
+def eigen_root(covariance: Array) -> Array:
+    """A root of a covariance matrix that may be singular: its eigenvectors, each times the SD along it."""
+    variances, axes = np.linalg.eigh(covariance)
+    return np.asarray(axes * np.sqrt(np.maximum(variances, 0)))
 
 
 def root_slopes(root: Array) -> Array:

@@ -76,7 +76,7 @@ def outline(stream: RowStream, solution: Solution, n: float, factors: Sequence[G
     )
 
 
-class Survey:
+class GroupStatistics:
     """Sums over whole groups of rows, each of which is checked as it is added."""
 
     def __init__(self, structure: Structure, encoding: Encoding) -> None:
@@ -87,7 +87,7 @@ class Survey:
         self.usual_gap = 1.0
         self.neighbours = np.zeros(2)  # The sums of their residuals' products, and of their mean squares.
         self.by_stratum = np.zeros((2, structure.strata))  # The rows, and their squared residuals.
-        times = structure.times * (structure.kind == "us")
+        times = structure.times if structure.kind == "us" else 0
         self.by_times = np.zeros((2, times, times))  # The same for the products of each pair of times.
 
     def add(self, rows: Observations) -> None:
@@ -139,7 +139,8 @@ class Survey:
         That is so where random effects and a correlation can stand in for each other, and with few rows.
         """
         usual = float(np.clip(self.neighbours[0] / (self.neighbours[1] or 1), -0.9, 0.9999))
-        has_few, has_both = self.by_stratum[0].sum() <= _FEW_ROWS, structure.correlation and structure.random
+        has_few = self.by_stratum[0].sum() <= _FEW_ROWS
+        has_both = bool(structure.correlation and structure.random)
         yield self._start(structure, usual / 2 if has_both else usual, 0.5)
         if has_both:
             yield self._start(structure, max(usual, 0.5), 0.02)
@@ -150,7 +151,8 @@ class Survey:
 
     def _start(self, structure: Structure, correlation: float, share: float, plain: bool = False) -> Array:
         """Parameters with this correlation of neighbours, and this share of the variance for the random effects."""
-        theta, left = np.zeros(structure.count), 1 - share * bool(structure.random)
+        theta = np.zeros(structure.count)
+        left = 1 - share if structure.random else 1.0  # The residuals' share.
         if structure.kind == "us":
             covariance = self.by_times[1] / self.by_times[0]
             sd = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))

@@ -57,19 +57,17 @@ class ResidualMatrices:
     def values(self, theta: Array, as_correlation: bool) -> Array:
         structure = self.estimate.structure
         covariance = structure.scale**2 * structure.residual_covariance(theta, self.rows)
+        if not as_correlation:
+            return covariance
         sd = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
-        return (
-            np.where(np.eye(sd.shape[1]), 1, covariance / sd[:, None] / sd[..., None]) if as_correlation else covariance
-        )
+        return np.where(np.eye(sd.shape[1]), 1, covariance / sd[:, None] / sd[..., None])
 
     def wide(self, as_correlation: bool) -> pl.DataFrame:
         """A row and a column for each time."""
         values = self.values(self.estimate.theta, as_correlation).reshape(-1, len(self.labels))
         leading = self._leading(np.arange(len(self.labels)))
-        return frame(
-            leading
-            | {f"{label} " if label in leading else label: x for label, x in zip(self.labels, values.T, strict=True)}
-        )
+        names = [f"{label} " if label in leading else label for label in self.labels]
+        return frame(leading | dict(zip(names, values.T, strict=True)))
 
     def long(self, as_correlation: bool, level: float) -> pl.DataFrame:
         """A row for each pair of times, with an interval."""

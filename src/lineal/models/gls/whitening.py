@@ -9,7 +9,7 @@ import numpy as np
 
 from lineal.models.gls.layers import Layer
 from lineal.models.gls.observations import Observations
-from lineal.models.gls.structure import Structure
+from lineal.models.gls.structure import Structure, eigen_root
 from lineal.numerics.arrays import Array, Codes
 
 _CELLS = 2**20
@@ -23,14 +23,14 @@ class Whitened(NamedTuple):
 def whiten(structure: Structure, theta: Array, rows: Observations) -> Whitened:
     """Whiten whole groups of rows, which are in order.
 
-    The residuals' part gives each row's surprise, given its group's earlier rows. The random effects' part is the
+    The residuals' part gives each row's innovation, given its group's earlier rows. The random effects' part is the
     symmetric root: (I + UU')^-½ = I − U·C·U', where U = ZG^½ and C is a function of U'U.
     """
     columns, layers = _without_residual_covariance(structure, theta, rows), []
     for level, G in enumerate(structure.priors(theta), 1):
-        w, (starts, sizes) = len(G), rows.runs(level)
-        variances, axes = np.linalg.eigh(G)
-        root = axes * np.sqrt(np.maximum(variances, 0))
+        w = len(G)
+        starts, sizes = rows.runs(level)
+        root = eigen_root(G)
         U, later = columns[:, :w] @ root, columns[:, w:]
         both = np.hstack([U, later])
         products = np.stack([np.add.reduceat(both * each[:, None], starts) for each in U.T], axis=1)

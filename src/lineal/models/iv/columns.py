@@ -83,11 +83,9 @@ class Columns:
             noise = np.maximum(noise, 1e-12 * np.linalg.norm(root, axis=0))
         total = moments.scatter[-1, -1] if intercept else to_float(gram)[-1, -1]
         if within is not None:
-            weights, sums = within.cells.weight, within.effects(np.zeros((len(center) - 1, 1))).tables.values()
-            fitted = np.sum([table[codes, 0] for table, codes in zip(sums, within.cells.codes, strict=False)], axis=0)
-            fitted, weights = fitted[within.factors.is_kept], weights[within.factors.is_kept]
-            total += np.square(fitted - fitted @ weights / weights.sum()) @ weights
-        return Columns(stream, within, moments, root * (np.linalg.norm(root, axis=0) > noise), center, noise, total)
+            total += _between_squares(within, len(center) - 1)
+        root = np.where(np.linalg.norm(root, axis=0) > noise, root, 0.0)
+        return Columns(stream, within, moments, root, center, noise, total)
 
     @property
     def free_rows(self) -> float:
@@ -137,20 +135,29 @@ class _Combine:
     responses: int
 
     def __call__(self, rows: Rows) -> Rows:
-        joint, r, gone = rows.joint, self.responses, int(not rows.intercept)
+        joint, r = rows.joint, self.responses
+        skipped = int(not rows.intercept)  # Without an intercept, `joint` still begins with a column of ones.
         if self.center.any():
             joint = joint.shifted(self.center)
-        made = to_float(joint @ np.pad(self.combinations, ((gone, 0), (0, 0)))).T
-        first = gone + len(self.kept)
+        made = to_float(joint @ np.pad(self.combinations, ((skipped, 0), (0, 0)))).T
+        first = skipped + len(self.kept)
         width = first + len(made)
         place = np.full(joint.width, -1)
-        place[0], place[gone + self.kept] = 0, np.arange(gone, first)
+        place[0], place[skipped + self.kept] = 0, np.arange(skipped, first)
         whole, slots = np.flatnonzero(place[joint.places] >= 0), np.flatnonzero(place[joint.index[:, 0]] >= 0)
         old = to_float(joint.vectors)
         vectors = np.array([*made[:r], *(old[j] for j in whole), *made[r:], *old[len(joint.places) + slots]])
         places = np.r_[np.arange(width - r, width), place[joint.places[whole]], np.arange(first, width - r)]
         joint = Matrix(vectors, places, place[joint.index[slots]], width)
         return replace(rows, joint=joint, responses=r, observed=None)
+
+
+def _between_squares(within: Within, width: int) -> float:
+    """The sum of squares of y that the absorbed factors explain by themselves. `width` counts the other columns."""
+    tables = within.effects(np.zeros((width, 1))).tables.values()
+    fitted = np.sum([table[codes, 0] for table, codes in zip(tables, within.cells.codes, strict=False)], axis=0)
+    fitted, weights = fitted[within.factors.is_kept], within.cells.weight[within.factors.is_kept]
+    return float(np.square(fitted - fitted @ weights / weights.sum()) @ weights)
 
 
 def _cholesky(gram: Array, noise: Array) -> Array | None:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from lineal.errors import LinealError, counted, listed
+from lineal.fit.criteria import count_coefficients
 from lineal.inference.covariance.options import SurveyOptions
 from lineal.inference.covariance.regression import LeastSquaresEquations
 from lineal.inference.covariance.robust import RobustCovariance, robust_covariance
@@ -55,14 +56,16 @@ class IVEstimate:
 
     @property
     def df_resid(self) -> float:
-        return self.n - self.solution.rank - (self.absorbed.parameters if self.absorbed else 0)
+        return self.n - count_coefficients(self.solution, self.absorbed)
 
 
 def fit(design: Design, options: IVOptions) -> IVEstimate:
+    """2SLS or LIML, with the covariance that `options` ask for and the tests of the instruments."""
     options.check_groupings(len(clusters_of(design)))
     stages = solved(design, options)
     columns = stages.columns
-    solution, effects = columns.in_data_units(stages.solution), _effects(stages)
+    solution = columns.in_data_units(stages.solution)
+    effects = _effects(stages)
     if columns.within is None:
         design.notices += dependencies(solution, design.encoding)
     if not solution.rss[0]:
@@ -88,6 +91,7 @@ def fit(design: Design, options: IVOptions) -> IVEstimate:
 
 
 def solved(design: Design, options: IVOptions) -> Stages:
+    """Read the rows and solve both stages, without a covariance."""
     columns = Columns.of(design, rereads=options.covariance != "classical")
     rows, regressors = columns.free_rows, places_of(design.encoding)[1]
     if rows <= len(regressors) and columns.regress(columns.unit([-1]), regressors).solution.rank >= rows:
@@ -126,9 +130,11 @@ def _effects(stages: Stages) -> Absorbed | None:
 
 
 def _usable_instruments(stages: Stages, design: Design) -> list[str]:
-    """Their names. The others get a notice."""
+    """The names of the instruments that add to the other columns. The rest get a notice."""
     names, instruments = design.encoding.fixed.names, places_of(design.encoding)[2]
     usable = stages.first.solution.estimable[-len(instruments) :]
-    if idle := [names[j] for j in instruments[~usable]]:
-        design.notice(f"Left out {listed(idle)} from the instruments: the model's other columns already give that.")
+    if redundant := [names[j] for j in instruments[~usable]]:
+        design.notice(
+            f"Left out {listed(redundant)} from the instruments: the model's other columns already give that."
+        )
     return [names[j] for j in instruments[usable]]

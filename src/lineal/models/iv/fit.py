@@ -104,8 +104,10 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         """
         interval = argument("interval", interval, IntervalKind)
         table = {name: np.array(values) for name, values in self.coefficients[0].table(level).items()}
-        notes, wald, p = [], self.wald(), len(self.terms)
+        notes = []
+        wald = self.wald()
         if interval == "auto" and isinstance(wald, WeakWald):
+            p = len(self.terms)
             table = wald.widened(table, np.eye(p), np.zeros(p), self.coefficients[0].df, level)
             notes.append("The p-values and intervals allow for weak instruments, by Anderson and Rubin's test.")
         elif interval == "anderson_rubin":
@@ -153,7 +155,9 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         terms, rows = [], []
         for column, term in enumerate(self._endogenous):
             pieces, test = self._anderson_rubin.accepted(column, level), self._anderson_rubin.test(column)
-            for low, high in [(np.nan, np.nan)] if pieces is None or not len(pieces) else pieces.tolist():
+            if pieces is None or not len(pieces):
+                pieces = np.full((1, 2), np.nan)
+            for low, high in pieces.tolist():
                 terms.append(term)
                 rows.append((low, high, *test))
         names = ("conf_low", "conf_high", "statistic", "df", "df_resid", "p_value")
@@ -192,7 +196,8 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
 
     def _statistics(self) -> dict[str, Any]:
         estimate = self.estimate
-        df, wald = estimate.solution.rank - self.encoding.fixed.intercept, estimate.covariance
+        wald = estimate.covariance
+        df = estimate.solution.rank - self.encoding.fixed.intercept
         unexplained = estimate.solution.rss[0] / (estimate.total_squares or np.nan)
         has_constant = self.encoding.fixed.intercept or bool(self.encoding.absorbed)
         columns = {
@@ -258,8 +263,9 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
     @property
     def _strong(self) -> float:
         """The effective F from which intervals are Student's."""
-        is_biased = self.options.method == "2sls"
-        return max(_STRONG, _STRONG_PER_INSTRUMENT * self.estimate.reduced_form.instruments * is_biased)
+        if self.options.method == "liml":
+            return _STRONG
+        return max(_STRONG, _STRONG_PER_INSTRUMENT * self.estimate.reduced_form.instruments)
 
     @cached_property
     def _strength(self) -> Array:
@@ -291,8 +297,8 @@ class IVFit(AbsorbingFit, SandwichFit, model="iv"):
         parts = parts_of(sides(self.formula)[1])
         assert parts is not None
         read = (*encoding.formula.responses, *encoding.variables, parts.rest)
-        idle = set(parts.instruments.columns) - {name for node in read for name in node.columns}
-        history = replace(history, names=tuple(name for name in history.names if name not in idle))
+        unread = set(parts.instruments.columns) - {name for node in read for name in node.columns}
+        history = replace(history, names=tuple(name for name in history.names if name not in unread))
         return Fit._source(replace(self, encoding=replace(encoding, history=history)), data, purpose, keep)
 
     def _table_rows(self) -> dict[str, float | None]:

@@ -101,7 +101,11 @@ class ReducedForm:
         inside = values <= 0
         changes = np.flatnonzero(np.diff(inside))[:, None] + np.arange(2)
         ends = list(unit * np.tan(_roots(excess, angles[changes], values[changes]))) if len(changes) else []
-        return np.reshape([-np.inf] * int(inside[0]) + ends + [np.inf] * int(inside[-1]), (-1, 2))
+        if inside[0]:
+            ends.insert(0, -np.inf)
+        if inside[-1]:
+            ends.append(np.inf)
+        return np.reshape(ends, (-1, 2))
 
     def _profiled(self, column: int, of_residual: Array, of_column: Array) -> Array:
         """The F for each combination of e and one column, at the other coefficients that make it least.
@@ -141,9 +145,8 @@ class ReducedForm:
 
     def _covariance(self, combinations: Array) -> Array:
         products = (combinations[:, :, None] * combinations[:, None]).reshape(len(combinations), -1)
-        return (products @ self.covariances.reshape(products.shape[1], -1)).reshape(
-            -1, self.instruments, self.instruments
-        )
+        flat = products @ self.covariances.reshape(products.shape[1], -1)
+        return flat.reshape(-1, self.instruments, self.instruments)
 
     def _wald(self, combinations: Array) -> Array:
         return wald(combinations @ self.effects.T, self._covariance(combinations))

@@ -76,7 +76,9 @@ def places_of(encoding: Encoding) -> tuple[Codes, Codes, Codes]:
     """The exogenous columns, those with the endogenous ones, and the instruments."""
     formula, layout = encoding.formula, encoding.fixed
     starts = [block.start for block in layout.blocks] + [layout.width]
-    terms = len(layout.blocks) - len(formula.instruments) * encoding.has_instruments
+    terms = len(layout.blocks)
+    if encoding.has_instruments:
+        terms -= len(formula.instruments)
     exogenous, p = starts[terms - len(formula.endogenous)], starts[terms]
     return np.arange(exogenous), np.arange(p), np.arange(p, layout.width)
 
@@ -94,7 +96,7 @@ def _liml_kappa(effects: Array, residual_products: Array) -> float:
     return float(1 / (1 - share))
 
 
-def _require_instruments(encoding: Encoding, endogenous: Codes, usable: Codes, idle: Codes) -> None:
+def _require_instruments(encoding: Encoding, endogenous: Codes, usable: Codes, redundant: Codes) -> None:
     def named(places: Codes, noun: str) -> str:
         names = [encoding.fixed.names[j] for j in places]
         return counted(len(names), noun) + (f" ({listed(names)})" if names else "")
@@ -103,8 +105,9 @@ def _require_instruments(encoding: Encoding, endogenous: Codes, usable: Codes, i
     if not len(endogenous):
         raise LinealError(f"No endogenous term can be estimated, because {others} already give each.")
     if len(usable) < len(endogenous):
-        lost = f" That leaves out {named(idle, 'column')}, which {others} or other instruments give."
-        lost = lost if len(idle) else ""
+        lost = ""
+        if len(redundant):
+            lost = f" That leaves out {named(redundant, 'column')}, which {others} or other instruments give."
         raise LinealError(
             f"Too few instruments: the model has {named(endogenous, 'endogenous column')} and "
             f"{named(usable, 'instrument')}.{lost} It needs at least as many instruments as endogenous columns."

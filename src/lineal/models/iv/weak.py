@@ -32,10 +32,8 @@ class AndersonRubin:
     def accepted(self, column: int, level: float) -> Array | None:
         """The confidence set, as a row for each piece; None if there is no test."""
         if (column, level) not in self._sets:
-            shifts, estimate = (
-                self.reduced_form.accepted(column, level),
-                self.coefficients.estimate[self.places[column]],
-            )
+            shifts = self.reduced_form.accepted(column, level)
+            estimate = self.coefficients.estimate[self.places[column]]
             self._sets[column, level] = None if shifts is None else shifts + estimate
         return self._sets[column, level]
 
@@ -46,7 +44,7 @@ class AndersonRubin:
 
     @cached_property
     def covariances(self) -> Array:
-        """Of each centred coefficient with the endogenous ones."""
+        """The covariances of each centred coefficient with the endogenous ones."""
         assert self.coefficients.root is not None
         root = to_float(self.coefficients.root)
         return root @ root[self.places].T
@@ -105,10 +103,8 @@ class WeakWald(Wald):
     ) -> dict[str, Array]:
         """A table of Student's tests and intervals of these contrasts, with weak instruments allowed for."""
         robust, estimate, errors = self.anderson_rubin, table["estimate"], table["std_error"]
-        covariances, limits = (
-            self.times(contrasts, robust.covariances),
-            np.array([table["conf_low"], table["conf_high"]]),
-        )
+        covariances = self.times(contrasts, robust.covariances)
+        limits = np.array([table["conf_low"], table["conf_high"]])
         margin, usual = errors * t_multiplier(level, df), errors * t_multiplier(0.95, df)
         reach = robust.reach(margin, covariances, level)
         low, high = limits[0] + margin - reach[0], limits[1] - margin + reach[1]
@@ -119,9 +115,11 @@ class WeakWald(Wald):
         for i in np.flatnonzero((errors > 0) & contrasts[:, robust.places].any(axis=1)):
             if (column := self._column(contrasts[i])) is not None and (span := robust.span(column, level)) is not None:
                 multiple = contrasts[i, robust.places[column]]
-                ends, p_value[i] = multiple * span + constants[i], robust.test(column, -constants[i] / multiple).p_value
+                ends = multiple * span + constants[i]
+                p_value[i] = robust.test(column, -constants[i] / multiple).p_value
                 if self.nearly_strong:
-                    ends, p_value[i] = np.append(ends, limits[:, i]), max(p_value[i], table["p_value"][i])
+                    ends = np.append(ends, limits[:, i])
+                    p_value[i] = max(p_value[i], table["p_value"][i])
                 low[i], high[i] = ends.min(), ends.max()
         return table | {"p_value": p_value, "conf_low": low, "conf_high": high}
 
@@ -153,6 +151,8 @@ class WeakWald(Wald):
         return float(values @ np.linalg.solve(inflated, values) / (values @ values or 1))
 
     def _column(self, contrast: Array) -> int | None:
+        """The number of the endogenous column whose coefficient this contrast is a multiple of, if there is one."""
         sizes = np.abs(contrast) * np.nan_to_num(self.coefficients.std_error)
-        used, places = np.flatnonzero(sizes > 1e-9 * sizes.max()).tolist(), self.anderson_rubin.places.tolist()
+        used = np.flatnonzero(sizes > 1e-9 * sizes.max()).tolist()
+        places = self.anderson_rubin.places.tolist()
         return places.index(used[0]) if len(used) == 1 and used[0] in places else None

@@ -20,7 +20,7 @@ import numpy as np
 
 from lineal.lazy import cached_property
 from lineal.models.gls.options import GLSOptions
-from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, products_of, survey_groupings
+from lineal.models.mixed.group_products import GroupingFactor, GroupProducts, moments_and_groupings, products_of
 from lineal.models.mixed.identification import require_variation
 from lineal.models.mixed.likelihood import Likelihood, ProfiledDeviance
 from lineal.models.mixed.optimiser import NewtonStep
@@ -129,7 +129,7 @@ def summarise(stream: RowStream) -> MixedProblem:
 
 def first_pass(stream: RowStream) -> tuple[Solution, Moments, tuple[GroupingFactor, ...]]:
     """Least squares without the random terms, and a basis for each grouping. It refuses data with nothing to fit."""
-    moments, groupings = survey_groupings(stream)
+    moments, groupings = moments_and_groupings(stream)
     solution, moments = least_squares(stream, moments)
     require_variation(stream.encoding, solution, moments.n)
     return solution, moments, groupings
@@ -149,7 +149,9 @@ def log_determinant(solution: Solution) -> float:
 
 def _estimate(problem: MixedProblem, options: MixedOptions, optimum: NewtonStep) -> MixedEstimate:
     point = optimum.point
-    deviance = point.deviance - problem.moments.log_weights + options.reml * log_determinant(problem.solution)
+    deviance = point.deviance - problem.moments.log_weights
+    if options.reml:
+        deviance += log_determinant(problem.solution)
     sigma = float(np.sqrt(point.variance))
     residual = point.r_inverse[:, -1] * point.R[-1, -1]  # The combination of A's columns that is y − Xβ.
     blups = problem.system.mapped(point.factored.scales, point.U @ residual)

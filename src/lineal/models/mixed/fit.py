@@ -21,13 +21,16 @@ from lineal.lazy import cached_property
 from lineal.models.mixed import estimate as mixed
 from lineal.models.mixed.estimate import MixedEstimate, MixedOptions, MixedProblem
 from lineal.models.mixed.groups import (
+    POPULATION_REMARK,
     ConditionalModes,
     GroupEffects,
     blups_of,
     codes_of,
     group_part,
+    mark_new_groups,
     uncertainty,
     with_estimated_variances,
+    without_groupings,
 )
 from lineal.models.mixed.levels import levels_of
 from lineal.models.mixed.multilevel_fit import MultilevelFit
@@ -111,7 +114,7 @@ class MixedFit(MultilevelFit, REMLFit, model="mixed"):
             method = "REML" if self.options.reml else "ML"
             remarks.append(f"Profiles use {method}. Groups' intervals allow for the variances' error (Prasad-Rao).")
         if self.for_population:
-            remarks.append("Predictions are for the population: they leave out the groups' effects.")
+            remarks.append(POPULATION_REMARK)
         sections = [*self._by_level(summary.sections[0].table), *summary.sections[1:]]
         return replace(summary, sections=sections, remarks=[*remarks, *summary.remarks[1:]])
 
@@ -134,7 +137,7 @@ class MixedFit(MultilevelFit, REMLFit, model="mixed"):
 
     @cached_property
     def _unadjusted(self) -> Coefficients:
-        """With the covariance that takes the variances as known."""
+        """The coefficients with the covariance that takes the variances as known."""
         estimate, solution = self.estimate, self.estimate.problem.solution
         centred = (solution.r_inverse @ estimate.shift[:, None] + solution.coef)[:, 0]
         return Coefficients.on(solution, centred, solution.y_center[0], solution.r_inverse @ estimate.root, np.inf)
@@ -191,15 +194,21 @@ class MixedFit(MultilevelFit, REMLFit, model="mixed"):
         return super()._statistics(sigma=self.estimate.sigma, icc=icc, **r2)
 
     def _by_level(self, table: pl.DataFrame) -> list[Section]:
-        groupings = self.estimate.problem.groupings
-        levels, two = levels_of(self.estimate.problem, self.encoding), len(groupings) == 1
-        if not two and all(f is None for f, _ in levels[self.encoding.fixed.intercept :]):
+        """The table of coefficients, in a section for each level at which their predictors vary."""
+        groupings = self._problem.groupings
+        levels = levels_of(self._problem, self.encoding)
+        has_two_levels = len(groupings) == 1
+        if not has_two_levels and all(f is None for f, _ in levels[self.encoding.fixed.intercept :]):
             return [Section("", table)]
         order = sorted(range(len(groupings)), key=lambda f: groupings[f].size)
-        headings: dict[tuple[int | None, bool], str] = {
-            (f, False): f"Between groups of {groupings[f].name}{' (level 2)' * two}" for f in order
-        }
-        headings[None, False] = f"Within groups of {groupings[0].name} (level 1)" if two else "Within groups"
+        headings: dict[tuple[int | None, bool], str] = {}
+        if has_two_levels:
+            headings[0, False] = f"Between groups of {groupings[0].name} (level 2)"
+            headings[None, False] = f"Within groups of {groupings[0].name} (level 1)"
+        else:
+            for f in order:
+                headings[f, False] = f"Between groups of {groupings[f].name}"
+            headings[None, False] = "Within groups"
         headings |= {(f, True): f"Cross-level: how slopes differ between groups of {groupings[f].name}" for f in order}
         return [
             Section(heading, serial.rows_at(table, np.flatnonzero([level == key for level in levels])))
@@ -227,40 +236,43 @@ class MixedFit(MultilevelFit, REMLFit, model="mixed"):
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
         reader = super()._reader(source, responses=responses, weights=weights)
-        if not self.for_population:
-            return reader
-        return replace(reader, groups=[node for node in reader.groups if node.text not in self._groupings])
+        return without_groupings(reader, self._groupings) if self.for_population else reader
 
     def _noise_sd(self, outcome: int) -> float:
         return self.estimate.sigma
 
     def _fitted(self, new: NewRows) -> list[Array]:
-        for name in self._groupings:
-            if name in new.rows.groups:
-                new.mark(new.rows.groups[name] == UNSEEN, f"new group of {name}")
+        mark_new_groups(new, self._groupings)
         return [super()._fitted(new)[0] + self._group_part(new.rows, self.estimate.effects)]
 
     def _predict(self, new: NewRows, interval: Interval, level: float) -> Columns:
         (mean,) = self._fitted(new)
         if interval is None:
             return {"prediction": mean}
-        estimate, groupings, small_sample = self.estimate, self.estimate.problem.groupings, self.estimate.small_sample
+        estimate = self.estimate
+        groupings, small_sample = estimate.problem.groupings, estimate.small_sample
+        includes_groups = interval == "prediction" or not self.for_population
         parts = uncertainty(estimate, new.rows)
-        if self._is_calibrated and (interval == "prediction" or not self.for_population):
+        if self._is_calibrated and includes_groups:
             parts = with_estimated_variances(parts, estimate, self._variance_errors, new.rows)
         fixed, known, unknown = parts.fixed @ estimate.root, parts.known, parts.new
         between = np.square(fixed if small_sample.inflation is None else fixed @ small_sample.inflation).sum(axis=1)
-        variance, df = between + known + unknown.sum(axis=0) * (not self.for_population), small_sample.df(fixed)
-        if interval == "prediction" or not self.for_population:
+        variance = between + known
+        if not self.for_population:
+            variance = variance + unknown.sum(axis=0)
+        df = small_sample.df(fixed)
+        if includes_groups:
             between = between + unknown.sum(axis=0)
             for grouping, codes in zip(groupings, codes_of(groupings, new.rows), strict=True):
                 df = np.fmin(df, np.where(codes == UNSEEN, grouping.size - 1, np.inf))
         within = known + (noise_variance(new, estimate.sigma) if interval == "prediction" else 0)
         # Welch's degrees of freedom for the sum of the two parts.
-        total, df_within = between + within, max(estimate.problem.moments.n - estimate.n_parameters, 1)
+        total = between + within
+        df_within = max(estimate.problem.moments.n - estimate.n_parameters, 1)
         share = between / np.where(total > 0, total, 1)
         df = 1 / (share**2 / np.nan_to_num(df, nan=df_within) + (1 - share) ** 2 / df_within)
-        return with_interval(mean, np.sqrt(variance) + 0 * mean, np.sqrt(total), df, level)
+        std_error = np.where(np.isfinite(mean), np.sqrt(variance), np.nan)
+        return with_interval(mean, std_error, np.sqrt(total), df, level)
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
         """Leverage is the weight of a row's own response in its fitted value, which includes its groups' effects."""

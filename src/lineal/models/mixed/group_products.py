@@ -25,7 +25,7 @@ from lineal.solvers.rank import LEAST_EIGENVALUE
 from lineal.solvers.rounding import TYPED
 
 _CELLS_A_PIECE = 2**17  # Few enough to stay in cache.
-_PILE = 2**21
+_MOST_UNMERGED = 2**21  # The cells that may pile up in pieces before those are merged.
 
 
 @saved("mixed.grouping", "name size terms constant mean whitening loadings")
@@ -81,7 +81,7 @@ class GroupProducts:
     AA: Array
 
 
-def survey_groupings(stream: RowStream) -> tuple[Moments, tuple[GroupingFactor, ...]]:
+def moments_and_groupings(stream: RowStream) -> tuple[Moments, tuple[GroupingFactor, ...]]:
     """The first pass: the moments of the fixed columns, and a basis for each grouping."""
     encoding = stream.encoding
     terms: dict[str, tuple[int, ...]] = {}
@@ -115,7 +115,8 @@ def products_of(stream: RowStream, solution: Solution, groupings: Sequence[Group
     first = int(not stream.encoding.fixed.intercept)
     shift = np.concatenate([np.zeros(first), solution.x_center, solution.y_center])
     mapping = np.zeros((len(shift), solution.rank + 1))  # From `Rows.joint`, less the shift, to A.
-    mapping[first:-1], mapping[-1, -1] = np.column_stack([to_float(solution.r_inverse), -to_float(solution.coef)]), 1
+    mapping[first:-1] = np.column_stack([to_float(solution.r_inverse), -to_float(solution.coef)])
+    mapping[-1, -1] = 1
 
     def columns(rows: Rows) -> Array:
         if solution.is_extended:
@@ -181,7 +182,7 @@ class _ByCell:
 
     def add(self, other: _ByCell) -> None:
         self.pieces += other.pieces
-        if sum(len(keys) for keys, _ in self.pieces) > 2 * len(self.pieces[0][0]) + _PILE:
+        if sum(len(keys) for keys, _ in self.pieces) > 2 * len(self.pieces[0][0]) + _MOST_UNMERGED:
             self._join()
 
     def total(self, between: tuple[int, int]) -> CrossedProducts:
@@ -227,7 +228,7 @@ def _grouping(name: str, size: int, terms: tuple[int, ...], fixed: Moments, rand
         return GroupingFactor(name, size, terms, constant, ones, np.empty((0, len(terms))), ones[None] / constant)
     mean, scatter = random.mean[1:], random.scatter[1:, 1:] / random.n
     sd = np.sqrt(np.maximum(scatter.diagonal(), 0))
-    sd = sd * (sd > TYPED * np.abs(mean) / constant)
+    sd[sd <= TYPED * np.abs(mean) / constant] = 0
     scale = 1 / np.where(sd > 0, sd, np.inf)
     values, vectors = np.linalg.eigh(scatter * scale * scale[:, None])
     kept = values > LEAST_EIGENVALUE

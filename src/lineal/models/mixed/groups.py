@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -15,7 +16,11 @@ from lineal.models.mixed.group_products import GroupingFactor
 from lineal.models.mixed.small_sample import VarianceErrors
 from lineal.models.mixed.system import FactoredEquations
 from lineal.numerics.arrays import Array, Codes
+from lineal.rows.new_rows import NewRows
+from lineal.rows.reader import Reader
 from lineal.rows.rows import Rows
+
+POPULATION_REMARK = "Predictions are for the population: they leave out the groups' effects."
 
 
 class ConditionalModes(NamedTuple):
@@ -69,6 +74,18 @@ def codes_of(groupings: Sequence[GroupingFactor], rows: Rows) -> list[Codes]:
     return [rows.groups.get(each.name, np.full(len(rows), UNSEEN)) for each in groupings]
 
 
+def without_groupings(reader: Reader, names: Collection[str]) -> Reader:
+    """A reader that needs no columns for these groupings, so that every row is in a new group."""
+    return replace(reader, groups=[node for node in reader.groups if node.text not in names])
+
+
+def mark_new_groups(new: NewRows, names: Iterable[str]) -> None:
+    """Say in each row's status if its group is new to the fit, for those of these groupings that were read."""
+    for name in names:
+        if name in new.rows.groups:
+            new.mark(new.rows.groups[name] == UNSEEN, f"new group of {name}")
+
+
 def group_part(groupings: Sequence[GroupingFactor], rows: Rows, effects: Sequence[Array]) -> Array:
     """Zb, with nothing for a new group. Each grouping's `effects` are width × groups, or draws × width × groups."""
     total = np.zeros((*effects[0].shape[:-2], len(rows)))
@@ -92,7 +109,8 @@ def uncertainty(estimate: MixedEstimate, rows: Rows) -> Uncertainty:
 
 def effect_variances(factored: FactoredEquations, rows: Rows) -> tuple[Array, Array]:
     """The variance over σ² of each row's effects, given the coefficients: of its known groups, and of each new one."""
-    system, cholesky, known = factored.system, factored.cholesky, np.zeros(len(rows))
+    system, cholesky = factored.system, factored.cholesky
+    known = np.zeros(len(rows))
     codes, scaled = codes_of(system.groupings, rows), _scaled_bases(factored, rows)
     for f, g in combinations_with_replacement(range(len(codes)), 2):
         seen = np.flatnonzero((codes[f] != UNSEEN) & (codes[g] != UNSEEN))

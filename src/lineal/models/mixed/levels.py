@@ -33,12 +33,11 @@ def levels_of(problem: MixedProblem, encoding: Encoding) -> list[tuple[int | Non
     for f in sorted(range(len(problem.groupings)), key=lambda f: -problem.groupings[f].size):
         roles = roles_of(problem, encoding, f)
         constant = {j for j, role in roles.items() if role.of == INTERCEPT}
-        between = {
-            block.variables[0].node.text
-            for block in layout.blocks
-            if len(block.variables) == 1
-            and constant >= {j for j in block.columns if problem.solution.estimable[j]} != set()
-        }
+        between = set[str]()  # The predictors that are constant in each group.
+        for block in layout.blocks:
+            estimable = {j for j in block.columns if problem.solution.estimable[j]}
+            if len(block.variables) == 1 and estimable and estimable <= constant:
+                between.add(block.variables[0].node.text)
         for j, name in enumerate(layout.names):
             moderated = (j in roles and roles[j].of != name) or bool(_variables(layout, j) & between)
             if j in constant or (moderated and len(_variables(layout, j)) > 1 and levels.get(j, (f, True))[1]):

@@ -193,7 +193,8 @@ class ProfiledDeviance:
             return self._differenced_traces()
         if len(self.system.groupings) > 1:
             F = self.scores[:, :-1]
-            moved = self.moved(self.factored.precision_times(np.eye(len(F))) - likelihood.reml * (F @ F.T))
+            precision = self.factored.precision_times(np.eye(len(F)))
+            moved = self.moved(precision - F @ F.T if likelihood.reml else precision)
             return moved.reshape(count, -1) @ moved.swapaxes(1, 2).reshape(count, -1).T
         blocks = self.factored.precisions[0]
         if not likelihood.reml:

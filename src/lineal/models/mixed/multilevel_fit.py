@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MultilevelFit(FitWithGroups):
+    """The tables of groups' effects and the simulation, which `MixedFit` and `CorrelatedMixedFit` share."""
+
     title = "Multilevel model"
     description = "A group with few rows borrows from the others, so its effects are pulled towards the average."
     takes = frozenset({"random", "residual"})
@@ -177,10 +179,11 @@ class MultilevelFit(FitWithGroups):
 
 
 def _groups_in(source: Source, reader: Reader, run: Run) -> dict[str, Levels]:
-    """A grouping that is also a fixed factor keeps the fit's levels."""
+    """The groups that the source has. A grouping that is also a fixed factor keeps the fit's levels."""
     require_columns(reader.needs, source)
     factors = {node.text for node in reader.encoding.factors}
-    nodes, reader = [node for node in reader.groups if node.text not in factors], replace(reader, numbers={})
+    nodes = [node for node in reader.groups if node.text not in factors]
+    reader = replace(reader, numbers={})
     seen: list[list[Seen]] = []
     for part in source.parts(reader.needs, run):
         for raw in reader.raw(part, run.batch_rows):

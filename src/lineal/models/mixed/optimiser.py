@@ -183,9 +183,8 @@ def _without_negligible(point: ProfiledDeviance) -> list[Array] | None:
     for axes in point.axes:
         f = axes.term.grouping
         rising = ((point.gradient[f] @ axes.columns) * axes.columns).sum(axis=0) > 0
-        gone = rising & (
-            np.square(axes.sd / point.standard_errors(axes)) * point.system.groupings[f].size < _NEGLIGIBLE
-        )
+        effect = np.square(axes.sd / point.standard_errors(axes)) * point.system.groupings[f].size
+        gone = rising & (effect < _NEGLIGIBLE)
         found |= bool(axes.sd[gone].any())
         roots.append(axes.rotation * np.where(gone, 0, axes.sd))
     return roots if found else None

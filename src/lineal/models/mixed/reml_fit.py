@@ -11,8 +11,8 @@ import polars as pl
 
 from lineal.errors import counted
 from lineal.fit.base import Fit
+from lineal.fit.criteria import criteria_line, information_criteria
 from lineal.fit.linear import LinearFit
-from lineal.fit.printing import statistic
 from lineal.fit.summary import Section, Summary
 from lineal.inference.coefficients import Coefficients
 from lineal.lazy import cached_property
@@ -64,7 +64,7 @@ class REMLFit(LinearFit):
 
     @property
     def _unadjusted(self) -> Coefficients:
-        """With the covariance that takes the variances as known."""
+        """The coefficients with the covariance that takes the variances as known."""
         raise NotImplementedError
 
     def _joint(self, contrasts: Array) -> tuple[float, float]:
@@ -74,7 +74,7 @@ class REMLFit(LinearFit):
     def _statistics(self, **own: float) -> dict[str, Any]:
         """The row of `glance`, with the model's `own` figures."""
         n, count, loglik = self.tally.n, self.estimate.n_parameters, self.estimate.loglik
-        criteria = {"loglik": loglik, "aic": 2 * count - 2 * loglik, "bic": np.log(n) * count - 2 * loglik}
+        criteria = information_criteria(loglik, count, n)
         return {"n": int(n), "n_parameters": count, "df_resid": int(n) - count} | own | criteria
 
     def _summary_with(self, groupings: Iterable[str], facts: list[str], sections: list[Section]) -> Summary:
@@ -82,10 +82,9 @@ class REMLFit(LinearFit):
         method = "REML" if self.options.reml else "ML"
         tests = "Satterthwaite tests" if self.estimate.small_sample.inflation is None else "Kenward-Roger tests"
         groups = [f"{counted(len(self.encoding.levels[name]), 'group')} of {name}" for name in groupings]
-        s = {name: statistic(name, value) for name, value in self._statistics().items()}
         return self._summary(
             [*groups, *facts, method, self._robust.method if self._robust else tests, "95% intervals"],
-            [f"{method} log-likelihood {s['loglik']}, AIC {s['aic']}, BIC {s['bic']}"],
+            [f"{method} {criteria_line(self._statistics())}"],
             sections,
         )
 

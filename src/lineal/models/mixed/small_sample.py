@@ -26,10 +26,10 @@ class SmallSample:
     inflation: Array | None = None
 
     def df(self, contrasts: Array) -> Array:
-        """For a t test of each row: 2v² / Var(v), where v is its variance. NaN for a row of zeros."""
+        """Satterthwaite's df for each row: 2v² / Var(v), where v is its variance. It is NaN for a row of zeros."""
         size = np.abs(contrasts).max(axis=1, initial=0, keepdims=True)
         contrasts = contrasts / np.where(size > 0, size, np.nan)
-        var_v = sum(np.square(((contrasts @ error) * contrasts).sum(axis=1)) for error in self.errors)
+        var_v = variance_of_variances(contrasts, self.errors)
         return 2 * np.square(np.square(contrasts).sum(axis=1)) / np.where(var_v > 0, var_v, np.nan)
 
     def joint(self, contrasts: Array) -> tuple[float, float]:
@@ -56,6 +56,14 @@ class SmallSample:
         rho = ((1 - A2 / q) / (1 - c2 * B)) ** 2 * (1 + c1 * B) / (1 - c3 * B) / q
         df = 4 + (q + 2) / (q * rho - 1)
         return float(df), float(df * (1 - A2 / q) / (df - 2))
+
+
+def variance_of_variances(contrasts: Array, errors: Array) -> Array:
+    """Var(c'Vc) for each row c, where V errs by Σ eₘ `errors[m]` for independent standard normal eₘ."""
+    total = np.zeros(len(contrasts))
+    for error in errors:
+        total += np.square(np.einsum("ij,ij->i", contrasts @ error, contrasts))
+    return total
 
 
 def satterthwaite(newton: NewtonStep) -> SmallSample:

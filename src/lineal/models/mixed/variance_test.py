@@ -27,7 +27,8 @@ def restricted_ratio(null: MixedEstimate | None, larger: MixedEstimate, seed: in
     kept = {(null.problem.groupings[x.grouping].name, x.names) for x in null.problem.terms} if null else set()
     added = [t for t, x in enumerate(problem.terms) if (problem.groupings[x.grouping].name, x.names) not in kept]
     with single_blas_thread():
-        point = ProfiledDeviance(likelihood, [root * (t not in added) for t, root in enumerate(larger.roots)])
+        null_roots = [np.zeros_like(root) if t in added else root for t, root in enumerate(larger.roots)]
+        point = ProfiledDeviance(likelihood, null_roots)
         statistic = max(2 * (larger.loglik - null.loglik) if null else point.deviance - larger.point.deviance, 0.0)
         term = problem.terms[added[0]]
         groups = problem.groupings[term.grouping].size

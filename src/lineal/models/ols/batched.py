@@ -114,6 +114,7 @@ class BatchedOLS:
         return OLSFit._from(design, self.options, estimate)._detached()
 
     def troubles(self) -> Codes:
+        """A hash of each member's causes for a notice, such as a dependent column or an exact fit; zero for none."""
         solutions = self.solutions
         signs = [solutions.has_column & ~solutions.estimable, solutions.rss == 0, solutions.total_squares == 0]
         signs += [present.sum(axis=1)[None] == 1 for present in self.stack.levels.values()]
@@ -133,11 +134,13 @@ class BatchedOLS:
 
     def estimates(self) -> tuple[Array, Array, Array, Mask]:
         solutions = self.solutions
-        estimate, directions = solutions.at_zero(solutions.coef, solutions.y_center), solutions.directions
+        estimate = solutions.at_zero(solutions.coef, solutions.y_center)
+        directions = solutions.directions
         if self.errors:
             variance, df = self.errors.coefficient_variances(), self.errors.meats.df
         else:
-            variance, df = np.einsum("ijg,ijg->gi", directions, directions)[:, None], self._df[:, None, None]
+            variance = np.einsum("ijg,ijg->gi", directions, directions)[:, None]
+            df = self._df[:, None, None]
         std_error = self._sigma[:, :, None] * np.sqrt(variance)
         if self.errors or not solutions.estimable.all():
             is_lost = ~solutions.estimable.T[:, None]
@@ -180,7 +183,8 @@ class BatchedOLS:
     def augment(self, reader: Reader, part: Table, places: Codes) -> Iterator[pl.DataFrame]:
         solutions = self.solutions
         for new, at in self._read(reader, part, places):
-            rows, (centred, means) = new.rows, self._fitted(new, at)
+            rows = new.rows
+            centred, means = self._fitted(new, at)
             outcomes: list[Columns] = [{"fitted": mean} for mean in means]
             if rows.responses:
                 weights = 1.0 if rows.weights is None else rows.weights
@@ -214,9 +218,11 @@ class BatchedOLS:
             name: self.encoding.numbers(name, part.columns[name], part.place) for name in filter(None, reader.measured)
         }
         for new in read_new(with_factor_codes(reader), part, tally, isinstance(self.stack.gram, DoubleDouble)):
-            at, is_known = places[new.rows.position - part.start], np.ones(len(new.rows), dtype=bool)
+            at = places[new.rows.position - part.start]
+            is_known = np.ones(len(new.rows), dtype=bool)
             for text, present in self.stack.levels.items():
-                new.mark(is_unseen := ~present[at, new.rows.groups[text]], f"unseen level of {text}")
+                is_unseen = ~present[at, new.rows.groups[text]]
+                new.mark(is_unseen, f"unseen level of {text}")
                 is_known &= ~is_unseen
             if not is_known.all():
                 known: Any = np.flatnonzero(is_known)

@@ -1,4 +1,4 @@
-"""Least squares, which is also Gaussian maximum likelihood."""
+"""Least squares: its options, its estimate, and the statistics of `glance`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError
+from lineal.fit.criteria import count_coefficients, information_criteria
 from lineal.inference.covariance.options import SurveyOptions
 from lineal.inference.covariance.regression import LeastSquaresEquations, least_squares_equations
 from lineal.inference.covariance.robust import RobustCovariance, robust_covariance
@@ -51,7 +52,7 @@ class OLSEstimate:
 
     @property
     def parameters(self) -> int:
-        return self.solution.rank + (self.absorbed.parameters if self.absorbed else 0)
+        return count_coefficients(self.solution, self.absorbed)
 
     @property
     def df_resid(self) -> float:
@@ -89,7 +90,7 @@ def fit(design: Design, options: OLSOptions) -> OLSEstimate:
 def solved(design: Design, again: bool = False) -> tuple[OLSEstimate, RowStream]:
     """The estimate without a robust covariance, and the rows that it regressed, which absorbing demeans.
 
-    If those will be read `again`, a few are kept.
+    If the rows will be read `again` and are few, they are kept in memory.
     """
     if design.encoding.absorbed:
         within = Within(design)
@@ -97,10 +98,16 @@ def solved(design: Design, again: bool = False) -> tuple[OLSEstimate, RowStream]
         return estimate_from(solution, moments, design, effects), within
     if not design.encoding.fixed.width:
         raise LinealError("The formula has no intercept and no predictor, so there is nothing to estimate.")
-    # Even a classical fit reads its rows again if it needs more digits, which is likely only with many columns.
-    most = 2 * CELLS_A_BATCH if again else CELLS_A_BATCH if design.encoding.fixed.width > _FEW_COLUMNS else 0
-    stream = design.cached() if most and design.source.rows and design.cells() <= most else design
+    stream = design.cached() if _is_worth_caching(design, again) else design
     return estimate_from(*least_squares(stream), design), stream
+
+
+def _is_worth_caching(design: Design, again: bool) -> bool:
+    """Even a classical fit reads its rows again if it needs more digits, which is likely only with many columns."""
+    if not again and design.encoding.fixed.width <= _FEW_COLUMNS:
+        return False
+    most_cells = 2 * CELLS_A_BATCH if again else CELLS_A_BATCH
+    return bool(design.source.rows) and design.cells() <= most_cells
 
 
 def estimate_from(solution: Solution, moments: Moments, design: Design, effects: Absorbed | None = None) -> OLSEstimate:
@@ -123,7 +130,7 @@ def statistics(
     """The columns of `glance`, for one fit or arrays of them. `df` counts the parameters but for the intercept."""
     positive_df = _positive(df_resid)
     total = _positive(total)
-    unexplained = np.where(df > 0, np.minimum(rss / total, 1), total / total)
+    unexplained = np.where(df > 0, np.minimum(rss / total, 1), total / total)  # 1 - R², or NaN for a constant y.
     statistic = (1 - unexplained) / _positive(df) / np.where(rss > 0, unexplained / positive_df, np.nan)
     sigma_ml = np.sqrt(rss / n)
     parameters = df + intercept + 1
@@ -137,9 +144,7 @@ def statistics(
         "statistic": statistic,
         "df": df,
         "p_value": f_p_value(statistic, df, positive_df),
-        "loglik": loglik,
-        "aic": 2 * parameters - 2 * loglik,
-        "bic": np.log(n) * parameters - 2 * loglik,
+        **information_criteria(loglik, parameters, n),
         "sigma_ml": sigma_ml,
         "loss": rss,
     }

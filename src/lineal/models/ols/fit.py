@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, did_you_mean
+from lineal.fit.criteria import criteria_line
 from lineal.fit.printing import statistic
-from lineal.fit.summary import Summary, number, p_value
+from lineal.fit.summary import Summary, number
 from lineal.fit.tables import stacked
 from lineal.fit.updating import merged_moments
 from lineal.inference.coefficients import Coefficients
@@ -33,6 +34,8 @@ from lineal.sources.source import Source
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class OLSFit(LeastSquaresFit, model="ols"):
+    """y = Xβ + e by ordinary or weighted least squares, for one response or several."""
+
     title = "Least squares"
     takes = frozenset({"responses", "absorbed"})
 
@@ -125,19 +128,21 @@ class OLSFit(LeastSquaresFit, model="ols"):
         robust = self.estimate.robust
         remarks = []
         for k, label in enumerate(self.labels):
-            shown = {name: statistic(name, values[k]) for name, values in columns.items()}
+            figures = {name: values[k] for name, values in columns.items()}
+            shown = {name: statistic(name, value) for name, value in figures.items()}
             lead = f"{label}: " if len(self.labels) > 1 else ""
             line = f"{lead}sigma {shown['sigma']}, R² {shown['r2']}, adjusted R² {shown['adj_r2']}"
             if shown["statistic"] != "-":
                 name, df = ("Wald F", number(_wald_df(robust)[k])) if robust else ("F", shown["df_resid"])
-                line += f", {name}({shown['df']}, {df}) {shown['statistic']}, p {p_value(columns['p_value'][k])}"
+                line += f", {name}({shown['df']}, {df}) {shown['statistic']}, p {shown['p_value']}"
             remarks.append(line)
             if not self.options.is_survey:
-                remarks.append(f"{lead}log-likelihood {shown['loglik']}, AIC {shown['aic']}, BIC {shown['bic']}")
+                remarks.append(lead + criteria_line(figures))
         return remarks
 
     def _statistics(self) -> dict[str, Any]:
-        solution, robust, intercept = self.estimate.solution, self.estimate.robust, self.encoding.fixed.intercept
+        solution, robust = self.estimate.solution, self.estimate.robust
+        intercept = self.encoding.fixed.intercept
         columns = self._classical(solution.rank - intercept, solution.total_squares, intercept)
         if robust:
             columns |= {
@@ -170,7 +175,7 @@ class OLSFit(LeastSquaresFit, model="ols"):
 
     @property
     def _root_mean_weight(self) -> float:
-        """What takes the units of sampling weights out of sigma. It is 1 with precision weights."""
+        """The divisor that takes the units of sampling weights out of sigma. It is 1 with precision weights."""
         moments = self.estimate.moments
         return float(np.sqrt(to_float(moments.gram)[0, 0] / moments.n)) if self.options.is_survey else 1.0
 
@@ -180,7 +185,7 @@ class OLSFit(LeastSquaresFit, model="ols"):
         return np.where(np.isfinite(residual), residual, np.nan)
 
     def _updated(self, rows: Source) -> Self:
-        """From the summaries where that gives the same fit; the new fit then holds no rows."""
+        """Add the new rows' moments to the fit's, where that equals a refit. The new fit then holds no rows."""
         is_plain = self.options.is_plain and not self.encoding.absorbed
         if is_plain and (merged := merged_moments(self, self.estimate.moments, rows)):
             design, moments = merged

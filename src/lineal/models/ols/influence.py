@@ -61,14 +61,14 @@ class LeastSquaresFit(LinearFit):
         return BatchedOLS if BatchedOLS.suits(encoding, options) else None
 
     def _influence(self, new: NewRows) -> Columns:
-        rows, solution, outcomes = new.rows, self.estimate.solution, []
+        solution = self.estimate.solution
         root = self.coefficients[0].at_zero(solution.r_inverse)  # Of (X'WX)⁻¹, at the data's own origin.
         lengths = np.where(solution.estimable, np.linalg.norm(root, axis=1), np.nan)
-        directions = solution.whiten(rows.X) @ (root.T / lengths) * np.reshape(_root_weights(new), (-1, 1))
+        directions = solution.whiten(new.rows.X) @ (root.T / lengths) * np.reshape(_root_weights(new), (-1, 1))
+        outcomes = []
         for k, fitted in enumerate(self._fitted(new)):
-            columns = dict(
-                self._diagnostics(new, k, np.where(np.isnan(fitted), np.nan, self._residual(new, k, fitted)))
-            )
+            residual = np.where(np.isnan(fitted), np.nan, self._residual(new, k, fitted))
+            columns = dict(self._diagnostics(new, k, residual))
             student = studentised(columns["std_residual"], self.estimate.df_resid)
             dffits, dfbetas = deletion_effects(columns["leverage"], student, directions)
             columns |= {"student_residual": student, "dffits": dffits}

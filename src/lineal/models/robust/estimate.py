@@ -103,9 +103,8 @@ def fit(design: Design, options: RobustOptions) -> RobustEstimate:
         covariance = robust_covariance(equations_of(stream, line, options.loss), options)
     elif start:
         equations = equations_of(stream, line, options.loss)
-        covariance = with_meat(
-            equations, croux_dhaene_hoorelbeke(equations, line, RobustLine.of(start, problem.coordinates))
-        )
+        meat = croux_dhaene_hoorelbeke(equations, line, RobustLine.of(start, problem.coordinates))
+        covariance = with_meat(equations, meat)
     else:
         covariance = _hubers_covariance(line, solution, residuals, design.tally.n)
     named = rows_named(residuals.positions, design.source, MOST_NAMED)
@@ -151,8 +150,8 @@ def _hubers_covariance(line: RobustLine, solution: Solution, residuals: _Residua
 
 def _plain(method: str, line: RobustLine, solution: Solution, sd: float, df: float) -> RobustCovariance:
     """The line's coefficients with the covariance that least squares would have for errors of this SD."""
-    own = line.coefficients
-    coef = to_float(own.coef)
-    y_center = own.y_center + (solution.x_center - own.x_center) @ coef
+    fitted = line.coefficients
+    coef = to_float(fitted.coef)
+    y_center = fitted.y_center + (solution.x_center - fitted.x_center) @ coef
     coefficients = Coefficients.on(solution, coef, float(y_center), solution.r_inverse * sd, df)
     return RobustCovariance(method, (coefficients,), np.array([np.nan]), df)

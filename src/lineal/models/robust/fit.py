@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RobustFit(SandwichFit, model="robust"):
+    """An MM-estimate or Huber's M-estimate of y = Xβ + e."""
+
     title = "Robust regression"
     description = "Robust regression follows the bulk of the rows, and gives little or no weight to those far from it."
 
@@ -69,7 +71,8 @@ class RobustFit(SandwichFit, model="robust"):
         fate = "set aside" if self.options.method == "mm" else "given a weight below 0.29"
         if not outliers:
             return f"No row was {fate}."
-        share, verb = outliers / self.tally.n, "was" if outliers == 1 else "were"
+        share = outliers / self.tally.n
+        verb = "was" if outliers == 1 else "were"
         return f"{counted(outliers, 'row')} ({share:.1%}) {verb} {fate}: {self.estimate.named}."
 
     def _over_scale(self, new: NewRows, residual: Array) -> Array:

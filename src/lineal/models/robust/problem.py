@@ -46,11 +46,11 @@ class Centring:
     x_center: Array
     y_center: float
     basis: Array
-    turns_rows: bool  # Whether `centred` applies the basis. Otherwise it is applied to their sums, which is quicker.
+    applies_basis: bool  # Whether `centred` applies the basis. Otherwise it is applied to their sums, which is quicker.
 
     def centred(self, rows: Rows) -> CentredRows:
         X, y = rows.X.shifted(self.x_center), rows.y[0] - self.y_center
-        if self.turns_rows:
+        if self.applies_basis:
             X = Matrix.of(to_float(X @ self.basis))
         if rows.weights is not None:
             roots = np.sqrt(rows.weights)
@@ -98,7 +98,7 @@ class RobustProblem:
     def basis(self) -> Array:
         """What turns the sample's coefficients into those of the columns of `CentredRows`."""
         basis = self.coordinates.basis
-        return np.eye(basis.shape[1]) if self.coordinates.turns_rows else basis
+        return np.eye(basis.shape[1]) if self.coordinates.applies_basis else basis
 
     def reduce(self, summarise: Callable[[CentredRows], S], merge: Callable[[S, S], S]) -> S:
         if self.held is not None:
@@ -126,21 +126,24 @@ def with_far_rows_shrunk(stream: RowStream) -> RowStream:
 
 
 def _sample(stream: RowStream, solution: Solution) -> tuple[Rows, Array]:
-    """Some rows, and how many each stands for. A row's chance rises with its leverage, so rare levels are in it."""
+    """Some rows, and how many each stands for. Rows of high leverage are likelier, so rare levels are drawn."""
     tally = stream.design.tally
     if tally.used <= 2 * _SAMPLED + _PER_COLUMN * solution.rank:
         rows = stream.collect()
         return rows, rows.counts_or_ones
-    share, root, x_center = _SAMPLED / tally.n, to_float(solution.r_inverse), solution.x_center
+    share = _SAMPLED / tally.n
+    root, x_center = to_float(solution.r_inverse), solution.x_center
     is_stable = not solution.is_extended
 
     def drawn(rows: Rows) -> list[tuple[Rows, Array]]:
         X = rows.X.shifted(x_center)
         leverage = X.quadratic(root @ root.T) if len(X.index) and is_stable else X.squared_lengths(root)
+        if rows.weights is not None:
+            leverage = leverage * rows.weights
         counts = rows.counts_or_ones
-        chances = (share + _PER_COLUMN * (leverage if rows.weights is None else leverage * rows.weights)) * counts
-        kept = np.flatnonzero(row_draws(rows.position) <= chances)
-        return [(rows.take(kept), counts[kept] / np.minimum(chances[kept], 1))]
+        probabilities = (share + _PER_COLUMN * leverage) * counts
+        kept = np.flatnonzero(row_draws(rows.position) <= probabilities)
+        return [(rows.take(kept), counts[kept] / np.minimum(probabilities[kept], 1))]
 
     batches, stand_for = zip(*stream.reduce(drawn, operator.iadd), strict=True)
     return Rows.join(batches), np.concatenate(stand_for)

@@ -20,7 +20,7 @@ _TOLERANCE = 1e-8  # This and the next three are lengths of a step, relative to 
 _NEAR = 0.1  # After a shorter step, Newton's method is tried.
 _TRUSTED = 0.5  # A longer step of Newton's might leave for another minimum.
 _SAME_HESSIAN = 0.1  # After a shorter step that made good progress, Huber's Hessian is not found again.
-_RIVAL = 1.1  # A different fit whose scale in the sample is within this factor of the best may be the best in all rows.
+_NEARLY_BEST = 1.1  # A fit whose scale in the sample is within this factor of the best may be the best in all rows.
 _DAMPING = 1e-11
 _MOST_NEAR_MEDIAN = 2**19  # The residuals that a pass may keep.
 
@@ -83,7 +83,7 @@ def s_estimate(problem: RobustProblem) -> MEstimate:
     starts = [MEstimate(best.coef[0], best.scale[0])]
     for coef, scale in zip(*found, strict=True):
         gaps = [np.median(np.abs(sample.Z @ (coef - each.coef))) / scale for each in starts]
-        if is_sampled and scale < _RIVAL * best.scale[0] and min(gaps) > 0.5:
+        if is_sampled and scale < _NEARLY_BEST * best.scale[0] and min(gaps) > 0.5:
             starts.append(MEstimate(coef, scale))
     return min((_solved(problem, RESISTANT, start) for start in starts[:3]), key=lambda each: each.scale)
 
@@ -112,8 +112,11 @@ def _solved(problem: RobustProblem, loss: Loss, start: MEstimate) -> MEstimate:
     """Solve Σψ(r/s)x = 0, together with the equation for s that goes with the loss. Each step is one pass."""
     coef, scale, _ = start
     basis, least = problem.basis, problem.sample.least_scale
-    uses_newton, wait, patience = loss is HUBER, 0, 1  # Huber's loss has one minimum.
-    length, inverse, newton_lengths = np.inf, None, [np.inf, np.inf]
+    uses_newton = loss is HUBER  # Huber's loss has one minimum.
+    wait, patience = 0, 1  # The reweighting steps before Newton's is tried again, and as many after its next failure.
+    length = np.inf  # Of the last step.
+    newton_lengths = [np.inf, np.inf]
+    inverse = None  # Of the Hessian.
     last_gap: tuple[float, float] | None = None
     for _ in range(_MOST_STEPS):
         keeps_hessian = loss is HUBER and newton_lengths[-1] < min(_SAME_HESSIAN * scale, newton_lengths[-2] / 2)
@@ -142,8 +145,10 @@ def _solved(problem: RobustProblem, loss: Loss, start: MEstimate) -> MEstimate:
         length = np.inf if step is None else max(problem.length(step), abs(new_scale - scale))
         trusted = _TRUSTED * scale * (4 if loss is HUBER else 1)
         if step is None or (uses_newton and length >= min(trusted, newton_lengths[-2])):
-            uses_newton, wait, patience = False, patience, 2 * patience
-            newton_lengths, last_gap = [np.inf, np.inf], None
+            uses_newton = False
+            wait, patience = patience, 2 * patience
+            newton_lengths = [np.inf, np.inf]
+            last_gap = None
             continue
         coef, scale = coef + step, new_scale
         # Newton's method gains at least as much from this step as it did from the last. Reweighting may crawl.
