@@ -150,7 +150,7 @@ class PandasTable(Table):
 
         if all(isinstance(dtype, pl.Float64) for dtype in results.dtypes):  # pandas takes one block much sooner.
             block = np.array([as_array(column) for column in results])
-            answer = pd.DataFrame(block.T, self.pandas.index, _headings(*results.columns).copy(), copy=False)
+            answer = pd.DataFrame(block.T, self.pandas.index, _headings(*results.columns).copy(deep=True), copy=False)
         else:
             columns = {column.name: _for_pandas(column) for column in results}
             answer = pd.DataFrame(columns, index=self.pandas.index, copy=False)
