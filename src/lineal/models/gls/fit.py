@@ -117,7 +117,9 @@ class GLSFit(ClusterRobustFit, model="gls"):
         >>> rows = {"id": [1, 2, 3, 4, 5] * 2, "visit": [1] * 5 + [2] * 5, "y": [3, 5, 4, 8, 6, 4, 7, 4, 9, 9]}
         >>> table = lineal.gls("y ~ visit + us(visit | id)", rows).covariance(wide=True)
         """
-        return self._matrices.wide(False) if wide else self._matrices.long(False, level)
+        if wide:
+            return self._matrices.wide(as_correlation=False)
+        return self._matrices.long(as_correlation=False, level=level)
 
     def correlation(self, level: float = 0.95, wide: bool = False) -> pl.DataFrame:
         """The residuals' correlation at each pair of times, with an interval.
@@ -134,7 +136,9 @@ class GLSFit(ClusterRobustFit, model="gls"):
         >>> rows = {"id": [1, 2, 3, 4, 5] * 2, "visit": [1] * 5 + [2] * 5, "y": [3, 5, 4, 8, 6, 4, 7, 4, 9, 9]}
         >>> table = lineal.gls("y ~ visit + us(visit | id)", rows).correlation(level=0.9)
         """
-        return self._matrices.wide(True) if wide else self._matrices.long(True, level)
+        if wide:
+            return self._matrices.wide(as_correlation=True)
+        return self._matrices.long(as_correlation=True, level=level)
 
     def predict(
         self, data: Data = None, interval: Interval = None, level: float = 0.95, *, history: Data = None, **more: Any
@@ -199,9 +203,13 @@ class GLSFit(ClusterRobustFit, model="gls"):
         held = {"us": ["us", "toep", "cs", "ar1"], "toep": ["toep", "cs"]}.get(kind, [kind] if kind else [])
         if kind == "toep":
             values = self.encoding.levels[time].values
-            held += ["ar1"] * (not values.dtype.is_numeric() or np.ptp(np.diff(values.to_numpy())) < 1e-9)
+            if not values.dtype.is_numeric() or np.ptp(np.diff(values.to_numpy())) < 1e-9:  # Evenly spaced times.
+                held.append("ar1")
         parts: set[tuple[str, ...]] = {("residual", each, "" if each == "cs" else time, group) for each in held}
-        parts |= {("residual", "variance_by", each) for each in (structure.variance_by, kind == "us" and time) if each}
+        if structure.variance_by:
+            parts.add(("residual", "variance_by", structure.variance_by))
+        if kind == "us":
+            parts.add(("residual", "variance_by", time))
         powers = (self.options.variance_power, time if ("residual", "variance_by", time) in parts else None)
         return parts | {("residual", "variance_power", str(each)) for each in powers if each is not None}
 
@@ -227,9 +235,9 @@ class GLSFit(ClusterRobustFit, model="gls"):
 
     def _for_rows_of(self, source: Source) -> Self:
         """A normalised residual depends on the other rows of its group, which any batch may hold."""
-        if any(name not in source.names for node in self.encoding.formula.responses for name in node.columns):
-            return self._detached()
         fit = self._detached()
+        if any(name not in source.names for node in self.encoding.formula.responses for name in node.columns):
+            return fit
         return replace(fit, _normalised=normalised_by_position(fit, source))
 
     def _refitted(self, options: GLSOptions) -> Self:
@@ -277,7 +285,8 @@ class GLSFit(ClusterRobustFit, model="gls"):
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
         """What only the covariance needs is read for residuals, intervals and histories, where the source has it."""
         is_needed = responses or weights or self._history is not None
-        reader, clock = super()._reader(source, responses=responses, weights=is_needed), self.encoding.clock
+        reader = super()._reader(source, responses=responses, weights=is_needed)
+        clock = self.encoding.clock
         if self._history:
             require_columns([x for node in (*reader.groups, *filter(None, [clock])) for x in node.columns], source)
         groups = [
@@ -285,8 +294,9 @@ class GLSFit(ClusterRobustFit, model="gls"):
             for node in reader.groups
             if node.text in self._groupings_read or (is_needed and all(name in source.names for name in node.columns))
         ]
-        has_clock = clock and is_needed and all(name in source.names for name in clock.columns)
-        numbers = {**reader.numbers, CLOCK: clock} if clock and has_clock else reader.numbers
+        numbers = reader.numbers
+        if clock and is_needed and all(name in source.names for name in clock.columns):
+            numbers = {**numbers, CLOCK: clock}
         return replace(reader, groups=groups, numbers=numbers, levels=self._history.levels if self._history else {})
 
     @property
@@ -313,12 +323,16 @@ class GLSFit(ClusterRobustFit, model="gls"):
         return np.nan_to_num(total)
 
     def _fitted(self, new: NewRows) -> list[Array]:
-        (mean,), estimate = super()._fitted(new), self.estimate
+        (mean,) = super()._fitted(new)
+        estimate = self.estimate
         if not self._history and not self._groupings_read:
             return [mean]
         structure = estimate.structure
         rows = structure.observe(new.rows, with_response=False)
-        for name in dict.fromkeys([*self._groupings_read, *filter(None, [structure.group if self._history else None])]):
+        names = list(self._groupings_read)
+        if self._history and structure.group and structure.group not in names:
+            names.append(structure.group)
+        for name in names:
             new.mark(new.rows.groups[name] < 0, f"no history for {name}" if self._history else f"new group of {name}")
         left = self._conditional(rows).columns
         explained = rows.columns[:, -left.shape[1] :] - left
@@ -330,7 +344,8 @@ class GLSFit(ClusterRobustFit, model="gls"):
             return {"prediction": mean}
         estimate, structure = self.estimate, self.estimate.structure
         rows = structure.observe(new.rows, with_response=False)
-        found, has_noise = self._conditional(rows), interval == "prediction"
+        found = self._conditional(rows)
+        has_noise = interval == "prediction"
         fixed = found.columns[:, :-1] @ estimate.root
         between, within = np.square(fixed @ self._inflation).sum(axis=1), found.of_effects
         df = self.coefficients[0].least_df if self._robust else estimate.small_sample.df(fixed)
@@ -341,10 +356,11 @@ class GLSFit(ClusterRobustFit, model="gls"):
             # As Prasad and Rao showed, θ's error counts twice: in the prediction, and as a bias of its variance.
             of_prediction, of_variance = self._from_theta(rows, found, has_noise)
             within = within + 2 * of_prediction
-            spread = between**2 / np.nan_to_num(df, nan=np.inf) + of_variance / 2
-            df = np.maximum((between + within + noise) ** 2 / np.where(spread > 0, spread, np.nan), 1)  # Welch's.
+            denominator = between**2 / np.nan_to_num(df, nan=np.inf) + of_variance / 2  # Of Welch's formula.
+            df = np.maximum((between + within + noise) ** 2 / np.where(denominator > 0, denominator, np.nan), 1)
         std_error, total = structure.scale * np.sqrt([between + within, between + within + noise])
-        return with_interval(mean, std_error + 0 * mean, total, np.nan_to_num(df, nan=1e9), level)
+        std_error = np.where(np.isfinite(mean), std_error, np.nan)
+        return with_interval(mean, std_error, total, np.nan_to_num(df, nan=1e9), level)
 
     def _diagnostics(self, new: NewRows, outcome: int, residual: Array) -> Columns:
         """`std_residual` is the normalised residual. Without `_for_rows_of`, groups are as this batch has them."""
