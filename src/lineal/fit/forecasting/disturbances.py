@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.fit.linear import LinearFit
+from lineal.formula.encoding import grouping_parts
 from lineal.formula.expressions import bare
 from lineal.formula.history import History
 from lineal.formula.syntax import Derived
 from lineal.numerics.arrays import Array, Codes
 from lineal.numerics.double_double import to_float
 from lineal.numerics.matrix import Matrix
-from lineal.rows.series import names_of, parts_of, time_nodes
+from lineal.rows.series import names_of, time_nodes
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def _about_unbiased(fit: LinearFit, history: History, root: Array, errors: Array
     persistence = float(lags @ np.nan_to_num(fit.coefficients[0].estimate))
     if not variance or abs(persistence) >= 1:
         return errors
-    n, units = fit.tally.n, set(names_of(parts_of(history.panel)))
+    n, units = fit.tally.n, set(names_of(grouping_parts(history.panel)))
     effects = [node for node in (*encoding.absorbed, *encoding.factors) if units & set(node.columns)]
     means = max((len(encoding.levels[node.text]) for node in effects), default=1)
     times = set(names_of(time_nodes(history)))
