@@ -27,8 +27,6 @@ from lineal.sources.source import Needs, Run, Source, Table, row_number
 
 Functions = Mapping[str, Callable[..., Any]]
 
-parts_of = grouping_parts
-
 _BYTES_A_VALUE = 48  # With the order, the keys and the shifted copies.
 _CALENDAR_UNITS = ("month", "day", "weekday")
 
