@@ -499,6 +499,11 @@ class Fit(RowReading, ABC):
         return plot(self, kind, ax, data, settings)
 
     @property
+    def formula(self) -> str:
+        """The formula, as it was given."""
+        return self.encoding.text
+
+    @property
     def plot_kinds(self) -> list[str]:
         """The kinds of plot that this fit has, the default first."""
         from lineal.report.plots import plots_of

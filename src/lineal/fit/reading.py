@@ -34,11 +34,6 @@ class RowReading(Traits):
     tally: Tally
     design: Design | None
 
-    @property
-    def formula(self) -> str:
-        """The formula, as it was given."""
-        return self.encoding.text
-
     def require_design(self, purpose: str) -> Design:
         """The fit's own rows, for what cannot be computed without them."""
         if self.design is None:
@@ -81,7 +76,7 @@ class RowReading(Traits):
 
     def _reader(self, source: Source, *, responses: bool, weights: bool) -> Reader:
         """Responses, weights and the fit's own groupings are read only where the source has them."""
-        request = request_of(self.formula, self.options)
+        request = request_of(self.encoding.text, self.options)
         encoding = self.encoding
 
         def has(*names: str) -> bool:
