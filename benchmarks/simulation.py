@@ -78,4 +78,6 @@ def all_simulations() -> list[Simulation]:
 def _rate(shares, widths) -> Rate:
     known = widths[~np.isnan(widths)]
     error = 100 * shares.std(ddof=1) / np.sqrt(len(shares))
+    if not error:  # Samples that all agree do not make the rate certain. Allow half of one sample's share.
+        error = 50 / len(shares)
     return Rate(100 * shares.mean(), error, np.median(known) if len(known) else np.nan)
