@@ -117,6 +117,18 @@ def test_structures_are_compared_by_their_restricted_likelihoods():
         assert lineal.anova(trial("ar1"), trial("cs", variance_by="visit"))["p_value"].null_count() == 2
 
 
+def test_ar1_is_a_special_case_of_toeplitz_only_at_evenly_spaced_times():
+    def compared(rows):
+        return lineal.anova([lineal.gls(f"distance ~ Sex + {kind}(age | Subject)", rows) for kind in ("ar1", "toep")])
+
+    teeth = dataset("nlme", "Orthodont")
+    table = compared(teeth)
+    assert table["df"].to_list() == [None, 2]
+    assert_close(table["p_value"][1], stats.chi2.sf(2 * np.diff(table["loglik"])[0], 2))
+    with pytest.warns(lineal.LinealWarning, match="not a special case"):
+        assert compared(teeth.with_columns(pl.col("age").replace(14, 20)))["p_value"].null_count() == 2
+
+
 def test_fixed_terms_are_compared_by_the_f_test():
     small = lineal.gls("bdi ~ baseline + treatment + visit + us(visit | subject)", blues())
     assert_close(lineal.anova(small, trial()).select("df_resid", "statistic").row(1), R["us"]["joint"], 1e-3)
