@@ -147,7 +147,7 @@ def _from_pandas(name: str, values: Any) -> Column:
         return _from_numpy(name, np.asarray(values))
     if dtype.name.startswith("period"):
         return _from_numpy(name, values.to_timestamp().to_numpy())
-    if hasattr(values, "_pa_array"):
+    if getattr(dtype, "storage", "").startswith("pyarrow"):
         return _from_arrow(name, values.__arrow_array__())
     if (zone := getattr(dtype, "tz", None)) is not None:
         return in_named_zone(as_series(_from_numpy(name, values.tz_convert(None).to_numpy())), zone)
