@@ -1,4 +1,4 @@
-"""Run the cases that have peers, the sweep and the first calls, and write what they give into docs/speed.md.
+"""Run the sweep, the cases that have peers and the first calls, and write what they give into docs/speed.md.
 
 python benchmarks/page.py [--seed N] [--rounds N]
 
@@ -88,11 +88,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=21)
     parser.add_argument("--rounds", type=int, default=2, help="how many turns each tool has in a case")
     given = parser.parse_args()
-    names = [name for name, case in all_cases().items() if case.peers]
-    write("cases", cases_table(list(results(names, given.seed, given.rounds))))
     lines = [line for line in sweep(seed=given.seed) if line.peer]
     write("sweep", sweep_table(lines))
     write("losses", losses_table(lines))
+    # The sweep has compiled the kernels, so that does not count in the memory of the cases.
+    names = [name for name, case in all_cases().items() if case.peers]
+    write("cases", cases_table(list(results(names, given.seed, given.rounds))))
     write("first calls", first_calls_table(first_calls()))
 
 
