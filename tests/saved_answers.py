@@ -18,7 +18,8 @@ import lineal
 
 BASES = "y ~ center(x) + scale(z) + bs(v, df=4) + ns(w, df=2) + rbf(y2, df=3) + fourier(k, 1, period=7)"
 WITHOUT_ARGUMENTS = """tidy glance vcov anova path cv_curve priors evidence variances effects group_coefficients icc
-    explained loadings y_loadings vip distance_limits process equal_slopes history loglik""".split()
+    explained loadings y_loadings vip distance_limits process equal_slopes history loglik
+    first_stage anderson_rubin covariance correlation""".split()
 
 
 def rows():
@@ -31,6 +32,7 @@ def rows():
         lasted=pl.duration(seconds=(i * 37) % 101),
         single=pl.col("v").cast(pl.Float32),
         flag=pl.col("v") > 0,
+        visit=i.over("unit"),
         size=pl.col("g").cast(pl.Enum(sorted(set(table()["g"]), reverse=True))),
     )
 
@@ -52,6 +54,11 @@ def other_fits():
         "groups-quantile": lineal.quantile("y ~ x", data, by="g"),
         "rolling": lineal.rolling("y ~ x", data, "60d", order="day", by="g", step=10),
         "expanding-ridge": lineal.expanding("y ~ x + v", data, model="ridge", penalty=1, min_rows=80, step=80),
+        "groups-robust": lineal.ols("y ~ x", data, by="g", cov="HC1"),
+        "ols-lags": lineal.ols("y ~ lag(y) + x + month(day) + cut(v, 3) + center(z, by=g)", data, time="day"),
+        "ols-survey": lineal.ols("y ~ x + g", data, sampling_weights="w", strata="site", cluster="unit"),
+        "ridge-calibrated": lineal.ridge("log(z) ~ x + g", data, missing="fill", n_penalties=8).calibrate(),
+        "gls-unstructured": lineal.gls("y ~ x + us(visit | unit)", data.filter(pl.col("visit") < 3)),
     }
 
 
@@ -69,6 +76,7 @@ def answers(fit):
         "slopes": lambda: fit.slopes("x", data=data),
         "means": lambda: fit.means("g", data=data),
         "scores": lambda: fit.scores(new),
+        "original": lambda: fit.predict(new, scale="original"),
         "update": lambda: fit.update(new).tidy(),
     }
     found = {}
