@@ -32,8 +32,9 @@ def cases_table(found: list[Result]) -> str:
         fastest = min(result.comparisons, key=lambda each: each.seconds)
         for each in result.comparisons:
             if each is fastest or each.is_missed or each.ratio < 1:
+                verdict = each.verdict if each.agrees else "**another answer**"
                 own = [duration(result.seconds), f"{result.megabytes:,.0f} MB"]
-                rows.append([f"`{result.case}`", result.job, each.peer, *own, times(each.ratio), each.verdict])
+                rows.append([f"`{result.case}`", result.job, each.peer, *own, times(each.ratio), verdict])
     return table(["Case", "Job", "Fastest peer", "lineal", "Memory", "Ratio", "Target"], rows, text_columns=3)
 
 
