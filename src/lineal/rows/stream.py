@@ -96,12 +96,17 @@ class RowStream(ABC):
 
         They are kept if they are few, or if their table is in memory and there is room. A large file is read anew.
         """
-        cells = self.design.cells()
-        if cells <= CACHED_CELLS:
+        if not self.has_room:
+            return self
+        if self.design.cells() <= CACHED_CELLS:
             return _Cached(self, self._batches())
-        if self.design.source.is_in_memory and 16 * cells < free_memory():
-            return _Cached(self, self.map(_Slabs().keep)._batches())
-        return self
+        return _Cached(self, self.map(_Slabs().keep)._batches())
+
+    @property
+    def has_room(self) -> bool:
+        """Whether a copy of the rows may be kept between passes."""
+        cells = self.design.cells()
+        return cells <= CACHED_CELLS or (self.design.source.is_in_memory and 16 * cells < free_memory())
 
     @property
     def is_small(self) -> bool:

@@ -20,8 +20,7 @@ from lineal.numerics.double_double import to_float
 from lineal.numerics.tiles import self_product
 from lineal.rows.folds import Folds
 from lineal.rows.rows import Rows
-from lineal.rows.stream import CACHED_CELLS, RowStream
-from lineal.runtime.memory import free_memory
+from lineal.rows.stream import RowStream
 from lineal.runtime.threads import in_parallel
 from lineal.solvers.data import ColumnTable, Path
 from lineal.solvers.deviance import has_kernel
@@ -138,7 +137,7 @@ class SplitRows:
         if table is not None:
             X = _with_ones(table.X) if self.intercept else table.X
             self.batches = [Batch.of(X, with_trials(table.rows), folds)]
-        elif _has_room(stream):
+        elif stream.has_room:
             self.batches = stream.reduce(self._divide, operator.add)
         sizes = self.reduce(lambda batch: np.array([np.bincount(each, batch.weights, count) for each in batch.fold]))
         self.splits = Splits.of(folds, sizes > 0)
@@ -238,12 +237,6 @@ def _hessians_by_fold(batch: Batch, weights: Array, trains: Mask) -> Array:
         for split in np.flatnonzero(trains[:, fold]):
             hessians[split] += hessian
     return hessians
-
-
-def _has_room(stream: RowStream) -> bool:
-    """Whether a shifted copy of the rows may be kept, by the rule of `RowStream.cached`."""
-    cells = stream.design.cells()
-    return cells <= CACHED_CELLS or (stream.design.source.is_in_memory and 16 * cells < free_memory())
 
 
 def _derivatives(family: Family, y: Array, eta: Array, weights: Array) -> tuple[Array, Array, Array]:
