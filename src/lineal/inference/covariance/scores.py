@@ -183,5 +183,5 @@ def _require_table(columns: int, size: int) -> None:
 
 
 def squared(sums: Array) -> Array:
-    """Σ ss' for each outcome, where `sums` is outcomes × terms × columns."""
-    return np.array([each.T @ each for each in sums])
+    """Σ ss' for each outcome, where `sums` is outcomes × terms × columns, after any axis of many fits."""
+    return np.asarray(sums.mT @ sums)

@@ -19,7 +19,7 @@ from lineal.inference.covariance.contrast_df import ContrastDF
 from lineal.inference.covariance.imbens_kolesar import HIGHEST_CORRELATION, ImbensKolesar, intraclass_correlation
 from lineal.inference.covariance.options import CovarianceOptions
 from lineal.inference.covariance.satterthwaite import Satterthwaite
-from lineal.inference.covariance.scores import bartlett
+from lineal.inference.covariance.scores import bartlett, squared
 from lineal.inference.covariance.small_sample import (
     LEVERAGE_ONE,
     LEVERAGE_POWERS,
@@ -196,10 +196,10 @@ def _clustered(block: Block, options: CovarianceOptions) -> Meats:
     """CR1, as in `sandwich.clustered`."""
     sizes = np.column_stack([codes.max(axis=1) + 1 for codes in block.groupings])
     fewest = sizes.min(axis=1)
-    meat = np.sum([_squared(block.sums(codes)) for codes in block.groupings], axis=0)
+    meat = np.sum([squared(block.sums(codes)) for codes in block.groupings], axis=0)
     if len(block.groupings) == 2:
         first, second = block.groupings
-        meat -= _squared(block.sums(_renumbered(first * sizes[:, 1:] + second)))
+        meat -= squared(block.sums(_renumbered(first * sizes[:, 1:] + second)))
     meat *= _for_each(cr1_factor(fewest, residual_factor(block.n, block.df_resid)))
     return Meats(meat, fewest[:, None, None] - 1.0, sizes=sizes)
 
@@ -225,7 +225,7 @@ def _bias_reduced(block: Block, options: CovarianceOptions) -> Meats:
     scores = ((others[..., :-1] * adjustment[..., None]).mT @ V).swapaxes(1, 2)
     alone = (V * (adjustment == 0)[..., None]).reshape(members, -1, k)
     is_refused = block.n > clusters.MOST_ROWS
-    meats = Meats(_squared(scores), sizes[:, None, None] - 1.0, is_refused, sizes[:, None], unknown=alone.mT @ alone)
+    meats = Meats(squared(scores), sizes[:, None, None] - 1.0, is_refused, sizes[:, None], unknown=alone.mT @ alone)
 
     leverages, slopes = Satterthwaite([(V, adjustment)]), block.directions[:, block.intercept :]
     q = k - block.intercept
@@ -261,7 +261,7 @@ def _series(block: Block, options: CovarianceOptions) -> Meats:
     members, r, _, k = sums.shape
     if options.covariance == "HAC" and options.lags is None:
         components, terms = series.cosine_components(sums.reshape(members * r, -1, k), np.maximum(periods, 2).repeat(r))
-        meat = _squared(components).reshape(members, r, k, k) * _for_each(hc1_factor(block.n, block.df_resid))
+        meat = squared(components).reshape(members, r, k, k) * _for_each(hc1_factor(block.n, block.df_resid))
         df = terms[::r, None] * 1.0
         return Meats(meat, df[:, None], periods < 2, periods[:, None], terms[::r], wishart_df=df)
     lags = np.array([sandwich.default_lags(n) if options.lags is None else options.lags for n in periods.tolist()])
@@ -271,10 +271,6 @@ def _series(block: Block, options: CovarianceOptions) -> Meats:
         meat[alike] = bartlett(sums[alike].reshape(-1, *sums.shape[2:]), each).reshape(-1, r, k, k)
     df = np.where(periods < block.n, periods - 1, block.df_resid)
     return Meats(meat, df[:, None, None], (periods < 2) | (lags >= periods), periods[:, None], lags)
-
-
-def _squared(sums: Array) -> Array:
-    return np.asarray(sums.mT @ sums)
 
 
 def _for_each(factors: Array) -> Array:
